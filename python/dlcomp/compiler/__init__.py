@@ -1,0 +1,1 @@
+"""Drives a compile from a source to a program."""

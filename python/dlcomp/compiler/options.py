@@ -1,0 +1,21 @@
+"""What a compile depends on besides the model. Imports neither MLIR nor onnx."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+STAGES = ("dlgraph", "dltensor", "linalg", "memref", "llvm")
+
+Source = Path | bytes
+"""An ONNX file, a `.mlir` file, or a serialized ONNX model."""
+
+Progress = Callable[[str, float], None]
+"""Told the name of each step as it starts, and the share of the steps that are done."""
+
+
+@dataclass(frozen=True)
+class Options:
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    target: str = "host"
+    plugins: tuple[Path, ...] = ()
+    """Python files that register passes."""

@@ -1,0 +1,17 @@
+"""The errors that dlcomp raises."""
+
+
+class DlcompError(Exception):
+    """Base of every error that bad input can cause: names the place, the cause and a way out."""
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return self.message if self.hint is None else f"{self.message}\nhint: {self.hint}"
+
+
+class CompilerFault(DlcompError):
+    """The compiler, or a pass loaded into it, broke down on input that it had accepted."""
