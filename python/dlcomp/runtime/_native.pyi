@@ -1,0 +1,33 @@
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_THREADS: int
+ANY_SIZE: int
+SAME_AS: int
+
+class Fault(Exception):
+    args: tuple[bool, int, tuple[int, ...]]
+    """Whether memory ran out, the site or -1, and the reported values or the sizes asked for."""
+
+@final
+class Executable:
+    def __new__(
+        cls,
+        library_path: str,
+        weights: memoryview,
+        input_types: tuple[np.dtype[Any], ...],
+        input_ranks: memoryview,
+        input_sizes: memoryview,
+        output_types: tuple[np.dtype[Any], ...],
+        threads: int,
+        /,
+    ) -> Executable:
+        """Ranks and sizes are int64. A size is itself, ANY_SIZE, or SAME_AS - an earlier index."""
+
+    def run(self, *inputs: object) -> tuple[NDArray[Any], ...] | None:
+        """Returns None, without running, unless the code can read every input as it is."""
+
+def available_cpus(root: str = "", /) -> int: ...
+def available_memory(root: str = "", /) -> int: ...

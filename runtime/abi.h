@@ -1,0 +1,35 @@
+/* What generated code defines and calls. docs/runtime.md has the full contract. */
+#pragma once
+
+#include <stdint.h>
+
+#define DLCOMP_EXPORT __attribute__((visibility("default")))
+
+enum { DLCOMP_ALIGNMENT = 64, DLCOMP_MAX_RANK = 64 };
+
+typedef struct dlcomp_context dlcomp_context;
+
+typedef struct {
+  const void *data; /* C-contiguous, aligned to its element */
+  const int64_t *shape;
+} dlcomp_input;
+
+typedef void dlcomp_entry(dlcomp_context *, const dlcomp_input *inputs);
+typedef void dlcomp_task(void *closure, int64_t begin, int64_t end);
+
+DLCOMP_EXPORT dlcomp_entry dlcomp_main;
+
+/* These may be called only on the thread that runs dlcomp_main, never from a task. */
+DLCOMP_EXPORT const void *dlcomp_rt_weights(dlcomp_context *);
+DLCOMP_EXPORT void *dlcomp_rt_workspace(dlcomp_context *, int64_t bytes);
+DLCOMP_EXPORT void *dlcomp_rt_alloc(dlcomp_context *, int64_t site, int64_t element_bytes,
+                                    int64_t rank, const int64_t *sizes);
+DLCOMP_EXPORT void dlcomp_rt_retain(dlcomp_context *, void *block);
+DLCOMP_EXPORT void dlcomp_rt_release(dlcomp_context *, void *block);
+DLCOMP_EXPORT void dlcomp_rt_parallel(dlcomp_context *, dlcomp_task *, void *closure,
+                                      int64_t count);
+DLCOMP_EXPORT _Noreturn void dlcomp_rt_fail(dlcomp_context *, int64_t site, int64_t count,
+                                            const int64_t *values);
+DLCOMP_EXPORT void dlcomp_rt_poll(dlcomp_context *);
+DLCOMP_EXPORT void dlcomp_rt_output(dlcomp_context *, int64_t index, void *block, const void *data,
+                                    int64_t element_bytes, int64_t rank, const int64_t *sizes);

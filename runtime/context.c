@@ -1,0 +1,139 @@
+/* One run of a model: its entry, its ways out, and the calls that it makes in between. */
+#include "context.h"
+
+#include <fenv.h>
+#include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "clock.h"
+#include "heap.h"
+#include "pool.h"
+
+enum { NO_SITE = -1, POLL_INTERVAL_US = 50000 };
+
+struct dlcomp_context {
+  const dlcomp_model *model;
+  dlcomp_should_stop *should_stop;
+  void *host;
+  dlcomp_heap heap;
+  dlcomp_output *outputs;
+  int64_t last_poll_us; /* 0 before a run's first poll */
+  dlcomp_fault fault;
+  jmp_buf exit;
+};
+
+dlcomp_context *dlcomp_context_new(const dlcomp_model *model, dlcomp_should_stop *should_stop,
+                                   void *host) {
+  dlcomp_context *context = malloc(sizeof *context);
+  if (!context) return NULL;
+  *context = (dlcomp_context){.model = model, .should_stop = should_stop, .host = host};
+  dlcomp_heap_init(&context->heap, model->memory_limit);
+  return context;
+}
+
+void dlcomp_context_free(dlcomp_context *context) {
+  dlcomp_heap_trim(&context->heap);
+  free(context);
+}
+
+const dlcomp_fault *dlcomp_run(dlcomp_context *context, const dlcomp_input *inputs,
+                               dlcomp_output *outputs) {
+  const dlcomp_model *model = context->model;
+  for (int64_t i = 0; i < model->output_count; i++) outputs[i].data = NULL;
+  context->outputs = outputs;
+  context->last_poll_us = 0;
+  context->fault.status = DLCOMP_OK;
+
+  /* Every thread computes in the default mode, so it does not matter which one gets a task. */
+  fenv_t callers_mode;
+  fegetenv(&callers_mode);
+  fesetenv(FE_DFL_ENV);
+  if (!setjmp(context->exit)) model->entry(context, inputs);
+  fesetenv(&callers_mode);
+  if (model->threads > 1) dlcomp_pool_rest();
+
+  bool done = context->fault.status == DLCOMP_OK;
+  dlcomp_heap_end_run(&context->heap, done);
+  /* A run that never finished says nothing about what the next one will need. */
+  if (!done && context->fault.status != DLCOMP_FAILED) dlcomp_heap_trim(&context->heap);
+  return done ? NULL : &context->fault;
+}
+
+void dlcomp_free_output(void *data) { dlcomp_heap_free_given(data); }
+
+static _Noreturn void stop(dlcomp_context *context, dlcomp_status status, int64_t site,
+                           int64_t count, const int64_t *values) {
+  if (count > DLCOMP_MAX_RANK) count = DLCOMP_MAX_RANK;
+  context->fault = (dlcomp_fault){.status = status, .site = site, .count = count};
+  for (int64_t i = 0; i < count; i++) context->fault.values[i] = values[i];
+  longjmp(context->exit, 1);
+}
+
+/* Negative if a size is negative or the sizes other than 0 overflow, as NumPy has it. */
+static int64_t byte_count(int64_t element_bytes, int64_t rank, const int64_t *sizes) {
+  int64_t bytes = element_bytes;
+  bool empty = false;
+  for (int64_t axis = 0; axis < rank; axis++) {
+    if (sizes[axis] == 0) empty = true;
+    else if (sizes[axis] < 0 || __builtin_mul_overflow(bytes, sizes[axis], &bytes)) return -1;
+  }
+  return empty ? 0 : bytes;
+}
+
+const void *dlcomp_rt_weights(dlcomp_context *context) { return context->model->weights; }
+
+void *dlcomp_rt_workspace(dlcomp_context *context, int64_t bytes) {
+  void *workspace = dlcomp_heap_workspace(&context->heap, bytes);
+  if (!workspace) stop(context, DLCOMP_OUT_OF_MEMORY, NO_SITE, 0, NULL);
+  return workspace;
+}
+
+void *dlcomp_rt_alloc(dlcomp_context *context, int64_t site, int64_t element_bytes, int64_t rank,
+                      const int64_t *sizes) {
+  void *block = dlcomp_heap_alloc(&context->heap, byte_count(element_bytes, rank, sizes));
+  if (!block) stop(context, DLCOMP_OUT_OF_MEMORY, site, rank, sizes);
+  return block;
+}
+
+void dlcomp_rt_retain(dlcomp_context *context, void *block) {
+  (void)context;
+  if (block) dlcomp_heap_retain(block);
+}
+
+void dlcomp_rt_release(dlcomp_context *context, void *block) {
+  if (block) dlcomp_heap_release(&context->heap, block);
+}
+
+void dlcomp_rt_parallel(dlcomp_context *context, dlcomp_task *task, void *closure, int64_t count) {
+  if (count > 0) dlcomp_pool_run(context->model->threads, task, closure, count);
+}
+
+void dlcomp_rt_fail(dlcomp_context *context, int64_t site, int64_t count, const int64_t *values) {
+  stop(context, DLCOMP_FAILED, site, count, values);
+}
+
+void dlcomp_rt_poll(dlcomp_context *context) {
+  if (!context->should_stop) return;
+  int64_t now = microseconds(CLOCK_MONOTONIC_COARSE);
+  if (!context->last_poll_us) context->last_poll_us = now;
+  if (now - context->last_poll_us < POLL_INTERVAL_US) return;
+  context->last_poll_us = now;
+  if (context->should_stop(context->host)) stop(context, DLCOMP_INTERRUPTED, NO_SITE, 0, NULL);
+}
+
+void dlcomp_rt_output(dlcomp_context *context, int64_t index, void *block, const void *data,
+                      int64_t element_bytes, int64_t rank, const int64_t *sizes) {
+  if (!block || block != data || !dlcomp_heap_give(block)) {
+    block = dlcomp_rt_alloc(context, NO_SITE, element_bytes, rank, sizes);
+    int64_t bytes = byte_count(element_bytes, rank, sizes);
+    if (bytes) memcpy(block, data, bytes);
+    dlcomp_heap_give(block);
+  }
+  dlcomp_output *output = &context->outputs[index];
+  output->data = block;
+  output->element_bytes = element_bytes;
+  output->rank = rank;
+  for (int64_t axis = 0; axis < rank && axis < DLCOMP_MAX_RANK; axis++)
+    output->shape[axis] = sizes[axis];
+}

@@ -1,0 +1,143 @@
+#include "heap.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "abi.h"
+
+enum {
+  HUGE_PAGE = 2 << 20,
+  MAX_IDLE_BLOCKS = 256,
+  MAX_IDLE_PER_PEAK = 4, /* idle bytes, as a multiple of the most that were ever live */
+};
+
+/* Sits right before the data. */
+typedef struct {
+  _Alignas(DLCOMP_ALIGNMENT) dlcomp_link link;
+  int64_t capacity, references;
+  bool given;
+} header;
+
+static header *header_of(void *data) { return (header *)data - 1; }
+
+static void push(dlcomp_blocks *list, header *block) {
+  block->link = (dlcomp_link){&list->ring, list->ring.next};
+  list->ring.next = list->ring.next->previous = &block->link;
+  list->count++;
+  list->bytes += block->capacity;
+}
+
+static header *take(dlcomp_blocks *list, dlcomp_link *link) {
+  header *block = (header *)link;
+  link->previous->next = link->next;
+  link->next->previous = link->previous;
+  list->count--;
+  list->bytes -= block->capacity;
+  return block;
+}
+
+static void shrink_idle(dlcomp_heap *heap, int64_t count, int64_t bytes) {
+  dlcomp_blocks *idle = &heap->idle;
+  while (idle->count > count || idle->bytes > bytes) free(take(idle, idle->ring.previous));
+}
+
+static void recycle(dlcomp_heap *heap, header *block) {
+  push(&heap->idle, block);
+  shrink_idle(heap, MAX_IDLE_BLOCKS, MAX_IDLE_PER_PEAK * heap->peak_live_bytes);
+}
+
+/* Rounds up by at most an eighth, so that a value that grows slowly can reuse its blocks. */
+static int64_t capacity_for(int64_t bytes) {
+  int64_t step = DLCOMP_ALIGNMENT;
+  while (step * 16 <= bytes) step *= 2;
+  return bytes ? (bytes + step - 1) / step * step : step;
+}
+
+static int64_t room(const dlcomp_heap *heap) {
+  return heap->limit - heap->live.bytes - heap->workspace_bytes;
+}
+
+/* The kernel would grant far more than it has and kill the process later, so keep count here. */
+static void *allocate(dlcomp_heap *heap, int64_t alignment, int64_t bytes) {
+  if (bytes > room(heap)) return NULL;
+  shrink_idle(heap, MAX_IDLE_BLOCKS, room(heap) - bytes);
+  void *memory;
+  return posix_memalign(&memory, alignment, bytes) ? NULL : memory;
+}
+
+void dlcomp_heap_init(dlcomp_heap *heap, int64_t limit) {
+  *heap = (dlcomp_heap){.live.ring = {&heap->live.ring, &heap->live.ring},
+                        .idle.ring = {&heap->idle.ring, &heap->idle.ring},
+                        .limit = limit};
+}
+
+static void free_workspace(dlcomp_heap *heap) {
+  free(heap->workspace);
+  heap->workspace = NULL;
+  heap->workspace_bytes = 0;
+}
+
+void *dlcomp_heap_workspace(dlcomp_heap *heap, int64_t bytes) {
+  if (bytes < 0 || bytes > heap->limit) return NULL;
+  if (heap->workspace && bytes <= heap->workspace_bytes) return heap->workspace;
+  free_workspace(heap);
+  int64_t alignment = bytes >= HUGE_PAGE / 2 ? HUGE_PAGE : DLCOMP_ALIGNMENT;
+  bytes = (capacity_for(bytes) + alignment - 1) / alignment * alignment;
+  if (!(heap->workspace = allocate(heap, alignment, bytes))) return NULL;
+  heap->workspace_bytes = bytes;
+#ifdef MADV_HUGEPAGE
+  if (alignment == HUGE_PAGE) madvise(heap->workspace, bytes, MADV_HUGEPAGE);
+#endif
+  return heap->workspace;
+}
+
+/* The newest idle block that fits is the likeliest to be in the cache still. */
+static header *reuse(dlcomp_blocks *idle, int64_t capacity) {
+  for (dlcomp_link *link = idle->ring.next; link != &idle->ring; link = link->next) {
+    int64_t has = ((header *)link)->capacity;
+    if (has >= capacity && has <= 2 * capacity) return take(idle, link);
+  }
+  return NULL;
+}
+
+void *dlcomp_heap_alloc(dlcomp_heap *heap, int64_t bytes) {
+  if (bytes < 0 || bytes > heap->limit) return NULL;
+  int64_t capacity = capacity_for(bytes);
+  header *block = reuse(&heap->idle, capacity);
+  if (block) capacity = block->capacity;
+  else if (!(block = allocate(heap, DLCOMP_ALIGNMENT, sizeof *block + capacity))) return NULL;
+  *block = (header){.capacity = capacity, .references = 1};
+  push(&heap->live, block);
+  if (heap->live.bytes > heap->peak_live_bytes) heap->peak_live_bytes = heap->live.bytes;
+  return block + 1;
+}
+
+void dlcomp_heap_retain(void *data) { header_of(data)->references++; }
+
+void dlcomp_heap_release(dlcomp_heap *heap, void *data) {
+  header *block = header_of(data);
+  if (--block->references == 0 && !block->given) recycle(heap, take(&heap->live, &block->link));
+}
+
+bool dlcomp_heap_give(void *data) {
+  header *block = header_of(data);
+  if (block->given) return false;
+  return block->given = true;
+}
+
+void dlcomp_heap_free_given(void *data) {
+  if (data) free(header_of(data));
+}
+
+void dlcomp_heap_end_run(dlcomp_heap *heap, bool deliver) {
+  while (heap->live.count) {
+    header *block = take(&heap->live, heap->live.ring.previous);
+    if (!(deliver && block->given)) recycle(heap, block);
+  }
+}
+
+void dlcomp_heap_trim(dlcomp_heap *heap) {
+  shrink_idle(heap, 0, 0);
+  free_workspace(heap);
+  heap->peak_live_bytes = 0;
+}

@@ -1,0 +1,40 @@
+/* A context's memory: the workspace, and reference-counted blocks that are kept for reuse. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct dlcomp_link {
+  struct dlcomp_link *previous, *next;
+} dlcomp_link;
+
+typedef struct {
+  dlcomp_link ring; /* the newest block comes first */
+  int64_t count, bytes;
+} dlcomp_blocks;
+
+typedef struct {
+  dlcomp_blocks live, idle;
+  int64_t peak_live_bytes, limit;
+  void *workspace;
+  int64_t workspace_bytes;
+} dlcomp_heap;
+
+void dlcomp_heap_init(dlcomp_heap *, int64_t limit);
+
+/* Both return NULL if `bytes` is negative or cannot be had. */
+void *dlcomp_heap_workspace(dlcomp_heap *, int64_t bytes);
+void *dlcomp_heap_alloc(dlcomp_heap *, int64_t bytes);
+
+void dlcomp_heap_retain(void *data);
+void dlcomp_heap_release(dlcomp_heap *, void *data);
+
+/* Promises a block to the caller of the run. False if it is promised already. */
+bool dlcomp_heap_give(void *data);
+void dlcomp_heap_free_given(void *data);
+
+/* Releases every live block, except that the promised ones leave the heap if `deliver` is set. */
+void dlcomp_heap_end_run(dlcomp_heap *, bool deliver);
+
+/* Between runs, frees all that the heap holds. */
+void dlcomp_heap_trim(dlcomp_heap *);

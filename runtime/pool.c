@@ -1,0 +1,202 @@
+/* Each thread has a slot that holds its share of the current region. It takes chunks from the
+ * front of its own share, then from the back of the others'. The caller waits for the work to be
+ * done, not for the workers, so one that never turns up delays nothing. */
+#include "pool.h"
+
+#include <fenv.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "clock.h"
+
+enum {
+  LINE = 128, /* two cache lines, since neighbours are fetched in pairs */
+  GRAINS_PER_SHARE = 32,
+  SPINS_PER_YIELD = 1024,
+  SPIN_AFTER_RUN_US = 1000,
+  SPIN_WITHIN_RUN_US = 20000,
+  STACK_BYTES = 8 << 20,
+};
+
+/* Work is counted in grains, so that both ends of a share fit in one atomic word. */
+typedef struct {
+  uint32_t begin, end;
+} grains;
+
+typedef struct {
+  dlcomp_task *task;
+  void *closure;
+  int64_t count, grain_count;
+  int threads;
+} region;
+
+typedef struct {
+  _Alignas(LINE) _Atomic grains share;
+  region region; /* a copy, so that one cache miss brings a worker all that it needs */
+  _Alignas(LINE) atomic_bool asleep;
+  pthread_mutex_t mutex;
+  pthread_cond_t wake;
+} slot;
+
+static struct {
+  _Alignas(LINE) atomic_bool busy;
+  int workers; /* guarded by `busy` */
+  _Alignas(LINE) atomic_bool within_run;
+  _Alignas(LINE) _Atomic int64_t unfinished;
+  slot slots[DLCOMP_MAX_THREADS]; /* the first is the caller's */
+} pool;
+
+/* Waits a moment. Now and then it lets another thread have the CPU, and returns true. */
+static bool spin(unsigned *spins) {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ volatile("isb");
+#endif
+  if (++*spins % SPINS_PER_YIELD) return false;
+  sched_yield();
+  return true;
+}
+
+/* Takes half of what is left of a share: the front half for its owner, else the back half. */
+static bool claim(slot *from, bool owner, grains *chunk) {
+  grains share = atomic_load(&from->share), rest;
+  do {
+    if (share.begin == share.end) return false;
+    uint32_t half = (share.end - share.begin + 1) / 2;
+    *chunk = rest = share;
+    if (owner) chunk->end = rest.begin = share.begin + half;
+    else chunk->begin = rest.end = share.end - half;
+  } while (!atomic_compare_exchange_weak(&from->share, &share, rest));
+  return true;
+}
+
+/* floor(total * part / parts), without overflow. */
+static int64_t boundary(int64_t total, int64_t part, int64_t parts) {
+  return total / parts * part + total % parts * part / parts;
+}
+
+/* A thread that holds unreported grains keeps the region open, so it reads the region only after
+ * its first claim and reports only after its last. */
+static void work(int self, grains chunk) {
+  const region job = pool.slots[self].region;
+  int64_t finished = 0;
+  for (int step = 0; step < job.threads;) {
+    if (chunk.begin < chunk.end)
+      job.task(job.closure, boundary(job.count, chunk.begin, job.grain_count),
+               boundary(job.count, chunk.end, job.grain_count));
+    finished += chunk.end - chunk.begin;
+    while (step < job.threads && !claim(&pool.slots[(self + step) % job.threads], !step, &chunk))
+      step++;
+  }
+  atomic_fetch_sub(&pool.unfinished, finished);
+}
+
+static void sleep_until_needed(slot *self) {
+  pthread_mutex_lock(&self->mutex);
+  atomic_store(&self->asleep, true);
+  grains share = atomic_load(&self->share);
+  if (share.begin < share.end) atomic_store(&self->asleep, false);
+  while (atomic_load(&self->asleep)) pthread_cond_wait(&self->wake, &self->mutex);
+  pthread_mutex_unlock(&self->mutex);
+}
+
+static void wake(slot *worker) {
+  pthread_mutex_lock(&worker->mutex);
+  atomic_store(&worker->asleep, false);
+  pthread_mutex_unlock(&worker->mutex);
+  pthread_cond_signal(&worker->wake);
+}
+
+static grains await_chunk(slot *self) {
+  grains chunk;
+  int64_t idle_since = 0;
+  for (unsigned spins = 0; !claim(self, true, &chunk);) {
+    if (!spin(&spins)) continue;
+    int64_t now = microseconds(CLOCK_MONOTONIC);
+    int64_t patience = atomic_load(&pool.within_run) ? SPIN_WITHIN_RUN_US : SPIN_AFTER_RUN_US;
+    if (!idle_since) idle_since = now;
+    if (now - idle_since < patience) continue;
+    sleep_until_needed(self);
+    idle_since = 0;
+  }
+  return chunk;
+}
+
+static void *serve(void *argument) {
+  slot *self = argument;
+  fesetenv(FE_DFL_ENV);
+  for (;;) work((int)(self - pool.slots), await_chunk(self));
+  return NULL;
+}
+
+static bool start_worker(slot *worker) {
+  atomic_store(&worker->share, ((grains){0, 0}));
+  atomic_store(&worker->asleep, false);
+  pthread_mutex_init(&worker->mutex, NULL);
+  pthread_cond_init(&worker->wake, NULL);
+
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_attr_setstacksize(&attributes, STACK_BYTES);
+  /* The worker inherits the mask, which leaves signals to the host's threads. */
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread;
+  bool started = !pthread_create(&thread, &attributes, serve, worker);
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  pthread_attr_destroy(&attributes);
+  return started;
+}
+
+/* Only the forking thread lives on in a child: neither the workers nor another caller do. */
+static void forget_threads(void) {
+  pool.workers = 0;
+  atomic_store(&pool.busy, false);
+  atomic_store(&pool.within_run, false);
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+  pthread_atfork(NULL, NULL, forget_threads);
+}
+
+static void publish(region job) {
+  atomic_store_explicit(&pool.unfinished, job.grain_count, memory_order_relaxed);
+  for (int i = 0; i < job.threads; i++) {
+    grains share = {boundary(job.grain_count, i, job.threads),
+                    boundary(job.grain_count, i + 1, job.threads)};
+    pool.slots[i].region = job;
+    atomic_store_explicit(&pool.slots[i].share, share, memory_order_release);
+  }
+  /* Either a worker sees its share before it sleeps, or it is seen asleep here. */
+  atomic_thread_fence(memory_order_seq_cst);
+  for (int i = 1; i < job.threads; i++)
+    if (atomic_load(&pool.slots[i].asleep)) wake(&pool.slots[i]);
+}
+
+void dlcomp_pool_run(int threads, dlcomp_task *task, void *closure, int64_t count) {
+  if (threads > count) threads = (int)count;
+  if (threads > DLCOMP_MAX_THREADS) threads = DLCOMP_MAX_THREADS;
+  if (threads <= 1 || atomic_exchange(&pool.busy, true)) {
+    task(closure, 0, count);
+    return;
+  }
+  while (pool.workers + 1 < threads && start_worker(&pool.slots[pool.workers + 1])) pool.workers++;
+  if (threads > pool.workers + 1) threads = pool.workers + 1;
+  if (!atomic_load(&pool.within_run)) atomic_store(&pool.within_run, true);
+
+  int64_t most_grains = (int64_t)threads * GRAINS_PER_SHARE;
+  publish((region){task, closure, count, count < most_grains ? count : most_grains, threads});
+  work(0, (grains){0, 0});
+  for (unsigned spins = 0; atomic_load(&pool.unfinished);) spin(&spins);
+  atomic_store_explicit(&pool.busy, false, memory_order_release);
+}
+
+void dlcomp_pool_rest(void) {
+  atomic_store_explicit(&pool.within_run, false, memory_order_relaxed);
+}

@@ -1,0 +1,241 @@
+/* dlcomp.runtime._native: loads a model's library and runs it on NumPy arrays. */
+#define PY_SSIZE_T_CLEAN
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include <Python.h>
+#include <dlfcn.h>
+#include <numpy/arrayobject.h>
+
+#include "context.h"
+#include "machine.h"
+#include "pool.h"
+
+_Static_assert(sizeof(npy_intp) == sizeof(int64_t), "shapes are shared with NumPy");
+
+/* In `sizes`, any size will do for ANY_SIZE; SAME_AS - i asks for the size of the i-th axis. */
+enum { ANY_SIZE = -1, SAME_AS = -2 };
+
+static PyObject *Fault;
+
+/* All that one call needs, kept for the next. */
+typedef struct call {
+  struct call *next;
+  dlcomp_context *context;
+  PyThreadState *thread;
+  dlcomp_input *inputs;
+  int64_t *sizes;
+  dlcomp_output *outputs;
+} call;
+
+typedef struct {
+  PyObject_HEAD
+  dlcomp_model model;
+  void *library;
+  Py_buffer weights;
+  Py_buffer ranks, sizes; /* int64: of each input, and of all the inputs' axes in a row */
+  PyObject *input_types, *output_types;
+  call *idle_calls; /* guarded by the GIL */
+} Executable;
+
+static bool signal_raised(void *host) {
+  call *running = host;
+  PyEval_RestoreThread(running->thread);
+  bool raised = PyErr_CheckSignals() < 0;
+  running->thread = PyEval_SaveThread();
+  return raised;
+}
+
+static call *take_call(Executable *self) {
+  call *taken = self->idle_calls;
+  if (taken) {
+    self->idle_calls = taken->next;
+    return taken;
+  }
+  Py_ssize_t inputs = PyTuple_GET_SIZE(self->input_types), outputs = self->model.output_count;
+  taken = malloc(sizeof(call) + inputs * sizeof(dlcomp_input) + outputs * sizeof(dlcomp_output) +
+                 self->sizes.len);
+  if (!taken || !(taken->context = dlcomp_context_new(&self->model, signal_raised, taken))) {
+    free(taken);
+    return NULL;
+  }
+  taken->inputs = (dlcomp_input *)(taken + 1);
+  taken->outputs = (dlcomp_output *)(taken->inputs + inputs);
+  taken->sizes = (int64_t *)(taken->outputs + outputs);
+  return taken;
+}
+
+/* False unless every argument is an array that the generated code can read as it is. */
+static bool bind_inputs(Executable *self, call *into, PyObject *const *arrays, Py_ssize_t count) {
+  if (count != PyTuple_GET_SIZE(self->input_types)) return false;
+  const int64_t *ranks = self->ranks.buf, *wanted = self->sizes.buf;
+  int64_t *sizes = into->sizes;
+  for (Py_ssize_t i = 0; i < count; i++) {
+    PyArrayObject *array = (PyArrayObject *)arrays[i];
+    PyArray_Descr *type = (PyArray_Descr *)PyTuple_GET_ITEM(self->input_types, i);
+    if (!PyArray_CheckExact(arrays[i]) || !PyArray_ISCARRAY_RO(array) ||
+        PyArray_NDIM(array) != ranks[i] || !PyArray_EquivTypes(PyArray_DESCR(array), type))
+      return false;
+    into->inputs[i] = (dlcomp_input){PyArray_DATA(array), sizes};
+    for (int axis = 0; axis < ranks[i]; axis++, wanted++, sizes++) {
+      *sizes = PyArray_DIM(array, axis);
+      if (*wanted == ANY_SIZE) continue;
+      if (*sizes != (*wanted >= 0 ? *wanted : into->sizes[SAME_AS - *wanted])) return false;
+    }
+  }
+  return true;
+}
+
+static void free_owned(PyObject *owner) { dlcomp_free_output(PyCapsule_GetPointer(owner, NULL)); }
+
+/* Takes the output's memory, even if it fails. */
+static PyObject *wrap_output(dlcomp_output *output, PyArray_Descr *type) {
+  if (!output->data || output->element_bytes != PyDataType_ELSIZE(type)) {
+    dlcomp_free_output(output->data);
+    return PyErr_Format(PyExc_SystemError, "the compiled model gave no output of type %S", type);
+  }
+  PyObject *owner = PyCapsule_New(output->data, NULL, free_owned);
+  if (!owner) {
+    dlcomp_free_output(output->data);
+    return NULL;
+  }
+  Py_INCREF(type);
+  PyObject *array = PyArray_NewFromDescr(&PyArray_Type, type, (int)output->rank,
+                                         (npy_intp *)output->shape, NULL, output->data,
+                                         NPY_ARRAY_CARRAY, NULL);
+  if (!array) Py_DECREF(owner);
+  else if (PyArray_SetBaseObject((PyArrayObject *)array, owner) < 0) Py_CLEAR(array);
+  return array;
+}
+
+static PyObject *wrap_outputs(Executable *self, dlcomp_output *outputs) {
+  PyObject *arrays = PyTuple_New(self->model.output_count);
+  for (Py_ssize_t i = 0; i < self->model.output_count; i++) {
+    if (!arrays) {
+      dlcomp_free_output(outputs[i].data);
+      continue;
+    }
+    PyArray_Descr *type = (PyArray_Descr *)PyTuple_GET_ITEM(self->output_types, i);
+    PyObject *array = wrap_output(&outputs[i], type);
+    if (array) PyTuple_SET_ITEM(arrays, i, array);
+    else Py_CLEAR(arrays);
+  }
+  return arrays;
+}
+
+static PyObject *raise_fault(const dlcomp_fault *fault) {
+  if (fault->status == DLCOMP_INTERRUPTED) return NULL; /* the signal handler has raised */
+  PyObject *arguments = Py_BuildValue(
+      "NLN", PyBool_FromLong(fault->status == DLCOMP_OUT_OF_MEMORY), (long long)fault->site,
+      PyArray_IntTupleFromIntp((int)fault->count, (const npy_intp *)fault->values));
+  if (arguments) PyErr_SetObject(Fault, arguments);
+  Py_XDECREF(arguments);
+  return NULL;
+}
+
+static PyObject *executable_run(PyObject *object, PyObject *const *arrays, Py_ssize_t count) {
+  Executable *self = (Executable *)object;
+  call *running = take_call(self);
+  if (!running) return PyErr_NoMemory();
+  PyObject *result;
+  if (bind_inputs(self, running, arrays, count)) {
+    running->thread = PyEval_SaveThread();
+    const dlcomp_fault *fault = dlcomp_run(running->context, running->inputs, running->outputs);
+    PyEval_RestoreThread(running->thread);
+    result = fault ? raise_fault(fault) : wrap_outputs(self, running->outputs);
+  } else {
+    result = Py_NewRef(Py_None);
+  }
+  running->next = self->idle_calls;
+  self->idle_calls = running;
+  return result;
+}
+
+static PyObject *executable_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+  (void)keywords;
+  Executable *self = (Executable *)type->tp_alloc(type, 0);
+  if (!self) return NULL;
+  const char *path;
+  PyObject *input_types, *output_types;
+  if (!PyArg_ParseTuple(arguments, "sy*O!y*y*O!i", &path, &self->weights, &PyTuple_Type,
+                        &input_types, &self->ranks, &self->sizes, &PyTuple_Type, &output_types,
+                        &self->model.threads)) {
+    Py_DECREF(self);
+    return NULL;
+  }
+  self->input_types = Py_NewRef(input_types);
+  self->output_types = Py_NewRef(output_types);
+  self->model.weights = self->weights.buf;
+  self->model.output_count = PyTuple_GET_SIZE(output_types);
+  self->model.memory_limit = dlcomp_available_memory("");
+  if (!(self->library = dlopen(path, RTLD_NOW | RTLD_LOCAL)) ||
+      !(self->model.entry = (dlcomp_entry *)dlsym(self->library, "dlcomp_main"))) {
+    PyErr_SetString(PyExc_OSError, dlerror());
+    Py_CLEAR(self);
+  }
+  return (PyObject *)self;
+}
+
+static void executable_dealloc(PyObject *object) {
+  Executable *self = (Executable *)object;
+  for (call *idle; (idle = self->idle_calls); free(idle)) {
+    self->idle_calls = idle->next;
+    dlcomp_context_free(idle->context);
+  }
+  if (self->library) dlclose(self->library);
+  PyBuffer_Release(&self->weights);
+  PyBuffer_Release(&self->ranks);
+  PyBuffer_Release(&self->sizes);
+  Py_XDECREF(self->input_types);
+  Py_XDECREF(self->output_types);
+  Py_TYPE(self)->tp_free(self);
+}
+
+static PyTypeObject ExecutableType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "dlcomp.runtime._native.Executable",
+    .tp_basicsize = sizeof(Executable),
+    .tp_new = executable_new,
+    .tp_dealloc = executable_dealloc,
+    .tp_methods = (PyMethodDef[]){{"run", (PyCFunction)(void *)executable_run, METH_FASTCALL, NULL},
+                                  {0}},
+};
+
+static PyObject *available_cpus(PyObject *module, PyObject *arguments) {
+  (void)module;
+  const char *root = "";
+  if (!PyArg_ParseTuple(arguments, "|s", &root)) return NULL;
+  return PyLong_FromLong(dlcomp_available_cpus(root));
+}
+
+static PyObject *available_memory(PyObject *module, PyObject *arguments) {
+  (void)module;
+  const char *root = "";
+  if (!PyArg_ParseTuple(arguments, "|s", &root)) return NULL;
+  return PyLong_FromLongLong(dlcomp_available_memory(root));
+}
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "dlcomp.runtime._native",
+    .m_size = -1,
+    .m_methods = (PyMethodDef[]){{"available_cpus", available_cpus, METH_VARARGS, NULL},
+                                 {"available_memory", available_memory, METH_VARARGS, NULL},
+                                 {0}},
+};
+
+PyMODINIT_FUNC PyInit__native(void) {
+  import_array();
+  /* Python loads extensions privately, but a model's library must find dlcomp_rt_* in this one. */
+  Dl_info self;
+  if (!dladdr(&definition, &self) || !dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL))
+    return PyErr_Format(PyExc_ImportError, "cannot export the symbols of dlcomp's runtime");
+
+  PyObject *module = PyModule_Create(&definition);
+  if (!module) return NULL;
+  Fault = PyErr_NewException("dlcomp.runtime._native.Fault", NULL, NULL);
+  if (PyModule_AddObjectRef(module, "Fault", Fault) < 0 ||
+      PyModule_AddType(module, &ExecutableType) < 0 ||
+      PyModule_AddIntConstant(module, "MAX_THREADS", DLCOMP_MAX_THREADS) < 0 ||
+      PyModule_AddIntMacro(module, ANY_SIZE) < 0 || PyModule_AddIntMacro(module, SAME_AS) < 0)
+    Py_CLEAR(module);
+  return module;
+}
