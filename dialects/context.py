@@ -1,0 +1,25 @@
+"""The MLIR context that dlcomp works in."""
+
+import itertools
+
+from mlir import ir
+
+from dlcomp.dialects.facts import Facts
+from dlcomp.dialects.irdl import register_dialects
+from dlcomp.dialects.weights import WeightStore
+
+_UPSTREAM = ("arith", "bufferization", "func", "irdl", "linalg", "math", "memref", "scf", "tensor")
+
+
+class Context(ir.Context):
+    """Has every op declared so far, and owns the weights and the analysis of its modules."""
+
+    def __init__(self) -> None:
+        # Python passes hold the GIL, and a thread pool would not survive `fork`.
+        super().__init__(load_on_create_dialects=[*_UPSTREAM, "vector", "llvm"])  # type: ignore[call-arg]
+        self.enable_multithreading(False)
+        self.weights = WeightStore()
+        self.facts = Facts()
+        self.draws = itertools.count()
+        with self, ir.Location.unknown():
+            register_dialects()

@@ -1,0 +1,75 @@
+"""Ops that could be written with the others, but are faster or more exact as one."""
+
+import math
+
+import numpy as np
+
+from dlcomp.dialects import build
+from dlcomp.dialects.declare import Composite, Trait, declare, require_axis, require_kind
+from dlcomp.dialects.dlgraph.elementwise import ELEMENTWISE, Erf, Unary
+from dlcomp.dialects.dlgraph.reductions import REDUCES, widen
+from dlcomp.dialects.dtypes import Array
+from dlcomp.dialects.tensor import Tensor, TensorType
+
+_ROWWISE = REDUCES | Trait.ROWWISE
+
+
+class AlongAxis(Composite):
+    """Gives a tensor like its input, each row of which depends on that row alone."""
+
+    input: Tensor
+    axis: int
+
+    def infer(self) -> TensorType:
+        require_kind(self, self.input, "float")
+        require_axis(self, self.input, self.axis)
+        return self.input.type
+
+
+@declare("dlgraph", _ROWWISE)
+class Softmax(AlongAxis):
+    """`exp(x) / sum(exp(x))` along `axis`, without overflow."""
+
+    input: Tensor
+    axis: int
+
+    def evaluate(self, input: Array) -> Array:
+        wide = widen(input)
+        powers = np.exp(wide - wide.max(self.axis, keepdims=True, initial=-np.inf))
+        return np.asarray(powers / powers.sum(self.axis, keepdims=True)).astype(input.dtype)
+
+    def decompose(self) -> Tensor:
+        powers = build.exp(self.input - build.reduce(self.input, "max", [self.axis], keepdims=True))
+        return powers / build.reduce(powers, "sum", [self.axis], keepdims=True)
+
+
+@declare("dlgraph", _ROWWISE)
+class LayerNorm(AlongAxis):
+    """`(x - mean) / sqrt(variance + epsilon)` along `axis`. Scale and bias are ops of their own."""
+
+    input: Tensor
+    axis: int
+    epsilon: float
+
+    def evaluate(self, input: Array) -> Array:
+        wide, count = widen(input), input.shape[self.axis]
+        centred = wide - wide.sum(self.axis, keepdims=True) / count
+        variance = np.square(centred).sum(self.axis, keepdims=True) / count
+        return np.asarray(centred / np.sqrt(variance + self.epsilon)).astype(input.dtype)
+
+    def decompose(self) -> Tensor:
+        centred = self.input - build.mean(self.input, [self.axis], keepdims=True)
+        variance = build.mean(centred * centred, [self.axis], keepdims=True)
+        return centred / build.sqrt(variance + self.epsilon)
+
+
+@declare("dlgraph", ELEMENTWISE)
+class Gelu(Unary, Composite):
+    """`x * (1 + erf(x / sqrt(2))) / 2`."""
+
+    @staticmethod
+    def function(x: Array) -> Array:
+        return np.asarray(x * (1 + Erf.function(widen(x) / math.sqrt(2))) / 2)
+
+    def decompose(self) -> Tensor:
+        return self.input * 0.5 * (build.erf(self.input * math.sqrt(0.5)) + 1)

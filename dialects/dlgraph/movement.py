@@ -1,0 +1,252 @@
+"""Ops that move elements without computing on them."""
+
+import numpy as np
+from mlir import ir
+
+from dlcomp.dialects import sizes
+from dlcomp.dialects.declare import (
+    Op,
+    Trait,
+    common_size,
+    declare,
+    require_axis,
+    require_kind,
+    require_same_dtype,
+)
+from dlcomp.dialects.dtypes import INT64, Array
+from dlcomp.dialects.fields import Ints, ResultShape, Tensors
+from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.tensor import DYNAMIC, Sizes, Tensor, TensorType, format_shape
+
+REARRANGES = Trait.PURE | Trait.REARRANGES
+VIEW = REARRANGES | Trait.VIEW
+
+
+def checked_shape(op: Op, shape: Sizes) -> Sizes:
+    static = [size for size in shape if isinstance(size, int)]
+    op.require(all(size >= 0 for size in static), f"negative size in {format_shape(shape)}")
+    elements = sizes.product(size for size in static if size)
+    op.require(sizes.at_most(elements, sizes.LARGEST_SIZE), f"{format_shape(shape)} is too large")
+    return shape
+
+
+def require_per_axis(op: Op, rank: int, **lists: Sizes) -> None:
+    for name, entries in lists.items():
+        op.require(len(entries) == rank, f"{name} must have {rank} entries, not {len(entries)}")
+
+
+@declare("dlgraph", Trait.PURE | Trait.VIEW)
+class Iota(Op):
+    """A tensor of int64 in which each element is its own index along `axis`."""
+
+    shape: Sizes
+    axis: int
+
+    def infer(self) -> TensorType:
+        self.require(0 <= self.axis < len(self.shape), f"there is no axis {self.axis}")
+        return TensorType(INT64, checked_shape(self, self.shape))
+
+    def evaluate(self) -> Array:
+        shape = static(self.shape)
+        return np.broadcast_to(np.indices(shape, INT64, sparse=True)[self.axis], shape)
+
+
+@declare("dlgraph", VIEW)
+class Broadcast(Op):
+    """Repeats `input` to `shape` as NumPy does. A dynamic size of 1 is repeated too."""
+
+    input: Tensor
+    shape: Sizes
+
+    def infer(self) -> TensorType:
+        message = f"cannot broadcast {format_shape(self.input.shape)} to {format_shape(self.shape)}"
+        self.require(self.input.rank <= len(self.shape), message)
+        for old, new in zip(reversed(self.input.shape), reversed(self.shape), strict=False):
+            self.require(sizes.equal(old, 1) != 0 or sizes.equal(old, new) != 0, message)
+        return self.input.type.with_shape(checked_shape(self, self.shape))
+
+    def evaluate(self, input: Array) -> Array:
+        return np.broadcast_to(input, static(self.shape))
+
+
+@declare("dlgraph", VIEW)
+class Reshape(Op):
+    """The same elements in the same row-major order, with another shape."""
+
+    input: Tensor
+    shape: Sizes
+
+    def infer(self) -> TensorType:
+        self.require(
+            sizes.equal(sizes.product(self.input.shape), sizes.product(self.shape)) != 0,
+            f"cannot reshape {format_shape(self.input.shape)} to {format_shape(self.shape)}",
+        )
+        return self.input.type.with_shape(checked_shape(self, self.shape))
+
+    def evaluate(self, input: Array) -> Array:
+        return input.reshape(static(self.shape))
+
+
+@declare("dlgraph", VIEW)
+class Transpose(Op):
+    """Axis `i` of the result is axis `perm[i]` of the input."""
+
+    input: Tensor
+    perm: Ints
+
+    def infer(self) -> TensorType:
+        self.require(
+            sorted(self.perm) == [*range(self.input.rank)], "perm must name each axis once"
+        )
+        return self.input.type.with_shape(self.input.shape[axis] for axis in self.perm)
+
+    def evaluate(self, input: Array) -> Array:
+        return input.transpose(self.perm)
+
+
+@declare("dlgraph", VIEW)
+class Slice(Op):
+    """Element `i` along each axis is element `start + i * step` of the input, which must exist."""
+
+    input: Tensor
+    starts: Sizes
+    steps: Sizes
+    shape: Sizes
+
+    def infer(self) -> TensorType:
+        require_per_axis(
+            self, self.input.rank, starts=self.starts, steps=self.steps, shape=self.shape
+        )
+        if all(sizes.at_most(1, count) for count in self.shape):
+            axes = zip(self.starts, self.steps, self.shape, self.input.shape, strict=True)
+            for start, step, count, size in axes:
+                for index in (start, start + (count - 1) * step):
+                    inside = sizes.less_equal(0, index) * sizes.less_equal(index + 1, size)
+                    self.require(inside != 0, f"index {index} is outside an axis of size {size}")
+        return self.input.type.with_shape(checked_shape(self, self.shape))
+
+    def evaluate(self, input: Array) -> Array:
+        if 0 in self.shape:
+            return np.empty(static(self.shape), input.dtype)
+        axes = zip(static(self.starts), static(self.steps), static(self.shape), strict=True)
+        for axis, (start, step, count) in enumerate(axes):
+            if (start, step, count) != (0, 1, input.shape[axis]):
+                input = input.take(start + step * np.arange(count), axis)
+        return input
+
+
+@declare("dlgraph", REARRANGES)
+class Pad(Op):
+    """Puts copies of the scalar `value` before, after and between the elements of each axis.
+
+    A negative `low` or `high` takes elements away.
+    """
+
+    input: Tensor
+    value: Tensor
+    low: Sizes
+    high: Sizes
+    interior: Ints
+
+    def infer(self) -> TensorType:
+        require_per_axis(
+            self, self.input.rank, low=self.low, high=self.high, interior=self.interior
+        )
+        require_same_dtype(self, self.input, self.value)
+        self.require(self.value.rank == 0, "value must have rank 0")
+        self.require(all(gap >= 0 for gap in self.interior), "interior must not be negative")
+        return self.input.type.with_shape(checked_shape(self, self.padded(self.input.shape)))
+
+    def padded(self, shape: Sizes) -> Sizes:
+        axes = zip(shape, self.low, self.high, self.interior, strict=True)
+        return tuple(a + size + sizes.maximum(size - 1, 0) * gap + b for size, a, b, gap in axes)
+
+    def evaluate(self, input: Array, value: Array) -> Array:
+        result = np.full(static(self.padded(input.shape)), value, np.result_type(input, value))
+        sources, places = [], []
+        for axis, (low, gap) in enumerate(zip(static(self.low), self.interior, strict=True)):
+            positions = low + (gap + 1) * np.arange(input.shape[axis])
+            kept = (positions >= 0) & (positions < result.shape[axis])
+            sources.append(np.flatnonzero(kept))
+            places.append(positions[kept])
+        result[np.ix_(*places)] = input[np.ix_(*sources)]
+        return result
+
+
+@declare("tensor", REARRANGES | Trait.HOST)
+class Concat(Op):
+    """Joins tensors along axis `dim`."""
+
+    pieces: Tensors
+    dim: int
+
+    def infer(self) -> TensorType:
+        first = self.pieces[0]
+        require_axis(self, first, self.dim)
+        require_same_dtype(self, *self.pieces)
+        self.require(all(x.rank == first.rank for x in self.pieces), "ranks must be equal")
+        axes = enumerate(zip(*(piece.shape for piece in self.pieces), strict=True))
+        return first.type.with_shape(
+            sum(axis) if number == self.dim else common_size(self, *axis) for number, axis in axes
+        )
+
+    def evaluate(self, *pieces: Array) -> Array:
+        return np.concatenate(pieces, self.dim)
+
+
+@declare("tensor", Trait.PURE | Trait.HOST, name="cast")
+class Retype(Op):
+    """The same tensor, under a type that states more or fewer of its sizes."""
+
+    input: Tensor
+    shape: ResultShape
+
+    def known_shape(self) -> list[Size]:
+        pairs = zip(self.shape, self.input.shape, strict=True)
+        return [old if new == DYNAMIC else new for new, old in pairs]
+
+    def infer(self) -> TensorType:
+        return self.input.type.with_shape(self.known_shape())
+
+    def evaluate(self, input: Array) -> Array:
+        return input
+
+
+def retype(tensor: Tensor, to: ir.Type) -> Tensor:
+    """Regions and functions need types to be equal, where ops are content with equal sizes."""
+    if tensor.value.type == to:
+        return tensor
+    return Tensor(ir.Operation.create(Retype.name, [to], [tensor.value]).result)
+
+
+@declare("dlgraph", Trait.PURE)
+class Gather(Op):
+    """NumPy's `take`. An index outside the axis is clamped to it; an empty axis gives 0."""
+
+    data: Tensor
+    indices: Tensor
+    axis: int
+
+    def infer(self) -> TensorType:
+        require_axis(self, self.data, self.axis)
+        require_kind(self, self.indices, "signed")
+        shape = self.data.shape
+        return self.data.type.with_shape(
+            shape[: self.axis] + self.indices.shape + shape[self.axis + 1 :]
+        )
+
+    def evaluate(self, data: Array, indices: Array) -> Array:
+        if data.shape[self.axis] == 0:
+            shape = data.shape[: self.axis] + indices.shape + data.shape[self.axis + 1 :]
+            return np.zeros(shape, data.dtype)
+        return np.asarray(data.take(indices, self.axis, mode="clip"), data.dtype)
+
+    def evaluate_sizes(self, data: Array, indices: Array) -> Array | None:
+        return None if indices.dtype == object else self.evaluate(data, indices)
+
+
+def static(values: Sizes) -> Ints:
+    """Sizes that are known to be plain ints, as they are in `evaluate`."""
+    ints = tuple(value for value in values if isinstance(value, int))
+    assert len(ints) == len(values), f"{values} is not static"
+    return ints

@@ -1,0 +1,199 @@
+"""What is known of values before they are computed: their sizes, and small tensors' contents.
+
+All of it is derived from the IR on demand, and may be forgotten at any time.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from mlir import ir
+
+from dlcomp.dialects import dtypes, functions, walk
+from dlcomp.dialects.declare import DECLARED, Trait, view
+from dlcomp.dialects.dtypes import Array
+from dlcomp.dialects.size_ir import AxisOf, size_rule
+from dlcomp.dialects.sizes import Size, Symbol
+from dlcomp.dialects.tensor import DYNAMIC, Sizes, Tensor, TensorType
+
+LARGEST_TRACKED = 256
+"""Contents are followed only through tensors of at most this many elements."""
+
+
+class Facts:
+    def __init__(self) -> None:
+        self._shapes: dict[ir.Value, Sizes] = {}
+        self._sizes: dict[ir.Value, Size] = {}
+        self._contents: dict[ir.Value, Array | None] = {}
+        self._origins: set[ir.Value] = set()
+
+    def shape(self, tensor: ir.Value) -> Sizes:
+        if tensor not in self._shapes:
+            self._derive_upward(tensor, self._shapes, self.shape, _is_dynamic_tensor)
+            self.record_shape(tensor, self._infer_shape(tensor))
+        return self._shapes[tensor]
+
+    def size(self, index: ir.Value) -> Size:
+        """The value of an `index`, or of an `i1` as 0 or 1."""
+        if index not in self._sizes:
+            self._derive_upward(index, self._sizes, self.size, _is_scalar)
+            self._sizes[index] = self._infer_size(index)
+        return self._sizes[index]
+
+    def contents(self, tensor: ir.Value) -> Array | None:
+        """The elements of a small tensor; an object array of sizes if some are symbolic."""
+        if tensor not in self._contents:
+            if not _is_small_tensor(tensor):
+                return None
+            self._derive_upward(tensor, self._contents, self.contents, _is_small_tensor)
+            self._contents[tensor] = self._infer_contents(tensor)
+        return self._contents[tensor]
+
+    def record_shape(self, tensor: ir.Value, inferred: Iterable[Size | None]) -> None:
+        """The type's static sizes win. What neither it nor `inferred` knows becomes a symbol."""
+        shape = []
+        for axis, (static, size) in enumerate(zip(_static_shape(tensor), inferred, strict=True)):
+            if static == DYNAMIC and size is None:
+                self._origins.add(tensor)
+                shape.append(Symbol("?", AxisOf(tensor, axis)).expr)
+            else:
+                shape.append(size if static == DYNAMIC and size is not None else static)
+        self._shapes[tensor] = tuple(shape)
+
+    def forget(self, values: Iterable[ir.Value]) -> None:
+        """Call before `values` are erased: MLIR reuses their addresses."""
+        for value in values:
+            if value in self._origins:
+                self.clear()
+            for table in (self._shapes, self._sizes, self._contents):
+                table.pop(value, None)
+
+    def clear(self) -> None:
+        for table in (self._shapes, self._sizes, self._contents, self._origins):
+            table.clear()
+
+    @staticmethod
+    def _derive_upward(
+        value: ir.Value,
+        known: dict[ir.Value, Any],
+        derive: Callable[[ir.Value], object],
+        is_wanted: Callable[[ir.Value], bool],
+    ) -> None:
+        """Derives the ancestors of `value`, oldest first: graphs are deeper than Python's stack."""
+
+        def missing(of: ir.Value) -> list[ir.Value]:
+            operation = walk.defining(of)
+            operands = [] if operation is None else operation.operands
+            return [x for x in operands if x not in known and is_wanted(x)]
+
+        stack = missing(value)
+        while stack:
+            if stack[-1] in known:
+                stack.pop()
+            elif pending := missing(stack[-1]):
+                stack += pending
+            else:
+                derive(stack.pop())
+
+    def _infer_shape(self, tensor: ir.Value) -> Iterable[Size | None]:
+        unknown = [None] * len(_static_shape(tensor))
+        if isinstance(tensor.owner, ir.Block):
+            if tensor.owner.owner.operation.name == "func.func":
+                self._name_argument_sizes(tensor.owner)
+            return self._shapes.get(tensor, unknown)
+        operation = tensor.owner.operation
+        if operation.name == "scf.if":
+            number = ir.OpResult(tensor).result_number
+            then, otherwise = (
+                Tensor(walk.terminator(block).operands[number]).shape
+                for block in walk.blocks(operation)
+            )
+            return [a if a == b else None for a, b in zip(then, otherwise, strict=True)]
+        if operation.name == "func.call" and len(operation.operands) > 0:
+            destination = operation.operands[len(operation.operands) - 1]
+            if functions.is_kernel_call(operation):
+                return Tensor(destination).shape
+        op = view(operation)
+        inferred = op.infer() if op is not None else None
+        return inferred.shape if isinstance(inferred, TensorType) else unknown
+
+    def _name_argument_sizes(self, entry: ir.Block) -> None:
+        """Axes of arguments that share a name share a symbol."""
+        named: dict[str, Size] = {}
+        for argument in entry.arguments:
+            if not _is_dynamic_tensor(argument):
+                continue
+            self._origins.add(argument)
+            names = functions.axis_names(entry.owner.operation, argument.arg_number)
+            self.record_shape(
+                argument,
+                [
+                    named.setdefault(name, Symbol(name, AxisOf(argument, axis)).expr)
+                    if name
+                    else None
+                    for axis, name in enumerate(names)
+                ],
+            )
+
+    def _infer_size(self, index: ir.Value) -> Size:
+        operation = walk.defining(index)
+        if operation is not None:
+            operands = list(operation.operands)
+            if rule := size_rule(operation):
+                return rule(*map(self.size, operands))
+            if operation.name in {"tensor.dim", "memref.dim"}:
+                if isinstance(axis := self.size(operands[1]), int):
+                    return self.shape(operands[0])[axis]
+            elif operation.name == "dlgraph.item":
+                if (contents := self.contents(operands[0])) is not None:
+                    item = contents.item()
+                    return int(item) if isinstance(item, int) else item
+        self._origins.add(index)
+        return Symbol("?", index, low=-(2**63), high=2**63 - 1).expr
+
+    def _infer_contents(self, tensor: ir.Value) -> Array | None:
+        operation = walk.defining(tensor)
+        op = None if operation is None else view(operation)
+        if op is None or not op.has(Trait.PURE):
+            return None
+        operands = [self.contents(operand.value) for operand in op.inputs]
+        known = [operand for operand in operands if operand is not None]
+        if len(known) < len(operands):
+            return None
+        dynamic = op.parts().sizes
+        if not dynamic and all(operand.dtype != object for operand in known):
+            with np.errstate(all="ignore"):
+                return np.asarray(op.evaluate(*known))
+        if dtypes.kind(op.result.dtype) == "float" or (dynamic and known):
+            return None
+        symbolic = op.evaluate_sizes(*known)
+        if symbolic is None:
+            return None
+        symbolic = np.asarray(symbolic, dtype=object)
+        if all(isinstance(item, int) for item in symbolic.flat):
+            wrapped = [item % 2**64 for item in symbolic.flat]
+            return np.array(wrapped, np.uint64).astype(op.result.dtype).reshape(symbolic.shape)
+        return symbolic
+
+
+def _static_shape(value: ir.Value) -> list[int]:
+    return ir.ShapedType(value.type).shape
+
+
+def _is_dynamic_tensor(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.RankedTensorType | ir.MemRefType) and DYNAMIC in _static_shape(
+        value
+    )
+
+
+def _is_scalar(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.IndexType | ir.IntegerType)
+
+
+def _is_small_tensor(value: ir.Value) -> bool:
+    if not isinstance(value.type, ir.RankedTensorType) or _is_dynamic_tensor(value):
+        return False
+    operation = walk.defining(value)
+    declared = operation is not None and operation.name in DECLARED
+    return declared and math.prod(_static_shape(value)) <= LARGEST_TRACKED

@@ -1,0 +1,63 @@
+"""Locations, which carry the names of a model's nodes into errors."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from mlir import ir
+
+from dlcomp.errors import DlcompError
+
+_MOST_PLACES_NAMED = 6
+
+
+class LocatedError(DlcompError):
+    """An error whose message starts with its place."""
+
+    def __init__(self, location: ir.Location, cause: str, hint: str | None = None) -> None:
+        place = describe(location)
+        super().__init__(f"{place}: {cause}" if place else cause, hint)
+        self.location, self.cause = location, cause
+
+    def __reduce__(self) -> tuple[type[DlcompError], tuple[str, str | None]]:
+        return DlcompError, (self.message, self.hint)  # A location cannot leave its process.
+
+
+def node_location(name: str, operator: str) -> ir.Location:
+    return ir.Location.name(name, ir.Location.name(operator))
+
+
+def fuse(locations: Iterable[ir.Location]) -> ir.Location:
+    return ir.Location.fused(list(locations))
+
+
+def leaves(location: ir.Location) -> list[ir.Location]:
+    if location.is_a_fused():
+        return [leaf for part in location.locations for leaf in leaves(part)]
+    return [location] if location.is_a_name() or location.is_a_file() else []
+
+
+def describe(location: ir.Location) -> str:
+    """Such as `node 'pool1' (MaxPool)` or `model.mlir:3:8`; empty if the place is unknown."""
+    places = [_describe_leaf(leaf) for leaf in leaves(location)]
+    more = len(places) - _MOST_PLACES_NAMED
+    return ", ".join(places[:_MOST_PLACES_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _describe_leaf(location: ir.Location) -> str:
+    if location.is_a_file():
+        return f"{location.filename}:{location.start_line}:{location.start_col}"
+    if location.child_loc.is_a_name():
+        return f"node '{location.name_str}' ({location.child_loc.name_str})"
+    return location.name_str
+
+
+@contextmanager
+def located(location: ir.Location) -> Iterator[None]:
+    """Gives `location` to the ops built inside, and to the errors raised there without one."""
+    try:
+        with location:
+            yield
+    except DlcompError as error:
+        if type(error) is not DlcompError:
+            raise
+        raise LocatedError(location, error.message, error.hint) from None

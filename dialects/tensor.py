@@ -1,0 +1,112 @@
+"""Tensor values, as ops and patterns see them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
+
+from mlir import ir
+
+from dlcomp.dialects import dtypes
+from dlcomp.dialects.dtypes import DType
+from dlcomp.dialects.sizes import Size
+
+if TYPE_CHECKING:
+    from dlcomp.dialects.context import Context
+
+Sizes = tuple[Size, ...]
+DYNAMIC = ir.ShapedType.get_dynamic_size()
+
+
+def current_context() -> Context:
+    return cast("Context", ir.Context.current)
+
+
+def format_shape(shape: Iterable[Size]) -> str:
+    return "[" + ", ".join(map(str, shape)) + "]"
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """A tensor's type with all that is known of its sizes. MLIR's type has `?` for each `Expr`."""
+
+    dtype: DType
+    shape: Sizes
+
+    def with_shape(self, shape: Iterable[Size]) -> TensorType:
+        return TensorType(self.dtype, tuple(shape))
+
+    def to_mlir(self) -> ir.RankedTensorType:
+        shape = [size if isinstance(size, int) else DYNAMIC for size in self.shape]
+        return ir.RankedTensorType.get(shape, dtypes.to_mlir(self.dtype))
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{format_shape(self.shape)}"
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An SSA value of tensor type. Its arithmetic operators build ops, and broadcast as NumPy's."""
+
+    value: ir.Value
+
+    @cached_property
+    def mlir_type(self) -> ir.RankedTensorType:
+        return ir.RankedTensorType(self.value.type)
+
+    @cached_property
+    def dtype(self) -> DType:
+        return dtypes.from_mlir(self.mlir_type.element_type)
+
+    @property
+    def rank(self) -> int:
+        return self.mlir_type.rank
+
+    @property
+    def shape(self) -> Sizes:
+        if self.mlir_type.has_static_shape:
+            return tuple(self.mlir_type.shape)
+        return current_context().facts.shape(self.value)
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.dtype, self.shape)
+
+    def __add__(self, other: Operand) -> Tensor:
+        return _build("add", self, other)
+
+    def __radd__(self, other: Operand) -> Tensor:
+        return _build("add", other, self)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return _build("sub", self, other)
+
+    def __rsub__(self, other: Operand) -> Tensor:
+        return _build("sub", other, self)
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return _build("mul", self, other)
+
+    def __rmul__(self, other: Operand) -> Tensor:
+        return _build("mul", other, self)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return _build("div", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Tensor:
+        return _build("div", other, self)
+
+    def __neg__(self) -> Tensor:
+        return _build("neg", self)
+
+
+Operand = Tensor | Size | float
+"""What builders take: a number gets the element type of the tensors beside it."""
+
+
+def _build(builder: str, *operands: Operand) -> Tensor:
+    from dlcomp.dialects import build  # noqa: PLC0415 - the builders are written in terms of Tensor
+
+    return cast("Tensor", getattr(build, builder)(*operands))

@@ -1,0 +1,76 @@
+"""Walking the IR. Every walk is over a snapshot, so the IR may change meanwhile."""
+
+from collections.abc import Iterator
+
+from mlir import ir
+
+
+def operations(block: ir.Block) -> list[ir.Operation]:
+    return [operation.operation for operation in block.operations]
+
+
+def blocks(operation: ir.Operation) -> list[ir.Block]:
+    return [block for region in operation.regions for block in region.blocks]
+
+
+def body(operation: ir.Operation) -> ir.Block:
+    return operation.regions[0].blocks[0]
+
+
+def terminator(block: ir.Block) -> ir.Operation:
+    return block.operations[len(block.operations) - 1].operation
+
+
+def nested(root: ir.Operation, *names: str) -> list[ir.Operation]:
+    """The ops inside `root`, each before its own nested ones; only the named ones, if any."""
+    found: list[ir.Operation] = []
+
+    def visit(operation: ir.Operation) -> ir.WalkResult:
+        if not names or operation.name in names:
+            found.append(operation)
+        return ir.WalkResult.ADVANCE
+
+    root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found[1:] if found and found[0] == root else found
+
+
+def nested_blocks(root: ir.Operation) -> list[ir.Block]:
+    return [block for operation in (root, *nested(root)) for block in blocks(operation)]
+
+
+def defining(value: ir.Value) -> ir.Operation | None:
+    owner = value.owner
+    return None if isinstance(owner, ir.Block) else owner.operation
+
+
+def users(value: ir.Value) -> list[ir.Operation]:
+    """One entry for each use, so an op that takes `value` twice is listed twice."""
+    return [use.owner.operation for use in value.uses]
+
+
+def is_used(value: ir.Value) -> bool:
+    return next(iter(value.uses), None) is not None
+
+
+def ancestors(operation: ir.Operation) -> Iterator[ir.Operation]:
+    """`operation`, then the ops around it."""
+    current: ir.Operation | None = operation
+    while current is not None:
+        yield current
+        current = current.parent
+
+
+def captures(operation: ir.Operation) -> list[ir.Value]:
+    """The values from outside that the regions of `operation` use, in order of first use."""
+    inside = nested(operation)
+    defined = {result for inner in inside for result in inner.results}
+    defined.update(argument for block in nested_blocks(operation) for argument in block.arguments)
+    return list(dict.fromkeys(v for inner in inside for v in inner.operands if v not in defined))
+
+
+def values_within(operation: ir.Operation) -> list[ir.Value]:
+    """Every value that goes when `operation` is erased."""
+    if len(operation.regions) == 0:
+        return list(operation.results)
+    results = [result for each in (operation, *nested(operation)) for result in each.results]
+    return results + [value for block in nested_blocks(operation) for value in block.arguments]
