@@ -1,0 +1,1 @@
+"""Frontends, which turn models into `dlgraph`."""

@@ -1,0 +1,107 @@
+"""Reads a model file, or says what the file is instead."""
+
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import ModelProto, parser, version_converter
+
+from dlcomp.errors import DlcompError
+from dlcomp.frontend.onnx import limits
+from dlcomp.frontend.onnx.schemas import read_opsets
+from dlcomp.frontend.onnx.tensors import LFS_HINT, LFS_POINTER
+
+_EXPORT_HINT = "export the model with torch.onnx.export"
+_KERAS_HINT = 'export the model with model.export(path, format="onnx")'
+_OTHER_FORMATS = (
+    (0, LFS_POINTER, "a Git LFS pointer", LFS_HINT),
+    (0, b"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint", _EXPORT_HINT),
+    (0, b"\x80\x02\x8a", "a PyTorch checkpoint", _EXPORT_HINT),
+    *(
+        (0, bytes([0x80, n]), "a pickle, such as a PyTorch checkpoint", _EXPORT_HINT)
+        for n in (2, 3, 4, 5)
+    ),
+    (8, b'{"', "a safetensors file, which holds weights but no graph", _EXPORT_HINT),
+    (0, b"\x89HDF", "an HDF5 file, such as a Keras model", _KERAS_HINT),
+    (4, b"TFL3", "a TensorFlow Lite model", "convert it with tf2onnx"),
+    (4, b"ORTM", "in ONNX Runtime's own format", "use the .onnx file that it was made from"),
+    (0, b"GGUF", "a GGUF file", None),
+    (0, b"\x1f\x8b", "a gzip archive", "unpack it first"),
+    (0, b"<!", "a web page", "download the raw file, not the page that shows it"),
+    (0, b"<html", "a web page", "download the raw file, not the page that shows it"),
+)
+_TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
+_LARGEST_PROTOBUF = 2**31 - 1
+
+
+def read_model(source: Path | bytes) -> ModelProto:
+    """The model in an opset that has importers. External data is left where it is."""
+    model = parse_model(source)
+    opset = read_opsets(model.opset_import).get(
+        "", limits.OLDEST_OPSET if model.opset_import else 1
+    )
+    if opset > limits.NEWEST_OPSET:
+        raise DlcompError(
+            f"the model is of opset {opset}, and the newest known is {limits.NEWEST_OPSET}",
+            hint="export it for an older opset, or upgrade dlcomp",
+        )
+    return _upgrade(model, opset) if opset < limits.OLDEST_OPSET else model
+
+
+def parse_model(source: Path | bytes) -> ModelProto:
+    name = str(source) if isinstance(source, Path) else "the model"
+    content = _read_file(source) if isinstance(source, Path) else source
+    if not content:
+        raise DlcompError(f"{name} is empty")
+    is_text = isinstance(source, Path) and source.suffix in _TEXT_SUFFIXES
+    try:
+        model = parser.parse_model(content.decode()) if is_text else ModelProto.FromString(content)
+    except (DecodeError, parser.ParseError, UnicodeDecodeError) as error:
+        _refuse_other_format(name, content)
+        if is_text:
+            raise DlcompError(f"{name} is not in ONNX's text syntax: {_text_of(error)}") from None
+        raise DlcompError(f"{name} is truncated or damaged, or is no ONNX model") from None
+    if not model.HasField("graph"):
+        _refuse_other_format(name, content)
+        raise DlcompError(f"{name} has no graph: it is truncated, or is no ONNX model")
+    if model.ir_version >= onnx.IR_VERSION_2017_11_3 and not model.opset_import:
+        raise DlcompError(f"{name} names no opset: it is truncated, or was written without one")
+    return model
+
+
+def _read_file(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            if path.stat().st_size <= _LARGEST_PROTOBUF:
+                return file.read()
+            _refuse_other_format(str(path), file.read(64))
+    except OSError as error:
+        raise DlcompError(f"cannot read {path}: {error.strerror}") from None
+    raise DlcompError(
+        f"{path} is over 2 GB, which an ONNX file cannot be",
+        hint="save the model with its weights as external data",
+    )
+
+
+def _refuse_other_format(name: str, content: bytes) -> None:
+    for offset, signature, what, hint in _OTHER_FORMATS:
+        if content.startswith(signature, offset):
+            raise DlcompError(f"{name} is no ONNX model: it is {what}", hint) from None
+
+
+def _text_of(error: Exception) -> str:
+    detail = error.args[0]
+    return " ".join((detail.decode() if isinstance(detail, bytes) else str(error)).split())
+
+
+def _upgrade(model: ModelProto, opset: int) -> ModelProto:
+    if not model.opset_import:
+        model.opset_import.add(version=opset)
+    try:
+        return version_converter.convert_version(model, limits.OLDEST_OPSET)
+    except Exception as error:  # The converter's C++ exceptions arrive as many classes.
+        cause = str(error).rpartition("failed: ")[2]
+        raise DlcompError(
+            f"the model is of opset {opset}, and onnx cannot convert it "
+            f"to {limits.OLDEST_OPSET}: {cause}"
+        ) from None

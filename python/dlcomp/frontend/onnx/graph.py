@@ -1,0 +1,193 @@
+"""Imports graphs node by node: with an operator's importer, or else by expanding its function."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from mlir import ir
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
+
+from dlcomp.dialects import build
+from dlcomp.dialects.locations import located, node_location
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import DlcompError
+from dlcomp.frontend.onnx import schemas
+from dlcomp.frontend.onnx.order import needed_nodes, node_name
+from dlcomp.frontend.onnx.registry import Node, find_importer
+from dlcomp.frontend.onnx.tensors import TensorReader, check_rank
+from dlcomp.frontend.onnx.values import Value, describe
+
+Functions = Mapping[tuple[str, str, str], FunctionProto]
+"""A model's own functions by domain, name and overload."""
+
+
+def function_key(node: NodeProto) -> tuple[str, str, str]:
+    return schemas.canonical_domain(node.domain), node.op_type, node.overload
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What the nodes of one graph or function body can refer to."""
+
+    tensors: TensorReader
+    functions: Functions
+    opsets: Mapping[str, int]
+    values: ChainMap[str, Value | None] = field(default_factory=ChainMap)
+    attributes: Mapping[str, Attribute] = field(default_factory=dict)
+    """Those of the node whose function this is."""
+    prefix: str | None = ""
+    """Goes before nodes' names. None in onnx's own functions, whose nodes mean nothing to users."""
+
+    def lookup(self, name: str) -> Value | None:
+        if name and name not in self.values:
+            raise DlcompError(f"'{name}' is no input, initializer or output of a node")
+        return self.values.get(name)
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """An attribute with the scope that it was written in, from which a graph captures values."""
+
+    proto: AttributeProto
+    scope: Scope
+
+    def decode(self) -> object:
+        match self.proto.type:
+            case AttributeProto.GRAPH:
+                return Subgraph(self.proto.g, self.scope)
+            case AttributeProto.TENSOR | AttributeProto.SPARSE_TENSOR:
+                return self.scope.tensors.read(helper.get_attribute_value(self.proto))
+            case AttributeProto.STRING:
+                return self.proto.s.decode(errors="replace")
+            case AttributeProto.STRINGS:
+                return tuple(text.decode(errors="replace") for text in self.proto.strings)
+        value = helper.get_attribute_value(self.proto)
+        return tuple(value) if isinstance(value, list) else value
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """A graph as a Python function. Each call imports it anew, at the insertion point."""
+
+    proto: GraphProto
+    scope: Scope
+
+    def __call__(self, *inputs: Value) -> list[Value]:
+        names = [value.name for value in self.proto.input]
+        if len(names) != len(inputs):
+            raise DlcompError(f"a subgraph has {len(names)} inputs, but must have {len(inputs)}")
+        return import_graph(self.proto, self.scope, dict(zip(names, inputs)))
+
+    @property
+    def output_count(self) -> int:
+        return len(self.proto.output)
+
+
+def import_graph(graph: GraphProto, outer: Scope, inputs: Mapping[str, Value]) -> list[Value]:
+    """The graph's outputs. `inputs` take the place of initializers with the same names."""
+    scope = replace(outer, values=outer.values.new_child(dict(inputs)))
+    dense = [(tensor.name, tensor) for tensor in graph.initializer]
+    sparse = [(tensor.values.name, tensor) for tensor in graph.sparse_initializer]
+    for name, tensor in (*dense, *sparse):
+        if name not in inputs:
+            with located(ir.Location.name(f"initializer '{name}'")):
+                scope.values[name] = build.constant(scope.tensors.read(tensor))
+    outputs = _import_nodes(graph.node, [output.name for output in graph.output], scope)
+    if None in outputs:
+        raise DlcompError(f"output {outputs.index(None)} of graph '{graph.name}' has no value")
+    return [output for output in outputs if output is not None]
+
+
+def _import_nodes(
+    nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Scope
+) -> list[Value | None]:
+    for node in needed_nodes(nodes, outputs):
+        location = ir.Location.current
+        if scope.prefix is not None:
+            location = node_location(scope.prefix + node_name(node), node.op_type)
+        with located(location):
+            _bind_outputs(node, _import_node(node, scope), scope)
+    return [scope.lookup(name) for name in outputs]
+
+
+def _bind_outputs(node: NodeProto, results: Iterable[Value | None], scope: Scope) -> None:
+    remaining = iter(results)
+    for number, name in enumerate(node.output):
+        result = next(remaining, None)
+        if not name:
+            continue
+        if result is None:
+            raise DlcompError(f"it has no output {number} to give to '{name}'")
+        if isinstance(result, Tensor):
+            check_rank(result.rank)
+        scope.values[name] = result
+
+
+def _import_node(node: NodeProto, scope: Scope) -> list[Value | None]:
+    inputs = [scope.lookup(name) for name in node.input]
+    attributes = _resolve_attributes(node, scope)
+    if function := scope.functions.get(function_key(node)):
+        prefix = None if scope.prefix is None else f"{scope.prefix}{node_name(node)}/"
+        return _expand(function, node, inputs, attributes, replace(scope, prefix=prefix))
+
+    domain = schemas.canonical_domain(node.domain)
+    opset = scope.opsets.get(domain, 1)
+    if schema := schemas.find_schema(domain, node.op_type, opset):
+        schemas.check_inputs(schema, inputs)
+    try:
+        if importer := find_importer(domain, node.op_type, opset):
+            decoded = {name: attribute.decode() for name, attribute in attributes.items()}
+            return importer(Node(opset, tuple(node.output)), inputs, decoded)
+        if schema is None or not schemas.has_body(schema):
+            raise DlcompError(f"it needs the operator {node.op_type}, which is not supported")
+        if unknown := attributes.keys() - schema.attributes.keys():
+            raise DlcompError(f"there is no attribute '{min(unknown)}' in opset {opset}")
+        body = schemas.function_body(schema, opset, _with_attributes(node, attributes), inputs)
+        return _expand(body, node, inputs, attributes, replace(scope, prefix=None))
+    except (ValueError, LookupError, ArithmeticError) as error:
+        # Importers unpack shapes and index lists as the operator's definition lets them.
+        given = ", ".join("none" if value is None else describe(value) for value in inputs)
+        raise DlcompError(
+            f"its inputs ({given}) and attributes do not fit {node.op_type}: {error}"
+        ) from error
+
+
+def _resolve_attributes(node: NodeProto, scope: Scope) -> dict[str, Attribute]:
+    """One that refers to an attribute which the function's caller left out is absent too."""
+    resolved = {}
+    for proto in node.attribute:
+        if not proto.ref_attr_name:
+            resolved[proto.name] = Attribute(proto, scope)
+        elif proto.ref_attr_name in scope.attributes:
+            resolved[proto.name] = scope.attributes[proto.ref_attr_name]
+    return resolved
+
+
+def _with_attributes(node: NodeProto, attributes: Mapping[str, Attribute]) -> NodeProto:
+    copy = NodeProto(input=node.input, output=node.output, op_type=node.op_type, domain=node.domain)
+    for name, attribute in attributes.items():
+        copy.attribute.append(attribute.proto)
+        copy.attribute[-1].name = name
+    return copy
+
+
+def _expand(
+    function: FunctionProto,
+    node: NodeProto,
+    inputs: Sequence[Value | None],
+    attributes: Mapping[str, Attribute],
+    caller: Scope,
+) -> list[Value | None]:
+    if any(surplus is not None for surplus in inputs[len(function.input) :]):
+        raise DlcompError(f"it takes at most {len(function.input)} inputs, but has {len(inputs)}")
+    defaults = {proto.name: Attribute(proto, caller) for proto in function.attribute_proto}
+    scope = replace(
+        caller,
+        opsets={**caller.opsets, **schemas.read_opsets(function.opset_import)},
+        values=ChainMap(dict(zip(function.input, inputs)), dict.fromkeys(function.input)),
+        attributes={**defaults, **attributes},
+    )
+    wanted = [inner if outer else "" for inner, outer in zip(function.output, node.output)]
+    return _import_nodes(function.node, wanted, scope)

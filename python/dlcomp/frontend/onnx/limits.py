@@ -1,0 +1,13 @@
+"""Limits on models, far above what real ones need. Past them a model is refused at once."""
+
+OLDEST_OPSET = 7
+"""Older models go through onnx's version converter."""
+NEWEST_OPSET = 29
+
+HIGHEST_RANK = 16
+DEEPEST_NESTING = 24
+"""Of subgraphs and function calls together."""
+MOST_NODES = 1_000_000
+"""With every function call expanded."""
+LARGEST_SPARSE_TENSOR = 2**28
+"""In elements, since sparse tensors are made dense."""

@@ -1,0 +1,133 @@
+"""Reads ONNX's tensors as arrays, from the model or from files beside it."""
+
+import math
+import mmap
+from pathlib import Path
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
+
+from dlcomp.dialects import dtypes
+from dlcomp.dialects.dtypes import Array, DType
+from dlcomp.dialects.tensor import format_shape
+from dlcomp.errors import DlcompError
+from dlcomp.frontend.onnx import limits
+
+LFS_POINTER = b"version https://git-lfs"
+LFS_HINT = "fetch the real file with `git lfs pull`"
+
+
+def element_type(number: int) -> DType:
+    """The type that a `TensorProto.DataType` stands for."""
+    if number == TensorProto.UNDEFINED or number not in TensorProto.DataType.values():
+        raise DlcompError(f"{number} is not the number of an element type")
+    dtype = helper.tensor_dtype_to_np_dtype(number)
+    if not dtypes.is_supported(dtype):
+        name = TensorProto.DataType.Name(number).lower()
+        raise DlcompError(f"tensors of type {name} are not supported")
+    return dtype
+
+
+def check_rank(rank: int) -> None:
+    if rank > limits.HIGHEST_RANK:
+        raise DlcompError(f"a tensor has rank {rank}, and the limit is {limits.HIGHEST_RANK}")
+
+
+class TensorReader:
+    """`model_path` is None for a model that came from memory, which can have no external data."""
+
+    def __init__(self, model_path: Path | None) -> None:
+        self._model_path = model_path
+        self._files: dict[str, memoryview] = {}
+
+    def read(self, tensor: TensorProto | SparseTensorProto) -> Array:
+        check_rank(len(tensor.dims))
+        if any(size < 0 for size in tensor.dims):
+            raise DlcompError(f"a tensor has the shape {format_shape(tensor.dims)}")
+        if isinstance(tensor, SparseTensorProto):
+            return self._read_sparse(tensor)
+        dtype = element_type(tensor.data_type)
+        try:
+            is_external = tensor.data_location == TensorProto.EXTERNAL
+            array = self._read_external(tensor) if is_external else numpy_helper.to_array(tensor)
+        except (ValueError, TypeError, OverflowError):
+            declared = f"{dtype}{format_shape(tensor.dims)}"
+            raise DlcompError(f"the data of tensor '{tensor.name}' is not a {declared}") from None
+        # Any byte but 0 is true in a file, whereas generated code counts on 1.
+        return np.asarray(array.view(np.uint8) != 0) if dtype == dtypes.BOOL else array
+
+    def _read_sparse(self, tensor: SparseTensorProto) -> Array:
+        name = f"sparse tensor '{tensor.values.name}'"
+        if math.prod(tensor.dims) > limits.LARGEST_SPARSE_TENSOR:
+            raise DlcompError(f"{name} has more than {limits.LARGEST_SPARSE_TENSOR} elements")
+        values, indices = self.read(tensor.values), self.read(tensor.indices)
+        dense = np.zeros(tuple(tensor.dims), values.dtype)
+        try:
+            if indices.ndim == 1:
+                dense.reshape(-1)[indices] = values
+            else:
+                dense[tuple(indices.T)] = values
+        except (ValueError, IndexError):
+            raise DlcompError(f"the indices of {name} do not fit its shape and values") from None
+        return dense
+
+    def _read_external(self, tensor: TensorProto) -> Array:
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        location = entries.get("location", "")
+        if location not in self._files:
+            self._files[location] = self._map(location)
+        content, dtype = self._files[location], element_type(tensor.data_type)
+        is_plain = dtypes.kind(dtype) != "coded"
+        start = int(entries.get("offset", 0))
+        rest = math.prod(tensor.dims) * dtype.itemsize if is_plain else len(content) - start
+        end = start + int(entries.get("length", rest))
+        if not 0 <= start <= end <= len(content):
+            raise DlcompError(
+                f"the external data '{location}' has {len(content)} bytes, "
+                f"but tensor '{tensor.name}' is at {start} to {end}",
+                hint="the file is truncated, or belongs to another model",
+            )
+        if is_plain:
+            return np.frombuffer(content[start:end], dtype).reshape(tuple(tensor.dims))
+        packed = bytes(content[start:end])
+        return numpy_helper.to_array(
+            TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=packed)
+        )
+
+    def _map(self, location: str) -> memoryview:
+        path = external_path(self._model_path, location)
+        try:
+            with path.open("rb") as file:
+                if not (start := file.read(len(LFS_POINTER))):
+                    return memoryview(b"")
+                if start == LFS_POINTER:
+                    cause = f"the external data '{location}' is a Git LFS pointer"
+                    raise DlcompError(cause, LFS_HINT)
+                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        except OSError as error:
+            raise DlcompError(f"cannot read the external data {path}: {error.strerror}") from None
+
+
+def external_path(model_path: Path | None, location: str) -> Path:
+    """The file that a model means by `location`, if it exists and the model may read it."""
+    if model_path is None:
+        raise DlcompError(
+            f"the model keeps weights in the external file '{location}', but came from memory",
+            hint="pass the model's path, so that the file can be found beside it",
+        )
+    # Download caches keep a model and its data as links into one other folder.
+    folders = model_path.parent.resolve(), model_path.resolve().parent
+    try:
+        path = (model_path.parent / location).resolve()
+        is_inside = not Path(location).is_absolute() and any(map(path.is_relative_to, folders))
+        exists = is_inside and path.is_file()
+    except (OSError, ValueError, RuntimeError):
+        raise DlcompError(f"the external data {location!r} has no usable path") from None
+    if not is_inside:
+        raise DlcompError(f"the external data '{location}' is outside the model's folder")
+    if not exists:
+        raise DlcompError(
+            f"the external data '{location}' is missing",
+            hint=f"it belongs beside the model, in {folders[0]}",
+        )
+    return path
