@@ -6,7 +6,7 @@ import dataclasses
 import enum
 import re
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, dataclass_transform, get_type_hints
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_type_hints
 
 from mlir import ir
 
@@ -100,6 +100,19 @@ class Op:
         """The tensors that the op reads."""
         values = [getattr(self, name) for name, c in self.codecs.items() if "tensor" in c.label]
         return [x for value in values for x in (value if isinstance(value, tuple) else [value])]
+
+    def mapped(
+        self, tensor: Callable[[Tensor], Tensor], size: Callable[[Size], Size] = lambda size: size
+    ) -> Self:
+        """The description of a like op on other operands."""
+
+        def convert(value: Any, label: str) -> Any:
+            if label in {"tensors", "sizes"}:
+                return tuple(map(tensor, value) if label == "tensors" else map(size, value))
+            return tensor(value) if label == "tensor" else value
+
+        fields = self.codecs.items()
+        return type(self)(**{name: convert(getattr(self, name), c.label) for name, c in fields})
 
     @property
     def result(self) -> Tensor:

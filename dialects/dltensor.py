@@ -13,6 +13,7 @@ from dlcomp.dialects.declare import Op, Trait, common_size, declare, require_sam
 from dlcomp.dialects.dlgraph.movement import (
     REARRANGES,
     VIEW,
+    View,
     checked_shape,
     require_per_axis,
     static,
@@ -109,7 +110,7 @@ class Pack(Relayout):
 
 
 @declare("dltensor", VIEW)
-class Unpack(Relayout):
+class Unpack(Relayout, View):
     """Takes a tensor of shape `shape` out of a `Layout`."""
 
     input: Tensor
@@ -132,6 +133,9 @@ class Unpack(Relayout):
             blocked.shape[i] * self.block if i == self.axis else n for i, n in enumerate(shape)
         ]
         return np.moveaxis(blocked, -1, self.axis + 1).reshape(padded)[tuple(map(slice, shape))]
+
+    def source_index(self, index: Sizes) -> Sizes:
+        return self.layout.physical_index(index)
 
 
 def pack(input: Tensor, layout: Layout) -> Tensor:

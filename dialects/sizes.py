@@ -196,6 +196,12 @@ def substitute(size: Size, values: Mapping[Atom, Size]) -> Size:
     return of_size(size)
 
 
+def slope(size: Size, symbol: Symbol) -> Size | None:
+    """By how much `size` grows when `symbol` grows by 1; None unless it is linear in `symbol`."""
+    scale, rest = _divide_terms(size, symbol.expr)
+    return None if symbol in symbols(scale) | symbols(rest) else scale
+
+
 def bounds(size: Size) -> tuple[int, int]:
     """The least and the greatest value that `size` can have, or wider."""
     low = high = 0

@@ -1,5 +1,8 @@
 """Ops that move elements without computing on them."""
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 from mlir import ir
 
@@ -35,6 +38,15 @@ def require_per_axis(op: Op, rank: int, **lists: Sizes) -> None:
         op.require(len(entries) == rank, f"{name} must have {rank} entries, not {len(entries)}")
 
 
+class View(Op):
+    """Each element is the element of `input` at `source_index`."""
+
+    input: Tensor
+
+    def source_index(self, index: Sizes) -> Sizes:
+        raise NotImplementedError
+
+
 @declare("dlgraph", Trait.PURE | Trait.VIEW)
 class Iota(Op):
     """A tensor of int64 in which each element is its own index along `axis`."""
@@ -52,7 +64,7 @@ class Iota(Op):
 
 
 @declare("dlgraph", VIEW)
-class Broadcast(Op):
+class Broadcast(View):
     """Repeats `input` to `shape` as NumPy does. A dynamic size of 1 is repeated too."""
 
     input: Tensor
@@ -68,9 +80,15 @@ class Broadcast(Op):
     def evaluate(self, input: Array) -> Array:
         return np.broadcast_to(input, static(self.shape))
 
+    def source_index(self, index: Sizes) -> Sizes:
+        added = len(self.shape) - self.input.rank
+        axes = zip(index[added:], self.input.shape, self.shape[added:], strict=True)
+        # An axis that may or may not be repeated gets a stride of 0 or 1 at run time.
+        return tuple(at if old == new else at * (1 - sizes.equal(old, 1)) for at, old, new in axes)
+
 
 @declare("dlgraph", VIEW)
-class Reshape(Op):
+class Reshape(View):
     """The same elements in the same row-major order, with another shape."""
 
     input: Tensor
@@ -86,9 +104,40 @@ class Reshape(Op):
     def evaluate(self, input: Array) -> Array:
         return input.reshape(static(self.shape))
 
+    def source_index(self, index: Sizes) -> Sizes:
+        old, new = self.input.shape, self.shape
+        source: list[Size] = [0] * len(old)
+        for old_axes, new_axes in _matching_axes(old, new):
+            strides = sizes.row_major_strides([new[axis] for axis in new_axes])
+            rest = sizes.dot([index[axis] for axis in new_axes], strides)
+            for axis in reversed(old_axes[1:]):
+                rest, source[axis] = rest // old[axis], rest % old[axis]
+            if old_axes:
+                source[old_axes[0]] = rest
+        return tuple(source)
+
+
+def _matching_axes(old: Sizes, new: Sizes) -> Iterator[tuple[list[int], list[int]]]:
+    """Runs of axes that hold the same elements on both sides. Axes of size 1 are in none."""
+    left, right = ([axis for axis, size in enumerate(shape) if size != 1] for shape in (old, new))
+    while left or right:
+        candidates = itertools.product(range(1, len(left) + 1), range(1, len(right) + 1))
+        i, j = next(
+            (
+                (i, j)
+                for i, j in candidates
+                if sizes.product(old[a] for a in left[:i])
+                == sizes.product(new[a] for a in right[:j])
+                and (i == len(left)) == (j == len(right))
+            ),
+            (len(left), len(right)),
+        )
+        yield left[:i], right[:j]
+        left, right = left[i:], right[j:]
+
 
 @declare("dlgraph", VIEW)
-class Transpose(Op):
+class Transpose(View):
     """Axis `i` of the result is axis `perm[i]` of the input."""
 
     input: Tensor
@@ -103,9 +152,12 @@ class Transpose(Op):
     def evaluate(self, input: Array) -> Array:
         return input.transpose(self.perm)
 
+    def source_index(self, index: Sizes) -> Sizes:
+        return tuple(index[self.perm.index(axis)] for axis in range(len(index)))
+
 
 @declare("dlgraph", VIEW)
-class Slice(Op):
+class Slice(View):
     """Element `i` along each axis is element `start + i * step` of the input, which must exist."""
 
     input: Tensor
@@ -133,6 +185,10 @@ class Slice(Op):
             if (start, step, count) != (0, 1, input.shape[axis]):
                 input = input.take(start + step * np.arange(count), axis)
         return input
+
+    def source_index(self, index: Sizes) -> Sizes:
+        axes = zip(self.starts, self.steps, index, strict=True)
+        return tuple(start + step * at for start, step, at in axes)
 
 
 @declare("dlgraph", REARRANGES)

@@ -1,0 +1,115 @@
+"""Constant folding."""
+
+import math
+
+import numpy as np
+from mlir import ir
+
+from dlcomp.dialects import build, sizes
+from dlcomp.dialects.declare import Op, Trait, producer
+from dlcomp.dialects.dlgraph.host import Check, FromSizes, Item, Literal
+from dlcomp.dialects.dlgraph.movement import Broadcast, Iota, Reshape, Retype, static
+from dlcomp.dialects.dltensor import Pack, Unpack
+from dlcomp.dialects.dtypes import INT64, Array
+from dlcomp.dialects.size_ir import SizeWriter
+from dlcomp.dialects.tensor import Tensor, current_context
+from dlcomp.passes.registry import register_pass
+from dlcomp.passes.rewrite import Patterns, Replacement
+
+FREE_GROWTH = 4096
+"""A folded constant may have this many elements, or twice as many as it was made from."""
+
+folding = Patterns()
+
+
+@register_pass("fold-constants")
+def fold_constants(root: ir.Operation) -> None:
+    """Computes at compile time what depends on constants or on sizes alone."""
+    folding.apply(root)
+
+
+def _constant_operand(tensor: Tensor) -> tuple[Array, int] | None:
+    """The value, and how many elements of it are really stored."""
+    if literal := producer(tensor, Literal):
+        value = literal.evaluate()
+        return value, value.size
+    if (iota := producer(tensor, Iota)) and not iota.parts().sizes:
+        return (iota.evaluate(), 0) if math.prod(static(iota.shape)) <= FREE_GROWTH else None
+    repeat = producer(tensor, Broadcast)
+    if repeat and not repeat.parts().sizes and (source := _constant_operand(repeat.input)):
+        return repeat.evaluate(source[0]), source[1]
+    return None
+
+
+@folding.pattern
+def evaluate_on_constants(op: Op) -> Replacement:
+    # Broadcasts and unpacks stay: they are free, and say how little there is to read.
+    if not op.has(Trait.PURE) or isinstance(
+        op, Literal | Item | Iota | Broadcast | Unpack | Retype
+    ):
+        return None
+    operands = []
+    for tensor in op.inputs:
+        if (operand := _constant_operand(tensor)) is None:
+            return None
+        operands.append(operand)
+    if op.parts().sizes:
+        return None
+    limit = max(FREE_GROWTH, 2 * sum(stored for _, stored in operands))
+    largest = max([sizes.product(op.result.shape), *(value.size for value, _ in operands)])
+    is_packing = isinstance(op, Pack) and producer(op.input, Literal)
+    if not is_packing and not sizes.at_most(largest, limit):
+        return None
+    with np.errstate(all="ignore"):
+        return build.constant(op.evaluate(*(value for value, _ in operands)), op.result.dtype)
+
+
+@folding.pattern
+def fold_shape_arithmetic(op: Op) -> Replacement:
+    """Exporters compute shapes with tensor ops; their contents are known as sizes."""
+    if not op.has(Trait.PURE) or isinstance(op, Literal | Item | FromSizes) or op.out is not None:
+        return None
+    if isinstance(op, Broadcast | Iota) or (
+        isinstance(op, Reshape) and producer(op.input, FromSizes)
+    ):
+        return None
+    if not any(_is_symbolic(tensor) for tensor in op.inputs):
+        return None
+    contents = current_context().facts.contents(op.result.value)
+    if contents is None or (contents.dtype == object and op.result.dtype != INT64):
+        return None
+    if contents.dtype != object:
+        return build.constant(contents)
+    return build.reshape(build.from_sizes(contents.flat), contents.shape)
+
+
+def _is_symbolic(tensor: Tensor) -> bool:
+    if tensor.dtype != INT64:
+        return False
+    contents = current_context().facts.contents(tensor.value)
+    return contents is not None and contents.dtype == object
+
+
+@folding.pattern
+def read_known_item(op: Item) -> Replacement:
+    facts = current_context().facts
+    if facts.contents(op.input.value) is None:
+        return None
+    return SizeWriter().write(facts.size(op.operation.result))
+
+
+@folding.pattern
+def drop_proved_check(op: Check) -> Replacement:
+    return [] if all(sizes.at_most(1, condition) for condition in op.conditions) else None
+
+
+@folding.on("tensor.dim")
+def read_size_at_its_origin(operation: ir.Operation) -> Replacement:
+    """A tensor need not be computed for its size to be known."""
+    facts = current_context().facts
+    size = facts.size(operation.result)
+    origins = [symbol.origin for symbol in sizes.symbols(size)]
+    own = operation.operands[0], operation.result
+    if any(getattr(origin, "tensor", origin) in own for origin in origins):
+        return None
+    return SizeWriter().write(size)

@@ -1,0 +1,192 @@
+"""Chooses layouts: blocks of channels for convolutions, and panels for what is multiplied.
+
+A tensor in a layout is written `unpack(pack(x))`. The unpack is a view, which costs nothing in
+a kernel that reads it; it sinks through the ops that can work on blocks, until it meets a pack.
+"""
+
+import os
+from dataclasses import replace
+
+from mlir import ir
+
+from dlcomp.dialects import sizes
+from dlcomp.dialects.declare import producer
+from dlcomp.dialects.dlgraph.elementwise import Elementwise
+from dlcomp.dialects.dlgraph.movement import Broadcast, Concat, Pad, Reshape, Transpose
+from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Window
+from dlcomp.dialects.dltensor import Layout, Pack, Unpack, into_new, pack, unpack
+from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.passes import tiles
+from dlcomp.passes.matching import is_constant, stride_along
+from dlcomp.passes.registry import register_pass
+from dlcomp.passes.rewrite import Patterns
+from dlcomp.passes.target import Target, find_target
+
+CHANNELS = 1
+ROWS_THAT_REPAY_A_TRANSPOSE = 4
+ROWS_THAT_REPAY_A_COPY = 64
+STRIDED_ROWS = 8
+"""More rows than this of a plain matrix may all fall into one set of the L1 cache."""
+
+layouts = Patterns("dltensor", "tensor")
+
+
+@register_pass("assign-layouts")
+def assign_layouts(root: ir.Operation, *, target: str = "host") -> None:
+    """Puts convolutions on blocked layouts, and packs weights into panels."""
+    layouts.apply(root, find_target(target))
+
+
+def _through(tensor: Tensor, layout: Layout) -> Tensor:
+    return unpack(pack(tensor, layout), layout, tensor.shape)
+
+
+def _in_blocks(rank: int, block: int) -> Layout:
+    return Layout(tuple(range(rank)), CHANNELS, block)
+
+
+def _channel_block(tensor: Tensor, target: Target) -> int | None:
+    """Blocks always divide the channels, so that no activation has padding to keep defined."""
+    channels = tensor.shape[CHANNELS]
+    if not isinstance(channels, int) or channels < 2:
+        return None
+    block = int(os.environ.get("NV", 2)) * target.lanes(tensor.dtype)
+    return block if channels % block == 0 and not os.environ.get("NHWC") else channels
+
+
+@layouts.pattern
+def block_convolution(op: Conv, target: Target) -> Tensor | None:
+    block = _channel_block(op.result, target)
+    if block is None or op.input.rank < 3 or _blocked_along(op.weights, 0):
+        return None
+    lanes = target.lanes(op.input.dtype)
+    per_group = op.weights.shape[0] // op.groups
+    if op.groups > 1 and per_group != 1 and per_group % block != 0:
+        return None  # A vector of features would span groups; it runs along the width instead.
+    panel = block
+    if block % lanes or block > tiles.MOST_VECTORS * lanes:
+        rows = sizes.product(op.result.shape[2:])
+        panel = lanes * int(
+            os.environ.get("NV", 0) or tiles.best_vectors(target, rows, block, lanes, STRIDED_ROWS)
+        )
+    taps_then_depth = (0, *range(2, op.weights.rank), 1)
+    weights = _through(op.weights, Layout(taps_then_depth, 0, panel))
+    return _through(into_new(replace(op, weights=weights)), _in_blocks(op.input.rank, block))
+
+
+def _blocked_along(tensor: Tensor, axis: int) -> bool:
+    view = producer(tensor, Unpack)
+    return view is not None and view.axis == axis
+
+
+@layouts.pattern
+def pack_panels(op: Contract, target: Target) -> Tensor | None:
+    """The operand that the result's last axis comes from is read a vector at a time."""
+    left, right, result = op.labels()
+    extents = op.extents()
+    column = next((label for label in reversed(result) if extents[label] != 1), None)
+    if column is None or (column in left) == (column in right):
+        return None
+    name, own, other = ("rhs", right, left) if column in right else ("lhs", left, right)
+    matrix: Tensor = getattr(op, name)
+    axis = own.index(column)
+    if own.count(column) > 1 or _blocked_along(matrix, axis):
+        return None
+    rows = sizes.product(extents[label] for label in result if label in other and label not in own)
+    lanes = target.lanes(matrix.dtype)
+    panel = lanes * int(
+        os.environ.get("MNV", 0)
+        or tiles.best_vectors(target, rows, extents[column], lanes, STRIDED_ROWS)
+    )
+    if not _repays_packing(matrix, axis, rows, panel):
+        return None
+    order = sorted(range(len(own)), key=lambda at: (own[at] not in result, at == axis))
+    return into_new(replace(op, **{name: _through(matrix, Layout(tuple(order), axis, panel))}))
+
+
+def _repays_packing(matrix: Tensor, axis: int, rows: Size, panel: int) -> bool:
+    if sizes.at_most(matrix.shape[axis] * 4, panel // tiles.MOST_VECTORS):
+        return False  # Nearly all of each panel would be padding.
+    if is_constant(matrix):
+        return True
+    if stride_along(matrix, axis) != 1:
+        return not sizes.at_most(rows, ROWS_THAT_REPAY_A_TRANSPOSE)
+    is_narrow = sizes.at_most(matrix.shape[axis], 2 * panel)
+    return not is_narrow and not sizes.at_most(rows, ROWS_THAT_REPAY_A_COPY)
+
+
+def _blocked(tensor: Tensor) -> Unpack | None:
+    """The unpack that gives `tensor`, if it is an activation in blocks of channels."""
+    view = producer(tensor, Unpack)
+    if view is None or view.layout != _in_blocks(tensor.rank, view.block):
+        return None
+    return view if tensor.shape[CHANNELS] % view.block == 0 else None
+
+
+@layouts.pattern
+def cancel_unpack(op: Pack, _: Target) -> Tensor | None:
+    """pack(unpack(x)) = x, if there is no padding that it would set to zero"""
+    view = producer(op.input, Unpack)
+    if view and view.layout == op.layout and view.shape[op.axis] % op.block == 0:
+        return view.input
+    return None
+
+
+@layouts.pattern
+def pack_before_broadcast(op: Pack, _: Target) -> Tensor | None:
+    repeat = producer(op.input, Broadcast)
+    if repeat is None or repeat.shape[op.axis] % op.block != 0:
+        return None
+    shape = (1,) * (op.input.rank - repeat.input.rank) + repeat.input.shape
+    small = into_new(Reshape(repeat.input, shape))
+    if shape[op.axis] == 1:
+        ordered = into_new(Transpose(small, op.order))
+        packed = into_new(Reshape(ordered, (*ordered.shape, 1)))
+    elif shape[op.axis] == repeat.shape[op.axis]:
+        packed = pack(small, op.layout)
+    else:
+        return None
+    return into_new(Broadcast(packed, op.result.shape))
+
+
+@layouts.pattern
+def sink_through_elementwise(op: Elementwise, _: Target) -> Tensor | None:
+    view = next(filter(None, map(_blocked, op.inputs)), None)
+    if view is None:
+        return None
+    on_blocks = into_new(op.mapped(lambda tensor: pack(tensor, view.layout)))
+    return unpack(on_blocks, view.layout, op.result.shape)
+
+
+@layouts.pattern
+def sink_through_pad(op: Pad, _: Target) -> Tensor | None:
+    view = _blocked(op.input)
+    if view is None or (op.low[CHANNELS], op.high[CHANNELS], op.interior[CHANNELS]) != (0, 0, 0):
+        return None
+    on_blocks = Pad(view.input, op.value, (*op.low, 0), (*op.high, 0), (*op.interior, 0))
+    return unpack(into_new(on_blocks), view.layout, op.result.shape)
+
+
+@layouts.pattern
+def sink_through_window(op: Window, _: Target) -> Tensor | None:
+    view = _blocked(op.input)
+    if view is None or (op.window[CHANNELS], op.strides[CHANNELS]) != (1, 1):
+        return None
+    on_blocks = Window(view.input, op.kind, (*op.window, 1), (*op.strides, 1), (*op.dilations, 1))
+    return unpack(into_new(on_blocks), view.layout, op.result.shape)
+
+
+@layouts.pattern
+def sink_through_concat(op: Concat, target: Target) -> Tensor | None:
+    block = _channel_block(op.result, target) if any(map(_blocked, op.pieces)) else None
+    counts = [piece.shape[CHANNELS] for piece in op.pieces] if block else []
+    if block is None or not all(isinstance(count, int) and count for count in counts):
+        return None
+    rank, axis, blocks = op.result.rank, op.dim, [block] * len(counts)
+    if op.dim == CHANNELS and any(count % block for count in counts):
+        # With all channels in one block, pieces of any size join along the last axis.
+        axis, blocks = rank, [sizes.bounds(count)[0] for count in counts]
+        block = sum(blocks)
+    pieces = (pack(x, _in_blocks(rank, size)) for x, size in zip(op.pieces, blocks, strict=True))
+    return unpack(Concat(tuple(pieces), axis).build(), _in_blocks(rank, block), op.result.shape)

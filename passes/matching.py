@@ -1,0 +1,46 @@
+"""Questions that patterns ask about values."""
+
+import math
+
+from dlcomp.dialects import build, sizes
+from dlcomp.dialects.declare import producer
+from dlcomp.dialects.dlgraph.host import Literal
+from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape, View
+from dlcomp.dialects.sizes import Size, Symbol
+from dlcomp.dialects.tensor import Sizes, Tensor
+
+
+def splat(tensor: Tensor) -> float | None:
+    """The value of every element, if the tensor is one constant repeated."""
+    while (repeat := producer(tensor, Broadcast) or producer(tensor, Reshape)) is not None:
+        tensor = repeat.input
+    if sizes.product(tensor.shape) != 1 or (value := build.known(tensor)) is None:
+        return None
+    item: float = value.item()
+    return item
+
+
+def is_splat(tensor: Tensor, value: float, *, tolerance: float = 0.0) -> bool:
+    found = splat(tensor)
+    return found is not None and math.isclose(found, value, rel_tol=tolerance)
+
+
+def underlying(tensor: Tensor, index: Sizes) -> tuple[Tensor, Sizes]:
+    """The tensor that `tensor` is a view of, and where its element at `index` is in that."""
+    while view := producer(tensor, View):
+        tensor, index = view.input, view.source_index(index)
+    return tensor, index
+
+
+def is_constant(tensor: Tensor) -> bool:
+    while view := producer(tensor, View):
+        tensor = view.input
+    return producer(tensor, Literal) is not None
+
+
+def stride_along(tensor: Tensor, axis: int) -> Size | None:
+    """How far apart in memory neighbours along `axis` are, if they are evenly spaced."""
+    index = [Symbol(f"i{n}", limit=size) for n, size in enumerate(tensor.shape)]
+    source, at = underlying(tensor, tuple(symbol.expr for symbol in index))
+    offset = sizes.dot(at, sizes.row_major_strides(source.shape))
+    return sizes.slope(offset, index[axis])

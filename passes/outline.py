@@ -1,0 +1,165 @@
+"""Turns each fused group into a private function. Equal kernels become one."""
+
+import hashlib
+
+from mlir import ir
+
+from dlcomp.dialects import functions, locations, sizes, walk
+from dlcomp.dialects.declare import Op, Trait, producer
+from dlcomp.dialects.dlgraph.host import Literal
+from dlcomp.dialects.dlgraph.movement import Concat
+from dlcomp.dialects.dltensor import Empty, Insert, into_new
+from dlcomp.dialects.size_ir import SizeWriter
+from dlcomp.dialects.sizes import Atom, Expr, Size
+from dlcomp.dialects.tensor import Tensor, current_context
+from dlcomp.passes.cleanup import remove_dead_code
+from dlcomp.passes.effects import erase
+from dlcomp.passes.fusion import Group, destination, find_groups
+from dlcomp.passes.registry import register_pass
+from dlcomp.passes.rewrite import Patterns
+
+_NAMED_OPS = 4
+_KEY_LENGTH = 12
+
+concatenation = Patterns()
+
+
+@concatenation.pattern
+def write_pieces_in_place(op: Concat) -> Tensor:
+    """Each piece's kernel can then write straight into the result."""
+    whole = Empty(op.result.shape, op.result.dtype).build()
+    start: Size = 0
+    for piece in op.pieces:
+        if 0 not in piece.shape:
+            starts = tuple(start if axis == op.dim else 0 for axis in range(piece.rank))
+            whole = Insert(piece, whole, starts).build()
+        start += piece.shape[op.dim]
+    return whole
+
+
+@register_pass("fuse")
+def fuse(root: ir.Operation) -> None:
+    """Fuses elementwise ops and views with their neighbours, and outlines each group as a kernel."""
+    for host in functions.hosts(root):
+        concatenation.apply(host)
+        assert host.parent is not None
+        known = {functions.name_of(kernel) for kernel in functions.kernels(host.parent)}
+        calls = [(group.root, _outline(group, host, known)) for group in find_groups(host)]
+        for op, call in calls:
+            op.result.value.replace_all_uses_with(call.result)
+        current_context().facts.clear()
+        remove_dead_code(host)
+
+
+def _scalar_constant(tensor: Tensor) -> Literal | None:
+    return producer(tensor, Literal) if sizes.product(tensor.shape) == 1 else None
+
+
+def _outline(group: Group, host: ir.Operation, known: set[str]) -> ir.Operation:
+    """Inserts a call after the group's root, and the kernel unless it is `known`."""
+    computed = {op.result for op in group.ops}
+    out = destination(group.root)
+    operands = [tensor for op in group.ops for tensor in _operands_read(op)]
+    inputs = [x for x in dict.fromkeys(operands) if x not in computed and not _scalar_constant(x)]
+    with locations.fuse(op.operation.location for op in group.ops):
+        with ir.InsertionPoint(host):
+            kernel = _Kernel(inputs, out, group.ops)
+        name = kernel.name()
+        if name in known:
+            erase(kernel.function)
+        else:
+            known.add(name)
+            kernel.function.attributes["sym_name"] = ir.StringAttr.get(name)
+        with ir.InsertionPoint.after(group.root.operation):
+            arguments = [x.value for x in inputs] + SizeWriter().write_all(kernel.passed_sizes)
+            call = functions.call(name, [*arguments, out.value], [out.value.type])
+    call.attributes[functions.KERNEL] = ir.UnitAttr.get()
+    return call
+
+
+def _operands_read(op: Op) -> list[Tensor]:
+    """An op that updates a tensor reads that one through the destination."""
+    operands = op.inputs
+    if op.has(Trait.DESTINATION):
+        del operands[-1]
+    elif op.out in operands:
+        operands.remove(op.out)
+    return operands
+
+
+class _Kernel:
+    """A function of the inputs, then the sizes that their shapes do not tell, then the output."""
+
+    def __init__(self, inputs: list[Tensor], out: Tensor, ops: list[Op]) -> None:
+        self.ops = ops
+        axes = {size: None for x in (*inputs, out) for size in x.shape if isinstance(size, Expr)}
+        plain = {sizes.as_atom(size) for size in axes}
+        needed = dict.fromkeys(size for op in ops for size in op.parts().sizes)
+        self.passed_sizes = [s for s in needed if s not in axes and not sizes.symbols(s) <= plain]
+        names = {size: f"s{number}" for number, size in enumerate(axes)}
+
+        def attributes(tensor: Tensor) -> dict[str, ir.Attribute]:
+            labels = [names[size] if isinstance(size, Expr) else "" for size in tensor.shape]
+            return {functions.AXES: functions.strings(labels)} if any(labels) else {}
+
+        indices = [ir.IndexType.get()] * len(self.passed_sizes)
+        types = [*(x.value.type for x in inputs), *indices, out.value.type]
+        self.function = functions.create("kernel", types, private=True)
+        self.function.attributes[functions.KERNEL] = ir.UnitAttr.get()
+        ports = [*map(attributes, inputs), *[{}] * len(indices), attributes(out)]
+        functions.set_port_attributes(self.function, "arg", ports)
+
+        *arguments, last = walk.body(self.function).arguments
+        self.tensors = {x: Tensor(argument) for x, argument in zip(inputs, arguments, strict=False)}
+        facts = current_context().facts
+        self.sizes: dict[Size, Size] = dict(
+            zip(self.passed_sizes, map(facts.size, arguments[len(inputs) :]), strict=True)
+        )
+        for outer, inner in (*self.tensors.items(), (out, Tensor(last))):
+            self._relate(outer, inner)
+        with ir.InsertionPoint(walk.body(self.function)):
+            result = self._copy_ops(out, Tensor(last))
+        functions.finish(self.function, [result.value])
+
+    def _relate(self, outer: Tensor, inner: Tensor) -> None:
+        for before, after in zip(outer.shape, inner.shape, strict=True):
+            if isinstance(before, Expr):
+                self.sizes.setdefault(before, after)
+
+    def _copy_ops(self, outer_out: Tensor, out: Tensor) -> Tensor:
+        *inner_ops, root = self.ops
+        for op in inner_ops:
+            with op.operation.location:
+                self.tensors[op.result] = into_new(op.mapped(self._tensor, self._size))
+        # The operand that the root updates is its destination, even if it reads it elsewhere too.
+        updated = root.inputs.index(outer_out) if outer_out in root.inputs else None
+        if root.has(Trait.DESTINATION):
+            updated = len(root.inputs) - 1
+        position = iter(range(len(root.inputs)))
+        with root.operation.location:
+            copy = root.mapped(
+                lambda x: out if next(position) == updated else self._tensor(x), self._size
+            )
+            return Tensor(copy.create(out if root.out is not None else None).result)
+
+    def _tensor(self, outer: Tensor) -> Tensor:
+        if outer not in self.tensors:
+            literal = _scalar_constant(outer)
+            assert literal is not None
+            self.tensors[outer] = literal.mapped(self._tensor).build()
+        return self.tensors[outer]
+
+    def _size(self, outer: Size) -> Size:
+        if isinstance(outer, int) or outer in self.sizes:
+            return self.sizes.get(outer, outer)
+        symbols: dict[Atom, Size] = {s: self.sizes[s.expr] for s in sizes.symbols(outer)}
+        return sizes.substitute(outer, symbols)
+
+    def name(self) -> str:
+        """What it does, and a key that is equal for equal kernels."""
+        text = str(self.function.get_asm(use_local_scope=True, print_generic_op_form=True))
+        key = hashlib.sha256(text.encode()).hexdigest()[:_KEY_LENGTH]
+        telling = [op for op in self.ops if not op.has(Trait.VIEW)] or self.ops
+        telling.sort(key=lambda op: not op.has(Trait.REDUCES))
+        words = list(dict.fromkeys(op.name.partition(".")[2] for op in telling))
+        return "_".join([*words[:_NAMED_OPS], key])

@@ -1,0 +1,61 @@
+"""The shape of the register tile of a contraction: rows by vectors of accumulators."""
+
+from dlcomp.dialects.sizes import Size
+from dlcomp.passes.target import Target
+
+MOST_VECTORS = 4
+TYPICAL_ROWS = 128
+"""What a dynamic count of rows is planned for."""
+
+
+def most_rows(target: Target, vectors: int) -> int:
+    """Beside the accumulators, one register holds each vector of the panel, and one a broadcast."""
+    return (target.registers - vectors - 1) // vectors
+
+
+def step_cycles(target: Target, rows: int, vectors: int) -> float:
+    """The time of one step along the summed axis."""
+    return max(
+        rows * vectors / target.fma_units,
+        (rows + vectors) / target.load_units,
+        target.fma_latency,
+    ) + _stream_cycles(target, vectors)
+
+
+def _stream_cycles(target: Target, vectors: int) -> float:
+    """Loop overhead, and the part of reading the panel from the L2 cache that is not hidden."""
+    return 0.25 + 0.25 * vectors * target.vector_bytes / target.line_bytes
+
+
+def sweep_cycles(target: Target, rows: int, tile_rows: int, vectors: int) -> float:
+    """The time of one step for all `rows`, the last tile being smaller."""
+    whole, rest = divmod(rows, tile_rows)
+    last = step_cycles(target, rest, vectors) if rest else 0
+    return whole * step_cycles(target, tile_rows, vectors) + last
+
+
+def best_rows(target: Target, rows: Size, vectors: int, limit: int | None = None) -> int:
+    most = max(1, min(most_rows(target, vectors), limit or target.registers))
+    if not isinstance(rows, int):
+        return most
+    return min(
+        range(min(most, max(rows, 1)), 0, -1),
+        key=lambda tile_rows: (sweep_cycles(target, rows, tile_rows, vectors), rows % tile_rows),
+    )
+
+
+def best_vectors(target: Target, rows: Size, columns: Size, lanes: int, row_limit: int) -> int:
+    """The width of the panels of a matrix product, in vectors."""
+    row_count = max(rows, 1) if isinstance(rows, int) else TYPICAL_ROWS
+
+    def cost(vectors: int) -> float:
+        tile_rows = best_rows(target, row_count, vectors, row_limit)
+        if not isinstance(columns, int):
+            return sweep_cycles(target, row_count, tile_rows, vectors) / vectors
+        whole, rest = divmod(-(-columns // lanes), vectors)
+        last = sweep_cycles(target, row_count, tile_rows, rest) if rest else 0
+        return whole * sweep_cycles(target, row_count, tile_rows, vectors) + last
+
+    # Dynamic sizes are most often powers of two, which only such panels divide.
+    choices = range(1, MOST_VECTORS + 1) if isinstance(columns, int) else (1, 2)
+    return min(choices, key=cost)
