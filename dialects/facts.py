@@ -50,6 +50,10 @@ class Facts:
             self._contents[tensor] = self._infer_contents(tensor)
         return self._contents[tensor]
 
+    def assume(self, index: ir.Value, size: Size) -> None:
+        """Gives a meaning to an `index` that has none of its own, such as a loop's counter."""
+        self._sizes[index] = size
+
     def record_shape(self, tensor: ir.Value, inferred: Iterable[Size | None]) -> None:
         """The type's static sizes win. What neither it nor `inferred` knows becomes a symbol."""
         shape = []

@@ -17,6 +17,8 @@ AXES = "dlcomp.axes"
 """On an argument or result: a name for each axis, or "". Axes of one name have one size."""
 DEFAULT = "dlcomp.default"
 """On an argument of the entry: the key of the weight that stands in if it is left out."""
+DTYPE = "dlcomp.dtype"
+"""On an argument or result of the entry, once its type says only how it is stored."""
 KERNEL = "dlcomp.kernel"
 """On a function that writes its result into its last argument, and on calls of it."""
 

@@ -1,7 +1,9 @@
 """Sizes in the IR: `arith` ops on `index` values, written from and read back into the algebra."""
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from mlir import ir
@@ -35,10 +37,20 @@ def index_constant(value: int) -> ir.Value:
 
 
 class SizeWriter:
-    """Computes sizes at the current insertion point, each part once. Use one per block."""
+    """Computes sizes at the current insertion point, each part once."""
 
     def __init__(self) -> None:
-        self.written: dict[Size, ir.Value] = {}
+        self.written: ChainMap[Hashable, ir.Value] = ChainMap()
+
+    @contextmanager
+    def inside(self, block: ir.Block) -> Iterator[None]:
+        """Builds in a nested block, whose values must not be reused after it."""
+        self.written = self.written.new_child()
+        try:
+            with ir.InsertionPoint(block):
+                yield
+        finally:
+            self.written = self.written.parents
 
     def write_all(self, all_sizes: Iterable[Size]) -> list[ir.Value]:
         return [self.write(size) for size in all_sizes]
