@@ -1,0 +1,23 @@
+"""Writes files so that nobody ever sees half of one."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write to, which becomes `path` if the block ends without an error."""
+    if path.exists() and not path.is_file():  # such as /dev/null, which must not be replaced
+        yield path
+        return
+    path = path.resolve()
+    partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
