@@ -1,0 +1,74 @@
+"""The functions that `dlcomp` exports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, TypeAlias
+
+from dlcomp.compiler import driver
+from dlcomp.compiler.arguments import check_choice, check_options, check_source, check_threads
+from dlcomp.compiler.options import STAGES
+from dlcomp.runtime.model import Model
+
+if TYPE_CHECKING:
+    import onnx
+    from mlir import ir
+
+ModelSource: TypeAlias = "str | PathLike[str] | bytes | onnx.ModelProto"
+
+
+def compile(
+    model: ModelSource,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    threads: int | None = None,
+    precision: str = "f32",
+    target: str = "host",
+    cache: bool = True,
+    plugins: Iterable[str | PathLike[str]] = (),
+) -> Model:
+    """Compiles a model to native code and loads it.
+
+    Args:
+        model: The path of an ONNX or `.mlir` file, a serialized ONNX model, or a `ModelProto`.
+        shapes: Fixes the shapes of the named inputs; the others stay as the model declares them.
+        threads: The most threads for one call; by default, the CPUs that the process may use.
+        precision: Only "f32", which computes in the model's own types.
+        target: The CPU to generate code for.
+        cache: Whether to look for the result on disk, and to keep it there.
+        plugins: Python files that register passes.
+
+    Raises:
+        DlcompError: The model or an argument was refused.
+        CompilerFault: The compiler or a plugin broke down.
+    """
+    source = check_source(model)
+    options = check_options(shapes, target, plugins)
+    threads = check_threads(threads)
+    check_choice("precision", precision, ["f32"])
+    check_choice("cache", cache, [True, False])
+    return Model(driver.compile_source(source, options, cache=cache), threads)
+
+
+def lower(
+    model: ModelSource,
+    to: str = "dlgraph",
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    target: str = "host",
+    plugins: Iterable[str | PathLike[str]] = (),
+) -> ir.Module:
+    """Runs the passes of `compile` as far as a stage and returns the IR.
+
+    `to` is "dlgraph", "dltensor", "linalg", "memref" or "llvm". The rest is as for `compile`.
+    """
+    source = check_source(model)
+    options = check_options(shapes, target, plugins)
+    check_choice("to", to, STAGES)
+    with driver.scratch_folder() as folder:
+        path = folder / "model.mlir"
+        driver.lower_to_file(source, options, to, path)
+        from dlcomp.dialects.files import read_module
+
+        return read_module(path)

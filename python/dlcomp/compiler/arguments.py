@@ -1,0 +1,101 @@
+"""Checks what a user passed to `compile` or `lower`. Imports neither MLIR nor onnx."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+
+from dlcomp.compiler.options import Options, Source
+from dlcomp.errors import DlcompError
+from dlcomp.runtime._native import MAX_THREADS
+
+MAX_SIZE = 2**63 - 1
+
+
+def check_source(model: object) -> Source:
+    if isinstance(model, str | os.PathLike):
+        return _readable_file(model, "model")
+    if isinstance(model, bytes | bytearray | memoryview):
+        return bytes(model)
+    # Whoever has a ModelProto has imported onnx.
+    if (onnx := sys.modules.get("onnx")) and isinstance(model, onnx.ModelProto):
+        try:
+            return bytes(model.SerializeToString())
+        except Exception as error:  # its type depends on the protobuf backend
+            raise DlcompError(
+                f"cannot serialize the model: {error}",
+                "save a model of over 2 GB with save_as_external_data=True and pass its path",
+            ) from None
+    raise DlcompError(
+        f"the model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}"
+    )
+
+
+def check_options(shapes: object, target: object, plugins: object) -> Options:
+    if not isinstance(target, str):
+        raise DlcompError(f'target must be a name such as "host", not {target!r}')
+    return Options(_check_shapes(shapes), target, _check_plugins(plugins))
+
+
+def check_threads(threads: object) -> int | None:
+    if threads is None:
+        return None
+    if (count := _integer(threads, 1, MAX_THREADS)) is None:
+        raise DlcompError(f"threads must be an integer from 1 to {MAX_THREADS}, not {threads!r}")
+    return count
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise DlcompError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+
+
+def _check_shapes(shapes: object) -> dict[str, tuple[int, ...]]:
+    if shapes is None:
+        return {}
+    if not isinstance(shapes, Mapping) or not all(isinstance(name, str) for name in shapes):
+        raise DlcompError(
+            f"shapes must map input names to shapes, not be {shapes!r}",
+            'for example, shapes={"x": (1, 3, 224, 224)}',
+        )
+    return {name: _check_shape(name, shapes[name]) for name in sorted(shapes)}
+
+
+def _check_shape(name: str, shape: object) -> tuple[int, ...]:
+    items = shape.tolist() if hasattr(shape, "tolist") else shape
+    if isinstance(items, list | tuple):
+        sizes = [_integer(item, 0, MAX_SIZE) for item in items]
+        if None not in sizes:
+            return tuple(size for size in sizes if size is not None)
+    raise DlcompError(
+        f"the shape of {name!r} must be a tuple of integers that are 0 or more, not {shape!r}",
+        "to keep an input dynamic, leave it out of shapes",
+    )
+
+
+def _check_plugins(plugins: object) -> tuple[Path, ...]:
+    if isinstance(plugins, Iterable) and not isinstance(plugins, str | bytes):
+        paths = list(plugins)
+        if all(isinstance(path, str | os.PathLike) for path in paths):
+            return tuple(_readable_file(path, "plugin") for path in paths)
+    raise DlcompError(f"plugins must be a list of paths of Python files, not {plugins!r}")
+
+
+def _integer(value: object, lowest: int, highest: int) -> int | None:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        return None
+    return int(value) if lowest <= int(value) <= highest else None
+
+
+def _readable_file(name: str | os.PathLike[str], role: str) -> Path:
+    path = Path(os.fsdecode(name))
+    try:
+        if stat.S_ISREG(path.stat().st_mode):
+            path.open("rb").close()
+            return path
+        cause = "it is a folder" if path.is_dir() else "it is not a regular file"
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", str(error))
+    raise DlcompError(f"cannot read the {role} {str(path)!r}: {cause}")
