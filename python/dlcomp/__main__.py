@@ -1,0 +1,3 @@
+from dlcomp.cli.main import main
+
+main(prog_name="dlcomp")

@@ -1,0 +1,72 @@
+"""Compares results with those of another runtime."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import numpy as np
+
+from dlcomp.errors import DlcompError
+from dlcomp.runtime.inputs import Array
+
+if TYPE_CHECKING:
+    import onnx
+
+TOLERANCE = 1e-4
+Arrays = dict[str, Array]
+
+
+def relative_error(actual: Array, expected: Array) -> float:
+    """The largest error over the largest finite expected value.
+
+    Infinite if the shapes, dtypes, integers, NaNs or infinities differ at all.
+    """
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return math.inf
+    if "int" in expected.dtype.name or expected.dtype == np.bool_:
+        return 0.0 if np.array_equal(actual, expected) else math.inf
+    wide = np.complex128 if expected.dtype.kind == "c" else np.float64
+    actual, expected = actual.astype(wide), expected.astype(wide)
+    finite = np.isfinite(actual) & np.isfinite(expected)
+    if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
+        return math.inf
+    error = float(np.abs(actual[finite] - expected[finite]).max(initial=0))
+    scale = float(np.abs(expected[finite]).max(initial=0))
+    if error == 0:
+        return 0.0
+    return error / scale if scale else math.inf
+
+
+def run_oracle(path: Path, inputs: Arrays) -> tuple[str, Arrays]:
+    """The name of the best other runtime that can run the model, and its outputs."""
+    try:
+        return "onnxruntime", _run_onnxruntime(path, inputs)
+    except ImportError:
+        pass
+    except Exception as error:  # onnxruntime's errors have no common base
+        click.echo(f"note: onnxruntime cannot run this model: {error}", err=True)
+    import onnx
+
+    try:
+        return "onnx's reference", run_onnx_reference(onnx.load(path), inputs)
+    except Exception as error:
+        raise DlcompError(f"cannot check {path}: onnx's reference fails on it: {error}") from None
+
+
+def run_onnx_reference(model: onnx.ModelProto, inputs: Arrays) -> Arrays:
+    from onnx.reference import ReferenceEvaluator
+
+    evaluator = ReferenceEvaluator(model)
+    return dict(zip(evaluator.output_names, map(np.asarray, evaluator.run(None, inputs))))
+
+
+def _run_onnxruntime(path: Path, inputs: Arrays) -> Arrays:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # its errors arrive as exceptions too
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return dict(zip((output.name for output in session.get_outputs()), session.run(None, inputs)))
