@@ -1,0 +1,36 @@
+"""Jobs for test_worker.py, in a module that a worker can import quickly."""
+
+import os
+import re
+import sys
+
+from dlcomp import DlcompError
+
+
+def identify(progress):
+    return os.getpid()
+
+
+def surroundings(progress):
+    return os.path.realpath("."), os.environ.get("CC")
+
+
+def refuse(progress):
+    raise DlcompError("no such operator", "use another")
+
+
+def divide(progress):
+    progress("folding", 0.5)
+    return 1 / 0
+
+
+def abort(progress):
+    progress("fusing", 0.5)
+    print("assertion failed", file=sys.stderr)
+    os.abort()
+
+
+def hang(progress):
+    """Reports its process id as a step, then holds the GIL for ever."""
+    progress(str(os.getpid()), 0.5)
+    re.match("(a+)+b", "a" * 100)
