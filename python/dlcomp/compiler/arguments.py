@@ -9,9 +9,10 @@ from pathlib import Path
 
 from dlcomp.compiler.options import Options, Source
 from dlcomp.errors import DlcompError
-from dlcomp.runtime._native import MAX_THREADS
+from dlcomp.runtime import _native
 
 MAX_SIZE = 2**63 - 1
+MAX_THREADS = _native.MAX_THREADS
 
 
 def check_source(model: object) -> Source:

@@ -18,7 +18,7 @@ from dlcomp.compiler.fingerprint import compiler_digest
 from dlcomp.compiler.options import Progress
 from dlcomp.compiler.worker import FIRST_STEP, Done, Request, Step
 from dlcomp.errors import CompilerFault, DlcompError
-from dlcomp.runtime._native import available_cpus
+from dlcomp.runtime import _native
 
 T = TypeVar("T")
 
@@ -126,7 +126,7 @@ class _Worker:
 
 class _Pool:
     def __init__(self) -> None:
-        self.vacancies = threading.Semaphore(max(2, available_cpus()))
+        self.vacancies = threading.Semaphore(max(2, _native.available_cpus()))
         self.idle: list[_Worker] = []
         self.everyone: weakref.WeakSet[_Worker] = weakref.WeakSet()
 

@@ -51,14 +51,11 @@ def other_files(source: Source) -> list[str]:
 
         return [weights_path(source).name]
 
-    import onnx
+    from dlcomp.frontend.onnx.files import parse_model
 
     try:
-        if isinstance(source, Path):
-            model = onnx.load(source, load_external_data=False)
-        else:
-            model = onnx.load_from_string(source)
-    except Exception:  # the frontend will say what is wrong with it
+        model = parse_model(source)
+    except DlcompError:  # the compile will report it
         return []
     entries = (entry for tensor in _tensors(model) for entry in tensor.external_data)
     return sorted({entry.value for entry in entries if entry.key == "location"})
