@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from numbers import Integral
 
 LARGEST_SIZE = 2**48
 """No axis is longer than the address space."""
@@ -81,9 +82,13 @@ class Expr:
         return isinstance(other, Expr) and self.terms == other.terms
 
     def __add__(self, other: Size) -> Size:
+        if not isinstance(other, (int, Expr, Integral)):
+            return NotImplemented
         return from_terms([*self.terms.items(), *terms(other).items()])
 
     def __mul__(self, other: Size) -> Size:
+        if not isinstance(other, (int, Expr, Integral)):
+            return NotImplemented
         return from_terms(
             (tuple(sorted(left + right, key=lambda atom: atom.age)), a * b)
             for left, a in self.terms.items()
