@@ -1,5 +1,8 @@
 """The `dlgraph` and `dltensor` dialects, and the machinery that declares them."""
 
 from dlcomp.dialects import dlgraph, dltensor
+from dlcomp.dialects.identity import hash_operations_by_address
 
 __all__ = ["dlgraph", "dltensor"]
+
+hash_operations_by_address()
