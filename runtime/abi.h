@@ -31,5 +31,6 @@ DLCOMP_EXPORT void dlcomp_rt_parallel(dlcomp_context *, dlcomp_task *, void *clo
 DLCOMP_EXPORT _Noreturn void dlcomp_rt_fail(dlcomp_context *, int64_t site, int64_t count,
                                             const int64_t *values);
 DLCOMP_EXPORT void dlcomp_rt_poll(dlcomp_context *);
+DLCOMP_EXPORT int64_t dlcomp_rt_draw(dlcomp_context *, int64_t repeatable);
 DLCOMP_EXPORT void dlcomp_rt_output(dlcomp_context *, int64_t index, void *block, const void *data,
                                     int64_t element_bytes, int64_t rank, const int64_t *sizes);

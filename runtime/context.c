@@ -5,6 +5,7 @@
 #include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 #include "clock.h"
 #include "heap.h"
@@ -13,7 +14,7 @@
 enum { NO_SITE = -1, POLL_INTERVAL_US = 50000 };
 
 struct dlcomp_context {
-  const dlcomp_model *model;
+  dlcomp_model *model;
   dlcomp_should_stop *should_stop;
   void *host;
   dlcomp_heap heap;
@@ -23,7 +24,7 @@ struct dlcomp_context {
   jmp_buf exit;
 };
 
-dlcomp_context *dlcomp_context_new(const dlcomp_model *model, dlcomp_should_stop *should_stop,
+dlcomp_context *dlcomp_context_new(dlcomp_model *model, dlcomp_should_stop *should_stop,
                                    void *host) {
   dlcomp_context *context = malloc(sizeof *context);
   if (!context) return NULL;
@@ -120,6 +121,13 @@ void dlcomp_rt_poll(dlcomp_context *context) {
   if (now - context->last_poll_us < POLL_INTERVAL_US) return;
   context->last_poll_us = now;
   if (context->should_stop(context->host)) stop(context, DLCOMP_INTERRUPTED, NO_SITE, 0, NULL);
+}
+
+int64_t dlcomp_rt_draw(dlcomp_context *context, int64_t repeatable) {
+  if (repeatable) return context->model->repeatable_draws++;
+  /* From the system each time, so that a forked child does not repeat its parent. */
+  int64_t drawn;
+  return (getentropy(&drawn, sizeof drawn) ? microseconds(CLOCK_REALTIME) : drawn) & INT64_MAX;
 }
 
 void dlcomp_rt_output(dlcomp_context *context, int64_t index, void *block, const void *data,

@@ -11,6 +11,7 @@ typedef struct {
   int64_t output_count;
   int64_t memory_limit; /* the most bytes that one run may hold */
   int threads;
+  _Atomic int64_t repeatable_draws; /* starts at 0 */
 } dlcomp_model;
 
 typedef struct {
@@ -30,7 +31,7 @@ typedef struct {
 typedef bool dlcomp_should_stop(void *host);
 
 /* A context serves one run at a time and must not outlive `model`. `should_stop` may be NULL. */
-dlcomp_context *dlcomp_context_new(const dlcomp_model *model, dlcomp_should_stop *, void *host);
+dlcomp_context *dlcomp_context_new(dlcomp_model *model, dlcomp_should_stop *, void *host);
 void dlcomp_context_free(dlcomp_context *);
 
 /* Returns NULL on success, else a fault that is valid until the context's next run. */
