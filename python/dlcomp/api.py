@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from dlcomp.compiler import driver
 from dlcomp.compiler.arguments import check_choice, check_options, check_source, check_threads
+from dlcomp.compiler.deferred import DeferredModel
 from dlcomp.compiler.options import STAGES
 from dlcomp.runtime.model import Model
+from dlcomp.specialization import Observations, Undecided
 
 if TYPE_CHECKING:
     import onnx
@@ -30,6 +34,9 @@ def compile(
 ) -> Model:
     """Compiles a model to native code and loads it.
 
+    If an input decides a rank or names axes, the model is compiled when it is called instead,
+    once for each distinct case.
+
     Args:
         model: The path of an ONNX or `.mlir` file, a serialized ONNX model, or a `ModelProto`.
         shapes: Fixes the shapes of the named inputs; the others stay as the model declares them.
@@ -48,7 +55,17 @@ def compile(
     threads = check_threads(threads)
     check_choice("precision", precision, ["f32"])
     check_choice("cache", cache, [True, False])
-    return Model(driver.compile_source(source, options, cache=cache), threads)
+    if isinstance(source, Path):
+        source = source.absolute()  # It may be read again, from another working directory.
+
+    def compile_for(observations: Observations) -> Model:
+        specialized = replace(options, observations=observations)
+        return Model(driver.compile_source(source, specialized, cache=cache), threads)
+
+    try:
+        return compile_for(())
+    except Undecided as undecided:
+        return DeferredModel(undecided, compile_for, threads)
 
 
 def lower(

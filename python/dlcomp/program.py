@@ -18,6 +18,23 @@ class TensorSpec:
     shape: tuple[int | str | None, ...]
     default: NDArray[Any] | None = field(default=None, compare=False, repr=False)
     """The value of an input that the caller may leave out."""
+    is_sequence: bool = field(default=False, repr=False)
+    """Whether it is a list of arrays, each of which `dtype` and `shape` describe."""
+    is_optional: bool = field(default=False, repr=False)
+    """Whether it may be None."""
+    has_rank: bool = field(default=True, repr=False)
+    """False if the model leaves even the number of axes open. `shape` is then empty."""
+
+
+PART_SEPARATOR = "\x1f"
+"""Generated code knows only tensors, so a sequence or an optional is passed in parts.
+
+They are named `<name><separator><part>`, and come in this order:
+- "present", of an optional: a bool;
+- "tensor", of an optional tensor; or, of a sequence:
+- "elements": those of all its tensors, as one vector;
+- "shapes": a row of int64 for each tensor, filled up with -1 if their ranks differ.
+"""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dlcomp.specialization import Observations
+
 STAGES = ("dlgraph", "dltensor", "linalg", "memref", "llvm")
 
 Source = Path | bytes
@@ -19,3 +21,5 @@ class Options:
     target: str = "host"
     plugins: tuple[Path, ...] = ()
     """Python files that register passes."""
+    observations: Observations = ()
+    """What a call has shown of the inputs, for a model that cannot be compiled without."""

@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 
 from dlcomp.compiler.options import Progress
 from dlcomp.errors import CompilerFault, DlcompError
+from dlcomp.specialization import Undecided
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,8 @@ def _answer(request: Request, send: Callable[[Step], None]) -> Done | DlcompErro
     try:
         _imitate_parent(request)
         return Done(request.job(progress))
+    except Undecided as undecided:
+        return undecided
     except DlcompError as error:
         # The parent could not unpickle a subclass without importing the compiler.
         kind = CompilerFault if isinstance(error, CompilerFault) else DlcompError

@@ -165,3 +165,31 @@ def iterate(
         return [carried[0] + 1, *restated(step(carried[0], *restated(carried[1:])))]
 
     return restated(control.while_loop(condition, body, [build.constant(0, INT64), *initial])[1:])
+
+
+def with_size(shape: Sequence[Size], axis: int, *replacement: Size) -> Sizes:
+    """`shape` with any number of sizes in the place of `axis`, which is not negative."""
+    return (*shape[:axis], *replacement, *shape[axis + 1 :])
+
+
+def merge_from(x: Tensor, axis: int) -> Tensor:
+    """`x` with the axes from `axis` on as one."""
+    return build.reshape(x, [*x.shape[:axis], sizes.product(x.shape[axis:])])
+
+
+def lead(x: Tensor, rank: int) -> Tensor:
+    """`x`, shaped to broadcast along the first axes of a tensor of `rank`."""
+    return build.reshape(x, [*x.shape, *[1] * (rank - x.rank)])
+
+
+def indices_along(shape: Sequence[Size], axis: int) -> Tensor:
+    """Each place's own index along `axis`, shaped to broadcast to `shape`."""
+    return along(arange(shape[axis]), axis, len(shape))
+
+
+def ravel(indices: Sequence[Tensor], shape: Sequence[Size]) -> Tensor:
+    """The inverse of `unravel`."""
+    position = indices[0]
+    for index, size in zip(indices[1:], shape[1:], strict=True):
+        position = position * size + index
+    return position

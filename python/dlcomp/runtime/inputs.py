@@ -24,13 +24,15 @@ def format_names(names: Iterable[str]) -> str:
 
 
 def describe(spec: TensorSpec) -> str:
-    return f"{spec.name!r} ({spec.dtype}, {format_shape(spec.shape)})"
+    kind = "optional " * spec.is_optional + "list of " * spec.is_sequence
+    shape = format_shape(spec.shape) if spec.has_rank else "any shape"
+    return f"{spec.name!r} ({kind}{spec.dtype}, {shape})"
 
 
 def prepare_inputs(specs: Sequence[TensorSpec], values: Mapping[str, object]) -> list[Array]:
     """One checked, C-contiguous, aligned array for each of `specs`."""
-    _check_names(specs, values)
-    arrays = [_to_array(spec, values.get(spec.name, spec.default)) for spec in specs]
+    check_names(specs, values)
+    arrays = [to_array(spec, values.get(spec.name, spec.default)) for spec in specs]
     for spec, array in zip(specs, arrays):
         _check_shape(spec, array.shape)
         _check_dtype(spec, array.dtype)
@@ -41,7 +43,7 @@ def prepare_inputs(specs: Sequence[TensorSpec], values: Mapping[str, object]) ->
     ]
 
 
-def _check_names(specs: Sequence[TensorSpec], given: Iterable[str]) -> None:
+def check_names(specs: Sequence[TensorSpec], given: Iterable[str]) -> None:
     names = [spec.name for spec in specs]
     for name in given:
         if name not in names:
@@ -50,14 +52,15 @@ def _check_names(specs: Sequence[TensorSpec], given: Iterable[str]) -> None:
                 f"the model has no input {name!r}; it takes {format_names(names)}",
                 f"did you mean {close[0]!r}?" if close else None,
             )
-    if missing := [spec for spec in specs if spec.default is None and spec.name not in given]:
+    required = (spec for spec in specs if spec.default is None and not spec.is_optional)
+    if missing := [spec for spec in required if spec.name not in given]:
         raise DlcompError(
             f"missing input{'s' * (len(missing) > 1)} {', '.join(map(describe, missing))}; "
             f"got {format_names(given)}"
         )
 
 
-def _to_array(spec: TensorSpec, value: Any) -> Array:
+def to_array(spec: TensorSpec, value: Any) -> Array:
     try:
         if isinstance(value, np.ndarray | np.generic):
             return np.asarray(value)

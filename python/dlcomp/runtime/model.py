@@ -6,6 +6,7 @@ from typing import Any
 from dlcomp.errors import DlcompError
 from dlcomp.program import FaultSite, TensorSpec
 from dlcomp.runtime import _native
+from dlcomp.runtime.bundles import put_together, take_apart, whole_specs
 from dlcomp.runtime.container import Container
 from dlcomp.runtime.inputs import Array, describe, format_names, format_shape, prepare_inputs
 from dlcomp.runtime.loader import load_executable
@@ -15,15 +16,25 @@ class Model:
     """What `dlcomp.compile` returns. Any number of threads may call it at once."""
 
     def __init__(self, container: Container, threads: int | None = None) -> None:
-        self._threads = threads or min(_native.available_cpus(), _native.MAX_THREADS)
+        self._declare(whole_specs(container.inputs), whole_specs(container.outputs), threads)
         self._executable = load_executable(container, self._threads)
         self._sites = container.sites
-        self._parameters = container.inputs
-        self._parameter_names = [spec.name for spec in container.inputs]
-        self._inputs = sorted(container.inputs, key=lambda spec: spec.default is not None)
+        self._input_ports, self._output_ports = container.inputs, container.outputs
+        self._has_bundles = (self._parameters, self._outputs) != (
+            container.inputs,
+            container.outputs,
+        )
+
+    def _declare(
+        self, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], threads: int | None
+    ) -> None:
+        self._threads = threads or min(_native.available_cpus(), _native.MAX_THREADS)
+        self._parameters = list(inputs)
+        self._parameter_names = [spec.name for spec in inputs]
+        self._inputs = sorted(inputs, key=lambda spec: spec.default is not None)
         self._inputs_in_order = self._inputs == self._parameters
-        self._outputs = container.outputs
-        self._output_names = [spec.name for spec in container.outputs]
+        self._outputs = list(outputs)
+        self._output_names = [spec.name for spec in outputs]
 
     @property
     def inputs(self) -> list[TensorSpec]:
@@ -39,8 +50,11 @@ class Model:
         """The most threads that one call uses."""
         return self._threads
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
-        """Takes the inputs by name, and returns the outputs by name in the model's order."""
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Takes the inputs by name, and returns the outputs by name in the model's order.
+
+        A tensor is an array, a sequence a list of arrays, and an empty optional None.
+        """
         outputs = None
         if type(inputs) is dict and len(inputs) == len(self._parameter_names):
             outputs = self._try_as_is([*map(inputs.get, self._parameter_names)])
@@ -78,12 +92,20 @@ class Model:
                 f"run takes a dict from input names to arrays, not {type(inputs).__name__}",
                 "to pass inputs by position, call the model itself: model(x)",
             )
-        outputs = self._try_as_is(prepare_inputs(self._parameters, inputs))
+        return self._run_by_name(inputs)
+
+    def _run_by_name(self, inputs: Mapping[str, Any]) -> tuple[Any, ...]:
+        if self._has_bundles:
+            inputs = take_apart(self._parameters, inputs)
+        outputs = self._execute(prepare_inputs(self._input_ports, inputs))
         if outputs is None:
             raise DlcompError("an input was reshaped by another thread while it was being checked")
-        return outputs
+        return put_together(self._output_ports, outputs) if self._has_bundles else outputs
 
     def _try_as_is(self, arrays: Sequence[object]) -> tuple[Array, ...] | None:
+        return None if self._has_bundles else self._execute(arrays)
+
+    def _execute(self, arrays: Sequence[object]) -> tuple[Array, ...] | None:
         try:
             return self._executable.run(*arrays)
         except _native.Fault as fault:

@@ -84,6 +84,11 @@ class Subgraph:
     def output_count(self) -> int:
         return len(self.proto.output)
 
+    def input_rank(self, number: int) -> int:
+        """As declared, or 0. Exporters differ on whether a loop's counter is a scalar."""
+        declared = self.proto.input[number : number + 1]
+        return sum(len(value.type.tensor_type.shape.dim) for value in declared)
+
 
 def import_graph(graph: GraphProto, outer: Scope, inputs: Mapping[str, Value]) -> list[Value]:
     """The graph's outputs. `inputs` take the place of initializers with the same names."""

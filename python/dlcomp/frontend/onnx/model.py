@@ -1,27 +1,41 @@
 """Imports a whole model as the function `@main`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 from mlir import ir
-from onnx import ModelProto, ValueInfoProto
+from onnx import GraphProto
 
-from dlcomp.dialects import functions, walk
+from dlcomp.dialects import build, functions, sizes, walk
 from dlcomp.dialects.context import Context
 from dlcomp.dialects.fields import integer
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend.onnx import schemas
+from dlcomp.dialects.locations import located
+from dlcomp.dialects.sizes import Size, Symbol
+from dlcomp.dialects.tensor import Tensor, current_context
+from dlcomp.frontend.onnx import schemas, signature
 from dlcomp.frontend.onnx.files import read_model
+from dlcomp.frontend.onnx.forms import Form, Part, unpack_all
 from dlcomp.frontend.onnx.graph import Scope, import_graph
-from dlcomp.frontend.onnx.signature import Argument, read_arguments
 from dlcomp.frontend.onnx.survey import check_supported
 from dlcomp.frontend.onnx.tensors import TensorReader
+from dlcomp.frontend.onnx.values import Value
+from dlcomp.frontend.sequences import TensorList
+from dlcomp.program import PART_SEPARATOR, TensorSpec
+from dlcomp.specialization import Observations, Question, Undecided
+
+Attributes = dict[str, ir.Attribute]
 
 
 def import_onnx(
-    source: Path | bytes, shapes: Mapping[str, tuple[int, ...]] | None = None
+    source: Path | bytes,
+    shapes: Mapping[str, tuple[int, ...]] | None = None,
+    observations: Observations = (),
 ) -> ir.Module:
-    """The model in `dlgraph`, in a new context. `shapes` fixes the shapes of the named inputs."""
+    """The model in `dlgraph`, in a new context. `shapes` fixes the shapes of the named inputs.
+
+    Raises `Undecided` if more must be known of the inputs; `observations` are the answers so far.
+    """
     model = read_model(source)
     scope = Scope(
         TensorReader(source if isinstance(source, Path) else None),
@@ -30,31 +44,99 @@ def import_onnx(
     )
     check_supported(model.graph, scope.functions, scope.opsets)
     with Context() as context, ir.Location.unknown():
+        declared = signature.with_shapes(
+            signature.declared_inputs(model, scope.tensors), shapes or {}
+        )
+        inputs = signature.with_observations(declared, observations)
+        outputs = signature.declared_outputs(model)
         module = ir.Module.create()
         module.operation.attributes[functions.VERSION] = integer(functions.CURRENT_VERSION)
-        with ir.InsertionPoint(module.body):
-            _build_entry(model, read_arguments(model, scope.tensors, shapes or {}), scope)
-        context.facts.clear()
+        try:
+            with ir.InsertionPoint(module.body):
+                _build_entry(model.graph, scope, inputs, outputs, observations)
+        except Undecided as error:
+            raise Undecided(error.message, error.questions, (*declared,), (*outputs,)) from None
+        finally:
+            context.facts.clear()
     return module
 
 
-def _build_entry(model: ModelProto, arguments: list[Argument], scope: Scope) -> None:
-    entry = functions.create(functions.ENTRY, [argument.mlir_type() for argument in arguments])
-    functions.set_port_attributes(entry, "arg", [argument.attributes() for argument in arguments])
-    body = walk.body(entry)
-    inputs = {argument.name: Tensor(value) for argument, value in zip(arguments, body.arguments)}
-    with ir.InsertionPoint(body):
-        results = import_graph(model.graph, scope, inputs)
-    functions.finish(entry, [result.value for result in results])
-    ports = [_result_attributes(*pair) for pair in zip(model.graph.output, results)]
-    functions.set_port_attributes(entry, "res", ports)
+def _build_entry(
+    graph: GraphProto,
+    scope: Scope,
+    inputs: Sequence[TensorSpec],
+    outputs: Sequence[TensorSpec],
+    observations: Observations,
+) -> None:
+    if unranked := [spec.name for spec in inputs if not spec.has_rank]:
+        questions = tuple(Question(name, "rank") for name in unranked)
+        raise Undecided(f"the model does not state the rank of input '{unranked[0]}'", questions)
+    forms = [_declared_form(spec) for spec in inputs]
+    parts = [(spec, part) for spec, form in zip(inputs, forms) for part in form.parts()]
+    entry = functions.create(functions.ENTRY, [part.mlir_type() for _, part in parts])
+    functions.set_port_attributes(entry, "arg", [_argument_attributes(*pair) for pair in parts])
+    with ir.InsertionPoint(walk.body(entry)):
+        values = unpack_all(forms, map(Tensor, walk.body(entry).arguments))
+        named = {spec.name: value for spec, value in zip(inputs, values)}
+        results = import_graph(graph, scope, named | _observed_values(inputs, observations))
+        ports = [port for pair in zip(outputs, results) for port in _result_ports(*pair)]
+    functions.finish(entry, [tensor.value for tensor, _ in ports])
+    functions.set_port_attributes(entry, "res", [attributes for _, attributes in ports])
 
 
-def _result_attributes(declared: ValueInfoProto, result: Tensor) -> dict[str, ir.Attribute]:
-    """An axis that is one of the inputs' has its name; for others, the file's serves as a label."""
-    labels = [dimension.dim_param for dimension in declared.type.tensor_type.shape.dim]
-    if len(labels) != result.rank:
-        labels = [""] * result.rank
-    names = ["" if isinstance(size, int) else label for size, label in zip(result.shape, labels)]
-    attributes: dict[str, ir.Attribute] = {functions.NAME: ir.StringAttr.get(declared.name)}
-    return attributes | ({functions.AXES: functions.strings(names)} if any(names) else {})
+def _declared_form(spec: TensorSpec) -> Form:
+    shape = tuple(size if isinstance(size, int) else None for size in spec.shape)
+    return Form(spec.dtype, shape, spec.is_sequence, spec.is_optional)
+
+
+def _observed_values(inputs: Sequence[TensorSpec], observations: Observations) -> dict[str, Value]:
+    types = {spec.name: spec.dtype for spec in inputs}
+    values: dict[str, Value] = {}
+    for question, answer in observations:
+        if isinstance(answer, tuple):
+            shape, content = answer
+            array = np.frombuffer(content, types[question.input]).reshape(shape)
+            values[question.input] = build.constant(array)
+    return values
+
+
+def _port_attributes(name: str, role: str | None, axes: Sequence[str] = ()) -> Attributes:
+    attributes: Attributes = {}
+    attributes[functions.NAME] = ir.StringAttr.get(PART_SEPARATOR.join(filter(None, (name, role))))
+    if any(axes):
+        attributes[functions.AXES] = functions.strings(axes)
+    return attributes
+
+
+def _argument_attributes(spec: TensorSpec, part: Part) -> Attributes:
+    if spec.is_sequence or spec.is_optional:
+        return _port_attributes(spec.name, part.role)
+    axes = [size if isinstance(size, str) else "" for size in spec.shape]
+    attributes = _port_attributes(spec.name, None, axes)
+    if spec.default is not None:
+        key = current_context().weights.add(spec.default)
+        attributes[functions.DEFAULT] = ir.StringAttr.get(key)
+    return attributes
+
+
+def _result_ports(declared: TensorSpec, value: Value) -> list[tuple[Tensor, Attributes]]:
+    if isinstance(value, Tensor):
+        labels = declared.shape if len(declared.shape) == value.rank else [None] * value.rank
+        axes = [_axis_name(size, label) for size, label in zip(value.shape, labels)]
+        return [(value, _port_attributes(declared.name, None, axes))]
+    with located(ir.Location.name(f"output '{declared.name}'")):
+        if isinstance(value, TensorList):  # The caller, unlike the IR, can take any mix of ranks.
+            rank = max((item.rank for item in value.items), default=0)
+            form = Form(value.dtype, (None,) * rank, is_sequence=True)
+        else:
+            form = Form.of(value)
+        pairs = zip(form.pack(value), form.parts())
+        return [(tensor, _port_attributes(declared.name, part.role)) for tensor, part in pairs]
+
+
+def _axis_name(size: Size, label: int | str | None) -> str:
+    """That of the input's axis, if the size is one; else what the file calls it."""
+    symbol = sizes.as_atom(size)
+    if isinstance(symbol, Symbol) and symbol.name != "?":
+        return symbol.name
+    return label if isinstance(label, str) and not isinstance(size, int) else ""

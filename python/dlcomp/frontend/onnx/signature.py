@@ -1,91 +1,143 @@
-"""The model's inputs: as the file declares them, narrowed by the shapes that the caller gives."""
+"""The model's inputs and outputs as the file declares them, and what the caller adds to that."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from mlir import ir
-from onnx import ModelProto, ValueInfoProto
+from onnx import ModelProto, TensorShapeProto, ValueInfoProto
 
-from dlcomp.dialects import dtypes, functions
-from dlcomp.dialects.dtypes import Array, DType
+from dlcomp.dialects import dtypes
 from dlcomp.dialects.locations import located
-from dlcomp.dialects.tensor import DYNAMIC, current_context
 from dlcomp.errors import DlcompError
+from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.tensors import TensorReader, check_rank, element_type
-
-Shape = tuple[int | str, ...]
-"""A dynamic size is its name, or "" if it has none."""
+from dlcomp.program import PART_SEPARATOR, TensorSpec
+from dlcomp.runtime.inputs import format_names, format_shape
+from dlcomp.specialization import Observations
 
 _FIRST_IR_VERSION_WITH_DEFAULTS = 4
+_ANONYMOUS = ("", "?", "-1", "None")
+"""What converters write for a size that is unknown. Two of these need not be equal."""
 
 
-@dataclass(frozen=True)
-class Argument:
-    name: str
-    dtype: DType
-    shape: Shape
-    default: Array | None = None
-
-    def mlir_type(self) -> ir.Type:
-        shape = [size if isinstance(size, int) else DYNAMIC for size in self.shape]
-        return ir.RankedTensorType.get(shape, dtypes.to_mlir(self.dtype))
-
-    def attributes(self) -> dict[str, ir.Attribute]:
-        attributes: dict[str, ir.Attribute] = {functions.NAME: ir.StringAttr.get(self.name)}
-        if any(names := [size if isinstance(size, str) else "" for size in self.shape]):
-            attributes[functions.AXES] = functions.strings(names)
-        if self.default is not None:
-            key = current_context().weights.add(self.default)
-            attributes[functions.DEFAULT] = ir.StringAttr.get(key)
-        return attributes
-
-
-def read_arguments(
-    model: ModelProto, tensors: TensorReader, shapes: Mapping[str, tuple[int, ...]]
-) -> list[Argument]:
+def declared_inputs(model: ModelProto, tensors: TensorReader) -> list[TensorSpec]:
+    """Before IR version 4 every initializer had to be listed as an input, and was none."""
     initializers = {tensor.name: tensor for tensor in model.graph.initializer}
-    arguments = []
+    specs: dict[str, TensorSpec] = {}
     for declared in model.graph.input:
-        with located(ir.Location.name(f"input '{declared.name}'")):
-            if declared.name not in initializers:
-                dtype = element_type(declared.type.tensor_type.elem_type)
-                arguments.append(Argument(declared.name, dtype, _declared_shape(declared)))
+        name = declared.name
+        with located(ir.Location.name(f"input '{name}'")):
+            require(name not in specs, "it is declared twice")
+            require(PART_SEPARATOR not in name, "its name has a control character")
+            if name not in initializers:
+                specs[name] = _declared(declared)
             elif model.ir_version >= _FIRST_IR_VERSION_WITH_DEFAULTS:
-                default = tensors.read(initializers[declared.name])
-                arguments.append(Argument(declared.name, default.dtype, default.shape, default))
-    return _with_shapes(arguments, shapes)
+                specs[name] = _with_default(declared, tensors.read(initializers[name]))
+    return list(specs.values())
 
 
-def _declared_shape(declared: ValueInfoProto) -> Shape:
-    dimensions = declared.type.tensor_type.shape.dim
-    check_rank(len(dimensions))
-    return tuple(
-        size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else size.dim_param
-        for size in dimensions
-    )
+def declared_outputs(model: ModelProto) -> list[TensorSpec]:
+    """Only a hint: the compiled model's are those of the values that it computes."""
+    specs = []
+    for declared in model.graph.output:
+        try:
+            specs.append(_declared(declared))
+        except DlcompError:
+            specs.append(TensorSpec(declared.name, dtypes.FLOAT32, (), has_rank=False))
+    return specs
 
 
-def _with_shapes(arguments: list[Argument], shapes: Mapping[str, Shape]) -> list[Argument]:
-    by_name = {argument.name: argument for argument in arguments}
-    symbols: dict[str | int, int | str] = {}
+def _declared(declared: ValueInfoProto) -> TensorSpec:
+    is_optional = declared.type.HasField("optional_type")
+    content = declared.type.optional_type.elem_type if is_optional else declared.type
+    is_sequence = content.HasField("sequence_type")
+    element = content.sequence_type.elem_type if is_sequence else content
+    kind = element.WhichOneof("value")
+    require(kind is not None, "it has no type")
+    require(kind == "tensor_type", f"a {str(kind).removesuffix('_type')} is not supported here")
+    tensor = element.tensor_type
+    check_rank(len(tensor.shape.dim))
+    shape = tuple(map(_declared_size, tensor.shape.dim))
+    if is_sequence or is_optional:
+        shape = tuple(size if isinstance(size, int) and not is_sequence else None for size in shape)
+    dtype, has_rank = element_type(tensor.elem_type), tensor.HasField("shape")
+    return TensorSpec(declared.name, dtype, shape, None, is_sequence, is_optional, has_rank)
+
+
+def _declared_size(size: TensorShapeProto.Dimension) -> int | str | None:
+    if size.HasField("dim_value"):
+        return size.dim_value if size.dim_value >= 0 else None
+    return None if size.dim_param in _ANONYMOUS else size.dim_param
+
+
+def _with_default(declared: ValueInfoProto, default: dtypes.Array) -> TensorSpec:
+    """The sizes that are declared dynamic stay so. For the rest, the initializer knows best."""
+    stated = [*map(_declared_size, declared.type.tensor_type.shape.dim)]
+    shape: tuple[int | str | None, ...] = default.shape
+    if len(stated) == default.ndim:
+        shape = tuple(n if isinstance(size, int) else size for size, n in zip(stated, shape))
+    return TensorSpec(declared.name, default.dtype, shape, default)
+
+
+def with_shapes(specs: list[TensorSpec], shapes: Mapping[str, tuple[int, ...]]) -> list[TensorSpec]:
+    """Fixing a named size in one input fixes it in all."""
+    by_name = {spec.name: spec for spec in specs}
     for name, shape in shapes.items():
         if name not in by_name:
-            hint = f"its inputs are {', '.join(map(repr, by_name))}"
             raise DlcompError(
-                f"a shape is given for '{name}', but the model has no such input", hint
+                f"a shape is given for '{name}', but the model's inputs are {format_names(by_name)}"
             )
-        declared = by_name[name].shape
-        expected = tuple(symbols.get(size, size) for size in declared)
-        fixed = [
-            symbols.setdefault(a, b) if a and isinstance(a, str) else a
-            for a, b in zip(declared, shape)
-        ]
-        if len(shape) != len(declared) or any(a not in ("", b) for a, b in zip(fixed, shape)):
-            raise DlcompError(
-                f"the shape {shape} is given for input '{name}', but the model expects {expected}"
+        spec = by_name[name]
+        require(not spec.is_sequence, f"a shape is given for '{name}', which is a sequence")
+        check_rank(len(shape))
+        fixed = _with_rank(spec, len(shape))
+        mismatch = (
+            f"the shape given for '{name}' is {format_shape(shape)}, "
+            f"but the model and the other shapes require {format_shape(fixed.shape)}"
+        )
+        require(len(fixed.shape) == len(shape), mismatch)
+        by_name[name] = fixed
+        for axis, size in enumerate(shape):
+            _fix_size(by_name, name, axis, size)
+        require(by_name[name].shape == tuple(shape), mismatch)
+    return [*map(_without_unfit_default, by_name.values())]
+
+
+def with_observations(specs: list[TensorSpec], observations: Observations) -> list[TensorSpec]:
+    by_name = {spec.name: spec for spec in specs}
+    for question, answer in observations:
+        name = question.input
+        if isinstance(answer, tuple):
+            for axis, size in enumerate(answer[0]):
+                _fix_size(by_name, name, axis, size)
+        elif isinstance(question.about, int):
+            _fix_size(by_name, name, question.about, answer)
+        else:
+            check_rank(answer)
+            by_name[name] = _with_rank(by_name[name], answer)
+    return [*map(_without_unfit_default, by_name.values())]
+
+
+def _with_rank(spec: TensorSpec, rank: int) -> TensorSpec:
+    return spec if spec.has_rank else replace(spec, shape=(None,) * rank, has_rank=True)
+
+
+def _fix_size(specs: dict[str, TensorSpec], name: str, axis: int, size: int) -> None:
+    shape = specs[name].shape
+    if (symbol := shape[axis]) is None:
+        specs[name] = replace(specs[name], shape=(*shape[:axis], size, *shape[axis + 1 :]))
+    elif isinstance(symbol, str):
+        for other, spec in specs.items():
+            specs[other] = replace(
+                spec, shape=tuple(size if x == symbol else x for x in spec.shape)
             )
-        by_name[name] = replace(by_name[name], shape=shape)
-    return [
-        replace(argument, shape=tuple(symbols.get(size, size) for size in argument.shape))
-        for argument in by_name.values()
-    ]
+
+
+def _without_unfit_default(spec: TensorSpec) -> TensorSpec:
+    """The IR has only a default's bytes, so it can stand in only for an input of static shape."""
+    if spec.default is None or spec.default.shape == spec.shape:
+        return spec
+    pairs = zip(spec.shape, spec.default.shape)
+    if any(isinstance(size, int) and size != actual for size, actual in pairs):
+        return replace(spec, default=None)
+    return spec

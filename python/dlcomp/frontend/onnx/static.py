@@ -4,24 +4,30 @@ If such a value comes from the model's inputs, the error says from which, and th
 when it is called. So use these, and not `build.known` or `build.to_sizes` and an error of your own.
 """
 
-from dlcomp.dialects import build, sizes
+from collections.abc import Iterable
+from typing import NoReturn
+
+from mlir import ir
+
+from dlcomp.dialects import build, functions, locations, sizes, walk
 from dlcomp.dialects.dtypes import Array
 from dlcomp.dialects.fields import Ints
+from dlcomp.dialects.size_ir import AxisOf
 from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.tensor import Tensor, current_context
 from dlcomp.errors import DlcompError
+from dlcomp.frontend.onnx.tensors import check_rank
+from dlcomp.program import PART_SEPARATOR
+from dlcomp.specialization import LARGEST_VALUE, Question, Undecided
 
 
 def static_size(size: Size, what: str) -> int:
-    if isinstance(size, int):
-        return size
-    raise DlcompError(f"{what} must be known at compile time")
+    return size if isinstance(size, int) else _ask(_origins(size), what)
 
 
 def static_value(tensor: Tensor, what: str) -> Array:
-    if (value := build.known(tensor)) is not None:
-        return value
-    raise DlcompError(f"{what} must be known at compile time")
+    value = build.known(tensor)
+    return _ask([tensor.value], what) if value is None else value
 
 
 def static_ints(values: Tensor | Ints, what: str) -> Ints:
@@ -33,9 +39,65 @@ def static_ints(values: Tensor | Ints, what: str) -> Ints:
     return values
 
 
+def static_int(value: Tensor, what: str) -> int:
+    return static_ints(build.reshape(value, ()), what)[0]
+
+
 def size_list(values: Tensor | Ints, what: str) -> list[Size]:
     """A list of integers whose length is needed at compile time, but not its entries."""
     if isinstance(values, Tensor):
-        static_size(sizes.product(values.shape), f"the length of {what}")
+        check_rank(static_size(sizes.product(values.shape), f"the length of {what}"))
         return build.to_sizes(values)
     return list(values)
+
+
+Origin = ir.Value | AxisOf
+
+
+def _origins(size: Size) -> list[Origin]:
+    found = (symbol.origin for symbol in sizes.symbols(size))
+    return [origin for origin in found if isinstance(origin, ir.Value | AxisOf)]
+
+
+def _ask(origins: Iterable[Origin], what: str) -> NoReturn:
+    """Raises `Undecided` if seeing the inputs would settle `origins`, and else refuses."""
+    questions = [_question(argument) for argument in _arguments_behind(origins)]
+    answerable = sorted({question for question in questions if question}, key=repr)
+    cause = f"{what} must be known at compile time"
+    if not questions or None in questions:
+        raise DlcompError(f"{cause}, but depends on data")
+    names = ", ".join(dict.fromkeys(repr(question.input) for question in answerable))
+    place = locations.describe(ir.Location.current)
+    raise Undecided(f"{place}: {cause}, but depends on input {names}", tuple(answerable))
+
+
+def _arguments_behind(origins: Iterable[Origin]) -> list[Origin]:
+    """The arguments of blocks that `origins` are computed from, or only their axes."""
+    pending, seen, arguments = list(origins), set[Origin](), []
+    while pending:
+        if (origin := pending.pop()) in seen:
+            continue
+        seen.add(origin)
+        operation = walk.defining(origin.tensor if isinstance(origin, AxisOf) else origin)
+        if operation is None:
+            arguments.append(origin)
+        elif operation.name == "tensor.dim":
+            pending += _origins(current_context().facts.size(operation.result))
+        else:
+            pending += [*operation.operands, *walk.captures(operation)]
+    return arguments
+
+
+def _question(origin: Origin) -> Question | None:
+    argument = ir.BlockArgument(origin.tensor if isinstance(origin, AxisOf) else origin)
+    function = argument.owner.owner.operation
+    if function.name != "func.func":
+        return None
+    attributes = functions.port_attributes(function, "arg", argument.arg_number)
+    name, shape = ir.StringAttr(attributes[functions.NAME]).value, Tensor(argument).shape
+    if PART_SEPARATOR in name:
+        return None
+    if isinstance(origin, AxisOf):
+        return Question(name, origin.axis)
+    is_data = len(shape) > 1 or sizes.at_most(LARGEST_VALUE + 1, sizes.product(shape))
+    return None if is_data else Question(name, "value")

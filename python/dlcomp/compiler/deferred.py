@@ -1,0 +1,78 @@
+"""A model that is compiled when it is called, since its inputs decide a rank or name axes."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from dlcomp.errors import DlcompError
+from dlcomp.program import TensorSpec
+from dlcomp.runtime.inputs import check_names, prepare_inputs, to_array
+from dlcomp.runtime.model import Model
+from dlcomp.specialization import LARGEST_VALUE, Answer, Observations, Question, Undecided
+
+MOST_VARIANTS = 64
+"""Beyond it the one used longest ago is unloaded. The cache on disk may still have it."""
+
+
+class DeferredModel(Model):
+    """Compiles once for each distinct set of answers to what the frontend asks."""
+
+    def __init__(
+        self, undecided: Undecided, compile: Callable[[Observations], Model], threads: int | None
+    ) -> None:
+        self._declare(undecided.inputs, undecided.outputs, threads)
+        self._questions = undecided.questions
+        self._compile = compile
+        self._variant = lru_cache(MOST_VARIANTS)(self._compile_or_ask)
+        self._compiling = threading.Lock()
+
+    def _compile_or_ask(self, observations: Observations) -> Model | tuple[Question, ...]:
+        try:
+            return self._compile(observations)
+        except Undecided as undecided:
+            return undecided.questions
+
+    def _try_as_is(self, arrays: Sequence[object]) -> None:
+        return None
+
+    def _run_by_name(self, inputs: Mapping[str, Any]) -> tuple[Any, ...]:
+        observations: Observations = ()
+        found: Model | tuple[Question, ...] = self._questions
+        while not isinstance(found, Model):
+            observations += observe(found, self._parameters, inputs)
+            with self._compiling:
+                found = self._variant(observations)
+        return found._run_by_name(inputs)
+
+
+def observe(
+    questions: Sequence[Question], specs: Sequence[TensorSpec], inputs: Mapping[str, Any]
+) -> Observations:
+    check_names(specs, inputs)
+    by_name = {spec.name: spec for spec in specs}
+    return tuple(
+        (question, _answer(question, spec, inputs.get(spec.name, spec.default)))
+        for question in questions
+        for spec in [by_name[question.input]]
+    )
+
+
+def _answer(question: Question, spec: TensorSpec, value: Any) -> Answer:
+    if spec.is_sequence:
+        value = value[0] if isinstance(value, list | tuple) and value else None
+    if value is None and (spec.is_sequence or spec.is_optional):
+        return 1  # Only its rank can be asked for, and any will do.
+    array = to_array(spec, value)
+    if question.about == "rank":
+        return array.ndim
+    shape = spec.shape if spec.has_rank else array.shape
+    (array,) = prepare_inputs([TensorSpec(spec.name, spec.dtype, shape)], {spec.name: array})
+    if isinstance(question.about, int):
+        return int(array.shape[question.about])
+    if array.size > LARGEST_VALUE:
+        raise DlcompError(
+            f"input {spec.name!r} decides a rank or names axes, so it can have "
+            f"at most {LARGEST_VALUE} elements, but has {array.size}"
+        )
+    return array.shape, array.tobytes()

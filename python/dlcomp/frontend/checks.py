@@ -1,0 +1,30 @@
+"""Checks on what comes from data."""
+
+from collections.abc import Iterable
+
+from dlcomp.dialects import build, sizes
+from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.tensor import Sizes, Tensor
+from dlcomp.errors import DlcompError
+
+
+def require(condition: bool, message: str) -> None:
+    """For what is known at compile time, such as attributes and ranks."""
+    if not condition:
+        raise DlcompError(message)
+
+
+def check_never(mask: Tensor, message: str) -> None:
+    """Requires every element of `mask` to be false."""
+    build.check(sizes.equal(build.item(build.reduce(mask, "max", None)), 0), message)
+
+
+def checked_shape(shape: Iterable[Size]) -> Sizes:
+    """A shape whose sizes may be any numbers: none is negative, and their product cannot wrap."""
+    shape = build.check_shape(shape)
+    if any(symbol.low < 0 for size in shape for symbol in sizes.symbols(size)):
+        room: Size = sizes.LARGEST_SIZE
+        for size in shape:
+            build.check(sizes.less_equal(size, room), "a size of {} makes too large a result", size)
+            room = room // sizes.maximum(size, 1)
+    return tuple(sizes.maximum(size, 0) for size in shape)

@@ -1,0 +1,41 @@
+"""Matrix products."""
+
+import numpy as np
+
+from dlcomp.dialects import build, dtypes
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.frontend.arrays import move_axis
+from dlcomp.frontend.checks import require
+from dlcomp.frontend.onnx.registry import importer
+
+
+@importer("MatMul")
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    return build.matmul(a, b)
+
+
+@importer("Gemm", since=7)
+def gemm(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: bool = False,
+    transB: bool = False,
+) -> Tensor:
+    require(b.rank == 2, f"B must be a matrix, but is {b.type}")
+    lhs = move_axis(a, -1, -2) if transA and a.rank > 1 else a
+    product = build.matmul(lhs, move_axis(b, -1, -2) if transB else b)
+    dtype = a.dtype
+    if dtypes.kind(dtype) != "float" and not (alpha.is_integer() and beta.is_integer()):
+        dtype = np.dtype(np.float64)
+
+    def scaled(x: Tensor, factor: float) -> Tensor:
+        return build.cast(x, dtype) if factor == 1 else build.cast(x, dtype) * factor
+
+    y = scaled(product, alpha)
+    if c is not None and beta != 0:
+        y += build.broadcast(scaled(c, beta), y.shape)
+    return build.cast(y, a.dtype)

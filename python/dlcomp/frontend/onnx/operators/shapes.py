@@ -1,0 +1,145 @@
+"""Operators that read or change a tensor's shape, and keep every element."""
+
+from typing import Literal
+
+from dlcomp.dialects import build, dtypes, sizes
+from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.frontend.checks import checked_shape, require
+from dlcomp.frontend.onnx.registry import Ints, importer
+from dlcomp.frontend.onnx.static import size_list, static_ints, static_size
+from dlcomp.frontend.onnx.values import Value
+
+BlockOrder = Literal["DCR", "CRD"]
+
+
+@importer("Identity")
+def identity(x: Value) -> Value:
+    return x
+
+
+@importer("Shape")
+def shape_of(data: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    return build.from_sizes(data.shape[start:end])
+
+
+@importer("Size")
+def size_of(data: Tensor) -> Tensor:
+    return build.scalar(sizes.product(data.shape), dtypes.INT64)
+
+
+@importer("Reshape", since=5)
+def reshape(data: Tensor, shape: Tensor, *, allowzero: bool = False) -> Tensor:
+    asked = size_list(shape, "the shape")
+    if not allowzero:
+        asked = _copy_zeros(asked, data)
+    free = [sizes.equal(size, -1) for size in asked]
+    build.check(sizes.less_equal(sum(free), 1), "only one size of the shape may be -1")
+    stated = checked_shape(sizes.select(is_free, 1, size) for is_free, size in zip(free, asked))
+    rest = sizes.product(data.shape) // sizes.product(stated)
+    return build.reshape(data, (sizes.select(f, rest, size) for f, size in zip(free, stated)))
+
+
+def _copy_zeros(asked: list[Size], data: Tensor) -> list[Size]:
+    """A 0 stands for the size that the same axis of `data` has."""
+    copied = [sizes.select(sizes.equal(new, 0), old, new) for new, old in zip(asked, data.shape)]
+    copied += asked[data.rank :]
+    require(0 not in asked[data.rank :], f"a 0 in the shape copies an axis that {data.type} lacks")
+    count = sizes.product(data.shape)
+    if isinstance(count, int):
+        return copied
+    # A size taken from another tensor is meant as it is, and hiding it in a `select` would lose
+    # which sizes are equal. So it stays, unless copying gives a different and valid result.
+    meant = [
+        new if isinstance(new, sizes.Expr) and sizes.at_most(0, new) else exact
+        for new, exact in zip(asked, copied)
+    ]
+    agree = sizes.product(map(sizes.equal, meant, copied))
+    total = sizes.product(copied)
+    is_valid = sizes.maximum(sizes.equal(total, count), sizes.less_equal(total, -1))
+    message = "a computed size of 0 would copy a size of the input; set allowzero to keep it"
+    build.check(sizes.maximum(agree, 1 - is_valid), message)
+    return meant
+
+
+@importer("Flatten")
+def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
+    require(abs(axis) <= x.rank, f"there is no axis {axis} in {x.type}")
+    return build.reshape(x, [sizes.product(x.shape[:axis]), sizes.product(x.shape[axis:])])
+
+
+@importer("Squeeze", since=1)
+def squeeze(data: Tensor, *, axes: Ints | None = None) -> Tensor:
+    if axes is None:
+        what = "which sizes are 1"
+        dropped = {i for i, n in enumerate(data.shape) if static_size(sizes.equal(n, 1), what)}
+    else:
+        dropped = {build.axis_index(axis, data.rank) for axis in axes}
+    for axis in dropped:
+        size = data.shape[axis]
+        build.check(sizes.equal(size, 1), f"axis {axis} must have size 1, but has size {{}}", size)
+    return build.reshape(data, (n for axis, n in enumerate(data.shape) if axis not in dropped))
+
+
+@importer("Squeeze", since=13)
+def squeeze_by_input(data: Tensor, axes: Tensor | None = None) -> Tensor:
+    return squeeze(data, axes=None if axes is None else static_ints(axes, "the axes"))
+
+
+@importer("Unsqueeze", since=1)
+def unsqueeze(data: Tensor, *, axes: Ints) -> Tensor:
+    return build.unsqueeze(data, axes)
+
+
+@importer("Unsqueeze", since=13)
+def unsqueeze_by_input(data: Tensor, axes: Tensor) -> Tensor:
+    return build.unsqueeze(data, static_ints(axes, "the axes"))
+
+
+@importer("Transpose")
+def transpose(data: Tensor, *, perm: Ints = ()) -> Tensor:
+    return build.transpose(data, perm or reversed(range(data.rank)))
+
+
+@importer("Expand", since=8)
+def expand(x: Tensor, shape: Tensor) -> Tensor:
+    asked = checked_shape(size_list(shape, "the shape"))
+    result = build.broadcast_shapes(x.shape, asked)
+    for size, final in zip(reversed(asked), reversed(result)):
+        fits = sizes.maximum(sizes.equal(size, 1), sizes.equal(size, final))
+        build.check(fits, "cannot expand an axis of size {} to size {}", final, size)
+    return build.broadcast(x, result)
+
+
+@importer("Tile", since=6)
+def tile(x: Tensor, repeats: Tensor) -> Tensor:
+    build.check_equal(sizes.product(repeats.shape), x.rank, "the number of repeats and the rank")
+    counts = build.to_sizes(build.reshape(repeats, [x.rank]))
+    pairs = checked_shape(size for pair in zip(counts, x.shape) for size in pair)
+    tiles = build.broadcast(build.unsqueeze(x, range(0, len(pairs), 2)), pairs)
+    return build.reshape(tiles, (count * size for count, size in zip(pairs[::2], x.shape)))
+
+
+@importer("DepthToSpace")
+def depth_to_space(x: Tensor, *, blocksize: int, mode: BlockOrder = "DCR") -> Tensor:
+    require(x.rank == 4 and blocksize >= 1, f"{x.type} has no blocks of size {blocksize}")
+    batch, channels, height, width = x.shape
+    depth, block = channels // blocksize**2, (blocksize, blocksize)
+    if mode == "DCR":
+        x = build.transpose(
+            build.reshape(x, [batch, *block, depth, height, width]), [0, 3, 4, 1, 5, 2]
+        )
+    else:
+        x = build.transpose(
+            build.reshape(x, [batch, depth, *block, height, width]), [0, 1, 4, 2, 5, 3]
+        )
+    return build.reshape(x, [batch, depth, height * blocksize, width * blocksize])
+
+
+@importer("SpaceToDepth")
+def space_to_depth(x: Tensor, *, blocksize: int, mode: BlockOrder = "DCR") -> Tensor:
+    require(x.rank == 4 and blocksize >= 1, f"{x.type} has no blocks of size {blocksize}")
+    batch, depth, rows, columns = *x.shape[:2], x.shape[2] // blocksize, x.shape[3] // blocksize
+    x = build.reshape(x, [batch, depth, rows, blocksize, columns, blocksize])
+    x = build.transpose(x, [0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4])
+    return build.reshape(x, [batch, depth * blocksize**2, rows, columns])

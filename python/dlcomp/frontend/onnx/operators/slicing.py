@@ -1,0 +1,187 @@
+"""Operators that cut, join and pad tensors."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Literal
+
+from dlcomp.dialects import build, sizes
+from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.tensor import Operand, Tensor
+from dlcomp.frontend.arrays import indices_along, take
+from dlcomp.frontend.checks import checked_shape, require
+from dlcomp.frontend.onnx.registry import Ints, Node, importer
+from dlcomp.frontend.onnx.static import size_list, static_ints
+
+PadMode = Literal["constant", "reflect", "edge", "wrap"]
+
+
+@importer("Concat", since=4)
+def concat(*inputs: Tensor, axis: int) -> Tensor:
+    # Exporters start a growing tensor from an empty vector, whatever rank it will have.
+    pieces = [piece for piece in inputs if piece.shape != (0,)]
+    return build.concat(pieces, axis) if pieces else build.concat(inputs, axis)
+
+
+@importer("Split", since=2)
+def split_by_attribute(x: Tensor, *, axis: int = 0, split: Ints = (), node: Node) -> list[Tensor]:
+    size, count = x.shape[build.axis_index(axis, x.rank)], node.output_count
+    require(len(split) in (0, count), f"it has {count} outputs, but {len(split)} lengths")
+    return cut(x, axis, split or [size // count] * count)
+
+
+@importer("Split", since=13)
+def split(
+    x: Tensor,
+    lengths: Tensor | None = None,
+    *,
+    axis: int = 0,
+    num_outputs: int | None = None,
+    node: Node,
+) -> list[Tensor]:
+    count = node.output_count
+    if lengths is not None and lengths.shape != (0,):
+        build.check_equal(sizes.product(lengths.shape), count, "the numbers of lengths and outputs")
+        return cut(x, axis, build.to_sizes(build.reshape(lengths, [count])))
+    if num_outputs is None:
+        return split_by_attribute(x, axis=axis, node=node)
+    require(num_outputs == count, f"it has {count} outputs, but num_outputs is {num_outputs}")
+    size = x.shape[build.axis_index(axis, x.rank)]
+    ends = [sizes.minimum(sizes.ceildiv(size, count) * n, size) for n in range(count)] + [size]
+    return cut(x, axis, [end - start for start, end in zip(ends, ends[1:])])
+
+
+def cut(x: Tensor, axis: int, lengths: Sequence[Size]) -> list[Tensor]:
+    size = x.shape[build.axis_index(axis, x.rank)]
+    lengths = [checked_shape([length])[0] for length in lengths]
+    build.check_equal(sum(lengths), size, "the sum of the lengths and the size of the axis")
+    starts = accumulate(lengths, initial=0)
+    return [build.narrow(x, axis, start, length) for start, length in zip(starts, lengths)]
+
+
+@importer("Slice", since=1)
+def slice_by_attributes(data: Tensor, *, starts: Ints, ends: Ints, axes: Ints = ()) -> Tensor:
+    return _slice(data, axes or tuple(range(len(starts))), starts, ends, [1] * len(starts))
+
+
+@importer("Slice", since=10)
+def slice_by_inputs(
+    data: Tensor,
+    starts: Tensor,
+    ends: Tensor,
+    axes: Tensor | None = None,
+    steps: Tensor | None = None,
+) -> Tensor:
+    if axes is None:
+        named = tuple(range(len(size_list(starts, "the starts"))))
+    else:
+        named = static_ints(axes, "the axes")
+    strides = [1] * len(named) if steps is None else _entries(steps, len(named))
+    return _slice(data, named, _entries(starts, len(named)), _entries(ends, len(named)), strides)
+
+
+def _entries(values: Tensor, count: int) -> list[Size]:
+    given = sizes.product(values.shape)
+    build.check(sizes.equal(given, count), f"a list must have {count} entries, but has {{}}", given)
+    return build.to_sizes(build.reshape(values, [count]))
+
+
+def _distinct(axes: Ints, rank: int) -> list[int]:
+    indices = [build.axis_index(axis, rank) for axis in axes]
+    require(len(set(indices)) == len(indices), f"an axis is named twice in {list(axes)}")
+    return indices
+
+
+def _slice(
+    x: Tensor, axes: Ints, starts: Sequence[Size], ends: Sequence[Size], steps: Sequence[Size]
+) -> Tensor:
+    require(len(axes) == len(starts) == len(ends), "starts, ends and axes must be equally long")
+    for axis, start, end, step in zip(_distinct(axes, x.rank), starts, ends, steps):
+        build.check(1 - sizes.equal(step, 0), "a step must not be 0")
+        size, backward = x.shape[axis], sizes.less_equal(step, -1)
+        step = sizes.minimum(sizes.maximum(step, -sizes.LARGEST_SIZE), sizes.LARGEST_SIZE)
+        first = _clamp(start, size, 0, size - backward)
+        last = _clamp(end, size, -backward, size - backward)
+        distance = sizes.maximum(sizes.select(backward, first - last, last - first), 0)
+        count = sizes.ceildiv(distance, sizes.maximum(step, -step))
+        x = build.narrow(x, axis, first, count, step)
+    return x
+
+
+def _clamp(index: Size, size: Size, low: Size, high: Size) -> Size:
+    if sizes.at_most(sizes.LARGEST_SIZE, index):
+        return high
+    if sizes.at_most(index, -sizes.LARGEST_SIZE):
+        return sizes.minimum(low, high)
+    index = sizes.select(sizes.less_equal(0, index), index, index + size)
+    return sizes.minimum(sizes.maximum(index, low), high)
+
+
+@importer("Pad", since=2)
+def pad_by_attributes(
+    data: Tensor, *, pads: Ints, mode: PadMode = "constant", value: float = 0.0
+) -> Tensor:
+    require(len(pads) == 2 * data.rank, f"pads must have {2 * data.rank} entries, not {len(pads)}")
+    return _pad(data, pads[: data.rank], pads[data.rank :], mode, value)
+
+
+@importer("Pad", since=11)
+def pad(
+    data: Tensor,
+    pads: Tensor,
+    constant_value: Tensor | None = None,
+    axes: Tensor | None = None,
+    *,
+    mode: PadMode = "constant",
+) -> Tensor:
+    named = (
+        range(data.rank) if axes is None else _distinct(static_ints(axes, "the axes"), data.rank)
+    )
+    amounts = _entries(pads, 2 * len(named))
+    before, after = dict(zip(named, amounts)), dict(zip(named, amounts[len(named) :]))
+    low, high = ([side.get(axis, 0) for axis in range(data.rank)] for side in (before, after))
+    if constant_value is None or constant_value.shape == (0,):
+        return _pad(data, low, high, mode, 0)
+    return _pad(data, low, high, mode, constant_value)
+
+
+def _pad(
+    x: Tensor, low: Sequence[Size], high: Sequence[Size], mode: PadMode, value: Operand
+) -> Tensor:
+    for amount in (*low, *high):
+        is_sane = sizes.less_equal(-sizes.LARGEST_SIZE, amount) * sizes.less_equal(
+            amount, sizes.LARGEST_SIZE
+        )
+        if any(symbol.low < 0 for symbol in sizes.symbols(amount)):
+            build.check(is_sane, "cannot pad by {}", amount)
+    shape = checked_shape(a + size + b for a, size, b in zip(low, x.shape, high))
+    if mode == "constant":
+        return build.pad(x, low, high, value)
+    for axis, (before, after) in enumerate(zip(low, high)):
+        if before == after == 0:
+            continue
+        # What negative amounts take away is not there to be repeated.
+        dropped = -sizes.minimum(before, 0)
+        kept = x.shape[axis] - dropped + sizes.minimum(after, 0)
+        can_fill = sizes.maximum(sizes.less_equal(1, kept), sizes.equal(shape[axis], 0))
+        build.check(can_fill, f"axis {axis} has no elements to repeat")
+        wanted = build.iota([shape[axis]]) - sizes.maximum(before, 0)
+        x = take(x, _fold_into(wanted, kept, mode) + dropped, axis)
+    return x
+
+
+def _fold_into(index: Tensor, size: Size, mode: PadMode) -> Tensor:
+    if mode == "edge":
+        return build.minimum(build.maximum(index, 0), size - 1)
+    if mode == "wrap":
+        return build.rem(build.rem(index, size) + size, size)
+    phase = build.rem(build.absolute(index), 2 * (size - 1))
+    return build.minimum(phase, build.sub(2 * (size - 1), phase))
+
+
+@importer("Trilu", since=14)
+def trilu(x: Tensor, k: Tensor | None = None, *, upper: bool = True) -> Tensor:
+    require(x.rank >= 2, f"the input must have a rank of 2 or more, but is {x.type}")
+    diagonal = indices_along(x.shape, x.rank - 1) - indices_along(x.shape, x.rank - 2)
+    edge = 0 if k is None else build.reshape(k, ())
+    kept = build.less_equal(edge, diagonal) if upper else build.less_equal(diagonal, edge)
+    return build.select(kept, x, 0)

@@ -1,0 +1,41 @@
+"""Compiling late: what a model must see of its inputs first. Imports neither MLIR nor onnx."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from dlcomp.errors import DlcompError
+from dlcomp.program import TensorSpec
+
+LARGEST_VALUE = 64
+"""An input with more elements, or with more than one axis, is data: it never causes a compile."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """About an input: its "rank", its "value", or its size along an axis."""
+
+    input: str
+    about: Literal["rank", "value"] | int
+
+
+Answer = int | tuple[tuple[int, ...], bytes]
+"""A rank or a size, or else the shape and the bytes of a value."""
+
+Observations = tuple[tuple[Question, Answer], ...]
+
+
+class Undecided(DlcompError):
+    """The model can be compiled once `questions` are answered. It declares these ports."""
+
+    def __init__(
+        self,
+        message: str,
+        questions: tuple[Question, ...],
+        inputs: tuple[TensorSpec, ...] = (),
+        outputs: tuple[TensorSpec, ...] = (),
+    ) -> None:
+        super().__init__(message, "pass shapes=, or use dlcomp.compile, which waits for a call")
+        self.questions, self.inputs, self.outputs = questions, inputs, outputs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Undecided, (self.message, self.questions, self.inputs, self.outputs)
