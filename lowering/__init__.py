@@ -1,0 +1,1 @@
+"""Passes that take the IR from one level to the next."""

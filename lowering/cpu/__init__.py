@@ -1,0 +1,1 @@
+"""From bufferized kernels to object code for a CPU."""

@@ -1,0 +1,136 @@
+"""Calls of the C runtime, and the way between memrefs and the pointers that it deals in."""
+
+from collections.abc import Sequence
+
+from mlir import ir
+from mlir.dialects import llvm
+
+from dlcomp.dialects import functions, walk
+from dlcomp.dialects.size_ir import emit
+from dlcomp.dialects.tensor import DYNAMIC
+from dlcomp.lowering.emit import constant, convert, integer_type, op
+
+_ALLOCATED, _ALIGNED, _OFFSET, _SIZES, _STRIDES = range(5)
+"""The fields of a memref's descriptor. The first is null unless the memory is a counted block."""
+
+
+def pointer_type() -> ir.Type:
+    return llvm.PointerType.get()
+
+
+def word(value: int | ir.Value) -> ir.Value:
+    """An int or an `index`, as an `i64`."""
+    if isinstance(value, int):
+        return constant(value, integer_type(64))
+    return (
+        value
+        if value.type == integer_type(64)
+        else convert("arith.index_cast", value, integer_type(64))
+    )
+
+
+class Runtime:
+    """Declares each function of `runtime/abi.h` in the module when it is first called."""
+
+    def __init__(self, module: ir.Operation) -> None:
+        self.module = module
+        self.declared: set[str] = set()
+
+    def call(self, name: str, *operands: int | ir.Value, to: ir.Type | None = None) -> ir.Operation:
+        name, results = f"dlcomp_rt_{name}", [] if to is None else [to]
+        values = [
+            word(x) if isinstance(x, int) or isinstance(x.type, ir.IndexType) else x
+            for x in operands
+        ]
+        if name not in self.declared:
+            self.declared.add(name)
+            top = ir.InsertionPoint.at_block_begin(walk.body(self.module))
+            declaration = ir.Operation.create("func.func", regions=1, ip=top)
+            declaration.attributes["sym_name"] = ir.StringAttr.get(name)
+            declaration.attributes["sym_visibility"] = ir.StringAttr.get("private")
+            functions.set_type(declaration, [value.type for value in values], results)
+        return functions.call(name, values, results)
+
+
+def llvm_type(value_type: ir.Type) -> ir.Type:
+    """What upstream's conversion to the LLVM dialect makes of a type."""
+    if isinstance(value_type, ir.MemRefType):
+        shape = (
+            [ir.Type.parse(f"!llvm.array<{value_type.rank} x i64>")] * 2 if value_type.rank else []
+        )
+        return llvm.StructType.get_literal(
+            [pointer_type(), pointer_type(), integer_type(64), *shape]
+        )
+    return integer_type(64) if isinstance(value_type, ir.IndexType) else value_type
+
+
+def reinterpret(value: ir.Value, to: ir.Type) -> ir.Value:
+    """Between a type and its `llvm_type`. The cast disappears in the conversion."""
+    return value if value.type == to else emit("builtin.unrealized_conversion_cast", value, to=to)
+
+
+def insert(aggregate: ir.Value, value: ir.Value, *position: int) -> ir.Value:
+    at = ir.DenseI64ArrayAttr.get(position)
+    return emit("llvm.insertvalue", aggregate, value, to=aggregate.type, position=at)
+
+
+def extract(aggregate: ir.Value, to: ir.Type, *position: int) -> ir.Value:
+    return emit("llvm.extractvalue", aggregate, to=to, position=ir.DenseI64ArrayAttr.get(position))
+
+
+def offset(pointer: ir.Value, count: int) -> ir.Value:
+    """`pointer` plus `count` bytes."""
+    return emit(
+        "llvm.getelementptr",
+        pointer,
+        word(count),
+        to=pointer_type(),
+        rawConstantIndices=ir.DenseI32ArrayAttr.get([-(2**31)]),
+        elem_type=ir.TypeAttr.get(integer_type(8)),
+    )
+
+
+def load(pointer: ir.Value, to: ir.Type) -> ir.Value:
+    return emit("llvm.load", pointer, to=to)
+
+
+def store(value: ir.Value, pointer: ir.Value) -> None:
+    ir.Operation.create("llvm.store", operands=[value, pointer])
+
+
+def stack_slot(function: ir.Operation, element: ir.Type, count: int = 1) -> ir.Value:
+    """At the function's start, since one in a loop would grow the stack."""
+    with ir.InsertionPoint.at_block_begin(walk.body(function)):
+        return emit(
+            "llvm.alloca", word(count), to=pointer_type(), elem_type=ir.TypeAttr.get(element)
+        )
+
+
+def buffer_at(
+    data: ir.Value, to: ir.MemRefType, dynamic: Sequence[ir.Value] = (), *, counted: bool = False
+) -> ir.Value:
+    given = iter(dynamic)
+    shape = [word(next(given) if size == DYNAMIC else size) for size in to.shape]
+    descriptor = emit("llvm.mlir.poison", to=llvm_type(to))
+    block = data if counted else emit("llvm.mlir.zero", to=pointer_type())
+    for field, value in ((_ALLOCATED, block), (_ALIGNED, data), (_OFFSET, word(0))):
+        descriptor = insert(descriptor, value, field)
+    stride = word(1)
+    for axis in reversed(range(to.rank)):
+        descriptor = insert(insert(descriptor, shape[axis], _SIZES, axis), stride, _STRIDES, axis)
+        stride = op("arith.muli", stride, shape[axis])
+    return reinterpret(descriptor, to)
+
+
+def block_of(buffer: ir.Value) -> ir.Value:
+    return extract(reinterpret(buffer, llvm_type(buffer.type)), pointer_type(), _ALLOCATED)
+
+
+def data_of(buffer: ir.Value) -> ir.Value:
+    return extract(reinterpret(buffer, llvm_type(buffer.type)), pointer_type(), _ALIGNED)
+
+
+def sizes_of(buffer: ir.Value) -> list[ir.Value]:
+    descriptor = reinterpret(buffer, llvm_type(buffer.type))
+    axes = range(ir.MemRefType(buffer.type).rank)
+    return [extract(descriptor, integer_type(64), _SIZES, axis) for axis in axes]

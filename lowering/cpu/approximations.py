@@ -1,0 +1,114 @@
+"""exp, erf and tanh in float32 as plain arithmetic, which vectorizes; libm's calls do not.
+
+The coefficients are minimax fits of the relative error. `test_math.py` holds them to their bounds.
+"""
+
+import math
+from collections.abc import Sequence
+
+from mlir import ir
+
+from dlcomp.lowering.emit import (
+    compare,
+    constant,
+    convert,
+    element_type,
+    integer_type,
+    multiply_add,
+    op,
+    select,
+)
+from dlcomp.passes.registry import register_pass
+from dlcomp.passes.rewrite import Patterns
+
+_MANTISSA_BITS = 23
+_ROUNDER = 1.5 * 2**_MANTISSA_BITS
+"""Adding this rounds to an integer, and leaves that in the low bits."""
+_LN2_HIGH = 0.693359375
+"""So few bits of ln 2 that its multiples are exact."""
+
+_EXP = (1.0, 1.0, 0.49999994, 0.16666521, 0.04166839, 0.008368716, 0.0013814602)
+_EXP_IS_ZERO, _EXP_IS_DENORMAL, _EXP_IS_FINITE = -104.0, -87.3365, 88.72283
+
+_ERF_ABOVE = (1.1283791, 0.19040695, 0.052748792, 0.0037656387, 0.00028488346, 2.0500866e-06)
+_ERF_BELOW = (1.0, 0.5020765, 0.114109315, 0.01496926, 0.0011625412, 3.8091744e-05)
+_ERF_IS_ONE = 3.92
+
+_TANH_ABOVE = (1.0, 0.1337972, 0.0034940366, 2.0583511e-05, 1.331911e-08)
+_TANH_BELOW = (1.0, 0.46713036, 0.025871081, 0.0003283096, 7.762036e-07)
+_TANH_IS_ONE = 9.02
+
+approximations = Patterns()
+
+
+@register_pass("approximate-math")
+def approximate_math(root: ir.Operation) -> None:
+    """Expands float32 exp, erf and tanh into polynomials."""
+    approximations.apply(root)
+
+
+def _is_float32(operation: ir.Operation) -> bool:
+    return isinstance(element_type(operation.result.type), ir.F32Type)
+
+
+def _polynomial(x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
+    *lower, second, highest = coefficients
+    total = multiply_add(highest, x, second)
+    for coefficient in reversed(lower):
+        total = multiply_add(total, x, coefficient)
+    return total
+
+
+@approximations.on("math.exp")
+def exp(operation: ir.Operation) -> ir.Value | None:
+    """exp(x) = 2**n * exp(r), where n = round(x / ln 2) and r = x - n ln 2"""
+    if not _is_float32(operation):
+        return None
+    x, f32, i32 = operation.operands[0], ir.F32Type.get(), integer_type(32)
+    # Making a denormal takes some CPUs a hundred cycles, which a masked softmax would pay often.
+    may_flush = "afn" in str(operation.attributes["fastmath"])
+    vanishes = compare("olt", x, _EXP_IS_DENORMAL if may_flush else _EXP_IS_ZERO)
+    shifted = multiply_add(1 / math.log(2), x, _ROUNDER)
+    n = op("arith.subf", shifted, _ROUNDER)
+    r = multiply_add(_LN2_HIGH - math.log(2), n, multiply_add(-_LN2_HIGH, n, x))
+    mantissa, exponent = _polynomial(r, _EXP), convert("arith.bitcast", shifted, i32)
+    if not may_flush:
+        is_tiny = compare("olt", x, _EXP_IS_DENORMAL)
+        exponent = select(is_tiny, op("arith.addi", exponent, 64), exponent)
+    bits = op(
+        "arith.addi",
+        convert("arith.bitcast", mantissa, i32),
+        op("arith.shli", exponent, _MANTISSA_BITS),
+    )
+    result = select(vanishes, 0, convert("arith.bitcast", bits, f32))
+    if not may_flush:
+        result = op("arith.mulf", result, select(is_tiny, constant(2.0**-64, x.type), 1))
+    return select(compare("ole", x, _EXP_IS_FINITE), result, op("arith.addf", x, math.inf))
+
+
+def _odd_sigmoid(
+    x: ir.Value, above: Sequence[float], below: Sequence[float], limit: float
+) -> ir.Value:
+    """x P(x²) / Q(x²) up to `limit`, and exactly ±1 from there on."""
+    square = op("arith.mulf", x, x)
+    ratio = op(
+        "arith.divf", op("arith.mulf", _polynomial(square, above), x), _polynomial(square, below)
+    )
+    is_saturated = op(
+        "arith.ori", compare("ogt", square, limit**2), compare("ogt", op("math.absf", ratio), 1)
+    )
+    return select(is_saturated, op("math.copysign", 1, x), ratio)
+
+
+@approximations.on("math.erf")
+def erf(operation: ir.Operation) -> ir.Value | None:
+    if not _is_float32(operation):
+        return None
+    return _odd_sigmoid(operation.operands[0], _ERF_ABOVE, _ERF_BELOW, _ERF_IS_ONE)
+
+
+@approximations.on("math.tanh")
+def tanh(operation: ir.Operation) -> ir.Value | None:
+    if not _is_float32(operation):
+        return None
+    return _odd_sigmoid(operation.operands[0], _TANH_ABOVE, _TANH_BELOW, _TANH_IS_ONE)

@@ -1,0 +1,339 @@
+"""How each op computes one element of its result, by asking its operands for theirs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, get_type_hints
+
+from mlir import ir
+
+from dlcomp.dialects import dtypes, sizes, walk
+from dlcomp.dialects.declare import Op, view
+from dlcomp.dialects.dlgraph import reductions
+from dlcomp.dialects.dlgraph.composites import LayerNorm, Softmax
+from dlcomp.dialects.dlgraph.elementwise import Elementwise
+from dlcomp.dialects.dlgraph.host import FromSizes, Literal
+from dlcomp.dialects.dlgraph.movement import Gather, Iota, Pad, Retype, View
+from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce, Window
+from dlcomp.dialects.dltensor import Pack
+from dlcomp.dialects.dtypes import DType
+from dlcomp.dialects.locations import located
+from dlcomp.dialects.size_ir import emit
+from dlcomp.dialects.sizes import Size, Symbol
+from dlcomp.dialects.tensor import Sizes, Tensor
+from dlcomp.errors import DlcompError
+from dlcomp.lowering import scalars
+from dlcomp.lowering.emit import compare, constant, convert, integer_type, multiply_add, op, select
+from dlcomp.lowering.generic import Axis, Generic, Storage, counters, empty
+
+Rule = TypeVar("Rule", bound=Callable[..., ir.Value])
+
+_RULES: dict[type[Op], Callable[..., ir.Value]] = {}
+
+
+def element_rule(function: Rule) -> Rule:
+    """Adds `function(op, index, stage)`, for the class that `op` is annotated with."""
+    _RULES[next(iter(get_type_hints(function).values()))] = function
+    return function
+
+
+def _rule_for(operation: Op) -> Callable[..., ir.Value] | None:
+    return next((_RULES[cls] for cls in type(operation).__mro__ if cls in _RULES), None)
+
+
+def has_rule(operation: Op) -> bool:
+    return _rule_for(operation) is not None
+
+
+def storage_of(tensor: Tensor) -> Storage:
+    return Storage(tensor.value, tensor.shape, scalars.memory_type(tensor.dtype))
+
+
+class Kernel:
+    """The stages of one kernel. Its loops are the axes of its output."""
+
+    def __init__(self, out: Storage, place: ir.InsertionPoint) -> None:
+        self.out, self.place = out, place
+        self.axes = [Axis(f"i{number}", size) for number, size in enumerate(out.shape)]
+
+    def compute(self, tensor: Tensor) -> Storage:
+        """The output, with `tensor` written to it."""
+        stage, index = Stage(self, self.axes), counters(self.axes)
+        with stage.body:
+            element = scalars.to_memory(stage.element(tensor, index), tensor.dtype)
+        with self.place:
+            return stage.finish([(self.out, index)], [element])[0]
+
+
+class Stage(Generic):
+    def __init__(
+        self, kernel: Kernel, parallel: Sequence[Axis], reduction: Sequence[Axis] = ()
+    ) -> None:
+        super().__init__(parallel, reduction)
+        self.kernel = kernel
+
+    def element(self, tensor: Tensor, index: Sequence[Size]) -> ir.Value:
+        """The element of `tensor` at `index`, in registers."""
+        at = tuple(index)
+        return self.once((tensor, at), lambda: self._new_element(tensor, at))
+
+    def _new_element(self, tensor: Tensor, index: Sizes) -> ir.Value:
+        operation = walk.defining(tensor.value)
+        if operation is None:
+            return scalars.from_memory(self.read(storage_of(tensor), index), tensor.dtype)
+        with located(operation.location):
+            source = view(operation)
+            if source is None or (rule := _rule_for(source)) is None:
+                raise DlcompError(f"{operation.name} has no element rule, so it cannot be compiled")
+            return rule(source, index, self)
+
+    def fold(
+        self,
+        kind: str,
+        dtype: DType,
+        over: Sequence[Axis],
+        update: Callable[[Stage, ir.Value], ir.Value],
+        keep: Callable[[Stage], ir.Value] | None = None,
+    ) -> Callable[[Stage], ir.Value]:
+        """Adds an earlier stage that reduces `over` some loops; gives the way to read its total.
+
+        `update` maps the running total to the next. What `keep` gives is stored in the output.
+        """
+        kernel = self.kernel
+        axes = [axis for axis in kernel.axes if axis not in over]
+        element, index = scalars.memory_type(dtypes.working_type(dtype)), counters(axes)
+        with kernel.place:
+            start = constant(reductions.neutral(kind, dtype), element)
+            totals = empty(tuple(axis.extent for axis in axes), element)
+            totals = Storage(_fill(start, totals.value), totals.shape, element)
+            stage, outputs = Stage(kernel, axes, over), [(totals, index)]
+            with stage.body:
+                results = [update(stage, stage.operand(totals, index))]
+                if keep is not None:
+                    outputs.append((kernel.out, counters(kernel.axes)))
+                    results.append(keep(stage))
+            totals, *kept = stage.finish(outputs, results)
+        kernel.out = kept[0] if kept else kernel.out
+        return lambda reader: reader.operand(totals, index)
+
+    def reduce(
+        self, kind: str, dtype: DType, over: Sequence[Axis], term: Callable[[Stage], ir.Value]
+    ) -> Callable[[Stage], ir.Value]:
+        combine = scalars.RULES[reductions.COMBINERS[kind]]
+        return self.fold(kind, dtype, over, lambda stage, total: combine(dtype, total, term(stage)))
+
+    def sum_of_products(
+        self, dtype: DType, over: Sequence[Axis], factors: Callable[[Stage], Sequence[ir.Value]]
+    ) -> Callable[[Stage], ir.Value]:
+        def update(stage: Stage, total: ir.Value) -> ir.Value:
+            left, right = factors(stage)
+            if dtypes.kind(dtype) == "float":
+                return multiply_add(left, right, total)
+            return op("arith.addi", op("arith.muli", left, right), total)
+
+        return self.fold("sum", dtype, over, update)
+
+    def integer(self, size: Size) -> ir.Value:
+        return convert("arith.index_cast", self.write(size), integer_type(64))
+
+
+def _fill(value: ir.Value, tensor: ir.Value) -> ir.Value:
+    attributes: dict[str, Any] = {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 1])}
+    fill = ir.Operation.create("linalg.fill", [tensor.type], [value, tensor], attributes, regions=1)
+    block = fill.regions[0].blocks.append(value.type, value.type)
+    ir.Operation.create("linalg.yield", operands=[block.arguments[0]], ip=ir.InsertionPoint(block))
+    return fill.result
+
+
+def _summed_axes(extents: Sequence[Size]) -> list[Axis]:
+    return [Axis(f"r{number}", extent) for number, extent in enumerate(extents)]
+
+
+@element_rule
+def _literal(source: Literal, index: Sizes, stage: Stage) -> ir.Value:
+    return scalars.literal(source.evaluate())
+
+
+@element_rule
+def _elementwise(source: Elementwise, index: Sizes, stage: Stage) -> ir.Value:
+    return scalars.apply(source, *(stage.element(tensor, index) for tensor in source.inputs))
+
+
+@element_rule
+def _view(source: View, index: Sizes, stage: Stage) -> ir.Value:
+    return stage.element(source.input, source.source_index(index))
+
+
+@element_rule
+def _retype(source: Retype, index: Sizes, stage: Stage) -> ir.Value:
+    return stage.element(source.input, index)
+
+
+@element_rule
+def _iota(source: Iota, index: Sizes, stage: Stage) -> ir.Value:
+    return stage.integer(index[source.axis])
+
+
+@element_rule
+def _from_sizes(source: FromSizes, index: Sizes, stage: Stage) -> ir.Value:
+    *others, last = source.values or (0,)
+    result = stage.integer(last)
+    for position, size in enumerate(others):
+        is_here = compare("eq", stage.integer(index[0]), position)
+        result = select(is_here, stage.integer(size), result)
+    return result
+
+
+@element_rule
+def _pad(source: Pad, index: Sizes, stage: Stage) -> ir.Value:
+    conditions, inner = [], []
+    axes = zip(index, source.input.shape, source.low, source.high, source.interior, strict=True)
+    for at, size, low, high, gap in axes:
+        inner.append((at - low) // (gap + 1))
+        inside = sizes.less_equal(low, at) * sizes.equal((at - low) % (gap + 1), 0)
+        conditions.append(inside if high == 0 else inside * sizes.less_equal(inner[-1] + 1, size))
+    filler = stage.element(source.value, ())
+    return stage.guarded(conditions, lambda: stage.element(source.input, inner), filler)
+
+
+@element_rule
+def _pack(source: Pack, index: Sizes, stage: Stage) -> ir.Value:
+    inner, size = source.layout.logical_index(index), source.input.shape[source.axis]
+    if size % source.block == 0:
+        return stage.element(source.input, inner)
+    inside = sizes.less_equal(inner[source.axis] + 1, size)
+    zero = constant(0, scalars.register_type(source.input.dtype))
+    return stage.guarded([inside], lambda: stage.element(source.input, inner), zero)
+
+
+@element_rule
+def _gather(source: Gather, index: Sizes, stage: Stage) -> ir.Value:
+    first, end = source.axis, source.axis + source.indices.rank
+    size = source.data.shape[source.axis]
+
+    def chosen() -> ir.Value:
+        wanted = convert(
+            "arith.index_cast", stage.element(source.indices, index[first:end]), ir.IndexType.get()
+        )
+        clamped = op("arith.maxsi", op("arith.minsi", wanted, stage.write(size - 1)), 0)
+        at = Symbol("gathered", clamped, limit=size).expr
+        return stage.element(source.data, (*index[:first], at, *index[end:]))
+
+    zero = constant(0, scalars.register_type(source.data.dtype))
+    return stage.guarded([sizes.less_equal(1, size)], chosen, zero)
+
+
+def _combined(
+    kind: str, x: Tensor, at: Sequence[Size], over: Sequence[Axis], stage: Stage
+) -> ir.Value:
+    wide = dtypes.working_type(x.dtype)
+    total = stage.reduce(
+        kind, wide, over, lambda inner: scalars.to_memory(inner.element(x, at), wide)
+    )
+    return scalars.rounded(scalars.from_memory(total(stage), wide), x.dtype)
+
+
+@element_rule
+def _reduce(source: Reduce, index: Sizes, stage: Stage) -> ir.Value:
+    x = source.input
+    over = _summed_axes([x.shape[axis] for axis in source.axes])
+    summed, kept = iter(counters(over)), iter(index)
+    at = [next(summed if axis in source.axes else kept) for axis in range(x.rank)]
+    return _combined(source.kind, x, at, over, stage)
+
+
+def _tapped(index: Sizes, taps: Sequence[Axis], source: Window | Conv) -> list[Size]:
+    axes = zip(index, counters(taps), source.strides, source.dilations, strict=True)
+    return [at * stride + tap * dilation for at, tap, stride, dilation in axes]
+
+
+@element_rule
+def _window(source: Window, index: Sizes, stage: Stage) -> ir.Value:
+    x, taps = source.input, _summed_axes(source.window)
+    at = _tapped(index, taps, source)
+    at = [sizes.substitute(each, {tap: 0 for tap in taps if tap.extent == 1}) for each in at]
+    over = [tap for tap in taps if tap.extent != 1]
+    return _combined(source.kind, x, at, over, stage)
+
+
+@element_rule
+def _contract(source: Contract, index: Sizes, stage: Stage) -> ir.Value:
+    left, right, result = source.labels()
+    over = _summed_axes([source.extents()[label] for label in source.summed()])
+    at = dict(zip([*result, *source.summed()], index + counters(over), strict=True))
+
+    def factors(inner: Stage) -> list[ir.Value]:
+        operands = (source.lhs, left), (source.rhs, right)
+        return [inner.element(x, [at[label] for label in labels]) for x, labels in operands]
+
+    dtype = source.lhs.dtype
+    return scalars.rounded(stage.sum_of_products(dtype, over, factors)(stage), dtype)
+
+
+@element_rule
+def _conv(source: Conv, index: Sizes, stage: Stage) -> ir.Value:
+    batch, feature, *position = index
+    features, depth, *window = source.weights.shape
+    *taps, channel = over = _summed_axes([*window, depth])
+    group = feature // (features // source.groups) if source.groups > 1 else 0
+
+    def factors(inner: Stage) -> list[ir.Value]:
+        at = batch, group * depth + channel.expr, *_tapped(tuple(position), taps, source)
+        weight = feature, channel.expr, *counters(taps)
+        return [inner.element(source.input, at), inner.element(source.weights, weight)]
+
+    dtype = source.input.dtype
+    return scalars.rounded(stage.sum_of_products(dtype, over, factors)(stage), dtype)
+
+
+def _row(source: Softmax | LayerNorm, index: Sizes, stage: Stage) -> list[Axis]:
+    if index != counters(stage.kernel.axes):
+        raise DlcompError(f"{source.name} must have the axes of its kernel's output")
+    return [stage.kernel.axes[source.axis]]
+
+
+@element_rule
+def _softmax(source: Softmax, index: Sizes, stage: Stage) -> ir.Value:
+    x, row = source.input, _row(source, index, stage)
+    peak = stage.reduce("max", x.dtype, row, lambda inner: inner.element(x, index))
+
+    def power(inner: Stage) -> ir.Value:
+        def compute() -> ir.Value:
+            shifted = op("arith.subf", inner.element(x, index), peak(inner))
+            return emit("math.exp", shifted, fastmath=ir.Attribute.parse("#arith.fastmath<afn>"))
+
+        return inner.once(power, compute)
+
+    # The powers wait in the output, if it can hold them, so as not to be computed twice.
+    keeps = stage.kernel.out.element == scalars.register_type(x.dtype)
+    total = stage.fold(
+        "sum",
+        x.dtype,
+        row,
+        lambda inner, t: op("arith.addf", t, power(inner)),
+        power if keeps else None,
+    )
+    numerator = stage.operand(stage.kernel.out, index) if keeps else power(stage)
+    return scalars.rounded(op("arith.mulf", numerator, op("arith.divf", 1, total(stage))), x.dtype)
+
+
+@element_rule
+def _layer_norm(source: LayerNorm, index: Sizes, stage: Stage) -> ir.Value:
+    x, row = source.input, _row(source, index, stage)
+
+    def averaged(total: Callable[[Stage], ir.Value], inner: Stage) -> ir.Value:
+        count = convert(
+            "arith.sitofp", inner.integer(row[0].extent), scalars.register_type(x.dtype)
+        )
+        return op("arith.divf", total(inner), count)
+
+    total = stage.reduce("sum", x.dtype, row, lambda inner: inner.element(x, index))
+
+    def centred(inner: Stage) -> ir.Value:
+        return op("arith.subf", inner.element(x, index), averaged(total, inner))
+
+    squares = stage.sum_of_products(x.dtype, row, lambda inner: [centred(inner)] * 2)
+    deviation = op("math.sqrt", op("arith.addf", averaged(squares, stage), source.epsilon))
+    return scalars.rounded(
+        op("arith.mulf", centred(stage), op("arith.divf", 1, deviation)), x.dtype
+    )

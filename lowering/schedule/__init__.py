@@ -1,0 +1,1 @@
+"""Schedules: lists of steps over a kernel's nest of named loops."""

@@ -1,0 +1,188 @@
+"""Reads a bufferized kernel as stages over named loops, with a flat address for each access."""
+
+from dataclasses import dataclass
+
+from mlir import ir
+
+from dlcomp.dialects import functions, sizes, walk
+from dlcomp.dialects.size_ir import size_rule
+from dlcomp.dialects.sizes import Size, Symbol
+from dlcomp.dialects.tensor import DYNAMIC, Sizes, current_context
+from dlcomp.errors import DlcompError
+from dlcomp.lowering.generic import LOOPS, Axis
+
+
+@dataclass(frozen=True)
+class Access:
+    """An element of an argument or of a temporary. `address` counts elements from its start."""
+
+    buffer: ir.Value
+    address: Size
+
+    @property
+    def is_temporary(self) -> bool:
+        return walk.defining(self.buffer) is not None
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One `linalg.generic`."""
+
+    body: ir.Block
+    loops: frozenset[str]
+    reductions: frozenset[str]
+    accesses: dict[ir.Value, Access]
+    """For each argument of the body that is used, and each `memref.load` in it."""
+    outputs: list[Access]
+    other_indices: list[Size]
+    """What the body computes from the loops' counters besides addresses."""
+
+    @property
+    def reads(self) -> list[Access]:
+        return [access for access in self.accesses.values() if not access.is_temporary]
+
+    @property
+    def writes(self) -> list[Access]:
+        return [access for access in self.outputs if not access.is_temporary]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    function: ir.Operation
+    axes: dict[str, Axis]
+    """The loops that have more than one iteration, or may have."""
+    stages: list[Stage]
+    initial: dict[ir.Value, ir.Value]
+    """The scalar that each temporary is filled with."""
+
+    def is_shared(self, loop: str) -> bool:
+        """Shared loops go around all stages, so that temporaries can stay in registers."""
+        return all(loop in stage.loops and loop not in stage.reductions for stage in self.stages)
+
+
+def read_kernel(function: ir.Operation) -> Kernel | None:
+    """None if the kernel is not made of generics with named loops."""
+    operations = walk.operations(walk.body(function))
+    generics = [op for op in operations if op.name == "linalg.generic"]
+    if not generics or not all(LOOPS in generic.attributes for generic in generics):
+        return None
+    axes: dict[str, Axis] = {}
+    stages = [_read_stage(generic, axes) for generic in generics]
+    fills = {op.operands[1]: op.operands[0] for op in operations if op.name == "linalg.fill"}
+    kernel = Kernel(function, axes, stages, fills)
+    for stage in stages:
+        for access in (*stage.accesses.values(), *stage.outputs):
+            loops = (s.name for s in sizes.symbols(access.address) if isinstance(s, Axis))
+            if access.is_temporary and not (
+                access.buffer in fills and all(map(kernel.is_shared, loops))
+            ):
+                raise DlcompError(
+                    "a kernel's temporaries must be filled, and indexed by shared loops"
+                )
+    return kernel
+
+
+def _read_stage(generic: ir.Operation, axes: dict[str, Axis]) -> Stage:
+    facts, body = current_context().facts, walk.body(generic)
+    names = functions.read_strings(generic.attributes[LOOPS])
+    maps = [
+        ir.AffineMapAttr(entry).value for entry in ir.ArrayAttr(generic.attributes["indexing_maps"])
+    ]
+    extents: dict[int, Size] = {}
+    for operand, indexing in zip(generic.operands, maps, strict=True):
+        for result, size in zip(indexing.results, shape_of(operand), strict=True):
+            if isinstance(result, ir.AffineDimExpr):
+                extents.setdefault(result.position, size)
+    counters = [
+        0 if extents[number] == 1 else axes.setdefault(name, Axis(name, extents[number])).expr
+        for number, name in enumerate(names)
+    ]
+    for operation in walk.nested(generic, "linalg.index"):
+        facts.assume(operation.result, counters[ir.IntegerAttr(operation.attributes["dim"]).value])
+
+    operands = [
+        _access(operand, [_evaluate(result, counters) for result in indexing.results])
+        for operand, indexing in zip(generic.operands, maps, strict=True)
+    ]
+    pairs = zip(body.arguments, operands, strict=True)
+    accesses: dict[ir.Value, Access] = {
+        value: access for value, access in pairs if walk.is_used(value)
+    }
+    other_indices = []
+    for operation in walk.nested(generic):
+        if operation.name == "memref.load":
+            buffer, *index = operation.operands
+            accesses[operation.result] = _access(buffer, [facts.size(at) for at in index])
+        elif not is_index_arithmetic(operation):
+            sources = filter(None, map(walk.defining, operation.operands))
+            other_indices += [facts.size(op.result) for op in sources if is_index_arithmetic(op)]
+
+    kinds = ir.ArrayAttr(generic.attributes["iterator_types"])
+    loops = frozenset(name for name in names if name in axes)
+    reductions = loops & {
+        name for name, kind in zip(names, kinds, strict=True) if "reduction" in str(kind)
+    }
+    input_count = ir.DenseI32ArrayAttr(generic.attributes["operandSegmentSizes"])[0]
+    return Stage(body, loops, reductions, accesses, operands[input_count:], other_indices)
+
+
+def is_index_arithmetic(operation: ir.Operation) -> bool:
+    """Whether the size analysis knows the result, so that the op itself is not needed."""
+    return operation.name in {"linalg.index", "memref.dim"} or size_rule(operation) is not None
+
+
+def _evaluate(expr: ir.AffineExpr, counters: list[Size]) -> Size:
+    if isinstance(expr, ir.AffineDimExpr):
+        return counters[expr.position]
+    if isinstance(expr, ir.AffineConstantExpr):
+        return expr.value
+    assert isinstance(expr, ir.AffineBinaryExpr)
+    left, right = _evaluate(expr.lhs, counters), _evaluate(expr.rhs, counters)
+    if isinstance(expr, ir.AffineAddExpr):
+        return left + right
+    if isinstance(expr, ir.AffineMulExpr):
+        return left * right
+    if isinstance(expr, ir.AffineModExpr):
+        return left % right
+    return sizes.ceildiv(left, right) if isinstance(expr, ir.AffineCeilDivExpr) else left // right
+
+
+def _mixed(static: list[int], dynamic: list[ir.Value]) -> Sizes:
+    """Takes what it uses off the front of `dynamic`."""
+    facts = current_context().facts
+    return tuple(facts.size(dynamic.pop(0)) if size == DYNAMIC else size for size in static)
+
+
+def _subview(operation: ir.Operation) -> list[Sizes]:
+    """Its offsets, sizes and strides."""
+    dynamic = list(operation.operands)[1:]
+    lists = (operation.attributes[f"static_{name}"] for name in ("offsets", "sizes", "strides"))
+    return [_mixed(list(ir.DenseI64ArrayAttr(entries)), dynamic) for entries in lists]
+
+
+def shape_of(buffer: ir.Value) -> Sizes:
+    operation = walk.defining(buffer)
+    if operation is None:
+        return current_context().facts.shape(buffer)
+    if operation.name == "memref.subview":
+        return _subview(operation)[1]
+    return _mixed(ir.MemRefType(buffer.type).shape, list(operation.operands))
+
+
+def _access(buffer: ir.Value, index: list[Size]) -> Access:
+    operation = walk.defining(buffer)
+    if operation is not None and operation.name == "memref.subview":
+        offsets, _, strides = _subview(operation)
+        axes = zip(offsets, index, strides, strict=True)
+        return _access(operation.operands[0], [start + at * step for start, at, step in axes])
+    return Access(buffer, sizes.dot(index, sizes.row_major_strides(shape_of(buffer))))
+
+
+def data_dependent(size: Size, body: ir.Block) -> list[Symbol]:
+    """The symbols of `size` that stand for values which `body` computes from its elements."""
+    found = []
+    for symbol in sizes.symbols(size):
+        operation = walk.defining(symbol.origin) if isinstance(symbol.origin, ir.Value) else None
+        if operation is not None and body.owner.operation in walk.ancestors(operation):
+            found.append(symbol)
+    return sorted(found, key=lambda symbol: symbol.age)

@@ -1,0 +1,225 @@
+"""The steps of a schedule. Each gives a new nest, and none can change more than a sum's order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import ClassVar
+
+from mlir import ir
+
+from dlcomp.dialects import functions, sizes, walk
+from dlcomp.dialects.fields import integer
+from dlcomp.dialects.sizes import Symbol
+from dlcomp.errors import DlcompError
+from dlcomp.lowering.schedule.nest import Loop, Mode, Nest, new_loop
+
+SCHEDULE = "dlcomp.schedule"
+LARGEST_TILE = 1024
+"""In copies of the body. Far more than any target has registers."""
+
+
+@dataclass(frozen=True)
+class Step:
+    kinds: ClassVar[dict[str, type[Step]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Step.kinds[cls.__name__.lower()] = cls
+
+    def apply(self, nest: Nest) -> Nest:
+        raise NotImplementedError
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise DlcompError(message)
+
+
+def _plain(nest: Nest, name: str) -> Loop:
+    _require(
+        nest[name].mode is Mode.SERIAL, f"loop '{name}' is already {nest[name].mode.name.lower()}"
+    )
+    return nest[name]
+
+
+def _marked(nest: Nest, name: str, mode: Mode, lanes: int = 1) -> Nest:
+    loop = _plain(nest, name)
+    _require(lanes >= 1, "lanes must be positive")
+    if mode is not Mode.PARALLEL:
+        is_small = isinstance(loop.span, int) and 0 < loop.span <= LARGEST_TILE * lanes
+        _require(is_small, f"loop '{name}' must have a small static extent; split it first")
+    return nest.replacing([loop], [replace(loop, mode=mode, lanes=lanes)])
+
+
+@dataclass(frozen=True)
+class Split(Step):
+    """`loop` goes over blocks of `factor` iterations, and `inner` within one. The last may be short."""
+
+    loop: str
+    factor: int
+    inner: str
+
+    def apply(self, nest: Nest) -> Nest:
+        old, factor = _plain(nest, self.loop), self.factor
+        _require(factor >= 1, "the factor must be positive")
+        _require(all(x.name != self.inner for x in nest.loops), f"there is a loop '{self.inner}'")
+        outer = replace(
+            new_loop(self.loop, sizes.ceildiv(old.extent, factor), old.source),
+            span=sizes.ceildiv(old.span, factor),
+            counts=old.counts and frozenset(-(-count // factor) for count in old.counts),
+        )
+        start = outer.counter.expr * factor
+        counts = old.counts and frozenset(
+            part for count in old.counts for part in (min(count, factor), count % factor) if part
+        )
+        extent = sizes.minimum(factor, old.extent - start)
+        if counts and len(counts) == 1:
+            (extent,) = counts
+        span = max(counts) if counts else factor
+        inner = Loop(Symbol(self.inner, limit=span), extent, span, counts, old.source)
+        return nest.replacing([old], [outer, inner], {old.counter: start + inner.counter.expr})
+
+
+@dataclass(frozen=True)
+class Fuse(Step):
+    """`loop` takes over the iterations of `inner`, the loop just inside it."""
+
+    loop: str
+    inner: str
+
+    def apply(self, nest: Nest) -> Nest:
+        outer, inner = _plain(nest, self.loop), _plain(nest, self.inner)
+        _require(
+            nest.loops.index(inner) == nest.loops.index(outer) + 1, "the loops must be adjacent"
+        )
+        _require(nest.roles(outer) == nest.roles(inner), "the loops must be of one kind")
+        _require(all(x.extent == x.span for x in (outer, inner)), "the extents must not vary")
+        both = new_loop(self.loop, outer.extent * inner.extent, outer.source)
+        at = both.counter.expr
+        counters = {outer.counter: at // inner.extent, inner.counter: at % inner.extent}
+        return nest.replacing([outer, inner], [both], {**counters})
+
+
+@dataclass(frozen=True)
+class Reorder(Step):
+    """Puts `loops` in this order, in the places that they have between them."""
+
+    loops: tuple[str, ...]
+
+    def apply(self, nest: Nest) -> Nest:
+        chosen = [nest[name] for name in self.loops]
+        _require(len(set(self.loops)) == len(self.loops), "a loop is named twice")
+        _require(
+            len(set(map(nest.is_shared, chosen))) <= 1, "shared loops must stay outside the others"
+        )
+        order = iter(chosen)
+        return replace(nest, loops=tuple(next(order) if x in chosen else x for x in nest.loops))
+
+
+@dataclass(frozen=True)
+class Parallel(Step):
+    """Divides the iterations of the outermost `loops` among threads."""
+
+    loops: tuple[str, ...]
+
+    def apply(self, nest: Nest) -> Nest:
+        for name in self.loops:
+            _require(nest.is_shared(nest[name]), f"the iterations of '{name}' depend on each other")
+            nest = _marked(nest, name, Mode.PARALLEL)
+        return nest
+
+
+@dataclass(frozen=True)
+class Unroll(Step):
+    """Writes out the iterations of `loop`."""
+
+    loop: str
+
+    def apply(self, nest: Nest) -> Nest:
+        return _marked(nest, self.loop, Mode.UNROLLED)
+
+
+@dataclass(frozen=True)
+class Vectorize(Step):
+    """Runs `loop` in as many vectors of `lanes` as it needs. Spare lanes are masked."""
+
+    loop: str
+    lanes: int
+
+    def apply(self, nest: Nest) -> Nest:
+        return _marked(nest, self.loop, Mode.VECTOR, self.lanes)
+
+
+@dataclass(frozen=True)
+class Tensorize(Step):
+    """Makes the innermost shared loops a register tile of `rows` by vectors along `columns`.
+
+    Its accumulators stay in registers from their first stage through the epilogue.
+    """
+
+    rows: tuple[str, ...]
+    columns: str
+    lanes: int
+
+    def apply(self, nest: Nest) -> Nest:
+        for name in (*self.rows, self.columns):
+            _require(nest.is_shared(nest[name]), f"'{name}' is not a loop over the output")
+        for name in self.rows:
+            nest = Unroll(name).apply(nest)
+        return Vectorize(self.columns, self.lanes).apply(nest)
+
+
+@dataclass(frozen=True)
+class Prefetch(Step):
+    """Fetches the stretch of `argument` that the next iteration of `loop` will use.
+
+    The requests are spread evenly over the present iteration, so memory is never idle or flooded.
+    """
+
+    argument: int
+    loop: str
+
+    def apply(self, nest: Nest) -> Nest:
+        count = len(walk.body(nest.kernel.function).arguments)
+        _require(0 <= self.argument < count, f"there is no argument {self.argument}")
+        _require(nest.is_shared(nest[self.loop]), f"'{self.loop}' is not a loop over the output")
+        return replace(nest, prefetches={**nest.prefetches, self.argument: self.loop})
+
+
+def apply_steps(nest: Nest, steps: Iterable[Step]) -> Nest:
+    for step in steps:
+        try:
+            nest = step.apply(nest)
+        except DlcompError as error:
+            raise DlcompError(f"cannot apply {step}: {error.message}") from None
+    nest.verify()
+    return nest
+
+
+def to_attribute(steps: Sequence[Step]) -> ir.Attribute:
+    def encode(value: int | str | tuple[str, ...]) -> ir.Attribute:
+        if isinstance(value, tuple):
+            return functions.strings(value)
+        return ir.StringAttr.get(value) if isinstance(value, str) else integer(value)
+
+    def entry(step: Step) -> ir.Attribute:
+        fields = {"do": type(step).__name__.lower(), **asdict(step)}
+        return ir.DictAttr.get({name: encode(value) for name, value in fields.items()})
+
+    return ir.ArrayAttr.get([entry(step) for step in steps])
+
+
+def from_attribute(attribute: ir.Attribute) -> list[Step]:
+    def decode(value: ir.Attribute) -> int | str | tuple[str, ...]:
+        if isinstance(value, ir.ArrayAttr):
+            return tuple(functions.read_strings(value))
+        return value.value if isinstance(value, ir.StringAttr) else ir.IntegerAttr(value).value
+
+    def step(entry: ir.DictAttr) -> Step:
+        fields = {entry[i].name: decode(entry[i].attr) for i in range(len(entry))}
+        return Step.kinds[str(fields.pop("do"))](**fields)
+
+    try:
+        return [step(ir.DictAttr(entry)) for entry in ir.ArrayAttr(attribute)]
+    except (KeyError, TypeError, ValueError):
+        raise DlcompError(f"{attribute} is not a list of steps: {', '.join(Step.kinds)}") from None

@@ -1,0 +1,36 @@
+"""From `dlgraph` to `dltensor`: every computation gets a destination."""
+
+from mlir import ir
+
+from dlcomp.dialects.declare import Composite, Op, Trait
+from dlcomp.dialects.dlgraph.sequential import Scatter
+from dlcomp.dialects.dltensor import into_new
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.lowering import elements
+from dlcomp.passes.registry import register_pass
+from dlcomp.passes.rewrite import Patterns
+
+destinations = Patterns()
+
+
+@register_pass("convert-to-dltensor")
+def convert_to_dltensor(root: ir.Operation) -> None:
+    """Puts ops in destination-passing style, and decomposes composites that have no kernel."""
+    destinations.apply(root)
+
+
+@destinations.pattern
+def decompose(op: Composite) -> Tensor | None:
+    # An elementwise one stays whole until its kernel is lowered: it fuses as one op.
+    return None if elements.has_rule(op) or op.has(Trait.ELEMENTWISE) else op.decompose()
+
+
+@destinations.pattern
+def update_in_place(op: Scatter) -> Tensor | None:
+    """Bufferization copies `data` if it is still needed."""
+    return Tensor(op.create(out=op.data).result) if op.out is None else None
+
+
+@destinations.pattern
+def add_destination(op: Op) -> Tensor | None:
+    return into_new(op) if op.out is None and op.destination_name() else None

@@ -1,0 +1,175 @@
+"""From `dltensor` to `linalg`, `tensor` and `scf`, which upstream knows how to bufferize."""
+
+from __future__ import annotations
+
+from mlir import ir
+
+from dlcomp.dialects import dtypes, functions, walk
+from dlcomp.dialects.declare import DECLARED, Composite, Op, Trait, view
+from dlcomp.dialects.dlgraph.host import Check, Constant, Draw, Item, Weight
+from dlcomp.dialects.dlgraph.movement import Retype
+from dlcomp.dialects.dltensor import Empty, Insert
+from dlcomp.dialects.locations import located
+from dlcomp.dialects.size_ir import SizeWriter, emit
+from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.tensor import DYNAMIC, Sizes, Tensor, current_context
+from dlcomp.errors import DlcompError
+from dlcomp.lowering import scalars
+from dlcomp.lowering.elements import Kernel, storage_of
+from dlcomp.lowering.generic import Storage, retyped
+from dlcomp.lowering.sequential import lower_sequential
+from dlcomp.passes.cleanup import remove_dead_code
+from dlcomp.passes.registry import register_pass
+from dlcomp.passes.rewrite import Patterns
+
+WEIGHT_PREFIX = "weight_"
+
+decompositions = Patterns()
+
+
+@decompositions.pattern
+def decompose(op: Composite) -> Tensor | None:
+    return op.decompose() if op.has(Trait.ELEMENTWISE) else None
+
+
+@register_pass("convert-to-linalg")
+def convert_to_linalg(root: ir.Operation) -> None:
+    """Writes each kernel as stages of linalg.generic, and erases signedness."""
+    for kernel in functions.kernels(root):
+        _lower_kernel(kernel)
+    for host in functions.hosts(root):
+        _describe_ports(host)
+        _lower_host_ops(host)
+    current_context().facts.clear()
+    for function in functions.definitions(root):
+        remove_dead_code(function)
+        _use_memory_types(function)
+
+
+def _lower_kernel(function: ir.Operation) -> None:
+    decompositions.apply(function)
+    block = walk.body(function)
+    end = walk.terminator(block)
+    result, out = Tensor(end.operands[0]), Tensor(block.arguments[len(block.arguments) - 1])
+    operation = walk.defining(result.value)
+    root = view(operation) if operation is not None else None
+    place = ir.InsertionPoint(end)
+    with located(function.location), place:
+        if root is not None and root.has(Trait.SEQUENTIAL):
+            end.operands[0] = lower_sequential(root, out.value)
+        elif isinstance(root, Insert):
+            end.operands[0] = _insert(root, place)
+        else:
+            end.operands[0] = Kernel(storage_of(out), place).compute(result).value
+
+
+def _insert(op: Insert, place: ir.InsertionPoint) -> ir.Value:
+    """The piece is computed in a slice of the destination, which bufferizes to a view."""
+    whole, shape = storage_of(op.into), op.input.shape
+    part_type = Storage(whole.value, shape, whole.element).type
+
+    offsets, extents = (SizeWriter().write_all(_dynamic(x)) for x in (op.starts, shape))
+
+    def sliced(name: str, to: ir.Type, *tensors: ir.Value) -> ir.Value:
+        segments = [*[1] * len(tensors), len(offsets), len(extents), 0]
+        return emit(
+            name,
+            *tensors,
+            *offsets,
+            *extents,
+            to=to,
+            static_offsets=_static(op.starts),
+            static_sizes=_static(shape),
+            static_strides=_static((1,) * len(shape)),
+            operandSegmentSizes=ir.DenseI32ArrayAttr.get(segments),
+        )
+
+    part = Storage(sliced("tensor.extract_slice", part_type, whole.value), shape, whole.element)
+    piece = Kernel(part, place).compute(op.input)
+    return sliced("tensor.insert_slice", whole.value.type, piece.value, whole.value)
+
+
+def _dynamic(values: Sizes) -> list[Size]:
+    return [size for size in values if not isinstance(size, int)]
+
+
+def _static(values: Sizes) -> ir.Attribute:
+    return ir.DenseI64ArrayAttr.get([size if isinstance(size, int) else DYNAMIC for size in values])
+
+
+def _describe_ports(function: ir.Operation) -> None:
+    signature = functions.type_of(function)
+    for group, types in (("arg", signature.inputs), ("res", signature.results)):
+        ports = []
+        for number, port_type in enumerate(types):
+            if not isinstance(port_type, ir.RankedTensorType):
+                raise DlcompError(f"a model takes and gives ranked tensors, not {port_type}")
+            port = functions.port_attributes(function, group, number)
+            port[functions.DTYPE] = ir.TypeAttr.get(port_type.element_type)
+            if group == "arg":
+                port["bufferization.writable"] = ir.BoolAttr.get(False)
+            ports.append(port)
+        functions.set_port_attributes(function, group, ports)
+
+
+def _lower_host_ops(function: ir.Operation) -> None:
+    """Users come before their producers, so each still sees its operands' true types."""
+    weights = _Weights(function)
+    for operation in reversed(walk.nested(function, *DECLARED)):
+        cls = DECLARED[operation.name]
+        if cls not in {Check, Draw, Retype}:
+            with located(operation.location), ir.InsertionPoint(operation):
+                operation.result.replace_all_uses_with(_lower_host_op(cls, operation, weights))
+
+
+def _lower_host_op(cls: type[Op], operation: ir.Operation, weights: _Weights) -> ir.Value:
+    if cls is Empty:
+        return emit("tensor.empty", *operation.operands, to=operation.result.type)
+    op = view(operation, lambda _: 0)
+    if isinstance(op, Item):
+        stored = emit("tensor.extract", op.input.value, to=scalars.memory_type(op.input.dtype))
+        name = (
+            "arith.index_cast" if dtypes.kind(op.input.dtype) == "signed" else "arith.index_castui"
+        )
+        return emit(name, stored, to=ir.IndexType.get())
+    if isinstance(op, Constant):
+        return weights.read(current_context().weights.add(op.value), op.result)
+    if isinstance(op, Weight):
+        return weights.read(op.key, op.result)
+    raise DlcompError(f"{operation.name} is not in a kernel", hint="run the pass 'fuse' first")
+
+
+class _Weights:
+    """Globals that are declared only: their bytes stay in the store until the model is loaded."""
+
+    def __init__(self, function: ir.Operation) -> None:
+        self.place = ir.InsertionPoint(function)
+        self.symbols = ir.SymbolTable(function.parent)
+
+    def read(self, key: str, like: Tensor) -> ir.Value:
+        element, shape = scalars.memory_type(like.dtype), like.mlir_type.shape
+        buffer_type = ir.MemRefType.get(shape, element)
+        name = "_".join([WEIGHT_PREFIX + key, *map(str, shape), str(element)])
+        if name not in self.symbols:
+            attributes = {
+                "sym_name": ir.StringAttr.get(name),
+                "sym_visibility": ir.StringAttr.get("private"),
+                "type": ir.TypeAttr.get(buffer_type),
+                "constant": ir.UnitAttr.get(),
+            }
+            self.symbols.insert(
+                ir.Operation.create("memref.global", [], [], attributes, ip=self.place)
+            )
+        symbol = {"name": ir.FlatSymbolRefAttr.get(name)}
+        buffer = ir.Operation.create("memref.get_global", [buffer_type], [], symbol).result
+        to = retyped(like.value, element)
+        return emit("bufferization.to_tensor", buffer, to=to, restrict=ir.UnitAttr.get())
+
+
+def _use_memory_types(function: ir.Operation) -> None:
+    for value in walk.values_within(function):
+        if isinstance(value.type, ir.RankedTensorType):
+            value.set_type(retyped(value, scalars.memory_type(Tensor(value).dtype)))
+    block = walk.body(function)
+    results = [value.type for value in walk.terminator(block).operands]
+    functions.set_type(function, [argument.type for argument in block.arguments], results)

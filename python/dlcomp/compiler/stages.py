@@ -1,0 +1,83 @@
+"""The passes of a compile, by the stage that they lead to."""
+
+from dlcomp.compiler.options import STAGES
+from dlcomp.errors import DlcompError
+from dlcomp.passes.pipeline import Step, parse_pipeline
+from dlcomp.passes.registry import PASSES, load_builtin_passes
+
+PIPELINES = {
+    "dlgraph": [
+        "graph-dce",
+        "fold-constants",
+        "simplify",
+        "graph-cse",
+        "recognise-composites",
+        "simplify",
+        "fold-constants",
+        "graph-cse",
+    ],
+    "dltensor": [
+        "convert-to-dltensor",
+        "assign-layouts",
+        "fold-constants",
+        "graph-cse",
+        "graph-dce",
+        "fuse",
+    ],
+    "linalg": ["convert-to-linalg"],
+    "memref": [
+        "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
+        " function-boundary-type-conversion=identity-layout-map}",
+        "drop-kernel-results",
+        "plan-memory",
+        "choose-schedules",
+    ],
+    "llvm": [
+        "approximate-math",
+        "apply-schedules",
+        "convert-linalg-to-loops",
+        "convert-to-runtime",
+        "convert-math-to-llvm{approximate-log1p=false}",
+        "convert-math-to-libm",
+        "lower-affine",
+        "arith-expand",
+        "convert-scf-to-cf",
+        "convert-vector-to-llvm",
+        "convert-to-llvm",
+        "reconcile-unrealized-casts",
+    ],
+}
+
+
+def steps_between(start: str | None, end: str, target: str) -> list[Step]:
+    """What takes a module at stage `start`, or fresh from a frontend, to stage `end`."""
+    load_builtin_passes()
+    for stage in (start or end, end):
+        if stage not in STAGES:
+            raise DlcompError(f"unknown stage '{stage}'", hint=f"choose {', '.join(STAGES)}")
+    first = STAGES.index(start) + 1 if start else 0
+    pipelines = _with_added_passes()
+    steps = [step for stage in STAGES[first : STAGES.index(end) + 1] for step in pipelines[stage]]
+    return [
+        Step(step.name, f"target={target}")
+        if step.name in PASSES and "target" in PASSES[step.name].options
+        else step
+        for step in steps
+    ]
+
+
+def _with_added_passes() -> dict[str, list[Step]]:
+    """Puts each pass that asks for a place next to the first run of the pass that it names."""
+    pipelines = {stage: parse_pipeline(",".join(steps)) for stage, steps in PIPELINES.items()}
+    for added in PASSES.values():
+        if (neighbour := added.before or added.after) is None:
+            continue
+        for steps in pipelines.values():
+            if neighbour in (names := [step.name for step in steps]):
+                steps.insert(names.index(neighbour) + (added.before is None), Step(added.name))
+                break
+        else:
+            raise DlcompError(
+                f"pass '{added.name}' is placed next to '{neighbour}', which never runs"
+            )
+    return pipelines
