@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graphs import check, floats
+from native import check, floats
 
 from dlcomp.dialects import build
 from dlcomp.dialects.dlgraph.composites import Gelu, LayerNorm, Softmax

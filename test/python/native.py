@@ -1,0 +1,98 @@
+"""Builds graphs from Python functions, and compares their native code with the interpreter."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from mlir import ir
+
+from dlcomp.compiler.build import run_steps, to_program
+from dlcomp.compiler.stages import steps_between
+from dlcomp.dialects import functions, walk
+from dlcomp.dialects.context import Context
+from dlcomp.dialects.interpreter import interpret
+from dlcomp.dialects.sizes import Symbol
+from dlcomp.dialects.tensor import Tensor, TensorType
+from dlcomp.passes.target import find_target
+from dlcomp.runtime.container import read_container, write_container
+from dlcomp.runtime.model import Model
+
+
+def floats(*shape, dtype=np.float32):
+    """Seeded by the shape and by how many were asked for in a row with it."""
+    floats.calls[shape] = floats.calls.get(shape, 0) + 1
+    return np.random.default_rng([floats.calls[shape], *shape]).normal(size=shape).astype(dtype)
+
+
+floats.calls = {}
+
+
+def trace(function, examples, dynamic=False):
+    """With `dynamic`, no size of an input is known; a list of axis names per input says more."""
+    if isinstance(dynamic, bool):
+        dynamic = [["" if dynamic else None] * x.ndim for x in examples]
+    context = Context()
+    with context, ir.Location.unknown():
+        module, types = ir.Module.create(), []
+        for x, names in zip(examples, dynamic):
+            shape = [n if name is None else Symbol(name).expr for n, name in zip(x.shape, names)]
+            types.append(TensorType(x.dtype, tuple(shape)).to_mlir())
+        with ir.InsertionPoint(module.body):
+            main = functions.create(functions.ENTRY, types)
+        ports = [{functions.AXES: functions.strings([n or "" for n in names])} for names in dynamic]
+        functions.set_port_attributes(main, "arg", ports)
+        with ir.InsertionPoint(walk.body(main)):
+            results = function(*map(Tensor, walk.body(main).arguments))
+        results = [results] if isinstance(results, Tensor) else results
+        functions.finish(main, [result.value for result in results])
+        context.facts.clear()
+    return module
+
+
+def lower(module, end, start=None, target="host"):
+    run_steps(module, steps_between(start, end, target), lambda *_: None)
+    return module
+
+
+def load(module, start=None, target="host", threads=2):
+    program = to_program(lower(module, "llvm", start, target), find_target(target))
+    with tempfile.TemporaryDirectory() as folder:
+        write_container(Path(folder, "model"), program, {})
+        return Model(read_container(Path(folder, "model")), threads)
+
+
+def run(model, inputs):
+    return list(model.run({spec.name: x for spec, x in zip(model.inputs, inputs)}).values())
+
+
+def assert_agree(actual, expected, tolerance=2e-6):
+    """Floats within `tolerance` of the largest finite value, or two roundings if narrower."""
+    assert len(actual) == len(expected)
+    for number, (got, wanted) in enumerate(zip(actual, expected)):
+        assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), f"output {number}"
+        if wanted.dtype.kind in "biu":
+            np.testing.assert_array_equal(got, wanted, f"output {number}")
+            continue
+        share = {"float16": 2**-9, "bfloat16": 2**-6}.get(wanted.dtype.name, tolerance)
+        got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+        scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+        np.testing.assert_allclose(got, wanted, 0, share * scale, err_msg=f"output {number}")
+
+
+def check(function, *input_sets, dynamic=False, target="host", tolerance=2e-6):
+    """Compiles once for the first set of inputs, and runs every set."""
+    module = trace(function, input_sets[0], dynamic)
+    expected = [interpret(module, inputs) for inputs in input_sets]
+    model = load(module, target=target)
+    for inputs, wanted in zip(input_sets, expected):
+        untouched = [x.copy() for x in inputs]
+        assert_agree(run(model, inputs), wanted, tolerance)
+        assert all(x.tobytes() == before.tobytes() for x, before in zip(inputs, untouched))
+    return model
+
+
+def kernel_calls(function, examples, dynamic=False, target="x86-64-v4"):
+    """The kernels that the model calls, in order, without their keys."""
+    module = lower(trace(function, examples, dynamic), "dltensor", target=target)
+    calls = walk.nested(module.operation, "func.call")
+    return [call.attributes["callee"].value.rpartition("_")[0] for call in calls]
