@@ -183,6 +183,10 @@ def view(operation: ir.Operation, size_of: Callable[[ir.Value], Size] | None = N
         return None
     operands = list(operation.operands)
     tensors = [value for value in operands if isinstance(value.type, ir.RankedTensorType)]
+    if name.startswith("tensor.") and (
+        len(tensors) < len(operands) or not isinstance(operation.result.type, ir.RankedTensorType)
+    ):
+        return None  # Upstream's ops also take tensors of unknown rank.
     sizes = map(size_of or current_context().facts.size, operands[len(tensors) :])
     source = Source(operation, iter(tensors), sizes)
     op = cls(**{field: codec.read(source, field) for field, codec in cls.codecs.items()})

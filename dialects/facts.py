@@ -147,7 +147,8 @@ class Facts:
             if rule := size_rule(operation):
                 return rule(*map(self.size, operands))
             if operation.name in {"tensor.dim", "memref.dim"}:
-                if isinstance(axis := self.size(operands[1]), int):
+                axis, shaped = self.size(operands[1]), ir.ShapedType(operands[0].type)
+                if isinstance(axis, int) and shaped.has_rank and 0 <= axis < shaped.rank:
                     return self.shape(operands[0])[axis]
             elif operation.name == "dlgraph.item":
                 if (contents := self.contents(operands[0])) is not None:

@@ -1,21 +1,19 @@
 """Modules as text, with their weights in a file beside it."""
 
 import re
-import tempfile
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, cast
+from typing import cast
 
 import numpy as np
 from mlir import ir
 
+from dlcomp.atomic import replacing
 from dlcomp.dialects import walk
 from dlcomp.dialects.context import Context
-from dlcomp.dialects.locations import LocatedError
 from dlcomp.dialects.verify import from_mlir_error, verify
-from dlcomp.dialects.weights import KEY_PATTERN
+from dlcomp.dialects.weights import KEY_PATTERN, WeightStore
 from dlcomp.errors import DlcompError
 
 
@@ -36,61 +34,68 @@ def weight_keys(module: ir.Module) -> set[str]:
 
 
 def write_module(module: ir.Module, path: Path) -> None:
-    write_weights(module, path)
-    with replacing(path) as file:
-        file.write(module_text(module).encode())
+    write_text(module_text(module), cast("Context", module.context).weights, path)
 
 
-def write_weights(module: ir.Module, path: Path) -> None:
-    """Writes the file that goes beside `path`, if the module has weights."""
-    store = cast("Context", module.context).weights
-    if keys := sorted(weight_keys(module).intersection(store)):
-        with replacing(weights_path(path)) as file, zipfile.ZipFile(file, "w") as archive:
-            for key in keys:
-                # A default ZipInfo has a fixed date, so equal modules give equal files.
-                with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as entry:
-                    np.save(entry, store[key])
+def write_text(text: str, store: WeightStore, path: Path) -> None:
+    """Writes printed IR and the weights that it names. Neither file appears until both are whole."""
+    keys = sorted(set(re.findall(KEY_PATTERN, text)).intersection(store))
+    try:
+        with ExitStack() as drafts:
+            drafts.enter_context(replacing(path)).write_text(text, encoding="utf-8")
+            if keys and (path.is_file() or not path.exists()):  # Nothing goes beside a device.
+                _write_weights(keys, store, drafts.enter_context(replacing(weights_path(path))))
+    except OSError as error:
+        raise DlcompError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _write_weights(keys: list[str], store: WeightStore, path: Path) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        for key in keys:
+            # A default ZipInfo has a fixed date, so equal modules give equal files.
+            with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as entry:
+                np.save(entry, store[key])
 
 
 def read_module(path: Path) -> ir.Module:
     """Parses and verifies a module in a new context, with its weights."""
     context = Context()
+    text = read_text(path)
     read_weights(context, path)
-    try:
-        text = path.read_text(encoding="utf-8")
-    except (OSError, UnicodeDecodeError) as error:
-        raise DlcompError(f"cannot read {path}: {error}") from None
     module = parse_module(text, context, str(path))
     verify(module.operation)
     return module
 
 
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8")
+    except OSError as error:
+        raise DlcompError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise DlcompError(f"cannot read {path}: it is not MLIR text") from None
+
+
 def parse_module(text: str, context: Context, name: str = "<text>") -> ir.Module:
     """Parses without running the verifiers of declared ops. Locations name the file `name`."""
-    try:
-        parsed = ir.Operation.parse(text, source_name=name, context=context)
-    except ir.MLIRError:
-        parsed = None
-    if parsed is None or parsed.name != "builtin.module":
-        try:
-            parsed = ir.Operation.parse(f"module {{{text}\n}}", source_name=name, context=context)
-        except ir.MLIRError:
-            parsed = None
-    try:
-        # Only this parser makes a Module, but it cannot be told a file name.
-        exact = text if parsed is None else parsed.operation.get_asm(enable_debug_info=True)
-        return ir.Module.parse(exact, context)
-    except ir.MLIRError as error:
-        raise _renamed(error, name, context) from None
+    printable = name.encode(errors="replace").decode()
 
-
-def _renamed(error: Exception, name: str, context: Context) -> DlcompError:
-    for diagnostic in getattr(error, "error_diagnostics", ()):
-        at = diagnostic.location
+    def renamed(at: ir.Location) -> ir.Location:
+        # The parser cannot be told a file name, and calls every text "-".
         if at.is_a_file() and at.filename == "-":
-            where = ir.Location.file(name, at.start_line, at.start_col, context=context)
-            return LocatedError(where, diagnostic.message)
-    return from_mlir_error(error)
+            return ir.Location.file(printable, at.start_line, at.start_col, context=context)
+        return at
+
+    try:
+        module = ir.Module.parse(text, context)
+    except ir.MLIRError as error:
+        raise from_mlir_error(error, renamed) from None
+    for operation in (module.operation, *walk.nested(module.operation)):
+        operation.location = renamed(operation.location)
+        for block in walk.blocks(operation):
+            for argument in block.arguments:
+                argument.set_location(renamed(argument.location))
+    return module
 
 
 def read_weights(context: Context, path: Path) -> None:
@@ -100,20 +105,7 @@ def read_weights(context: Context, path: Path) -> None:
     try:
         with np.load(beside) as archive:
             damaged = [key for key in archive if context.weights.add(archive[key]) != key]
-    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
+    except Exception as error:  # NumPy and zipfile have a dozen ways to refuse a damaged file.
         raise DlcompError(f"cannot read the weights in {beside}: {error}") from None
     if damaged:
         raise DlcompError(f"{beside} is damaged: weight {damaged[0]} has other contents")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is whole."""
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".dlcomp-") as folder:
-            draft = Path(folder, "draft")
-            with draft.open("wb") as file:
-                yield file
-            draft.replace(path)
-    except OSError as error:
-        raise DlcompError(f"cannot write {path}: {error.strerror}") from None

@@ -6,25 +6,51 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
+from dlcomp.dialects import dtypes, functions, walk
 from dlcomp.dialects.declare import view
 from dlcomp.dialects.dtypes import Array
 from dlcomp.dialects.locations import located
 from dlcomp.dialects.size_ir import size_rule
+from dlcomp.dialects.tensor import DYNAMIC, current_context
 from dlcomp.errors import DlcompError
 
 
-def interpret(module: ir.Module, inputs: Sequence[Array]) -> list[Array]:
-    """The results of the module's entry function."""
+def interpret(
+    module: ir.Module, inputs: Sequence[Array], *, function: str | None = None
+) -> list[Array]:
+    """The results of the named function, or else of the module's entry."""
     with module.context, np.errstate(all="ignore"):
-        entry = functions.entry(module.operation)
-        return _Interpreter(module).run_block(walk.body(entry), [np.asarray(x) for x in inputs])
+        interpreter, root = _Interpreter(module), module.operation
+        entry = interpreter.body_of(function or functions.name_of(functions.entry(root)))
+        arrays = [np.asarray(x) for x in inputs]
+        _check_inputs(arrays, [argument.type for argument in entry.arguments])
+        try:
+            return interpreter.run_block(entry, arrays)
+        finally:
+            current_context().facts.clear()
+
+
+def _check_inputs(arrays: Sequence[Array], types: Sequence[ir.Type]) -> None:
+    if len(arrays) != len(types):
+        raise DlcompError(f"the function takes {len(types)} inputs, not {len(arrays)}")
+    for number, (array, wanted) in enumerate(zip(arrays, types, strict=True)):
+        if not (
+            isinstance(wanted, ir.RankedTensorType)
+            and (array.dtype, array.ndim) == (dtypes.from_mlir(wanted.element_type), wanted.rank)
+            and all(n in (size, DYNAMIC) for n, size in zip(wanted.shape, array.shape, strict=True))
+        ):
+            raise DlcompError(f"input {number} must be {wanted}, not {array.dtype}{[*array.shape]}")
 
 
 class _Interpreter:
     def __init__(self, module: ir.Module) -> None:
-        self.symbols = ir.SymbolTable(module.operation)
+        self.functions = {functions.name_of(f): f for f in functions.definitions(module.operation)}
         self.values: dict[ir.Value, Any] = {}
+
+    def body_of(self, name: str) -> ir.Block:
+        if name not in self.functions:
+            raise DlcompError(f"the module does not define a function @{name}")
+        return walk.body(self.functions[name])
 
     def run_block(self, block: ir.Block, arguments: Sequence[Any]) -> list[Any]:
         """The operands of the block's terminator."""
@@ -47,7 +73,8 @@ class _Interpreter:
             case "tensor.dim":
                 return [operands[0].shape[operands[1]]]
             case "scf.if":
-                return self.run_block(regions[0 if operands[0] else 1], [])
+                taken = operation.regions[0 if operands[0] else 1].blocks
+                return self.run_block(taken[0], []) if len(taken) > 0 else []
             case "scf.while":
                 while True:
                     go_on, *carried = self.run_block(regions[0], operands)
@@ -55,6 +82,6 @@ class _Interpreter:
                         return carried
                     operands = self.run_block(regions[1], carried)
             case "func.call":
-                callee = self.symbols[ir.FlatSymbolRefAttr(operation.attributes["callee"]).value]
-                return self.run_block(walk.body(callee.operation), operands)
+                callee = ir.FlatSymbolRefAttr(operation.attributes["callee"]).value
+                return self.run_block(self.body_of(callee), operands)
         raise DlcompError(f"the interpreter cannot run {operation.name}")

@@ -2,12 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from mlir import ir
 
 from dlcomp.errors import DlcompError
 
 _MOST_PLACES_NAMED = 6
+
+
+class Diagnostic(NamedTuple):
+    severity: str
+    """One of "error", "warning", "remark" or "note"."""
+    location: ir.Location
+    message: str
 
 
 class LocatedError(DlcompError):

@@ -158,6 +158,8 @@ def size_rule(operation: ir.Operation) -> Callable[..., Size] | None:
     if not name.startswith("arith."):
         return None
     typed: Sequence[ir.Value] = list(operation.operands) or list(operation.results)
+    if name == "arith.constant" and typed[-1].type == ir.IntegerType.get_signless(1):
+        return lambda: int(ir.BoolAttr(operation.attributes["value"]).value)
     if not isinstance(typed[-1].type, ir.IndexType):
         return None
     if name == "arith.constant":

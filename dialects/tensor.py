@@ -107,6 +107,6 @@ Operand = Tensor | Size | float
 
 
 def _build(builder: str, *operands: Operand) -> Tensor:
-    from dlcomp.dialects import build  # noqa: PLC0415 - the builders are written in terms of Tensor
+    from dlcomp.dialects import build
 
     return cast("Tensor", getattr(build, builder)(*operands))

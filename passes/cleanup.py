@@ -1,18 +1,18 @@
 """Common subexpressions and dead code."""
 
 from collections import ChainMap
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from mlir import ir
 
 from dlcomp.dialects import walk
 from dlcomp.dialects.declare import DECLARED, Trait
-from dlcomp.dialects.dlgraph.host import Check
-from dlcomp.passes.effects import erase, is_pure
+from dlcomp.passes.effects import erase, is_repeatable
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
-_ISOLATED = {"func.func", "builtin.module"}
+_CAPTURING = ("scf.", "linalg.", "affine.")
+"""Ops whose regions may use values from outside. Any other op might be isolated."""
 
 
 @register_pass("graph-dce")
@@ -30,21 +30,28 @@ def merge_equal_ops(root: ir.Operation) -> None:
 
 def _merge_in(block: ir.Block, earlier: ChainMap[Hashable, ir.Operation]) -> None:
     for operation in walk.operations(block):
-        # A check that has passed once passes again.
-        if is_pure(operation) or operation.name == Check.name:
-            if (original := earlier.get(key := _identity(operation))) is None:
+        if is_repeatable(operation):
+            if (original := earlier.get(key := identity(operation))) is None:
                 earlier[key] = operation
                 continue
-            for old, new in zip(operation.results, original.results, strict=True):
-                old.replace_all_uses_with(new)
-            erase(operation)
+            merge(operation, original)
         else:
             for inner in walk.blocks(operation):
-                _merge_in(inner, ChainMap() if operation.name in _ISOLATED else earlier.new_child())
+                captures = operation.name.startswith(_CAPTURING)
+                _merge_in(inner, earlier.new_child() if captures else ChainMap())
 
 
-def _identity(operation: ir.Operation) -> Hashable:
-    operands: list[Hashable] = list(operation.operands)
+def merge(duplicate: ir.Operation, original: ir.Operation) -> None:
+    for old, new in zip(duplicate.results, original.results, strict=True):
+        old.replace_all_uses_with(new)
+    erase(duplicate)
+
+
+def identity(
+    operation: ir.Operation, name_of: Callable[[ir.Value], Hashable] = lambda value: value
+) -> Hashable:
+    """Equal for ops that compute the same, given that operands of equal names are the same."""
+    operands = list(map(name_of, operation.operands))
     if cls := DECLARED.get(operation.name):
         if operation.name == cls.destination_name():
             del operands[sum(codec.label == "tensor" for codec in cls.codecs.values())]

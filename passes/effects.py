@@ -4,6 +4,7 @@ from mlir import ir
 
 from dlcomp.dialects import functions, walk
 from dlcomp.dialects.declare import DECLARED, Trait
+from dlcomp.dialects.dlgraph.host import Check
 from dlcomp.dialects.tensor import current_context
 
 _PURE_UPSTREAM = ("arith.", "math.", "tensor.dim", "memref.dim")
@@ -16,6 +17,11 @@ def is_pure(operation: ir.Operation) -> bool:
     if cls := DECLARED.get(name):
         return cls.has(Trait.PURE)
     return name.startswith(_PURE_UPSTREAM)
+
+
+def is_repeatable(operation: ir.Operation) -> bool:
+    """Whether running the op once is as good as twice. A check that has passed passes again."""
+    return is_pure(operation) or operation.name == Check.name
 
 
 def has_effect(operation: ir.Operation) -> bool:

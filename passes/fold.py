@@ -12,9 +12,9 @@ from dlcomp.dialects.dlgraph.movement import Broadcast, Iota, Reshape, Retype, s
 from dlcomp.dialects.dltensor import Pack, Unpack
 from dlcomp.dialects.dtypes import INT64, Array
 from dlcomp.dialects.size_ir import SizeWriter
-from dlcomp.dialects.tensor import Tensor, current_context
+from dlcomp.dialects.tensor import Tensor, TensorType, current_context
 from dlcomp.passes.registry import register_pass
-from dlcomp.passes.rewrite import Patterns, Replacement
+from dlcomp.passes.rewrite import Patterns, Replacement, states_more
 
 FREE_GROWTH = 4096
 """A folded constant may have this many elements, or twice as many as it was made from."""
@@ -92,10 +92,28 @@ def _is_symbolic(tensor: Tensor) -> bool:
 
 @folding.pattern
 def read_known_item(op: Item) -> Replacement:
-    facts = current_context().facts
-    if facts.contents(op.input.value) is None:
+    if (contents := current_context().facts.contents(op.input.value)) is None:
         return None
-    return SizeWriter().write(facts.size(op.operation.result))
+    return SizeWriter().write(
+        contents.item() if contents.dtype == object else op.evaluate(contents)
+    )
+
+
+@folding.pattern
+def state_known_sizes(op: Op) -> Replacement:
+    """Sizes that have become static go into the op and its type."""
+    if not op.name.startswith("dlgraph.") or op.out is not None or not op.has(Trait.PURE):
+        return None
+    if not isinstance(stated := op.operation.result.type, ir.RankedTensorType):
+        return None
+    has_stale_sizes = len(op.parts().sizes) < len(op.operation.operands) - len(op.inputs)
+    if stated.has_static_shape and not has_stale_sizes:
+        return None
+    inferred = op.infer()
+    assert isinstance(inferred, TensorType)
+    known = inferred.to_mlir()
+    is_better = states_more(known, stated) and (has_stale_sizes or known != stated)
+    return op.build() if is_better else None
 
 
 @folding.pattern

@@ -1,13 +1,27 @@
 """Questions that patterns ask about values."""
 
+import itertools
 import math
 
+from mlir import ir
+
 from dlcomp.dialects import build, sizes
-from dlcomp.dialects.declare import producer
+from dlcomp.dialects.declare import OpT, producer
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape, View
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import Sizes, Tensor
+
+
+def only_user(value: ir.Value) -> ir.Operation | None:
+    """The op that uses `value`, if there is exactly one use."""
+    users = [use.owner.operation for use in itertools.islice(value.uses, 2)]
+    return users[0] if len(users) == 1 else None
+
+
+def sole_producer(tensor: Tensor, cls: type[OpT]) -> OpT | None:
+    """As `producer`, if `tensor` has one use: the op goes when its user is replaced."""
+    return producer(tensor, cls) if only_user(tensor.value) is not None else None
 
 
 def splat(tensor: Tensor) -> float | None:

@@ -57,13 +57,14 @@ def _scalar_constant(tensor: Tensor) -> Literal | None:
 
 def _outline(group: Group, host: ir.Operation, known: set[str]) -> ir.Operation:
     """Inserts a call after the group's root, and the kernel unless it is `known`."""
-    computed = {op.result for op in group.ops}
+    ops = _in_order_of_use(group)
+    computed = {op.result for op in ops}
     out = destination(group.root)
-    operands = [tensor for op in group.ops for tensor in _operands_read(op)]
+    operands = [tensor for op in ops for tensor in _operands_read(op)]
     inputs = [x for x in dict.fromkeys(operands) if x not in computed and not _scalar_constant(x)]
     with locations.fuse(op.operation.location for op in group.ops):
         with ir.InsertionPoint(host):
-            kernel = _Kernel(inputs, out, group.ops)
+            kernel = _Kernel(inputs, out, ops)
         name = kernel.name()
         if name in known:
             erase(kernel.function)
@@ -75,6 +76,19 @@ def _outline(group: Group, host: ir.Operation, known: set[str]) -> ir.Operation:
             call = functions.call(name, [*arguments, out.value], [out.value.type])
     call.attributes[functions.KERNEL] = ir.UnitAttr.get()
     return call
+
+
+def _in_order_of_use(group: Group) -> list[Op]:
+    """An order that depends on the group alone, not on where its ops stand among others."""
+    waiting = {op.result: op for op in group.ops}
+
+    def visit(op: Op) -> list[Op]:
+        before = [
+            x for tensor in op.inputs if tensor in waiting for x in visit(waiting.pop(tensor))
+        ]
+        return [*before, op]
+
+    return visit(group.root)
 
 
 def _operands_read(op: Op) -> list[Tensor]:

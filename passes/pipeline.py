@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -75,13 +76,25 @@ def run_pipeline(
                     run_pipeline(child, step.nested, observer)
 
 
+def check_pipeline(steps: Sequence[Step], anchor: str = "builtin.module") -> None:
+    """Refuses unknown passes and bad options before anything has run. Needs a current context."""
+    for step in steps:
+        if step.nested is not None:
+            check_pipeline(step.nested, step.name)
+        else:
+            _prepare(step, anchor)
+
+
+def _prepare(step: Step, anchor: str) -> Callable[[ir.Operation], None]:
+    if step.name in PASSES:
+        return PASSES[step.name].bind(_parse_options(step.options))
+    return _upstream(step, anchor).run
+
+
 def _run_pass(root: ir.Operation, step: Step) -> None:
     context = current_context()
     try:
-        if step.name in PASSES:
-            PASSES[step.name].bind(_parse_options(step.options))(root)
-        else:
-            _upstream(step, root.name).run(root)
+        _prepare(step, root.name)(root)
     except ir.MLIRError as error:
         raise from_mlir_error(error) from None
     finally:
@@ -100,11 +113,15 @@ def _upstream(step: Step, anchor: str) -> PassManager:
     try:
         manager = PassManager.parse(f"{anchor}({step})")
     except ValueError as error:
-        if match := re.search(r"restricted to '([\w.]+)'", str(error)):
+        reason = str(error).strip().partition("\n")[0].removeprefix("<Pass-Options-Parser>: ")
+        match = re.search(r"restricted to '([\w.]+)'", reason)
+        if match and anchor == "builtin.module":
             manager = PassManager.parse(f"{anchor}({match[1]}({step}))")
-        elif "does not refer to a registered pass" in str(error):
-            raise DlcompError(f"there is no pass named '{step.name}'") from None
+        elif "does not refer to a registered pass" in reason:
+            similar = difflib.get_close_matches(step.name, PASSES, n=1)
+            hint = f"did you mean '{similar[0]}'?" if similar else None
+            raise DlcompError(f"there is no pass named '{step.name}'", hint) from None
         else:
-            raise DlcompError(f"bad options in '{step}': {str(error).strip()}") from None
+            raise DlcompError(f"cannot run '{step}': {reason}") from None
     manager.enable_verifier(False)
     return manager

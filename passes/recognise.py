@@ -1,14 +1,28 @@
 """Finds composite ops in the decomposed forms that exporters write."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
+import ml_dtypes
 from mlir import ir
+from numpy.polynomial import Polynomial
 
 from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.declare import producer
-from dlcomp.dialects.dlgraph.composites import Gelu, LayerNorm, Softmax
-from dlcomp.dialects.dlgraph.elementwise import Add, Binary, Div, Erf, Exp, Mul, Pow, Sqrt, Sub
+from dlcomp.dialects.declare import Op, producer
+from dlcomp.dialects.dlgraph.composites import Gelu, GeluTanh, LayerNorm, RmsNorm, Softmax
+from dlcomp.dialects.dlgraph.elementwise import (
+    Add,
+    Binary,
+    Div,
+    Erf,
+    Exp,
+    Mul,
+    Pow,
+    Sqrt,
+    Sub,
+    Tanh,
+)
 from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape
 from dlcomp.dialects.dlgraph.reductions import Reduce
 from dlcomp.dialects.fields import Ints
@@ -17,15 +31,16 @@ from dlcomp.passes.matching import is_splat, splat
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
-_ROUNDED = 2e-7
-"""How far a constant may be from its ideal value: as far as rounding it to float32 takes it."""
+_ROUNDINGS = 2
+"""How many units in the last place a constant may be from its ideal value."""
+_POLYNOMIAL_DEPTH = 6
 
 composites = Patterns("dlgraph")
 
 
 @register_pass("recognise-composites")
 def recognise_composites(root: ir.Operation) -> None:
-    """Replaces decomposed layer norm, softmax and GELU by one op each."""
+    """Replaces decomposed layer norm, RMS norm, softmax and GELU by one op each."""
     composites.apply(root)
 
 
@@ -33,6 +48,13 @@ def _either_way(op: Binary | None) -> Iterator[tuple[Tensor, Tensor]]:
     if op is not None:
         yield op.lhs, op.rhs
         yield op.rhs, op.lhs
+
+
+def _is_near(found: Sequence[float], ideal: Sequence[float], like: Tensor) -> bool:
+    if dtypes.kind(like.dtype) != "float" or len(found) != len(ideal):
+        return False
+    tolerance = _ROUNDINGS * float(ml_dtypes.finfo(like.dtype).eps)
+    return all(math.isclose(a, b, rel_tol=tolerance) for a, b in zip(found, ideal, strict=True))
 
 
 def _without_reshapes(tensor: Tensor) -> Tensor:
@@ -74,7 +96,7 @@ def _averaged(tensor: Tensor, axes: Ints) -> Tensor | None:
     """What `tensor` is the mean of."""
     if (scaled := _scaled(_without_reshapes(tensor))) and (x := _reduced(scaled[0], "sum", axes)):
         count = sizes.product(x.shape[axis] for axis in axes)
-        if isinstance(count, int) and math.isclose(scaled[1] * count, 1, rel_tol=_ROUNDED):
+        if isinstance(count, int) and _is_near([scaled[1] * count], [1], x):
             return x
     return None
 
@@ -93,30 +115,36 @@ def _quotients(op: Div | Mul) -> Iterator[tuple[Tensor, Tensor, Ints]]:
                 yield dividend, build.sqrt(power.lhs), row[1]
 
 
-def _along(x: Tensor, axes: Ints, composite: Callable[[Tensor, int], Tensor]) -> Tensor | None:
+def _along(x: Tensor, axes: Ints, composite: Callable[[Tensor, int], Op]) -> Tensor | None:
     if dtypes.kind(x.dtype) != "float":
         return None
     first, end = axes[0], axes[-1] + 1
     merged = (*x.shape[:first], sizes.product(x.shape[first:end]), *x.shape[end:])
-    return build.reshape(composite(build.reshape(x, merged), first), x.shape)
+    return build.reshape(composite(build.reshape(x, merged), first).build(), x.shape)
+
+
+def _normalised(op: Div | Mul) -> Iterator[tuple[Tensor, Ints, float]]:
+    """The ways to read `op` as x / sqrt(mean(x * x) + epsilon): x, the axes and epsilon."""
+    for x, divisor, axes in _quotients(op):
+        root = producer(divisor, Sqrt)
+        for power, other in _either_way(root and producer(_without_reshapes(root.input), Add)):
+            squares, epsilon = _averaged(power, axes), splat(other)
+            square = squares and producer(squares, Mul)
+            if square and square.lhs == square.rhs == x and epsilon is not None:
+                yield x, axes, epsilon
 
 
 @composites.pattern
-def layer_norm(op: Div | Mul) -> Tensor | None:
-    """c / sqrt(mean(c * c) + epsilon) = layer_norm(x), where c = x - mean(x)"""
-    for centred, deviation, axes in _quotients(op):
-        root, difference = producer(deviation, Sqrt), producer(centred, Sub)
-        if root is None or difference is None or (mean := _per_row(difference.rhs)) is None:
-            continue
-        x = difference.lhs
-        if mean[1] != axes or _averaged(mean[0], axes) != x:
-            continue
-        for variance, other in _either_way(producer(_without_reshapes(root.input), Add)):
-            squares, epsilon = _averaged(variance, axes), splat(other)
-            square = squares and producer(squares, Mul)
-            if square and square.lhs == square.rhs == centred and epsilon is not None:
-                return _along(x, axes, lambda t, axis, e=epsilon: LayerNorm(t, axis, e).build())  # type: ignore[misc]
-    return None
+def normalisation(op: Div | Mul) -> Tensor | None:
+    """x / sqrt(mean(x * x) + epsilon) = rms_norm(x), or layer_norm(y) if x = y - mean(y)"""
+    if (found := next(_normalised(op), None)) is None:
+        return None
+    x, axes, epsilon = found
+    difference = producer(x, Sub)
+    mean = difference and _per_row(difference.rhs)
+    if difference and mean and mean[1] == axes and _averaged(mean[0], axes) == difference.lhs:
+        return _along(difference.lhs, axes, partial(LayerNorm, epsilon=epsilon))
+    return _along(x, axes, partial(RmsNorm, epsilon=epsilon))
 
 
 @composites.pattern
@@ -129,27 +157,48 @@ def softmax(op: Div | Mul) -> Tensor | None:
             continue
         peak = _per_row(shifted.rhs)
         if peak and peak[1] == axes and _reduced(peak[0], "max", axes) == shifted.lhs:
-            return _along(shifted.lhs, axes, lambda x, axis: Softmax(x, axis).build())
+            return _along(shifted.lhs, axes, Softmax)
     return None
 
 
-def _erf_argument(tensor: Tensor) -> Tensor | None:
-    """`x`, if `tensor` is 1 + erf(x / sqrt(2))."""
-    for term, other in _either_way(producer(tensor, Add)):
-        if is_splat(other, 1) and (erf := producer(term, Erf)) and (scaled := _scaled(erf.input)):
-            return scaled[0] if math.isclose(scaled[1], math.sqrt(0.5), rel_tol=_ROUNDED) else None
+def _polynomial(tensor: Tensor, x: Tensor, depth: int = _POLYNOMIAL_DEPTH) -> Polynomial | None:
+    """`tensor` in terms of `x`. All constants are positive, so no infinities cancel."""
+    if tensor == x:
+        return Polynomial([0, 1])
+    if (constant := splat(tensor)) is not None:
+        return Polynomial([constant]) if 0 < constant < math.inf else None
+    op = producer(tensor, Binary)
+    if depth == 0 or not isinstance(op, Add | Mul | Div):
+        return None
+    left, right = (_polynomial(operand, x, depth - 1) for operand in op.inputs)
+    if left is None or right is None:
+        return None
+    if isinstance(op, Div):
+        return left / right.coef[0] if right.degree() == 0 else None
+    return left + right if isinstance(op, Add) else left * right
+
+
+def _gated(x: Tensor, gate: Tensor) -> Tensor | None:
+    """x * gate / 2, if that is a GELU."""
+    forms = (
+        (Erf, Gelu, [0, math.sqrt(0.5)]),
+        (Tanh, GeluTanh, [0, GeluTanh.LINEAR, 0, GeluTanh.CUBIC]),
+    )
+    for term, other in _either_way(producer(gate, Add)):
+        for function, composite, ideal in forms:
+            curve = producer(term, function) if is_splat(other, 1) else None
+            argument = curve and _polynomial(curve.input, x)
+            if argument is not None and _is_near(list(argument.coef), ideal, x):
+                return composite(x).build()
     return None
 
 
 @composites.pattern
 def gelu(op: Mul) -> Tensor | None:
-    """x * (1 + erf(x / sqrt(2))) * 0.5 = gelu(x), with the factors in any order"""
+    """x * (1 + erf(x / sqrt(2))) * 0.5 = gelu(x), with the factors in any order; so with tanh"""
     for pair, third in _either_way(op):
         if inner := producer(pair, Mul):
-            factors = [inner.lhs, inner.rhs, third]
-            rest = [factor for factor in factors if not is_splat(factor, 0.5)]
-            if len(rest) == len(factors) - 1:
-                for x, other in (rest, rest[::-1]):
-                    if _erf_argument(other) == x:
-                        return Gelu(x).build()
+            rest = [x for x in (inner.lhs, inner.rhs, third) if not is_splat(x, 0.5)]
+            if len(rest) == 2 and (found := _gated(*rest) or _gated(*rest[::-1])):
+                return found
     return None

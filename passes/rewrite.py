@@ -2,25 +2,28 @@
 
 import inspect
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, get_type_hints
 
 from mlir import ir
 
 from dlcomp.dialects import locations, walk
-from dlcomp.dialects.declare import DECLARED, Op, view
+from dlcomp.dialects.declare import DECLARED, view
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import retype
 from dlcomp.dialects.dltensor import Empty
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.verify import is_compatible
 from dlcomp.errors import CompilerFault
 from dlcomp.passes.effects import erase, is_dead
+from dlcomp.passes.matching import only_user
 
-Replacement = Tensor | ir.Value | Sequence[Tensor | ir.Value] | None
-"""A value for each result, so `[]` erases an op that has none. `None` means no match."""
+Replacement = Tensor | ir.Value | Sequence[Tensor | ir.Value | None] | None
+"""`None` means no match. A list has a value for each result, or `None` for one that is unused."""
 
 Pattern = TypeVar("Pattern", bound=Callable[..., Replacement])
 
+MOST_FUSED_PLACES = 16
 _REWRITES_PER_OP = 50
 _REWRITES_REPORTED = 100
 
@@ -58,22 +61,21 @@ class Patterns:
 
     def apply(self, root: ir.Operation, *arguments: object) -> None:
         """Rewrites inside `root` until nothing matches. Patterns get `arguments` after the op."""
-        _Driver(self, arguments).run(root)
+        _Driver(self, root, arguments).run()
 
 
 class _Driver:
-    def __init__(self, patterns: Patterns, arguments: Sequence[object]) -> None:
-        self.patterns, self.arguments = patterns, arguments
+    def __init__(self, patterns: Patterns, root: ir.Operation, arguments: Sequence[object]) -> None:
+        self.patterns, self.root, self.arguments = patterns, root, arguments
         self.by_name: dict[str, list[Callable[..., Replacement]]] = {}
-        self.pending: OrderedDict[ir.Operation, None] = OrderedDict()
+        # The only handles that outlive a rewrite. Whatever is erased is taken out first.
+        self.pending = OrderedDict.fromkeys(walk.nested(root))
         self.fired: deque[str] = deque(maxlen=_REWRITES_REPORTED)
         # Patterns build here, so that the ops of one that gives up never reach the module.
         self.holder = ir.Operation.create("scf.execute_region", regions=1, ip=False)
         self.draft = self.holder.regions[0].blocks.append()
 
-    def run(self, root: ir.Operation) -> None:
-        self.root = root
-        self.pending.update(dict.fromkeys(walk.nested(root)))
+    def run(self) -> None:
         budget = _REWRITES_PER_OP * (len(self.pending) + _REWRITES_REPORTED)
         while self.pending:
             operation, _ = self.pending.popitem(last=False)
@@ -90,11 +92,13 @@ class _Driver:
         if not self.by_name[name]:
             return False
         with locations.located(operation.location), ir.InsertionPoint(self.draft):
-            subject: Op | ir.Operation = view(operation) or operation
+            if (subject := view(operation) if name in DECLARED else operation) is None:
+                return False
             for pattern in self.by_name[name]:
                 values = None
                 try:
-                    values = self._checked(operation, pattern, pattern(subject, *self.arguments))
+                    if (replacement := pattern(subject, *self.arguments)) is not None:
+                        values = self._checked(operation, replacement, pattern.__name__)
                 finally:
                     if values is None:
                         for leftover in reversed(walk.operations(self.draft)):
@@ -105,67 +109,98 @@ class _Driver:
                     return True
         return False
 
-    @staticmethod
     def _checked(
-        operation: ir.Operation, pattern: Callable[..., Replacement], replacement: Replacement
-    ) -> list[ir.Value] | None:
-        if replacement is None:
-            return None
+        self, operation: ir.Operation, replacement: Any, pattern: str
+    ) -> dict[ir.Value, ir.Value]:
         items = [replacement] if isinstance(replacement, Tensor | ir.Value) else replacement
         values = [item.value if isinstance(item, Tensor) else item for item in items]
-        if len(values) != len(operation.results) or any(v in operation.results for v in values):
-            raise CompilerFault(f"pattern {pattern.__name__} must give a new value for each result")
-        return values
+        results = list(operation.results)
+        if len(values) != len(results) or not set(values).isdisjoint(results):
+            raise CompilerFault(f"pattern {pattern} must give a new value for each result")
+        pairs = {old: new for old, new in zip(results, values, strict=True) if walk.is_used(old)}
+        for old, new in pairs.items():
+            if new is None or not is_compatible(old.type, new.type):
+                raise CompilerFault(
+                    f"pattern {pattern} replaces a {old.type} by {new and new.type}"
+                )
+        if any(x in results for op in walk.nested(self.holder) for x in op.operands):
+            raise CompilerFault(f"pattern {pattern} uses the result that it replaces")
+        return pairs
 
-    def _replace(self, operation: ir.Operation, values: list[ir.Value]) -> None:
+    def _replace(self, operation: ir.Operation, values: dict[ir.Value, ir.Value]) -> None:
         created = walk.operations(self.draft)
         for new in created:
             new.move_before(operation)
         touched = [user for result in operation.results for user in walk.users(result)]
-        for old, value in zip(operation.results, values, strict=True):
-            if any(user in created for user in walk.users(old)):
-                raise CompilerFault(f"the replacement of {operation.name} uses its result")
-            with ir.InsertionPoint(operation):
+        with ir.InsertionPoint(operation):
+            for old, value in values.items():
                 replace_uses(old, value)
-        self._visit_next([op for new in created for op in (new, *walk.nested(new))])
+        for new in reversed([op for each in created for op in _with_nested(each)]):
+            self.pending[new] = None
+            self.pending.move_to_end(new, last=False)
         self.pending.update(dict.fromkeys(touched))
-        absorbed = self._erase_with_operands(operation)
-        if len(absorbed) > 1:
-            fused = locations.fuse(reversed(absorbed))
-            for new in created:
+        # Ops that were given a place of their own, such as copies, keep it.
+        placeless = [new for new in created if new.location == operation.location]
+        if len(absorbed := self._erase_with_operands(operation)) > 1:
+            fused = _fuse_bounded(absorbed[::-1])
+            for new in placeless:
                 if new in self.pending:
                     new.location = fused
 
-    def _visit_next(self, operations: Sequence[ir.Operation]) -> None:
-        for operation in reversed(operations):
-            self.pending[operation] = None
-            self.pending.move_to_end(operation, last=False)
-
     def _erase_with_operands(self, operation: ir.Operation) -> list[ir.Location]:
         """Also erases what only it kept alive. Gives the places of the computations that went."""
-        places = []
-        doomed = [operation]
+        places: list[ir.Location] = []
+        doomed = {operation: None}
         while doomed:
-            current = doomed.pop()
-            inside = walk.nested(current) if len(current.regions) > 0 else []
-            sources = _producers([*current.operands, *(walk.captures(current) if inside else ())])
+            current, _ = doomed.popitem()
+            captured = walk.captures(current) if len(current.regions) > 0 else []
+            operands, parent = dict.fromkeys([*current.operands, *captured]), current.parent
             cls = DECLARED.get(current.name)
-            if current == operation or (cls and not issubclass(cls, Literal | Empty)):
+            if not places or (cls and not issubclass(cls, Literal | Empty)):
                 places.append(current.location)
-            for gone in (current, *inside):
+            for gone in _with_nested(current):
                 self.pending.pop(gone, None)
             erase(current)
-            for source in sources:
-                if source not in doomed and is_dead(source) and self._is_inside_root(source):
-                    doomed.append(source)
+            if parent is not None and parent.name.startswith("scf."):
+                self._revisit(parent)  # It may have lost its last effect.
+            for value in operands:
+                if (user := only_user(value)) is not None:
+                    self._revisit(user)  # A pattern that wants a single use may match now.
+                elif (source := walk.defining(value)) and is_dead(source) and self._owns(source):
+                    doomed[source] = None
         return places
 
-    def _is_inside_root(self, operation: ir.Operation) -> bool:
-        return self.root in walk.ancestors(operation)
+    def _revisit(self, operation: ir.Operation) -> None:
+        if self._owns(operation):
+            self.pending[operation] = None
+
+    def _owns(self, operation: ir.Operation) -> bool:
+        return operation != self.root and self.root in walk.ancestors(operation)
 
 
-def _producers(values: Iterable[ir.Value]) -> list[ir.Operation]:
-    return list(dict.fromkeys(op for op in map(walk.defining, values) if op is not None))
+def _with_nested(operation: ir.Operation) -> list[ir.Operation]:
+    return [operation, *walk.nested(operation)] if len(operation.regions) > 0 else [operation]
+
+
+def _fuse_bounded(places: Sequence[ir.Location]) -> ir.Location:
+    """Keeps the two ends: MLIR copies every part, so a long chain would take quadratic space."""
+    parts = list(dict.fromkeys(leaf for place in places for leaf in locations.leaves(place)))
+    half = MOST_FUSED_PLACES // 2
+    return locations.fuse(parts[:half] + parts[half:][-half:]) if parts else places[-1]
+
+
+def copy_block(block: ir.Block, arguments: Sequence[ir.Value] = ()) -> list[ir.Value]:
+    """Builds the block's ops again on `arguments`. Gives what its terminator would be given."""
+    copies: dict[ir.Value, ir.Value] = dict(zip(block.arguments, arguments, strict=True))
+    *body, terminator = walk.operations(block)
+    for operation in body:
+        copy = operation.clone().operation
+        for each in _with_nested(copy):
+            for number, operand in enumerate(each.operands):
+                if operand in copies:
+                    each.operands[number] = copies[operand]
+        copies.update(zip(operation.results, copy.results, strict=True))
+    return [copies.get(operand, operand) for operand in terminator.operands]
 
 
 def replace_uses(old: ir.Value, new: ir.Value) -> None:
@@ -175,13 +210,18 @@ def replace_uses(old: ir.Value, new: ir.Value) -> None:
         return
     cast = None
     for user, number in [(use.owner.operation, use.operand_number) for use in old.uses]:
-        if user.name.startswith(("dlgraph.", "tensor.dim")) and _states_more(new.type, old.type):
+        if takes_any_sizes(user) and states_more(new.type, old.type):
             user.operands[number] = new
         else:
             cast = cast or retype(Tensor(new), old.type)
             user.operands[number] = cast.value
 
 
-def _states_more(new: ir.Type, old: ir.Type) -> bool:
+def takes_any_sizes(user: ir.Operation) -> bool:
+    return user.name.startswith(("dlgraph.", "tensor.dim"))
+
+
+def states_more(new: ir.Type, old: ir.Type) -> bool:
+    """Whether `new` states every size that `old` does."""
     pairs = zip(ir.ShapedType(new).shape, ir.ShapedType(old).shape, strict=True)
     return all(a == b or ir.ShapedType.is_dynamic_size(b) for a, b in pairs)

@@ -1,19 +1,38 @@
 """Algebraic identities. Each keeps NaN, infinities and integer wrap-around as they are."""
 
 import math
+import operator
 
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import build, dtypes, sizes
+from dlcomp.dialects import build, dtypes, sizes, walk
 from dlcomp.dialects.declare import Op, Trait, producer
-from dlcomp.dialects.dlgraph.elementwise import Add, Cast, Div, Elementwise, Mul, Neg, Pow, Sub
-from dlcomp.dialects.dlgraph.movement import Broadcast, Concat, Pad, Reshape, Slice, Transpose
-from dlcomp.dialects.dlgraph.reductions import Contract, Reduce
+from dlcomp.dialects.dlgraph.elementwise import (
+    Add,
+    Cast,
+    Div,
+    Elementwise,
+    Mul,
+    Neg,
+    Pow,
+    Select,
+    Sub,
+)
+from dlcomp.dialects.dlgraph.movement import (
+    Broadcast,
+    Concat,
+    Pad,
+    Reshape,
+    Retype,
+    Slice,
+    Transpose,
+)
+from dlcomp.dialects.dlgraph.reductions import Contract, Reduce, neutral
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes.matching import is_splat, splat
 from dlcomp.passes.registry import register_pass
-from dlcomp.passes.rewrite import Patterns
+from dlcomp.passes.rewrite import Patterns, states_more, takes_any_sizes
 
 identities = Patterns("dlgraph", "tensor")
 
@@ -59,6 +78,20 @@ def transpose_of_unit_axes(op: Transpose) -> Tensor | None:
 
 
 @identities.pattern
+def absorb_transposed_operand(op: Contract) -> Tensor | None:
+    """An equation can name its operands' axes in any order."""
+    *labels, result = op.labels()
+    operands = op.inputs
+    for side, operand in enumerate(op.inputs):
+        if inner := producer(operand, Transpose):
+            operands[side] = inner.input
+            labels[side] = "".join(labels[side][axis] for axis in np.argsort(inner.perm))
+    if operands == op.inputs:
+        return None
+    return Contract(operands[0], operands[1], f"{','.join(labels)}->{result}").build()
+
+
+@identities.pattern
 def rearranged_splat(op: Reshape | Transpose | Slice) -> Tensor | None:
     if (repeat := producer(op.input, Broadcast)) and sizes.product(repeat.input.shape) == 1:
         return Broadcast(build.reshape(repeat.input, ()), op.result.shape).build()
@@ -85,6 +118,33 @@ def drop_empty_padding(op: Pad) -> Tensor | None:
 
 
 @identities.pattern
+def merge_pads(outer: Pad) -> Tensor | None:
+    """pad(pad(x, v), v) = pad(x, v), if the inner one takes nothing away"""
+    inner = producer(outer.input, Pad)
+    if inner is None or any(outer.interior) or not _is_same_scalar(inner.value, outer.value):
+        return None
+    if not all(sizes.at_most(0, amount) for amount in inner.low + inner.high):
+        return None
+    low = tuple(map(operator.add, inner.low, outer.low))
+    high = tuple(map(operator.add, inner.high, outer.high))
+    return Pad(inner.input, outer.value, low, high, inner.interior).build()
+
+
+def _is_same_scalar(left: Tensor, right: Tensor) -> bool:
+    a, b = build.known(left), build.known(right)
+    return left == right or (a is not None and b is not None and a.tobytes() == b.tobytes())
+
+
+@identities.pattern
+def see_through_retype(op: Retype) -> Tensor | None:
+    """Sizes that a region had to hide are shown again to the ops that can take them."""
+    source = inner.input if (inner := producer(op.input, Retype)) else op.input
+    old, new = op.result.mlir_type, source.mlir_type
+    helps = new == old or any(map(takes_any_sizes, walk.users(op.result.value)))
+    return source if helps and states_more(new, old) else None
+
+
+@identities.pattern
 def drop_empty_pieces(op: Concat) -> Tensor | None:
     pieces = tuple(piece for piece in op.pieces if piece.shape[op.dim] != 0) or op.pieces[:1]
     if len(pieces) == 1:
@@ -95,9 +155,18 @@ def drop_empty_pieces(op: Concat) -> Tensor | None:
 @identities.pattern
 def result_without_elements(op: Op) -> Tensor | None:
     if op.has(Trait.PURE) and op.inputs and isinstance(op.operation.result.type, ir.ShapedType):
-        shape = op.result.shape
-        if 0 in shape and op.result.mlir_type.has_static_shape:
-            return build.constant(np.empty(op.result.mlir_type.shape, op.result.dtype))
+        stated = op.result.mlir_type
+        if stated.has_static_shape and 0 in stated.shape:
+            return build.constant(np.empty(stated.shape, op.result.dtype))
+    return None
+
+
+@identities.pattern
+def reduce_over_nothing(op: Reduce | Contract) -> Tensor | None:
+    """A result that has elements, from an operand that has none, is the neutral value."""
+    if any(0 in operand.shape for operand in op.inputs):
+        value = neutral(op.kind if isinstance(op, Reduce) else "sum", op.result.dtype)
+        return Broadcast(build.constant(value, op.result.dtype), op.result.shape).build()
     return None
 
 
@@ -131,6 +200,23 @@ def drop_same_cast(op: Cast) -> Tensor | None:
 
 
 @identities.pattern
+def merge_casts(outer: Cast) -> Tensor | None:
+    """cast(cast(x)) = cast(x), if the first one only widens a float or an integer"""
+    if (inner := producer(outer.input, Cast)) is None:
+        return None
+    narrow, wide = inner.input.dtype, inner.dtype
+    widens = dtypes.kind(narrow) == dtypes.kind(wide) and narrow.itemsize < wide.itemsize
+    return build.cast(inner.input, outer.dtype) if widens else None
+
+
+@identities.pattern
+def select_known_side(op: Select) -> Tensor | None:
+    if (condition := splat(op.condition)) is not None:
+        return op.then if condition else op.otherwise
+    return op.then if op.then == op.otherwise else None
+
+
+@identities.pattern
 def drop_double_negation(outer: Neg) -> Tensor | None:
     return inner.input if (inner := producer(outer.input, Neg)) else None
 
@@ -154,7 +240,8 @@ def small_power(op: Pow) -> Tensor | None:
     x = op.lhs
     if is_splat(op.rhs, 2):
         return x * x
-    if is_splat(op.rhs, 3):
+    # Narrow floats would be rounded between the two products.
+    if is_splat(op.rhs, 3) and dtypes.working_type(x.dtype) == x.dtype:
         return x * x * x
     return 1 / x if is_splat(op.rhs, -1) else None
 

@@ -1,10 +1,11 @@
 """Ops that could be written with the others, but are faster or more exact as one."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 
-from dlcomp.dialects import build
+from dlcomp.dialects import build, dtypes
 from dlcomp.dialects.declare import Composite, Trait, declare, require_axis, require_kind
 from dlcomp.dialects.dlgraph.elementwise import ELEMENTWISE, Erf, Unary
 from dlcomp.dialects.dlgraph.reductions import REDUCES, widen
@@ -63,6 +64,25 @@ class LayerNorm(AlongAxis):
         return centred / build.sqrt(variance + self.epsilon)
 
 
+@declare("dlgraph", _ROWWISE)
+class RmsNorm(AlongAxis):
+    """`x / sqrt(mean(x * x) + epsilon)` along `axis`. The scale is an op of its own."""
+
+    input: Tensor
+    axis: int
+    epsilon: float
+
+    def evaluate(self, input: Array) -> Array:
+        wide = widen(input)
+        power = np.square(wide).sum(self.axis, keepdims=True) / input.shape[self.axis]
+        return np.asarray(wide / np.sqrt(power + self.epsilon)).astype(input.dtype)
+
+    def decompose(self) -> Tensor:
+        x = build.cast(self.input, dtypes.working_type(self.input.dtype))
+        power = build.mean(x * x, [self.axis], keepdims=True)
+        return build.cast(x / build.sqrt(power + self.epsilon), self.input.dtype)
+
+
 @declare("dlgraph", ELEMENTWISE)
 class Gelu(Unary, Composite):
     """`x * (1 + erf(x / sqrt(2))) / 2`."""
@@ -73,3 +93,20 @@ class Gelu(Unary, Composite):
 
     def decompose(self) -> Tensor:
         return self.input * 0.5 * (build.erf(self.input * math.sqrt(0.5)) + 1)
+
+
+@declare("dlgraph", ELEMENTWISE)
+class GeluTanh(Unary, Composite):
+    """`x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2`, which is close to GELU."""
+
+    LINEAR: ClassVar[float] = math.sqrt(2 / math.pi)
+    CUBIC: ClassVar[float] = 0.044715 * LINEAR
+
+    @staticmethod
+    def function(x: Array) -> Array:
+        x = widen(x)
+        return np.asarray(x / 2 * (1 + np.tanh(x * (GeluTanh.LINEAR + GeluTanh.CUBIC * x * x))))
+
+    def decompose(self) -> Tensor:
+        x = self.input
+        return x * 0.5 * (build.tanh(x * (x * x * self.CUBIC + self.LINEAR)) + 1)

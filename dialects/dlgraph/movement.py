@@ -107,7 +107,7 @@ class Reshape(View):
     def source_index(self, index: Sizes) -> Sizes:
         old, new = self.input.shape, self.shape
         source: list[Size] = [0] * len(old)
-        for old_axes, new_axes in _matching_axes(old, new):
+        for old_axes, new_axes in matching_axes(old, new):
             strides = sizes.row_major_strides([new[axis] for axis in new_axes])
             rest = sizes.dot([index[axis] for axis in new_axes], strides)
             for axis in reversed(old_axes[1:]):
@@ -117,7 +117,7 @@ class Reshape(View):
         return tuple(source)
 
 
-def _matching_axes(old: Sizes, new: Sizes) -> Iterator[tuple[list[int], list[int]]]:
+def matching_axes(old: Sizes, new: Sizes) -> Iterator[tuple[list[int], list[int]]]:
     """Runs of axes that hold the same elements on both sides. Axes of size 1 are in none."""
     left, right = ([axis for axis, size in enumerate(shape) if size != 1] for shape in (old, new))
     while left or right:

@@ -1,6 +1,5 @@
 """Ops in which an element of the result depends on the ones before it."""
 
-import numpy as np
 
 from dlcomp.dialects import dtypes
 from dlcomp.dialects.declare import (

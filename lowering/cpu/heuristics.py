@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import functions, sizes, walk
+from dlcomp.dialects import functions, sizes
 from dlcomp.dialects.locations import located
 from dlcomp.dialects.sizes import Apply, Size
 from dlcomp.lowering.emit import element_bytes

@@ -35,7 +35,7 @@ def emit_prefetches(writer: VectorWriter, nest: Nest, stage: Stage) -> None:
             spans = [x.span for x in running]
             progress = sizes.dot([x.counter.expr for x in running], sizes.row_major_strides(spans))
             share = sizes.ceildiv(stretch, sizes.product(spans))
-            assumed = {symbol: _ASSUMED_SIZE for symbol in sizes.symbols(share)}
+            assumed = dict.fromkeys(sizes.symbols(share), _ASSUMED_SIZE)
             line = _LINE_BYTES // element_bytes(buffer.type)
             requests = sizes.bounds(sizes.ceildiv(sizes.substitute(share, assumed), line))[1]
             for number in range(min(requests, _MOST_REQUESTS)):

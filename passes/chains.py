@@ -1,0 +1,77 @@
+"""Regroups chains of matrix products, so that they take fewer multiplications.
+
+This is exact for integers. For floats the intermediate product is another one, so where the
+result is not finite it may be NaN instead of infinite, or the reverse.
+"""
+
+import string
+
+from mlir import ir
+
+from dlcomp.dialects import dtypes, sizes
+from dlcomp.dialects.declare import producer
+from dlcomp.dialects.dlgraph.host import Literal
+from dlcomp.dialects.dlgraph.reductions import Contract
+from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.passes.matching import sole_producer
+from dlcomp.passes.registry import register_pass
+from dlcomp.passes.rewrite import Patterns
+
+Factor = tuple[Tensor, str]
+"""A tensor, with a label for each axis."""
+
+chains = Patterns("dlgraph")
+
+
+@register_pass("reorder-contractions")
+def reorder_contractions(root: ir.Operation, *, floats: bool = True) -> None:
+    """Computes (a·b)·c as a·(b·c) where that saves a quarter of the work."""
+    chains.apply(root, floats)
+
+
+@chains.pattern
+def regroup(outer: Contract, floats: bool) -> Tensor | None:
+    dtype = outer.lhs.dtype
+    if dtypes.kind(dtype) == "float" and (not floats or dtypes.working_type(dtype) != dtype):
+        return None
+    left, right, result = outer.labels()
+    sides = (outer.lhs, left), (outer.rhs, right)
+    for (operand, labels), third in (sides, sides[::-1]):
+        inner = sole_producer(operand, Contract)
+        if inner is None or not (pair := _relabelled(inner, labels, taken=left + right)):
+            continue
+        cost = sizes.product(inner.extents().values()) + sizes.product(outer.extents().values())
+        for first, second in (pair, pair[::-1]):
+            if cheaper := _grouped(first, second, third, result, budget=cost):
+                return cheaper
+    return None
+
+
+def _relabelled(inner: Contract, labels: str, taken: str) -> tuple[Factor, Factor] | None:
+    """The operands of `inner`, in the letters of an equation that calls its result `labels`."""
+    left, right, result = inner.labels()
+    unused = [letter for letter in string.ascii_letters if letter not in taken]
+    if len(unused) < len(inner.summed()):
+        return None
+    renaming = str.maketrans(dict(zip([*result, *inner.summed()], [*labels, *unused])))
+    return (inner.lhs, left.translate(renaming)), (inner.rhs, right.translate(renaming))
+
+
+def _grouped(a: Factor, b: Factor, c: Factor, result: str, budget: Size) -> Tensor | None:
+    """a·(b·c), if that is certain to be well within `budget` multiplications."""
+    extents = {label: size for x, labels in (c, b, a) for label, size in zip(labels, x.shape)}
+
+    def count(labels: str) -> Size:
+        return sizes.product(extents[label] for label in dict.fromkeys(labels))
+
+    kept = "".join(label for label in dict.fromkeys(b[1] + c[1]) if label in a[1] + result)
+    stored = count(b[1]) + count(c[1])
+    folds = all(producer(x, Literal) for x, _ in (b, c)) and sizes.at_most(count(kept), stored)
+    cost = count(a[1] + kept) + (0 if folds else count(b[1] + c[1]))
+    if 0 in extents.values() or not sizes.at_most(4 * cost, 3 * budget):
+        return None
+    product = Contract(b[0], c[0], f"{b[1]},{c[1]}->{kept}").build()
+    if result[-1:] in a[1] and result[-1:] not in kept:  # Columns come from the right operand.
+        return Contract(product, a[0], f"{kept},{a[1]}->{result}").build()
+    return Contract(a[0], product, f"{a[1]},{kept}->{result}").build()
