@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from native import check, floats
 
 from dlcomp.dialects import build
 from dlcomp.dialects.dlgraph.composites import Gelu, LayerNorm, Softmax
 from dlcomp.passes.target import runnable_targets
+from native import check, floats
 
 # The first x86 level differs from the second only in what LLVM selects.
 every_target = pytest.mark.parametrize("target", [t for t in runnable_targets() if t != "x86-64"])

@@ -39,6 +39,11 @@ def convert(x: Tensor, dtype: DType, *, saturate: bool = True, rounding: Roundin
     if dtypes.kind(dtype) != "coded":
         return build.cast(x, dtype)
     if is_integer(dtype):
+        if dtypes.kind(x.dtype) == "float":
+            # ONNX leaves a float out of range undefined; ml_dtypes gives 0.
+            lowest, highest = dtypes.extremes(dtype)
+            fits = build.bitwise_and(build.less(lowest - 1, x), build.less(x, highest + 1))
+            x = build.select(fits, x, 0)
         codes = build.bitwise_and(build.cast(x, UINT8), 2 ** bit_width(dtype) - 1)
     elif dtype == POWER_OF_TWO:
         codes = _encode_power_of_two(x, saturate, rounding)
@@ -90,7 +95,7 @@ def _encode_float(x: Tensor, dtype: DType, saturate: bool) -> Tensor:
     is_negative = build.less(build.bitcast(x, word), 0)
     if code_of(-0.0) == 0:
         is_negative = build.bitwise_and(is_negative, build.less(0, codes))
-    return build.select(is_negative, build.bitwise_xor(codes, 1 << (target.bits - 1)), codes)
+    return build.select(is_negative, build.bitwise_or(codes, 1 << (target.bits - 1)), codes)
 
 
 def _encode_power_of_two(x: Tensor, saturate: bool, rounding: Rounding) -> Tensor:
@@ -102,3 +107,15 @@ def _encode_power_of_two(x: Tensor, saturate: bool, rounding: Rounding) -> Tenso
     exponent = build.shift_right(build.bitcast(limited, INT64) + carry, source.nmant)
     codes = exponent - (source.maxexp - 1) - target.minexp
     return build.select(build.equal(limited, limited if saturate else magnitude), codes, 0xFF)
+
+
+def unpack_bits(packed: Tensor, bits: int, run: int = 1) -> Tensor:
+    """The fields of `bits` in the bytes of the last axis, lowest first, as int32.
+
+    Each `run` of bytes gives all its first fields, then all its second, and so on.
+    """
+    *outer, count = packed.shape
+    runs = build.reshape(build.cast(packed, INT32), [*outer, count // run, 1, run])
+    shifts = build.constant(np.arange(0, 8, bits).reshape(-1, 1), INT32)
+    fields = build.bitwise_and(build.shift_right(runs, shifts), 2**bits - 1)
+    return build.reshape(fields, [*outer, count * (8 // bits)])

@@ -1,0 +1,31 @@
+"""The Gelu family."""
+
+from dlcomp.dialects import build
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.frontend.onnx.operators import activations
+from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
+from dlcomp.frontend.onnx.registry import importer
+from dlcomp.frontend.precision import in_working_type
+
+
+@importer("Gelu", domain=DOMAIN)
+def gelu(x: Tensor) -> Tensor:
+    return activations.gelu(x)
+
+
+@importer("BiasGelu", domain=DOMAIN)
+@in_working_type
+def bias_gelu(x: Tensor, bias: Tensor) -> Tensor:
+    return gelu(x + build.broadcast(bias, x.shape))
+
+
+@importer("FastGelu", domain=DOMAIN)
+@in_working_type
+def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
+    x = x if bias is None else x + build.broadcast(bias, x.shape)
+    return activations.gelu(x, approximate="tanh")
+
+
+@importer("QuickGelu", domain=DOMAIN)
+def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Tensor:
+    return activations.swish(x, alpha=alpha)

@@ -1,0 +1,284 @@
+"""The attention operators of `com.microsoft`. They have no schemas in onnx to check types by."""
+
+from typing import Literal
+
+from dlcomp.dialects import build, dtypes, sizes
+from dlcomp.dialects.dtypes import FLOAT32, INT64
+from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import DlcompError
+from dlcomp.frontend import arrays
+from dlcomp.frontend.arrays import exact_quotient, expect_shape, shape_of
+from dlcomp.frontend.attention import (
+    angles_at,
+    attend,
+    extend_cache,
+    length_mask,
+    merge_heads,
+    rotate,
+    split_heads,
+    window_masks,
+)
+from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
+from dlcomp.frontend.onnx.registry import Ints, importer
+
+
+@importer("Attention", domain=DOMAIN)
+def attention(
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None = None,
+    mask_index: Tensor | None = None,
+    past: Tensor | None = None,
+    attention_bias: Tensor | None = None,
+    past_sequence_length: Tensor | None = None,
+    *,
+    num_heads: int,
+    qkv_hidden_sizes: Ints = (),
+    scale: float = 0.0,
+    unidirectional: bool = False,
+    mask_filter_value: float = -10000.0,
+    do_rotary: Literal[0] = 0,
+    rotary_embedding_dim: Literal[0] = 0,
+    past_present_share_buffer: Literal[0] = 0,
+) -> tuple[Tensor, Tensor | None]:
+    _refuse(past_sequence_length=past_sequence_length)
+    projected = build.matmul(x, expect_shape(weights, "weights", None, None))
+    width = projected.shape[-1]
+    if bias is not None:
+        projected += expect_shape(bias, "bias", width)
+    widths = qkv_hidden_sizes or [exact_quotient(width, 3, "the columns of the weights")] * 3
+    query, key, value = arrays.split(projected, -1, widths)
+    past_key = past_value = None
+    if past is not None:
+        past = expect_shape(past, "past", 2, None, None, None, None)
+        past_key, past_value = arrays.entry(past, 0, 0), arrays.entry(past, 0, 1)
+    output, key, value, _ = multi_head_attention(
+        *(query, key, value, None, mask_index, attention_bias, past_key, past_value),
+        num_heads=num_heads,
+        scale=scale,
+        unidirectional=unidirectional,
+        mask_filter_value=mask_filter_value,
+    )
+    return output, arrays.stack([key, value], 0) if widths[1] == widths[2] else None
+
+
+@importer("MultiHeadAttention", domain=DOMAIN)
+def multi_head_attention(
+    query: Tensor,
+    key: Tensor | None = None,
+    value: Tensor | None = None,
+    bias: Tensor | None = None,
+    key_padding_mask: Tensor | None = None,
+    attention_bias: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    past_sequence_length: Tensor | None = None,
+    cache_indirection: Tensor | None = None,
+    *,
+    num_heads: int,
+    scale: float = 0.0,
+    unidirectional: bool = False,
+    mask_filter_value: float = -10000.0,
+) -> tuple[Tensor, ...]:
+    _refuse(past_sequence_length=past_sequence_length, cache_indirection=cache_indirection)
+    is_projected = key is not None and key.rank == 4
+    if key is None:
+        parts = _unpack(query, "a packed query", num_heads, 3)
+    elif value is None:
+        parts = [split_heads(query, num_heads), *_unpack(key, "a packed key", num_heads, 2)]
+    else:
+        parts = [x if x.rank == 4 else split_heads(x, num_heads) for x in (query, key, value)]
+    if bias is not None:
+        # A key and a value that come with an axis of heads have their bias already.
+        biases = arrays.split(bias, 0, [num_heads * x.shape[3] for x in parts])
+        for i in range(1 if is_projected else 3):
+            parts[i] += build.reshape(biases[i], [num_heads, 1, parts[i].shape[3]])
+    query, key, value = parts
+    key, value, past = extend_cache(past_key, past_value, key, value)
+    (batch, _, queries, _), keys = query.shape, key.shape[2]
+
+    masks = window_masks(queries, keys, past, None, 0 if unidirectional else None)
+    if key_padding_mask is not None:
+        seen = _visible_keys(key_padding_mask, batch, keys)
+        masks.append(build.select(seen, build.scalar(0, FLOAT32), mask_filter_value))
+    if attention_bias is not None:
+        masks.append(attention_bias)
+    result = attend(query, key, value, scale=scale or None, masks=masks)
+    return merge_heads(result.output), key, value, result.masked
+
+
+def _refuse(**inputs: Tensor | None) -> None:
+    for name, given in inputs.items():
+        if given is not None:
+            raise DlcompError(f"the input {name} is not supported")
+
+
+def _unpack(x: Tensor, what: str, heads: int, count: int) -> list[Tensor]:
+    x = expect_shape(x, what, None, None, heads, count, None)
+    return [build.transpose(arrays.entry(x, 3, i), [0, 2, 1, 3]) for i in range(count)]
+
+
+def _visible_keys(mask: Tensor, batch: Size, keys: Size) -> Tensor:
+    """The mask is flags; or where each entry's keys end, and perhaps then where they start."""
+    if mask.rank == 2:
+        return build.unsqueeze(build.less(0, expect_shape(mask, "the mask", None, keys)), [1, 2])
+    if mask.rank != 1:
+        return build.unsqueeze(build.less(0, expect_shape(mask, "the mask", None, None, keys)), [1])
+    (count,) = mask.shape
+    fits = sizes.maximum(sizes.equal(count, batch), sizes.equal(count, 2 * batch))
+    build.check(fits, "a mask of {} positions for a batch of {} is not supported", count, batch)
+    ends, starts = arrays.split(arrays.pad_end(mask, 0, 2 * batch), 0, [batch, batch])
+    return arrays.all_of(length_mask(keys, ends), build.invert(length_mask(keys, starts)))
+
+
+@importer("GroupQueryAttention", domain=DOMAIN)
+def group_query_attention(
+    query: Tensor,
+    key: Tensor | None,
+    value: Tensor | None,
+    past_key: Tensor | None,
+    past_value: Tensor | None,
+    seqlens_k: Tensor,
+    total_sequence_length: Tensor,
+    cos_cache: Tensor | None = None,
+    sin_cache: Tensor | None = None,
+    position_ids: Tensor | None = None,
+    attention_bias: Tensor | None = None,
+    head_sink: Tensor | None = None,
+    k_scale: Tensor | None = None,
+    v_scale: Tensor | None = None,
+    q_norm_weight: Tensor | None = None,
+    k_norm_weight: Tensor | None = None,
+    query_seqlens: Tensor | None = None,
+    *,
+    num_heads: int,
+    kv_num_heads: int,
+    scale: float = 0.0,
+    softcap: float = 0.0,
+    causal: bool = True,
+    local_window_size: int = -1,
+    smooth_softmax: int = -1,
+    do_rotary: bool = False,
+    rotary_interleaved: bool = False,
+    qk_output: Literal[0, 1, 2] = 0,
+    qk_norm_epsilon: float = 1e-6,
+    sliding_window_cache: Literal[0] = 0,
+    kv_cache_bit_width: Literal[0] = 0,
+    k_quant_type: Literal["NONE"] = "NONE",
+    v_quant_type: Literal["NONE"] = "NONE",
+) -> tuple[Tensor | None, ...]:
+    _refuse(
+        k_scale=k_scale, v_scale=v_scale, q_norm_weight=q_norm_weight, k_norm_weight=k_norm_weight
+    )
+    if key is None and value is None:
+        heads = [num_heads, kv_num_heads, kv_num_heads]
+        query, key, value = arrays.split(split_heads(query, sum(heads)), 1, heads)
+    elif key is None or value is None:
+        raise DlcompError("key and value must be given together")
+    else:
+        query = split_heads(query, num_heads)
+        key, value = split_heads(key, kv_num_heads), split_heads(value, kv_num_heads)
+    batch, _, queries, features = query.shape
+    key, value = (
+        expect_shape(x, "key and value", batch, None, queries, features) for x in (key, value)
+    )
+
+    # Each entry of the batch has `starts` tokens in the cache, and will have `ends`.
+    keys = build.item(total_sequence_length)
+    last = arrays.check_within(build.reshape(seqlens_k, [batch]), "seqlens_k", 0, keys - 1)
+    ends = last + 1
+    fresh = build.minimum(ends, queries) if query_seqlens is None else query_seqlens
+    fresh = arrays.check_within(
+        expect_shape(fresh, "query_seqlens", batch), "query_seqlens", 0, queries
+    )
+    cached = 0 if past_key is None else shape_of(past_key, "past_key", 4)[2]
+    starts = arrays.check_within(ends - fresh, "the numbers of past tokens", 0, cached)
+
+    if do_rotary:
+        if cos_cache is None or sin_cache is None:
+            raise DlcompError("do_rotary needs the inputs cos_cache and sin_cache")
+        positions = arrays.along(starts, 0, 2) + arrays.arange(queries)
+        if position_ids is not None:
+            given = expect_shape(build.cast(position_ids, INT64), "position_ids", batch, queries)
+            is_prompt = sizes.equal(keys, queries) * (query_seqlens is None)
+            counted = arrays.take(arrays.flatten(given), build.scalar(0, INT64)) + positions
+            positions = build.select(build.scalar(is_prompt, dtypes.BOOL), counted, given)
+        angles = angles_at(positions, cos_cache, sin_cache)
+        query, key = (rotate(x, *angles, interleaved=rotary_interleaved) for x in (query, key))
+    capacity = sizes.maximum(keys, cached)
+    key, value = (
+        _write_cache(past, new, starts, ends, capacity)
+        for past, new in ((past_key, key), (past_value, value))
+    )
+
+    if not causal and local_window_size >= 0:
+        raise DlcompError("local_window_size needs causal attention")
+    left = local_window_size - 1 if local_window_size >= 0 else None
+    masks = [
+        length_mask(keys, ends),
+        *window_masks(queries, keys, starts, left, 0 if causal else None),
+    ]
+    if attention_bias is not None:
+        masks.append(attention_bias)
+    if head_sink is None and smooth_softmax == 1:
+        head_sink = build.full([num_heads], 0, query.dtype)
+    result = attend(
+        query,
+        build.narrow(key, 2, 0, keys),
+        build.narrow(value, 2, 0, keys),
+        scale=scale or None,
+        softcap=softcap,
+        masks=masks,
+        may_mask_all=left is not None,
+        sink=head_sink,
+    )
+    stage = (None, result.masked, result.probabilities)[qk_output]
+    return merge_heads(result.output), key, value, stage
+
+
+def _write_cache(
+    past: Tensor | None, new: Tensor, starts: Tensor, ends: Tensor, capacity: Size
+) -> Tensor:
+    """`past` up to `starts`, then `new` up to `ends`, then zeros."""
+    batch, heads, _, features = new.shape
+    rows = build.maximum(arrays.arange(capacity) - arrays.along(starts, 0, 2), 0)
+    placed = arrays.move_axis(arrays.take_each(arrays.move_axis(new, 2, 1), rows, 1), 1, 2)
+
+    def before(limits: Tensor) -> Tensor:
+        return build.less(build.iota([capacity, 1]), arrays.along(limits, 0, 4))
+
+    placed = build.select(before(ends), placed, 0)
+    if past is None:
+        return placed
+    past = expect_shape(past, "past_key and past_value", batch, heads, None, features)
+    return build.select(before(starts), arrays.pad_end(past, 2, capacity), placed)
+
+
+@importer("RotaryEmbedding", domain=DOMAIN)
+def rotary_embedding(
+    x: Tensor,
+    position_ids: Tensor,
+    cos_cache: Tensor,
+    sin_cache: Tensor,
+    *,
+    interleaved: bool = False,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: float = 1.0,
+    is_packed_batching: Literal[0] = 0,
+) -> Tensor:
+    if scale != 1:
+        raise DlcompError(f"a scale of {scale} is not supported")
+    pairs = shape_of(cos_cache, "cos_cache", 2)[1]
+    heads = x
+    if x.rank == 3:
+        heads = split_heads(x, num_heads or exact_quotient(x.shape[2], 2 * pairs, "the features"))
+    _, _, length, features = shape_of(heads, "the input", 4)
+    rotated = rotary_embedding_dim or features
+    build.check_equal(2 * pairs, rotated, "the features that cos_cache covers and those to rotate")
+    positions = build.cast(position_ids, INT64)
+    if positions.rank < 2:
+        positions = build.reshape(positions, [1, 1]) + arrays.arange(length)
+    turned = rotate(heads, *angles_at(positions, cos_cache, sin_cache), interleaved=interleaved)
+    return build.reshape(merge_heads(turned), x.shape) if x.rank == 3 else turned

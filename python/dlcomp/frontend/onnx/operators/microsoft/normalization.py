@@ -1,0 +1,106 @@
+"""Layer normalization, together with the sums that come before it in a transformer."""
+
+from dlcomp.dialects import build
+from dlcomp.dialects.dlgraph.composites import LayerNorm
+from dlcomp.dialects.dtypes import FLOAT32, DType
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import DlcompError
+from dlcomp.frontend import arrays
+from dlcomp.frontend.arrays import expect_shape, shape_of
+from dlcomp.frontend.conversion import INT32
+from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
+from dlcomp.frontend.onnx.registry import importer
+from dlcomp.frontend.precision import widen
+
+
+@importer("SkipLayerNormalization", domain=DOMAIN)
+def skip_layer_normalization(
+    x: Tensor,
+    skip: Tensor,
+    gamma: Tensor,
+    beta: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+) -> tuple[Tensor, ...]:
+    total = _sum(x, skip, bias)
+    mean = build.mean(total, [-1], keepdims=True)
+    statistics = (build.cast(s, FLOAT32) for s in (mean, _inverse_root(total - mean, -1, epsilon)))
+    y = _normalize(total, gamma, beta, epsilon)
+    return build.cast(y, x.dtype), *statistics, build.cast(total, x.dtype)
+
+
+@importer("SkipSimplifiedLayerNormalization", domain=DOMAIN)
+def skip_simplified_layer_normalization(
+    x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
+) -> tuple[Tensor, ...]:
+    total = _sum(x, skip, bias)
+    y, inverse = simplified_layer_normalization(
+        total, gamma, epsilon=epsilon, stash_type=total.dtype
+    )
+    mean = build.full(inverse.shape, 0, FLOAT32)
+    return build.cast(y, x.dtype), mean, build.cast(inverse, FLOAT32), build.cast(total, x.dtype)
+
+
+@importer("SimplifiedLayerNormalization")
+def simplified_layer_normalization(
+    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: DType = FLOAT32
+) -> tuple[Tensor, Tensor]:
+    """ONNX Runtime puts it in the default domain."""
+    inverse = _inverse_root(widen(x), axis, epsilon)
+    y = widen(x) * inverse * build.broadcast(build.cast(scale, inverse.dtype), x.shape)
+    return build.cast(y, scale.dtype), build.cast(inverse, stash_type)
+
+
+@importer("EmbedLayerNormalization", domain=DOMAIN)
+def embed_layer_normalization(
+    input_ids: Tensor,
+    segment_ids: Tensor | None,
+    word_embedding: Tensor,
+    position_embedding: Tensor,
+    segment_embedding: Tensor | None,
+    gamma: Tensor,
+    beta: Tensor,
+    mask: Tensor | None = None,
+    position_ids: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+    mask_index_type: int = 1,
+) -> tuple[Tensor, ...]:
+    """`mask_index_type` only tells shape inference whether there is a second output."""
+    batch, length = shape_of(input_ids, "input_ids", 2)
+    hidden = shape_of(word_embedding, "word_embedding", 2)[1]
+
+    def embed(table: Tensor, ids: Tensor, what: str) -> Tensor:
+        table = expect_shape(table, f"the {what} embedding", None, hidden)
+        ids = arrays.check_within(ids, f"the {what} ids", 0, table.shape[0] - 1)
+        return build.broadcast(widen(arrays.take(table, ids)), [batch, length, hidden])
+
+    positions = arrays.arange(length) if position_ids is None else position_ids
+    total = embed(word_embedding, input_ids, "word") + embed(
+        position_embedding, positions, "position"
+    )
+    if segment_ids is not None and segment_embedding is not None:
+        total += embed(segment_embedding, segment_ids, "segment")
+    elif segment_ids is not None or segment_embedding is not None:
+        raise DlcompError("segment_ids and segment_embedding must be given together")
+    mask = build.full([batch, length], 0, INT32) if mask is None else mask
+    flags = build.cast(build.equal(expect_shape(mask, "mask", batch, length), 1), INT32)
+    y, dtype = _normalize(total, gamma, beta, epsilon), word_embedding.dtype
+    return build.cast(y, dtype), build.reduce(flags, "sum", [1]), build.cast(total, dtype)
+
+
+def _sum(x: Tensor, *others: Tensor | None) -> Tensor:
+    addends = [build.broadcast(widen(other), x.shape) for other in others if other is not None]
+    return arrays.total([widen(x), *addends])
+
+
+def _normalize(x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float) -> Tensor:
+    y = LayerNorm(x, x.rank - 1, epsilon).build() * widen(expect_shape(gamma, "gamma", x.shape[-1]))
+    return y if beta is None else y + widen(expect_shape(beta, "beta", x.shape[-1]))
+
+
+def _inverse_root(x: Tensor, axis: int, epsilon: float) -> Tensor:
+    """Of the mean square over the axes from `axis` on."""
+    axes = range(build.axis_index(axis, x.rank), x.rank)
+    return 1 / build.sqrt(build.mean(x * x, axes, keepdims=True) + epsilon)

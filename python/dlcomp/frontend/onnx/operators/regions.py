@@ -1,0 +1,189 @@
+"""Pooling over regions of interest, and the choice among boxes that overlap."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Literal
+
+import numpy as np
+
+from dlcomp.dialects import build, sizes
+from dlcomp.dialects.dtypes import FLOAT32, INT64
+from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.frontend import arrays
+from dlcomp.frontend.arrays import expect_shape, shape_of
+from dlcomp.frontend.interpolation import Tap, linear_taps, weighted_corners
+from dlcomp.frontend.onnx.registry import Ints, Node, importer
+from dlcomp.frontend.precision import in_working_type
+
+_MOST_SAMPLES = 2**12
+"""Along each axis of a bin. A stray coordinate must not make a run endless."""
+
+
+@importer("RoiAlign", since=10)
+@in_working_type
+def roi_align(
+    x: Tensor,
+    rois: Tensor,
+    batch_indices: Tensor,
+    *,
+    node: Node,
+    mode: Literal["avg", "max"] = "avg",
+    coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] | None = None,
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+) -> Tensor:
+    default = "half_pixel" if node.opset >= 16 else "output_half_pixel"
+    is_shifted = (coordinate_transformation_mode or default) == "half_pixel"
+    batch, channels, *space = shape_of(x, "X", 4)
+    rois = expect_shape(rois, "rois", None, 4) * spatial_scale - 0.5 * is_shifted
+    shape = (rois.shape[0], output_height, output_width)
+    image = expect_shape(batch_indices, "batch_indices", shape[0])
+    image = arrays.along(arrays.check_within(image, "batch_indices", 0, batch - 1), 0, 3)
+
+    starts, widths, counts = [], [], []
+    for axis, (start, end) in enumerate(_spans(rois), 1):
+        width = (end - start if is_shifted else build.maximum(end - start, 1)) / shape[axis]
+        starts.append(start + width * build.cast(build.iota(shape, axis), x.dtype))
+        widths.append(width)
+        fixed = build.scalar(sampling_ratio, x.dtype)
+        counts.append(fixed if sampling_ratio > 0 else build.maximum(arrays.ceil(width), 0))
+
+    def taps(axis: int, step: Tensor) -> list[Tap]:
+        position = starts[axis] + (build.cast(step, x.dtype) + 0.5) * widths[axis] / counts[axis]
+        is_near = build.equal(position, arrays.clamp(position, -1, space[axis]))
+        return linear_taps(build.select(is_near, arrays.clamp(position, 0, space[axis] - 1), -2))
+
+    def corners(row: Tensor, column: Tensor) -> list[Tensor]:
+        return weighted_corners(x, image, [taps(0, row), taps(1, column)])
+
+    return _pool(mode, [build.cast(n, INT64) for n in counts], corners, (*shape, channels))
+
+
+@importer("MaxRoiPool")
+@in_working_type
+def max_roi_pool(
+    x: Tensor, rois: Tensor, *, pooled_shape: Ints, spatial_scale: float = 1.0
+) -> Tensor:
+    batch, channels, *space = shape_of(x, "X", 4)
+    height, width = pooled_shape
+    image, boxes = arrays.split(expect_shape(rois, "rois", None, 5), 1, [1, 4])
+    image = build.unsqueeze(arrays.check_within(image, "the batch indices", 0, batch - 1), [2])
+    boxes *= spatial_scale
+    rounded = build.floor(build.absolute(boxes) + 0.5)
+    boxes = build.select(build.less(boxes, 0), -rounded, rounded)
+    shape = (rois.shape[0], height, width)
+
+    starts, counts = [], []
+    for axis, (first, last) in enumerate(_spans(boxes), 1):
+        extent = build.maximum(last - first + 1, 1) / shape[axis]
+        index = build.cast(build.iota(shape, axis), x.dtype)
+        edges = build.floor(index * extent), arrays.ceil((index + 1) * extent)
+        start, end = (build.cast(arrays.clamp(first + e, 0, space[axis - 1]), INT64) for e in edges)
+        starts.append(start)
+        counts.append(end - start)
+
+    def pixel(*steps: Tensor) -> list[Tensor]:
+        one = build.scalar(1, x.dtype)
+        return weighted_corners(x, image, [[Tap(a + b, one)] for a, b in zip(starts, steps)])
+
+    return _pool("max", counts, pixel, (*shape, channels))
+
+
+def _spans(boxes: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """The rows and the columns that each box spans, shaped to broadcast over its bins."""
+    left, top, right, bottom = (arrays.along(arrays.entry(boxes, 1, i), 0, 3) for i in range(4))
+    return [(top, bottom), (left, right)]
+
+
+def _pool(
+    mode: str,
+    counts: list[Tensor],
+    terms: Callable[[Tensor, Tensor], list[Tensor]],
+    shape: tuple[Size, ...],
+) -> Tensor:
+    """Combines the `terms` at each of a bin's `counts` rows and columns; an empty bin gives 0.
+
+    All bins advance together, so memory does not grow with their size.
+    """
+    rows, columns = (sizes.maximum(build.item(build.reduce(n, "max", None)), 0) for n in counts)
+    message = "a bin of {} by {} samples is too large"
+    build.check(
+        sizes.less_equal(sizes.maximum(rows, columns), _MOST_SAMPLES), message, rows, columns
+    )
+    combine, start = (build.add, 0) if mode == "avg" else (build.maximum, -np.inf)
+
+    def step(number: Tensor, pooled: Tensor) -> list[Tensor]:
+        place = number / columns, build.rem(number, columns)
+        exists = build.unsqueeze(arrays.all_of(*map(build.less, place, counts)), [-1])
+        return [build.select(exists, reduce(combine, terms(*place), pooled), pooled)]
+
+    origin = build.scalar(0, INT64)
+    initial = build.full(shape, start, terms(origin, origin)[0].dtype)
+    (pooled,) = arrays.iterate(rows * columns, step, [initial])
+    count = build.cast(build.unsqueeze(counts[0] * counts[1], [-1]), pooled.dtype)
+    pooled = build.select(build.less(0, count), pooled / count if mode == "avg" else pooled, 0)
+    return arrays.move_axis(pooled, -1, 1)
+
+
+@importer("NonMaxSuppression", since=10)
+def non_max_suppression(
+    boxes: Tensor,
+    scores: Tensor,
+    max_output_boxes_per_class: Tensor | None = None,
+    iou_threshold: Tensor | None = None,
+    score_threshold: Tensor | None = None,
+    *,
+    center_point_box: Literal[0, 1] = 0,
+) -> Tensor:
+    batch, classes, count = shape_of(scores, "scores", 3)
+    first, second = arrays.split(expect_shape(boxes, "boxes", batch, count, 4), 2, [2, 2])
+    low, high = build.minimum(first, second), build.maximum(first, second)
+    if center_point_box:
+        low, high = first - second / 2, first + second / 2
+    most = build.item(_scalar_or(max_output_boxes_per_class, build.scalar(0, INT64)))
+    most = sizes.maximum(sizes.minimum(most, count), 0)
+    most_overlap = _scalar_or(iou_threshold, build.scalar(0, FLOAT32))
+    is_valid = build.equal(most_overlap, arrays.clamp(most_overlap, 0, 1))
+    build.check(build.item(is_valid), "iou_threshold must be from 0 to 1")
+    # No score is at or below NaN, which so stands for no threshold.
+    too_low = build.less_equal(scores, _scalar_or(score_threshold, build.scalar(np.nan, FLOAT32)))
+    candidates = arrays.all_of(build.equal(scores, scores), build.invert(too_low))
+
+    def area(low: Tensor, high: Tensor) -> Tensor:
+        sides = build.maximum(high - low, 0)
+        return arrays.entry(sides, -1, 0) * arrays.entry(sides, -1, 1)
+
+    def pick_best(turn: Tensor, alive: Tensor, turns: Tensor) -> list[Tensor]:
+        """For all classes at once."""
+        top = build.reduce(build.select(alive, scores, -np.inf), "max", [2], keepdims=True)
+        is_top, index = arrays.all_of(alive, build.equal(scores, top)), arrays.arange(count)
+        best = build.reduce(build.select(is_top, index, count), "min", [2], keepdims=True)
+        own = [
+            arrays.take_each(corner, build.minimum(best, count - 1), 1) for corner in (low, high)
+        ]
+        other = [build.unsqueeze(corner, [1]) for corner in (low, high)]
+        shared = area(build.maximum(own[0], other[0]), build.minimum(own[1], other[1]))
+        overlaps = build.less(most_overlap, shared / (area(*own) + area(*other) - shared))
+        is_best = build.equal(index, best)
+        dropped = build.bitwise_or(overlaps, is_best)
+        return [arrays.all_of(alive, build.invert(dropped)), build.select(is_best, turn, turns)]
+
+    initial = [candidates, build.full(scores.shape, -1, INT64)]
+    _, turns = arrays.iterate(
+        most, pick_best, initial, lambda alive, _: build.reduce(alive, "max", None)
+    )
+    picked = arrays.true_positions(build.less_equal(0, turns))
+    order = build.argsort(picked / count * count + arrays.take(arrays.flatten(turns), picked))
+    return arrays.stack(arrays.unravel(arrays.take(picked, order), scores.shape), 1)
+
+
+def _scalar_or(x: Tensor | None, default: Tensor) -> Tensor:
+    """An empty input counts as absent."""
+    if x is None:
+        return default
+    given = sizes.product(x.shape)
+    build.check(sizes.less_equal(given, 1), "a threshold must be one number, not {}", given)
+    return arrays.entry(build.concat([arrays.flatten(x), arrays.flatten(default)], 0), 0, 0)

@@ -1,0 +1,95 @@
+"""Operators that choose elements by their values."""
+
+from dlcomp.dialects import build, sizes
+from dlcomp.dialects.dtypes import BOOL, INT64
+from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.frontend import arrays
+from dlcomp.frontend.onnx.registry import importer
+
+
+@importer("TopK")
+def top_k_by_attribute(x: Tensor, *, k: int, axis: int = -1) -> tuple[Tensor, Tensor]:
+    return _first_in_order(x, k, axis, descending=True)
+
+
+@importer("TopK", since=10)
+def top_k(
+    x: Tensor, k: Tensor, *, axis: int = -1, largest: bool = True, sorted: bool = True
+) -> tuple[Tensor, Tensor]:
+    """Without `sorted`, any order will do."""
+    return _first_in_order(x, build.item(k), axis, descending=largest)
+
+
+def _first_in_order(x: Tensor, k: Size, axis: int, *, descending: bool) -> tuple[Tensor, Tensor]:
+    rows = arrays.move_axis(x, axis, -1)
+    size = rows.shape[-1]
+    fits = sizes.less_equal(0, k) * sizes.less_equal(k, size)
+    build.check(fits, "cannot take {} elements from an axis of size {}", k, size)
+    if descending:
+        # Flipped twice, equal elements keep their order.
+        order = size - 1 - arrays.flip(build.argsort(arrays.flip(rows, -1)), -1)
+    else:
+        order = build.argsort(rows)
+    indices = build.narrow(order, -1, 0, k)
+    values = arrays.take_each(rows, indices, rows.rank - 1)
+    return arrays.move_axis(values, -1, axis), arrays.move_axis(indices, -1, axis)
+
+
+@importer("NonZero", since=9)
+def non_zero(x: Tensor) -> Tensor:
+    positions = arrays.true_positions(build.cast(x, BOOL))
+    if x.rank == 0:
+        return build.full([0, *positions.shape], 0, INT64)
+    return arrays.stack(arrays.unravel(positions, x.shape), 0)
+
+
+@importer("Compress", since=9)
+def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
+    positions = arrays.true_positions(arrays.expect_shape(condition, "condition", None))
+    return build.gather(arrays.flatten(x) if axis is None else x, positions, axis or 0)
+
+
+@importer("Unique", since=11)
+def unique(x: Tensor, *, axis: int | None = None, sorted: bool = True) -> tuple[Tensor, ...]:
+    x, axis = (arrays.flatten(x), 0) if axis is None else (x, axis)
+    count, *rest = (slices := arrays.move_axis(x, axis, 0)).shape
+    rows = build.reshape(slices, [count, sizes.product(rest)])
+    order = _lexicographic_order(rows)
+
+    index = arrays.arange(count)
+    row, before = (arrays.take(rows, arrays.take(order, at)) for at in (index, index - 1))
+    is_same = build.bitwise_or(
+        build.equal(row, before), arrays.all_of(_is_nan(row), _is_nan(before))
+    )
+    is_new = build.bitwise_or(
+        build.invert(build.reduce(is_same, "min", [1])), build.equal(index, 0)
+    )
+    firsts = arrays.take(order, arrays.true_positions(is_new))
+    groups = build.cumulative(build.cast(is_new, INT64), "sum", 0) - 1
+    if not sorted:
+        appearance = build.argsort(firsts)
+        firsts, groups = (
+            arrays.take(firsts, appearance),
+            arrays.take(build.argsort(appearance), groups),
+        )
+
+    inverse = build.scatter(index, order, groups)
+    zeros, ones = build.full(firsts.shape, 0, INT64), build.full([count], 1, INT64)
+    return arrays.take(x, firsts, axis), firsts, inverse, build.scatter(zeros, groups, ones, "sum")
+
+
+def _lexicographic_order(rows: Tensor) -> Tensor:
+    count, width = rows.shape
+    if width == 1:
+        return build.argsort(arrays.flatten(rows))
+
+    def sort_by_column(step: Tensor, order: Tensor) -> list[Tensor]:
+        column = arrays.take(rows, width - 1 - step, 1)
+        return [arrays.take(order, build.argsort(arrays.take(column, order)))]
+
+    return arrays.iterate(width, sort_by_column, [arrays.arange(count)])[0]
+
+
+def _is_nan(x: Tensor) -> Tensor:
+    return build.invert(build.equal(x, x))

@@ -1,0 +1,107 @@
+"""Models of one node, imported, interpreted and compared with another implementation."""
+
+import numpy as np
+import onnxruntime
+import pytest
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from dlcomp.dialects.interpreter import interpret
+from dlcomp.errors import DlcompError
+from dlcomp.frontend.onnx import import_onnx
+
+MICROSOFT = "com.microsoft"
+
+
+def floats(*shape, dtype=np.float32, seed=0):
+    """Normal numbers that depend on the shape and the seed alone."""
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
+
+
+def integers(*shape, dtype, low=None, high=None, seed=0):
+    low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if low is None else (low, high)
+    return np.random.default_rng([seed, *shape]).integers(low, high, shape, dtype, endpoint=True)
+
+
+def f32(*values):
+    return np.array(values, np.float32)
+
+
+def i32(*values):
+    return np.array(values, np.int32)
+
+
+def i64(*values):
+    return np.array(values, np.int64)
+
+
+def execute(model, inputs):
+    return interpret(import_onnx(model.SerializeToString()), inputs)
+
+
+class SingleNode:
+    """An input that is None is left out. `outputs` is a count, or a flag for each."""
+
+    def __init__(self, operator, *inputs, outputs=1, opset=22, domain="", **attributes):
+        self.feeds = {f"in{i}": np.asarray(x) for i, x in enumerate(inputs) if x is not None}
+        flags = [True] * outputs if isinstance(outputs, int) else outputs
+        self.node = helper.make_node(
+            operator,
+            ["" if x is None else f"in{i}" for i, x in enumerate(inputs)],
+            [f"out{i}" if flag else "" for i, flag in enumerate(flags)],
+            domain=domain,
+            **attributes,
+        )
+        self.opsets = [helper.make_opsetid("", opset), helper.make_opsetid(MICROSOFT, 1)]
+
+    def model(self, constant=(), dynamic=()):
+        inputs = [
+            helper.make_tensor_value_info(
+                name,
+                helper.np_dtype_to_tensor_dtype(x.dtype),
+                [None] * x.ndim if name in dynamic else x.shape,
+            )
+            for name, x in self.feeds.items()
+            if name not in constant
+        ]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in self.node.output if name]
+        weights = [numpy_helper.from_array(self.feeds[name], name) for name in constant]
+        graph = helper.make_graph([self.node], "single", inputs, outputs, weights)
+        return helper.make_model(graph, opset_imports=self.opsets, ir_version=10)
+
+    def run(self, constant=(), dynamic=()):
+        inputs = [x for name, x in self.feeds.items() if name not in constant]
+        return execute(self.model(constant, dynamic), inputs)
+
+    def gives(self, *expected, tolerance=1e-5, lists=()):
+        """With static sizes, dynamic sizes and constant inputs. `lists` keep their lengths."""
+        names = list(self.feeds)
+        dynamic = [name for name in names if int(name.removeprefix("in")) not in lists]
+        for results in (self.run(), self.run(dynamic=dynamic), self.run(constant=names[1:])):
+            for result, wanted in zip(results, expected, strict=True):
+                assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
+                if wanted.dtype.kind in "biu":
+                    np.testing.assert_array_equal(result, wanted)
+                else:
+                    wide = result.astype(np.float64), wanted.astype(np.float64)
+                    np.testing.assert_allclose(*wide, rtol=tolerance, atol=tolerance)
+
+    def onnxruntime(self):
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        session = onnxruntime.InferenceSession(self.model().SerializeToString(), options)
+        return session.run(None, self.feeds)
+
+    def agrees_with_onnxruntime(self, **options):
+        self.gives(*self.onnxruntime(), **options)
+
+    def agrees_with_reference(self, **options):
+        with np.errstate(all="ignore"):
+            expected = ReferenceEvaluator(self.model()).run(None, self.feeds)
+        self.gives(*expected, **options)
+
+    def is_refused(self, message):
+        """Whether the sizes show it at compile time or at run time."""
+        for dynamic in ((), list(self.feeds)[:1]):
+            with pytest.raises(DlcompError, match=message):
+                self.run(dynamic=dynamic)

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from single_node import SingleNode, f32, floats, i64
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("ij,jk,kl->li", [(2, 3), (3, 4), (4, 5)]),
+        ("bA,Aa", [(2, 3), (3, 4)]),
+        ("...ij, ...jk", [(5, 1, 2, 3), (4, 3, 2)]),
+        ("i...i->...i", [(3, 2, 3)]),
+        ("iji,ik->", [(3, 2, 3), (3, 4)]),
+        ("iii", [(3, 3, 3)]),
+        ("ij,ij->i", [(2, 1), (2, 3)]),
+        (",i->i", [(), (3,)]),
+        ("ij,jk->ik", [(2, 0), (0, 3)]),
+    ],
+)
+def test_einsum(equation, shapes):
+    operands = [floats(*shape) for shape in shapes]
+    SingleNode("Einsum", *operands, equation=equation).gives(np.einsum(equation, *operands))
+
+
+@pytest.mark.parametrize(
+    ("equation", "message"),
+    [
+        ("i.j", "not an equation"),
+        ("ij,jk", "2 terms for 1"),
+        ("ijk", "does not fit"),
+        ("ij->k", "each letter"),
+        ("ii", "must be equal"),
+    ],
+)
+def test_einsum_refusals(equation, message):
+    SingleNode("Einsum", floats(2, 3), equation=equation).is_refused(message)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [floats(2, 3, 5, 5), floats(1, 1), floats(2, 0, 0), f32([0, 1], [1, 0]), f32([0, 1], [0, 2])],
+)
+def test_det(x):
+    SingleNode("Det", x).gives(np.linalg.det(x))
+
+
+@pytest.mark.parametrize(
+    ("parts", "inverse", "onesided"), [(1, 0, 1), (2, 0, 0), (2, 1, 0), (2, 1, 1)]
+)
+@pytest.mark.parametrize("length", [None, 5, 12, 540])
+def test_dft(length, parts, inverse, onesided):
+    length = None if length is None else np.int64(length)
+    node = SingleNode(
+        "DFT", floats(2, 7, 3, parts), length, inverse=inverse, onesided=onesided, opset=17
+    )
+    node.agrees_with_reference()
+
+
+def test_a_long_dft_is_split():
+    x = floats(1, 3 * 2**14, 2, dtype=np.float64)
+    (y,) = SingleNode("DFT", x).run()
+    np.testing.assert_allclose(y @ [1, 1j], np.fft.fft(x @ [1, 1j]), atol=1e-9)
+
+
+@pytest.mark.parametrize(("parts", "onesided"), [(1, 1), (2, 0)])
+def test_stft(parts, onesided):
+    node = SingleNode("STFT", floats(2, 30, parts), np.int64(4), floats(9), onesided=onesided)
+    node.agrees_with_reference()
+
+
+def test_stft_refusals():
+    SingleNode("STFT", floats(1, 8, 1), np.int64(0)).is_refused("frame_step must be positive")
+    SingleNode("STFT", floats(1, 8, 1), np.int64(1), floats(9)).is_refused("longer than the signal")
+
+
+def test_mel_weight_matrix():
+    inputs = *i64(40, 400, 16000), *f32(20, 8000)
+    SingleNode("MelWeightMatrix", *inputs).agrees_with_onnxruntime()
+
+
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+def test_losses(reduction):
+    inputs = floats(2, 4, 3), i64([0, -100, 3], [2, 2, 1]), np.abs(floats(4))
+    attributes = {"reduction": reduction, "ignore_index": -100}
+    SingleNode("SoftmaxCrossEntropyLoss", *inputs, outputs=2, **attributes).agrees_with_reference()
+    SingleNode("NegativeLogLikelihoodLoss", *inputs).is_refused("labels must be from 0 to 3")
