@@ -1,7 +1,7 @@
 """The `dlgraph` and `dltensor` dialects, and the machinery that declares them."""
 
 from dlcomp.dialects import dlgraph, dltensor
-from dlcomp.dialects.identity import hash_operations_by_address
+from dlcomp.dialects.bindings import hash_operations_by_address
 
 __all__ = ["dlgraph", "dltensor"]
 

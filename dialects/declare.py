@@ -6,7 +6,8 @@ import dataclasses
 import enum
 import re
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_type_hints
+from functools import cache
+from typing import Any, ClassVar, NoReturn, Self, TypeVar, dataclass_transform, get_type_hints
 
 from mlir import ir
 
@@ -75,13 +76,19 @@ class Op:
 
     def require(self, condition: bool, message: str) -> None:
         if not condition:
-            raise DlcompError(f"{self.name}: {message}")
+            self.refuse(message)
+
+    def refuse(self, message: str) -> NoReturn:
+        """For a message that takes time to write: shapes are inferred again and again."""
+        raise DlcompError(f"{self.name}: {message}")
 
     @classmethod
+    @cache
     def has(cls, trait: Trait) -> bool:
         return trait in cls.traits
 
     @classmethod
+    @cache
     def destination_name(cls) -> str | None:
         """The spelling that takes an `out` operand. An op of `dltensor` has no other."""
         if cls.traits & (Trait.HOST | Trait.DESTINATION):
@@ -206,20 +213,23 @@ def producer(tensor: Tensor, cls: type[OpT]) -> OpT | None:
 
 
 def require_kind(op: Op, tensor: Tensor, *kinds: dtypes.Kind) -> None:
-    op.require(dtypes.kind(tensor.dtype) in kinds, f"not defined on {tensor.dtype}")
+    if dtypes.kind(tensor.dtype) not in kinds:
+        op.refuse(f"not defined on {tensor.dtype}")
 
 
 def require_axis(op: Op, tensor: Tensor, axis: int) -> None:
-    op.require(0 <= axis < tensor.rank, f"there is no axis {axis} in {tensor.type}")
+    if not 0 <= axis < tensor.rank:
+        op.refuse(f"there is no axis {axis} in {tensor.type}")
 
 
 def require_same_dtype(op: Op, *tensors: Tensor) -> None:
-    found = [str(dtype) for dtype in dict.fromkeys(tensor.dtype for tensor in tensors)]
-    op.require(len(found) == 1, f"operands must have one element type, not {' and '.join(found)}")
+    if len(found := dict.fromkeys(tensor.dtype for tensor in tensors)) != 1:
+        op.refuse(f"operands must have one element type, not {' and '.join(map(str, found))}")
 
 
 def common_size(op: Op, *sizes: Size) -> Size:
     """The best known of sizes that must be equal. Dynamic ones are taken on trust."""
     static = list(dict.fromkeys(size for size in sizes if isinstance(size, int)))
-    op.require(len(static) <= 1, f"sizes {' and '.join(map(str, static))} must be equal")
+    if len(static) > 1:
+        op.refuse(f"sizes {' and '.join(map(str, static))} must be equal")
     return static[0] if static else sizes[0]

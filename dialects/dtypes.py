@@ -54,6 +54,8 @@ def to_mlir(dtype: DType) -> ir.Type:
 
 
 def from_mlir(element_type: ir.Type) -> DType:
+    if isinstance(element_type, ir.F32Type):  # Printing the type takes ten times as long.
+        return FLOAT32
     if (dtype := _DTYPES.get(str(element_type))) is None:
         raise DlcompError(f"tensors of {element_type} are not supported")
     return dtype

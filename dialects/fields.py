@@ -63,9 +63,15 @@ def _attribute(
 
 def _read_sizes(source: Source, name: str) -> Sizes:
     return tuple(
-        next(source.sizes) if entry == ir.StringAttr.get("?") else ir.IntegerAttr(entry).value
+        entry.value if isinstance(entry, ir.IntegerAttr) else _next_size(source, entry)
         for entry in ir.ArrayAttr(source.operation.attributes[name])
     )
+
+
+def _next_size(source: Source, marker: ir.Attribute) -> Size:
+    if ir.StringAttr(marker).value != "?":
+        raise ValueError(f"{marker} is not a size")
+    return next(source.sizes)
 
 
 def _write_sizes(parts: Parts, name: str, sizes: Sizes) -> None:

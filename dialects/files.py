@@ -38,7 +38,7 @@ def write_module(module: ir.Module, path: Path) -> None:
 
 
 def write_text(text: str, store: WeightStore, path: Path) -> None:
-    """Writes printed IR and the weights that it names. Neither file appears until both are whole."""
+    """Writes printed IR and the weights that it names. Neither appears until both are whole."""
     keys = sorted(set(re.findall(KEY_PATTERN, text)).intersection(store))
     try:
         with ExitStack() as drafts:

@@ -3,6 +3,7 @@
 from mlir import ir
 from mlir.dialects import irdl
 
+from dlcomp.dialects.bindings import provide_dialect_module
 from dlcomp.dialects.declare import DECLARED, Op
 
 _SINGLE, _OPTIONAL, _VARIADIC = irdl.Variadicity
@@ -17,6 +18,7 @@ def register_dialects() -> None:
         if dialect in upstream:
             continue
         if dialect not in dialects:
+            provide_dialect_module(dialect)
             dialects[dialect] = irdl.dialect(dialect, ip=ir.InsertionPoint(module.body)).body
         with ir.InsertionPoint(irdl.operation_(name, ip=ir.InsertionPoint(dialects[dialect])).body):
             _constrain(cls, with_destination=spelling == cls.destination_name())

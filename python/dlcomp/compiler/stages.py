@@ -7,13 +7,18 @@ from dlcomp.passes.registry import PASSES, load_builtin_passes
 
 PIPELINES = {
     "dlgraph": [
-        "graph-dce",
+        "graph-cse",
         "fold-constants",
+        "simplify-control-flow",
         "simplify",
         "graph-cse",
         "recognise-composites",
+        "sink-views",
+        "reorder-contractions",
         "simplify",
         "fold-constants",
+        "fold-into-weights",
+        "hoist-invariants",
         "graph-cse",
     ],
     "dltensor": [

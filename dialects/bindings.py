@@ -1,0 +1,30 @@
+"""Works around two habits of MLIR's Python bindings."""
+
+import ctypes
+import sys
+from types import ModuleType
+
+from mlir import ir
+
+_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _hash_by_address(operation: ir.Operation) -> int:
+    return int(_address(operation._CAPIPtr, b"mlir.ir.Operation._CAPIPtr")) >> 4
+
+
+def hash_operations_by_address() -> None:
+    """The bindings compare operations by address, but hash them by content.
+
+    An op in a set is then lost once an operand changes, and a later lookup follows a handle to
+    freed memory.
+    """
+    ir.Operation.__hash__ = ir.OpView.__hash__ = _hash_by_address
+
+
+def provide_dialect_module(dialect: str) -> None:
+    """Each new handle to an op makes the bindings search the disk for its dialect's module."""
+    name = f"mlir.dialects.{dialect}"
+    sys.modules.setdefault(name, ModuleType(name))
