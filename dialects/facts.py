@@ -56,7 +56,7 @@ class Facts:
 
     def record_shape(self, tensor: ir.Value, inferred: Iterable[Size | None]) -> None:
         """The type's static sizes win. What neither it nor `inferred` knows becomes a symbol."""
-        shape = []
+        shape: list[Size] = []
         for axis, (static, size) in enumerate(zip(_static_shape(tensor), inferred, strict=True)):
             if static == DYNAMIC and size is None:
                 self._origins.add(tensor)
@@ -151,7 +151,8 @@ class Facts:
                 if isinstance(axis, int) and shaped.has_rank and 0 <= axis < shaped.rank:
                     return self.shape(operands[0])[axis]
             elif operation.name == "dlgraph.item":
-                if (contents := self.contents(operands[0])) is not None:
+                contents = self.contents(operands[0])
+                if contents is not None:
                     item = contents.item()
                     return int(item) if isinstance(item, int) else item
         self._origins.add(index)
@@ -183,7 +184,7 @@ class Facts:
 
 
 def _static_shape(value: ir.Value) -> list[int]:
-    return ir.ShapedType(value.type).shape
+    return list(ir.ShapedType(value.type).shape)
 
 
 def _is_dynamic_tensor(value: ir.Value) -> bool:

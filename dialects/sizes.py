@@ -10,6 +10,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
+from typing import TypeVar
 
 LARGEST_SIZE = 2**48
 """No axis is longer than the address space."""
@@ -65,6 +66,7 @@ class Apply(Atom):
         return f"{self.function}({', '.join(map(str, self.arguments))})"
 
 
+AtomT = TypeVar("AtomT", bound=Atom)
 Monomial = tuple[Atom, ...]
 
 
@@ -180,9 +182,9 @@ def row_major_strides(shape: Sequence[Size]) -> list[Size]:
     return [product(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-def substitute(size: Size, values: Mapping[Atom, Size]) -> Size:
+def substitute(size: Size, values: Mapping[AtomT, Size]) -> Size:
     """`size` with some atoms replaced, simplified anew."""
-    known = dict(values)
+    known: dict[Atom, Size] = dict(values.items())
 
     def of_atom(atom: Atom) -> Size:
         if atom not in known:

@@ -1,12 +1,12 @@
 """Large constants, kept outside the IR and named by their content."""
 
-import hashlib
 from collections.abc import Collection, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dlcomp.dialects.dtypes import Array
+from dlcomp.digest import digest
 from dlcomp.errors import DlcompError
 
 _KEY_LENGTH = 32
@@ -14,7 +14,7 @@ KEY_PATTERN = f"[0-9a-f]{{{_KEY_LENGTH}}}"
 
 
 class WeightStore:
-    """Byte strings by key. The IR holds each one's type and shape, so a reshape shares its bytes."""
+    """Byte strings by key. The IR holds their types and shapes, so a reshape shares its bytes."""
 
     def __init__(self) -> None:
         self._contents: dict[str, NDArray[np.uint8]] = {}
@@ -22,7 +22,7 @@ class WeightStore:
     def add(self, array: Array) -> str:
         content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         content.flags.writeable = False
-        key = hashlib.sha256(content.data).hexdigest()[:_KEY_LENGTH]
+        key = digest(content.data)[:_KEY_LENGTH]
         self._contents.setdefault(key, content)
         return key
 

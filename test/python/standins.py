@@ -43,7 +43,7 @@ def program(body, inputs=(), outputs=(), *, helpers="", weights=(), sites=(), **
 
 def load(program, threads=None):
     with tempfile.TemporaryDirectory() as folder:
-        write_container(Path(folder, "model"), program, {})
+        write_container(Path(folder, "model"), program)
         return Model(read_container(Path(folder, "model")), threads)
 
 
@@ -59,7 +59,10 @@ def echo(*inputs):
 
 def run_python(code):
     """Runs `code` in a new process that can import the tests' modules; returns what it printed."""
-    environment = os.environ | {"PYTHONPATH": str(HERE), "OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        "OPENBLAS_NUM_THREADS": "1",
+    }
     command = [sys.executable, "-c", textwrap.dedent(code)]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr

@@ -1,15 +1,16 @@
 """`dlcomp.compile` and `dlcomp.lower`."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import onnx
 import pytest
 
 import dlcomp
 from dlcomp.compiler.options import STAGES
+from onnx_text import parse
 
-MODEL = onnx.parser.parse_model("""
-    <ir_version: 10, opset_import: ["" : 20]>
-    shift (float[n, 3] x) => (float[n, 3] y) <float[3] b = {1, 2, 3}> { y = Add(x, b) }""")
+MODEL = parse("(float[n, 3] x) => (float[n, 3] y) <float[3] b = {1, 2, 3}> { y = Add(x, b) }")
 
 
 @pytest.mark.parametrize(
@@ -57,3 +58,67 @@ def test_compile_stops_at_a_stage(stage):
     module = dlcomp.lower(MODEL, to=stage)
     assert module.operation.verify()
     assert f"{stage}." in str(module)
+
+
+def test_a_missing_c_compiler_is_named(monkeypatch, tmp_path):
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(dlcomp.DlcompError, match=r"no C compiler was found.*\nhint: install gcc"):
+        dlcomp.compile(MODEL, cache=False)
+
+
+def test_a_pass_that_aborts_gives_an_error_and_the_caller_lives(tmp_path):
+    plugin = tmp_path / "plugin.py"
+    plugin.write_text(
+        "import os\n"
+        "from dlcomp.passes.registry import register_pass\n"
+        "register_pass('give-up', after='simplify')(lambda root: os.abort())\n"
+    )
+    with pytest.raises(dlcomp.CompilerFault, match=r"crashed during give-up \(Abort"):
+        dlcomp.compile(MODEL, plugins=[plugin])
+    assert dlcomp.compile(MODEL, cache=False)([[0, 0, 0]]).tolist() == [[1, 2, 3]]
+
+
+TABLE = np.random.default_rng(0).integers(-4, 5, (50, 64)).astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def lookup():
+    """Has a check, a workspace and a parallel kernel, and gives a bare input as an output too."""
+    model = parse("""(int64[n] ids, float[64, 64] w) => (y, w) {
+        [embed] rows = Gather(table, ids)
+        twice = Add(w, w)
+        y = MatMul(rows, twice) }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(TABLE, "table"))
+    return dlcomp.compile(model, threads=2)
+
+
+def test_several_threads_call_one_model_at_once(lookup):
+    def call(number):
+        ids, w = np.arange(number * 7) % 50, np.full((64, 64), number, np.float32)
+        if number % 5 == 0:
+            with pytest.raises(dlcomp.DlcompError, match=f"index {50 + number} is out"):
+                lookup([50 + number], w)
+        np.testing.assert_array_equal(lookup(ids, w)[0], TABLE[ids] @ (2 * w))
+
+    with ThreadPoolExecutor(4) as callers:
+        list(callers.map(call, range(100)))
+
+
+@pytest.mark.parametrize("index", [50, -51, 2**62, -(2**63)])
+def test_an_index_out_of_range_names_its_node_and_the_next_call_succeeds(lookup, index):
+    w = np.eye(64, dtype=np.float32)
+    message = rf"node 'embed' \(Gather\): index {index} is out of range for an axis of size 50"
+    with pytest.raises(dlcomp.DlcompError, match=message):
+        lookup([3, index], w)
+    np.testing.assert_array_equal(lookup([49, -50], w)[0], 2 * TABLE[[49, 0]])
+
+
+def test_inputs_are_left_alone_and_results_outlast_the_next_call(lookup):
+    ids, w = np.arange(50), np.eye(64, dtype=np.float32)
+    y, same = lookup(ids, w)
+    assert not np.shares_memory(same, w)
+    lookup(ids[::-1], 3 * w)
+    np.testing.assert_array_equal(y, 2 * TABLE)
+    assert np.array_equal(ids, np.arange(50))
+    assert np.array_equal(w, np.eye(64)) and np.array_equal(same, w)

@@ -1,6 +1,9 @@
-"""The cache, with a stand-in for the compiler."""
+"""The compile cache."""
 
 import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,95 +11,186 @@ import onnx
 import pytest
 
 import dlcomp
-from dlcomp.compiler import cache, driver, fingerprint, jobs
-from dlcomp.runtime.container import write_container
-from standins import echo, run_python, spec
+from dlcomp.compiler import cache, driver, fingerprint, isolation
+from dlcomp.dialects.files import write_module
+from onnx_text import parse, save_with_external_data, scaling
+from standins import run_python
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def compiles(tmp_path, monkeypatch):
-    """The sources that were compiled and not found in the cache."""
-    seen = []
-
-    def build(job, options):
-        source, _, path, _ = job.args
-        seen.append(source)
-        names = jobs.other_files(source)
-        sources = {name: fingerprint.file_digest(source.parent / name) for name in names}
-        write_container(path, echo(spec("x", "int64")), sources)
-
-    monkeypatch.setattr(driver, "_run", build)
+    """Has an item for each compile that the cache did not save."""
+    seen, run = [], driver._run
+    monkeypatch.setattr(driver, "_run", lambda *job: seen.append(job) or run(*job))
     monkeypatch.setenv("DLCOMP_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     return seen
 
 
-def entries():
+def constant(value):
+    return parse(f"(float[n] x) => (y) <int64 y = {{{value}}}> {{}}").SerializeToString()
+
+
+def value_of(value, **options):
+    return dlcomp.compile(constant(value), **options)([0])
+
+
+def files():
     return sorted(cache.cache_folder().iterdir())
 
 
 def test_only_what_changes_the_code_misses(compiles):
-    dlcomp.compile(b"a")
-    assert dlcomp.compile(b"a", threads=1)(5) == 5
+    assert value_of(1) == value_of(1, threads=1) == 1
     assert len(compiles) == 1
-    dlcomp.compile(b"b")
-    dlcomp.compile(b"a", shapes={"x": ()})
-    dlcomp.compile(b"a", target="x86-64-v3")
-    dlcomp.compile(b"a", cache=False)
-    assert (len(compiles), len(entries())) == (5, 4)
+    assert value_of(2) == 2
+    assert value_of(1, shapes={"x": [1]}) == value_of(1, cache=False) == 1
+    assert (len(compiles), len(files())) == (4, 3)
 
 
-def test_a_hit_imports_neither_mlir_nor_onnx(compiles):
-    dlcomp.compile(b"a")
-    code = "import sys, dlcomp; print(dlcomp.compile(b'a')(5), {'mlir', 'onnx'} & {*sys.modules})"
-    assert run_python(code) == "5 set()"
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names a target of x86")
+def test_another_target_or_host_misses(compiles, monkeypatch):
+    value_of(1)
+    value_of(1, target="x86-64-v3")
+    monkeypatch.setattr("dlcomp.runtime.host.identity", lambda: ["another CPU"])
+    value_of(1)
+    assert len(compiles) == 3
 
 
-@pytest.mark.parametrize("edited", ["model.onnx", "weights.bin", "plugin.py", "package/pass.py"])
-def test_an_edit_misses(compiles, edited, monkeypatch):
-    weight = onnx.numpy_helper.from_array(np.ones(1000, np.float32), "w")
-    model = onnx.helper.make_model(onnx.helper.make_graph([], "g", [], [], [weight]))
-    onnx.save(model, "model.onnx", save_as_external_data=True, location="weights.bin")
-    Path("package").mkdir()
+def test_a_hit_in_a_new_process_imports_neither_mlir_nor_onnx():
+    onnx.save(scaling([2, 3]), "model.onnx")
+    dlcomp.compile("model.onnx")
+    code = """
+        import sys, dlcomp
+        loaded = {"mlir", "onnx", "dlcomp.compiler.isolation"}
+        print(dlcomp.compile("model.onnx")([1, 1]), loaded & {*sys.modules})"""
+    assert run_python(code) == "[2. 3.] set()"
+
+
+def test_a_file_counts_by_its_contents(compiles):
+    onnx.save(scaling([2]), "model.onnx")
+    assert dlcomp.compile("model.onnx")([1]) == 2
+    assert dlcomp.compile(shutil.copy("model.onnx", "copy.onnx"))([1]) == 2
+    assert len(compiles) == 1
+    before = Path("model.onnx").stat()
+    onnx.save(scaling([3]), "model.onnx")
+    os.utime("model.onnx", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert dlcomp.compile("model.onnx")([1]) == 3
+
+
+def test_each_version_of_the_external_data_has_an_entry(compiles):
+    for weight in (2, 3, 2, 3):
+        path = save_with_external_data(scaling([weight]), Path("model.onnx"))
+        assert dlcomp.compile(path)([1]) == weight
+    assert len(compiles) == 2
+    Path("weights.bin").unlink()
+    with pytest.raises(dlcomp.DlcompError, match="is missing"):
+        dlcomp.compile(path)
+
+
+def test_the_weights_beside_an_mlir_file_count():
+    write_module(dlcomp.lower(scaling(np.arange(100))), Path("model.mlir"))
+    assert dlcomp.compile("model.mlir")(np.ones(100, np.float32))[-1] == 99
+    Path("model.weights.npz").unlink()
+    with pytest.raises(dlcomp.DlcompError, match="is missing"):
+        dlcomp.compile("model.mlir")
+
+
+def test_an_edited_plugin_misses(compiles):
+    for text in ("# one", "# one", "# two"):
+        Path("plugin.py").write_text(text)
+        value_of(1, plugins=["plugin.py"])
+    assert len(compiles) == 2
+
+
+def test_an_edited_compiler_misses(compiles, monkeypatch):
+    digest = fingerprint.compiler_digest()
+    monkeypatch.setattr(isolation, "compiler_digest", lambda: digest)  # keeps the worker warm
     monkeypatch.setattr(fingerprint, "PACKAGE", Path("package"))
-    Path("plugin.py").touch()
-    for count in (1, 2):
-        for _ in range(2):
-            dlcomp.compile("model.onnx", plugins=["plugin.py"])
-        assert len(compiles) == count
-        Path(edited).write_text("edited")
-
-
-def test_the_weights_beside_an_mlir_file_count(compiles):
-    Path("model.mlir").touch()
-    dlcomp.compile("model.mlir")
-    Path(*jobs.other_files(Path("model.mlir"))).touch()
-    dlcomp.compile("model.mlir")
+    Path("package/passes").mkdir(parents=True)
+    for text in ("# one", "# one", "# two"):
+        Path("package/passes/fold.py").write_text(text)
+        value_of(1)
     assert len(compiles) == 2
 
 
-def test_a_damaged_entry_is_rebuilt(compiles):
-    dlcomp.compile(b"a")
-    os.truncate(*entries(), 5000)
-    assert dlcomp.compile(b"a")(5) == dlcomp.compile(b"a")(5) == 5
-    assert len(compiles) == 2
+def test_the_versions_of_dependencies_are_found():
+    assert f"onnx-{onnx.__version__}" in fingerprint._installed_dependencies().decode()
 
 
-def test_a_folder_that_cannot_be_written_only_costs_time(compiles):
+def test_a_model_that_is_edited_during_its_compile_is_not_kept(monkeypatch):
+    def edit_first(*job, run=driver._run):
+        onnx.save(scaling([3]), "model.onnx")
+        return run(*job)
+
+    onnx.save(scaling([2]), "model.onnx")
+    monkeypatch.setattr(driver, "_run", edit_first)
+    dlcomp.compile("model.onnx")
+    assert not cache.cache_folder().exists()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[: len(data) // 2], lambda data: data[:-1] + b"\xff"],
+    ids=["emptied", "truncated", "changed"],
+)
+def test_a_damaged_entry_is_rebuilt(compiles, damage):
+    model = save_with_external_data(scaling([2]), Path("model.onnx"))
+    dlcomp.compile(model)
+    for path in files():
+        path.write_bytes(damage(path.read_bytes()))
+        assert dlcomp.compile(model)([1]) == dlcomp.compile(model)([1]) == 2
+    assert len(compiles) == 3
+
+
+def test_a_folder_that_cannot_be_made_only_costs_time(compiles):
     Path("cache").touch()
-    assert dlcomp.compile(b"a")(5) == dlcomp.compile(b"a")(5) == 5
+    assert value_of(1) == value_of(1) == 1
     assert len(compiles) == 2
+
+
+def test_a_read_only_folder_still_hits(compiles, monkeypatch):
+    def refuse(*arguments, **options):  # Permissions would not stop root.
+        raise PermissionError
+
+    value_of(1)
+    monkeypatch.setattr(os, "utime", refuse)
+    monkeypatch.setattr(shutil, "move", refuse)
+    assert [value_of(1), value_of(2)] == [1, 2]
+    assert (len(compiles), len(files())) == (2, 1)
 
 
 def test_old_entries_and_abandoned_files_are_evicted(compiles, monkeypatch):
-    dlcomp.compile(b"used")
-    dlcomp.compile(b"unused")
-    monkeypatch.setattr(cache, "MAX_BYTES", sum(path.stat().st_size for path in entries()))
+    value_of(1)
+    unused = dlcomp.compile(constant(2))
+    monkeypatch.setattr(cache, "MAX_BYTES", sum(path.stat().st_size for path in files()))
     (cache.cache_folder() / ".killed.partial").touch()
-    for path in entries():
+    for path in files():
         os.utime(path, (0, 0))
-    dlcomp.compile(b"used")
-    dlcomp.compile(b"new")
-    assert len(entries()) == 2
-    dlcomp.compile(b"used")
-    assert compiles == [b"used", b"unused", b"new"]
+    assert [value_of(1), value_of(3), value_of(1), unused([0])] == [1, 3, 1, 2]
+    assert (len(compiles), len(files())) == (3, 2)
+
+
+def test_processes_can_fill_and_evict_at_once():
+    for value in range(3):
+        Path(f"{value}.onnx").write_bytes(constant(value))
+    code = (
+        "import dlcomp; dlcomp.compiler.cache.MAX_FILES = 2;"
+        "assert all(dlcomp.compile(f'{n % 3}.onnx')([0]) == n % 3 for n in range(5))"
+    )
+    processes = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(2)]
+    assert [process.wait() for process in processes] == [0, 0]
+    assert 1 <= len(files()) <= 2
+
+
+def test_a_process_that_is_killed_while_it_stores_leaves_no_entry(compiles, tmp_path):
+    Path("model.onnx").write_bytes(constant(1))
+    code = (
+        "import dlcomp, os, shutil;"
+        "shutil.move = lambda a, b: (b.write_bytes(a.read_bytes()[:99]), os.kill(os.getpid(), 9));"
+        "dlcomp.compile('model.onnx')"
+    )
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    assert subprocess.run([sys.executable, "-c", code], env=environment).returncode == -9
+    assert [path.suffix for path in files()] == [".partial"]
+    assert dlcomp.compile("model.onnx")([0]) == dlcomp.compile("model.onnx")([0]) == 1
+    assert len(compiles) == 1

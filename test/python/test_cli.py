@@ -11,11 +11,11 @@ import onnx
 import pytest
 from click.testing import CliRunner
 
-from dlcomp import CompilerFault
+from dlcomp import CompilerFault, compile
 from dlcomp.cli.arrays import inputs_for, write_arrays
 from dlcomp.cli.compare import relative_error
 from dlcomp.cli.main import main
-from standins import echo, load, spec
+from onnx_text import identity
 from test_api import MODEL
 
 
@@ -62,7 +62,7 @@ def test_compile_what_was_imported():
 
 
 def test_check_fails_on_a_wrong_result(monkeypatch):
-    wrong = load(echo(spec("x", "float32", 1, 3)))
+    wrong = compile(MODEL)
     monkeypatch.setattr(wrong, "run", lambda inputs: {"y": inputs["x"]})
     monkeypatch.setattr("dlcomp.api.compile", lambda path, **options: wrong)
     assert "DIFFERS" in dlcomp("check model.onnx", status=1).stdout
@@ -81,7 +81,7 @@ def test_exit_statuses(monkeypatch):
 
 @pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16, ml_dtypes.float8_e5m2])
 def test_arrays_survive_a_file(dtype):
-    model = load(echo(spec("file", dtype, 2, 3)))
+    model = compile(identity(file=(dtype, 2, 3)))
     seeded = inputs_for(model, None)
     write_arrays(Path("arrays.npz"), seeded)
     assert relative_error(inputs_for(model, Path("arrays.npz"))["file"], seeded["file"]) == 0

@@ -155,7 +155,7 @@ def test_code_that_cannot_run_here_is_refused(change, message):
 
 def test_damage_anywhere_in_a_container_is_noticed(tmp_path):
     path = tmp_path / "model"
-    write_container(path, echo(spec("x", "float32", 2)), {})
+    write_container(path, echo(spec("x", "float32", 2)))
     whole = path.read_bytes()
     for at in [*range(24), *range(24, len(whole), 997)]:
         for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):

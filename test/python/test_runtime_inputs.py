@@ -6,8 +6,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from dlcomp import DlcompError
-from standins import echo, load, spec
+import dlcomp
+from onnx_text import identity, parse
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -32,7 +32,7 @@ class Tensor:
     ids=["plain", "fortran", "strided", "big-endian", "unaligned", "read-only", "list", "dlpack"],
 )
 def test_any_form_of_an_array_is_accepted(value):
-    model = load(echo(spec("x", "float32", "n", 3)))
+    model = dlcomp.compile(identity(x=("float32", "n", 3)))
     for result in (model(value), model(x=value), model.run({"x": value})["x_out"]):
         np.testing.assert_array_equal(result, X, strict=True)
         assert result.flags.writeable and not np.shares_memory(result, X)
@@ -42,7 +42,7 @@ def test_any_form_of_an_array_is_accepted(value):
     "dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e5m2, ml_dtypes.int4, np.bool_, np.uint64]
 )
 def test_dtypes_pass_through_as_arrays_lists_and_scalars(dtype):
-    model = load(echo(spec("x", dtype, 2), spec("s", dtype)))
+    model = dlcomp.compile(identity(x=(dtype, 2), s=(dtype,)))
     x = np.array([0, 1], dtype)
     for result, scalar in (model(x, x[1]), model([0, 1], 1)):
         assert (result.dtype, result.tobytes()) == (x.dtype, x.tobytes())
@@ -50,12 +50,12 @@ def test_dtypes_pass_through_as_arrays_lists_and_scalars(dtype):
 
 
 def test_an_input_with_a_default_comes_last_and_may_be_left_out():
-    model = load(echo(spec("b", "int64", 1, default=np.int64([7])), spec("x", "int64", 1)))
+    model = dlcomp.compile(parse("(int64[1] b, int64[1] x) => (b, x) <int64[1] b = {7}> {}"))
     one, two = np.int64([1]), np.int64([2])
     assert [each.name for each in model.inputs] == ["x", "b"]
     assert model(one) == (7, 1)
     assert model(one, two) == (2, 1)
-    assert list(model.run({"x": one})) == ["b_out", "x_out"]
+    assert list(model.run({"x": one})) == ["b", "x"]
 
 
 IMAGE, IDS = np.zeros((2, 3, 4, 4), np.float32), np.zeros(2, np.int8)
@@ -81,10 +81,10 @@ IMAGE, IDS = np.zeros((2, 3, 4, 4), np.float32), np.zeros(2, np.int8)
     ],
 )
 def test_a_wrong_call_is_explained(call, message):
-    model = load(echo(spec("image", "float32", "batch", 3, 4, 4), spec("ids", "int8", "batch")))
-    with pytest.raises(DlcompError, match=re.escape(message)):
+    model = dlcomp.compile(identity(image=("float32", "batch", 3, 4, 4), ids=("int8", "batch")))
+    with pytest.raises(dlcomp.DlcompError, match=re.escape(message)):
         call(model)
 
 
 def test_unnamed_sizes_need_not_be_equal():
-    assert load(echo(spec("x", "float32", None, None)))(X).shape == (2, 3)
+    assert dlcomp.compile(identity(x=("float32", None, None)))(X).shape == (2, 3)

@@ -2,28 +2,36 @@
 
 There are no locks: an entry appears by a rename, is checked when it is read, and stays usable to
 whoever has loaded it. Trouble with the cache is never an error; it only costs a compile.
+
+Which other files a model needs is known only once it has been read. So a compile leaves their
+names in a list under the model's key, and the entry goes by that key and those files' digests.
 """
 
-import hashlib
 import os
 import shutil
 import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
 from dlcomp.atomic import PARTIAL_SUFFIX, replacing
-from dlcomp.compiler.fingerprint import compiler_digest, file_digest
+from dlcomp.compiler.fingerprint import compiler_digest
 from dlcomp.compiler.options import Options, Source
+from dlcomp.digest import digest, file_digest
 from dlcomp.errors import DlcompError
 from dlcomp.runtime import host
 from dlcomp.runtime.container import Container, read_container
 
 MAX_BYTES = 4 << 30
-MAX_ENTRIES = 4096
+MAX_FILES = 4096
 ABANDONED_AFTER_SECONDS = 3600
 ENTRY_SUFFIX = ".entry"
+LIST_SUFFIX = ".names"
+
+OtherFiles = Mapping[str, str | None]
+"""The digests of the files beside a model that went into it, by name; None for a missing one."""
 
 
 def cache_folder() -> Path:
@@ -31,67 +39,81 @@ def cache_folder() -> Path:
     return Path(root, "models")
 
 
-def source_folder(source: Source) -> Path:
-    """What the names of a model's other files are relative to."""
-    return source.parent if isinstance(source, Path) else Path()
-
-
 class CacheEntry:
     def __init__(self, source: Source, options: Options) -> None:
         self._source = source
         self._options = options
-        self._path = cache_folder() / (self._key() + ENTRY_SUFFIX)
+        self._key = self._current_key()
+        self._folder = cache_folder()
+        self._list = self._folder / (self._key + LIST_SUFFIX)
 
     def load(self) -> Container | None:
+        path = self._path(self._digests(self._listed_names()))
         try:
-            container = read_container(self._path)
+            container = read_container(path)
         except DlcompError:
             return None
-        if not self._is_current(container):
-            return None
-        with suppress(OSError):
-            os.utime(self._path)  # the least recently used entries are the first to go
+        with suppress(OSError):  # The least recently used are the first to go.
+            os.utime(path)
+            os.utime(self._list)
         return container
 
-    def store(self, file: Path, container: Container) -> None:
-        """Moves `file`, which holds `container`, into the cache."""
-        if self._key() != self._path.stem or not self._is_current(container):
-            return  # something was edited during the compile
+    def store(self, file: Path, others: OtherFiles) -> None:
+        """Moves the container `file` into the cache."""
+        if self._current_key() != self._key or self._digests(others) != others:
+            return  # Something was edited during the compile.
         with suppress(OSError):
             # Entries are code that will be run, so keep other users out.
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with replacing(self._path) as partial:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if others:
+                with replacing(self._list) as partial:
+                    partial.write_bytes(b"\0".join(map(os.fsencode, others)))
+            with replacing(self._path(others)) as partial:
                 shutil.move(file, partial)
-            _evict(self._path.parent)
+            _evict(self._folder, keep=(self._path(others), self._list))
 
-    def _key(self) -> str:
+    def _current_key(self) -> str:
         source, options = self._source, self._options
+        model: tuple[str | None, ...]
         if isinstance(source, Path):
             # The name of a .mlir file decides where its weights are.
             model = file_digest(source), source.name if source.suffix == ".mlir" else source.suffix
         else:
-            model = hashlib.sha256(source).hexdigest(), ".onnx"
+            model = (digest(source),)
         plugins = [file_digest(plugin) for plugin in options.plugins]
-        parts = model, options, plugins, host.identity(), compiler_digest()
-        return hashlib.sha256(ascii(parts).encode()).hexdigest()
+        return _name_of(model, options, plugins, host.identity(), compiler_digest())
 
-    def _is_current(self, container: Container) -> bool:
-        folder = source_folder(self._source)
-        return all(file_digest(folder / name) == was for name, was in container.sources.items())
+    def _listed_names(self) -> list[str]:
+        try:
+            return os.fsdecode(self._list.read_bytes()).split("\0")
+        except OSError:
+            return []
+
+    def _digests(self, names: Iterable[str]) -> OtherFiles:
+        if not isinstance(self._source, Path):
+            return {}
+        return {name: file_digest(self._source.parent / name) for name in names}
+
+    def _path(self, others: OtherFiles) -> Path:
+        return self._folder / (_name_of(self._key, sorted(others.items())) + ENTRY_SUFFIX)
 
 
-def _evict(folder: Path) -> None:
-    entries = []
+def _name_of(*parts: object) -> str:
+    return digest(ascii(parts).encode())
+
+
+def _evict(folder: Path, keep: tuple[Path, ...]) -> None:
+    files, now = [], time.time()
     for path in folder.iterdir():
-        with suppress(FileNotFoundError):  # another process is evicting too
+        with suppress(FileNotFoundError):  # Another process is evicting too.
             status = path.stat()
-            age = time.time() - status.st_mtime
-            if path.suffix == ENTRY_SUFFIX:
-                entries.append((-status.st_mtime_ns, status.st_size, path))
+            age = now - status.st_mtime
+            if path.suffix in (ENTRY_SUFFIX, LIST_SUFFIX):
+                files.append((path not in keep, age, status.st_size, path))
             elif path.suffix == PARTIAL_SUFFIX and age > ABANDONED_AFTER_SECONDS:
                 path.unlink()
     total = 0
-    for newer, (_, size, path) in enumerate(sorted(entries)):
+    for count, (may_go, _, size, path) in enumerate(sorted(files), 1):
         total += size
-        if newer >= MAX_ENTRIES or (newer and total > MAX_BYTES):
+        if may_go and (count > MAX_FILES or total > MAX_BYTES):
             path.unlink(missing_ok=True)

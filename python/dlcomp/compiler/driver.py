@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from dlcomp.compiler import jobs
 from dlcomp.compiler.cache import CacheEntry
-from dlcomp.compiler.isolation import run_isolated
 from dlcomp.compiler.options import Options, Progress, Source
 from dlcomp.compiler.progress import show_progress
 from dlcomp.errors import DlcompError
@@ -24,10 +23,10 @@ def compile_source(source: Source, options: Options, *, cache: bool) -> Containe
         return container
     with scratch_folder() as folder:
         path = folder / "model"
-        _run(partial(jobs.compile_to_file, source, options, path, cache), options)
+        others = _run(partial(jobs.compile_to_file, source, options, path), options)
         container = read_container(path)
         if entry:
-            entry.store(path, container)
+            entry.store(path, others)
     return container
 
 
@@ -52,6 +51,8 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def _run(job: Callable[[Progress], T], options: Options) -> T:
+    from dlcomp.compiler.isolation import run_isolated  # A cache hit need not wait for it.
+
     with show_progress() as progress:
         # A plugin's passes stay registered, so its worker is of no use to the next compile.
         return run_isolated(job, progress, reuse=not options.plugins)

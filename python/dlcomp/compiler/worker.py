@@ -5,6 +5,7 @@ It answers each `Request` with any number of `Step`s and then one `Done` or `Dlc
 
 import faulthandler
 import fcntl
+import gc
 import os
 import signal
 import sys
@@ -39,12 +40,15 @@ class Done:
 
 
 FIRST_STEP = Step("start-up", 0.0)
+_OBJECTS_PER_COLLECTION = 100_000
+"""A compile makes many objects that live long, and few cycles."""
 
 
 def serve(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     faulthandler.enable()
     _die_with_parent()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     with Connection(descriptor) as parent:
         while True:
             try:
@@ -52,6 +56,7 @@ def serve(descriptor: int) -> None:
             except EOFError:
                 return
             parent.send(_answer(request, parent.send))
+            gc.collect()  # An idle worker should not hold on to the last model's weights.
 
 
 def _die_with_parent() -> None:

@@ -8,7 +8,7 @@ import mmap
 import os
 import struct
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -25,10 +25,9 @@ PREFIX = struct.Struct("<8sIIQ")
 """Magic, version, CRC-32 of all that follows the prefix, offset of the header."""
 PAGE = 4096
 SMALL_FILE = 1 << 20
+_CHUNK = 1 << 16
 
 Span = tuple[int, int]
-Sources = Mapping[str, str | None]
-"""The digests of the files beside a model that went into it, by name; None for a missing one."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,6 @@ class Container:
     sites: list[FaultSite]
     machine: str
     features: list[str]
-    sources: Sources
 
 
 class _Writer:
@@ -71,7 +69,7 @@ class _Writer:
         self.checksum = zlib.crc32(data, self.checksum)
 
 
-def write_container(path: Path, program: Program, sources: Sources) -> None:
+def write_container(path: Path, program: Program, _unused: object = None) -> None:
     with replacing(path) as partial, partial.open("wb") as file:
         writer = _Writer(file)
         weights = ((offset, np.ascontiguousarray(data).data) for offset, data in program.weights)
@@ -83,7 +81,6 @@ def write_container(path: Path, program: Program, sources: Sources) -> None:
             "sites": [(site.place, site.message) for site in program.sites],
             "machine": program.machine,
             "features": program.features,
-            "sources": sources,
         }
         header_offset, _ = writer.section([(0, json.dumps(header).encode())])
         file.seek(0)
@@ -92,14 +89,14 @@ def write_container(path: Path, program: Program, sources: Sources) -> None:
 
 def read_container(path: Path) -> Container:
     """The result stays usable after the file is deleted or replaced."""
-    data = _map(path)
+    data, actual = _map(path)
     magic, version, checksum, header_offset = PREFIX.unpack_from(data)
     if magic != MAGIC:
         raise DlcompError(f"{path} is not a compiled model")
     if version != VERSION:
         raise DlcompError(f"{path} has format {version}, but this dlcomp reads format {VERSION}")
     try:
-        if zlib.crc32(data[PREFIX.size :]) != checksum:
+        if actual != checksum:
             raise ValueError("its checksum is wrong")
         header = json.loads(bytes(data[header_offset:]))
     except ValueError as error:
@@ -112,22 +109,28 @@ def read_container(path: Path) -> Container:
         sites=[FaultSite(*site) for site in header["sites"]],
         machine=header["machine"],
         features=header["features"],
-        sources=header["sources"],
     )
 
 
-def _map(path: Path) -> memoryview:
+def _map(path: Path) -> tuple[memoryview, int]:
+    """The file's contents, and the checksum of what follows the prefix."""
     try:
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
             if size < PREFIX.size:
                 raise DlcompError(f"{path} is not a compiled model")
             if size > SMALL_FILE:
-                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-            # A file's mapping holds a descriptor, and thousands of small models would run out.
-            copy = mmap.mmap(-1, size)
-            file.readinto(copy)
-            return memoryview(copy).toreadonly()
+                mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            else:
+                # A file's mapping holds a descriptor, and thousands of small models would run out.
+                mapping = mmap.mmap(-1, size)
+                file.readinto(mapping)
+            # Not read through the mapping: weights that no run touches should not become resident.
+            file.seek(PREFIX.size)
+            checksum = 0
+            while chunk := file.read(_CHUNK):
+                checksum = zlib.crc32(chunk, checksum)
+            return memoryview(mapping).toreadonly(), checksum
     except OSError as error:
         raise DlcompError(f"cannot read {path}: {error.strerror}") from None
 

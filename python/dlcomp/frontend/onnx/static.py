@@ -5,7 +5,7 @@ when it is called. So use these, and not `build.known` or `build.to_sizes` and a
 """
 
 from collections.abc import Iterable
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
 from mlir import ir
 
@@ -51,7 +51,7 @@ def size_list(values: Tensor | Ints, what: str) -> list[Size]:
     return list(values)
 
 
-Origin = ir.Value | AxisOf
+Origin: TypeAlias = ir.Value | AxisOf
 
 
 def _origins(size: Size) -> list[Origin]:

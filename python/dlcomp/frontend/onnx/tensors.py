@@ -2,6 +2,9 @@
 
 import math
 import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +13,25 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 from dlcomp.dialects import dtypes
 from dlcomp.dialects.dtypes import Array, DType
 from dlcomp.dialects.tensor import format_shape
+from dlcomp.digest import digest
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx import limits
 
 LFS_POINTER = b"version https://git-lfs"
 LFS_HINT = "fetch the real file with `git lfs pull`"
+
+_digests = ContextVar[dict[str, str] | None]("digests", default=None)
+
+
+@contextmanager
+def noting_external_data() -> Iterator[dict[str, str]]:
+    """Collects the digest of each file of external data that is read, under its location."""
+    digests: dict[str, str] = {}
+    token = _digests.set(digests)
+    try:
+        yield digests
+    finally:
+        _digests.reset(token)
 
 
 def element_type(number: int) -> DType:
@@ -76,6 +93,8 @@ class TensorReader:
         location = entries.get("location", "")
         if location not in self._files:
             self._files[location] = self._map(location)
+            if (digests := _digests.get()) is not None:
+                digests[location] = digest(self._files[location])
         content, dtype = self._files[location], element_type(tensor.data_type)
         is_plain = dtypes.kind(dtype) != "coded"
         start = int(entries.get("offset", 0))
