@@ -17,7 +17,7 @@ WORKSPACE = "dlcomp.workspace"
 """Marks the allocation that the context keeps from run to run."""
 
 ALIASING_OPS = {"memref.cast", "memref.subview"}
-PASSING_OPS = {"func.return", "scf.yield", "scf.condition", "scf.while"}
+PASSING_OPS = {"func.return", "scf.yield", "scf.condition", "scf.while", "scf.for"}
 """The ops that give a buffer a new owner."""
 
 

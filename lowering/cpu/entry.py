@@ -130,7 +130,7 @@ class _Entry:
         return len(self.manifest.sites) - 1
 
     def _weight(self, operation: ir.Operation) -> ir.Value:
-        """Weights lie in the order of their first use, so that prefetching runs on into the next."""
+        """Weights lie in the order of their first use, so prefetching runs on into the next."""
         to = ir.MemRefType(operation.result.type)
         if (key := re.search(KEY_PATTERN, str(operation.attributes["name"]))) is None:
             raise DlcompError("a model may have no globals but its weights")

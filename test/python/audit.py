@@ -1,0 +1,62 @@
+"""Runs models with `audit.c` between them and the runtime's allocator."""
+
+import ctypes
+import functools
+import os
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import native
+from dlcomp.dialects.interpreter import interpret
+from dlcomp.lowering.cpu.codegen import find_linker
+
+WRAPPED = ("workspace", "alloc", "retain", "release", "output")
+
+
+class Use(NamedTuple):
+    """What one run has asked of the allocator."""
+
+    allocations: int
+    most_blocks: int
+    workspace_bytes: int
+
+
+@functools.cache
+def _auditor():
+    with tempfile.TemporaryDirectory() as folder:
+        library, source = Path(folder, "audit.so"), Path(__file__).with_suffix(".c")
+        subprocess.run([*find_linker(), "-shared", "-fPIC", source, "-o", library], check=True)
+        return ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+
+
+def _counter(name):
+    return ctypes.c_int64.in_dll(_auditor(), name).value
+
+
+def load(module, start=None):
+    _auditor()
+    linker = [*find_linker(), *(f"-Wl,--wrap=dlcomp_rt_{name}" for name in WRAPPED)]
+    with mock.patch.dict(os.environ, CC=shlex.join(linker)):
+        return native.load(module, start)
+
+
+def run(model, inputs, expected):
+    """Requires the right results, untouched inputs, and no block leaked or used once released."""
+    untouched = [x.tobytes() for x in inputs]
+    _auditor().reset()
+    native.assert_agree(native.run(model, inputs), expected, 1e-5)
+    assert [x.tobytes() for x in inputs] == untouched
+    assert (_counter("misuses"), _auditor().leaks()) == (0, 0)
+    return Use(*map(_counter, Use._fields))
+
+
+def check(function, *input_sets, dynamic=False):
+    """As `native.check`. Gives the `Use` of each run."""
+    module = native.trace(function, input_sets[0], dynamic)
+    expected = [interpret(module, inputs) for inputs in input_sets]
+    model = load(module)
+    return [run(model, inputs, wanted) for inputs, wanted in zip(input_sets, expected)]
