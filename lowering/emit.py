@@ -20,7 +20,7 @@ def element_type(value_type: ir.Type) -> ir.Type:
 def element_bytes(value_type: ir.Type) -> int:
     element = element_type(value_type)
     assert isinstance(element, ir.IntegerType | ir.FloatType)
-    return -(-element.width // 8)
+    return -(-int(element.width) // 8)
 
 
 def shaped_like(value: ir.Value, element: ir.Type) -> ir.Type:
