@@ -57,7 +57,7 @@ def lower(module, end, start=None, target="host"):
 def load(module, start=None, target="host", threads=2):
     program = to_program(lower(module, "llvm", start, target), find_target(target))
     with tempfile.TemporaryDirectory() as folder:
-        write_container(Path(folder, "model"), program, {})
+        write_container(Path(folder, "model"), program)
         return Model(read_container(Path(folder, "model")), threads)
 
 

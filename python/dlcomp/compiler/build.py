@@ -21,6 +21,8 @@ from dlcomp.program import Program
 
 _IMPORTED, _LOWERED = 0.1, 0.7
 """Rough shares of a compile's time."""
+_VERIFIED = {"fuse", "convert-to-linalg", "convert-to-runtime"}
+"""Upstream's passes follow these, and abort on IR that is not valid, or worse, compile it."""
 
 
 def build_program(source: Source, options: Options, progress: Progress) -> Program:
@@ -48,11 +50,9 @@ def _read(source: Source, options: Options) -> ir.Module:
         if options.shapes:
             raise DlcompError("the shapes of a .mlir file are its function's types; edit those")
         return read_module(source)
-    from dlcomp.frontend.onnx import (
-        import_onnx,
-    )  # Importing onnx takes longer than a small compile.
+    from dlcomp.frontend.onnx import import_onnx  # Importing onnx takes a while.
 
-    return import_onnx(source, options.shapes)
+    return import_onnx(source, options.shapes, options.observations)
 
 
 def run_steps(module: ir.Module, steps: list[Step], progress: Progress) -> None:
@@ -64,16 +64,17 @@ def run_steps(module: ir.Module, steps: list[Step], progress: Progress) -> None:
         yield
         if step.name == "fold-constants":
             current_context().weights.keep_only(weight_keys(module))
-        # Upstream's passes abort on IR that is not valid, or worse, compile it.
-        try:
-            verify(root) if step.name in _VERIFIED else None
-        except DlcompError as error:
-            raise CompilerFault(f"pass '{step.name}' left invalid IR: {error}") from None
+        if step.name in _VERIFIED:
+            _verify_after(step, root)
 
     run_pipeline(module.operation, steps, observe)
 
 
-_VERIFIED = {"fuse", "convert-to-linalg", "convert-to-runtime"}
+def _verify_after(step: Step, root: ir.Operation) -> None:
+    try:
+        verify(root)
+    except DlcompError as error:
+        raise CompilerFault(f"pass '{step.name}' left invalid IR: {error}") from None
 
 
 def to_program(module: ir.Module, target: Target) -> Program:
