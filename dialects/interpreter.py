@@ -1,26 +1,35 @@
 """Runs `dlgraph` and `dltensor` in NumPy. It is the oracle: no compiled model ever calls it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from mlir import ir
 
 from dlcomp.dialects import dtypes, functions, walk
-from dlcomp.dialects.declare import view
+from dlcomp.dialects.declare import Op, view
 from dlcomp.dialects.dtypes import Array
 from dlcomp.dialects.locations import located
 from dlcomp.dialects.size_ir import size_rule
 from dlcomp.dialects.tensor import DYNAMIC, current_context
 from dlcomp.errors import DlcompError
 
+Adjust = Callable[[Op, Any], Any]
+
 
 def interpret(
-    module: ir.Module, inputs: Sequence[Array], *, function: str | None = None
+    module: ir.Module,
+    inputs: Sequence[Array],
+    *,
+    function: str | None = None,
+    adjust: Adjust = lambda op, result: result,
 ) -> list[Array]:
-    """The results of the named function, or else of the module's entry."""
+    """The results of the named function, or else of the module's entry.
+
+    `adjust` sees each declared op with its result, and gives the result to go on with.
+    """
     with module.context, np.errstate(all="ignore"):
-        interpreter, root = _Interpreter(module), module.operation
+        interpreter, root = _Interpreter(module, adjust), module.operation
         entry = interpreter.body_of(function or functions.name_of(functions.entry(root)))
         arrays = [np.asarray(x) for x in inputs]
         _check_inputs(arrays, [argument.type for argument in entry.arguments])
@@ -43,7 +52,8 @@ def _check_inputs(arrays: Sequence[Array], types: Sequence[ir.Type]) -> None:
 
 
 class _Interpreter:
-    def __init__(self, module: ir.Module) -> None:
+    def __init__(self, module: ir.Module, adjust: Adjust) -> None:
+        self.adjust = adjust
         self.functions = {functions.name_of(f): f for f in functions.definitions(module.operation)}
         self.values: dict[ir.Value, Any] = {}
 
@@ -65,7 +75,7 @@ class _Interpreter:
     def _run(self, operation: ir.Operation, operands: list[Any]) -> list[Any]:
         if op := view(operation, self.values.__getitem__):
             result = op.evaluate(*operands[: len(op.inputs)])
-            return [] if result is None else [result]
+            return [] if result is None else [self.adjust(op, result)]
         if rule := size_rule(operation):
             return [rule(*operands)]
         regions = walk.blocks(operation)
@@ -81,6 +91,11 @@ class _Interpreter:
                     if not go_on:
                         return carried
                     operands = self.run_block(regions[1], carried)
+            case "scf.for":
+                carried = operands[3:]
+                for counter in range(*operands[:3]):
+                    carried = self.run_block(regions[0], [counter, *carried])
+                return carried
             case "func.call":
                 callee = ir.FlatSymbolRefAttr(operation.attributes["callee"]).value
                 return self.run_block(self.body_of(callee), operands)

@@ -8,7 +8,7 @@ from dlcomp.dialects.dlgraph.host import Check
 from dlcomp.dialects.tensor import current_context
 
 _PURE_UPSTREAM = ("arith.", "math.", "tensor.dim", "memref.dim")
-_CONTROL_FLOW = {"scf.if", "scf.while", "scf.yield", "scf.condition"}
+_CONTROL_FLOW = {"scf.if", "scf.for", "scf.while", "scf.yield", "scf.condition"}
 
 
 def is_pure(operation: ir.Operation) -> bool:

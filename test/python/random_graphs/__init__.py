@@ -1,0 +1,1 @@
+"""Random ONNX graphs, on which native code must agree with the interpreter and ONNX Runtime."""

@@ -1,0 +1,166 @@
+"""Runs cases, many side by side in one model, and says how their results differ."""
+
+from functools import cache
+
+import numpy as np
+import onnx
+import onnxruntime
+from native import load, lower
+
+from dlcomp.dialects.declare import Trait
+from dlcomp.dialects.dlgraph.elementwise import Abs, Cast, Floor, Max, Min, Neg, Round, Select
+from dlcomp.dialects.interpreter import interpret
+from dlcomp.frontend.onnx import import_onnx
+from random_graphs.generate import Case, as_model
+
+ROUNDINGS = 32
+"""An error may be this many roundings of the largest result, or..."""
+NOISE_MARGIN = 16
+"""...this many times what one rounding after each op does to the result."""
+_EXACT = Abs | Cast | Floor | Max | Min | Neg | Round | Select
+
+
+def side_by_side(cases):
+    graph, runs = onnx.GraphProto(name="many"), [{} for _ in cases[0].runs]
+    for number, case in enumerate(cases):
+        own = onnx.GraphProto()
+        own.CopyFrom(case.model.graph)
+        _add_prefix(own, f"g{number}_")
+        graph.MergeFrom(own)
+        for merged, inputs in zip(runs, case.runs):
+            merged.update({f"g{number}_{name}": array for name, array in inputs.items()})
+    return Case(as_model(graph), runs)
+
+
+def _add_prefix(graph, prefix):
+    for named in (*graph.input, *graph.output, *graph.initializer, *graph.node):
+        named.name = prefix + named.name
+    for axis in (axis for info in graph.input for axis in info.type.tensor_type.shape.dim):
+        if axis.dim_param:
+            axis.dim_param = prefix + axis.dim_param
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [name and prefix + name for name in names]
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _add_prefix(attribute.g, prefix)
+
+
+def _imported(case):
+    return import_onnx(case.model.SerializeToString())
+
+
+def _interpreted(module, case, **keywords):
+    return [interpret(module, list(inputs.values()), **keywords) for inputs in case.runs]
+
+
+def natively(target="host", threads=2):
+    def results(module, case):
+        model = load(module, target=target, threads=threads)
+        before = [x.tobytes() for inputs in case.runs for x in inputs.values()]
+        found = [list(model.run(inputs).values()) for inputs in case.runs]
+        after = [x.tobytes() for inputs in case.runs for x in inputs.values()]
+        assert after == before, "an input was written to"
+        return found
+
+    return results
+
+
+def after_stage(stage, target="x86-64-v4"):
+    return lambda module, case: _interpreted(lower(module, stage, target=target), case)
+
+
+def judge(cases, engine, *, with_onnxruntime=True):
+    """For each case: its mismatches in words, and whether ONNX Runtime could run it."""
+    merged = side_by_side(cases)
+    module = _imported(merged)
+    expected = _interpreted(module, merged)
+    actual = engine(module, merged)
+    verdicts, start = [], 0
+    for case in cases:
+        end = start + len(case.model.graph.output)
+        ours = [results[start:end] for results in actual]
+        oracles = {"the interpreter": [results[start:end] for results in expected]}
+        if with_onnxruntime and (theirs := _onnxruntime_results(case)) is not None:
+            oracles["ONNX Runtime"] = theirs
+        verdicts.append((_mismatches(case, ours, oracles), len(oracles) > 1))
+        start = end
+    return verdicts
+
+
+def _onnxruntime_results(case):
+    """Of the runs with finite inputs: its kernels do not all pass NaN on as ONNX defines."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    try:
+        session = onnxruntime.InferenceSession(case.model.SerializeToString(), options)
+        return [session.run(None, inputs) for inputs in case.runs[:-1]]
+    except Exception:  # It lacks some ops on some types, and refuses some empty tensors.
+        return None
+
+
+def _mismatches(case, ours, oracles):
+    noise = cache(lambda: _rounding_noise(case))
+    found = []
+    for oracle, runs in oracles.items():
+        for run, (results, wanted) in enumerate(zip(ours, runs)):
+            for number, pair in enumerate(zip(results, wanted, strict=True)):
+                if oracle == "ONNX Runtime" and pair[1].dtype == pair[0].dtype == np.float64:
+                    pair = [x.astype(np.float32) for x in pair]  # Its constants are floats.
+                if _difference(*pair, 0) and (words := _difference(*pair, noise()[run][number])):
+                    found.append(f"output {number} of run {run} against {oracle}: {words}")
+    return found
+
+
+def _difference(got, wanted, noise):
+    if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
+        return f"{got.dtype}{list(got.shape)} for {wanted.dtype}{list(wanted.shape)}"
+    wrong = got != wanted
+    if got.dtype.kind == "f":
+        finite = np.isfinite(wanted)
+        largest = float(np.abs(wanted[finite]).max(initial=0))
+        allowed = max(ROUNDINGS * _rounding(got.dtype) * largest, NOISE_MARGIN * noise)
+        with np.errstate(all="ignore"):
+            is_near = finite & (np.abs(got.astype(float) - wanted) <= allowed)
+        wrong &= ~is_near & ~(np.isnan(got) & np.isnan(wanted))
+    if not wrong.any():
+        return None
+    first = tuple(map(int, np.argwhere(wrong)[0]))
+    return f"{wrong.sum()} of {wrong.size} differ; at {first}, {got[first]} for {wanted[first]}"
+
+
+def _rounding(dtype):
+    """Half floats are computed on in float32, so they do not gather errors as the others do."""
+    return float(np.finfo(dtype).eps) / (16 if dtype == np.float16 else 1)
+
+
+def _rounding_noise(case):
+    """For each run and output, how far it moves if each op errs by a rounding of its largest result.
+
+    This tells a sum that cancels or a division by almost nothing from a wrong number.
+    """
+    module, random = _imported(case), np.random.default_rng(0)
+
+    def blur(op, result):
+        narrows = isinstance(op, Cast) and op.dtype.itemsize < op.input.dtype.itemsize
+        computes = narrows or not (isinstance(op, _EXACT) or op.has(Trait.REARRANGES))
+        if not op.inputs or not computes or np.asarray(result).dtype.kind != "f":
+            return result
+        sizes = np.abs(np.nan_to_num(result, posinf=0, neginf=0))
+        # The terms of a sum may be much larger than the sum.
+        scale = max(sizes.max(initial=0), 1) if op.has(Trait.REDUCES) else sizes
+        error = random.normal(size=result.shape) * np.finfo(result.dtype).eps * scale
+        return np.asarray(result + error).astype(result.dtype)
+
+    def distance(a, b):
+        with np.errstate(all="ignore"):
+            gaps = np.abs(a.astype(float) - b.astype(float))
+        return float(gaps[np.isfinite(gaps)].max(initial=0))
+
+    clean = _interpreted(module, case)
+    trials = [_interpreted(module, case, adjust=blur) for _ in range(3)]
+    return [
+        [max(distance(x, trial[run][i]) for trial in trials) for i, x in enumerate(results)]
+        for run, results in enumerate(clean)
+    ]

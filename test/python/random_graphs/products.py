@@ -1,0 +1,165 @@
+"""Steps that multiply: matrices, attention and convolutions, with what usually follows them."""
+
+import math
+
+import numpy as np
+
+from random_graphs.draft import BOOL, F32, ONE, per_run, require, volume
+from random_graphs.movement import permuted, reshaped
+from random_graphs.pointwise import activation, cast_to, combine, common_shape
+from random_graphs.reductions import batch_norm, sliding
+
+COLUMNS = (1, 2, 3, 5, 8, 15, 16, 17, 24, 32, 33, 48, 64, 65, 100, 128)
+FEATURES = (1, 2, 3, 4, 7, 8, 12, 16, 16, 24, 32, 32, 33, 48, 64, 64, 96, 128)
+WINOGRAD_CHANNELS = 8
+"""From here on a convolution may spread a NaN or an infinity within a tile."""
+
+
+def times(draft, x, y):
+    batches = (draft.like(z, shape=z.shape[:-2]) for z in (x, y))
+    shape = (*common_shape(*batches), *x.shape[-2:-1], *y.shape[1:][-1:])
+    return draft.op("MatMul", x, y, shape=shape)
+
+
+def _matrix(draft, x, columns, batch=()):
+    depth = x.shape[-1]
+    return draft.weights([*batch, depth, columns], x.dtype, 1 / math.sqrt(max(*depth, 1)))
+
+
+def _linear(draft, x, columns):
+    y = times(draft, x, _matrix(draft, x, columns))
+    return draft.op("Add", y, draft.weights([columns], x.dtype)) if draft.chance(0.6) else y
+
+
+def _may_be_regrouped(draft):
+    """A chain of products may be regrouped, which turns some infinities into NaN."""
+    if sum(node.op_type in ("MatMul", "Gemm") for node in draft.nodes) > 0:
+        draft.specials = [special for special in draft.specials if not np.isinf(special)]
+
+
+def matmul(draft, x):
+    require(x.rank > 0 and x.dtype.itemsize > 1)
+    _may_be_regrouped(draft)
+    columns = draft.extent(*COLUMNS) if draft.chance(0.3) else draft.pick(*COLUMNS)
+    match draft.pick(*["linear"] * 4, "batched", "batched", "left", "gram", "vector"):
+        case "linear":
+            y = _linear(draft, x, columns)
+            return activation(draft, y) if x.is_float and draft.chance(0.4) else y
+        case "batched":
+            batch = [size if draft.chance(0.8) else ONE for size in x.shape[:-2]]
+            return times(draft, x, _matrix(draft, x, columns, batch))
+        case "vector":
+            return times(draft, x, draft.weights(x.shape[-1:], x.dtype, 0.3))
+        case "left":
+            require(x.rank > 1)
+            return times(draft, draft.weights([columns, x.shape[-2]], x.dtype, 0.3), x)
+    require(x.rank > 1)
+    return times(draft, x, permuted(draft, x, [*range(x.rank - 2), x.rank - 1, x.rank - 2]))
+
+
+def gemm(draft, x):
+    require(x.rank == 2 and x.is_float and min(volume(x.shape)) > 0)
+    _may_be_regrouped(draft)
+    flip_a, flip_b, columns = draft.pick(0, 0, 1), draft.pick(0, 1), draft.pick(*COLUMNS)
+    rows, depth = x.shape[::-1] if flip_a else x.shape
+    y = draft.weights([columns, depth] if flip_b else [depth, columns], x.dtype, 0.3)
+    bias = draft.weights(draft.pick([columns], [rows, 1], [rows, columns]), x.dtype)
+    scales = {"alpha": draft.pick(1.0, 0.5), "beta": draft.pick(1.0, -2.0)}
+    flips = {"transA": flip_a, "transB": flip_b}
+    return draft.op("Gemm", x, y, bias, shape=[rows, columns], **flips, **scales)
+
+
+def gated(draft, x):
+    """Two products of one input."""
+    require(x.rank > 1 and x.is_float)
+    _may_be_regrouped(draft)
+    columns = draft.pick(*COLUMNS)
+    gate = activation(draft, _linear(draft, x, columns))
+    return draft.op("Mul", gate, _linear(draft, x, columns))
+
+
+def quantized_matmul(draft, x):
+    require(x.rank > 1 and x.dtype == F32 and x.exact and min(volume(x.shape)) > 0)
+    bytes_, columns = np.dtype(np.uint8), draft.pick(*COLUMNS)
+    zero = draft.constant(draft.pick(0, 128, 77), bytes_)
+    codes = draft.op("QuantizeLinear", x, 1 / 64, zero, dtype=bytes_)
+    signed = np.dtype(draft.pick(np.int8, np.int8, np.uint8))
+    # ONNX Runtime adds pairs of products in 16 bits on some CPUs, where larger weights saturate.
+    matrix = draft.numbers.integers(-64 * (signed.kind == "i"), 64, (x.shape[-1].fixed, columns))
+    operands = draft.constant(matrix, signed), zero, draft.constant(draft.pick(0, 0, 3), signed)
+    shape, sums = x.resized(x.rank - 1, columns), np.dtype(np.int32)
+    total = draft.op("MatMulInteger", codes, *operands, shape=shape, dtype=sums)
+    return draft.op("Mul", cast_to(draft, total, F32), 1e-4)
+
+
+def attention(draft, x):
+    require(x.rank == 3 and x.dtype == F32 and min(volume(x.shape)) > 0)
+    _may_be_regrouped(draft)
+    (batch, length, _), heads = x.shape, draft.pick(1, 2, 3)
+    depth, is_projected = draft.pick(3, 8, 16, 20, 32, 64), draft.chance(0.4)
+    keys = length if is_projected or draft.chance(0.5) else draft.extent(1, 5, 16, 37, 70)
+
+    def operand(count, perm, is_query=False):
+        if not is_projected and not is_query:
+            return permuted(draft, draft.input([batch, count, heads, depth], F32), perm)
+        flat = _linear(draft, x, heads * depth)
+        return permuted(draft, reshaped(draft, flat, [batch, count, heads, depth]), perm)
+
+    query, key = operand(length, [0, 2, 1, 3], is_query=True), operand(keys, [0, 2, 3, 1])
+    if draft.chance(0.5):
+        scores = draft.op("Div", times(draft, query, key), math.sqrt(depth))
+    else:
+        scores = times(draft, *(draft.op("Mul", y, depth**-0.25) for y in (query, key)))
+    mask_shape = draft.pick([batch, 1, 1, keys], [length, keys], [1, heads, length, keys])
+    match draft.pick("none", "added", "added", "selected"):
+        case "added":
+            scores = draft.op("Add", scores, draft.weights(mask_shape, F32))
+        case "selected":
+            mask, low = draft.weights(mask_shape, BOOL), draft.pick(-1e4, np.finfo(F32).min)
+            hidden = draft.constant(low, F32)
+            scores = draft.op("Where", mask, scores, hidden, shape=scores.shape, dtype=F32)
+    mixed = times(draft, draft.op("Softmax", scores, axis=-1), operand(keys, [0, 2, 1, 3]))
+    return reshaped(draft, permuted(draft, mixed, [0, 2, 1, 3]), [batch, length, heads * depth])
+
+
+def _grouping(draft, channels):
+    """The number of groups and of features."""
+    groups = draft.pick(1, 1, 1, channels, draft.pick(2, 3, 4))
+    require(channels % groups == 0)
+    if groups == channels > 1:
+        return groups, channels * draft.pick(1, 1, 1, 2)
+    return groups, groups * max(1, draft.pick(channels, *FEATURES) // groups)
+
+
+def conv(draft, x):
+    require(x.dtype == F32)
+    attributes, counts = sliding(draft, x, (1, 1, 1, 2, 3, 3, 3, 3, 5, 7))
+    channels, window = x.shape[1].fixed, attributes["kernel_shape"]
+    groups, features = _grouping(draft, channels)
+    if channels // groups >= WINOGRAD_CHANNELS and window == (3, 3):
+        draft.specials = [-0.0]
+    scale = 1 / math.sqrt(channels // groups * math.prod(window))
+    weights = draft.weights([features, channels // groups, *window], F32, scale)
+    bias = draft.weights([features], F32) if draft.chance(0.6) else None
+    shape = [x.shape[0], features, *counts]
+    y = draft.op("Conv", x, weights, bias, shape=shape, group=groups, **attributes)
+    y = batch_norm(draft, y) if draft.chance(0.3) else y
+    if draft.chance(0.3):
+        y = combine(draft, "Add", y, x if x.shape == y.shape else draft.input(y.shape, F32))
+    return activation(draft, y) if draft.chance(0.5) else y
+
+
+def conv_transpose(draft, x):
+    require(x.dtype == F32 and x.rank in (3, 4) and min(volume(x.shape)) > 0)
+    channels, axes = x.shape[1].fixed, x.rank - 2
+    groups, features = _grouping(draft, channels)
+    width, stride, low = draft.pick((2, 2, 0), (3, 2, 1), (4, 2, 1), (3, 1, 1), (5, 3, 0))
+    if channels // groups >= WINOGRAD_CHANNELS and width == 3:
+        draft.specials = [-0.0]
+    weights = draft.sample([channels, features // groups, *[width] * axes], F32, 0.2)
+    counts = [per_run(lambda n: (n - 1) * stride + width - 2 * low, size) for size in x.shape[2:]]
+    attributes = {"strides": [stride] * axes, "pads": [low] * 2 * axes, "group": groups}
+    return draft.op("ConvTranspose", x, weights, shape=[x.shape[0], features, *counts], **attributes)
+
+
+STEPS = {matmul: 7, gemm: 3, gated: 1, quantized_matmul: 1, attention: 1, conv: 3, conv_transpose: 1}
