@@ -5,12 +5,12 @@ from functools import cache
 import numpy as np
 import onnx
 import onnxruntime
-from native import load, lower
 
 from dlcomp.dialects.declare import Trait
 from dlcomp.dialects.dlgraph.elementwise import Abs, Cast, Floor, Max, Min, Neg, Round, Select
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.frontend.onnx import import_onnx
+from native import load, lower
 from random_graphs.generate import Case, as_model
 
 ROUNDINGS = 32
@@ -136,7 +136,7 @@ def _rounding(dtype):
 
 
 def _rounding_noise(case):
-    """For each run and output, how far it moves if each op errs by a rounding of its largest result.
+    """For each run and output, how far it moves if each op errs by one rounding.
 
     This tells a sum that cancels or a division by almost nothing from a wrong number.
     """

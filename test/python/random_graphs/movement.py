@@ -113,7 +113,9 @@ def gather(draft, x):
     if draft.chance(0.5):
         indices = draft.ints(draft.numbers.integers(-min(x.shape[at]), min(x.shape[at]), shape))
     else:
-        indices = draft.input(shape, I64, [draft.numbers.integers(-n, n, shape) for n in x.shape[at]])
+        indices = draft.input(
+            shape, I64, [draft.numbers.integers(-n, n, shape) for n in x.shape[at]]
+        )
     result = (*x.shape[:at], *shape, *x.shape[at + 1 :])
     return draft.op("Gather", x, indices, shape=result, rounds=False, axis=at)
 

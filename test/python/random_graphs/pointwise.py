@@ -35,9 +35,7 @@ def partner(draft, x):
     shape = x.shape[draft.random.randint(0, x.rank) if draft.chance(0.5) else 0 :]
     shape = [size if draft.chance(0.6) else ONE for size in shape]
     if draft.is_dynamic:  # An axis may be broadcast in some runs only.
-        shape = [
-            per_run(lambda n: draft.pick(n, 1), n) if draft.chance(0.2) else n for n in shape
-        ]
+        shape = [per_run(lambda n: draft.pick(n, 1), n) if draft.chance(0.2) else n for n in shape]
     return draft.weights(shape, x.dtype) if draft.chance(0.5) else draft.input(shape, x.dtype)
 
 

@@ -159,7 +159,17 @@ def conv_transpose(draft, x):
     weights = draft.sample([channels, features // groups, *[width] * axes], F32, 0.2)
     counts = [per_run(lambda n: (n - 1) * stride + width - 2 * low, size) for size in x.shape[2:]]
     attributes = {"strides": [stride] * axes, "pads": [low] * 2 * axes, "group": groups}
-    return draft.op("ConvTranspose", x, weights, shape=[x.shape[0], features, *counts], **attributes)
+    return draft.op(
+        "ConvTranspose", x, weights, shape=[x.shape[0], features, *counts], **attributes
+    )
 
 
-STEPS = {matmul: 7, gemm: 3, gated: 1, quantized_matmul: 1, attention: 1, conv: 3, conv_transpose: 1}
+STEPS = {
+    matmul: 7,
+    gemm: 3,
+    gated: 1,
+    quantized_matmul: 1,
+    attention: 1,
+    conv: 3,
+    conv_transpose: 1,
+}
