@@ -128,10 +128,9 @@ def broadcast_shapes(*shapes: Sequence[Size]) -> Sizes:
     result: list[Size] = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
-            if isinstance(size, int) and isinstance(result[axis], int):
-                if size != 1 and result[axis] not in (1, size):
-                    listed = " and ".join(map(format_shape, shapes))
-                    raise DlcompError(f"shapes {listed} do not broadcast")
+            if len({n for n in (size, result[axis]) if isinstance(n, int) and n != 1}) > 1:
+                listed = " and ".join(map(format_shape, shapes))
+                raise DlcompError(f"shapes {listed} do not broadcast")
             result[axis] = _broadcast_size(result[axis], size)
     return tuple(result)
 

@@ -1,5 +1,6 @@
 """Everyday steps on tensors that take more than one call of `build`."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 
@@ -9,6 +10,8 @@ from dlcomp.dialects.dtypes import INT64, DType
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Operand, Sizes, Tensor, format_shape
 from dlcomp.errors import DlcompError
+
+_BY_PRODUCTS = (-1, 1, 2, 3, 4)
 
 
 def expect_shape(x: Tensor, what: str, *shape: Size | None) -> Tensor:
@@ -87,7 +90,7 @@ def pad_end(x: Tensor, axis: int, size: Size, value: Operand = 0) -> Tensor:
     return build.pad(x, [0] * x.rank, high, value)
 
 
-def repeat_each(x: Tensor, axis: int, times: int) -> Tensor:
+def repeat_each(x: Tensor, axis: int, times: Size) -> Tensor:
     """Each element `times` times in a row along `axis`, which is not negative."""
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     copies = build.broadcast(build.unsqueeze(x, [axis + 1]), [*before, size, times, *after])
@@ -105,6 +108,11 @@ def take_each(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     places = build.reshape(arange(sizes.product(outer)), [*outer, *[1] * (indices.rank - axis)])
     rows = build.reshape(x, [sizes.product(outer) * size, *x.shape[axis + 1 :]])
     return take(rows, places * size + indices)
+
+
+def put(rows: Tensor, index: Tensor, row: Tensor) -> Tensor:
+    """`rows` with `row` at the scalar `index` of its first axis."""
+    return build.scatter(rows, flatten(index), build.unsqueeze(row, [0]))
 
 
 def true_positions(flags: Tensor) -> Tensor:
@@ -128,6 +136,19 @@ def clamp(x: Tensor, lowest: Operand, highest: Operand) -> Tensor:
 
 def ceil(x: Tensor) -> Tensor:
     return -build.floor(-x)
+
+
+def raised(x: Tensor, exponent: float) -> Tensor:
+    """`x` to a constant power, without `pow` where a few products or roots give the same."""
+    if exponent in _BY_PRODUCTS:
+        power = reduce(build.mul, [x] * int(abs(exponent)))
+    elif abs(exponent) in (0.5, 0.75):
+        # `pow` ignores the sign of a zero and of an infinity, and `sqrt` does not.
+        root = build.absolute(build.sqrt(build.select(build.equal(x, -math.inf), math.inf, x)))
+        power = root if abs(exponent) == 0.5 else root * build.sqrt(root)
+    else:
+        return build.power(x, exponent)
+    return power if exponent > 0 else 1 / power
 
 
 def all_of(*conditions: Tensor) -> Tensor:

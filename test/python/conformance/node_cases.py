@@ -6,11 +6,14 @@ Without a pattern it runs all of them as compiled code, and rewrites `passing.tx
 import argparse
 import functools
 import multiprocessing
+import os
 import re
+import signal
 import sys
 import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +27,8 @@ from interpreted import run_interpreted
 
 PASSING = Path(__file__).with_name("passing.txt")
 DISPUTED = Path(__file__).with_name("disputed.txt")
+SIZES = ("static", "dynamic")
+PATIENCE_SECONDS = 600
 
 
 @functools.cache
@@ -77,56 +82,107 @@ def assert_matches(actual, expected, rtol, atol):
             np.testing.assert_allclose(*wide, rtol=rtol, atol=atol)
 
 
-def check_case(name, *, dynamic=False, interpret=False):
+def data_sets(case):
+    """Pairs of the inputs by name and the expected outputs."""
+    names = [value.name for value in case.model.graph.input]
+    for inputs, expected in case.data_sets:
+        yield dict(zip(names, as_python(list(inputs)))), as_python(list(expected))
+
+
+def check_case(name, sizes, interpret=False):
     """Raises unless the case gives its expected values."""
     case = all_cases()[name]
-    model = with_dynamic_sizes(case.model) if dynamic else case.model
+    model = with_dynamic_sizes(case.model) if sizes == "dynamic" else case.model
     if interpret:
         run = functools.partial(run_interpreted, model)
     else:
-        run = dlcomp.backend.prepare(model, cache=False, threads=1).run
-    for inputs, expected in case.data_sets:
-        named = dict(zip((value.name for value in model.graph.input), as_python(list(inputs))))
-        assert_matches(list(run(named)), as_python(list(expected)), case.rtol, case.atol)
+        run = dlcomp.backend.prepare(model, cache=False, threads=2).run
+    for inputs, expected in data_sets(case):
+        assert_matches(list(run(inputs)), expected, case.rtol, case.atol)
 
 
-def outcome(name, modes, interpret):
-    """ "passed", "refused", "wrong" or "crashed", and a line that says why."""
-    for dynamic in modes:
-        try:
-            check_case(name, dynamic=dynamic, interpret=interpret)
-        except Exception as error:
-            kind = "wrong" if isinstance(error, AssertionError) else "crashed"
-            if isinstance(error, dlcomp.DlcompError) and type(error) is not dlcomp.CompilerFault:
-                kind = "refused"
-            words = " ".join(str(error).split())
-            detail = f"{type(error).__name__}: {words[-200:]}" if kind == "crashed" else words[:200]
-            return kind, "[dynamic] " * dynamic + detail
+def outcome(trial, interpret):
+    """One of "passed", "refused", "wrong" and "crashed", and a line that says why."""
+    signal.alarm(PATIENCE_SECONDS)  # It ends this process, so a hang counts as a crash.
+    try:
+        check_case(*trial, interpret)
+    except Exception as error:
+        words = " ".join(str(error).split())
+        if isinstance(error, AssertionError):
+            return "wrong", words[:200]
+        if isinstance(error, dlcomp.DlcompError) and not isinstance(error, dlcomp.CompilerFault):
+            return "refused", words[:200]
+        return "crashed", f"{type(error).__name__}: {words[-200:]}"
+    finally:
+        signal.alarm(0)
     return "passed", ""
 
 
-def main():
+def outcomes(trials, interpret, jobs):
+    """In order. If a process dies, the first open trial is repeated alone to find the culprit."""
+    run, done = functools.partial(outcome, interpret=interpret), 0
+    is_alone = False
+    while done < len(trials):
+        with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
+            try:
+                for result in pool.map(run, trials[done : done + 1 if is_alone else None]):
+                    done += 1
+                    yield result
+                is_alone = False
+            except BrokenProcessPool:
+                if is_alone:
+                    done += 1
+                    yield "crashed", "the process died"
+                is_alone = not is_alone
+
+
+def read_journal(path):
+    """The trials that passed."""
+    lines = path.read_text().splitlines() if path.exists() else []
+    return {tuple(line.split()[1:3]) for line in lines if line.startswith("passed ")}
+
+
+def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", help="a regular expression to find in the names")
-    parser.add_argument("--sizes", choices=["static", "dynamic", "both"], default="both")
+    parser.add_argument("--sizes", choices=SIZES, help="only these; the default is both")
     parser.add_argument("--interpret", action="store_true", help="use the interpreter")
     parser.add_argument("--jobs", "-j", type=int, default=1)
-    arguments = parser.parse_args()
+    parser.add_argument(
+        "--journal",
+        type=Path,
+        default=Path(os.devnull),
+        help="append each outcome to this file, and skip what has passed according to it",
+    )
+    return parser.parse_args()
 
+
+def main():
+    arguments = parse_arguments()
     names = sorted(name for name in all_cases() if re.search(arguments.pattern or "", name))
-    modes = {"static": [False], "dynamic": [True], "both": [False, True]}[arguments.sizes]
-    run = functools.partial(outcome, modes=modes, interpret=arguments.interpret)
-    disputed, kinds = set(listed(DISPUTED)), {}
-    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("fork")) as pool:
-        for name, (kind, detail) in zip(names, pool.map(run, names)):
-            kinds[name] = "disputed" if kind == "wrong" and name in disputed else kind
+    modes = [arguments.sizes] if arguments.sizes else SIZES
+    disputed = set(listed(DISPUTED))
+    kinds = dict.fromkeys(read_journal(arguments.journal), "passed")
+    trials = [(name, sizes) for sizes in modes for name in names if (name, sizes) not in kinds]
+    results = outcomes(trials, arguments.interpret, arguments.jobs)
+    with arguments.journal.open("a", buffering=1) as journal:
+        for (name, sizes), (kind, detail) in zip(trials, results, strict=True):
+            # A disputed case that passes does so by chance.
+            is_disputed = name in disputed and kind in ("passed", "wrong")
+            kinds[name, sizes] = "disputed" if is_disputed else kind
+            line = f"{kinds[name, sizes]} {name} {sizes} {detail}"
+            print(line, file=journal)
             if kind != "passed":
-                print(f"{kinds[name]} {name}: {detail}", flush=True)
-    counts = Counter(kinds.values())
-    print(", ".join(f"{count} {kind}" for kind, count in counts.most_common()), "of", len(names))
-    if (arguments.pattern, arguments.sizes, arguments.interpret) == (None, "both", False):
-        PASSING.write_text("".join(f"{name}\n" for name in names if kinds[name] == "passed"))
-    return int(counts["wrong"] + counts["crashed"] > 0)
+                print(line, flush=True)
+
+    for sizes in modes:
+        counts = Counter(kinds[name, sizes] for name in names)
+        tally = ", ".join(f"{count} {kind}" for kind, count in counts.most_common())
+        print(f"{sizes} sizes: {tally} of {len(names)}")
+    if not (arguments.pattern or arguments.sizes or arguments.interpret):
+        passed = [name for name in names if all(kinds[name, s] == "passed" for s in SIZES)]
+        PASSING.write_text("".join(f"{name}\n" for name in passed))
+    return int(not {"wrong", "crashed"}.isdisjoint(kinds.values()))
 
 
 if __name__ == "__main__":

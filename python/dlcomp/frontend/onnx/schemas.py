@@ -67,18 +67,17 @@ def check_inputs(schema: defs.OpSchema, inputs: Sequence[Value | None]) -> None:
     if len(inputs) < schema.min_input:
         raise DlcompError(f"it takes at least {schema.min_input} inputs, but has {len(inputs)}")
     formals, bound = _formal_inputs(schema), dict[str, DType]()
-    for number, value in enumerate(inputs):
-        if not formals or not isinstance(value, Tensor):
+    for number, value in enumerate(inputs[: schema.max_input]):
+        if not isinstance(value, Tensor):
             continue
         name, variable, allowed = formals[min(number, len(formals) - 1)]
-        if _spelling(value.dtype) not in allowed and number < schema.max_input:
+        if _spelling(value.dtype) not in allowed:
             raise DlcompError(f"input {number} ({name}) cannot be a tensor of {value.dtype}")
-        if variable and number < schema.max_input:
-            if (first := bound.setdefault(variable, value.dtype)) != value.dtype:
-                raise DlcompError(
-                    f"input {number} ({name}) must be of {first} like the ones before it, "
-                    f"but is of {value.dtype}"
-                )
+        if variable and (first := bound.setdefault(variable, value.dtype)) != value.dtype:
+            raise DlcompError(
+                f"input {number} ({name}) must be of {first} like the ones before it, "
+                f"but is of {value.dtype}"
+            )
 
 
 @cache

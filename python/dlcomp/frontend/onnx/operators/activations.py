@@ -1,6 +1,5 @@
 """Activation functions."""
 
-import math
 from collections.abc import Callable
 from typing import Literal
 
@@ -102,9 +101,7 @@ def mish(x: Tensor) -> Tensor:
 @importer("Gelu", since=20)
 @in_working_type
 def gelu(x: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
-    if approximate == "none":
-        return composites.Gelu(x).build()
-    return x * 0.5 * (1 + build.tanh((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)))
+    return (composites.Gelu if approximate == "none" else composites.GeluTanh)(x).build()
 
 
 @importer("Shrink", since=9)

@@ -8,6 +8,7 @@ import numpy as np
 
 from dlcomp.dialects import build, dtypes
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.frontend.arrays import raised
 from dlcomp.frontend.checks import check_never
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.frontend.precision import in_working_type, widen
@@ -70,8 +71,8 @@ def mod(a: Tensor, b: Tensor, *, fmod: bool = False) -> Tensor:
 @importer("Pow", since=7)
 def power(x: Tensor, y: Tensor) -> Tensor:
     exponent = build.known(y) if y.rank <= x.rank and set(y.shape) <= {1} else None
-    if exponent is not None and exponent.item() in (2, 3):
-        return build.cast(reduce(build.mul, [widen(x)] * int(exponent.item())), x.dtype)
+    if exponent is not None and (_is_float(x) or exponent.item() in (2, 3)):
+        return build.cast(raised(widen(x), exponent.item()), x.dtype)
     if _is_float(x):
         base = x if x.dtype == y.dtype else widen(x)
     elif _is_float(y):

@@ -6,16 +6,22 @@ from dlcomp.dialects import build, dtypes
 from dlcomp.dialects.dlgraph import composites
 from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend.arrays import lead, merge_from, with_size
+from dlcomp.frontend.arrays import lead, merge_from, raised, with_size
 from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.registry import Node, importer
 from dlcomp.frontend.precision import in_working_type, widen
 
 
-def standardize(x: Tensor, axis: int, epsilon: float) -> Tensor:
-    """Gives the axes from `axis` on, taken together, a mean of 0 and a variance of 1."""
-    rows = merge_from(x, axis)
-    return build.reshape(composites.LayerNorm(rows, rows.rank - 1, epsilon).build(), x.shape)
+def standardize(x: Tensor, axis: int, epsilon: float, *, centre: bool = True) -> Tensor:
+    """Gives the axes from `axis` on, taken together, a mean square of 1, and a mean of 0."""
+    rows, norm = merge_from(x, axis), composites.LayerNorm if centre else composites.RmsNorm
+    return build.reshape(norm(rows, rows.rank - 1, epsilon).build(), x.shape)
+
+
+def inverse_root_mean_square(x: Tensor, axis: int, epsilon: float) -> Tensor:
+    """Over the axes from `axis` on, which are kept."""
+    axes = range(build.axis_index(axis, x.rank), x.rank)
+    return 1 / build.sqrt(build.mean(x * x, axes, keepdims=True) + epsilon)
 
 
 def _stashed(x: Tensor, stash_type: DType) -> Tensor:
@@ -117,12 +123,8 @@ def layer_normalization(
     if not any(node.outputs[1:]):
         return [y]
     mean = build.mean(data, range(axis, x.rank), keepdims=True)
-    inverse_deviation = 1 / _root_mean_square(data - mean, axis, epsilon)
+    inverse_deviation = inverse_root_mean_square(data - mean, axis, epsilon)
     return [y, build.cast(mean, stash_type), build.cast(inverse_deviation, stash_type)]
-
-
-def _root_mean_square(x: Tensor, axis: int, epsilon: float) -> Tensor:
-    return build.sqrt(build.mean(x * x, range(axis, x.rank), keepdims=True) + epsilon)
 
 
 @importer("RMSNormalization", since=23)
@@ -134,8 +136,7 @@ def rms_normalization(
     epsilon: float = 1e-5,
     stash_type: DType = dtypes.FLOAT32,
 ) -> Tensor:
-    data = _stashed(x, stash_type)
-    y = data / _root_mean_square(data, build.axis_index(axis, x.rank), epsilon)
+    y = standardize(_stashed(x, stash_type), build.axis_index(axis, x.rank), epsilon, centre=False)
     return build.cast(y, scale.dtype) * build.broadcast(scale, x.shape)
 
 
@@ -155,4 +156,4 @@ def local_response_normalization(
     none, ones = [0] * x.rank, [1] * (x.rank - 1)
     squares = build.pad(x * x, with_size(none, 1, (size - 1) // 2), with_size(none, 1, size // 2))
     total = build.window(squares, "sum", [size, *ones[1:]], ones, ones)
-    return x * build.power(total * (alpha / size) + bias, -beta)
+    return x * raised(total * (alpha / size) + bias, -beta)

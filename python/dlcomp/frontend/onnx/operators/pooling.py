@@ -6,7 +6,7 @@ from typing import Literal
 from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.dlgraph.movement import static
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend.arrays import indices_along, lead, ravel, take, unravel
+from dlcomp.frontend.arrays import indices_along, lead, raised, ravel, take, unravel
 from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.operators.reductions import is_extreme
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
@@ -101,7 +101,7 @@ def lp_pool(
 ) -> Tensor:
     require(p >= 1, f"p cannot be {p}")
     sliding = _rounded(Sliding.over(x, kernel_shape, strides, dilations, pads, auto_pad), ceil_mode)
-    return build.power(_pool(sliding.pad(build.power(build.absolute(x), p)), "sum", sliding), 1 / p)
+    return raised(_pool(sliding.pad(raised(build.absolute(x), p)), "sum", sliding), 1 / p)
 
 
 @importer("GlobalAveragePool")
@@ -118,5 +118,5 @@ def global_max_pool(x: Tensor) -> Tensor:
 @in_working_type
 def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
     require(p >= 1, f"p cannot be {p}")
-    powers = build.power(build.absolute(x), p)
-    return build.power(build.reduce(powers, "sum", range(2, x.rank), keepdims=True), 1 / p)
+    powers = raised(build.absolute(x), p)
+    return raised(build.reduce(powers, "sum", range(2, x.rank), keepdims=True), 1 / p)

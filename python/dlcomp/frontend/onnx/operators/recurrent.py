@@ -247,7 +247,7 @@ class Layer:
                 output = build.select(is_live, output, 0)
                 new = [build.select(is_live, *pair) for pair in zip(new, old)]
             if self.keeps_history:
-                history = build.scatter(history, arrays.flatten(now), build.unsqueeze(output, [0]))
+                history = arrays.put(history, now, output)
             return [history, *new]
 
         history = build.full([time * self.keeps_history, batch, hidden], 0, inputs.dtype)

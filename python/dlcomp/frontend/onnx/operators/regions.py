@@ -138,7 +138,7 @@ def non_max_suppression(
     *,
     center_point_box: Literal[0, 1] = 0,
 ) -> Tensor:
-    batch, classes, count = shape_of(scores, "scores", 3)
+    batch, _, count = shape_of(scores, "scores", 3)
     first, second = arrays.split(expect_shape(boxes, "boxes", batch, count, 4), 2, [2, 2])
     low, high = build.minimum(first, second), build.maximum(first, second)
     if center_point_box:

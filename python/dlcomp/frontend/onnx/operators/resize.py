@@ -53,15 +53,14 @@ class Stretch:
     new: Size
     numerator: Tensor
     denominator: Tensor
-    factor: Size
+    factor: int
     """The scale if it is known to be a whole number, else 0."""
 
     @staticmethod
     def to_size(old: Size, new: Size) -> "Stretch":
         factor = sizes.floordiv(new, old)
-        is_whole = isinstance(factor, int) and factor * old == new
-        fraction = build.scalar(new, FLOAT64), build.scalar(old, FLOAT64)
-        return Stretch(old, new, *fraction, factor if is_whole else 0)
+        whole = factor if isinstance(factor, int) and factor * old == new else 0
+        return Stretch(old, new, build.scalar(new, FLOAT64), build.scalar(old, FLOAT64), whole)
 
     @staticmethod
     def by_scale(old: Size, scale: Tensor) -> "Stretch":
@@ -134,9 +133,8 @@ def resize(
         edges = _entries(roi, "roi", 2 * len(chosen))
 
     def resample(y: Tensor, axis: int, stretch: Stretch, region: list[Tensor]) -> Tensor:
-        if mode == "nearest" and (mapping, nearest_mode) in _REPEATING:
-            if isinstance(stretch.factor, int) and stretch.factor > 0:
-                return arrays.repeat_each(y, axis, stretch.factor)
+        if mode == "nearest" and (mapping, nearest_mode) in _REPEATING and stretch.factor:
+            return arrays.repeat_each(y, axis, stretch.factor)
         # A scale such as 1.2 finds the intended element only in the precision that it came in.
         dtype = stretch.numerator.dtype if mode == "nearest" else FLOAT64
         sources = stretch.sources(mapping, region, dtype)

@@ -1,7 +1,7 @@
 """Operators that cut, join and pad tensors."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Literal
 
 from dlcomp.dialects import build, sizes
@@ -47,7 +47,7 @@ def split(
     require(num_outputs == count, f"it has {count} outputs, but num_outputs is {num_outputs}")
     size = x.shape[build.axis_index(axis, x.rank)]
     ends = [sizes.minimum(sizes.ceildiv(size, count) * n, size) for n in range(count)] + [size]
-    return cut(x, axis, [end - start for start, end in zip(ends, ends[1:])])
+    return cut(x, axis, [end - start for start, end in pairwise(ends)])
 
 
 def cut(x: Tensor, axis: int, lengths: Sequence[Size]) -> list[Tensor]:

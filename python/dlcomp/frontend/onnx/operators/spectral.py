@@ -97,7 +97,7 @@ def stft(
 
 
 def _fourier(x: Tensor, length: Size, sign: int, *, onesided: bool = False) -> Tensor:
-    """`sum(x[:, j] * exp(sign * 2πi * j * k / length))` over the `j` below `length`, for each `k`."""
+    """`sum(x[:, j] * exp(sign * 2πi * j * k / length))` over `j` below `length`, for each `k`."""
     batch, given, parts = x.shape
     build.check(sizes.less_equal(1, length), "cannot transform a signal of length {}", length)
     is_number = sizes.less_equal(1, parts) * sizes.less_equal(parts, 2)

@@ -9,6 +9,7 @@ from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import expect_shape, shape_of
 from dlcomp.frontend.conversion import INT32
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
+from dlcomp.frontend.onnx.operators.normalization import inverse_root_mean_square, rms_normalization
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.frontend.precision import widen
 
@@ -25,7 +26,8 @@ def skip_layer_normalization(
 ) -> tuple[Tensor, ...]:
     total = _sum(x, skip, bias)
     mean = build.mean(total, [-1], keepdims=True)
-    statistics = (build.cast(s, FLOAT32) for s in (mean, _inverse_root(total - mean, -1, epsilon)))
+    inverse = inverse_root_mean_square(total - mean, -1, epsilon)
+    statistics = build.cast(mean, FLOAT32), build.cast(inverse, FLOAT32)
     y = _normalize(total, gamma, beta, epsilon)
     return build.cast(y, x.dtype), *statistics, build.cast(total, x.dtype)
 
@@ -36,7 +38,7 @@ def skip_simplified_layer_normalization(
 ) -> tuple[Tensor, ...]:
     total = _sum(x, skip, bias)
     y, inverse = simplified_layer_normalization(
-        total, gamma, epsilon=epsilon, stash_type=total.dtype
+        total, widen(gamma), epsilon=epsilon, stash_type=total.dtype
     )
     mean = build.full(inverse.shape, 0, FLOAT32)
     return build.cast(y, x.dtype), mean, build.cast(inverse, FLOAT32), build.cast(total, x.dtype)
@@ -47,9 +49,8 @@ def simplified_layer_normalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: DType = FLOAT32
 ) -> tuple[Tensor, Tensor]:
     """ONNX Runtime puts it in the default domain."""
-    inverse = _inverse_root(widen(x), axis, epsilon)
-    y = widen(x) * inverse * build.broadcast(build.cast(scale, inverse.dtype), x.shape)
-    return build.cast(y, scale.dtype), build.cast(inverse, stash_type)
+    y = rms_normalization(x, scale, axis=axis, epsilon=epsilon)
+    return y, build.cast(inverse_root_mean_square(widen(x), axis, epsilon), stash_type)
 
 
 @importer("EmbedLayerNormalization", domain=DOMAIN)
@@ -98,9 +99,3 @@ def _sum(x: Tensor, *others: Tensor | None) -> Tensor:
 def _normalize(x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float) -> Tensor:
     y = LayerNorm(x, x.rank - 1, epsilon).build() * widen(expect_shape(gamma, "gamma", x.shape[-1]))
     return y if beta is None else y + widen(expect_shape(beta, "beta", x.shape[-1]))
-
-
-def _inverse_root(x: Tensor, axis: int, epsilon: float) -> Tensor:
-    """Of the mean square over the axes from `axis` on."""
-    axes = range(build.axis_index(axis, x.rank), x.rank)
-    return 1 / build.sqrt(build.mean(x * x, axes, keepdims=True) + epsilon)
