@@ -1,6 +1,7 @@
 """Ops that move elements without computing on them."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -27,9 +28,10 @@ VIEW = REARRANGES | Trait.VIEW
 
 def checked_shape(op: Op, shape: Sizes) -> Sizes:
     static = [size for size in shape if isinstance(size, int)]
-    op.require(all(size >= 0 for size in static), f"negative size in {format_shape(shape)}")
-    elements = sizes.product(size for size in static if size)
-    op.require(sizes.at_most(elements, sizes.LARGEST_SIZE), f"{format_shape(shape)} is too large")
+    if any(size < 0 for size in static):
+        op.refuse(f"negative size in {format_shape(shape)}")
+    if math.prod(filter(None, static)) > sizes.LARGEST_SIZE:
+        op.refuse(f"{format_shape(shape)} is too large")
     return shape
 
 
@@ -71,10 +73,12 @@ class Broadcast(View):
     shape: Sizes
 
     def infer(self) -> TensorType:
-        message = f"cannot broadcast {format_shape(self.input.shape)} to {format_shape(self.shape)}"
-        self.require(self.input.rank <= len(self.shape), message)
-        for old, new in zip(reversed(self.input.shape), reversed(self.shape), strict=False):
-            self.require(sizes.equal(old, 1) != 0 or sizes.equal(old, new) != 0, message)
+        given = self.input.shape
+        if len(given) > len(self.shape) or any(
+            old not in (1, new) and sizes.equal(old, 1) == 0 and sizes.equal(old, new) == 0
+            for old, new in zip(reversed(given), reversed(self.shape))
+        ):
+            self.refuse(f"cannot broadcast {format_shape(given)} to {format_shape(self.shape)}")
         return self.input.type.with_shape(checked_shape(self, self.shape))
 
     def evaluate(self, input: Array) -> Array:
@@ -95,10 +99,9 @@ class Reshape(View):
     shape: Sizes
 
     def infer(self) -> TensorType:
-        self.require(
-            sizes.equal(sizes.product(self.input.shape), sizes.product(self.shape)) != 0,
-            f"cannot reshape {format_shape(self.input.shape)} to {format_shape(self.shape)}",
-        )
+        given = self.input.shape
+        if sizes.equal(sizes.product(given), sizes.product(self.shape)) == 0:
+            self.refuse(f"cannot reshape {format_shape(given)} to {format_shape(self.shape)}")
         return self.input.type.with_shape(checked_shape(self, self.shape))
 
     def evaluate(self, input: Array) -> Array:
@@ -173,8 +176,8 @@ class Slice(View):
             axes = zip(self.starts, self.steps, self.shape, self.input.shape, strict=True)
             for start, step, count, size in axes:
                 for index in (start, start + (count - 1) * step):
-                    inside = sizes.less_equal(0, index) * sizes.less_equal(index + 1, size)
-                    self.require(inside != 0, f"index {index} is outside an axis of size {size}")
+                    if sizes.at_most(index, -1) or sizes.at_most(size, index):
+                        self.refuse(f"index {index} is outside an axis of size {size}")
         return self.input.type.with_shape(checked_shape(self, self.shape))
 
     def evaluate(self, input: Array) -> Array:

@@ -123,11 +123,12 @@ def outcomes(trials, interpret, jobs):
     run, done = functools.partial(outcome, interpret=interpret), 0
     is_alone = False
     while done < len(trials):
+        chosen = trials[done : done + 1 if is_alone else None]
         with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
             try:
-                for result in pool.map(run, trials[done : done + 1 if is_alone else None]):
+                for future in [pool.submit(run, trial) for trial in chosen]:
+                    yield future.result()
                     done += 1
-                    yield result
                 is_alone = False
             except BrokenProcessPool:
                 if is_alone:

@@ -1,14 +1,18 @@
-"""Models of one node, imported, interpreted and compared with another implementation."""
+"""Models of one node, imported, interpreted and compared with another implementation.
+
+With DLCOMP_TEST_NATIVE=1 in the environment they are compiled instead, which takes much longer.
+"""
+
+import os
 
 import numpy as np
 import onnxruntime
 import pytest
+from interpreted import run_interpreted
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from dlcomp.dialects.interpreter import interpret
-from dlcomp.errors import DlcompError
-from dlcomp.frontend.onnx import import_onnx
+import dlcomp
 
 MICROSOFT = "com.microsoft"
 
@@ -21,6 +25,10 @@ def floats(*shape, dtype=np.float32, seed=0):
 def integers(*shape, dtype, low=None, high=None, seed=0):
     low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if low is None else (low, high)
     return np.random.default_rng([seed, *shape]).integers(low, high, shape, dtype, endpoint=True)
+
+
+def scales(*shape):
+    return np.asarray(np.abs(floats(*shape)) / 50 + np.float32(0.01))
 
 
 def f32(*values):
@@ -36,7 +44,10 @@ def i64(*values):
 
 
 def execute(model, inputs):
-    return interpret(import_onnx(model.SerializeToString()), inputs)
+    """The outputs in order, for inputs by name."""
+    if os.environ.get("DLCOMP_TEST_NATIVE"):
+        return dlcomp.backend.run_model(model, inputs, cache=False)
+    return run_interpreted(model, inputs)
 
 
 class SingleNode:
@@ -70,7 +81,7 @@ class SingleNode:
         return helper.make_model(graph, opset_imports=self.opsets, ir_version=10)
 
     def run(self, constant=(), dynamic=()):
-        inputs = [x for name, x in self.feeds.items() if name not in constant]
+        inputs = {name: x for name, x in self.feeds.items() if name not in constant}
         return execute(self.model(constant, dynamic), inputs)
 
     def gives(self, *expected, tolerance=1e-5, lists=()):
@@ -103,5 +114,5 @@ class SingleNode:
     def is_refused(self, message):
         """Whether the sizes show it at compile time or at run time."""
         for dynamic in ((), list(self.feeds)[:1]):
-            with pytest.raises(DlcompError, match=message):
+            with pytest.raises(dlcomp.DlcompError, match=message):
                 self.run(dynamic=dynamic)

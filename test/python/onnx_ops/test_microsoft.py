@@ -65,5 +65,16 @@ def test_fused_matmul(a, b, attributes):
     microsoft("FusedMatMul", floats(*a), floats(*b), **attributes).agrees_with_onnxruntime()
 
 
+def test_fused_activations():
+    inputs = floats(1, 2, 4, 4), floats(3, 2, 3, 3), floats(3), floats(1, 3, 2, 2)
+    node = microsoft("FusedConv", *inputs, activation="Clip", activation_params=[-1.0, 2.0])
+    node.agrees_with_onnxruntime()
+    node = microsoft(
+        "FusedGemm", X[0], X[1], transB=1, activation="LeakyRelu", activation_alpha=0.25
+    )
+    node.agrees_with_onnxruntime()
+    microsoft("FusedConv", *inputs, activation="Clip").is_refused("2 parameters")
+
+
 def test_integers_are_refused():
     microsoft("Gelu", integers(3, dtype=np.int32)).is_refused("int32")

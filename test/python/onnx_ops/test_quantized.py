@@ -1,12 +1,8 @@
 import numpy as np
 import pytest
-from single_node import MICROSOFT, SingleNode, f32, floats, integers
+from single_node import MICROSOFT, SingleNode, f32, floats, integers, scales
 
 from dlcomp.frontend.onnx.operators.gguf import FORMATS
-
-
-def scales(*shape):
-    return np.asarray(np.abs(floats(*shape)) / 50 + np.float32(0.01))
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])

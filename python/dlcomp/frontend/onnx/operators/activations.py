@@ -30,7 +30,7 @@ def prelu(x: Tensor, slope: Tensor) -> Tensor:
     return build.select(build.less(x, 0), x * build.broadcast(slope, x.shape), x)
 
 
-@importer("ThresholdedRelu", since=10)
+@importer("ThresholdedRelu")
 @in_working_type
 def thresholded_relu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return build.select(build.less(alpha, x), x, 0)

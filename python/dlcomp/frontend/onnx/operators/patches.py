@@ -16,6 +16,7 @@ def window_places(sliding: Sliding) -> list[Tensor]:
     """For each axis, the index in the unpadded image of each of [*kernel, *positions]."""
     padded = tuple(map(sum, zip(sliding.low, sliding.space, sliding.high)))
     counts = window_positions(padded, sliding.kernel, sliding.strides, sliding.dilations)
+    counts = checked_shape(counts)
     shape, rank = (*sliding.kernel, *counts), len(counts)
     return [
         build.iota(shape, rank + axis) * step + build.iota(shape, axis) * gap - low

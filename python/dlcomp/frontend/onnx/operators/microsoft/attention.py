@@ -1,6 +1,6 @@
 """The attention operators of `com.microsoft`. They have no schemas in onnx to check types by."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.dtypes import FLOAT32, INT64
@@ -20,6 +20,7 @@ from dlcomp.frontend.attention import (
     window_masks,
 )
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
+from dlcomp.frontend.onnx.operators.microsoft.products import matmul_integer_to_float
 from dlcomp.frontend.onnx.registry import Ints, importer
 
 
@@ -44,6 +45,56 @@ def attention(
 ) -> tuple[Tensor, Tensor | None]:
     _refuse(past_sequence_length=past_sequence_length)
     projected = build.matmul(x, expect_shape(weights, "weights", None, None))
+    return _attend_to_projection(
+        *(projected, bias, mask_index, past, attention_bias, qkv_hidden_sizes),
+        num_heads=num_heads,
+        scale=scale,
+        unidirectional=unidirectional,
+        mask_filter_value=mask_filter_value,
+    )
+
+
+@importer("QAttention", domain=DOMAIN)
+def quantized_attention(
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor,
+    x_scale: Tensor,
+    weight_scale: Tensor,
+    mask_index: Tensor | None = None,
+    x_zero_point: Tensor | None = None,
+    weight_zero_point: Tensor | None = None,
+    past: Tensor | None = None,
+    *,
+    num_heads: int,
+    scale: float = 0.0,
+    unidirectional: bool = False,
+    mask_filter_value: float = -10000.0,
+    do_rotary: Literal[0] = 0,
+    past_present_share_buffer: Literal[0] = 0,
+) -> tuple[Tensor, Tensor | None]:
+    projected = matmul_integer_to_float(
+        x, weights, x_scale, weight_scale, x_zero_point, weight_zero_point
+    )
+    return _attend_to_projection(
+        *(projected, bias, mask_index, past, None, ()),
+        num_heads=num_heads,
+        scale=scale,
+        unidirectional=unidirectional,
+        mask_filter_value=mask_filter_value,
+    )
+
+
+def _attend_to_projection(
+    projected: Tensor,
+    bias: Tensor | None,
+    mask_index: Tensor | None,
+    past: Tensor | None,
+    attention_bias: Tensor | None,
+    qkv_hidden_sizes: Ints,
+    **attributes: Any,
+) -> tuple[Tensor, Tensor | None]:
+    """`projected` has the queries, the keys and the values side by side."""
     width = projected.shape[-1]
     if bias is not None:
         projected += expect_shape(bias, "bias", width)
@@ -54,11 +105,7 @@ def attention(
         past = expect_shape(past, "past", 2, None, None, None, None)
         past_key, past_value = arrays.entry(past, 0, 0), arrays.entry(past, 0, 1)
     output, key, value, _ = multi_head_attention(
-        *(query, key, value, None, mask_index, attention_bias, past_key, past_value),
-        num_heads=num_heads,
-        scale=scale,
-        unidirectional=unidirectional,
-        mask_filter_value=mask_filter_value,
+        query, key, value, None, mask_index, attention_bias, past_key, past_value, **attributes
     )
     return output, arrays.stack([key, value], 0) if widths[1] == widths[2] else None
 

@@ -3,17 +3,24 @@
 from typing import Literal
 
 from dlcomp.dialects import build, sizes
+from dlcomp.dialects.dtypes import FLOAT32
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import expect_shape
 from dlcomp.frontend.conversion import UINT8, unpack_bits
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
+from dlcomp.frontend.onnx.operators.quantized import (
+    dynamic_quantize_linear,
+    matmul_integer,
+    quantize_linear,
+)
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.precision import in_working_type
+from dlcomp.frontend.precision import in_working_type, widen
 
 
 @importer("FusedMatMul", domain=DOMAIN)
+@importer("TransposeMatMul", domain=DOMAIN)
 @in_working_type
 def fused_matmul(
     a: Tensor,
@@ -31,6 +38,61 @@ def fused_matmul(
 
     product = build.matmul(arranged(a, transBatchA, transA), arranged(b, transBatchB, transB))
     return product if alpha == 1 else alpha * product
+
+
+@importer("MatMulIntegerToFloat", domain=DOMAIN)
+def matmul_integer_to_float(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    a_zero_point: Tensor | None = None,
+    b_zero_point: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    sums = build.cast(matmul_integer(a, b, a_zero_point, b_zero_point), FLOAT32)
+    y = sums * build.broadcast(widen(a_scale) * widen(b_scale), sums.shape)
+    return build.cast(y if bias is None else y + build.broadcast(widen(bias), y.shape), b_scale.dtype)
+
+
+@importer("DynamicQuantizeMatMul", domain=DOMAIN)
+def dynamic_quantize_matmul(
+    a: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero_point: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    codes, scale, zero_point = dynamic_quantize_linear(a)
+    return matmul_integer_to_float(codes, b, scale, b_scale, zero_point, b_zero_point, bias)
+
+
+@importer("QGemm", domain=DOMAIN)
+def quantized_gemm(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero_point: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero_point: Tensor,
+    c: Tensor | None = None,
+    y_scale: Tensor | None = None,
+    y_zero_point: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    transA: bool = False,
+    transB: bool = False,
+) -> Tensor:
+    """`c` has the scale of the product. Without `y_scale` the result is of floats."""
+    a, b = (
+        arrays.move_axis(expect_shape(x, name, None, None), transposed, 0)
+        for x, name, transposed in ((a, "A", transA), (b, "B", transB))
+    )
+    sums = matmul_integer(a, b, a_zero_point, b_zero_point)
+    if c is not None:
+        sums += build.broadcast(c, sums.shape)
+    y = build.cast(sums, FLOAT32) * build.broadcast(alpha * a_scale * b_scale, sums.shape)
+    return y if y_scale is None else quantize_linear(y, build.reshape(y_scale, ()), y_zero_point)
 
 
 @importer("MatMulNBits", domain=DOMAIN)

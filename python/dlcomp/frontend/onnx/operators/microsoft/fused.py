@@ -1,0 +1,88 @@
+"""Products together with the activation after them, as ONNX Runtime's optimizer saves them."""
+
+from collections.abc import Callable
+
+from dlcomp.dialects import build
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.frontend import arrays
+from dlcomp.frontend.checks import require
+from dlcomp.frontend.onnx.operators import activations, convolution, experimental, linear
+from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
+from dlcomp.frontend.onnx.registry import Floats, Ints, importer
+from dlcomp.frontend.onnx.sliding import AutoPad
+
+_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], list[str]]] = {
+    "": (lambda x: x, []),
+    "Relu": (activations.relu, []),
+    "Tanh": (build.tanh, []),
+    "Sigmoid": (activations.sigmoid, []),
+    "Softplus": (activations.softplus, []),
+    "Softsign": (activations.softsign, []),
+    "HardSwish": (activations.hard_swish, []),
+    "Elu": (activations.elu, ["alpha"]),
+    "LeakyRelu": (activations.leaky_relu, ["alpha"]),
+    "ThresholdedRelu": (activations.thresholded_relu, ["alpha"]),
+    "Selu": (activations.selu, ["alpha", "gamma"]),
+    "HardSigmoid": (activations.hard_sigmoid, ["alpha", "beta"]),
+    "ScaledTanh": (experimental.scaled_tanh, ["alpha", "beta"]),
+    "ParametricSoftplus": (experimental.parametric_softplus, ["alpha", "beta"]),
+    "Clip": (arrays.clamp, ["lowest", "highest"]),
+}
+"""Each one's function, and the names of its parameters."""
+
+
+def _activate(x: Tensor, name: str, parameters: Floats) -> Tensor:
+    require(name in _ACTIVATIONS, f"the activation '{name}' is not supported")
+    function, names = _ACTIVATIONS[name]
+    require(len(parameters) == len(names), f"the activation '{name}' has {len(names)} parameters")
+    return function(x, **dict(zip(names, parameters)))
+
+
+@importer("FusedConv", domain=DOMAIN)
+def fused_conv(
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None = None,
+    addend: Tensor | None = None,
+    *,
+    activation: str = "",
+    activation_params: Floats = (),
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Tensor:
+    y = convolution.conv(
+        *(x, w, b),
+        auto_pad=auto_pad,
+        dilations=dilations,
+        group=group,
+        kernel_shape=kernel_shape,
+        pads=pads,
+        strides=strides,
+    )
+    if addend is not None:
+        y += arrays.expect_shape(addend, "Z", *y.shape)
+    return _activate(y, activation, activation_params)
+
+
+@importer("FusedGemm", domain=DOMAIN)
+def fused_gemm(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    *,
+    activation: str = "",
+    activation_alpha: float | None = None,
+    activation_beta: float | None = None,
+    activation_gamma: float | None = None,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: bool = False,
+    transB: bool = False,
+) -> Tensor:
+    y = linear.gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    given = activation_alpha, activation_beta, activation_gamma
+    return _activate(y, activation, tuple(value for value in given if value is not None))
