@@ -253,6 +253,18 @@ def mean(x: Tensor, axes: Iterable[int] | None, *, keepdims: bool = False) -> Te
     return unsqueeze(result, indices) if keepdims else result
 
 
+def log_sum_exp(shifted: Tensor, axes: Sequence[int]) -> Tensor:
+    """Over `axes`, along which the greatest value is 0.
+
+    Its term of 1 is kept out of the sum, where it would absorb the small ones.
+    """
+    wide = cast(shifted, dtypes.working_type(shifted.dtype))
+    is_peak = equal(wide, 0)
+    peaks = reduce(cast(is_peak, wide.dtype), "sum", axes)
+    others = reduce(select(is_peak, 0, exp(wide)), "sum", axes)
+    return cast(log1p(others + (peaks - 1)), shifted.dtype)
+
+
 def window(
     x: Tensor, kind: str, shape: Sequence[int], strides: Sequence[int], dilations: Sequence[int]
 ) -> Tensor:

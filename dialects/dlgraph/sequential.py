@@ -1,6 +1,5 @@
 """Ops in which an element of the result depends on the ones before it."""
 
-
 from dlcomp.dialects import dtypes
 from dlcomp.dialects.declare import (
     Op,

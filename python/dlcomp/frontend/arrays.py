@@ -12,6 +12,7 @@ from dlcomp.dialects.tensor import Operand, Sizes, Tensor, format_shape
 from dlcomp.errors import DlcompError
 
 _BY_PRODUCTS = (-1, 1, 2, 3, 4)
+_BY_ROOTS = (-0.75, 0.5, 0.75)
 
 
 def expect_shape(x: Tensor, what: str, *shape: Size | None) -> Tensor:
@@ -142,10 +143,10 @@ def raised(x: Tensor, exponent: float) -> Tensor:
     """`x` to a constant power, without `pow` where a few products or roots give the same."""
     if exponent in _BY_PRODUCTS:
         power = reduce(build.mul, [x] * int(abs(exponent)))
-    elif abs(exponent) in (0.5, 0.75):
+    elif exponent in _BY_ROOTS:
         # `pow` ignores the sign of a zero and of an infinity, and `sqrt` does not.
         root = build.absolute(build.sqrt(build.select(build.equal(x, -math.inf), math.inf, x)))
-        power = root if abs(exponent) == 0.5 else root * build.sqrt(root)
+        power = root if exponent == 0.5 else root * build.sqrt(root)
     else:
         return build.power(x, exponent)
     return power if exponent > 0 else 1 / power

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from dlcomp.frontend.checks import require
 StaticShape = tuple[int | None, ...]
 """None stands for a size that is not known at compile time."""
 
+ABSENT = -1
+"""In a sequence of mixed ranks, the size of an axis that a tensor lacks, or in a shape may lack."""
+
 
 def static_part(shape: Sequence[Size]) -> StaticShape:
     return tuple(size if isinstance(size, int) else None for size in shape)
@@ -28,8 +32,8 @@ def common_shape(a: StaticShape | None, b: StaticShape | None) -> StaticShape | 
     """What holds of both. None is the shape of no tensor at all, which fits any other."""
     if a is None or b is None:
         return b if a is None else a
-    require(len(a) == len(b), f"ranks {len(a)} and {len(b)} cannot be chosen between at run time")
-    return tuple(x if x == y else None for x, y in zip(a, b))
+    pairs = zip_longest(a, b, fillvalue=ABSENT)
+    return tuple(x if x == y else ABSENT if ABSENT in (x, y) else None for x, y in pairs)
 
 
 @dataclass(frozen=True)
@@ -94,7 +98,7 @@ class TensorList(TensorSequence):
 
     def packed(self, element_shape: StaticShape | None) -> PackedSequence:
         rank = len(element_shape or ())
-        rows = [size for item in self.items for size in (*item.shape, *[-1] * (rank - item.rank))]
+        rows = [size for x in self.items for size in (*x.shape, *[ABSENT] * (rank - x.rank))]
         pieces = [*map(arrays.flatten, self.items)] or [build.constant(np.empty(0), self.dtype)]
         shapes = build.reshape(build.from_sizes(rows), [self.length, rank])
         return PackedSequence(self.dtype, build.concat(pieces, 0), shapes, element_shape)
@@ -102,7 +106,7 @@ class TensorList(TensorSequence):
 
 @dataclass(frozen=True)
 class PackedSequence(TensorSequence):
-    """A sequence of any length, whose tensors have one rank."""
+    """A sequence of any length."""
 
     elements: Tensor
     """Those of each tensor in turn, as one vector."""
@@ -151,7 +155,8 @@ class PackedSequence(TensorSequence):
     def packed(self, element_shape: StaticShape | None) -> PackedSequence:
         if self.known_shape is None:
             return TensorList(self.dtype).packed(element_shape)
-        return PackedSequence(self.dtype, self.elements, self.shapes, element_shape)
+        shapes = arrays.pad_end(self.shapes, 1, len(element_shape or ()), ABSENT)
+        return PackedSequence(self.dtype, self.elements, shapes, element_shape)
 
     @classmethod
     def split(cls, x: Tensor, axis: int, lengths: Tensor) -> PackedSequence:
@@ -174,6 +179,7 @@ class PackedSequence(TensorSequence):
     def _shape_at(self, position: Size) -> Sizes:
         if self.known_shape is None:
             raise DlcompError("the sequence is empty")
+        require(ABSENT not in self.known_shape, "the sequence has tensors of different ranks")
         row = arrays.entry(self.shapes, 0, position)
         return tuple(
             sizes.maximum(build.item(arrays.entry(row, 0, axis)), 0) if size is None else size
@@ -183,7 +189,8 @@ class PackedSequence(TensorSequence):
     def _offset(self, position: Size) -> Size:
         if position == self.length:
             return self.elements.shape[0]
-        return _total(build.reduce(build.narrow(self.shapes, 0, 0, position), "prod", [1]))
+        before = build.narrow(self.shapes, 0, 0, position)
+        return _total(build.absolute(build.reduce(before, "prod", [1])))
 
 
 def _total(counts: Tensor) -> Size:

@@ -97,10 +97,13 @@ class SingleNode:
                     wide = result.astype(np.float64), wanted.astype(np.float64)
                     np.testing.assert_allclose(*wide, rtol=tolerance, atol=tolerance)
 
-    def onnxruntime(self):
-        options = onnxruntime.SessionOptions()
+    def onnxruntime(self, output_type=None):
+        """`output_type` is for the few outputs whose type it cannot infer."""
+        model, options = self.model(), onnxruntime.SessionOptions()
+        for output in model.graph.output if output_type else ():
+            output.type.tensor_type.elem_type = output_type
         options.intra_op_num_threads, options.log_severity_level = 1, 3
-        session = onnxruntime.InferenceSession(self.model().SerializeToString(), options)
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
         return session.run(None, self.feeds)
 
     def agrees_with_onnxruntime(self, **options):

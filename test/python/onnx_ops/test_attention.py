@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 from single_node import MICROSOFT, SingleNode, floats, i32, i64, integers
 
 microsoft = partial(SingleNode, domain=MICROSOFT)
@@ -79,7 +80,7 @@ def test_multi_head_attention_with_a_past(unidirectional):
 def test_multi_head_attention_gives_its_scores():
     inputs = tokens(), tokens(seed=1), tokens(seed=2), None, None, floats(1, 1, QUERIES, 5)
     node = microsoft("MultiHeadAttention", *inputs, *cache(HEADS, 2), num_heads=HEADS, outputs=4)
-    node.agrees_with_onnxruntime()
+    node.gives(*node.onnxruntime(TensorProto.FLOAT))
 
 
 @pytest.mark.parametrize("unidirectional", [0, 1])

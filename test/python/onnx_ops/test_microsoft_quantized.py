@@ -36,7 +36,9 @@ def test_unary(operator, attributes):
 
 @pytest.mark.parametrize("opset", [12, 13])
 def test_softmax(opset):
-    node = microsoft("QLinearSoftmax", *quantized(2, 3, 4), np.float32(1 / 256), np.uint8(0), axis=1)
+    node = microsoft(
+        "QLinearSoftmax", *quantized(2, 3, 4), np.float32(1 / 256), np.uint8(0), axis=1
+    )
     node.node.attribute.add(name="opset", i=opset, type="INT")
     node.agrees_with_onnxruntime()
 

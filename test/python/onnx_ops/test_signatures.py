@@ -26,7 +26,9 @@ def is_same(default, stated):
         return helper.np_dtype_to_tensor_dtype(default) == stated
     if isinstance(stated, bytes):
         return default == stated.decode()
-    return default == (tuple(stated) if isinstance(stated, list) else pytest.approx(stated, 1e-6, 0))
+    return default == (
+        tuple(stated) if isinstance(stated, list) else pytest.approx(stated, 1e-6, 0)
+    )
 
 
 def differences(schema, importer):

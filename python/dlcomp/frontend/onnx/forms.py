@@ -12,6 +12,7 @@ from dlcomp.dialects.tensor import DYNAMIC, Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx.values import OptionalValue, Value
 from dlcomp.frontend.sequences import (
+    ABSENT,
     PackedSequence,
     StaticShape,
     TensorList,
@@ -59,8 +60,11 @@ class Form:
             return replace(other if self.dtype is None else self, is_optional=True)
         if (self.dtype, self.is_sequence) != (other.dtype, other.is_sequence):
             raise DlcompError(f"a value cannot be {self} at one time and {other} at another")
-        is_optional = self.is_optional or other.is_optional
-        return replace(self, shape=common_shape(self.shape, other.shape), is_optional=is_optional)
+        shape = common_shape(self.shape, other.shape)
+        if not self.is_sequence and ABSENT in (shape or ()):
+            ranks = " and ".join(str(len(form.shape or ())) for form in (self, other))
+            raise DlcompError(f"ranks {ranks} cannot be chosen between at run time")
+        return replace(self, shape=shape, is_optional=self.is_optional or other.is_optional)
 
     def parts(self) -> list[Part]:
         flag = [Part("present", BOOL, ())] if self.is_optional else []

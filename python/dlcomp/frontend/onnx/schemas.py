@@ -9,6 +9,7 @@ from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx.values import Value
+from dlcomp.frontend.sequences import TensorSequence, static_part
 
 
 def canonical_domain(domain: str) -> str:
@@ -56,10 +57,11 @@ def function_body(
 
 
 def _type_proto(value: Value | None) -> TypeProto:
-    if not isinstance(value, Tensor):
+    if not isinstance(value, Tensor | TensorSequence):
         return TypeProto()
-    shape = [size if isinstance(size, int) else None for size in value.shape]
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), shape)
+    shape = static_part(value.shape) if isinstance(value, Tensor) else None
+    tensor = helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), shape)
+    return tensor if isinstance(value, Tensor) else helper.make_sequence_type_proto(tensor)
 
 
 def check_inputs(schema: defs.OpSchema, inputs: Sequence[Value | None]) -> None:

@@ -121,7 +121,7 @@ def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
 @in_working_type
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
     shifted = x - build.reduce(x, "max", [axis], keepdims=True)
-    return shifted - build.log(build.reduce(build.exp(shifted), "sum", [axis], keepdims=True))
+    return shifted - build.unsqueeze(build.log_sum_exp(shifted, [axis]), [axis])
 
 
 @importer("Hardmax", since=13)

@@ -2,13 +2,14 @@
 
 from typing import Literal
 
+import numpy as np
+
 from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.tensor import Sizes, Tensor
 from dlcomp.frontend.arrays import check_within, entry, flatten, indices_along, lead, ravel, take
 from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.frontend.onnx.static import static_size
-from dlcomp.frontend.precision import widen
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 _KINDS = {"none": "replace", "add": "sum", "mul": "prod", "max": "max", "min": "min"}
@@ -89,13 +90,24 @@ def _check_shape_of_updates(updates: Tensor, shape: Sizes) -> None:
 
 def _scatter(rows: Tensor, places: Tensor, updates: Tensor, reduction: Reduction) -> Tensor:
     if reduction == "mean":
-        total = _scatter(widen(rows), places, widen(updates), "add")
-        ones = [build.full(x.shape[:1], 1, dtypes.INT64) for x in (rows, places)]
-        counts = build.cast(_scatter(ones[0], places, ones[1], "add"), total.dtype)
-        return build.cast(total / lead(counts, rows.rank), rows.dtype)
+        require(rows.dtype != dtypes.BOOL, "there is no mean of bools")
+        return _scatter_mean(rows, places, updates)
     if rows.dtype == dtypes.BOOL and reduction in ("add", "mul"):
         reduction = "max" if reduction == "add" else "min"
     return build.scatter(rows, places, updates, _KINDS[reduction])
+
+
+def _scatter_mean(rows: Tensor, places: Tensor, updates: Tensor) -> Tensor:
+    """The old value counts as one. Integers are rounded down."""
+    is_float = dtypes.kind(rows.dtype) == "float"
+    wide = np.dtype(np.float64 if is_float else f"{rows.dtype.kind}8")
+    ones = [build.full(x.shape[:1], 1, wide) for x in (rows, places)]
+    counts = lead(build.scatter(ones[0], places, ones[1], "sum"), rows.rank)
+    total = build.scatter(build.cast(rows, wide), places, build.cast(updates, wide), "sum")
+    mean = total / counts
+    if not is_float:
+        mean -= build.cast(build.less(total, mean * counts), wide)
+    return build.cast(mean, rows.dtype)
 
 
 @importer("ReverseSequence", since=10)

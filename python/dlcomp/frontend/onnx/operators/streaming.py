@@ -65,7 +65,9 @@ def linear_attention(
     heads = v_num_heads or kv_num_heads
     members = exact_quotient(q_num_heads, kv_num_heads, "q_num_heads")
     copies = exact_quotient(heads, kv_num_heads, "v_num_heads")
-    require(not v_num_heads or members == 1, "v_num_heads needs as many heads of queries as of keys")
+    require(
+        not v_num_heads or members == 1, "v_num_heads needs as many heads of queries as of keys"
+    )
     batch, time, _ = shape_of(query, "the query", 3)
 
     def by_head(x: Tensor, what: str, count: int) -> Tensor:

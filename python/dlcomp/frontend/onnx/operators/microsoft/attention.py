@@ -1,5 +1,6 @@
 """The attention operators of `com.microsoft`. They have no schemas in onnx to check types by."""
 
+import math
 from typing import Any, Literal
 
 from dlcomp.dialects import build, dtypes, sizes
@@ -146,6 +147,10 @@ def multi_head_attention(
     (batch, _, queries, _), keys = query.shape, key.shape[2]
 
     masks = window_masks(queries, keys, past, None, 0 if unidirectional else None)
+    if keys != past + queries:
+        # In ONNX Runtime the last query sees every key, however many there are.
+        is_last = build.equal(build.iota([queries, 1]), queries - 1)
+        masks = [build.bitwise_or(mask, is_last) for mask in masks]
     if key_padding_mask is not None:
         seen = _visible_keys(key_padding_mask, batch, keys)
         masks.append(build.select(seen, build.scalar(0, FLOAT32), mask_filter_value))
@@ -280,7 +285,8 @@ def group_query_attention(
         may_mask_all=left is not None,
         sink=head_sink,
     )
-    stage = (None, result.masked, result.probabilities)[qk_output]
+    scores = build.select(build.equal(result.masked, -math.inf), 0, result.masked)
+    stage = (None, scores, result.probabilities)[qk_output]
     return merge_heads(result.output), key, value, stage
 
 

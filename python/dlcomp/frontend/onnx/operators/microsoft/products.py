@@ -52,7 +52,9 @@ def matmul_integer_to_float(
 ) -> Tensor:
     sums = build.cast(matmul_integer(a, b, a_zero_point, b_zero_point), FLOAT32)
     y = sums * build.broadcast(widen(a_scale) * widen(b_scale), sums.shape)
-    return build.cast(y if bias is None else y + build.broadcast(widen(bias), y.shape), b_scale.dtype)
+    return build.cast(
+        y if bias is None else y + build.broadcast(widen(bias), y.shape), b_scale.dtype
+    )
 
 
 @importer("DynamicQuantizeMatMul", domain=DOMAIN)

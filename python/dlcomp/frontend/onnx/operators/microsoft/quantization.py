@@ -53,5 +53,7 @@ def gather_block_quantized(
             zero_points = build.full(scales.shape, 2 ** (bits - 1), data.dtype)
         else:
             zero_points = arrays.pad_end(unpack_bits(zero_points, bits), -1, scales.shape[-1])
-    values = quantized.dequantize_linear(data, scales, zero_points, axis=axis, block_size=block_size)
+    values = quantized.dequantize_linear(
+        data, scales, zero_points, axis=axis, block_size=block_size
+    )
     return values if gathers_first else build.gather(values, indices, rows)
