@@ -8,11 +8,11 @@ import os
 import numpy as np
 import onnxruntime
 import pytest
-from interpreted import run_interpreted
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import dlcomp
+from interpreted import run_interpreted
 
 MICROSOFT = "com.microsoft"
 

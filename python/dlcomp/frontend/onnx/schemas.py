@@ -48,7 +48,7 @@ def function_body(
             node.SerializeToString(),
             [_type_proto(value).SerializeToString() for value in inputs],
         )
-    function = FunctionProto.FromString(body)
+    function: FunctionProto = FunctionProto.FromString(body)
     if not function.node:
         raise DlcompError("onnx does not define the operator for these inputs and attributes")
     defaults = (attribute.default_value for attribute in schema.attributes.values())

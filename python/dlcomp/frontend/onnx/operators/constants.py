@@ -24,7 +24,8 @@ def constant(
     value_string: str | None = None,
     value_strings: Strings | None = None,
 ) -> Tensor:
-    require(value_string is value_strings is None, "tensors of type string are not supported")
+    is_numeric = value_string is None and value_strings is None
+    require(is_numeric, "tensors of type string are not supported")
     given = [x for x in (value, sparse_value) if x is not None]
     given += [np.array(x, np.float32) for x in (value_float, value_floats) if x is not None]
     given += [np.array(x, np.int64) for x in (value_int, value_ints) if x is not None]
