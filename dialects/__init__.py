@@ -1,8 +1,8 @@
 """The `dlgraph` and `dltensor` dialects, and the machinery that declares them."""
 
-from dlcomp.dialects import dlgraph, dltensor
+from dlcomp.dialects import dlgraph, dltensor, memory
 from dlcomp.dialects.bindings import hash_operations_by_address
 
-__all__ = ["dlgraph", "dltensor"]
+__all__ = ["dlgraph", "dltensor", "memory"]
 
 hash_operations_by_address()

@@ -17,6 +17,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.lowering import scalars
 from dlcomp.lowering.elements import Kernel, storage_of
 from dlcomp.lowering.generic import Storage, retyped
+from dlcomp.lowering.memory.marks import REARRANGES, ROLE, Role
 from dlcomp.lowering.sequential import lower_sequential
 from dlcomp.passes.cleanup import remove_dead_code
 from dlcomp.passes.registry import register_pass
@@ -54,6 +55,7 @@ def _lower_kernel(function: ir.Operation) -> None:
     operation = walk.defining(result.value)
     root = view(operation) if operation is not None else None
     place = ir.InsertionPoint(end)
+    _mark_kernel(function, root)
     with located(function.location), place:
         if root is not None and root.has(Trait.SEQUENTIAL):
             end.operands[0] = lower_sequential(root, out.value)
@@ -61,6 +63,20 @@ def _lower_kernel(function: ir.Operation) -> None:
             end.operands[0] = _insert(root, place)
         else:
             end.operands[0] = Kernel(storage_of(out), place).compute(result).value
+
+
+def _mark_kernel(function: ir.Operation, root: Op | None) -> None:
+    *inputs, out = walk.body(function).arguments
+    is_update = root is None or Tensor(out) in root.inputs
+    ports = [functions.port_attributes(function, "arg", i) for i in range(len(inputs) + 1)]
+    for port, value in zip(ports, inputs):
+        if isinstance(value.type, ir.RankedTensorType):
+            port[ROLE] = ir.StringAttr.get(Role.IN)
+    ports[-1][ROLE] = ir.StringAttr.get(Role.INOUT if is_update else Role.OUT)
+    functions.set_port_attributes(function, "arg", ports)
+    classes = (DECLARED[operation.name] for operation in walk.nested(function, *DECLARED))
+    if all(cls.has(Trait.REARRANGES) or cls in {Empty, Insert, Retype} for cls in classes):
+        function.attributes[REARRANGES] = ir.UnitAttr.get()
 
 
 def _insert(op: Insert, place: ir.InsertionPoint) -> ir.Value:

@@ -21,6 +21,8 @@ DLCOMP_EXPORT dlcomp_entry dlcomp_main;
 
 /* These may be called only on the thread that runs dlcomp_main, never from a task. */
 DLCOMP_EXPORT const void *dlcomp_rt_weights(dlcomp_context *);
+DLCOMP_EXPORT int64_t dlcomp_rt_measure(dlcomp_context *, int64_t element_bytes, int64_t rank,
+                                        const int64_t *sizes);
 DLCOMP_EXPORT void *dlcomp_rt_workspace(dlcomp_context *, int64_t bytes);
 DLCOMP_EXPORT void *dlcomp_rt_alloc(dlcomp_context *, int64_t site, int64_t element_bytes,
                                     int64_t rank, const int64_t *sizes);

@@ -84,6 +84,13 @@ static int64_t byte_count(int64_t element_bytes, int64_t rank, const int64_t *si
 
 const void *dlcomp_rt_weights(dlcomp_context *context) { return context->model->weights; }
 
+int64_t dlcomp_rt_measure(dlcomp_context *context, int64_t element_bytes, int64_t rank,
+                          const int64_t *sizes) {
+  int64_t bytes = byte_count(element_bytes, rank, sizes);
+  if (bytes < 0 || bytes > context->heap.limit) return -1;
+  return (bytes + DLCOMP_ALIGNMENT - 1) / DLCOMP_ALIGNMENT * DLCOMP_ALIGNMENT;
+}
+
 void *dlcomp_rt_workspace(dlcomp_context *context, int64_t bytes) {
   void *workspace = dlcomp_heap_workspace(&context->heap, bytes);
   if (!workspace) stop(context, DLCOMP_OUT_OF_MEMORY, NO_SITE, 0, NULL);
@@ -132,11 +139,11 @@ int64_t dlcomp_rt_draw(dlcomp_context *context, int64_t repeatable) {
 
 void dlcomp_rt_output(dlcomp_context *context, int64_t index, void *block, const void *data,
                       int64_t element_bytes, int64_t rank, const int64_t *sizes) {
-  if (!block || block != data || !dlcomp_heap_give(block)) {
+  int64_t bytes = byte_count(element_bytes, rank, sizes);
+  if (!block || block != data || !dlcomp_heap_give(block, bytes)) {
     block = dlcomp_rt_alloc(context, NO_SITE, element_bytes, rank, sizes);
-    int64_t bytes = byte_count(element_bytes, rank, sizes);
     if (bytes) memcpy(block, data, bytes);
-    dlcomp_heap_give(block);
+    dlcomp_heap_give(block, bytes);
   }
   dlcomp_output *output = &context->outputs[index];
   output->data = block;

@@ -9,6 +9,7 @@ enum {
   HUGE_PAGE = 2 << 20,
   MAX_IDLE_BLOCKS = 256,
   MAX_IDLE_PER_PEAK = 4, /* idle bytes, as a multiple of the most that were ever live */
+  MAX_CAPACITY_PER_OUTPUT = 4, /* so that a small slice does not keep a large block alive */
 };
 
 /* Sits right before the data. */
@@ -119,9 +120,9 @@ void dlcomp_heap_release(dlcomp_heap *heap, void *data) {
   if (--block->references == 0 && !block->given) recycle(heap, take(&heap->live, &block->link));
 }
 
-bool dlcomp_heap_give(void *data) {
+bool dlcomp_heap_give(void *data, int64_t bytes) {
   header *block = header_of(data);
-  if (block->given) return false;
+  if (block->given || block->capacity > MAX_CAPACITY_PER_OUTPUT * capacity_for(bytes)) return false;
   return block->given = true;
 }
 

@@ -29,8 +29,9 @@ void *dlcomp_heap_alloc(dlcomp_heap *, int64_t bytes);
 void dlcomp_heap_retain(void *data);
 void dlcomp_heap_release(dlcomp_heap *, void *data);
 
-/* Promises a block to the caller of the run. False if it is promised already. */
-bool dlcomp_heap_give(void *data);
+/* Promises a block to the caller of the run, who wants its first `bytes`. False if it is promised
+ * already, or is far larger than that. */
+bool dlcomp_heap_give(void *data, int64_t bytes);
 void dlcomp_heap_free_given(void *data);
 
 /* Releases every live block, except that the promised ones leave the heap if `deliver` is set. */

@@ -8,7 +8,7 @@ from mlir.dialects import llvm
 from dlcomp.dialects import functions, walk
 from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.tensor import DYNAMIC
-from dlcomp.lowering.emit import constant, convert, integer_type, op
+from dlcomp.lowering.emit import constant, convert, element_bytes, integer_type, op
 
 _ALLOCATED, _ALIGNED, _OFFSET, _SIZES, _STRIDES = range(5)
 """The fields of a memref's descriptor. The first is null unless the memory is a counted block."""
@@ -107,12 +107,16 @@ def stack_slot(function: ir.Operation, element: ir.Type, count: int = 1) -> ir.V
 
 
 def buffer_at(
-    data: ir.Value, to: ir.MemRefType, dynamic: Sequence[ir.Value] = (), *, counted: bool = False
+    data: ir.Value,
+    to: ir.MemRefType,
+    dynamic: Sequence[ir.Value] = (),
+    block: ir.Value | None = None,
 ) -> ir.Value:
+    """`block` is the counted block that `data` lies in, if any."""
     given = iter(dynamic)
     shape = [word(next(given) if size == DYNAMIC else size) for size in to.shape]
     descriptor = emit("llvm.mlir.poison", to=llvm_type(to))
-    block = data if counted else emit("llvm.mlir.zero", to=pointer_type())
+    block = emit("llvm.mlir.zero", to=pointer_type()) if block is None else block
     for field, value in ((_ALLOCATED, block), (_ALIGNED, data), (_OFFSET, word(0))):
         descriptor = insert(descriptor, value, field)
     stride = word(1)
@@ -120,6 +124,13 @@ def buffer_at(
         descriptor = insert(insert(descriptor, shape[axis], _SIZES, axis), stride, _STRIDES, axis)
         stride = op("arith.muli", stride, shape[axis])
     return reinterpret(descriptor, to)
+
+
+def as_bytes(buffer: ir.Value, to: ir.MemRefType) -> ir.Value:
+    count = word(element_bytes(buffer.type))
+    for size in sizes_of(buffer):
+        count = op("arith.muli", count, size)
+    return buffer_at(data_of(buffer), to, [count], block_of(buffer))
 
 
 def block_of(buffer: ir.Value) -> ir.Value:

@@ -9,6 +9,7 @@ from mlir import ir
 from dlcomp.dialects import functions, locations, walk
 from dlcomp.dialects.declare import view
 from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES, Check, Draw
+from dlcomp.dialects.memory import Measure
 from dlcomp.dialects.size_ir import SizeWriter
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import DYNAMIC
@@ -26,7 +27,8 @@ from dlcomp.lowering.emit import (
     integer_type,
     move_operations,
 )
-from dlcomp.lowering.memory import WORKSPACE
+from dlcomp.lowering.memory import views
+from dlcomp.lowering.memory.marks import WORKSPACE
 from dlcomp.passes.effects import erase
 from dlcomp.passes.registry import register_pass
 from dlcomp.program import WEIGHT_ALIGNMENT, FaultSite
@@ -67,8 +69,8 @@ class _Entry:
             function = functions.create(NATIVE_ENTRY, [abi.pointer_type()] * 2)
         block = walk.body(function)
         self.context, inputs = block.arguments
-        count_references(model, runtime, self.context)
         operations = walk.nested(model)
+        count_references(model, runtime, self.context)
         ranks = [
             x.type.rank for x in walk.values_within(model) if isinstance(x.type, ir.MemRefType)
         ]
@@ -93,6 +95,10 @@ class _Entry:
 
     def _convert(self, operation: ir.Operation) -> list[ir.Value] | None:
         match operation.name:
+            case views.AS_BYTES:
+                return [abi.as_bytes(operation.operands[0], ir.MemRefType(operation.result.type))]
+            case Measure.name:
+                return [self._measure(operation)]
             case "memref.get_global":
                 return [self._weight(operation)]
             case "memref.alloc":
@@ -112,8 +118,9 @@ class _Entry:
                     shape = self._array(abi.sizes_of(buffer))
                     self._call("output", number, *pointers, element_bytes(buffer.type), *shape)
                 ir.Operation.create("func.return")
-            case "scf.condition":
-                self._call("poll")
+            case "scf.for" | "scf.while":
+                with ir.InsertionPoint.at_block_begin(walk.body(operation)):
+                    self._call("poll")
                 return None
             case _:
                 return None
@@ -142,20 +149,23 @@ class _Entry:
 
     def _allocate(self, operation: ir.Operation) -> ir.Value:
         to, pointer = ir.MemRefType(operation.result.type), abi.pointer_type()
+        dynamic, given = list(operation.operands), iter(operation.operands)
+        shape: list[int | ir.Value] = [next(given) if n == DYNAMIC else n for n in to.shape]
         if WORKSPACE in operation.attributes:
-            return abi.buffer_at(self._call("workspace", to.shape[0], to=pointer).result, to)
-        given = iter(operation.operands)
-        shape = self._array([next(given) if size == DYNAMIC else size for size in to.shape])
-        block = self._call(
-            "alloc", self._site(operation, ""), element_bytes(to), *shape, to=pointer
-        )
-        return abi.buffer_at(block.result, to, list(operation.operands), counted=True)
+            return abi.buffer_at(self._call("workspace", *shape, to=pointer).result, to, dynamic)
+        site, width = self._site(operation, ""), element_bytes(to)
+        block = self._call("alloc", site, width, *self._array(shape), to=pointer).result
+        return abi.buffer_at(block, to, dynamic, block)
+
+    def _measure(self, operation: ir.Operation) -> ir.Value:
+        measure = view(operation, _opaque)
+        assert isinstance(measure, Measure)
+        shape = self._array(SizeWriter().write_all(measure.shape))
+        room = self._call("measure", measure.width, *shape, to=integer_type(64)).result
+        return convert("arith.index_cast", room, ir.IndexType.get())
 
     def _check(self, operation: ir.Operation) -> None:
-        def opaque(value: ir.Value) -> Size:
-            return Symbol("value", value).expr
-
-        check, writer = view(operation, opaque), SizeWriter()
+        check, writer = view(operation, _opaque), SizeWriter()
         assert isinstance(check, Check)
         site = self._site(operation, check.message)
 
@@ -165,6 +175,10 @@ class _Entry:
 
         for condition in check.conditions:
             branch(writer, compare("eq", writer.write(condition), 0), [], fail)
+
+
+def _opaque(value: ir.Value) -> Size:
+    return Symbol("value", value).expr
 
 
 def _input(inputs: ir.Value, number: int, to: ir.MemRefType) -> ir.Value:

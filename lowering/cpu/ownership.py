@@ -9,7 +9,11 @@ from mlir import ir
 
 from dlcomp.dialects import walk
 from dlcomp.lowering.cpu import abi
-from dlcomp.lowering.memory import PASSING_OPS, WORKSPACE, users_in
+from dlcomp.lowering.memory.marks import WORKSPACE
+from dlcomp.lowering.memory.timeline import LOOPS
+from dlcomp.lowering.memory.views import VIEW_OPS, is_buffer
+
+_PASSING_OPS = {"scf.yield", "scf.condition", *LOOPS}
 
 
 def count_references(function: ir.Operation, runtime: abi.Runtime, context: ir.Value) -> None:
@@ -24,14 +28,14 @@ def count_references(function: ir.Operation, runtime: abi.Runtime, context: ir.V
             if is_allocation or len(operation.regions) > 0:
                 owners += operation.results
         releases = []
-        for buffer in filter(_is_buffer, owners):
-            uses = [*users_in(block, buffer), walk.defining(buffer)]
+        for buffer in filter(is_buffer, owners):
+            uses = [*_users_in(block, buffer), walk.defining(buffer)]
             releases.append((buffer, max((position[op] for op in uses if op), default=-1)))
 
         for operation in operations:
-            if operation.name in PASSING_OPS - {"func.return"}:
+            if operation.name in _PASSING_OPS:
                 with ir.InsertionPoint(operation):
-                    for buffer in filter(_is_buffer, operation.operands):
+                    for buffer in filter(is_buffer, operation.operands):
                         runtime.call("retain", context, abi.block_of(buffer))
         for buffer, last in releases:
             # The runtime releases what the model returns.
@@ -40,5 +44,12 @@ def count_references(function: ir.Operation, runtime: abi.Runtime, context: ir.V
                     runtime.call("release", context, abi.block_of(buffer))
 
 
-def _is_buffer(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.MemRefType)
+def _users_in(block: ir.Block, buffer: ir.Value) -> list[ir.Operation]:
+    """The ops of `block` that use `buffer` or a view of it, themselves or in their regions."""
+    found, pending = [], walk.users(buffer)
+    while pending:
+        user = pending.pop()
+        found.append(next(op for op in walk.ancestors(user) if op.block == block))
+        if user.name in VIEW_OPS:
+            pending += walk.users(user.result)
+    return found

@@ -6,33 +6,16 @@ import pytest
 import audit
 from dlcomp import DlcompError
 from dlcomp.dialects import build, sizes
-from dlcomp.dialects.control import cond, while_loop
-from dlcomp.dialects.dtypes import INT64
+from dlcomp.dialects.control import cond
 from dlcomp.dialects.locations import node_location
+from looping import number, repeat, set_row
 from native import floats, run, trace
 
 both_ways = pytest.mark.parametrize("dynamic", [False, True])
 
 
-def number(value):
-    return np.array(value, np.int64)
-
-
-def repeat(count, step, *initial):
-    """`step(i, *values)` gives the next values."""
-    return while_loop(
-        lambda state: build.less(state[0], count),
-        lambda state: [state[0] + 1, *step(*state)],
-        [build.constant(0, INT64), *initial],
-    )[1:]
-
-
 def is_odd(i):
     return build.item(i) % 2
-
-
-def set_row(x, i, row):
-    return build.scatter(x, build.reshape(i, [1]), build.unsqueeze(row, [0]))
 
 
 def cases(counts, dynamic):

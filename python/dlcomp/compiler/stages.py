@@ -34,6 +34,12 @@ PIPELINES = {
         "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
         " function-boundary-type-conversion=identity-layout-map}",
         "drop-kernel-results",
+        "expose-copies",
+        "separate-loop-buffers",
+        "elide-copies",
+        "reuse-in-place",
+        "hoist-loop-buffers",
+        "elide-copies",
         "plan-memory",
         "choose-schedules",
     ],

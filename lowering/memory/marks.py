@@ -1,0 +1,39 @@
+"""The attributes through which lowering, memory planning and code generation inform each other."""
+
+import enum
+
+from mlir import ir
+
+from dlcomp.dialects import functions, walk
+from dlcomp.errors import DlcompError
+
+ROLE = "dlcomp.role"
+"""On an argument of a kernel: its `Role`."""
+IN_PLACE = "dlcomp.in_place"
+"""On an input of a kernel: some call passes the output here. A schedule must then not store an
+element of the output before it has read that of the input."""
+REARRANGES = "dlcomp.rearranges"
+"""On a kernel whose ops only move elements."""
+WORKSPACE = "dlcomp.workspace"
+"""On the allocation that the context keeps from run to run."""
+
+
+class Role(enum.StrEnum):
+    IN = "in"
+    """Only read."""
+    OUT = "out"
+    """Written all over, and what it held before does not matter."""
+    INOUT = "inout"
+    """Updated."""
+
+
+def roles(kernel: ir.Operation) -> list[Role]:
+    """Without marks, a kernel is taken to update its last argument."""
+    count, found = len(walk.body(kernel).arguments), []
+    for number in range(count):
+        usual = ir.StringAttr.get(Role.INOUT if number == count - 1 else Role.IN)
+        mark = functions.port_attributes(kernel, "arg", number).get(ROLE, usual)
+        if not isinstance(mark, ir.StringAttr) or mark.value not in list(Role):
+            raise DlcompError(f"{ROLE} must be one of {', '.join(Role)}, not {mark}")
+        found.append(Role(mark.value))
+    return found

@@ -1,0 +1,145 @@
+"""Places buffers in one workspace, where those that are never alive together share memory."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from mlir import ir
+
+from dlcomp.dialects import build, functions, sizes, walk
+from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES
+from dlcomp.dialects.memory import Measure
+from dlcomp.dialects.size_ir import SizeWriter
+from dlcomp.dialects.sizes import Size, Symbol
+from dlcomp.dialects.tensor import Sizes
+from dlcomp.lowering.emit import element_bytes, op
+from dlcomp.lowering.memory import views
+from dlcomp.lowering.memory.liveness import Buffer, Liveness, is_handover
+from dlcomp.lowering.memory.marks import WORKSPACE
+from dlcomp.lowering.memory.packing import Item, pack
+from dlcomp.passes.registry import register_pass
+from dlcomp.program import WEIGHT_ALIGNMENT as ALIGNMENT
+
+ASSUMED_SIZE = 128
+"""What dynamic sizes are taken to be while buffers are arranged. The plan is right for any."""
+SURELY_FITS = 2**28
+"""In bytes. A larger buffer is measured like a dynamic one, so that a failure names its node."""
+
+
+@register_pass("plan-memory")
+def plan_memory(root: ir.Operation) -> None:
+    """Gives an offset in the workspace to each buffer whose size is known when the run begins."""
+    for host in functions.hosts(root):
+        liveness, entry = Liveness(host), walk.operations(walk.body(host))[0]
+        is_planned = any(WORKSPACE in x.attributes for x in walk.nested(host, "memref.alloc"))
+        if is_planned:
+            continue
+        arenas: dict[tuple[ir.Operation | None, ir.Attribute | None], list[Buffer]]
+        arenas = defaultdict(list)
+        for buffer in liveness.buffers:
+            if buffer.allocation is None or not buffer.uses or leaves_the_plan(buffer, liveness):
+                continue
+            # Sizes that depend on data may still be the same throughout a loop.
+            for loop in (None, *liveness.timeline.loops[buffer.allocation]):
+                time = 0 if loop is None else liveness.timeline.start[loop]
+                if liveness.extents.is_known(buffer.value, time):
+                    arenas[loop, views.space_of(buffer.value)].append(buffer)
+                    break
+        for (loop, space), buffers in arenas.items():
+            arena = _Arena(liveness).fill(buffers, entry if loop is None else loop)
+            if loop is None and space is None:
+                arena.attributes[WORKSPACE] = ir.UnitAttr.get()
+        views.remove_unused(host)
+
+
+def leaves_the_plan(buffer: Buffer, liveness: Liveness) -> bool:
+    """Whether the caller gets the buffer, or a loop that may drop it or keep it for any time."""
+    return any(
+        is_handover(use.operation)
+        or (
+            use.operation.name == "func.return"
+            and any(x.buffer is buffer and x.is_whole for x in liveness.parts[use.value])
+        )
+        for use in buffer.uses
+    )
+
+
+def _aligned(size: int) -> int:
+    return max(-(-size // ALIGNMENT), 1) * ALIGNMENT
+
+
+class _Arena:
+    def __init__(self, liveness: Liveness) -> None:
+        self.extents, self.writer = liveness.extents, SizeWriter()
+        self.measured: dict[tuple[Sizes, int], Size] = {}
+        """For a shape and a width, the bytes that it takes, or -1."""
+        self.highest: dict[frozenset[Size], Size] = {}
+        self.checked: set[tuple[Size, ir.Block]] = set()
+
+    def fill(self, buffers: Sequence[Buffer], before: ir.Operation) -> ir.Operation:
+        """Allocates the arena, and turns `buffers` into views of it."""
+        items = {Item(_aligned(_assumed(x.size)), x.first, x.last): x for x in buffers}
+        starts: dict[Buffer, ir.Value] = {}
+        ends: dict[Item, Size] = {}
+        largest = items[max(items, key=lambda item: item.size)]
+        with ir.InsertionPoint(before), largest.value.location:
+            stack = pack(list(items))
+            for item, below in stack.items():
+                start = self._highest(ends[each] for each in below)
+                starts[items[item]] = self.writer.write(start)
+                ends[item] = start + self._room(items[item])
+            covered = {each for below in stack.values() for each in below}
+            total = self._highest(end for item, end in ends.items() if item not in covered)
+            to = views.bytes_type(total, views.space_of(largest.value))
+            arena = views.allocate(to, views.dynamic_sizes(to, (total,), self.writer))
+        for buffer in buffers:
+            allocation = buffer.value.owner.operation
+            with ir.InsertionPoint(allocation), allocation.location:
+                self._check_room(buffer, allocation.block)
+                part = views.view(arena, starts[buffer], buffer.value.type, [*allocation.operands])
+            buffer.value.replace_all_uses_with(part)
+        return arena.owner.operation
+
+    def _measure(self, buffer: Buffer) -> Size:
+        if isinstance(buffer.size, int) and 0 <= buffer.size <= SURELY_FITS:
+            return _aligned(buffer.size)
+        key = self.extents.shape(buffer.value), element_bytes(buffer.value.type)
+        if key not in self.measured:
+            result = Measure(*key).create().result
+            self.measured[key] = Symbol("bytes", result, low=-1).expr
+        return self.measured[key]
+
+    def _room(self, buffer: Buffer) -> Size:
+        """A buffer that cannot be had takes none: the run may never get to it."""
+        return sizes.maximum(self._measure(buffer), 0)
+
+    def _check_room(self, buffer: Buffer, block: ir.Block) -> None:
+        if (key := (self._measure(buffer), block)) not in self.checked:
+            self.checked.add(key)
+            shape = self.extents.shape(buffer.value)
+            shown = shape if len(shape) <= MOST_REPORTED_VALUES else ()
+            what = f"a tensor of shape {'x'.join(['{}'] * len(shown))}" if shown else "a tensor"
+            message = f"out of memory: cannot allocate {what}"
+            build.check(sizes.less_equal(0, key[0]), message, *shown)
+
+    def _highest(self, ends: Iterable[Size]) -> Size:
+        """A maximum that the algebra cannot decide is computed, and goes on as a new symbol."""
+        candidates: list[Size] = []
+        for end in dict.fromkeys(ends):
+            if not any(_never_above(end, other) for other in candidates):
+                candidates = [x for x in candidates if not _never_above(x, end)] + [end]
+        if len(candidates) <= 1:
+            return candidates[0] if candidates else 0
+        if (key := frozenset(candidates)) not in self.highest:
+            values = self.writer.write_all(candidates)
+            value = reduce(lambda a, b: op("arith.maxsi", a, b), values)
+            self.highest[key] = Symbol("offset", value).expr
+        return self.highest[key]
+
+
+def _never_above(left: Size, right: Size) -> bool:
+    return sizes.bounds(right - left)[0] >= 0
+
+
+def _assumed(size: Size) -> int:
+    return sizes.bounds(sizes.substitute(size, dict.fromkeys(sizes.symbols(size), ASSUMED_SIZE)))[1]

@@ -1,0 +1,45 @@
+"""The order in which a function's ops stand, as numbers."""
+
+from mlir import ir
+
+from dlcomp.dialects import sizes, walk
+from dlcomp.dialects.size_ir import AxisOf
+from dlcomp.dialects.sizes import Size
+
+LOOPS = ("scf.for", "scf.while")
+
+
+class Timeline:
+    """An op comes before those in its regions. Ops that are made later have no time."""
+
+    def __init__(self, function: ir.Operation) -> None:
+        self.start: dict[ir.Operation, int] = {function: -1}
+        self.end: dict[ir.Operation, int] = {}
+        """The time of the last op inside each op, or else its own."""
+        self.loops: dict[ir.Operation, tuple[ir.Operation, ...]] = {}
+        """The loops around each op, outermost first."""
+        self._number(function, ())
+
+    def _number(self, parent: ir.Operation, loops: tuple[ir.Operation, ...]) -> None:
+        for block in walk.blocks(parent):
+            for operation in walk.operations(block):
+                self.start[operation], self.loops[operation] = len(self.loops), loops
+                if len(operation.regions) > 0:
+                    inner = (*loops, operation) if operation.name in LOOPS else loops
+                    self._number(operation, inner)
+                self.end[operation] = len(self.loops) - 1
+
+    def birth(self, value: ir.Value) -> int:
+        if isinstance(value.owner, ir.Block):
+            return self.start[value.owner.owner.operation]
+        return self.end[value.owner.operation]
+
+    def is_known(self, size: Size, time: int) -> bool:
+        """Whether a size that is used at `time` or after it can be computed before it."""
+        return all(isinstance(x, ir.Value) and self.birth(x) < time for x in sources(size))
+
+
+def sources(size: Size) -> set[object]:
+    """The values that `size` is computed from, and None for a symbol that has none."""
+    origins = (symbol.origin for symbol in sizes.symbols(size))
+    return {origin.tensor if isinstance(origin, AxisOf) else origin for origin in origins}

@@ -1,0 +1,24 @@
+"""Short ways to write the loops of a test."""
+
+import numpy as np
+
+from dlcomp.dialects import build
+from dlcomp.dialects.control import while_loop
+from dlcomp.dialects.dtypes import INT64
+
+
+def number(value):
+    return np.array(value, np.int64)
+
+
+def repeat(count, step, *initial):
+    """`step(i, *values)` gives the next values."""
+    return while_loop(
+        lambda state: build.less(state[0], count),
+        lambda state: [state[0] + 1, *step(*state)],
+        [build.constant(0, INT64), *initial],
+    )[1:]
+
+
+def set_row(x, i, row):
+    return build.scatter(x, build.reshape(i, [1]), build.unsqueeze(row, [0]))
