@@ -15,7 +15,8 @@ typedef struct {
 } dlcomp_input;
 
 typedef void dlcomp_entry(dlcomp_context *, const dlcomp_input *inputs);
-typedef void dlcomp_task(void *closure, int64_t begin, int64_t end);
+/* `thread` is below the model's count of threads. Calls that run at once never share one. */
+typedef void dlcomp_task(void *closure, int64_t begin, int64_t end, int64_t thread);
 
 DLCOMP_EXPORT dlcomp_entry dlcomp_main;
 
@@ -24,6 +25,8 @@ DLCOMP_EXPORT const void *dlcomp_rt_weights(dlcomp_context *);
 DLCOMP_EXPORT int64_t dlcomp_rt_measure(dlcomp_context *, int64_t element_bytes, int64_t rank,
                                         const int64_t *sizes);
 DLCOMP_EXPORT void *dlcomp_rt_workspace(dlcomp_context *, int64_t bytes);
+DLCOMP_EXPORT void *dlcomp_rt_scratch(dlcomp_context *, int64_t shared_bytes,
+                                      int64_t bytes_per_thread);
 DLCOMP_EXPORT void *dlcomp_rt_alloc(dlcomp_context *, int64_t site, int64_t element_bytes,
                                     int64_t rank, const int64_t *sizes);
 DLCOMP_EXPORT void dlcomp_rt_retain(dlcomp_context *, void *block);

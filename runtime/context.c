@@ -91,10 +91,21 @@ int64_t dlcomp_rt_measure(dlcomp_context *context, int64_t element_bytes, int64_
   return (bytes + DLCOMP_ALIGNMENT - 1) / DLCOMP_ALIGNMENT * DLCOMP_ALIGNMENT;
 }
 
+static void *reserve(dlcomp_context *context, dlcomp_area *area, int64_t bytes) {
+  void *data = dlcomp_heap_reserve(&context->heap, area, bytes);
+  if (!data) stop(context, DLCOMP_OUT_OF_MEMORY, NO_SITE, 0, NULL);
+  return data;
+}
+
 void *dlcomp_rt_workspace(dlcomp_context *context, int64_t bytes) {
-  void *workspace = dlcomp_heap_workspace(&context->heap, bytes);
-  if (!workspace) stop(context, DLCOMP_OUT_OF_MEMORY, NO_SITE, 0, NULL);
-  return workspace;
+  return reserve(context, &context->heap.workspace, bytes);
+}
+
+void *dlcomp_rt_scratch(dlcomp_context *context, int64_t shared_bytes, int64_t bytes_per_thread) {
+  int64_t bytes = byte_count(context->model->threads, 1, &bytes_per_thread);
+  if (bytes < 0 || shared_bytes < 0 || __builtin_add_overflow(bytes, shared_bytes, &bytes))
+    bytes = -1;
+  return reserve(context, &context->heap.scratch, bytes);
 }
 
 void *dlcomp_rt_alloc(dlcomp_context *context, int64_t site, int64_t element_bytes, int64_t rank,

@@ -55,7 +55,7 @@ static int64_t capacity_for(int64_t bytes) {
 }
 
 static int64_t room(const dlcomp_heap *heap) {
-  return heap->limit - heap->live.bytes - heap->workspace_bytes;
+  return heap->limit - heap->live.bytes - heap->workspace.bytes - heap->scratch.bytes;
 }
 
 /* The kernel would grant far more than it has and kill the process later, so keep count here. */
@@ -72,24 +72,23 @@ void dlcomp_heap_init(dlcomp_heap *heap, int64_t limit) {
                         .limit = limit};
 }
 
-static void free_workspace(dlcomp_heap *heap) {
-  free(heap->workspace);
-  heap->workspace = NULL;
-  heap->workspace_bytes = 0;
+static void free_area(dlcomp_area *area) {
+  free(area->data);
+  *area = (dlcomp_area){0};
 }
 
-void *dlcomp_heap_workspace(dlcomp_heap *heap, int64_t bytes) {
+void *dlcomp_heap_reserve(dlcomp_heap *heap, dlcomp_area *area, int64_t bytes) {
   if (bytes < 0 || bytes > heap->limit) return NULL;
-  if (heap->workspace && bytes <= heap->workspace_bytes) return heap->workspace;
-  free_workspace(heap);
+  if (area->data && bytes <= area->bytes) return area->data;
+  free_area(area);
   int64_t alignment = bytes >= HUGE_PAGE / 2 ? HUGE_PAGE : DLCOMP_ALIGNMENT;
   bytes = (capacity_for(bytes) + alignment - 1) / alignment * alignment;
-  if (!(heap->workspace = allocate(heap, alignment, bytes))) return NULL;
-  heap->workspace_bytes = bytes;
+  if (!(area->data = allocate(heap, alignment, bytes))) return NULL;
+  area->bytes = bytes;
 #ifdef MADV_HUGEPAGE
-  if (alignment == HUGE_PAGE) madvise(heap->workspace, bytes, MADV_HUGEPAGE);
+  if (alignment == HUGE_PAGE) madvise(area->data, bytes, MADV_HUGEPAGE);
 #endif
-  return heap->workspace;
+  return area->data;
 }
 
 /* The newest idle block that fits is the likeliest to be in the cache still. */
@@ -139,6 +138,7 @@ void dlcomp_heap_end_run(dlcomp_heap *heap, bool deliver) {
 
 void dlcomp_heap_trim(dlcomp_heap *heap) {
   shrink_idle(heap, 0, 0);
-  free_workspace(heap);
+  free_area(&heap->workspace);
+  free_area(&heap->scratch);
   heap->peak_live_bytes = 0;
 }

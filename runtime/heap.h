@@ -1,4 +1,4 @@
-/* A context's memory: the workspace, and reference-counted blocks that are kept for reuse. */
+/* A context's memory: two areas that only grow, and reference-counted blocks kept for reuse. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,16 +14,20 @@ typedef struct {
 } dlcomp_blocks;
 
 typedef struct {
+  void *data;
+  int64_t bytes;
+} dlcomp_area;
+
+typedef struct {
   dlcomp_blocks live, idle;
   int64_t peak_live_bytes, limit;
-  void *workspace;
-  int64_t workspace_bytes;
+  dlcomp_area workspace, scratch;
 } dlcomp_heap;
 
 void dlcomp_heap_init(dlcomp_heap *, int64_t limit);
 
-/* Both return NULL if `bytes` is negative or cannot be had. */
-void *dlcomp_heap_workspace(dlcomp_heap *, int64_t bytes);
+/* Both return NULL if `bytes` is negative or cannot be had. An area that grows loses its contents. */
+void *dlcomp_heap_reserve(dlcomp_heap *, dlcomp_area *, int64_t bytes);
 void *dlcomp_heap_alloc(dlcomp_heap *, int64_t bytes);
 
 void dlcomp_heap_retain(void *data);

@@ -87,7 +87,7 @@ static void work(int self, grains chunk) {
   for (int step = 0; step < job.threads;) {
     if (chunk.begin < chunk.end)
       job.task(job.closure, boundary(job.count, chunk.begin, job.grain_count),
-               boundary(job.count, chunk.end, job.grain_count));
+               boundary(job.count, chunk.end, job.grain_count), self);
     finished += chunk.end - chunk.begin;
     while (step < job.threads && !claim(&pool.slots[(self + step) % job.threads], !step, &chunk))
       step++;
@@ -183,7 +183,7 @@ void dlcomp_pool_run(int threads, dlcomp_task *task, void *closure, int64_t coun
   if (threads > count) threads = (int)count;
   if (threads > DLCOMP_MAX_THREADS) threads = DLCOMP_MAX_THREADS;
   if (threads <= 1 || atomic_exchange(&pool.busy, true)) {
-    task(closure, 0, count);
+    task(closure, 0, count, 0);
     return;
   }
   while (pool.workers + 1 < threads && start_worker(&pool.slots[pool.workers + 1])) pool.workers++;

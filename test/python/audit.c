@@ -30,6 +30,10 @@ void *__wrap_dlcomp_rt_workspace(dlcomp_context *context, int64_t bytes) {
   return memset(dlcomp_rt_workspace(context, workspace_bytes = bytes), SPOILED, bytes);
 }
 
+void *__wrap_dlcomp_rt_scratch(dlcomp_context *context, int64_t shared, int64_t per_thread) {
+  return memset(dlcomp_rt_scratch(context, shared, per_thread), SPOILED, shared + per_thread);
+}
+
 void *__wrap_dlcomp_rt_alloc(dlcomp_context *context, int64_t site, int64_t bytes, int64_t rank,
                              const int64_t *sizes) {
   void *data = dlcomp_rt_alloc(context, site, bytes, rank, sizes);

@@ -14,7 +14,7 @@ import native
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.lowering.cpu.codegen import find_linker
 
-WRAPPED = ("workspace", "alloc", "retain", "release", "output")
+WRAPPED = ("workspace", "scratch", "alloc", "retain", "release", "output")
 
 
 class Use(NamedTuple):

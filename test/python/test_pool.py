@@ -14,7 +14,7 @@ from standins import eventually, load, program, run_python, spec
 def counter(threads):
     """counter(threads)(count, regions) says how often each index was visited."""
     helpers = """
-        static void visit(void *visits, int64_t begin, int64_t end) {
+        static void visit(void *visits, int64_t begin, int64_t end, int64_t thread) {
           while (begin < end) ((_Atomic int *)visits)[begin++]++;
         }"""
     body = """
@@ -30,7 +30,7 @@ def meeting():
     """Two tasks that each wait for the other, then halve the smallest normal float."""
     helpers = """
         typedef struct { _Atomic int arrived; float halves[2]; } room;
-        static void meet(void *closure, int64_t begin, int64_t end) {
+        static void meet(void *closure, int64_t begin, int64_t end, int64_t thread) {
           room *r = closure;
           r->arrived++;
           for (int i = 0; i < 60000 && r->arrived < 2; i++) usleep(1000);
@@ -53,6 +53,23 @@ def test_every_index_is_covered_once(threads):
     model = counter(threads)
     for count in (0, 1, 2, 7, 63, 64, 65, 1000, 10007):
         assert model(count, 200).tolist() == [200] * count
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_each_thread_has_its_own_part_of_the_scratch(threads):
+    helpers = """
+        static void count(void *scratch, int64_t begin, int64_t end, int64_t thread) {
+          int64_t *mine = (int64_t *)scratch + 8 * thread, before = *mine;
+          usleep(100);
+          *mine = before + end - begin;
+        }"""
+    body = f"""
+        int64_t shape[] = {{{threads}, 8}};
+        void *scratch = memset(dlcomp_rt_scratch(c, 0, 64), 0, 64 * {threads});
+        dlcomp_rt_parallel(c, count, scratch, 1000);
+        dlcomp_rt_output(c, 0, 0, scratch, 8, 2, shape);"""
+    outputs = [spec("counts", "int64", threads, 8)]
+    assert load(program(body, [], outputs, helpers=helpers), threads)().sum() == 1000
 
 
 def test_callers_can_share_a_model():

@@ -53,6 +53,16 @@ def test_an_absurd_size_is_an_error_that_names_the_node(sizes):
     assert model([0, 4])[0].shape == (0, 4)
 
 
+def test_a_small_part_of_a_block_is_copied_out():
+    body = """
+        int64_t large = 1 << 20, small = 3;
+        void *block = memset(dlcomp_rt_alloc(c, 0, 1, 1, &large), 7, small);
+        dlcomp_rt_output(c, 0, block, block, 1, 1, &small);
+        dlcomp_rt_output(c, 1, 0, &block, 8, 0, 0);"""
+    part, address = load(program(body, [], [spec("part", "uint8", 3), spec("at", "int64")]))()
+    assert part.tolist() == [7] * 3 and part.ctypes.data != address
+
+
 def test_weights_are_at_their_offsets():
     body = "int64_t n = 130; dlcomp_rt_output(c, 0, 0, dlcomp_rt_weights(c), 1, 1, &n);"
     weights = [(0, np.uint8([1, 2])), (128, np.uint8([3, 4])), (192, np.ones(2 << 20, np.uint8))]
@@ -60,10 +70,11 @@ def test_weights_are_at_their_offsets():
     assert block.tolist() == [1, 2, *[0] * 126, 3, 4]
 
 
-def test_the_workspace_is_kept_and_grows():
-    body = """
+@pytest.mark.parametrize("request_", ["workspace(c, bytes)", "scratch(c, bytes / 2, bytes / 2)"])
+def test_an_area_is_kept_and_grows(request_):
+    body = f"""
         int64_t bytes = *(int64_t *)in[0].data;
-        void *workspace = memset(dlcomp_rt_workspace(c, bytes), 0, bytes);
+        void *workspace = memset(dlcomp_rt_{request_}, 0, bytes);
         dlcomp_rt_output(c, 0, 0, &workspace, 8, 0, 0);"""
     model = load(program(body, [spec("bytes", "int64")], [spec("at", "int64")]))
     assert model(0) != 0
