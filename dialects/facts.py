@@ -4,21 +4,25 @@ All of it is derived from the IR on demand, and may be forgotten at any time.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import dtypes, functions, walk
+from dlcomp.dialects import dtypes, functions, sizes, walk
 from dlcomp.dialects.declare import DECLARED, Trait, view
 from dlcomp.dialects.dtypes import Array
 from dlcomp.dialects.size_ir import AxisOf, size_rule
-from dlcomp.dialects.sizes import Size, Symbol
+from dlcomp.dialects.sizes import Expr, Size, Symbol
 from dlcomp.dialects.tensor import DYNAMIC, Sizes, Tensor, TensorType
 
 LARGEST_TRACKED = 256
 """Contents are followed only through tensors of at most this many elements."""
+DEEPEST_SIZE = 24
+"""A size that nests deeper becomes a symbol. Each op writes out its sizes in full, so a chain of
+ops that each add to one would take quadratic time."""
 
 
 class Facts:
@@ -26,19 +30,22 @@ class Facts:
         self._shapes: dict[ir.Value, Sizes] = {}
         self._sizes: dict[ir.Value, Size] = {}
         self._contents: dict[ir.Value, Array | None] = {}
-        self._origins: set[ir.Value] = set()
+        self._mentions: defaultdict[object, set[ir.Value]] = defaultdict(set)
+        """For the origin of a symbol, the values whose facts have that symbol in them."""
+        self._origins: defaultdict[ir.Value, set[object]] = defaultdict(set)
+        """The same the other way round."""
 
     def shape(self, tensor: ir.Value) -> Sizes:
-        if tensor not in self._shapes:
-            self._derive_upward(tensor, self._shapes, self.shape, _is_dynamic_tensor)
-            self.record_shape(tensor, self._infer_shape(tensor))
+        if (shape := self._shapes.get(tensor)) is not None:
+            return shape
+        self._derive_upward(tensor, self._shapes, self._derive_shape, _is_dynamic_tensor)
         return self._shapes[tensor]
 
     def size(self, index: ir.Value) -> Size:
         """The value of an `index`, or of an `i1` as 0 or 1."""
-        if index not in self._sizes:
-            self._derive_upward(index, self._sizes, self.size, _is_scalar)
-            self._sizes[index] = self._infer_size(index)
+        if (size := self._sizes.get(index)) is not None:
+            return size
+        self._derive_upward(index, self._sizes, self._derive_size, _is_scalar)
         return self._sizes[index]
 
     def contents(self, tensor: ir.Value) -> Array | None:
@@ -46,36 +53,66 @@ class Facts:
         if tensor not in self._contents:
             if not _is_small_tensor(tensor):
                 return None
-            self._derive_upward(tensor, self._contents, self.contents, _is_small_tensor)
-            self._contents[tensor] = self._infer_contents(tensor)
+            self._derive_upward(tensor, self._contents, self._derive_contents, _is_small_tensor)
         return self._contents[tensor]
 
     def assume(self, index: ir.Value, size: Size) -> None:
         """Gives a meaning to an `index` that has none of its own, such as a loop's counter."""
         self._sizes[index] = size
 
-    def record_shape(self, tensor: ir.Value, inferred: Iterable[Size | None]) -> None:
-        """The type's static sizes win. What neither it nor `inferred` knows becomes a symbol."""
-        shape: list[Size] = []
-        for axis, (static, size) in enumerate(zip(_static_shape(tensor), inferred, strict=True)):
-            if static == DYNAMIC and size is None:
-                self._origins.add(tensor)
-                shape.append(Symbol("?", AxisOf(tensor, axis)).expr)
-            else:
-                shape.append(size if static == DYNAMIC and size is not None else static)
-        self._shapes[tensor] = tuple(shape)
+    def record_shape(self, tensor: ir.Value, shape: Sizes) -> None:
+        """Saves inferring the shape of a tensor that has just been built."""
+        if not any(map(_is_too_deep, shape)):
+            self._store_shape(tensor, shape)
 
     def forget(self, values: Iterable[ir.Value]) -> None:
         """Call before `values` are erased: MLIR reuses their addresses."""
-        for value in values:
-            if value in self._origins:
-                self.clear()
+        pending = list(values)
+        while pending:
+            value = pending.pop()
+            pending += self._mentions.pop(value, ())
+            for origin in self._origins.pop(value, ()):
+                self._mentions.get(origin, set()).discard(value)
             for table in (self._shapes, self._sizes, self._contents):
                 table.pop(value, None)
 
     def clear(self) -> None:
-        for table in (self._shapes, self._sizes, self._contents, self._origins):
+        for table in (self._shapes, self._sizes, self._contents, self._mentions, self._origins):
             table.clear()
+
+    def _store_shape(self, tensor: ir.Value, inferred: Iterable[Size | None]) -> None:
+        """The type's static sizes win. What neither it nor `inferred` knows becomes a symbol."""
+        shape: list[Size] = []
+        for axis, (static, size) in enumerate(zip(_static_shape(tensor), inferred, strict=True)):
+            if static == DYNAMIC and size is None:
+                shape.append(Symbol("?", AxisOf(tensor, axis)).expr)
+            else:
+                shape.append(size if static == DYNAMIC and size is not None else static)
+        self._shapes[tensor] = tuple(shape)
+        self._note_mentions(tensor, shape)
+
+    def _note_mentions(self, value: ir.Value, facts: Iterable[object]) -> None:
+        for symbol in {x for size in facts if isinstance(size, Expr) for x in size.symbols}:
+            origin = symbol.origin.tensor if isinstance(symbol.origin, AxisOf) else symbol.origin
+            self._mentions[origin].add(value)
+            self._origins[value].add(origin)
+
+    def _derive_shape(self, tensor: ir.Value) -> None:
+        self._store_shape(tensor, self._infer_shape(tensor))
+
+    def _derive_size(self, index: ir.Value) -> None:
+        size = self._infer_size(index)
+        # What depends on a kernel's counters must go on saying so.
+        if _is_too_deep(size) and all(x.origin and x.limit is None for x in sizes.symbols(size)):
+            low, high = sizes.bounds(size)
+            size = Symbol("?", index, low=low, high=high).expr
+        self._sizes[index] = size
+        self._note_mentions(index, [size])
+
+    def _derive_contents(self, tensor: ir.Value) -> None:
+        self._contents[tensor] = contents = self._infer_contents(tensor)
+        if contents is not None and contents.dtype == object:
+            self._note_mentions(tensor, contents.flat)
 
     @staticmethod
     def _derive_upward(
@@ -84,14 +121,14 @@ class Facts:
         derive: Callable[[ir.Value], object],
         is_wanted: Callable[[ir.Value], bool],
     ) -> None:
-        """Derives the ancestors of `value`, oldest first: graphs are deeper than Python's stack."""
+        """Derives `value` after its ancestors, in a loop: graphs are deeper than Python's stack."""
 
         def missing(of: ir.Value) -> list[ir.Value]:
             operation = walk.defining(of)
             operands = [] if operation is None else operation.operands
             return [x for x in operands if x not in known and is_wanted(x)]
 
-        stack = missing(value)
+        stack = [value]
         while stack:
             if stack[-1] in known:
                 stack.pop()
@@ -128,9 +165,8 @@ class Facts:
         for argument in entry.arguments:
             if not _is_dynamic_tensor(argument):
                 continue
-            self._origins.add(argument)
             names = functions.axis_names(entry.owner.operation, argument.arg_number)
-            self.record_shape(
+            self._store_shape(
                 argument,
                 [
                     named.setdefault(name, Symbol(name, AxisOf(argument, axis)).expr)
@@ -155,7 +191,6 @@ class Facts:
                 if contents is not None:
                     item = contents.item()
                     return int(item) if isinstance(item, int) else item
-        self._origins.add(index)
         return Symbol("?", index, low=-(2**63), high=2**63 - 1).expr
 
     def _infer_contents(self, tensor: ir.Value) -> Array | None:
@@ -180,7 +215,11 @@ class Facts:
         if all(isinstance(item, int) for item in symbolic.flat):
             wrapped = [item % 2**64 for item in symbolic.flat]
             return np.array(wrapped, np.uint64).astype(op.result.dtype).reshape(symbolic.shape)
-        return symbolic
+        return None if any(map(_is_too_deep, symbolic.flat)) else symbolic
+
+
+def _is_too_deep(size: Size) -> bool:
+    return sizes.depth(size) > DEEPEST_SIZE
 
 
 def _static_shape(value: ir.Value) -> list[int]:

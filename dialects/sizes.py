@@ -7,25 +7,40 @@ A size is an `int` or an `Expr`: a polynomial over atoms, in canonical form, so 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
+from operator import attrgetter
 from typing import TypeVar
 
 LARGEST_SIZE = 2**48
 """No axis is longer than the address space."""
 
 _PROOF_DEPTH = 4
+_PROOF_TERMS = 400
+"""A proof gives up once it has looked at this many terms."""
+_LONGEST_TEXT = 200
+"""Sizes share their parts, so written out in full they can be exponentially long."""
 _ages = itertools.count()
+_age = attrgetter("age")
 
 
 class Atom:
     """A factor of a term. Atoms are unique, so they compare by identity."""
 
+    symbols: frozenset[Symbol]
+    depth = 0
+
     def __init__(self, low: int, high: int) -> None:
         self.low, self.high = low, high
         self.age = next(_ages)
         self.applications: dict[tuple[str, tuple[Size, ...]], Apply] = {}
+
+    @cached_property
+    def signs(self) -> dict[Expr, bool]:
+        """Of sizes whose youngest atom this is: whether they were proved not to be negative."""
+        return {}
 
     @cached_property
     def expr(self) -> Expr:
@@ -46,6 +61,7 @@ class Symbol(Atom):
     ) -> None:
         super().__init__(low, high if limit is None else max(low, bounds(limit)[1] - 1))
         self.name, self.origin, self.limit = name, origin, limit
+        self.symbols = frozenset([self])
 
     def __repr__(self) -> str:
         return self.name
@@ -57,10 +73,8 @@ class Apply(Atom):
     def __init__(self, function: str, arguments: tuple[Size, ...], low: int, high: int) -> None:
         super().__init__(low, high)
         self.function, self.arguments = function, arguments
-
-    @cached_property
-    def symbols(self) -> frozenset[Symbol]:
-        return frozenset().union(*map(symbols, self.arguments))
+        self.symbols = frozenset().union(*map(symbols, arguments))
+        self.depth = 1 + max(map(depth, arguments))
 
     def __repr__(self) -> str:
         return f"{self.function}({', '.join(map(str, self.arguments))})"
@@ -74,25 +88,49 @@ class Expr:
     """A sum of terms, at least one of which is not constant."""
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        self.terms = dict(sorted(terms.items(), key=lambda term: [a.age for a in term[0]]))
+        """`terms` must be in the order that `from_terms` gives them."""
+        self.terms = terms
         self._hash = hash(tuple(self.terms.items()))
 
     def __hash__(self) -> int:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self.terms == other.terms
+        return self is other or (isinstance(other, Expr) and self.terms == other.terms)
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        return frozenset().union(*(atom.symbols for atom in atoms(self)))
+
+    @cached_property
+    def depth(self) -> int:
+        return max(atom.depth for monomial in self.terms for atom in monomial)
+
+    @cached_property
+    def bounds(self) -> tuple[int, int]:
+        low = high = 0
+        for monomial, factor in self.terms.items():
+            least = greatest = factor
+            for atom in monomial:
+                corners = [x * y for x in (least, greatest) for y in (atom.low, atom.high)]
+                least, greatest = min(corners), max(corners)
+            low, high = low + least, high + greatest
+        return low, high
 
     def __add__(self, other: Size) -> Size:
+        if isinstance(other, int) and other == 0:
+            return self
         if not isinstance(other, (int, Expr, Integral)):
             return NotImplemented
         return from_terms([*self.terms.items(), *terms(other).items()])
 
     def __mul__(self, other: Size) -> Size:
+        if isinstance(other, int) and other != 0:
+            return self if other == 1 else Expr({x: a * other for x, a in self.terms.items()})
         if not isinstance(other, (int, Expr, Integral)):
             return NotImplemented
         return from_terms(
-            (tuple(sorted(left + right, key=lambda atom: atom.age)), a * b)
+            (tuple(sorted(left + right, key=_age)), a * b)
             for left, a in self.terms.items()
             for right, b in terms(other).items()
         )
@@ -126,11 +164,16 @@ class Expr:
         raise TypeError(f"{self} is known only at run time")
 
     def __repr__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         parts = [
             "*".join([str(factor)] * (factor != 1 or not atoms) + [str(atom) for atom in atoms])
             for atoms, factor in sorted(self.terms.items(), key=lambda term: not term[0])
         ]
-        return " + ".join(parts).replace("+ -", "- ")
+        text = " + ".join(parts).replace("+ -", "- ")
+        return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
 
 
 Size = int | Expr
@@ -144,8 +187,12 @@ def from_terms(items: Iterable[tuple[Monomial, int]]) -> Size:
     total: dict[Monomial, int] = {}
     for monomial, factor in items:
         total[monomial] = total.get(monomial, 0) + factor
-    total = {monomial: factor for monomial, factor in total.items() if factor}
-    return Expr(total) if any(total) else total.get((), 0)
+    kept = [monomial for monomial, factor in total.items() if factor]
+    if not any(kept):
+        return total.get((), 0)
+    if len(kept) > 1:
+        kept.sort(key=lambda monomial: [*map(_age, monomial)])
+    return Expr({monomial: total[monomial] for monomial in kept})
 
 
 def atoms(size: Size) -> Iterator[Atom]:
@@ -153,18 +200,19 @@ def atoms(size: Size) -> Iterator[Atom]:
 
 
 def as_atom(size: Size) -> Atom | None:
-    atom = next(atoms(size), None)
-    return atom if atom is not None and atom.expr == size else None
+    if not isinstance(size, Expr) or len(size.terms) > 1:
+        return None
+    ((monomial, factor),) = size.terms.items()
+    return monomial[0] if factor == len(monomial) == 1 else None
 
 
 def symbols(size: Size) -> frozenset[Symbol]:
-    found: set[Symbol] = set()
-    for atom in atoms(size):
-        if isinstance(atom, Apply):
-            found |= atom.symbols
-        elif isinstance(atom, Symbol):
-            found.add(atom)
-    return frozenset(found)
+    return size.symbols if isinstance(size, Expr) else frozenset()
+
+
+def depth(size: Size) -> int:
+    """How deeply functions are nested in `size`."""
+    return size.depth if isinstance(size, Expr) else 0
 
 
 def product(sizes: Iterable[Size]) -> Size:
@@ -211,35 +259,47 @@ def slope(size: Size, symbol: Symbol) -> Size | None:
 
 def bounds(size: Size) -> tuple[int, int]:
     """The least and the greatest value that `size` can have, or wider."""
-    low = high = 0
-    for monomial, factor in terms(size).items():
-        least = greatest = factor
-        for atom in monomial:
-            corners = [x * y for x in (least, greatest) for y in (atom.low, atom.high)]
-            least, greatest = min(corners), max(corners)
-        low, high = low + least, high + greatest
-    return low, high
+    return size.bounds if isinstance(size, Expr) else (int(size), int(size))
 
 
 def at_most(left: Size, right: Size) -> bool:
     """Whether `left <= right` can be proved."""
-    return _is_nonnegative(right - left, _PROOF_DEPTH)
+    (left_low, left_high), (right_low, right_high) = bounds(left), bounds(right)
+    if left_high <= right_low or right_high < left_low:
+        return left_high <= right_low
+    gap = right - left
+    if not isinstance(gap, Expr):
+        return gap >= 0
+    signs = max(atoms(gap), key=_age).signs
+    if gap not in signs:
+        low, high = gap.bounds
+        signs[gap] = low >= 0 or (high >= 0 and _is_nonnegative(gap))
+    return signs[gap]
 
 
-def _is_nonnegative(size: Size, depth: int) -> bool:
-    low, high = bounds(size)
-    if low >= 0 or high < 0 or depth == 0:
-        return low >= 0
+def _is_nonnegative(size: Size) -> bool:
+    """Searches, breadth first, for something smaller that plainly is."""
+    level, seen, budget = [size], {size}, _PROOF_TERMS
+    for _ in range(_PROOF_DEPTH):
+        level, candidates = [], (x for each in level for x in _lowered(each))
+        for smaller in candidates:
+            low, high = bounds(smaller)
+            if low >= 0 or (budget := budget - len(terms(smaller))) < 0:
+                return low >= 0
+            if high >= 0 and smaller not in seen:
+                seen.add(smaller)
+                level.append(smaller)
+    return False
+
+
+def _lowered(size: Size) -> Iterator[Size]:
+    """`size` with one atom replaced by a limit of it, in each way that cannot make it larger."""
     for monomial, factor in terms(size).items():
         for position, atom in enumerate(monomial):
             others = monomial[:position] + monomial[position + 1 :]
-            if any(other.low < 0 for other in others):
-                continue
-            scale = from_terms([(others, factor)])
-            limits = _upper_limits(atom) if factor < 0 else _lower_limits(atom)
-            if any(_is_nonnegative(size + scale * (x - atom.expr), depth - 1) for x in limits):
-                return True
-    return False
+            if all(other.low >= 0 for other in others):
+                for limit in _upper_limits(atom) if factor < 0 else _lower_limits(atom):
+                    yield size + from_terms([(others, factor)]) * (limit - atom.expr)
 
 
 def _upper_limits(atom: Atom) -> Sequence[Size]:
@@ -256,7 +316,7 @@ def _apply(function: str, arguments: tuple[Size, ...], low: int, high: int) -> S
     if low == high:
         return low
     # The youngest atom keeps the table, which then lives exactly as long as it can be asked.
-    table = max((a for x in arguments for a in atoms(x)), key=lambda atom: atom.age).applications
+    table = max((a for x in arguments for a in atoms(x)), key=_age).applications
     if (function, arguments) not in table:
         table[function, arguments] = Apply(function, arguments, low, high)
     return table[function, arguments].expr
@@ -353,6 +413,9 @@ def equal(left: Size, right: Size) -> Size:
         return 1
     if at_most(left + 1, right) or at_most(right + 1, left):
         return 0
+    gap = terms(left - right)
+    if gap.get((), 0) % math.gcd(*(factor for term, factor in gap.items() if term)):
+        return 0  # as 2n - 1 is never 0
     return _apply("eq", _ordered(left, right), 0, 1)
 
 

@@ -1,13 +1,14 @@
 """Names for contents, which weights and cache entries go by. Imports neither MLIR nor onnx."""
 
-import hashlib
 from pathlib import Path
 
-_Hasher = hashlib.sha256
+from blake3 import blake3  # as safe as SHA-256, and up to ten times as fast
+
+_CHUNK = 1 << 16
 
 
 def digest(content: bytes | memoryview) -> str:
-    return _Hasher(content).hexdigest()
+    return blake3(content).hexdigest()
 
 
 def file_digest(path: Path) -> str | None:
@@ -15,7 +16,10 @@ def file_digest(path: Path) -> str | None:
     try:
         if not path.is_file():
             return None
+        hasher = blake3()
         with path.open("rb", buffering=0) as file:
-            return hashlib.file_digest(file, _Hasher).hexdigest()
+            while chunk := file.read(_CHUNK):
+                hasher.update(chunk)
+        return hasher.hexdigest()
     except (OSError, ValueError):
         return None
