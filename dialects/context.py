@@ -11,12 +11,12 @@ from dlcomp.dialects.weights import WeightStore
 _UPSTREAM = ("arith", "bufferization", "func", "irdl", "linalg", "math", "memref", "scf", "tensor")
 
 
-class Context(ir.Context):
+class Context(ir.Context):  # type: ignore[misc]
     """Has every op declared so far, and owns the weights and the analysis of its modules."""
 
     def __init__(self) -> None:
         # Python passes hold the GIL, and a thread pool would not survive `fork`.
-        super().__init__(load_on_create_dialects=[*_UPSTREAM, "vector", "llvm"])  # type: ignore[call-arg]
+        super().__init__(load_on_create_dialects=[*_UPSTREAM, "vector", "llvm"])
         self.enable_multithreading(False)
         self.weights = WeightStore()
         self.facts = Facts()

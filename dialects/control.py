@@ -24,7 +24,7 @@ def cond(condition: Size, then: Branch, otherwise: Branch) -> list[Tensor]:
     for region, branch in zip(draft.regions, (then, otherwise), strict=True):
         with ir.InsertionPoint(region.blocks.append()):
             outcomes.append(list(branch()))
-    types = _common_types(*outcomes, "the two branches")
+    types = _common_types(outcomes[0], outcomes[1], "the two branches")
     # Result types cannot change, and they are known only now.
     operation = ir.Operation.create("scf.if", types, [flag], regions=2)
     for block, region, results in zip(walk.blocks(draft), operation.regions, outcomes, strict=True):

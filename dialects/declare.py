@@ -70,7 +70,7 @@ class Op:
         """The op's meaning in NumPy. Its size fields hold plain ints by then."""
         raise NotImplementedError
 
-    def evaluate_sizes(self, *operands: Array) -> Array | None:
+    def evaluate_sizes(self, *operands: Any) -> Array | None:
         """As `evaluate`, on object arrays of symbolic sizes; None if that cannot be done."""
         return self.evaluate(*operands) if self.has(Trait.REARRANGES) else None
 

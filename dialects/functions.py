@@ -32,7 +32,7 @@ def read_strings(attribute: ir.Attribute) -> list[str]:
 
 
 def name_of(function: ir.Operation) -> str:
-    return ir.StringAttr(function.attributes["sym_name"]).value
+    return str(ir.StringAttr(function.attributes["sym_name"]).value)
 
 
 def type_of(function: ir.Operation) -> ir.FunctionType:

@@ -56,7 +56,7 @@ def _describe_leaf(location: ir.Location) -> str:
         return f"{location.filename}:{location.start_line}:{location.start_col}"
     if location.child_loc.is_a_name():
         return f"node '{location.name_str}' ({location.child_loc.name_str})"
-    return location.name_str
+    return str(location.name_str)
 
 
 @contextmanager

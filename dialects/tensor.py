@@ -62,7 +62,7 @@ class Tensor:
 
     @property
     def rank(self) -> int:
-        return self.mlir_type.rank
+        return int(self.mlir_type.rank)
 
     @property
     def shape(self) -> Sizes:

@@ -133,7 +133,7 @@ def _is_too_wide(attribute: ir.Attribute) -> bool:
 def is_compatible(left: ir.Type, right: ir.Type) -> bool:
     """Whether the types are equal, but for sizes that only one of them states."""
     if not isinstance(left, ir.RankedTensorType) or not isinstance(right, ir.RankedTensorType):
-        return left == right
+        return bool(left == right)
     return (left.element_type, left.rank) == (right.element_type, right.rank) and all(
         a == b or DYNAMIC in (a, b) for a, b in zip(left.shape, right.shape, strict=True)
     )

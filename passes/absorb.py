@@ -1,24 +1,25 @@
-"""Folds constant scales, such as batch norm's, into the weights of the product before them.
+"""Folds constant scales, such as batch norm's, into the weights of the product next to them.
 
 The sums are reordered, as they may be anywhere. A constant that is not finite, or that would
 overflow or vanish, stops the fold: it decides whether an infinite input gives infinity or NaN.
 """
 
+import string
 from dataclasses import replace
 
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import build, dtypes
-from dlcomp.dialects.declare import Op, Trait, producer
+from dlcomp.dialects import build, dtypes, sizes
+from dlcomp.dialects.declare import Op, producer
 from dlcomp.dialects.dlgraph.elementwise import Add, Binary, Div, Mul, Sub
 from dlcomp.dialects.dlgraph.host import Literal
-from dlcomp.dialects.dlgraph.movement import Broadcast
+from dlcomp.dialects.dlgraph.movement import Broadcast, Pad
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.dtypes import Array
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes.fold import FREE_GROWTH
-from dlcomp.passes.matching import only_user, sole_producer
+from dlcomp.passes.matching import either_way, is_splat, only_user, sole_producer
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
@@ -45,7 +46,7 @@ def _stored(tensor: Tensor) -> Array | None:
 
 def _with_constant(op: Binary) -> tuple[Tensor, Array] | None:
     """`x` and `c`, if `op` is `x op c`. What is subtracted comes negated."""
-    for x, other in [(op.lhs, op.rhs)] + [(op.rhs, op.lhs)] * op.has(Trait.COMMUTATIVE):
+    for x, other in either_way(op):
         if (constant := _stored(other)) is not None:
             return x, -constant if isinstance(op, Sub) else constant
     return None
@@ -78,25 +79,34 @@ def _scaled(value: Array, scale: Array, op: Mul | Div) -> Array | None:
     return result if np.isfinite(magnitude).all() else None
 
 
-def _weights_for(product: Conv | Contract, scale: Array) -> tuple[str, Array, Array] | None:
-    """A constant operand that has every axis of `scale`: its field, its value, `scale` along it."""
-    candidates: list[tuple[str, list[int]]] = [("weights", [1] + [-1] * (scale.ndim - 1))]
+def _labels(product: Conv | Contract) -> tuple[str, str, str]:
+    """As an equation would name the axes. The channels within a group are not the input's."""
     if isinstance(product, Contract):
-        left, right, result = product.labels()
-        sides = ("rhs", right), ("lhs", left)
-        candidates = [(name, [result.find(label) for label in own]) for name, own in sides]
-    varying = [axis for axis, size in enumerate(scale.shape) if size != 1]
-    for name, axes in candidates:  # For each axis of the operand, that of the result or -1.
-        operand: Tensor = getattr(product, name)
-        if not producer(operand, Literal) or any(axes.count(axis) != 1 for axis in varying):
-            continue
-        weights = _stored(operand)
-        # Shared weights would have to be held twice.
-        if weights is not None and (only_user(operand.value) or weights.size <= FREE_GROWTH):
-            order = np.argsort([axes.index(axis) for axis in varying])
-            shape = [scale.shape[axis] if axis in varying else 1 for axis in axes]
-            return name, weights, scale.squeeze().transpose(order).reshape(shape)
-    return None
+        return product.labels()
+    space, taps = string.ascii_uppercase[: product.input.rank - 2], "t" * (product.input.rank - 2)
+    return f"nc{space}", f"f{'c' if product.groups == 1 else 'd'}{taps}", f"nf{'s' * len(space)}"
+
+
+def _scaled_weights(
+    weights: Tensor, own: str, scale: Array, labels: str, op: Mul | Div
+) -> Tensor | None:
+    """If `weights` is a constant that has each axis along which `scale` varies."""
+    varying = [label for label, size in zip(labels, scale.shape, strict=True) if size != 1]
+    if not producer(weights, Literal) or any(own.count(label) != 1 for label in varying):
+        return None
+    # Shared weights would have to be held twice.
+    is_cheap = only_user(weights.value) or sizes.at_most(sizes.product(weights.shape), FREE_GROWTH)
+    if not is_cheap or len(set(varying)) < len(varying) or (value := _stored(weights)) is None:
+        return None
+    shape = [size if label in varying else 1 for label, size in zip(own, value.shape, strict=True)]
+    aligned = scale.squeeze().transpose(np.argsort([own.index(label) for label in varying]))
+    scaled = _scaled(value, aligned.reshape(shape), op)
+    return None if scaled is None else build.constant(scaled)
+
+
+def _with_operands(product: Conv | Contract, changed: dict[int, Tensor]) -> Tensor:
+    operands = (changed.get(side, operand) for side, operand in enumerate(product.inputs))
+    return product.mapped(lambda _: next(operands)).build()
 
 
 @absorption.pattern
@@ -105,17 +115,34 @@ def scale_weights(op: Mul | Div) -> Tensor | None:
     if not (found := _with_constant(op)) or not (parts := _biased_product(found[0])):
         return None
     scale, (product, bias) = found[1], parts
-    if (chosen := _weights_for(product, scale)) is None:
-        return None
     if bias is not None and (
         not _stays_small(bias, scale) or (bias := _scaled(bias, scale, op)) is None
     ):
         return None
-    name, weights, aligned = chosen
-    if (scaled := _scaled(weights, aligned, op)) is None:
+    labels = _labels(product)
+    for side in (1, 0) if isinstance(product, Contract) else (1,):
+        if scaled := _scaled_weights(product.inputs[side], labels[side], scale, labels[2], op):
+            result = _with_operands(product, {side: scaled})
+            return result if bias is None else _plus(result, bias)
+    return None
+
+
+@absorption.pattern
+def scale_weights_instead_of_input(product: Conv | Contract) -> Tensor | None:
+    """(x * s)·w = x·(s * w), also through a padding of zeros"""
+    (operand, weights), (labels, own, _) = product.inputs, _labels(product)
+    pad = sole_producer(operand, Pad)
+    op = sole_producer(pad.input if pad else operand, Op)
+    if not isinstance(op, Mul | Div) or not (found := _with_constant(op)):
         return None
-    result = replace(product, **{name: build.constant(scaled)}).build()  # type: ignore[arg-type]
-    return result if bias is None else _plus(result, bias)
+    x, scale = found
+    if pad:
+        amounts = zip(scale.shape, pad.low, pad.high, pad.interior, strict=True)
+        if not is_splat(pad.value, 0) or any(n != 1 and rest != [0] * 3 for n, *rest in amounts):
+            return None
+        x = replace(pad, input=x).build()
+    scaled = _scaled_weights(weights, own, scale, labels, op)
+    return scaled and _with_operands(product, {0: x, 1: scaled})
 
 
 @absorption.pattern

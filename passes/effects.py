@@ -13,7 +13,7 @@ _CONTROL_FLOW = {"scf.if", "scf.for", "scf.while", "scf.yield", "scf.condition"}
 
 def is_pure(operation: ir.Operation) -> bool:
     """Whether the results depend on the operands alone. No op with regions counts."""
-    name = operation.name
+    name: str = operation.name
     if cls := DECLARED.get(name):
         return cls.has(Trait.PURE)
     return name.startswith(_PURE_UPSTREAM)

@@ -5,10 +5,11 @@ import math
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import build, sizes
+from dlcomp.dialects import build, sizes, walk
 from dlcomp.dialects.declare import Op, Trait, producer
-from dlcomp.dialects.dlgraph.host import Check, FromSizes, Item, Literal
-from dlcomp.dialects.dlgraph.movement import Broadcast, Iota, Reshape, Retype, static
+from dlcomp.dialects.dlgraph.host import Check, FromSizes, Item, Literal, Weight
+from dlcomp.dialects.dlgraph.movement import Broadcast, Iota, Reshape, Retype, Transpose, static
+from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dltensor import Pack, Unpack
 from dlcomp.dialects.dtypes import INT64, Array
 from dlcomp.dialects.size_ir import SizeWriter
@@ -41,6 +42,13 @@ def _constant_operand(tensor: Tensor) -> tuple[Array, int] | None:
     return None
 
 
+def _is_absorbed_by_products(op: Op) -> bool:
+    """An equation transposes a weight for nothing, where folding would copy it."""
+    if not isinstance(op, Transpose) or not producer(op.input, Weight):
+        return False
+    return all(user.name == Contract.name for user in walk.users(op.result.value))
+
+
 @folding.pattern
 def evaluate_on_constants(op: Op) -> Replacement:
     # Broadcasts and unpacks stay: they are free, and say how little there is to read.
@@ -53,12 +61,12 @@ def evaluate_on_constants(op: Op) -> Replacement:
         if (operand := _constant_operand(tensor)) is None:
             return None
         operands.append(operand)
-    if op.parts().sizes:
+    if op.parts().sizes or _is_absorbed_by_products(op):
         return None
     limit = max(FREE_GROWTH, 2 * sum(stored for _, stored in operands))
-    largest = max([sizes.product(op.result.shape), *(value.size for value, _ in operands)])
+    counts = [sizes.product(op.result.shape), *(value.size for value, _ in operands)]
     is_packing = isinstance(op, Pack) and producer(op.input, Literal)
-    if not is_packing and not sizes.at_most(largest, limit):
+    if not is_packing and not all(sizes.at_most(count, limit) for count in counts):
         return None
     with np.errstate(all="ignore"):
         return build.constant(op.evaluate(*(value for value, _ in operands)), op.result.dtype)

@@ -2,11 +2,13 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 
 from mlir import ir
 
 from dlcomp.dialects import build, sizes
-from dlcomp.dialects.declare import OpT, producer
+from dlcomp.dialects.declare import OpT, Trait, producer
+from dlcomp.dialects.dlgraph.elementwise import Binary
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape, View
 from dlcomp.dialects.sizes import Size, Symbol
@@ -24,10 +26,28 @@ def sole_producer(tensor: Tensor, cls: type[OpT]) -> OpT | None:
     return producer(tensor, cls) if only_user(tensor.value) is not None else None
 
 
-def splat(tensor: Tensor) -> float | None:
-    """The value of every element, if the tensor is one constant repeated."""
+def either_way(op: Binary | None) -> Iterator[tuple[Tensor, Tensor]]:
+    """The operands, and if the op is commutative then in the other order too."""
+    if op is not None:
+        yield op.lhs, op.rhs
+        if op.has(Trait.COMMUTATIVE):
+            yield op.rhs, op.lhs
+
+
+def filled_like(tensor: Tensor, value: float) -> Tensor:
+    return Broadcast(build.constant(value, tensor.dtype), tensor.shape).build()
+
+
+def unrepeated(tensor: Tensor) -> Tensor:
+    """What `tensor` is before any broadcasts and reshapes."""
     while (repeat := producer(tensor, Broadcast) or producer(tensor, Reshape)) is not None:
         tensor = repeat.input
+    return tensor
+
+
+def splat(tensor: Tensor) -> float | None:
+    """The value of every element, if the tensor is one constant repeated."""
+    tensor = unrepeated(tensor)
     if sizes.product(tensor.shape) != 1 or (value := build.known(tensor)) is None:
         return None
     item: float = value.item()

@@ -88,7 +88,8 @@ def check_pipeline(steps: Sequence[Step], anchor: str = "builtin.module") -> Non
 def _prepare(step: Step, anchor: str) -> Callable[[ir.Operation], None]:
     if step.name in PASSES:
         return PASSES[step.name].bind(_parse_options(step.options))
-    return _upstream(step, anchor).run
+    run: Callable[[ir.Operation], None] = _upstream(step, anchor).run
+    return run
 
 
 def _run_pass(root: ir.Operation, step: Step) -> None:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-import ml_dtypes
 from mlir import ir
 from numpy.polynomial import Polynomial
 
@@ -14,9 +13,11 @@ from dlcomp.dialects.dlgraph.composites import Gelu, GeluTanh, LayerNorm, RmsNor
 from dlcomp.dialects.dlgraph.elementwise import (
     Add,
     Binary,
+    Cast,
     Div,
     Erf,
     Exp,
+    Log,
     Mul,
     Pow,
     Sqrt,
@@ -26,8 +27,9 @@ from dlcomp.dialects.dlgraph.elementwise import (
 from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape
 from dlcomp.dialects.dlgraph.reductions import Reduce
 from dlcomp.dialects.fields import Ints
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.passes.matching import is_splat, splat
+from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.tensor import Tensor, current_context
+from dlcomp.passes.matching import either_way, is_splat, splat, unrepeated
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
@@ -44,16 +46,10 @@ def recognise_composites(root: ir.Operation) -> None:
     composites.apply(root)
 
 
-def _either_way(op: Binary | None) -> Iterator[tuple[Tensor, Tensor]]:
-    if op is not None:
-        yield op.lhs, op.rhs
-        yield op.rhs, op.lhs
-
-
 def _is_near(found: Sequence[float], ideal: Sequence[float], like: Tensor) -> bool:
     if dtypes.kind(like.dtype) != "float" or len(found) != len(ideal):
         return False
-    tolerance = _ROUNDINGS * float(ml_dtypes.finfo(like.dtype).eps)
+    tolerance = _ROUNDINGS * dtypes.epsilon(like.dtype)
     return all(math.isclose(a, b, rel_tol=tolerance) for a, b in zip(found, ideal, strict=True))
 
 
@@ -86,7 +82,7 @@ def _scaled(tensor: Tensor) -> tuple[Tensor, float] | None:
     """`x` and `c`, if `tensor` is `x * c`."""
     if (quotient := producer(tensor, Div)) and (divisor := splat(quotient.rhs)):
         return quotient.lhs, 1 / divisor
-    for x, other in _either_way(producer(tensor, Mul)):
+    for x, other in either_way(producer(tensor, Mul)):
         if (factor := splat(other)) is not None:
             return x, factor
     return None
@@ -98,7 +94,19 @@ def _averaged(tensor: Tensor, axes: Ints) -> Tensor | None:
         count = sizes.product(x.shape[axis] for axis in axes)
         if isinstance(count, int) and _is_near([scaled[1] * count], [1], x):
             return x
+    quotient = producer(_without_reshapes(tensor), Div)
+    if quotient and (x := _reduced(quotient.lhs, "sum", axes)):
+        return x if _as_size(quotient.rhs) == sizes.product(x.shape[a] for a in axes) else None
     return None
+
+
+def _as_size(tensor: Tensor) -> Size | None:
+    """The dynamic size that each element of a float tensor is."""
+    cast = producer(unrepeated(tensor), Cast)
+    if cast is None or dtypes.working_type(cast.dtype) != cast.dtype:
+        return None
+    contents = current_context().facts.contents(unrepeated(cast.input).value)
+    return None if contents is None or contents.size != 1 else contents.item()
 
 
 def _quotients(op: Div | Mul) -> Iterator[tuple[Tensor, Tensor, Ints]]:
@@ -107,7 +115,7 @@ def _quotients(op: Div | Mul) -> Iterator[tuple[Tensor, Tensor, Ints]]:
         if row := _per_row(op.rhs):
             yield op.lhs, *row
         return
-    for dividend, other in _either_way(op):
+    for dividend, other in either_way(op):
         if row := _per_row(other):
             if (inverse := producer(row[0], Div)) and is_splat(inverse.lhs, 1):
                 yield dividend, _without_reshapes(inverse.rhs), row[1]
@@ -123,11 +131,18 @@ def _along(x: Tensor, axes: Ints, composite: Callable[[Tensor, int], Op]) -> Ten
     return build.reshape(composite(build.reshape(x, merged), first).build(), x.shape)
 
 
+def _radicand(tensor: Tensor) -> Tensor | None:
+    if (power := producer(tensor, Pow)) and is_splat(power.rhs, 0.5):
+        return power.lhs
+    return root.input if (root := producer(tensor, Sqrt)) else None
+
+
 def _normalised(op: Div | Mul) -> Iterator[tuple[Tensor, Ints, float]]:
     """The ways to read `op` as x / sqrt(mean(x * x) + epsilon): x, the axes and epsilon."""
     for x, divisor, axes in _quotients(op):
-        root = producer(divisor, Sqrt)
-        for power, other in _either_way(root and producer(_without_reshapes(root.input), Add)):
+        if (radicand := _radicand(divisor)) is None:
+            continue
+        for power, other in either_way(producer(_without_reshapes(radicand), Add)):
             squares, epsilon = _averaged(power, axes), splat(other)
             square = squares and producer(squares, Mul)
             if square and square.lhs == square.rhs == x and epsilon is not None:
@@ -161,6 +176,20 @@ def softmax(op: Div | Mul) -> Tensor | None:
     return None
 
 
+@composites.pattern
+def log_sum_exp(op: Log) -> Tensor | None:
+    """log(sum(exp(x - max(x)))), in a form in which the term 1 does not absorb the small ones"""
+    total = producer(_without_reshapes(op.input), Reduce)
+    exponential = total and producer(total.input, Exp)
+    shifted = exponential and producer(exponential.input, Sub)
+    peak = shifted and _per_row(shifted.rhs)
+    if not (total and shifted and peak) or _reduced(op.input, "sum", peak[1]) is None:
+        return None
+    if _reduced(peak[0], "max", peak[1]) != shifted.lhs:
+        return None
+    return build.reshape(build.log_sum_exp(shifted.result, total.axes), op.input.shape)
+
+
 def _polynomial(tensor: Tensor, x: Tensor, depth: int = _POLYNOMIAL_DEPTH) -> Polynomial | None:
     """`tensor` in terms of `x`. All constants are positive, so no infinities cancel."""
     if tensor == x:
@@ -184,10 +213,10 @@ def _gated(x: Tensor, gate: Tensor) -> Tensor | None:
         (Erf, Gelu, [0, math.sqrt(0.5)]),
         (Tanh, GeluTanh, [0, GeluTanh.LINEAR, 0, GeluTanh.CUBIC]),
     )
-    for term, other in _either_way(producer(gate, Add)):
+    for term, other in either_way(producer(gate, Add)):
         for function, composite, ideal in forms:
             curve = producer(term, function) if is_splat(other, 1) else None
-            argument = curve and _polynomial(curve.input, x)
+            argument = _polynomial(curve.input, x) if curve else None
             if argument is not None and _is_near(list(argument.coef), ideal, x):
                 return composite(x).build()
     return None
@@ -196,7 +225,7 @@ def _gated(x: Tensor, gate: Tensor) -> Tensor | None:
 @composites.pattern
 def gelu(op: Mul) -> Tensor | None:
     """x * (1 + erf(x / sqrt(2))) * 0.5 = gelu(x), with the factors in any order; so with tanh"""
-    for pair, third in _either_way(op):
+    for pair, third in either_way(op):
         if inner := producer(pair, Mul):
             rest = [x for x in (inner.lhs, inner.rhs, third) if not is_splat(x, 0.5)]
             if len(rest) == 2 and (found := _gated(*rest) or _gated(*rest[::-1])):

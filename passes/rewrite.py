@@ -3,7 +3,7 @@
 import inspect
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, Self, TypeAlias, TypeVar, get_type_hints
 
 from mlir import ir
 
@@ -18,7 +18,7 @@ from dlcomp.errors import CompilerFault
 from dlcomp.passes.effects import erase, is_dead
 from dlcomp.passes.matching import only_user
 
-Replacement = Tensor | ir.Value | Sequence[Tensor | ir.Value | None] | None
+Replacement: TypeAlias = Tensor | ir.Value | Sequence[Tensor | ir.Value | None] | None
 """`None` means no match. A list has a value for each result, or `None` for one that is unused."""
 
 Pattern = TypeVar("Pattern", bound=Callable[..., Replacement])
@@ -35,6 +35,11 @@ class Patterns:
         """Declared ops are matched only in `dialects`, if any is given."""
         self._dialects = tuple(f"{dialect}." for dialect in dialects) or ("",)
         self._roots: list[tuple[Any, Callable[..., Replacement]]] = []
+
+    def __add__(self, other: Self) -> "Patterns":
+        both = Patterns()
+        both._dialects, both._roots = self._dialects + other._dialects, self._roots + other._roots
+        return both
 
     def pattern(self, function: Pattern) -> Pattern:
         """Adds a pattern on the op classes that its first parameter is annotated with."""
@@ -218,7 +223,7 @@ def replace_uses(old: ir.Value, new: ir.Value) -> None:
 
 
 def takes_any_sizes(user: ir.Operation) -> bool:
-    return user.name.startswith(("dlgraph.", "tensor.dim"))
+    return str(user.name).startswith(("dlgraph.", "tensor.dim"))
 
 
 def states_more(new: ir.Type, old: ir.Type) -> bool:

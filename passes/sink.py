@@ -30,7 +30,7 @@ from dlcomp.dialects.dlgraph.sequential import Cumulative
 from dlcomp.dialects.fields import Ints
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Sizes, Tensor
-from dlcomp.passes import simplify
+from dlcomp.passes import views
 from dlcomp.passes.matching import splat
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
@@ -43,10 +43,11 @@ _PASSABLE = Elementwise | Concat | Pad | Slice | Window | AlongAxis | Cumulative
 
 sinking = Patterns("dlgraph", "tensor")
 for _merge in (
-    simplify.drop_same_shape,
-    simplify.merge_reshapes,
-    simplify.merge_transposes,
-    simplify.absorb_transposed_operand,
+    views.drop_same_shape,
+    views.merge_reshapes,
+    views.merge_reshapes_around_transpose,
+    views.merge_transposes,
+    views.absorb_transposed_operand,
 ):
     sinking.pattern(_merge)
 
@@ -98,6 +99,8 @@ def _before_transpose(tensor: Tensor, perm: Ints) -> Tensor:
         return build.constant(literal.evaluate().transpose(inverse))
     if (repeat := producer(tensor, Broadcast)) is None:
         return Transpose(tensor, inverse).build()
+    if repeat.input.rank == 0:
+        return Broadcast(repeat.input, _undone(repeat.shape, perm)).build()
     shape = _source_shape(repeat)
     small = repeat.input if shape == repeat.input.shape else _reshaped(repeat.input, shape)
     return Broadcast(_before_transpose(small, perm), _undone(repeat.shape, perm)).build()
@@ -194,7 +197,8 @@ def sink_reshapes_of_operands(op: Elementwise) -> Tensor | None:
         elif (repeat := producer(x, Broadcast)) and (
             small := _source_shape_before(repeat, old)
         ) is not None:
-            before[x] = Broadcast(_reshaped(repeat.input, small), old).build()
+            source = _reshaped(repeat.input, small) if repeat.input.rank else repeat.input
+            before[x] = Broadcast(source, old).build()
         else:
             return None
     return Reshape(op.mapped(before.__getitem__).build(), op.result.shape).build()
