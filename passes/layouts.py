@@ -4,7 +4,6 @@ A tensor in a layout is written `unpack(pack(x))`. The unpack is a view, which c
 a kernel that reads it; it sinks through the ops that can work on blocks, until it meets a pack.
 """
 
-import os
 from dataclasses import replace
 
 from mlir import ir
@@ -24,10 +23,9 @@ from dlcomp.passes.rewrite import Patterns
 from dlcomp.passes.target import Target, find_target
 
 CHANNELS = 1
+BLOCK_VECTORS = 2
 ROWS_THAT_REPAY_A_TRANSPOSE = 4
 ROWS_THAT_REPAY_A_COPY = 64
-STRIDED_ROWS = 8
-"""More rows than this of a plain matrix may all fall into one set of the L1 cache."""
 
 layouts = Patterns("dltensor", "tensor")
 
@@ -51,8 +49,8 @@ def _channel_block(tensor: Tensor, target: Target) -> int | None:
     channels = tensor.shape[CHANNELS]
     if not isinstance(channels, int) or channels < 2:
         return None
-    block = int(os.environ.get("NV", 2)) * target.lanes(tensor.dtype)
-    return block if channels % block == 0 and not os.environ.get("NHWC") else channels
+    block = BLOCK_VECTORS * target.lanes(tensor.dtype)
+    return block if channels % block == 0 else channels
 
 
 @layouts.pattern
@@ -67,9 +65,7 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
     panel = block
     if block % lanes or block > tiles.MOST_VECTORS * lanes:
         rows = sizes.product(op.result.shape[2:])
-        panel = lanes * int(
-            os.environ.get("NV", 0) or tiles.best_vectors(target, rows, block, lanes, STRIDED_ROWS)
-        )
+        panel = lanes * tiles.best_vectors(target, rows, block, lanes)
     taps_then_depth = (0, *range(2, op.weights.rank), 1)
     weights = _through(op.weights, Layout(taps_then_depth, 0, panel))
     return _through(into_new(replace(op, weights=weights)), _in_blocks(op.input.rank, block))
@@ -95,10 +91,7 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
         return None
     rows = sizes.product(extents[label] for label in result if label in other and label not in own)
     lanes = target.lanes(matrix.dtype)
-    panel = lanes * int(
-        os.environ.get("MNV", 0)
-        or tiles.best_vectors(target, rows, extents[column], lanes, STRIDED_ROWS)
-    )
+    panel = lanes * tiles.best_vectors(target, rows, extents[column], lanes)
     if not _repays_packing(matrix, axis, rows, panel):
         return None
     order = sorted(range(len(own)), key=lambda at: (own[at] not in result, at == axis))

@@ -6,6 +6,14 @@ from dlcomp.passes.target import Target
 MOST_VECTORS = 4
 TYPICAL_ROWS = 128
 """What a dynamic count of rows is planned for."""
+STRIDED_ROWS = 8
+"""More rows of a plain matrix may need too many address registers, or ways of the L1 cache."""
+_WAY_BYTES = 4096
+
+
+def share_a_set(stride_bytes: int) -> bool:
+    """Whether rows that lie so far apart all compete for one set of the L1 cache."""
+    return stride_bytes > 0 and stride_bytes % _WAY_BYTES == 0
 
 
 def most_rows(target: Target, vectors: int) -> int:
@@ -44,12 +52,12 @@ def best_rows(target: Target, rows: Size, vectors: int, limit: int | None = None
     )
 
 
-def best_vectors(target: Target, rows: Size, columns: Size, lanes: int, row_limit: int) -> int:
+def best_vectors(target: Target, rows: Size, columns: Size, lanes: int) -> int:
     """The width of the panels of a matrix product, in vectors."""
     row_count = max(rows, 1) if isinstance(rows, int) else TYPICAL_ROWS
 
     def cost(vectors: int) -> float:
-        tile_rows = best_rows(target, row_count, vectors, row_limit)
+        tile_rows = best_rows(target, row_count, vectors, STRIDED_ROWS)
         if not isinstance(columns, int):
             return sweep_cycles(target, row_count, tile_rows, vectors) / vectors
         whole, rest = divmod(-(-columns // lanes), vectors)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import product
 
 from mlir import ir
 from mlir.dialects import scf, vector
@@ -13,20 +14,18 @@ from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import current_context
 from dlcomp.lowering.cpu.prefetch import emit_prefetches
+from dlcomp.lowering.cpu.scratch import Scratch
 from dlcomp.lowering.cpu.vectorize import Evaluation, Lane, Point, VectorWriter
 from dlcomp.lowering.emit import branch, compare, constant, loop, select
-from dlcomp.lowering.schedule.kernel import Stage, read_kernel
+from dlcomp.lowering.schedule.kernel import Stage, read_parts
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
-from dlcomp.lowering.schedule.steps import SCHEDULE, apply_steps, from_attribute
+from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, from_attribute
 from dlcomp.passes.effects import erase, is_pure
 from dlcomp.passes.registry import register_pass
 
 State = dict[tuple[ir.Value, tuple[int, ...], int], ir.Value]
 """The accumulators in registers, by temporary, slot and part."""
 Body = Callable[[list[Point], State], State]
-
-_LEFTOVER_ROWS = (4, 2, 1)
-"""The tiles that a dynamic remainder of rows is done in."""
 
 _KIND = vector.CombiningKind
 _HORIZONTAL = {
@@ -49,11 +48,11 @@ def apply_schedules(root: ir.Operation) -> None:
     """Turns each kernel that has a schedule into loops over vectors."""
     for function in functions.kernels(root):
         with located(function.location):
-            if SCHEDULE in function.attributes and (kernel := read_kernel(function)):
-                nest = apply_steps(Nest.of(kernel), from_attribute(function.attributes[SCHEDULE]))
+            if SCHEDULE in function.attributes and (parts := read_parts(function)):
+                nests = apply_schedule(parts, from_attribute(function.attributes[SCHEDULE]))
                 *structured, end = walk.operations(walk.body(function))
                 with ir.InsertionPoint(end):
-                    _Generator(nest).run()
+                    _generate(nests)
                 for operation in reversed(structured):
                     if not (is_pure(operation) and any(map(walk.is_used, operation.results))):
                         erase(operation)
@@ -61,16 +60,50 @@ def apply_schedules(root: ir.Operation) -> None:
         current_context().facts.clear()
 
 
+def _generate(nests: list[Nest]) -> None:
+    writer, scratch = VectorWriter(), Scratch(nests)
+    parts = [_Generator(nest, writer) for nest in nests]
+    if not nests[0].band:
+        scratch.allocate(writer)
+        for part in parts:
+            part.run()
+        return
+
+    def one_band() -> None:
+        scratch.allocate(writer)
+        for part in parts:
+            for own, first in zip(part.parallel, parts[0].parallel, strict=True):
+                writer.written[own.counter.expr] = writer.write(first.counter.expr)
+            part.run_serial_loops()
+
+    writer.write(scratch.bytes)  # The runtime must know it before the threads start.
+    parts[0].in_parallel(one_band)
+
+
 class _Generator:
-    def __init__(self, nest: Nest) -> None:
-        self.nest, self.writer = nest, VectorWriter()
+    def __init__(self, nest: Nest, writer: VectorWriter) -> None:
+        self.nest, self.writer = nest, writer
         self.lanes = {width: Lane(width) for width in (each.lanes for each in nest.loops)}
+        self.parallel = [each for each in nest.shared if each.mode is Mode.PARALLEL]
 
     def run(self) -> None:
-        parallel = [each for each in self.nest.shared if each.mode is Mode.PARALLEL]
+        def all_tiles(state: State) -> State:
+            self.in_parallel(self.run_serial_loops)
+            return state
+
+        if outermost := self.nest.spilled:
+            self._repeat(outermost.counter, (0, outermost.extent, 1), {}, all_tiles)
+        else:
+            all_tiles({})
+
+    def run_serial_loops(self) -> None:
+        self._loops(self.nest.shared[len(self.parallel) :], [Point()], {}, self._tile)
+
+    def in_parallel(self, body: Callable[[], None]) -> None:
+        parallel = self.parallel
 
         def serial_part() -> list[ir.Value]:
-            self._loops(self.nest.shared[len(parallel) :], [Point()], {}, self._tile)
+            body()
             return []
 
         if not parallel:
@@ -111,23 +144,23 @@ class _Generator:
             )
         assert isinstance(this.span, int)
         if this.counts is not None:
-            return self._choose(
-                this.extent, [(n, inner(0, n)) for n in sorted(this.counts)[::-1]], state
-            )
+            exact = [(sizes.equal(this.extent, n), inner(0, n)) for n in sorted(this.counts)[::-1]]
+            return self._choose(exact, state)
+
+        full = (sizes.equal(this.extent, this.span), inner(0, this.span))
+        if this.mode is Mode.UNROLLED and self.nest.is_shared(this):
+            # Rows that are left over share one pass over the panel, in a tile that overhangs them.
+            counts = sorted({n for n in ((this.span - 1) // 2, this.span - 1) if n})
+            cases = [(sizes.less_equal(this.extent, n), inner(0, n, this.extent)) for n in counts]
+            return self._choose([full, *cases], state)
 
         def remainder(current: State) -> State:
             at = Symbol("rest")
-            if this.mode is Mode.VECTOR:
-                one_vector = inner(at.expr, this.lanes, active=this.extent - at.expr)
-                return self._repeat(at, (0, this.extent, this.lanes), current, one_vector)
-            done: Size = 0
-            for rows in (n for n in _LEFTOVER_ROWS if sizes.at_most(n + 1, this.span)):
-                end = this.extent // rows * rows
-                current = self._repeat(at, (done, end, rows), current, inner(at.expr, rows))
-                done = end
-            return current
+            active = this.extent - at.expr if this.mode is Mode.VECTOR else None
+            one_step = inner(at.expr, this.lanes, active)
+            return self._repeat(at, (0, this.extent, this.lanes), current, one_step)
 
-        return self._choose(this.extent, [(this.span, inner(0, this.span)), (0, remainder)], state)
+        return self._choose([full, (1, remainder)], state)
 
     def _expand(
         self, each: Loop, points: list[Point], start: Size, count: int, active: Size | None
@@ -137,11 +170,15 @@ class _Generator:
         def copy(point: Point, offset: int) -> Point:
             at, slot = start + offset, (*point.slot, offset) if is_shared else point.slot
             if each.mode is Mode.UNROLLED:
-                return replace(point, counters={**point.counters, each.counter: at}, slot=slot)
+                exists = point.exists
+                if active is not None and offset > 0:
+                    at, exists = sizes.minimum(at, active - 1), exists * sizes.less_equal(at + 1, active)
+                counters = {**point.counters, each.counter: at}
+                return replace(point, counters=counters, slot=slot, exists=exists)
             lane = self.lanes[each.lanes]
             used = min(count - offset, each.lanes) if active is None else active
             counters = {**point.counters, each.counter: at + lane.expr}
-            return Point(counters, slot, 0 if is_shared else offset, lane, used)
+            return Point(counters, slot, 0 if is_shared else offset, lane, used, point.exists)
 
         offsets = range(0, count, each.lanes)
         if is_shared:
@@ -161,10 +198,10 @@ class _Generator:
         return dict(zip(state, results, strict=True))
 
     def _choose(
-        self, extent: Size, cases: Sequence[tuple[int, Callable[[State], State]]], state: State
+        self, cases: Sequence[tuple[Size, Callable[[State], State]]], state: State
     ) -> State:
-        """Runs the case for `extent`. The last one is for any other."""
-        (count, first), *others = cases
+        """Runs the first case whose condition holds, or else the last."""
+        (condition, first), *others = cases
         if not others:
             return first(state)
 
@@ -173,23 +210,50 @@ class _Generator:
 
         results = branch(
             self.writer,
-            self.writer.condition(sizes.equal(extent, count)),
+            self.writer.condition(condition),
             [value.type for value in state.values()],
             lambda: values(first(state)),
-            lambda: values(self._choose(extent, others, state)),
+            lambda: values(self._choose(others, state)),
         )
         return dict(zip(state, results, strict=True))
 
     def _tile(self, points: list[Point], _: State) -> State:
-        finished: State = {}
-        for stage in self.nest.kernel.stages:
-            finished |= self._stage(stage, points, finished)
-        return {}
+        first, *others = self.nest.kernel.stages
+        totals = self._stage(first, points, {})
+
+        def finish(_: State) -> State:
+            for stage in others:
+                totals.update(self._stage(stage, points, totals))
+            return {}
+
+        def spill(_: State) -> State:
+            for access, point in product(first.outputs, points):
+                self._in_memory(point).store(access, totals[access.buffer, point.slot, 0])
+            return {}
+
+        if (outermost := self.nest.spilled) is None:
+            return finish({})
+        is_last = sizes.equal(outermost.counter.expr, outermost.extent - 1)
+        return self._choose([(is_last, finish), (1, spill)], {})
+
+    def _in_memory(self, point: Point) -> Evaluation:
+        """The way to the spilled totals."""
+        return Evaluation(self.writer, self.nest, self.nest.kernel.stages[0], point, lambda x: x)
+
+    def _resume(self, tile: list[Point], starts: State, outermost: Loop) -> State:
+        def reload(_: State) -> State:
+            return {
+                (access.buffer, point.slot, 0): self._in_memory(point).load(access)
+                for access, point in product(self.nest.kernel.stages[0].outputs, tile)
+            }
+
+        is_first = sizes.equal(outermost.counter.expr, 0)
+        return self._choose([(is_first, lambda state: state), (1, reload)], starts)
 
     def _stage(self, stage: Stage, tile: list[Point], finished: State) -> State:
         """Gives the totals that the stage has computed."""
         nest, writer = self.nest, self.writer
-        loops = nest.private(stage)
+        loops, is_first = nest.private(stage), stage is nest.kernel.stages[0]
         across = next((each for each in loops if each.mode is Mode.VECTOR), None)
         yielded = walk.terminator(stage.body).operands
         combiners = {
@@ -207,7 +271,7 @@ class _Generator:
                     return finished[buffer, point.slot, 0] if own is None else own
 
                 evaluation = Evaluation(writer, nest, stage, point, temporary)
-                for access, value in zip(stage.outputs, evaluation.run(), strict=True):
+                for access, value in zip(stage.outputs, evaluation.run()):
                     if access.is_temporary:
                         key = access.buffer, point.slot, point.part
                         value, old = writer.unify([value, state[key]])
@@ -216,7 +280,8 @@ class _Generator:
             return state
 
         def innermost(points: list[Point], state: State) -> State:
-            emit_prefetches(writer, nest, stage)
+            if is_first:
+                emit_prefetches(writer, nest, is_leftover=points[-1].exists != 1)
             return self._loops([x for x in loops if x.is_expanded], points, state, step)
 
         state: State = {}
@@ -226,6 +291,8 @@ class _Generator:
                     nest.kernel.initial[buffer], combiner, point, across
                 ):
                     state[buffer, point.slot, part] = start
+        if is_first and nest.spilled:
+            state = self._resume(tile, state, nest.spilled)
         state = self._loops([x for x in loops if not x.is_expanded], tile, state, innermost)
         if across is None:
             return state

@@ -5,39 +5,62 @@ from mlir.dialects import memref
 from dlcomp.dialects import sizes, walk
 from dlcomp.lowering.cpu.vectorize import VectorWriter
 from dlcomp.lowering.emit import element_bytes
-from dlcomp.lowering.schedule.kernel import Stage, data_dependent
-from dlcomp.lowering.schedule.nest import Nest
+from dlcomp.lowering.schedule.kernel import Access, data_dependent
+from dlcomp.lowering.schedule.nest import Nest, typical
 
 _LINE_BYTES = 64
 _MOST_REQUESTS = 16
-_ASSUMED_SIZE = 32
-"""For counting the requests of one iteration, where it depends on a dynamic size."""
+_FEWEST_DYNAMIC_REQUESTS = 3
+"""Where the count of rows is dynamic, it may turn out to be lower than was planned for."""
 _INTO_L2 = 2
 
 
-def emit_prefetches(writer: VectorWriter, nest: Nest, stage: Stage) -> None:
-    """Call in the innermost loop of each stage. The first, the long one, does the fetching."""
-    if stage is not nest.kernel.stages[0]:
-        return
-    loops = nest.shared + nest.private(stage)
-    accesses = [(s, access) for s in nest.kernel.stages for access in s.reads + s.writes]
+def emit_prefetches(writer: VectorWriter, nest: Nest, *, is_leftover: bool) -> None:
+    """Call in the innermost loop of the first stage. A leftover tile may be the only one."""
+    arguments = walk.body(nest.kernel.function).arguments
+    accesses = [
+        access
+        for stage in nest.kernel.stages
+        for access in stage.reads + stage.writes
+        if not data_dependent(access.address, stage.body)
+    ]
     for argument, name in nest.prefetches.items():
-        buffer = walk.body(nest.kernel.function).arguments[argument]
-        found = [
-            a for s, a in accesses if a.buffer == buffer and not data_dependent(a.address, s.body)
-        ]
-        inner = nest.loops[nest.loops.index(nest[name]) + 1 :]
-        for access in found[:1]:
-            start = sizes.substitute(nest.in_loops(access.address), {x.counter: 0 for x in inner})
-            if (stretch := sizes.slope(start, nest[name].counter)) is None:
-                continue
-            running = [x for x in loops if x in inner and not x.is_expanded]
-            spans = [x.span for x in running]
-            progress = sizes.dot([x.counter.expr for x in running], sizes.row_major_strides(spans))
-            share = sizes.ceildiv(stretch, sizes.product(spans))
-            assumed = dict.fromkeys(sizes.symbols(share), _ASSUMED_SIZE)
-            line = _LINE_BYTES // element_bytes(buffer.type)
-            requests = sizes.bounds(sizes.ceildiv(sizes.substitute(share, assumed), line))[1]
-            for number in range(min(requests, _MOST_REQUESTS)):
-                at = writer.write(start + stretch + progress * share + number * line)
-                memref.prefetch(writer.flat(buffer), [at], False, _INTO_L2, True)
+        if access := next((x for x in accesses if x.buffer == arguments[argument]), None):
+            _fetch_next(writer, nest, access, name, is_leftover)
+
+
+def _fetch_next(
+    writer: VectorWriter, nest: Nest, access: Access, name: str, is_leftover: bool
+) -> None:
+    loops = nest.around(nest.kernel.stages[0])
+    inner = loops[loops.index(nest[name]) + 1 :]
+    stretch, apart = nest.stretch(access, inner)
+    if any(loop.is_expanded for loop in apart):
+        return  # Each row of the tile would need requests of its own.
+    along = [loop for loop in inner if loop not in apart]
+    ahead = {x.counter: 0 for x in along} | {nest[name].counter: nest[name].counter.expr + 1}
+    start = sizes.substitute(nest.address(access), {**ahead})
+    if not sizes.symbols(start) & {x.counter for x in nest.loops} <= {x.counter for x in loops}:
+        return
+
+    # The loops that do not lead to another stretch each fetch their share of this one.
+    running = [x for x in along if not x.is_expanded]
+    counters = {x.counter for x in inner}
+    extents = [
+        x.extent if x.counts is None and not sizes.symbols(x.extent) & counters else x.span
+        for x in running
+    ]
+    progress = sizes.dot([x.counter.expr for x in running], sizes.row_major_strides(extents))
+    share = sizes.ceildiv(stretch, sizes.product(extents))
+    line = _LINE_BYTES // element_bytes(access.buffer.type)
+
+    def requests_among(sharing: list[sizes.Size]) -> int:
+        return min(-(-typical(stretch) // max(1, typical(sizes.product(sharing)) * line)), _MOST_REQUESTS)
+
+    requests = requests_among([x.span for x in running])
+    if not isinstance(share, int):
+        alone = requests_among([x.span for x in running if not nest.is_shared(x)])
+        requests = alone if is_leftover else min(alone, max(requests, _FEWEST_DYNAMIC_REQUESTS))
+    for number in range(requests):
+        at = writer.write(start + progress * share + number * sizes.ceildiv(share, requests))
+        memref.prefetch(writer.flat(access.buffer), [at], False, _INTO_L2, True)

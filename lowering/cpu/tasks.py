@@ -1,13 +1,14 @@
-"""Outlines each `scf.forall` as a task of the runtime's thread pool."""
+"""Outlines each `scf.forall` as a task of the runtime's thread pool, and serves its scratch."""
 
 from mlir import ir
 from mlir.dialects import llvm
 
 from dlcomp.dialects import functions, walk
-from dlcomp.dialects.size_ir import SizeWriter, emit
+from dlcomp.dialects.size_ir import SizeWriter, emit, index_constant
 from dlcomp.dialects.tensor import DYNAMIC
 from dlcomp.lowering.cpu import abi
-from dlcomp.lowering.emit import loop, op
+from dlcomp.lowering.cpu.scratch import SCRATCH
+from dlcomp.lowering.emit import compare, loop, op, select
 from dlcomp.passes.effects import erase, is_pure
 
 
@@ -15,6 +16,43 @@ def outline_tasks(kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value)
     for number, forall in enumerate(walk.nested(kernel, "scf.forall")):
         with forall.location:
             _outline(forall, kernel, f"{functions.name_of(kernel)}_task{number}", runtime, context)
+    for allocation in _scratch_allocations(kernel):
+        with ir.InsertionPoint(allocation), allocation.location:
+            size = allocation.operands[0]
+            block = runtime.call("scratch", context, size, 0, to=abi.pointer_type()).result
+            _serve(allocation, block, index_constant(0))
+
+
+def _scratch_allocations(root: ir.Operation) -> list[ir.Operation]:
+    return [x for x in walk.nested(root, "memref.alloc") if SCRATCH in x.attributes]
+
+
+def _serve(allocation: ir.Operation, block: ir.Value, offset: ir.Value) -> None:
+    to, size = ir.MemRefType(allocation.result.type), allocation.operands[0]
+    whole = abi.buffer_at(block, to, [op("arith.addi", offset, size)])
+    allocation.result.replace_all_uses_with(emit("memref.view", whole, offset, size, to=to))
+    erase(allocation)
+
+
+def _digits(number: ir.Value, extents: list[ir.Value]) -> list[ir.Value]:
+    """The counters of the grid's iteration `number`."""
+    digits: list[ir.Value] = []
+    for extent in extents[:0:-1]:
+        digits.insert(0, op("arith.remui", number, extent))
+        number = op("arith.divui", number, extent)
+    return [number, *digits]
+
+
+def _advanced(counters: list[ir.Value], extents: list[ir.Value]) -> list[ir.Value]:
+    """The counters of the next iteration, without dividing."""
+    digits: list[ir.Value] = []
+    carry = index_constant(1)
+    for counter, extent in zip(counters[:0:-1], extents[:0:-1], strict=True):
+        digit = op("arith.addi", counter, carry)
+        wraps = compare("eq", digit, extent)
+        digits.insert(0, select(wraps, 0, digit))
+        carry = select(wraps, carry, 0)
+    return [op("arith.addi", counters[0], carry), *digits]
 
 
 def _outline(
@@ -25,22 +63,27 @@ def _outline(
         static = ir.DenseI64ArrayAttr(forall.attributes["staticUpperBound"])
         extents = [next(given) if n == DYNAMIC else SizeWriter().write(n) for n in static]
     with ir.InsertionPoint(kernel):
-        task = functions.create(name, [abi.pointer_type(), index, index], private=True)
-    closure, begin, end = walk.body(task).arguments
+        task = functions.create(name, [abi.pointer_type(), index, index, index], private=True)
+    closure, begin, end, thread = walk.body(task).arguments
 
-    def iteration(number: ir.Value, _: list[ir.Value]) -> list[ir.Value]:
-        outermost, *inner = walk.body(forall).arguments
-        for counter, extent in zip(inner[::-1], extents[::-1], strict=False):
-            counter.replace_all_uses_with(op("arith.remui", number, extent))
-            number = op("arith.divui", number, extent)
-        outermost.replace_all_uses_with(number)
+    def iteration(_: ir.Value, counters: list[ir.Value]) -> list[ir.Value]:
+        for argument, counter in zip(walk.body(forall).arguments, counters, strict=True):
+            argument.replace_all_uses_with(counter)
         for operation in walk.operations(walk.body(forall))[:-1]:
             ir.InsertionPoint.current.block.append(operation)
-        return []
+        return _advanced(counters, extents)
 
+    private = _scratch_allocations(forall)
+    blocks = []
+    with ir.InsertionPoint(forall):
+        for allocation in private:
+            size = allocation.operands[0]
+            blocks.append(runtime.call("scratch", context, 0, size, to=abi.pointer_type()).result)
     with ir.InsertionPoint(walk.body(task)):
+        for allocation, block in zip(private, blocks, strict=True):
+            _serve(allocation, block, op("arith.muli", thread, allocation.operands[0]))
         writer = SizeWriter()
-        loop(writer, [begin, end, writer.write(1)], [], iteration)
+        loop(writer, [begin, end, writer.write(1)], _digits(begin, extents), iteration)
     functions.finish(task, [])
     captured = _recompute_or_capture(task)
     record = llvm.StructType.get_literal([abi.llvm_type(value.type) for value in captured])

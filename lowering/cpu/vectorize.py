@@ -38,6 +38,8 @@ class Point:
     lane: Lane | None = None
     active: Size = 1
     """How many of its lanes are in use."""
+    exists: Size = 1
+    """0 where a tile overhangs the last row. The point then repeats that row, but stores nothing."""
 
 
 def is_vector(value: ir.Value) -> bool:
@@ -82,8 +84,12 @@ class VectorWriter(SizeWriter):
             ("mask", count, width), lambda: emit("vector.create_mask", self.write(count), to=to)
         )
 
+    def place(self, buffer: ir.Value, row: ir.Value) -> None:
+        """Says where the elements of a buffer that is no argument are."""
+        self.written["flat", buffer] = row
+
     def flat(self, buffer: ir.Value) -> ir.Value:
-        """An argument as one row of elements."""
+        """A buffer as one row of elements."""
 
         def reinterpret() -> ir.Value:
             return emit(
@@ -129,31 +135,58 @@ class Evaluation:
 
     def run(self) -> list[ir.Value]:
         """Stores the outputs that are in memory, and gives the values of all."""
+        if self._run_partial_write():
+            return []
         results = self._block(self.stage.body)
         for access, value in zip(self.stage.outputs, results, strict=True):
             if not access.is_temporary:
-                self._store(access, value)
+                self.store(access, value)
         return results
+
+    def _run_partial_write(self) -> bool:
+        """Runs a body of the form `out = out if condition else value` without touching the rest."""
+        body = self.stage.body
+        choice = walk.defining(walk.terminator(body).operands[0])
+        if len(self.stage.outputs) > 1 or choice is None or choice.name != "scf.if":
+            return False
+        kept, changed = walk.blocks(choice)
+        condition = self._here(current_context().facts.size(choice.operands[0]))
+        if list(walk.terminator(kept).operands) != list(body.arguments)[-1:] or _varies(condition):
+            return False
+
+        def write() -> list[ir.Value]:
+            self._evaluate([x for x in walk.operations(body)[:-1] if x != choice])
+            self.store(self.stage.outputs[0], self._block(changed)[0])
+            return []
+
+        branch(self.writer, self.writer.condition(1 - condition), [], write)
+        return True
 
     def _block(self, block: ir.Block) -> list[ir.Value]:
         *operations, terminator = walk.operations(block)
+        self._evaluate(operations)
+        return [self._value(operand) for operand in terminator.operands]
+
+    def _evaluate(self, operations: Sequence[ir.Operation]) -> None:
         for operation in operations:
             if operation.name == "scf.if":
                 self.values.update(zip(operation.results, self._branch(operation), strict=True))
             elif operation.name == "memref.load":
-                self.values[operation.result] = self._load(self.stage.accesses[operation.result])
+                self.values[operation.result] = self.load(self.stage.accesses[operation.result])
             elif not is_index_arithmetic(operation):
                 self._compute(operation)
-        return [self._value(operand) for operand in terminator.operands]
 
     def _here(self, size: Size) -> Size:
         return sizes.substitute(self.nest.in_loops(size), self.counters)
+
+    def _address(self, access: Access) -> Size:
+        return sizes.substitute(self.nest.address(access), self.counters)
 
     def _value(self, value: ir.Value) -> ir.Value:
         if value in self.values:
             return self.values[value]
         if access := self.stage.accesses.get(value):
-            return self.temporary(access.buffer) if access.is_temporary else self._load(access)
+            return self.temporary(access.buffer) if access.is_temporary else self.load(access)
         operation = walk.defining(value)
         if operation is None or not is_index_arithmetic(operation):
             return value
@@ -203,9 +236,9 @@ class Evaluation:
         self.mask = outer
         return [emit("arith.select", flag, a, b) for a, b in zip(*outcomes, strict=True)]
 
-    def _load(self, access: Access) -> ir.Value:
-        address = self._here(access.address)
-        if any(
+    def load(self, access: Access) -> ir.Value:
+        address = self._address(access)
+        if access.is_temporary or any(
             access.buffer == write.buffer for s in self.nest.kernel.stages for write in s.writes
         ):
             return self._new_load(access.buffer, address)
@@ -236,9 +269,19 @@ class Evaluation:
             return adjacent()[0]
         return branch(writer, writer.condition(is_adjacent), [to], adjacent, scattered)[0]
 
+    def store(self, access: Access, value: ir.Value) -> None:
+        def write() -> list[ir.Value]:
+            self._store(access, value)
+            return []
+
+        if self.point.exists == 1:
+            write()
+        else:
+            branch(self.writer, self.writer.condition(self.point.exists), [], write)
+
     def _store(self, access: Access, value: ir.Value) -> None:
         writer, lane = self.writer, self.point.lane
-        flat, address = writer.flat(access.buffer), self._here(access.address)
+        flat, address = writer.flat(access.buffer), self._address(access)
         if lane is None:
             ir.Operation.create("memref.store", [], [value, flat, writer.write(address)])
             return

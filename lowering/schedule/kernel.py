@@ -14,14 +14,14 @@ from dlcomp.lowering.generic import LOOPS, Axis
 
 @dataclass(frozen=True)
 class Access:
-    """An element of an argument or of a temporary. `address` counts elements from its start."""
+    """An element of a buffer. `address` counts elements from its start."""
 
     buffer: ir.Value
     address: Size
-
-    @property
-    def is_temporary(self) -> bool:
-        return walk.defining(self.buffer) is not None
+    is_temporary: bool = False
+    """Whether the buffer holds the totals of a stage, which a schedule keeps in registers."""
+    is_scratch: bool = False
+    """Whether the buffer is what one part of the kernel hands to the next."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ class Stage:
 
 @dataclass(frozen=True)
 class Kernel:
+    """One loop nest: a whole kernel, or one of its parts."""
+
     function: ir.Operation
     axes: dict[str, Axis]
     """The loops that have more than one iteration, or may have."""
@@ -60,26 +62,36 @@ class Kernel:
         return all(loop in stage.loops and loop not in stage.reductions for stage in self.stages)
 
 
+def read_parts(function: ir.Operation) -> list[Kernel]:
+    """A part ends with a stage that has no totals. Empty unless all generics have named loops."""
+    generics = [op for op in walk.operations(walk.body(function)) if op.name == "linalg.generic"]
+    if not all(LOOPS in generic.attributes for generic in generics):
+        return []
+    parts, part = [], Kernel(function, {}, [], {})
+    for generic in generics:
+        part.stages.append(stage := _read_stage(generic, part.axes))
+        totals = [access.buffer for access in stage.outputs if access.is_temporary]
+        part.initial.update((x, start) for x in totals if (start := _initial_value(x)) is not None)
+        if not totals or generic == generics[-1]:
+            _verify_totals(part)
+            parts.append(part)
+            part = Kernel(function, {}, [], {})
+    return parts
+
+
 def read_kernel(function: ir.Operation) -> Kernel | None:
-    """None if the kernel is not made of generics with named loops."""
-    operations = walk.operations(walk.body(function))
-    generics = [op for op in operations if op.name == "linalg.generic"]
-    if not generics or not all(LOOPS in generic.attributes for generic in generics):
-        return None
-    axes: dict[str, Axis] = {}
-    stages = [_read_stage(generic, axes) for generic in generics]
-    fills = {op.operands[1]: op.operands[0] for op in operations if op.name == "linalg.fill"}
-    kernel = Kernel(function, axes, stages, fills)
-    for stage in stages:
+    """None unless the kernel has exactly one part."""
+    parts = read_parts(function)
+    return parts[0] if len(parts) == 1 else None
+
+
+def _verify_totals(part: Kernel) -> None:
+    for stage in part.stages:
         for access in (*stage.accesses.values(), *stage.outputs):
             loops = (s.name for s in sizes.symbols(access.address) if isinstance(s, Axis))
-            if access.is_temporary and not (
-                access.buffer in fills and all(map(kernel.is_shared, loops))
-            ):
-                raise DlcompError(
-                    "a kernel's temporaries must be filled, and indexed by shared loops"
-                )
-    return kernel
+            is_local = access.buffer in part.initial and all(map(part.is_shared, loops))
+            if access.is_temporary and not is_local:
+                raise DlcompError("a stage's totals must be indexed by the shared loops of its part")
 
 
 def _read_stage(generic: ir.Operation, axes: dict[str, Axis]) -> Stage:
@@ -175,7 +187,13 @@ def _access(buffer: ir.Value, index: list[Size]) -> Access:
         offsets, _, strides = _subview(operation)
         axes = zip(offsets, index, strides, strict=True)
         return _access(operation.operands[0], [start + at * step for start, at, step in axes])
-    return Access(buffer, sizes.dot(index, sizes.row_major_strides(shape_of(buffer))))
+    address = sizes.dot(index, sizes.row_major_strides(shape_of(buffer)))
+    is_filled = operation is not None and _initial_value(buffer) is not None
+    return Access(buffer, address, is_filled, operation is not None and not is_filled)
+
+
+def _initial_value(buffer: ir.Value) -> ir.Value | None:
+    return next((x.operands[0] for x in walk.users(buffer) if x.name == "linalg.fill"), None)
 
 
 def data_dependent(size: Size, body: ir.Block) -> list[Symbol]:

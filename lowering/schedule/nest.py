@@ -5,11 +5,22 @@ from __future__ import annotations
 import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from dlcomp.dialects import sizes
 from dlcomp.dialects.sizes import Atom, Size, Symbol
 from dlcomp.errors import DlcompError
-from dlcomp.lowering.schedule.kernel import Kernel, Stage
+from dlcomp.lowering.schedule.kernel import Access, Kernel, Stage
+
+_TYPICAL_SIZE = 128
+
+
+def typical(size: Size) -> int:
+    """What to plan for, where a size is dynamic."""
+    if isinstance(size, int):
+        return size
+    assumed: dict[Atom, Size] = dict.fromkeys(sizes.symbols(size), _TYPICAL_SIZE)
+    return sizes.bounds(sizes.substitute(size, assumed))[1]
 
 
 class Mode(enum.Enum):
@@ -17,6 +28,10 @@ class Mode(enum.Enum):
     PARALLEL = enum.auto()
     UNROLLED = enum.auto()
     VECTOR = enum.auto()
+    SPILLED = enum.auto()
+
+
+_NESTING = {Mode.PARALLEL: 0, Mode.SERIAL: 1, Mode.UNROLLED: 2, Mode.VECTOR: 2}
 
 
 @dataclass(frozen=True)
@@ -57,6 +72,8 @@ class Nest:
     """The kernel's own counters, in terms of these loops."""
     prefetches: Mapping[int, str] = field(default_factory=dict)
     """For an argument of the kernel, the loop whose next iteration to fetch it for."""
+    band: tuple[str, ...] = ()
+    """The loops that this part has in common with the kernel's others."""
 
     @staticmethod
     def of(kernel: Kernel) -> Nest:
@@ -78,7 +95,16 @@ class Nest:
         return self.kernel.is_shared(loop.source)
 
     def private(self, stage: Stage) -> list[Loop]:
-        return [x for x in self.loops if x.source in stage.loops and not self.is_shared(x)]
+        own = (x for x in self.loops if x.source in stage.loops and not self.is_shared(x))
+        return [loop for loop in own if loop.mode is not Mode.SPILLED]
+
+    @property
+    def spilled(self) -> Loop | None:
+        return next((loop for loop in self.loops if loop.mode is Mode.SPILLED), None)
+
+    def around(self, stage: Stage) -> list[Loop]:
+        """The loops around a stage's body, outermost first."""
+        return [*filter(None, [self.spilled]), *self.shared, *self.private(stage)]
 
     def roles(self, loop: Loop) -> list[tuple[bool, bool]]:
         """For each stage, whether it has the loop, and whether it reduces over it."""
@@ -86,7 +112,37 @@ class Nest:
 
     def in_loops(self, size: Size) -> Size:
         """An expression of the kernel, in terms of these loops."""
-        return sizes.substitute(size, self.counters)
+        if size not in self._in_loops:
+            self._in_loops[size] = sizes.substitute(size, self.counters)
+        return self._in_loops[size]
+
+    @cached_property
+    def _in_loops(self) -> dict[Size, Size]:
+        return {}
+
+    def address(self, access: Access) -> Size:
+        """Scratch holds one band only, so each band has it at the same addresses."""
+        address = self.in_loops(access.address)
+        if not access.is_scratch:
+            return address
+        return sizes.substitute(address, {self[name].counter: 0 for name in self.band})
+
+    def stride(self, access: Access, loop: Loop) -> Size | None:
+        """None if the elements that `loop` visits are not evenly spaced."""
+        return sizes.slope(self.in_loops(access.address), loop.counter)
+
+    def stretch(self, access: Access, loops: Sequence[Loop]) -> tuple[Size, list[Loop]]:
+        """How many adjacent elements `loops` visit, and the loops that leave gaps after those."""
+        strides = [(self.stride(access, loop), loop) for loop in loops]
+        apart = [loop for stride, loop in strides if stride is None]
+        even = [(stride, loop) for stride, loop in strides if stride is not None and stride != 0]
+        length: Size = 1
+        for stride, loop in sorted(even, key=lambda pair: typical(pair[0])):
+            if sizes.at_most(0, stride) and sizes.at_most(stride, length):
+                length += stride * (loop.span - 1)
+            else:
+                apart.append(loop)
+        return length, apart
 
     def replacing(
         self, old: Sequence[Loop], new: Sequence[Loop], counters: Mapping[Atom, Size] | None = None
@@ -102,16 +158,20 @@ class Nest:
 
     def verify(self) -> None:
         """That the loops can be generated as they stand."""
-        for number, loop in enumerate(self.loops):
-            for other in self.loops:
-                is_outside = self.loops.index(other) < number and not other.is_expanded
-                if other.counter in sizes.symbols(loop.extent) and not is_outside:
-                    raise DlcompError(f"loop '{loop.name}' must stay inside a plain '{other.name}'")
         for stage in self.kernel.stages:
+            unknown = {loop.counter for loop in self.loops}
+            for loop in self.around(stage):
+                if needed := sizes.symbols(loop.extent) & unknown:
+                    other = min(symbol.name for symbol in needed)
+                    raise DlcompError(f"loop '{loop.name}' must stay inside a plain '{other}'")
+                if not loop.is_expanded:
+                    unknown.remove(loop.counter)
             for group in (self.shared, self.private(stage)):
-                order = [min(loop.mode.value, Mode.UNROLLED.value) for loop in group]
-                ranks = {Mode.PARALLEL.value: 0}
-                if (keys := [ranks.get(x, x) for x in order]) != sorted(keys):
+                if (depths := [_NESTING[loop.mode] for loop in group]) != sorted(depths):
                     raise DlcompError("parallel loops must be outermost, and a tile innermost")
             if sum(x.mode is Mode.VECTOR for x in self.shared + self.private(stage)) > 1:
                 raise DlcompError("a stage can have only one vector loop")
+        if self.spilled and any(x.mode is Mode.VECTOR and not self.is_shared(x) for x in self.loops):
+            raise DlcompError("spilled totals cannot have lanes along the sum")
+        if self.band and self.band != tuple(x.name for x in self.loops if x.mode is Mode.PARALLEL):
+            raise DlcompError("the loops of a band must be the only parallel ones, in their order")

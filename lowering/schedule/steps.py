@@ -12,6 +12,7 @@ from dlcomp.dialects import functions, sizes, walk
 from dlcomp.dialects.fields import integer
 from dlcomp.dialects.sizes import Symbol
 from dlcomp.errors import DlcompError
+from dlcomp.lowering.schedule.kernel import Kernel, shape_of
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest, new_loop
 
 SCHEDULE = "dlcomp.schedule"
@@ -130,6 +131,53 @@ class Parallel(Step):
 
 
 @dataclass(frozen=True)
+class Band(Step):
+    """Takes each iteration of the outermost `loops` through all parts of the kernel, on one thread.
+
+    The last of them goes in blocks of `rows`. Scratch then has to hold one such band only.
+    """
+
+    loops: tuple[str, ...]
+    rows: int
+
+    @staticmethod
+    def can_run(nest: Nest, loops: tuple[str, ...]) -> bool:
+        """Whether the loops cut each scratch buffer into slices, of which an iteration uses one."""
+        if not loops or tuple(loop.name for loop in nest.shared[: len(loops)]) != loops:
+            return False
+        for stage in nest.kernel.stages:
+            for access in (x for x in stage.reads + stage.writes if x.is_scratch):
+                length = sizes.product(shape_of(access.buffer))
+                for name in loops:
+                    stride = nest.stride(access, nest[name])
+                    if stride is None or stride * nest[name].extent != length:
+                        return False
+                    length = stride
+        return True
+
+    def apply(self, nest: Nest) -> Nest:
+        _require(self.can_run(nest, self.loops), "parts exchange values across these loops")
+        if self.rows != 1:
+            nest = Split(self.loops[-1], self.rows, f"{self.loops[-1]}_band").apply(nest)
+        return replace(Parallel(self.loops).apply(nest), band=self.loops)
+
+
+@dataclass(frozen=True)
+class Spill(Step):
+    """Moves the summed `loop` outside all others. Between its iterations, totals wait in scratch."""
+
+    loop: str
+
+    def apply(self, nest: Nest) -> Nest:
+        loop, stages = _plain(nest, self.loop), nest.kernel.stages
+        is_summed = nest.roles(loop) == [(True, True), (False, False)] and not stages[0].writes
+        _require(is_summed, f"'{self.loop}' must be a loop of the kernel's only reduction")
+        _require(not nest.band and not nest.spilled, "there already is an outermost loop")
+        _require(isinstance(loop.extent, int) and loop.extent > 0, "its extent must be static")
+        return nest.replacing([loop], [replace(loop, mode=Mode.SPILLED)])
+
+
+@dataclass(frozen=True)
 class Unroll(Step):
     """Writes out the iterations of `loop`."""
 
@@ -182,7 +230,8 @@ class Prefetch(Step):
     def apply(self, nest: Nest) -> Nest:
         count = len(walk.body(nest.kernel.function).arguments)
         _require(0 <= self.argument < count, f"there is no argument {self.argument}")
-        _require(nest.is_shared(nest[self.loop]), f"'{self.loop}' is not a loop over the output")
+        is_around = nest[self.loop] in nest.around(nest.kernel.stages[0])
+        _require(is_around, f"'{self.loop}' is not a loop of the first stage")
         return replace(nest, prefetches={**nest.prefetches, self.argument: self.loop})
 
 
@@ -196,7 +245,21 @@ def apply_steps(nest: Nest, steps: Iterable[Step]) -> Nest:
     return nest
 
 
-def to_attribute(steps: Sequence[Step]) -> ir.Attribute:
+def apply_schedule(parts: Sequence[Kernel], schedule: Sequence[Sequence[Step]]) -> list[Nest]:
+    """A schedule has a list of steps for each part."""
+    _require(len(schedule) == len(parts), f"the schedule must have {len(parts)} lists of steps")
+    if any(isinstance(step, Band) for steps in schedule for step in steps):
+        firsts = {steps[0] if steps else None for steps in schedule}
+        bands = sum(isinstance(step, Band) for steps in schedule for step in steps)
+        is_common = len(firsts) == 1 and isinstance(firsts.pop(), Band) and bands == len(parts)
+        _require(is_common, "all parts must begin with the same band")
+    nests = [apply_steps(Nest.of(part), steps) for part, steps in zip(parts, schedule)]
+    extents = {tuple(nest.kernel.axes[name].extent for name in nest.band) for nest in nests}
+    _require(len(extents) == 1, "the loops of a band must be equally long in all parts")
+    return nests
+
+
+def to_attribute(schedule: Sequence[Sequence[Step]]) -> ir.Attribute:
     def encode(value: int | str | tuple[str, ...]) -> ir.Attribute:
         if isinstance(value, tuple):
             return functions.strings(value)
@@ -206,10 +269,10 @@ def to_attribute(steps: Sequence[Step]) -> ir.Attribute:
         fields = {"do": type(step).__name__.lower(), **asdict(step)}
         return ir.DictAttr.get({name: encode(value) for name, value in fields.items()})
 
-    return ir.ArrayAttr.get([entry(step) for step in steps])
+    return ir.ArrayAttr.get([ir.ArrayAttr.get([*map(entry, steps)]) for steps in schedule])
 
 
-def from_attribute(attribute: ir.Attribute) -> list[Step]:
+def from_attribute(attribute: ir.Attribute) -> list[list[Step]]:
     def decode(value: ir.Attribute) -> int | str | tuple[str, ...]:
         if isinstance(value, ir.ArrayAttr):
             return tuple(functions.read_strings(value))
@@ -220,6 +283,7 @@ def from_attribute(attribute: ir.Attribute) -> list[Step]:
         return Step.kinds[str(fields.pop("do"))](**fields)
 
     try:
-        return [step(ir.DictAttr(entry)) for entry in ir.ArrayAttr(attribute)]
+        return [[step(ir.DictAttr(x)) for x in ir.ArrayAttr(y)] for y in ir.ArrayAttr(attribute)]
     except (KeyError, TypeError, ValueError):
-        raise DlcompError(f"{attribute} is not a list of steps: {', '.join(Step.kinds)}") from None
+        kinds = ", ".join(Step.kinds)
+        raise DlcompError(f"{attribute} is not a list of lists of steps: {kinds}") from None

@@ -1,0 +1,185 @@
+"""Schedules a product or a pooling: a tile of accumulators, blocked for the caches.
+
+Of a product's two operands, the *panel* is read in vectors along the columns, and is the same for
+all rows; the *streamed* one is broadcast to the lanes.
+"""
+
+import os
+from dataclasses import dataclass
+
+from mlir import ir
+
+from dlcomp.dialects import sizes
+from dlcomp.lowering.cpu.planner import PARALLEL_WORK, Planner, iterations, names
+from dlcomp.lowering.emit import element_bytes
+from dlcomp.lowering.schedule.kernel import Access
+from dlcomp.lowering.schedule.nest import Loop, typical
+from dlcomp.lowering.schedule.steps import Parallel, Prefetch, Spill, Tensorize, Unroll
+from dlcomp.passes import tiles
+
+_USABLE_L2 = 0.8
+"""The rest is lost to conflicts, and to outputs passing through."""
+_MOST_DEPTH_BLOCKS = 32
+_STREAM_AHEAD = 4096
+"""How many bytes ahead to fetch weights that are read only once."""
+_SHORT_DEPTH = 512
+"""A tile of so few steps is over before the hardware has fetched for the next one."""
+_UNROLLINGS = (4, 3, 2)
+_PRODUCT_PARALLEL_WORK = 16 * PARALLEL_WORK
+
+
+def tile_reduction(plan: Planner, columns: Loop) -> None:
+    nest, reads = plan.nest, plan.first.reads
+    panel = next((a for a in reads[::-1] if nest.stride(a, columns) != 0), None)
+    streamed = next((a for a in reads if a is not panel), None)
+    is_product = len(reads) == 2 and len(plan.kernel.stages) == 2
+    rows = [x for x in plan.free if is_product and panel and nest.stride(panel, x) == 0]
+    vectors = -(-typical(columns.span) // plan.lanes)
+    if vectors > tiles.MOST_VECTORS or not isinstance(columns.span, int):
+        best = tiles.best_vectors(plan.target, iterations(rows), columns.span, plan.lanes)
+        vectors = best if rows else tiles.MOST_VECTORS
+    columns = plan.split(columns, vectors * plan.lanes)
+    if rows and panel and streamed:
+        _Product(plan, panel, streamed, columns, vectors).schedule(rows)
+        return
+    plan.order([x for x in plan.free if x != columns] + [columns])
+    plan.do(Tensorize((), columns.name, plan.lanes))
+    plan.parallelize()
+    if is_product and panel:
+        _stream(plan, panel, columns)
+
+
+def _prefetch(plan: Planner, access: Access, loop: Loop) -> None:
+    if not access.is_scratch and plan.nest.stride(access, plan.nest[loop.name]) not in (0, None):
+        plan.do(Prefetch(ir.BlockArgument(access.buffer).arg_number, loop.name))
+
+
+def _stream(plan: Planner, panel: Access, columns: Loop) -> None:
+    """Fetches a little way ahead along the innermost summed loop."""
+    if os.environ.get("NOST"): return
+    ahead = int(os.environ.get("AH", _STREAM_AHEAD))
+    if plan.footprint(panel, plan.nest.loops) > plan.target.l2_bytes:
+        depth = plan.depth[-1]
+        if plan.split(depth, max(1, ahead // plan.footprint(panel, [columns]))) != depth:
+            _prefetch(plan, panel, depth)
+
+
+@dataclass
+class _Product:
+    plan: Planner
+    panel: Access
+    streamed: Access
+    columns: Loop
+    vectors: int
+
+    def schedule(self, all_rows: list[Loop]) -> None:
+        plan = self.plan
+        tile = self._tile_rows(all_rows)
+        loops = [x for x in plan.free if x.name not in names([*tile, self.columns])]
+        rows = [x for x in loops if plan.nest.stride(self.panel, x) == 0]
+        panels = [x for x in loops if x not in rows and plan.nest.stride(self.streamed, x) == 0]
+        batch = [x for x in loops if x not in rows + panels]
+        weights = plan.footprint(self.panel, [*panels, self.columns, *plan.depth])
+        data = plan.footprint(self.streamed, [*rows, *tile, self.columns, *plan.depth])
+        # If all panels stay cached, threads had better share them, and divide the rows.
+        keeps_panels = weights <= min(plan.target.l2_bytes // 2, data)
+        budget = plan.target.l1_bytes
+        if not keeps_panels and rows:
+            budget = self._block_depth(weights, data, [*rows, *tile, *panels, self.columns])
+        outside, inside = self._block_rows(rows, tile, budget)
+        plan.order(plan.current([*batch, *outside, *panels, *inside, *tile, self.columns]))
+        plan.do(Tensorize(names(tile), self.columns.name, plan.lanes))
+        if plan.free and not plan.nest.band:
+            if not sizes.at_most(iterations(plan.nest.loops), _PRODUCT_PARALLEL_WORK):
+                plan.do(Parallel(names(plan.free)))
+        if not rows:
+            _stream(plan, self.panel, self.columns)
+        elif not keeps_panels and (batch or panels):
+            if plan.footprint(self.panel, plan.nest.loops) > plan.target.l1_bytes:
+                _prefetch(plan, self.panel, (batch + panels)[-1])
+        self._prefetch_activations(batch + outside, outside if keeps_panels else inside)
+        self._unroll_depth()
+
+    def _tile_rows(self, rows: list[Loop]) -> list[Loop]:
+        plan, target = self.plan, self.plan.target
+        stride = plan.nest.stride(self.streamed, rows[-1])
+        limit = tiles.most_rows(target, self.vectors)
+        if not isinstance(stride, int) or tiles.share_a_set(
+            stride * element_bytes(self.streamed.buffer.type)
+        ):
+            limit = min(limit, tiles.STRIDED_ROWS)
+        if plan.nest.stride(self.streamed, self.columns) != 0:  # Depthwise: rows load vectors too.
+            limit = max(1, min(limit, target.registers // 4 // self.vectors * 2))
+        count = tiles.best_rows(target, rows[-1].span, self.vectors, limit)
+        tile = [plan.split(rows[-1], count)]
+        if tile[0] is rows[-1] and len(rows) > 1 and limit // count > 1:
+            if isinstance(rows[-1].extent, int):
+                tile.insert(0, plan.split(rows[-2], limit // count))
+        return tile
+
+    def _block_depth(self, weights: int, data: int, loops: list[Loop]) -> int:
+        """Cuts the sum into the blocks that move least data past the L2 cache.
+
+        Gives the bytes that are left for a block of rows, beside a panel and the next one.
+        """
+        plan, outermost = self.plan, self.plan.depth[0]
+        usable = int(plan.target.l2_bytes * float(os.environ.get("USE", _USABLE_L2)))
+        panel = plan.footprint(self.panel, [self.columns, *plan.depth])
+        totals = plan.footprint(plan.first.outputs[0], loops)
+
+        def room(blocks: int) -> int:
+            return max(usable - 2 * panel // blocks, plan.target.l1_bytes)
+
+        def traffic(blocks: int) -> int:
+            passes = -(-data // blocks // room(blocks))
+            return weights * passes + (blocks - 1) * 2 * totals
+
+        blocks = 1
+        if isinstance(extent := outermost.extent, int) and not plan.nest.band:
+            divisors = [n for n in range(1, _MOST_DEPTH_BLOCKS + 1) if extent % n == 0]
+            blocks = min(divisors, key=traffic)
+            if blocks > 1:
+                if extent > blocks:
+                    plan.split(outermost, extent // blocks)
+                plan.do(Spill(outermost.name))
+        return room(blocks)
+
+    def _block_rows(
+        self, rows: list[Loop], tile: list[Loop], budget: int
+    ) -> tuple[list[Loop], list[Loop]]:
+        """The row loops that go outside the panels, and those inside: a block that stays cached."""
+        plan = self.plan
+        inside: list[Loop] = []
+        for position, loop in reversed([*enumerate(rows)]):
+            within = [*inside, *tile, self.columns, *plan.depth]
+            whole = plan.footprint(self.streamed, [loop, *within])
+            if isinstance(loop.span, int) and whole <= budget:
+                inside.insert(0, loop)
+                continue
+            fitting = max(1, budget * typical(loop.span) // whole)
+            if isinstance(loop.span, int):
+                fitting = -(-loop.span // -(-loop.span // fitting))
+            if fitting > 1:
+                inside.insert(0, plan.split(loop, fitting))
+            return rows[: position + 1], inside
+        return [], inside
+
+    def _prefetch_activations(self, blocks: list[Loop], tiles: list[Loop]) -> None:
+        """For tensors that the kernel before cannot have left in the cache."""
+        plan = self.plan
+
+        def is_large(access: Access) -> bool:
+            return plan.footprint(access, plan.nest.loops) > plan.target.l2_bytes // 2
+
+        if blocks and is_large(self.streamed) and not os.environ.get("NOPA"):
+            _prefetch(plan, self.streamed, blocks[-1])
+        last = plan.kernel.stages[-1]
+        if tiles and typical(iterations(plan.depth)) <= _SHORT_DEPTH and not os.environ.get("NOPO"):
+            for access in filter(is_large, last.reads + last.writes):
+                _prefetch(plan, access, tiles[-1])
+
+    def _unroll_depth(self) -> None:
+        depth = self.plan.depth[-1:]
+        if depth and isinstance(extent := depth[0].extent, int):
+            if factor := next((n for n in _UNROLLINGS if extent % n == 0), None):
+                self.plan.do(Unroll(self.plan.split(depth[0], factor).name))

@@ -1,0 +1,92 @@
+"""A schedule in the making, and what can be asked about the memory that its loops touch."""
+
+from collections.abc import Iterable, Sequence
+from itertools import count
+
+import numpy as np
+
+from dlcomp.dialects import sizes
+from dlcomp.dialects.sizes import Size
+from dlcomp.lowering.emit import element_bytes
+from dlcomp.lowering.schedule.kernel import Access, Kernel
+from dlcomp.lowering.schedule.nest import Loop, Mode, Nest, typical
+from dlcomp.lowering.schedule.steps import Parallel, Reorder, Split, Step
+from dlcomp.passes.target import Target
+
+TASK_WORK = 4096
+"""The elements that one iteration of a parallel loop should visit, to hide its overhead."""
+PARALLEL_WORK = 16384
+"""With fewer elements to visit, waking other threads costs more than it saves."""
+
+
+def names(loops: Iterable[Loop]) -> tuple[str, ...]:
+    return tuple(loop.name for loop in loops)
+
+
+def iterations(loops: Iterable[Loop]) -> Size:
+    return sizes.product(loop.span for loop in loops)
+
+
+class Planner:
+    def __init__(self, kernel: Kernel, target: Target) -> None:
+        self.kernel, self.target = kernel, target
+        self.nest = Nest.of(kernel)
+        self.steps: list[Step] = []
+        self.first = kernel.stages[0]
+        widest = max(element_bytes(access.buffer.type) for access in self.first.outputs)
+        self.lanes = target.lanes(np.dtype(f"int{8 * widest}"))
+
+    def do(self, step: Step) -> None:
+        self.nest = step.apply(self.nest)
+        self.steps.append(step)
+
+    @property
+    def free(self) -> list[Loop]:
+        """The shared loops that no step has given a role yet."""
+        return [loop for loop in self.nest.shared if loop.mode is Mode.SERIAL]
+
+    @property
+    def depth(self) -> list[Loop]:
+        """The loops that the first stage reduces over."""
+        return self.nest.private(self.first)
+
+    def current(self, loops: Iterable[Loop]) -> list[Loop]:
+        """The loops of these names, as later steps have left them."""
+        return [self.nest[loop.name] for loop in loops]
+
+    def split(self, loop: Loop, factor: int) -> Loop:
+        """The inner loop, which is `loop` itself if that is short enough."""
+        if isinstance(loop.span, int) and loop.span <= factor:
+            return loop
+        taken = names(self.nest.loops)
+        name = next(name for n in count(1) if (name := f"{loop.name}_{n}") not in taken)
+        self.do(Split(loop.name, factor, name))
+        return self.nest[name]
+
+    def order(self, loops: Sequence[Loop]) -> None:
+        wanted = names(loops)
+        if wanted != tuple(name for name in names(self.nest.loops) if name in wanted):
+            self.do(Reorder(wanted))
+
+    def footprint(self, access: Access, loops: Iterable[Loop]) -> int:
+        """The bytes that `loops` typically touch."""
+        stretch, apart = self.nest.stretch(access, self.current(loops))
+        return max(1, typical(stretch * iterations(apart)) * element_bytes(access.buffer.type))
+
+    def parallelize(self) -> None:
+        """Keeps inner loops serial until they are enough work for a task."""
+        outer, depth = self.free, iterations(self.depth)
+        if self.nest.band or sizes.at_most(depth * iterations(self.nest.shared), PARALLEL_WORK):
+            return
+        work = max(1, typical(depth * iterations(x for x in self.nest.shared if x.is_expanded)))
+        while outer and work < TASK_WORK:
+            last = outer[-1]
+            if isinstance(last.span, int) and work * last.span <= 2 * TASK_WORK and len(outer) > 1:
+                work *= last.span
+                outer.pop()
+                continue
+            if self.split(last, -(-TASK_WORK // work)) is last:
+                outer.pop()
+            break
+        if outer:
+            self.do(Parallel(names(outer)))

@@ -1,0 +1,51 @@
+"""The memory that a kernel needs while it runs: one block, for all threads or for each."""
+
+from collections.abc import Sequence
+
+from mlir import ir
+
+from dlcomp.dialects import sizes
+from dlcomp.dialects.size_ir import emit
+from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.tensor import DYNAMIC
+from dlcomp.lowering.cpu.vectorize import VectorWriter
+from dlcomp.lowering.emit import element_bytes, element_type, integer_type
+from dlcomp.lowering.schedule.kernel import shape_of
+from dlcomp.lowering.schedule.nest import Nest
+from dlcomp.program import WEIGHT_ALIGNMENT as ALIGNMENT
+
+SCRATCH = "dlcomp.scratch"
+"""Marks an allocation that the context serves. Inside an `scf.forall`, each thread has its own."""
+
+
+class Scratch:
+    def __init__(self, nests: Sequence[Nest]) -> None:
+        self.lengths: dict[ir.Value, Size] = {}
+        for nest in nests:
+            for access in (x for stage in nest.kernel.stages for x in stage.outputs):
+                if access.is_scratch and nest.band:
+                    length = nest.stride(access, nest[nest.band[-1]])
+                    assert length is not None
+                    self.lengths[access.buffer] = length
+                elif access.is_scratch or (access.is_temporary and nest.spilled):
+                    self.lengths[access.buffer] = sizes.product(shape_of(access.buffer))
+        self.offsets: dict[ir.Value, Size] = {}
+        self.bytes: Size = 0
+        for buffer, length in self.lengths.items():
+            self.offsets[buffer] = self.bytes
+            self.bytes += sizes.ceildiv(length * element_bytes(buffer.type), ALIGNMENT) * ALIGNMENT
+
+    def allocate(self, writer: VectorWriter) -> None:
+        if not self.lengths:
+            return
+        block = emit(
+            "memref.alloc",
+            writer.write(self.bytes),
+            to=ir.MemRefType.get([DYNAMIC], integer_type(8)),
+            operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0]),
+            **{SCRATCH: ir.UnitAttr.get()},
+        )
+        for buffer, length in self.lengths.items():
+            place = writer.write_all([self.offsets[buffer], length])
+            row = ir.MemRefType.get([DYNAMIC], element_type(buffer.type))
+            writer.place(buffer, emit("memref.view", block, *place, to=row))
