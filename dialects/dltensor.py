@@ -167,3 +167,37 @@ class Insert(Op):
         places = zip(static(self.starts), input.shape, strict=True)
         result[tuple(slice(start, start + count) for start, count in places)] = input
         return result
+
+
+@declare("dltensor", Trait.ALLOCATES)
+class Border(Op):
+    """The scalar `value` in the first `low` and the last `high` places of each axis.
+
+    The inside is undefined: an `Insert` is to fill it.
+    """
+
+    value: Tensor
+    shape: Sizes
+    low: Sizes
+    high: Sizes
+
+    def infer(self) -> TensorType:
+        require_per_axis(self, len(self.shape), low=self.low, high=self.high)
+        self.require(self.value.rank == 0, "value must have rank 0")
+        return self.value.type.with_shape(checked_shape(self, self.shape))
+
+    def evaluate(self, value: Array) -> Array:
+        return np.full(static(self.shape), value, value.dtype)
+
+
+@declare("dltensor", Trait.PURE)
+class Stash(Op):
+    """The same tensor. In a kernel it ends one part, and waits in scratch for the next."""
+
+    input: Tensor
+
+    def infer(self) -> TensorType:
+        return self.input.type
+
+    def evaluate(self, input: Array) -> Array:
+        return input

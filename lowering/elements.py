@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_args, get_type_hints
 
 from mlir import ir
 
 from dlcomp.dialects import dtypes, sizes, walk
-from dlcomp.dialects.declare import Op, view
+from dlcomp.dialects.declare import Op, producer, view
 from dlcomp.dialects.dlgraph import reductions
 from dlcomp.dialects.dlgraph.composites import LayerNorm, Softmax
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
 from dlcomp.dialects.dlgraph.host import FromSizes, Literal
 from dlcomp.dialects.dlgraph.movement import Gather, Iota, Pad, Retype, View
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce, Window
-from dlcomp.dialects.dltensor import Pack
+from dlcomp.dialects.dltensor import Border, Pack, Stash
 from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.locations import located
 from dlcomp.dialects.size_ir import emit
@@ -33,7 +33,8 @@ _RULES: dict[type[Op], Callable[..., ir.Value]] = {}
 
 def element_rule(function: Rule) -> Rule:
     """Adds `function(op, index, stage)`, for the class that `op` is annotated with."""
-    _RULES[next(iter(get_type_hints(function).values()))] = function
+    annotation = next(iter(get_type_hints(function).values()))
+    _RULES.update(dict.fromkeys(get_args(annotation) or [annotation], function))
     return function
 
 
@@ -54,13 +55,26 @@ class Kernel:
 
     def __init__(self, out: Storage, place: ir.InsertionPoint) -> None:
         self.out, self.place = out, place
+        self.stashed: dict[Tensor, Storage] = {}
         self.axes = [Axis(f"i{number}", size) for number, size in enumerate(out.shape)]
 
     def compute(self, tensor: Tensor) -> Storage:
-        """The output, with `tensor` written to it."""
+        """The output, with `tensor` written to it. Each stash before that is a part of its own."""
+        for operation in walk.operations(self.place.block):
+            if operation.name == Stash.name and operation.result != tensor.value:
+                stash = Tensor(operation.result)
+                part = Kernel(empty(stash.shape, scalars.memory_type(stash.dtype)), self.place)
+                part.stashed = self.stashed
+                self.stashed[stash] = part._write(stash)
+        return self._write(tensor)
+
+    def _write(self, tensor: Tensor) -> Storage:
         stage, index = Stage(self, self.axes), counters(self.axes)
         with stage.body:
-            element = scalars.to_memory(stage.element(tensor, index), tensor.dtype)
+            if border := producer(tensor, Border):
+                element = _border(border, index, stage)
+            else:
+                element = scalars.to_memory(stage.element(tensor, index), tensor.dtype)
         with self.place:
             return stage.finish([(self.out, index)], [element])[0]
 
@@ -79,8 +93,9 @@ class Stage(Generic):
 
     def _new_element(self, tensor: Tensor, index: Sizes) -> ir.Value:
         operation = walk.defining(tensor.value)
-        if operation is None:
-            return scalars.from_memory(self.read(storage_of(tensor), index), tensor.dtype)
+        if operation is None or tensor in self.kernel.stashed:
+            storage = self.kernel.stashed.get(tensor) or storage_of(tensor)
+            return scalars.from_memory(self.read(storage, index), tensor.dtype)
         with located(operation.location):
             source = view(operation)
             if source is None or (rule := _rule_for(source)) is None:
@@ -165,7 +180,7 @@ def _view(source: View, index: Sizes, stage: Stage) -> ir.Value:
 
 
 @element_rule
-def _retype(source: Retype, index: Sizes, stage: Stage) -> ir.Value:
+def _same(source: Retype | Stash, index: Sizes, stage: Stage) -> ir.Value:
     return stage.element(source.input, index)
 
 
@@ -194,6 +209,17 @@ def _pad(source: Pad, index: Sizes, stage: Stage) -> ir.Value:
         conditions.append(inside if high == 0 else inside * sizes.less_equal(inner[-1] + 1, size))
     filler = stage.element(source.value, ())
     return stage.guarded(conditions, lambda: stage.element(source.input, inner), filler)
+
+
+def _border(source: Border, index: Sizes, stage: Stage) -> ir.Value:
+    """As stored, since the inside keeps whatever bits it had."""
+    inside = sizes.product(
+        sizes.less_equal(low, at) * (1 if high == 0 else sizes.less_equal(at + 1, size - high))
+        for at, size, low, high in zip(index, source.shape, source.low, source.high, strict=True)
+    )
+    kept = stage.operand(stage.kernel.out, index)
+    filler = scalars.to_memory(stage.element(source.value, ()), source.value.dtype)
+    return stage.either(inside, lambda: kept, lambda: filler, kept.type)
 
 
 @element_rule

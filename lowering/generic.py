@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from mlir import ir
 
@@ -107,16 +108,21 @@ class Generic(SizeWriter):
         if not conditions:
             return inside()
         first, *rest = conditions
-        if isinstance(first, int):
-            return self.guarded(rest, inside, outside) if first else outside
+        rest_hold = partial(self.guarded, rest, inside, outside)
+        return self.either(first, rest_hold, lambda: outside, outside.type)
+
+    def either(
+        self,
+        condition: Size,
+        then: Callable[[], ir.Value],
+        otherwise: Callable[[], ir.Value],
+        to: ir.Type,
+    ) -> ir.Value:
+        if isinstance(condition, int):
+            return then() if condition else otherwise()
         self._guards += 1
-        (result,) = branch(
-            self,
-            self.condition(first),
-            [outside.type],
-            lambda: [self.guarded(rest, inside, outside)],
-            lambda: [outside],
-        )
+        flag = self.condition(condition)
+        (result,) = branch(self, flag, [to], lambda: [then()], lambda: [otherwise()])
         self._guards -= 1
         return result
 

@@ -1,36 +1,47 @@
 """Decides which ops share a kernel.
 
 A kernel computes each element of its root by asking the root's operands for elements, and they
-ask theirs. An op joins the kernel of its users if it is then asked for each element just once.
+ask theirs. An op joins the kernel of its user if it is then asked for each element just once. A cheap
+one joins several users, if computing it again moves less data than storing it.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from mlir import ir
 
 from dlcomp.dialects import sizes, walk
 from dlcomp.dialects.declare import Op, Trait, producer, view
+from dlcomp.dialects.dlgraph.elementwise import Abs, Add, Bitcast, Cast, Comparison, Max, Min, Mul, Neg, Select, Sub
 from dlcomp.dialects.dlgraph.movement import Broadcast, Gather, Pad, Reshape
 from dlcomp.dialects.dlgraph.reductions import Conv, Reduce, Window
-from dlcomp.dialects.dltensor import Insert, Pack
+from dlcomp.dialects.dltensor import Border, Insert, Pack, Stash
 from dlcomp.dialects.tensor import Tensor
 
 MOST_OPS = 64
 LONGEST_PATH = 8
 """Index expressions grow with each op that they pass through."""
+MOST_RECOMPUTATIONS = 4
+_CHEAP = Add | Sub | Mul | Neg | Abs | Max | Min | Comparison | Select | Cast | Bitcast
+
+Remark = Callable[[Op, Op, str], None]
+"""Is told of an op, of the root of a kernel that reads it from memory, and why it does."""
 
 
 @dataclass(eq=False)
 class Group:
     """The ops of one kernel, in program order. Views may be in many groups."""
 
+    root: Op
     ops: list[Op]
-    has_reduction: bool = False
 
-    @property
-    def root(self) -> Op:
-        return self.ops[-1]
+
+@dataclass(eq=False)
+class _Part:
+    """One loop nest of a kernel."""
+
+    has_reduction: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,7 @@ class Read:
     """A way in which a group asks for the elements of a tensor."""
 
     group: Group
+    part: _Part = field(default_factory=_Part)
     path: tuple[Op, ...] = ()
     """The ops on the way that change the index."""
     repeats: bool = False
@@ -69,20 +81,23 @@ def _passed_on(read: Read, op: Op, operand: Tensor) -> Read:
     """How `operand` is read when `op` is."""
     if op.has(Trait.ELEMENTWISE) or isinstance(op, Insert):
         return read
+    if isinstance(op, Stash):
+        return Read(read.group)
     if isinstance(op, Broadcast):
         repeats = sizes.product(op.shape) != sizes.product(operand.shape)
     elif isinstance(op, Gather):
         repeats = operand == op.data  # An index is read again too, but outside the inner loop.
-    elif isinstance(op, Pad):
+    elif isinstance(op, Pad | Border):
         repeats = operand == op.value
     else:
         repeats = op.has(Trait.REDUCES) and not isinstance(op, Reduce)
-    return Read(read.group, (*read.path, op), read.repeats or repeats)
+    return Read(read.group, read.part, (*read.path, op), read.repeats or repeats)
 
 
 @dataclass
 class _Grouping:
     ops: list[Op]
+    remark: Remark
     reads: dict[ir.Value, dict[Read, None]] = field(default_factory=lambda: defaultdict(dict))
     stored: set[ir.Value] = field(default_factory=set)
     """The tensors that must be in memory."""
@@ -106,16 +121,16 @@ class _Grouping:
         value = op.result.value
         reads = list(self.reads.pop(value, ()))
         is_stored = value in self.stored
-        if op.has(Trait.VIEW):
-            joins = all(len(read.path) < LONGEST_PATH for read in reads)
-        else:
-            joins = not is_stored and len(reads) == 1 and self._may_join(op, reads[0])
+        obstacle = self._obstacle(op, reads)
+        for group in dict.fromkeys(read.group for read in reads) if obstacle else ():
+            self.remark(op, group.root, str(obstacle))
+        joins = obstacle is None
         reads = reads if joins else []
         for group in dict.fromkeys(read.group for read in reads):
             group.ops.append(op)
-        started = Group([op]) if is_stored or not joins else None
+        started = Group(op, [op]) if is_stored or not joins else None
         for read in reads + ([Read(started)] if started else []):
-            read.group.has_reduction |= op.has(Trait.REDUCES)
+            read.part.has_reduction |= op.has(Trait.REDUCES)
             for operand in op.inputs:
                 if op.has(Trait.SEQUENTIAL):
                     self.stored.add(operand.value)
@@ -125,25 +140,50 @@ class _Grouping:
             self.stored.add(destination(op).value)
         return started
 
-    def _may_join(self, op: Op, read: Read) -> bool:
-        group = read.group
-        if op.traits & (Trait.SEQUENTIAL | Trait.DESTINATION) or len(group.ops) >= MOST_OPS:
+    def _obstacle(self, op: Op, reads: list[Read]) -> str | None:
+        """Why `op` must be a kernel's root, if it must."""
+        if any(len(read.path) >= LONGEST_PATH for read in reads):
+            return "its index would pass through too many ops"
+        if op.has(Trait.VIEW):
+            return None
+        if op.result.value in self.stored:
+            return "its result is needed in memory anyway"
+        if op.traits & (Trait.SEQUENTIAL | Trait.DESTINATION) or isinstance(op, Border):
+            return "it updates memory in place"
+        if len(reads) != 1 and not self._repays_recomputing(op, len(reads)):
+            return f"it is read in {len(reads)} ways, and is cheaper to store than to recompute"
+        return next(filter(None, (self._obstacle_to(op, read) for read in reads)), None)
+
+    def _repays_recomputing(self, op: Op, times: int) -> bool:
+        if not isinstance(op, _CHEAP) or op.result.value in self.epilogues:
             return False
-        if op.operation.block != group.ops[0].operation.block or len(read.path) >= LONGEST_PATH:
-            return False
+        whole = {x for x in op.inputs if not producer(x, Broadcast)}
+        read, written = sum(x.dtype.itemsize for x in whole), op.result.dtype.itemsize
+        return 0 < times <= MOST_RECOMPUTATIONS and times * read < read + (times + 1) * written
+
+    def _obstacle_to(self, op: Op, read: Read) -> str | None:
+        if len(read.group.ops) >= MOST_OPS:
+            return f"the kernel has {MOST_OPS} ops already"
+        if op.operation.block != read.group.root.operation.block:
+            return "it is in another region"
+        if isinstance(op, Stash):
+            return None if len(read.path) == 1 else "its rows are not the kernel's rows"
         if read.repeats:
             # Testing for the border is cheaper than a copy, unless each tap is a multiply-add.
-            return isinstance(op, Pad) and isinstance(read.path[-1], Window)
+            is_border = isinstance(op, Pad) and isinstance(read.path[-1], Window)
+            return None if is_border else "each element would be computed many times"
         if op.has(Trait.ROWWISE) and read.path:
-            return False
-        if op.result.value in self.epilogues:
-            return read.is_in_order and not group.has_reduction
-        return True
+            return "its rows are not the kernel's rows"
+        if op.result.value in self.epilogues and read.part.has_reduction:
+            return "the kernel has a reduction already"
+        if op.result.value in self.epilogues and not read.is_in_order:
+            return "the kernel would visit the reduction's results out of order"
+        return None
 
 
-def find_groups(function: ir.Operation) -> list[Group]:
+def find_groups(function: ir.Operation, remark: Remark = lambda *_: None) -> list[Group]:
     """In the order of their roots."""
-    grouping = _Grouping([])
+    grouping = _Grouping([], remark)
     for operation in walk.nested(function):
         if (op := view(operation)) is not None and is_kernel_op(op):
             grouping.ops.append(op)

@@ -11,6 +11,7 @@ from mlir import ir
 from dlcomp.dialects import sizes
 from dlcomp.dialects.declare import producer
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
+from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Broadcast, Concat, Pad, Reshape, Transpose
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Window
 from dlcomp.dialects.dltensor import Layout, Pack, Unpack, into_new, pack, unpack
@@ -40,11 +41,11 @@ def _through(tensor: Tensor, layout: Layout) -> Tensor:
     return unpack(pack(tensor, layout), layout, tensor.shape)
 
 
-def _in_blocks(rank: int, block: int) -> Layout:
+def in_blocks(rank: int, block: int) -> Layout:
     return Layout(tuple(range(rank)), CHANNELS, block)
 
 
-def _channel_block(tensor: Tensor, target: Target) -> int | None:
+def channel_block(tensor: Tensor, target: Target) -> int | None:
     """Blocks always divide the channels, so that no activation has padding to keep defined."""
     channels = tensor.shape[CHANNELS]
     if not isinstance(channels, int) or channels < 2:
@@ -55,7 +56,7 @@ def _channel_block(tensor: Tensor, target: Target) -> int | None:
 
 @layouts.pattern
 def block_convolution(op: Conv, target: Target) -> Tensor | None:
-    block = _channel_block(op.result, target)
+    block = channel_block(op.result, target)
     if block is None or op.input.rank < 3 or _blocked_along(op.weights, 0):
         return None
     lanes = target.lanes(op.input.dtype)
@@ -68,7 +69,7 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
         panel = lanes * tiles.best_vectors(target, rows, block, lanes)
     taps_then_depth = (0, *range(2, op.weights.rank), 1)
     weights = _through(op.weights, Layout(taps_then_depth, 0, panel))
-    return _through(into_new(replace(op, weights=weights)), _in_blocks(op.input.rank, block))
+    return _through(into_new(replace(op, weights=weights)), in_blocks(op.input.rank, block))
 
 
 def _blocked_along(tensor: Tensor, axis: int) -> bool:
@@ -92,10 +93,13 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
     rows = sizes.product(extents[label] for label in result if label in other and label not in own)
     lanes = target.lanes(matrix.dtype)
     panel = lanes * tiles.best_vectors(target, rows, extents[column], lanes)
+    order = tuple(sorted(range(len(own)), key=lambda at: (own[at] not in result, at == axis)))
+    is_one_panel = axis == matrix.rank - 1 and sizes.at_most(extents[column], panel)
+    if is_one_panel and producer(matrix, Literal) and extents[column] % lanes == 0:
+        return None
     if not _repays_packing(matrix, axis, rows, panel):
         return None
-    order = sorted(range(len(own)), key=lambda at: (own[at] not in result, at == axis))
-    return into_new(replace(op, **{name: _through(matrix, Layout(tuple(order), axis, panel))}))
+    return into_new(replace(op, **{name: _through(matrix, Layout(order, axis, panel))}))
 
 
 def _repays_packing(matrix: Tensor, axis: int, rows: Size, panel: int) -> bool:
@@ -112,7 +116,7 @@ def _repays_packing(matrix: Tensor, axis: int, rows: Size, panel: int) -> bool:
 def _blocked(tensor: Tensor) -> Unpack | None:
     """The unpack that gives `tensor`, if it is an activation in blocks of channels."""
     view = producer(tensor, Unpack)
-    if view is None or view.layout != _in_blocks(tensor.rank, view.block):
+    if view is None or view.layout != in_blocks(tensor.rank, view.block):
         return None
     return view if tensor.shape[CHANNELS] % view.block == 0 else None
 
@@ -172,7 +176,7 @@ def sink_through_window(op: Window, _: Target) -> Tensor | None:
 
 @layouts.pattern
 def sink_through_concat(op: Concat, target: Target) -> Tensor | None:
-    block = _channel_block(op.result, target) if any(map(_blocked, op.pieces)) else None
+    block = channel_block(op.result, target) if any(map(_blocked, op.pieces)) else None
     counts = [piece.shape[CHANNELS] for piece in op.pieces] if block else []
     if block is None or not all(isinstance(count, int) and count for count in counts):
         return None
@@ -181,5 +185,5 @@ def sink_through_concat(op: Concat, target: Target) -> Tensor | None:
         # With all channels in one block, pieces of any size join along the last axis.
         axis, blocks = rank, [sizes.bounds(count)[0] for count in counts]
         block = sum(blocks)
-    pieces = (pack(x, _in_blocks(rank, size)) for x, size in zip(op.pieces, blocks, strict=True))
-    return unpack(Concat(tuple(pieces), axis).build(), _in_blocks(rank, block), op.result.shape)
+    pieces = (pack(x, in_blocks(rank, size)) for x, size in zip(op.pieces, blocks, strict=True))
+    return unpack(Concat(tuple(pieces), axis).build(), in_blocks(rank, block), op.result.shape)

@@ -1,6 +1,7 @@
 """Turns each fused group into a private function. Equal kernels become one."""
 
 import hashlib
+import sys
 
 from mlir import ir
 
@@ -8,7 +9,7 @@ from dlcomp.dialects import functions, locations, sizes, walk
 from dlcomp.dialects.declare import Op, Trait, producer
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Concat
-from dlcomp.dialects.dltensor import Empty, Insert, into_new
+from dlcomp.dialects.dltensor import Empty, Insert, Stash, into_new
 from dlcomp.dialects.size_ir import SizeWriter
 from dlcomp.dialects.sizes import Atom, Expr, Size
 from dlcomp.dialects.tensor import Tensor, current_context
@@ -38,17 +39,23 @@ def write_pieces_in_place(op: Concat) -> Tensor:
 
 
 @register_pass("fuse")
-def fuse(root: ir.Operation) -> None:
+def fuse(root: ir.Operation, *, remarks: bool = False) -> None:
     """Fuses elementwise ops and views with their neighbours, and outlines each group as a kernel."""
     for host in functions.hosts(root):
         concatenation.apply(host)
         assert host.parent is not None
         known = {functions.name_of(kernel) for kernel in functions.kernels(host.parent)}
-        calls = [(group.root, _outline(group, host, known)) for group in find_groups(host)]
+        groups = find_groups(host, _remark) if remarks else find_groups(host)
+        calls = [(group.root, _outline(group, host, known)) for group in groups]
         for op, call in calls:
             op.result.value.replace_all_uses_with(call.result)
         current_context().facts.clear()
         remove_dead_code(host)
+
+
+def _remark(op: Op, user: Op, reason: str) -> None:
+    first, second = (f"{x.name} ({locations.describe(x.operation.location)})" for x in (op, user))
+    print(f"remark: {first} is not fused into {second}: {reason}", file=sys.stderr)
 
 
 def _scalar_constant(tensor: Tensor) -> Literal | None:
@@ -175,5 +182,6 @@ class _Kernel:
         key = hashlib.sha256(text.encode()).hexdigest()[:_KEY_LENGTH]
         telling = [op for op in self.ops if not op.has(Trait.VIEW)] or self.ops
         telling.sort(key=lambda op: not op.has(Trait.REDUCES))
+        telling = [op for op in telling if not isinstance(op, Stash)] or telling
         words = list(dict.fromkeys(op.name.partition(".")[2] for op in telling))
         return "_".join([*words[:_NAMED_OPS], key])

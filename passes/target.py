@@ -25,6 +25,9 @@ class Target:
     fma_units: int = 2
     fma_latency: int = 4
     load_units: int = 2
+    l3_bytes_per_cycle: int = 12
+    memory_bytes_per_cycle: int = 4
+    """What one core can stream."""
 
     def lanes(self, dtype: DType) -> int:
         """Narrow types get as many lanes as float32, so that mixed kernels have one width."""

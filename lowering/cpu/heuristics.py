@@ -41,7 +41,11 @@ def choose_schedules(root: ir.Operation, *, target: str = "host") -> None:
 def _join_in_bands(plans: list[Planner]) -> None:
     """What one part hands to the next then stays in the cache."""
     loops = list(plans[0].free) if len(plans) > 1 else []
-    while loops and not all(Band.can_run(plan.nest, names(loops)) for plan in plans):
+    while loops and not all(
+        Band.can_run(plan.nest, names(loops))
+        and [x.extent for x in plan.current(loops)] == [x.extent for x in loops]
+        for plan in plans
+    ):
         loops.pop()
     if not loops:
         return

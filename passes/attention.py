@@ -1,0 +1,78 @@
+"""Recognises attention by its shape: a product, then a softmax of its rows, then a product.
+
+Whatever elementwise ops lie between them (scales, masks, caps, guards against NaN) come along.
+Stashing the scores and the probabilities makes the three one kernel, which holds a few rows of
+each at a time.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from mlir import ir
+
+from dlcomp.dialects import sizes
+from dlcomp.dialects.declare import Op, Trait, producer
+from dlcomp.dialects.dlgraph.composites import Softmax
+from dlcomp.dialects.dlgraph.movement import Reshape
+from dlcomp.dialects.dlgraph.reductions import Contract
+from dlcomp.dialects.dltensor import Stash, into_new
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.passes.matching import is_constant
+from dlcomp.passes.registry import register_pass
+from dlcomp.passes.rewrite import Patterns
+
+_LOOKBACK = 16
+"""How many ops are searched between two of the three."""
+_FEWEST_ROWS = 4
+"""Threads divide the rows, and with fewer they do better dividing the columns."""
+
+attention = Patterns("dltensor")
+
+
+@register_pass("recognise-attention")
+def recognise_attention(root: ir.Operation) -> None:
+    """Marks the scores and probabilities of attention, so that they stay inside one kernel."""
+    attention.apply(root)
+
+
+def _sources(tensor: Tensor, *, through_reshapes: bool) -> Iterator[Op]:
+    """The ops that `tensor` is an elementwise function of."""
+    found = [tensor]
+    for each in found:
+        if (op := producer(each, Op)) is None or len(found) > _LOOKBACK:
+            continue
+        keeps_rows = isinstance(op, Reshape) and op.shape[-2:] == op.input.shape[-2:]
+        if op.has(Trait.ELEMENTWISE) or (through_reshapes and keeps_rows):
+            found += [x for x in op.inputs if x not in found]
+        else:
+            yield op
+
+
+def _is_on_rows(op: Op) -> bool:
+    if not isinstance(op, Softmax) or op.axis != op.input.rank - 1:
+        return False
+    return not sizes.at_most(sizes.product(op.input.shape[:-1]), _FEWEST_ROWS - 1)
+
+
+def _has_weights(op: Contract) -> bool:
+    """They would be streamed again for each few rows."""
+    return any(map(is_constant, op.inputs))
+
+
+@attention.pattern
+def stash_scores(op: Softmax) -> Tensor | None:
+    sources = _sources(op.input, through_reshapes=True)
+    if _is_on_rows(op) and any(isinstance(x, Contract) and not _has_weights(x) for x in sources):
+        return into_new(replace(op, input=into_new(Stash(op.input))))
+    return None
+
+
+@attention.pattern
+def stash_probabilities(op: Contract) -> Tensor | None:
+    *labels, result = op.labels()
+    for name, own, operand in zip(("lhs", "rhs"), labels, op.inputs):
+        sums_rows = result.startswith(own[:-1]) and own[-1:] not in result
+        if sums_rows and not _has_weights(op):
+            if any(map(_is_on_rows, _sources(operand, through_reshapes=False))):
+                return into_new(replace(op, **{name: into_new(Stash(operand))}))  # type: ignore[arg-type]
+    return None
