@@ -13,7 +13,19 @@ from mlir import ir
 
 from dlcomp.dialects import sizes, walk
 from dlcomp.dialects.declare import Op, Trait, producer, view
-from dlcomp.dialects.dlgraph.elementwise import Abs, Add, Bitcast, Cast, Comparison, Max, Min, Mul, Neg, Select, Sub
+from dlcomp.dialects.dlgraph.elementwise import (
+    Abs,
+    Add,
+    Bitcast,
+    Cast,
+    Comparison,
+    Max,
+    Min,
+    Mul,
+    Neg,
+    Select,
+    Sub,
+)
 from dlcomp.dialects.dlgraph.movement import Broadcast, Gather, Pad, Reshape
 from dlcomp.dialects.dlgraph.reductions import Conv, Reduce, Window
 from dlcomp.dialects.dltensor import Border, Insert, Pack, Stash

@@ -83,7 +83,9 @@ def _merge(family: list[_Layer]) -> None:
         whole = replace(first, rhs=build.constant(weights)).build()
         if any(layer.bias is not None for layer in family):
             nothing = -np.zeros(1, weights.dtype)  # Adding -0 changes no value, not even -0.
-            pieces = [np.repeat(nothing, n) if x.bias is None else x.bias for x, n in zip(family, widths)]
+            pieces = [
+                np.repeat(nothing, n) if x.bias is None else x.bias for x, n in zip(family, widths)
+            ]
             whole += build.constant(np.concatenate(pieces))
         for number, layer in enumerate(family):
             part = build.narrow(whole, -1, sum(widths[:number]), widths[number])

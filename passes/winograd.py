@@ -46,14 +46,17 @@ def _best_tile(op: Conv, features: int, channels: int, target: Target) -> int | 
     def cycles(weights: int, positions: int, floats_moved: int = 0) -> float:
         products = weights * positions / per_cycle
         streaming = weights * FLOAT32.itemsize / target.memory_bytes_per_cycle
-        return max(products, streaming) + floats_moved * FLOAT32.itemsize / target.l3_bytes_per_cycle
+        return (
+            max(products, streaming) + floats_moved * FLOAT32.itemsize / target.l3_bytes_per_cycle
+        )
 
     def with_tile(tile: int) -> float:
         patch, count = (tile + TAPS - 1) ** 2, images * -(-height // tile) * -(-width // tile)
         return cycles(patch * features * channels, count, 2 * patch * count * (features + channels))
 
     best = min(POINTS, key=with_tile)
-    if os.environ.get("WT"): return int(os.environ["WT"]) or None
+    if os.environ.get("WT"):
+        return int(os.environ["WT"]) or None
     direct = cycles(TAPS**2 * features * channels, images * height * width)
     return best if with_tile(best) * _LEAST_GAIN < direct else None
 

@@ -56,7 +56,8 @@ def _prefetch(plan: Planner, access: Access, loop: Loop) -> None:
 
 def _stream(plan: Planner, panel: Access, columns: Loop) -> None:
     """Fetches a little way ahead along the innermost summed loop."""
-    if os.environ.get("NOST"): return
+    if os.environ.get("NOST"):
+        return
     ahead = int(os.environ.get("AH", _STREAM_AHEAD))
     if plan.footprint(panel, plan.nest.loops) > plan.target.l2_bytes:
         depth = plan.depth[-1]

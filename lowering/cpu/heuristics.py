@@ -50,7 +50,9 @@ def _join_in_bands(plans: list[Planner]) -> None:
     if not loops:
         return
     writes = [(plan, x) for plan in plans[:-1] for x in plan.kernel.stages[-1].writes]
-    inner = [(plan, x, [y for y in plan.nest.loops if y.name not in names(loops)]) for plan, x in writes]
+    inner = [
+        (plan, x, [y for y in plan.nest.loops if y.name not in names(loops)]) for plan, x in writes
+    ]
     row_bytes = sum(plan.footprint(access, within) for plan, access, within in inner)
     # Only rows that share an operand gain from being in one band.
     last = plans[-1]
@@ -155,7 +157,9 @@ def _cost_in_lanes(plan: Planner, loop: Loop) -> float:
         vectors = work / extent * -(-extent // lanes)
         total += vectors * (1 + sum(map(access_cost, accesses)))
         # Lanes along an index that is read from memory turn one load into a gather.
-        if any(data_dependent(a.address, stage.body) and nest.stride(a, loop) == 0 for a in accesses):
+        if any(
+            data_dependent(a.address, stage.body) and nest.stride(a, loop) == 0 for a in accesses
+        ):
             total += vectors * lanes / 2
         if loop.source in stage.reductions:
             total += typical(iterations(nest.shared)) * lanes / 2

@@ -172,7 +172,10 @@ class _Generator:
             if each.mode is Mode.UNROLLED:
                 exists = point.exists
                 if active is not None and offset > 0:
-                    at, exists = sizes.minimum(at, active - 1), exists * sizes.less_equal(at + 1, active)
+                    at, exists = (
+                        sizes.minimum(at, active - 1),
+                        exists * sizes.less_equal(at + 1, active),
+                    )
                 counters = {**point.counters, each.counter: at}
                 return replace(point, counters=counters, slot=slot, exists=exists)
             lane = self.lanes[each.lanes]

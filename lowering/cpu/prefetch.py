@@ -33,7 +33,10 @@ def _fetch_next(
     writer: VectorWriter, nest: Nest, access: Access, name: str, is_leftover: bool
 ) -> None:
     loops = nest.around(nest.kernel.stages[0])
-    inner = loops[loops.index(nest[name]) + 1 :]
+    position = loops.index(nest[name])
+    inner = [x for number, x in enumerate(loops) if number > position or x.is_expanded]
+    if nest[name].is_expanded:
+        return
     stretch, apart = nest.stretch(access, inner)
     if any(loop.is_expanded for loop in apart):
         return  # Each row of the tile would need requests of its own.
@@ -55,7 +58,9 @@ def _fetch_next(
     line = _LINE_BYTES // element_bytes(access.buffer.type)
 
     def requests_among(sharing: list[sizes.Size]) -> int:
-        return min(-(-typical(stretch) // max(1, typical(sizes.product(sharing)) * line)), _MOST_REQUESTS)
+        return min(
+            -(-typical(stretch) // max(1, typical(sizes.product(sharing)) * line)), _MOST_REQUESTS
+        )
 
     requests = requests_among([x.span for x in running])
     if not isinstance(share, int):

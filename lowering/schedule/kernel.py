@@ -91,7 +91,9 @@ def _verify_totals(part: Kernel) -> None:
             loops = (s.name for s in sizes.symbols(access.address) if isinstance(s, Axis))
             is_local = access.buffer in part.initial and all(map(part.is_shared, loops))
             if access.is_temporary and not is_local:
-                raise DlcompError("a stage's totals must be indexed by the shared loops of its part")
+                raise DlcompError(
+                    "a stage's totals must be indexed by the shared loops of its part"
+                )
 
 
 def _read_stage(generic: ir.Operation, axes: dict[str, Axis]) -> Stage:

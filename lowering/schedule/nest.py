@@ -171,7 +171,9 @@ class Nest:
                     raise DlcompError("parallel loops must be outermost, and a tile innermost")
             if sum(x.mode is Mode.VECTOR for x in self.shared + self.private(stage)) > 1:
                 raise DlcompError("a stage can have only one vector loop")
-        if self.spilled and any(x.mode is Mode.VECTOR and not self.is_shared(x) for x in self.loops):
+        if self.spilled and any(
+            x.mode is Mode.VECTOR and not self.is_shared(x) for x in self.loops
+        ):
             raise DlcompError("spilled totals cannot have lanes along the sum")
         if self.band and self.band != tuple(x.name for x in self.loops if x.mode is Mode.PARALLEL):
             raise DlcompError("the loops of a band must be the only parallel ones, in their order")
