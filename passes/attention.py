@@ -13,7 +13,7 @@ from mlir import ir
 from dlcomp.dialects import sizes
 from dlcomp.dialects.declare import Op, Trait, producer
 from dlcomp.dialects.dlgraph.composites import Softmax
-from dlcomp.dialects.dlgraph.movement import Reshape
+from dlcomp.dialects.dlgraph.movement import Reshape, Transpose
 from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dltensor import Stash, into_new
 from dlcomp.dialects.tensor import Tensor
@@ -69,10 +69,17 @@ def stash_scores(op: Softmax) -> Tensor | None:
 
 @attention.pattern
 def stash_probabilities(op: Contract) -> Tensor | None:
-    *labels, result = op.labels()
-    for name, own, operand in zip(("lhs", "rhs"), labels, op.inputs):
-        sums_rows = result.startswith(own[:-1]) and own[-1:] not in result
-        if sums_rows and not _has_weights(op):
-            if any(map(_is_on_rows, _sources(operand, through_reshapes=False))):
-                return into_new(replace(op, **{name: into_new(Stash(operand))}))  # type: ignore[arg-type]
+    left, right, result = op.labels()
+    for name, own, operand in zip(("lhs", "rhs"), (left, right), op.inputs):
+        rows = own[:-1]
+        if _has_weights(op) or len(set(rows) & set(result)) < len(rows) or own[-1:] in result:
+            continue
+        if any(map(_is_on_rows, _sources(operand, through_reshapes=False))):
+            # The kernel's outer loops must be those of the probabilities.
+            order = rows + "".join(label for label in result if label not in rows)
+            stashed = replace(op, equation=f"{left},{right}->{order}")
+            setattr(stashed, name, into_new(Stash(operand)))
+            mixed = into_new(stashed)
+            perm = tuple(map(order.index, result))
+            return mixed if order == result else into_new(Transpose(mixed, perm))
     return None

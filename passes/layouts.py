@@ -12,13 +12,13 @@ from dlcomp.dialects import sizes
 from dlcomp.dialects.declare import producer
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
 from dlcomp.dialects.dlgraph.host import Literal
-from dlcomp.dialects.dlgraph.movement import Broadcast, Concat, Pad, Reshape, Transpose
+from dlcomp.dialects.dlgraph.movement import Broadcast, Concat, Gather, Pad, Reshape, Transpose, View
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Window
 from dlcomp.dialects.dltensor import Layout, Pack, Unpack, into_new, pack, unpack
-from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes import tiles
-from dlcomp.passes.matching import is_constant, stride_along
+from dlcomp.passes.matching import is_constant, stride_along, underlying
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 from dlcomp.passes.target import Target, find_target
@@ -72,6 +72,17 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
     return _through(into_new(replace(op, weights=weights)), in_blocks(op.input.rank, block))
 
 
+@layouts.pattern
+def block_single_feature(op: Conv, _: Target) -> Tensor | None:
+    """With no features to put in the lanes, they run along the sum over a block of channels."""
+    layout = _blocked(op.input)
+    if layout is None or op.weights.shape[0] != 1 or _blocked_along(op.weights, CHANNELS):
+        return None
+    taps_then_depth = (0, *range(2, op.weights.rank), CHANNELS)
+    weights = _through(op.weights, Layout(taps_then_depth, CHANNELS, layout.block))
+    return into_new(replace(op, weights=weights))
+
+
 def _blocked_along(tensor: Tensor, axis: int) -> bool:
     view = producer(tensor, Unpack)
     return view is not None and view.axis == axis
@@ -113,21 +124,38 @@ def _repays_packing(matrix: Tensor, axis: int, rows: Size, panel: int) -> bool:
     return not is_narrow and not sizes.at_most(rows, ROWS_THAT_REPAY_A_COPY)
 
 
-def _blocked(tensor: Tensor) -> Unpack | None:
-    """The unpack that gives `tensor`, if it is an activation in blocks of channels."""
-    view = producer(tensor, Unpack)
-    if view is None or view.layout != in_blocks(tensor.rank, view.block):
+def _blocked(tensor: Tensor) -> Layout | None:
+    """The blocks of channels that `tensor` lies in, if it is a view that keeps each block whole."""
+    seen = producer(tensor, View)
+    while seen is not None and not isinstance(seen, Unpack | Broadcast):
+        seen = producer(seen.input, View)
+    if not isinstance(seen, Unpack) or seen.layout != in_blocks(len(seen.shape), seen.block):
         return None
-    return view if tensor.shape[CHANNELS] % view.block == 0 else None
+    layout = in_blocks(tensor.rank, seen.block)
+    if tensor.rank <= CHANNELS + 1 or tensor.shape[CHANNELS] % seen.block != 0:
+        return None
+    if seen.result == tensor:
+        return layout
+    index = [Symbol("at", limit=size) for size in layout.physical_shape(tensor.shape)]
+    _, at = underlying(tensor, layout.logical_index(tuple(symbol.expr for symbol in index)))
+    return layout if at[-1] == index[-1].expr else None
+
+
+def _already_packed(tensor: Tensor, layout: Layout) -> Tensor | None:
+    """pack(unpack(x)) = x, if there is no padding that it would set to zero"""
+    view = producer(tensor, Unpack)
+    if view and view.layout == layout and view.shape[layout.axis] % layout.block == 0:
+        return view.input
+    return None
+
+
+def _packed(tensor: Tensor, layout: Layout) -> Tensor:
+    return _already_packed(tensor, layout) or pack(tensor, layout)
 
 
 @layouts.pattern
 def cancel_unpack(op: Pack, _: Target) -> Tensor | None:
-    """pack(unpack(x)) = x, if there is no padding that it would set to zero"""
-    view = producer(op.input, Unpack)
-    if view and view.layout == op.layout and view.shape[op.axis] % op.block == 0:
-        return view.input
-    return None
+    return _already_packed(op.input, op.layout)
 
 
 @layouts.pattern
@@ -149,29 +177,39 @@ def pack_before_broadcast(op: Pack, _: Target) -> Tensor | None:
 
 @layouts.pattern
 def sink_through_elementwise(op: Elementwise, _: Target) -> Tensor | None:
-    view = next(filter(None, map(_blocked, op.inputs)), None)
-    if view is None:
+    if (layout := next(filter(None, map(_blocked, op.inputs)), None)) is None:
         return None
-    on_blocks = into_new(op.mapped(lambda tensor: pack(tensor, view.layout)))
-    return unpack(on_blocks, view.layout, op.result.shape)
+    on_blocks = into_new(op.mapped(lambda tensor: _packed(tensor, layout)))
+    return unpack(on_blocks, layout, op.result.shape)
 
 
 @layouts.pattern
 def sink_through_pad(op: Pad, _: Target) -> Tensor | None:
-    view = _blocked(op.input)
-    if view is None or (op.low[CHANNELS], op.high[CHANNELS], op.interior[CHANNELS]) != (0, 0, 0):
+    layout = _blocked(op.input)
+    if layout is None or (op.low[CHANNELS], op.high[CHANNELS], op.interior[CHANNELS]) != (0, 0, 0):
         return None
-    on_blocks = Pad(view.input, op.value, (*op.low, 0), (*op.high, 0), (*op.interior, 0))
-    return unpack(into_new(on_blocks), view.layout, op.result.shape)
+    amounts = (*op.low, 0), (*op.high, 0), (*op.interior, 0)
+    on_blocks = Pad(_packed(op.input, layout), op.value, *amounts)
+    return unpack(into_new(on_blocks), layout, op.result.shape)
 
 
 @layouts.pattern
 def sink_through_window(op: Window, _: Target) -> Tensor | None:
-    view = _blocked(op.input)
-    if view is None or (op.window[CHANNELS], op.strides[CHANNELS]) != (1, 1):
+    layout = _blocked(op.input)
+    if layout is None or (op.window[CHANNELS], op.strides[CHANNELS]) != (1, 1):
         return None
-    on_blocks = Window(view.input, op.kind, (*op.window, 1), (*op.strides, 1), (*op.dilations, 1))
-    return unpack(into_new(on_blocks), view.layout, op.result.shape)
+    geometry = (*op.window, 1), (*op.strides, 1), (*op.dilations, 1)
+    on_blocks = Window(_packed(op.input, layout), op.kind, *geometry)
+    return unpack(into_new(on_blocks), layout, op.result.shape)
+
+
+@layouts.pattern
+def sink_through_gather(op: Gather, _: Target) -> Tensor | None:
+    """Resizing gathers along the spatial axes."""
+    if op.axis <= CHANNELS or (layout := _blocked(op.data)) is None:
+        return None
+    on_blocks = into_new(Gather(_packed(op.data, layout), op.indices, op.axis))
+    return unpack(on_blocks, in_blocks(op.result.rank, layout.block), op.result.shape)
 
 
 @layouts.pattern

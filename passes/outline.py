@@ -9,6 +9,7 @@ from dlcomp.dialects import functions, locations, sizes, walk
 from dlcomp.dialects.declare import Op, Trait, producer
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Concat
+from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.dltensor import Empty, Insert, Stash, into_new
 from dlcomp.dialects.size_ir import SizeWriter
 from dlcomp.dialects.sizes import Atom, Expr, Size
@@ -98,14 +99,15 @@ def _in_order_of_use(group: Group) -> list[Op]:
     return visit(group.root)
 
 
-def _operands_read(op: Op) -> list[Tensor]:
-    """An op that updates a tensor reads that one through the destination."""
-    operands = op.inputs
+def _updated_operand(op: Op) -> int | None:
+    """The number of the input that `op` changes in place, and so reads through its destination."""
     if op.has(Trait.DESTINATION):
-        del operands[-1]
-    elif op.out in operands:
-        operands.remove(op.out)
-    return operands
+        return len(op.inputs) - 1
+    return 0 if isinstance(op, Scatter) and op.out == op.data else None
+
+
+def _operands_read(op: Op) -> list[Tensor]:
+    return [x for number, x in enumerate(op.inputs) if number != _updated_operand(op)]
 
 
 class _Kernel:
@@ -139,7 +141,7 @@ class _Kernel:
         for outer, inner in (*self.tensors.items(), (out, Tensor(last))):
             self._relate(outer, inner)
         with ir.InsertionPoint(walk.body(self.function)):
-            result = self._copy_ops(out, Tensor(last))
+            result = self._copy_ops(Tensor(last))
         functions.finish(self.function, [result.value])
 
     def _relate(self, outer: Tensor, inner: Tensor) -> None:
@@ -147,16 +149,12 @@ class _Kernel:
             if isinstance(before, Expr):
                 self.sizes.setdefault(before, after)
 
-    def _copy_ops(self, outer_out: Tensor, out: Tensor) -> Tensor:
+    def _copy_ops(self, out: Tensor) -> Tensor:
         *inner_ops, root = self.ops
         for op in inner_ops:
             with op.operation.location:
                 self.tensors[op.result] = into_new(op.mapped(self._tensor, self._size))
-        # The operand that the root updates is its destination, even if it reads it elsewhere too.
-        updated = root.inputs.index(outer_out) if outer_out in root.inputs else None
-        if root.has(Trait.DESTINATION):
-            updated = len(root.inputs) - 1
-        position = iter(range(len(root.inputs)))
+        updated, position = _updated_operand(root), iter(range(len(root.inputs)))
         with root.operation.location:
             copy = root.mapped(
                 lambda x: out if next(position) == updated else self._tensor(x), self._size

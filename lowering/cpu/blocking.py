@@ -182,5 +182,5 @@ class _Product:
     def _unroll_depth(self) -> None:
         depth = self.plan.depth[-1:]
         if depth and isinstance(extent := depth[0].extent, int):
-            if factor := next((n for n in _UNROLLINGS if extent % n == 0), None):
+            if factor := next((n for n in _UNROLLINGS[int(os.environ.get("KU",0)):] if extent % n == 0), None):
                 self.plan.do(Unroll(self.plan.split(depth[0], factor).name))

@@ -13,6 +13,7 @@ from dlcomp.dialects.locations import located
 from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import current_context
+from dlcomp.lowering.cpu.bodies import read_body
 from dlcomp.lowering.cpu.prefetch import emit_prefetches
 from dlcomp.lowering.cpu.scratch import Scratch
 from dlcomp.lowering.cpu.vectorize import Evaluation, Lane, Point, VectorWriter
@@ -84,6 +85,7 @@ class _Generator:
     def __init__(self, nest: Nest, writer: VectorWriter) -> None:
         self.nest, self.writer = nest, writer
         self.lanes = {width: Lane(width) for width in (each.lanes for each in nest.loops)}
+        self.bodies = {stage.body: read_body(stage) for stage in nest.kernel.stages}
         self.parallel = [each for each in nest.shared if each.mode is Mode.PARALLEL]
 
     def run(self) -> None:
@@ -241,7 +243,7 @@ class _Generator:
 
     def _in_memory(self, point: Point) -> Evaluation:
         """The way to the spilled totals."""
-        return Evaluation(self.writer, self.nest, self.nest.kernel.stages[0], point, lambda x: x)
+        return Evaluation(self.writer, self.nest, point)
 
     def _resume(self, tile: list[Point], starts: State, outermost: Loop) -> State:
         def reload(_: State) -> State:
@@ -258,6 +260,7 @@ class _Generator:
         nest, writer = self.nest, self.writer
         loops, is_first = nest.private(stage), stage is nest.kernel.stages[0]
         across = next((each for each in loops if each.mode is Mode.VECTOR), None)
+        body = self.bodies[stage.body]
         yielded = walk.terminator(stage.body).operands
         combiners = {
             access.buffer: value.owner.operation.name
@@ -273,8 +276,8 @@ class _Generator:
                     own = state.get((buffer, point.slot, point.part))
                     return finished[buffer, point.slot, 0] if own is None else own
 
-                evaluation = Evaluation(writer, nest, stage, point, temporary)
-                for access, value in zip(stage.outputs, evaluation.run()):
+                evaluation = Evaluation(writer, nest, point, temporary)
+                for access, value in zip(stage.outputs, evaluation.run(body, stage.outputs)):
                     if access.is_temporary:
                         key = access.buffer, point.slot, point.part
                         value, old = writer.unify([value, state[key]])

@@ -110,14 +110,16 @@ def _outline(
 
 def _recompute_or_capture(task: ir.Operation) -> list[ir.Value]:
     """Repeats arithmetic inside the task, where LLVM can see its constants. Gives what is left."""
-    while True:
-        captured = walk.captures(task)
-        sources = [x for x in map(walk.defining, captured) if x is not None and is_pure(x)]
-        if not sources:
-            return captured
-        for source in sources:
-            copy = source.clone(ip=ir.InsertionPoint.at_block_begin(walk.body(task)))
-            _replace_within(task, source.result, copy.result)
+    pending, captured = walk.captures(task), []
+    while pending:
+        value = pending.pop(0)
+        if (source := walk.defining(value)) is None or not is_pure(source):
+            captured.append(value)
+            continue
+        copy = source.clone(ip=ir.InsertionPoint.at_block_begin(walk.body(task)))
+        _replace_within(task, value, copy.result)
+        pending += [x for x in dict.fromkeys(source.operands) if x not in pending + captured]
+    return captured
 
 
 def _replace_within(task: ir.Operation, old: ir.Value, new: ir.Value) -> None:

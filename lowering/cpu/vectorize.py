@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from mlir import ir
 from mlir.dialects import arith, vector
 
-from dlcomp.dialects import sizes, walk
+from dlcomp.dialects import sizes
 from dlcomp.dialects.size_ir import SizeWriter, emit
 from dlcomp.dialects.sizes import Atom, Size, Symbol
-from dlcomp.dialects.tensor import DYNAMIC, current_context
-from dlcomp.lowering.emit import branch, constant, element_type, integer_type
-from dlcomp.lowering.schedule.kernel import Access, Stage, is_index_arithmetic, shape_of
+from dlcomp.dialects.tensor import DYNAMIC
+from dlcomp.lowering.cpu.bodies import MULTIPLY_ADD, Body, Choice, Compute, Index, Node, Outcome, Outside, Read
+from dlcomp.lowering.emit import branch, constant, element_type, integer_type, multiply_add
+from dlcomp.lowering.schedule.kernel import Access, shape_of
 from dlcomp.lowering.schedule.nest import Nest
 
 _LARGEST_NARROW_OFFSET = 2**31 // 8
@@ -49,10 +50,23 @@ def is_vector(value: ir.Value) -> bool:
 class VectorWriter(SizeWriter):
     """Builds each value once, which is what lets the points of a tile share their loads."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._substituted: dict[Hashable, Size] = {}
+
     def once(self, key: Hashable, build: Callable[[], ir.Value]) -> ir.Value:
-        if key not in self.written:
-            self.written[key] = build()
-        return self.written[key]
+        for scope in self.written.maps:
+            if (value := scope.get(key)) is not None:
+                return value
+        self.written[key] = value = build()
+        return value
+
+    def substitute(self, size: Size, values: Mapping[Atom, Size]) -> Size:
+        """Remembers its results, since most points of a tile share each address with others."""
+        key = size, frozenset((x, values[x]) for x in sizes.symbols(size) if x in values)
+        if key not in self._substituted:
+            self._substituted[key] = sizes.substitute(size, values)
+        return self._substituted[key]
 
     def spread(self, value: ir.Value, width: int) -> ir.Value:
         if is_vector(value):
@@ -121,126 +135,115 @@ class Evaluation:
         self,
         writer: VectorWriter,
         nest: Nest,
-        stage: Stage,
         point: Point,
-        temporary: Callable[[ir.Value], ir.Value],
+        temporary: Callable[[ir.Value], ir.Value] = lambda buffer: buffer,
     ) -> None:
-        self.writer, self.nest, self.stage, self.point = writer, nest, stage, point
-        self.temporary = temporary
-        self.values: dict[ir.Value, ir.Value] = {}
+        self.writer, self.nest, self.point, self.temporary = writer, nest, point, temporary
+        self.values: dict[Node | Choice, list[ir.Value]] = {}
         self.counters = dict(point.counters)
         self.mask: ir.Value | None = None
         if point.lane is not None and point.active != point.lane.width:
             self.mask = writer.first_lanes(point.active, point.lane.width)
 
-    def run(self) -> list[ir.Value]:
+    def run(self, body: Body, outputs: Sequence[Access]) -> list[ir.Value]:
         """Stores the outputs that are in memory, and gives the values of all."""
-        if self._run_partial_write():
+        if self._run_partial_write(body, outputs):
             return []
-        results = self._block(self.stage.body)
-        for access, value in zip(self.stage.outputs, results, strict=True):
+        results = self._body(body)
+        for access, value in zip(outputs, results, strict=True):
             if not access.is_temporary:
                 self.store(access, value)
         return results
 
-    def _run_partial_write(self) -> bool:
+    def _run_partial_write(self, body: Body, outputs: Sequence[Access]) -> bool:
         """Runs a body of the form `out = out if condition else value` without touching the rest."""
-        body = self.stage.body
-        choice = walk.defining(walk.terminator(body).operands[0])
-        if len(self.stage.outputs) > 1 or choice is None or choice.name != "scf.if":
-            return False
-        kept, changed = walk.blocks(choice)
-        condition = self._here(current_context().facts.size(choice.operands[0]))
-        if list(walk.terminator(kept).operands) != list(body.arguments)[-1:] or _varies(condition):
-            return False
+        match body.results, outputs:
+            case [Outcome(Choice(test, Body([], [Read(kept)]), changed) as choice)], [out]:
+                if kept != out or out.is_temporary or _varies(condition := self._here(test)):
+                    return False
+            case _:
+                return False
 
         def write() -> list[ir.Value]:
-            self._evaluate([x for x in walk.operations(body)[:-1] if x != choice])
-            self.store(self.stage.outputs[0], self._block(changed)[0])
+            self._body(Body([step for step in body.steps if step is not choice], []))
+            self.store(out, self._body(changed)[0])
             return []
 
         branch(self.writer, self.writer.condition(1 - condition), [], write)
         return True
 
-    def _block(self, block: ir.Block) -> list[ir.Value]:
-        *operations, terminator = walk.operations(block)
-        self._evaluate(operations)
-        return [self._value(operand) for operand in terminator.operands]
-
-    def _evaluate(self, operations: Sequence[ir.Operation]) -> None:
-        for operation in operations:
-            if operation.name == "scf.if":
-                self.values.update(zip(operation.results, self._branch(operation), strict=True))
-            elif operation.name == "memref.load":
-                self.values[operation.result] = self.load(self.stage.accesses[operation.result])
-            elif not is_index_arithmetic(operation):
-                self._compute(operation)
+    def _body(self, body: Body) -> list[ir.Value]:
+        for step in body.steps:
+            if isinstance(step, Compute):
+                self.values[step] = [self._compute(step)]
+            elif isinstance(step, Choice):
+                self.values[step] = self._choose(step)
+            else:
+                self.values[step] = [self.load(step.access)]
+        return [self._value(node) for node in body.results]
 
     def _here(self, size: Size) -> Size:
-        return sizes.substitute(self.nest.in_loops(size), self.counters)
+        return self.writer.substitute(self.nest.in_loops(size), self.counters)
 
     def _address(self, access: Access) -> Size:
-        return sizes.substitute(self.nest.address(access), self.counters)
+        return self.writer.substitute(self.nest.address(access), self.counters)
 
-    def _value(self, value: ir.Value) -> ir.Value:
-        if value in self.values:
-            return self.values[value]
-        if access := self.stage.accesses.get(value):
+    def _value(self, node: Node) -> ir.Value:
+        if node in self.values:
+            return self.values[node][0]
+        if isinstance(node, Read):
+            access = node.access
             return self.temporary(access.buffer) if access.is_temporary else self.load(access)
-        operation = walk.defining(value)
-        if operation is None or not is_index_arithmetic(operation):
-            return value
-        size = self._here(current_context().facts.size(value))
-        is_index = isinstance(value.type, ir.IndexType)
-        return self.writer.write(size) if is_index else self.writer.condition(size)
+        if isinstance(node, Outcome):
+            return self.values[node.choice][node.number]
+        if isinstance(node, Index):
+            size = self._here(node.size)
+            return self.writer.condition(size) if node.is_condition else self.writer.write(size)
+        assert isinstance(node, Outside)
+        return node.value
 
-    def _compute(self, operation: ir.Operation) -> None:
-        operands = self.writer.unify([self._value(operand) for operand in operation.operands])
-        to, attributes = operation.result.type, dict(operation.attributes.items())
-        if operands and isinstance(operands[0].type, ir.VectorType):
-            to = ir.VectorType.get(operands[0].type.shape, to)
+    def _compute(self, step: Compute) -> ir.Value:
+        given = [self._value(operand) for operand in step.operands]
 
         def build() -> ir.Value:
-            with operation.location:
-                return emit(operation.name, *operands, to=to, **attributes)
+            operands, to = self.writer.unify(given), step.type
+            if operands and isinstance(first := operands[0].type, ir.VectorType):
+                to = ir.VectorType.get(first.shape, to)
+            elif step.name == MULTIPLY_ADD:
+                return multiply_add(*operands)
+            create = ir.Operation.create
+            return create(step.name, [to], operands, {**step.attributes}, loc=step.location).result
 
-        key = operation.name, to, *operands, *attributes.values()
-        self.values[operation.result] = result = self.writer.once(key, build)
-        if isinstance(operation.result.type, ir.IndexType):
-            # An index that was read from a tensor: addresses know it as a symbol.
-            symbol = sizes.as_atom(current_context().facts.size(operation.result))
-            assert symbol is not None
+        result = self.writer.once((step.name, step.type, *given, *step.attributes.values()), build)
+        if symbol := step.symbol:
             self.counters[symbol] = Symbol("read", result, low=symbol.low, high=symbol.high).expr
+        return result
 
-    def _branch(self, operation: ir.Operation) -> list[ir.Value]:
-        condition = self._here(current_context().facts.size(operation.operands[0]))
-        then, otherwise = walk.blocks(operation)
+    def _choose(self, choice: Choice) -> list[ir.Value]:
+        condition, then, otherwise = self._here(choice.condition), choice.then, choice.otherwise
         if isinstance(condition, int):
-            return self._block(then if condition else otherwise)
+            return self._body(then if condition else otherwise)
         flag, lane = self.writer.condition(condition), self.point.lane
 
-        def widened(block: ir.Block) -> list[ir.Value]:
-            results = self._block(block)
+        def widened(body: Body) -> list[ir.Value]:
+            results = self._body(body)
             return [self.writer.spread(x, lane.width) for x in results] if lane else results
 
         if not is_vector(flag):
-            types = [x.type for x in operation.results]
-            types = [ir.VectorType.get([lane.width], t) for t in types] if lane else types
+            types = [ir.VectorType.get([lane.width], t) if lane else t for t in choice.types]
             return branch(
                 self.writer, flag, types, lambda: widened(then), lambda: widened(otherwise)
             )
         outer, outcomes = self.mask, []
-        for block, taken in ((then, flag), (otherwise, self.writer.condition(1 - condition))):
+        for body, taken in ((then, flag), (otherwise, self.writer.condition(1 - condition))):
             self.mask = taken if outer is None else emit("arith.andi", outer, taken)
-            outcomes.append(widened(block))
+            outcomes.append(widened(body))
         self.mask = outer
         return [emit("arith.select", flag, a, b) for a, b in zip(*outcomes, strict=True)]
 
     def load(self, access: Access) -> ir.Value:
         address = self._address(access)
-        if access.is_temporary or any(
-            access.buffer == write.buffer for s in self.nest.kernel.stages for write in s.writes
-        ):
+        if access.buffer in self.nest.kernel.written:
             return self._new_load(access.buffer, address)
         key = access.buffer, address, self.mask
         return self.writer.once(key, lambda: self._new_load(access.buffer, address))
@@ -256,7 +259,7 @@ class Evaluation:
         def adjacent() -> list[ir.Value]:
             at = [writer.write(start)]
             if self.mask is None:
-                return [vector.load(to, flat, at)]
+                return [emit("vector.load", flat, *at, to=to)]
             return [vector.maskedload(to, flat, at, self.mask, constant(0, to))]
 
         def scattered() -> list[ir.Value]:
@@ -290,7 +293,7 @@ class Evaluation:
         if stride != 1:
             vector.scatter(None, flat, *self._places(address, lane), value)
         elif self.mask is None:
-            vector.store(value, flat, [writer.write(start)])
+            ir.Operation.create("vector.store", [], [value, flat, writer.write(start)])
         else:
             vector.maskedstore(flat, [writer.write(start)], self.mask, value)
 
@@ -298,7 +301,10 @@ class Evaluation:
     def _spacing(address: Size, lane: Lane) -> tuple[Size, Size | None]:
         """The part of `address` that all lanes share, and the stride between them, if even."""
         terms = sizes.terms(address).items()
-        start = sizes.from_terms(term for term in terms if not _varies(sizes.from_terms([term])))
+        varying = {atom for atom in sizes.atoms(address) if _varies(atom.expr)}
+        start = sizes.from_terms(term for term in terms if varying.isdisjoint(term[0]))
+        if [term for term in terms if not varying.isdisjoint(term[0])] == [((lane,), 1)]:
+            return start, 1
         stride = sizes.slope(address - start, lane)
         if stride is None or _varies(stride) or address != start + stride * lane.expr:
             return start, None

@@ -1,6 +1,7 @@
 """Reads a bufferized kernel as stages over named loops, with a flat address for each access."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from mlir import ir
 
@@ -56,6 +57,10 @@ class Kernel:
     stages: list[Stage]
     initial: dict[ir.Value, ir.Value]
     """The scalar that each temporary is filled with."""
+
+    @cached_property
+    def written(self) -> set[ir.Value]:
+        return {access.buffer for stage in self.stages for access in stage.outputs}
 
     def is_shared(self, loop: str) -> bool:
         """Shared loops go around all stages, so that temporaries can stay in registers."""

@@ -1,0 +1,58 @@
+"""Turns convolutions into matrix products of aligned sizes, for targets that need those.
+
+A compile does not run this pass: on a CPU, direct convolution needs no copy of the input.
+"""
+
+from mlir import ir
+
+from dlcomp.dialects import build, sizes
+from dlcomp.dialects.dlgraph.movement import Gather
+from dlcomp.dialects.dlgraph.reductions import Conv
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import DlcompError
+from dlcomp.passes.registry import register_pass
+from dlcomp.passes.rewrite import Patterns
+
+unfolding = Patterns("dlgraph")
+
+
+@register_pass("img2col")
+def img2col(root: ir.Operation, *, alignment: int = 16) -> None:
+    """Rewrites each convolution as a matrix product whose sizes are multiples of `alignment`."""
+    if alignment < 1:
+        raise DlcompError(f"the alignment of img2col must be positive, not {alignment}")
+    unfolding.apply(root, alignment)
+
+
+def _patches(op: Conv) -> Tensor:
+    """[batch, channels, position, tap, position, tap, ...]"""
+    x = op.input
+    for number, (stride, dilation) in enumerate(zip(op.strides, op.dilations)):
+        shape = op.result.shape[2 + number], op.weights.shape[2 + number]
+        places = build.iota(shape, 0) * stride + build.iota(shape, 1) * dilation
+        x = Gather(x, places, 2 + 2 * number).build()
+    return x
+
+
+def _aligned(matrices: Tensor, alignment: int) -> Tensor:
+    missing = [sizes.ceildiv(n, alignment) * alignment - n for n in matrices.shape[1:]]
+    return build.pad(matrices, [0, 0, 0], [0, *missing])
+
+
+@unfolding.pattern
+def multiply_patches(op: Conv, alignment: int) -> Tensor:
+    (batch, features, *space), groups = op.result.shape, op.groups
+    rows, columns = batch * sizes.product(space), features // groups
+    depth = sizes.product(op.weights.shape[1:])
+
+    x = _patches(op)
+    x = build.reshape(x, [batch, groups, op.weights.shape[1], *x.shape[2:]])
+    x = build.transpose(x, [1, 0, *range(3, x.rank, 2), 2, *range(4, x.rank, 2)])
+    left = _aligned(build.reshape(x, [groups, rows, depth]), alignment)
+    right = _aligned(build.reshape(op.weights, [groups, columns, depth]), alignment)
+
+    y = build.contract("gmk,gnk->gmn", left, right)
+    y = build.narrow(build.narrow(y, 1, 0, rows), 2, 0, columns)
+    y = build.reshape(y, [groups, batch, *space, columns])
+    y = build.transpose(y, [1, 0, y.rank - 1, *range(2, y.rank - 1)])
+    return build.reshape(y, op.result.shape)
