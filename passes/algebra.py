@@ -157,10 +157,14 @@ def drop_repeated_operand(op: Max | Min | And | Or) -> Tensor | None:
     return None
 
 
+def _may_be_nan(tensor: Tensor) -> bool:
+    return dtypes.kind(tensor.dtype) == "float"
+
+
 @algebra.pattern
 def cancel_integers(op: Sub | Xor | Mul) -> Tensor | None:
     """x - x = x * 0 = 0, which is not so for NaN and infinity"""
-    if dtypes.kind(op.lhs.dtype) == "float":
+    if _may_be_nan(op.lhs):
         return None
     cancels = any(is_splat(x, 0) for x in op.inputs) if isinstance(op, Mul) else op.lhs == op.rhs
     return filled_like(op.result, 0) if cancels else None

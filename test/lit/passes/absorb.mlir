@@ -166,3 +166,64 @@ func.func @narrow_floats(%arg0: tensor<2x3xf16>) -> tensor<2xf16> {
   %4 = "dlgraph.mul"(%1, %3) : (tensor<2xf16>, tensor<2xf16>) -> tensor<2xf16>
   return %4 : tensor<2xf16>
 }
+
+// CHECK-LABEL: @scale_of_the_input(
+// CHECK-NOT:   dlgraph.mul
+// CHECK:       "dlgraph.contract"(%arg0,
+func.func @scale_of_the_input(%arg0: tensor<4x2xf32>) -> tensor<4x3xf32> {
+  %0 = "dlgraph.constant"() {value = dense<[2.0, -3.0]> : tensor<2xf32>} : () -> tensor<2xf32>
+  %1 = "dlgraph.broadcast"(%0) {shape = [4, 2]} : (tensor<2xf32>) -> tensor<4x2xf32>
+  %2 = "dlgraph.mul"(%arg0, %1) : (tensor<4x2xf32>, tensor<4x2xf32>) -> tensor<4x2xf32>
+  %3 = "dlgraph.constant"() {value = dense<[[-2.0, -1.0, 0.0], [1.0, 2.0, 3.0]]> : tensor<2x3xf32>} : () -> tensor<2x3xf32>
+  %4 = "dlgraph.contract"(%2, %3) {equation = "mk,kn->mn"} : (tensor<4x2xf32>, tensor<2x3xf32>) -> tensor<4x3xf32>
+  return %4 : tensor<4x3xf32>
+}
+
+// CHECK-LABEL: @scale_of_rows_of_the_input_stays(
+// CHECK:       dlgraph.mul
+func.func @scale_of_rows_of_the_input_stays(%arg0: tensor<2x2xf32>) -> tensor<2x3xf32> {
+  %0 = "dlgraph.constant"() {value = dense<[[2.0], [-3.0]]> : tensor<2x1xf32>} : () -> tensor<2x1xf32>
+  %1 = "dlgraph.broadcast"(%0) {shape = [2, 2]} : (tensor<2x1xf32>) -> tensor<2x2xf32>
+  %2 = "dlgraph.mul"(%arg0, %1) : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
+  %3 = "dlgraph.constant"() {value = dense<[[-2.0, -1.0, 0.0], [1.0, 2.0, 3.0]]> : tensor<2x3xf32>} : () -> tensor<2x3xf32>
+  %4 = "dlgraph.contract"(%2, %3) {equation = "mk,kn->mn"} : (tensor<2x2xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  return %4 : tensor<2x3xf32>
+}
+
+// CHECK-LABEL: @scale_of_channels_passes_zeros(
+// CHECK-NOT:   dlgraph.div
+// CHECK:       "dlgraph.pad"(%arg0,
+func.func @scale_of_channels_passes_zeros(%arg0: tensor<1x2x3xf32>) -> tensor<1x1x4xf32> {
+  %0 = "dlgraph.constant"() {value = dense<[[2.0], [-3.0]]> : tensor<2x1xf32>} : () -> tensor<2x1xf32>
+  %1 = "dlgraph.broadcast"(%0) {shape = [1, 2, 3]} : (tensor<2x1xf32>) -> tensor<1x2x3xf32>
+  %2 = "dlgraph.div"(%arg0, %1) : (tensor<1x2x3xf32>, tensor<1x2x3xf32>) -> tensor<1x2x3xf32>
+  %3 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %4 = "dlgraph.pad"(%2, %3) {high = [0, 0, 1], interior = [0, 0, 0], low = [0, 0, 1]} : (tensor<1x2x3xf32>, tensor<f32>) -> tensor<1x2x5xf32>
+  %5 = "dlgraph.constant"() {value = dense<[[[-2.0, -1.0], [0.0, 1.0]]]> : tensor<1x2x2xf32>} : () -> tensor<1x2x2xf32>
+  %6 = "dlgraph.conv"(%4, %5) {dilations = [1], groups = 1 : i64, strides = [1]} : (tensor<1x2x5xf32>, tensor<1x2x2xf32>) -> tensor<1x1x4xf32>
+  return %6 : tensor<1x1x4xf32>
+}
+
+// CHECK-LABEL: @scale_does_not_pass_other_padding(
+// CHECK:       dlgraph.mul
+func.func @scale_does_not_pass_other_padding(%arg0: tensor<1x2x3xf32>) -> tensor<1x1x4xf32> {
+  %0 = "dlgraph.constant"() {value = dense<[[2.0], [-3.0]]> : tensor<2x1xf32>} : () -> tensor<2x1xf32>
+  %1 = "dlgraph.broadcast"(%0) {shape = [1, 2, 3]} : (tensor<2x1xf32>) -> tensor<1x2x3xf32>
+  %2 = "dlgraph.mul"(%arg0, %1) : (tensor<1x2x3xf32>, tensor<1x2x3xf32>) -> tensor<1x2x3xf32>
+  %3 = "dlgraph.constant"() {value = dense<1.0> : tensor<f32>} : () -> tensor<f32>
+  %4 = "dlgraph.pad"(%2, %3) {high = [0, 0, 1], interior = [0, 0, 0], low = [0, 0, 1]} : (tensor<1x2x3xf32>, tensor<f32>) -> tensor<1x2x5xf32>
+  %5 = "dlgraph.constant"() {value = dense<[[[-2.0, -1.0], [0.0, 1.0]]]> : tensor<1x2x2xf32>} : () -> tensor<1x2x2xf32>
+  %6 = "dlgraph.conv"(%4, %5) {dilations = [1], groups = 1 : i64, strides = [1]} : (tensor<1x2x5xf32>, tensor<1x2x2xf32>) -> tensor<1x1x4xf32>
+  return %6 : tensor<1x1x4xf32>
+}
+
+// CHECK-LABEL: @scale_of_grouped_channels_stays(
+// CHECK:       dlgraph.mul
+func.func @scale_of_grouped_channels_stays(%arg0: tensor<1x2x3xf32>) -> tensor<1x2x2xf32> {
+  %0 = "dlgraph.constant"() {value = dense<[[2.0], [-3.0]]> : tensor<2x1xf32>} : () -> tensor<2x1xf32>
+  %1 = "dlgraph.broadcast"(%0) {shape = [1, 2, 3]} : (tensor<2x1xf32>) -> tensor<1x2x3xf32>
+  %2 = "dlgraph.mul"(%arg0, %1) : (tensor<1x2x3xf32>, tensor<1x2x3xf32>) -> tensor<1x2x3xf32>
+  %3 = "dlgraph.constant"() {value = dense<[[[-2.0, -1.0]], [[0.0, 1.0]]]> : tensor<2x1x2xf32>} : () -> tensor<2x1x2xf32>
+  %4 = "dlgraph.conv"(%2, %3) {dilations = [1], groups = 2 : i64, strides = [1]} : (tensor<1x2x3xf32>, tensor<2x1x2xf32>) -> tensor<1x2x2xf32>
+  return %4 : tensor<1x2x2xf32>
+}

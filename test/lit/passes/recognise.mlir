@@ -265,3 +265,74 @@ func.func @tanh_of_another_cubic(%arg0: tensor<4xf32>) -> tensor<4xf32> {
   %16 = "dlgraph.mul"(%2, %15) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
   return %16 : tensor<4xf32>
 }
+
+// CHECK-LABEL: @root_as_a_power(
+// CHECK-NEXT:  dlgraph.rms_norm
+// CHECK-NEXT:  return
+func.func @root_as_a_power(%arg0: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  %0 = "dlgraph.mul"(%arg0, %arg0) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  %1 = "dlgraph.reduce"(%0) {axes = [1], kind = "sum"} : (tensor<2x3xf32>) -> tensor<2xf32>
+  %2 = "dlgraph.constant"() {value = dense<3.0> : tensor<f32>} : () -> tensor<f32>
+  %3 = "dlgraph.broadcast"(%2) {shape = [2]} : (tensor<f32>) -> tensor<2xf32>
+  %4 = "dlgraph.div"(%1, %3) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+  %5 = "dlgraph.reshape"(%4) {shape = [2, 1]} : (tensor<2xf32>) -> tensor<2x1xf32>
+  %6 = "dlgraph.constant"() {value = dense<0.5> : tensor<f32>} : () -> tensor<f32>
+  %7 = "dlgraph.broadcast"(%6) {shape = [2, 1]} : (tensor<f32>) -> tensor<2x1xf32>
+  %8 = "dlgraph.add"(%5, %7) : (tensor<2x1xf32>, tensor<2x1xf32>) -> tensor<2x1xf32>
+  %9 = "dlgraph.pow"(%8, %7) : (tensor<2x1xf32>, tensor<2x1xf32>) -> tensor<2x1xf32>
+  %10 = "dlgraph.broadcast"(%9) {shape = [2, 3]} : (tensor<2x1xf32>) -> tensor<2x3xf32>
+  %11 = "dlgraph.div"(%arg0, %10) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  return %11 : tensor<2x3xf32>
+}
+
+// CHECK-LABEL: @norm_along_a_dynamic_axis(
+// CHECK:       dlgraph.rms_norm
+// CHECK-NOT:   dlgraph.div
+// CHECK:       return
+func.func @norm_along_a_dynamic_axis(%arg0: tensor<2x?xf32> {dlcomp.axes = ["", "n"]}) -> tensor<2x?xf32> {
+  %0 = "dlgraph.mul"(%arg0, %arg0) : (tensor<2x?xf32>, tensor<2x?xf32>) -> tensor<2x?xf32>
+  %1 = "dlgraph.reduce"(%0) {axes = [1], kind = "sum"} : (tensor<2x?xf32>) -> tensor<2xf32>
+  %c1 = arith.constant 1 : index
+  %dim = tensor.dim %arg0, %c1 : tensor<2x?xf32>
+  %2 = "dlgraph.from_sizes"(%dim) {values = ["?"]} : (index) -> tensor<1xi64>
+  %3 = "dlgraph.reshape"(%2) {shape = []} : (tensor<1xi64>) -> tensor<i64>
+  %4 = "dlgraph.cast"(%3) : (tensor<i64>) -> tensor<f32>
+  %5 = "dlgraph.broadcast"(%4) {shape = [2]} : (tensor<f32>) -> tensor<2xf32>
+  %6 = "dlgraph.div"(%1, %5) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+  %7 = "dlgraph.reshape"(%6) {shape = [2, 1]} : (tensor<2xf32>) -> tensor<2x1xf32>
+  %8 = "dlgraph.constant"() {value = dense<0.5> : tensor<f32>} : () -> tensor<f32>
+  %9 = "dlgraph.broadcast"(%8) {shape = [2, 1]} : (tensor<f32>) -> tensor<2x1xf32>
+  %10 = "dlgraph.add"(%7, %9) : (tensor<2x1xf32>, tensor<2x1xf32>) -> tensor<2x1xf32>
+  %11 = "dlgraph.sqrt"(%10) : (tensor<2x1xf32>) -> tensor<2x1xf32>
+  %12 = "dlgraph.broadcast"(%11, %dim) {shape = [2, "?"]} : (tensor<2x1xf32>, index) -> tensor<2x?xf32>
+  %13 = "dlgraph.div"(%arg0, %12) : (tensor<2x?xf32>, tensor<2x?xf32>) -> tensor<2x?xf32>
+  return %13 : tensor<2x?xf32>
+}
+
+// CHECK-LABEL: @log_sum_exp(
+// CHECK:       dlgraph.log1p
+func.func @log_sum_exp(%arg0: tensor<2x3xf32>) -> tensor<2x1xf32> {
+  %0 = "dlgraph.reduce"(%arg0) {axes = [1], kind = "max"} : (tensor<2x3xf32>) -> tensor<2xf32>
+  %1 = "dlgraph.reshape"(%0) {shape = [2, 1]} : (tensor<2xf32>) -> tensor<2x1xf32>
+  %2 = "dlgraph.broadcast"(%1) {shape = [2, 3]} : (tensor<2x1xf32>) -> tensor<2x3xf32>
+  %3 = "dlgraph.sub"(%arg0, %2) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  %4 = "dlgraph.exp"(%3) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %5 = "dlgraph.reduce"(%4) {axes = [1], kind = "sum"} : (tensor<2x3xf32>) -> tensor<2xf32>
+  %6 = "dlgraph.reshape"(%5) {shape = [2, 1]} : (tensor<2xf32>) -> tensor<2x1xf32>
+  %7 = "dlgraph.log"(%6) : (tensor<2x1xf32>) -> tensor<2x1xf32>
+  return %7 : tensor<2x1xf32>
+}
+
+// CHECK-LABEL: @sum_without_a_term_of_one(
+// CHECK:       "dlgraph.log"
+func.func @sum_without_a_term_of_one(%arg0: tensor<2x3xf32>) -> tensor<1x3xf32> {
+  %0 = "dlgraph.reduce"(%arg0) {axes = [1], kind = "max"} : (tensor<2x3xf32>) -> tensor<2xf32>
+  %1 = "dlgraph.reshape"(%0) {shape = [2, 1]} : (tensor<2xf32>) -> tensor<2x1xf32>
+  %2 = "dlgraph.broadcast"(%1) {shape = [2, 3]} : (tensor<2x1xf32>) -> tensor<2x3xf32>
+  %3 = "dlgraph.sub"(%arg0, %2) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  %4 = "dlgraph.exp"(%3) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %5 = "dlgraph.reduce"(%4) {axes = [0], kind = "sum"} : (tensor<2x3xf32>) -> tensor<3xf32>
+  %6 = "dlgraph.reshape"(%5) {shape = [1, 3]} : (tensor<3xf32>) -> tensor<1x3xf32>
+  %7 = "dlgraph.log"(%6) : (tensor<1x3xf32>) -> tensor<1x3xf32>
+  return %7 : tensor<1x3xf32>
+}

@@ -244,3 +244,225 @@ func.func @hidden_size_is_shown(%arg0: tensor<4xf32>) -> tensor<4xf32> {
   %0 = "dlgraph.exp"(%cast) : (tensor<?xf32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>
 }
+
+// CHECK-LABEL: @key_transposed_between_reshapes(
+// CHECK-NEXT:  "dlgraph.transpose"(%arg0) {perm = [0, 1, 3, 2]}
+// CHECK-NEXT:  return
+func.func @key_transposed_between_reshapes(%arg0: tensor<2x3x4x5xf32>) -> tensor<2x3x5x4xf32> {
+  %0 = "dlgraph.reshape"(%arg0) {shape = [6, 4, 5]} : (tensor<2x3x4x5xf32>) -> tensor<6x4x5xf32>
+  %1 = "dlgraph.transpose"(%0) {perm = [0, 2, 1]} : (tensor<6x4x5xf32>) -> tensor<6x5x4xf32>
+  %2 = "dlgraph.reshape"(%1) {shape = [2, 3, 5, 4]} : (tensor<6x5x4xf32>) -> tensor<2x3x5x4xf32>
+  return %2 : tensor<2x3x5x4xf32>
+}
+
+// CHECK-LABEL: @transpose_of_a_split_axis_stays(
+// CHECK-NEXT:  dlgraph.reshape
+// CHECK-NEXT:  dlgraph.transpose
+// CHECK-NEXT:  dlgraph.reshape
+func.func @transpose_of_a_split_axis_stays(%arg0: tensor<6x4xf32>) -> tensor<6x4xf32> {
+  %0 = "dlgraph.reshape"(%arg0) {shape = [2, 3, 4]} : (tensor<6x4xf32>) -> tensor<2x3x4xf32>
+  %1 = "dlgraph.transpose"(%0) {perm = [1, 0, 2]} : (tensor<2x3x4xf32>) -> tensor<3x2x4xf32>
+  %2 = "dlgraph.reshape"(%1) {shape = [6, 4]} : (tensor<3x2x4xf32>) -> tensor<6x4xf32>
+  return %2 : tensor<6x4xf32>
+}
+
+// CHECK-LABEL: @transposed_result_is_absorbed(
+// CHECK-NEXT:  "Amk,Akn->mAn"
+// CHECK-NEXT:  return
+func.func @transposed_result_is_absorbed(%arg0: tensor<2x3x4xf32>, %arg1: tensor<2x4x5xf32>) -> tensor<3x2x5xf32> {
+  %0 = "dlgraph.contract"(%arg0, %arg1) {equation = "Amk,Akn->Amn"} : (tensor<2x3x4xf32>, tensor<2x4x5xf32>) -> tensor<2x3x5xf32>
+  %1 = "dlgraph.transpose"(%0) {perm = [1, 0, 2]} : (tensor<2x3x5xf32>) -> tensor<3x2x5xf32>
+  return %1 : tensor<3x2x5xf32>
+}
+
+// CHECK-LABEL: @columns_of_a_product_stay_last(
+// CHECK-NEXT:  "mk,kn->mn"
+// CHECK-NEXT:  dlgraph.transpose
+func.func @columns_of_a_product_stay_last(%arg0: tensor<3x4xf32>, %arg1: tensor<4x5xf32>) -> tensor<5x3xf32> {
+  %0 = "dlgraph.contract"(%arg0, %arg1) {equation = "mk,kn->mn"} : (tensor<3x4xf32>, tensor<4x5xf32>) -> tensor<3x5xf32>
+  %1 = "dlgraph.transpose"(%0) {perm = [1, 0]} : (tensor<3x5xf32>) -> tensor<5x3xf32>
+  return %1 : tensor<5x3xf32>
+}
+
+// CHECK-LABEL: @slice_within_a_piece(
+// CHECK-NEXT:  "dlgraph.slice"(%arg1) {shape = [2], starts = [2], steps = [-1]}
+// CHECK-NEXT:  return
+func.func @slice_within_a_piece(%arg0: tensor<3xf32>, %arg1: tensor<4xf32>) -> tensor<2xf32> {
+  %concat = tensor.concat dim(0) %arg0, %arg1 : (tensor<3xf32>, tensor<4xf32>) -> tensor<7xf32>
+  %0 = "dlgraph.slice"(%concat) {shape = [2], starts = [5], steps = [-1]} : (tensor<7xf32>) -> tensor<2xf32>
+  return %0 : tensor<2xf32>
+}
+
+// CHECK-LABEL: @slice_across_pieces_stays(
+// CHECK-NEXT:  tensor.concat
+func.func @slice_across_pieces_stays(%arg0: tensor<3xf32>, %arg1: tensor<4xf32>) -> tensor<2xf32> {
+  %concat = tensor.concat dim(0) %arg0, %arg1 : (tensor<3xf32>, tensor<4xf32>) -> tensor<7xf32>
+  %0 = "dlgraph.slice"(%concat) {shape = [2], starts = [3], steps = [-1]} : (tensor<7xf32>) -> tensor<2xf32>
+  return %0 : tensor<2xf32>
+}
+
+// CHECK-LABEL: @concats_merge(
+// CHECK-NEXT:  tensor.concat dim(0) %arg0, %arg1, %arg0
+// CHECK-NEXT:  return
+func.func @concats_merge(%arg0: tensor<3xf32>, %arg1: tensor<4xf32>) -> tensor<10xf32> {
+  %concat = tensor.concat dim(0) %arg0, %arg1 : (tensor<3xf32>, tensor<4xf32>) -> tensor<7xf32>
+  %concat_0 = tensor.concat dim(0) %concat, %arg0 : (tensor<7xf32>, tensor<3xf32>) -> tensor<10xf32>
+  return %concat_0 : tensor<10xf32>
+}
+
+// CHECK-LABEL: @concats_along_two_axes_stay(
+// CHECK-NEXT:  dim(1)
+// CHECK-NEXT:  dim(0)
+func.func @concats_along_two_axes_stay(%arg0: tensor<3x2xf32>, %arg1: tensor<4x4xf32>) -> tensor<7x4xf32> {
+  %concat = tensor.concat dim(1) %arg0, %arg0 : (tensor<3x2xf32>, tensor<3x2xf32>) -> tensor<3x4xf32>
+  %concat_0 = tensor.concat dim(0) %concat, %arg1 : (tensor<3x4xf32>, tensor<4x4xf32>) -> tensor<7x4xf32>
+  return %concat_0 : tensor<7x4xf32>
+}
+
+// CHECK-LABEL: @evenly_spaced_gather(
+// CHECK-NEXT:  {shape = [3], starts = [4], steps = [-2]}
+// CHECK-NEXT:  return
+func.func @evenly_spaced_gather(%arg0: tensor<5xf32>) -> tensor<3xf32> {
+  %0 = "dlgraph.constant"() {value = dense<[4, 2, 0]> : tensor<3xi64>} : () -> tensor<3xi64>
+  %1 = "dlgraph.gather"(%arg0, %0) {axis = 0 : i64} : (tensor<5xf32>, tensor<3xi64>) -> tensor<3xf32>
+  return %1 : tensor<3xf32>
+}
+
+// CHECK-LABEL: @uneven_and_clamped_gathers_stay(
+// CHECK:       dlgraph.gather
+// CHECK:       dlgraph.gather
+func.func @uneven_and_clamped_gathers_stay(%arg0: tensor<5xf32>) -> (tensor<3xf32>, tensor<2xf32>) {
+  %0 = "dlgraph.constant"() {value = dense<[0, 1, 3]> : tensor<3xi64>} : () -> tensor<3xi64>
+  %1 = "dlgraph.gather"(%arg0, %0) {axis = 0 : i64} : (tensor<5xf32>, tensor<3xi64>) -> tensor<3xf32>
+  %2 = "dlgraph.constant"() {value = dense<[4, 5]> : tensor<2xi64>} : () -> tensor<2xi64>
+  %3 = "dlgraph.gather"(%arg0, %2) {axis = 0 : i64} : (tensor<5xf32>, tensor<2xi64>) -> tensor<2xf32>
+  return %1, %3 : tensor<3xf32>, tensor<2xf32>
+}
+
+// CHECK-LABEL: @dead_store(
+// CHECK-NOT:   dlgraph.scatter
+// CHECK:       "dlgraph.scatter"(%arg0, %0, %arg2)
+// CHECK-NEXT:  return
+func.func @dead_store(%arg0: tensor<5xf32>, %arg1: tensor<2xf32>, %arg2: tensor<2xf32>) -> tensor<5xf32> {
+  %0 = "dlgraph.constant"() {value = dense<[3, 1]> : tensor<2xi64>} : () -> tensor<2xi64>
+  %1 = "dlgraph.scatter"(%arg0, %0, %arg1) {kind = "sum"} : (tensor<5xf32>, tensor<2xi64>, tensor<2xf32>) -> tensor<5xf32>
+  %2 = "dlgraph.scatter"(%1, %0, %arg2) {kind = "replace"} : (tensor<5xf32>, tensor<2xi64>, tensor<2xf32>) -> tensor<5xf32>
+  return %2 : tensor<5xf32>
+}
+
+// CHECK-LABEL: @store_that_is_added_to_stays(
+// CHECK:       dlgraph.scatter
+// CHECK-NEXT:  dlgraph.scatter
+func.func @store_that_is_added_to_stays(%arg0: tensor<5xf32>, %arg1: tensor<2xf32>, %arg2: tensor<2xf32>) -> tensor<5xf32> {
+  %0 = "dlgraph.constant"() {value = dense<[3, 1]> : tensor<2xi64>} : () -> tensor<2xi64>
+  %1 = "dlgraph.scatter"(%arg0, %0, %arg1) {kind = "replace"} : (tensor<5xf32>, tensor<2xi64>, tensor<2xf32>) -> tensor<5xf32>
+  %2 = "dlgraph.scatter"(%1, %0, %arg2) {kind = "sum"} : (tensor<5xf32>, tensor<2xi64>, tensor<2xf32>) -> tensor<5xf32>
+  return %2 : tensor<5xf32>
+}
+
+// CHECK-LABEL: @unit_window_goes_unless_strided(
+// CHECK-NEXT:  strides = [2]
+// CHECK-NEXT:  return %arg0, %0
+func.func @unit_window_goes_unless_strided(%arg0: tensor<5xf32>) -> (tensor<5xf32>, tensor<3xf32>) {
+  %0 = "dlgraph.window"(%arg0) {dilations = [1], kind = "max", strides = [1], window = [1]} : (tensor<5xf32>) -> tensor<5xf32>
+  %1 = "dlgraph.window"(%arg0) {dilations = [1], kind = "max", strides = [2], window = [1]} : (tensor<5xf32>) -> tensor<3xf32>
+  return %0, %1 : tensor<5xf32>, tensor<3xf32>
+}
+
+// CHECK-LABEL: @sums_merge(
+// CHECK-NEXT:  axes = [0, 2]
+// CHECK-NEXT:  return
+func.func @sums_merge(%arg0: tensor<2x3x4xf32>) -> tensor<3xf32> {
+  %0 = "dlgraph.reduce"(%arg0) {axes = [0], kind = "sum"} : (tensor<2x3x4xf32>) -> tensor<3x4xf32>
+  %1 = "dlgraph.reduce"(%0) {axes = [1], kind = "sum"} : (tensor<3x4xf32>) -> tensor<3xf32>
+  return %1 : tensor<3xf32>
+}
+
+// CHECK-LABEL: @maximum_of_sums_stays(
+// CHECK-NEXT:  "sum"
+// CHECK-NEXT:  "max"
+func.func @maximum_of_sums_stays(%arg0: tensor<2x3x4xf32>) -> tensor<3xf32> {
+  %0 = "dlgraph.reduce"(%arg0) {axes = [0], kind = "sum"} : (tensor<2x3x4xf32>) -> tensor<3x4xf32>
+  %1 = "dlgraph.reduce"(%0) {axes = [1], kind = "max"} : (tensor<3x4xf32>) -> tensor<3xf32>
+  return %1 : tensor<3xf32>
+}
+
+// CHECK-LABEL: @select_on_a_negation(
+// CHECK-NEXT:  dlgraph.equal
+// CHECK-NEXT:  "dlgraph.select"(%0, %arg0, %arg1)
+// CHECK-NEXT:  return
+func.func @select_on_a_negation(%arg0: tensor<3xf32>, %arg1: tensor<3xf32>) -> tensor<3xf32> {
+  %0 = "dlgraph.equal"(%arg0, %arg0) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xi1>
+  %1 = "dlgraph.constant"() {value = dense<true> : tensor<i1>} : () -> tensor<i1>
+  %2 = "dlgraph.broadcast"(%1) {shape = [3]} : (tensor<i1>) -> tensor<3xi1>
+  %3 = "dlgraph.xor"(%0, %2) : (tensor<3xi1>, tensor<3xi1>) -> tensor<3xi1>
+  %4 = "dlgraph.select"(%3, %arg1, %arg0) : (tensor<3xi1>, tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+  return %4 : tensor<3xf32>
+}
+
+// CHECK-LABEL: @signs(
+// CHECK-NEXT:  "dlgraph.abs"(%arg0)
+// CHECK-NEXT:  "dlgraph.sub"(%0, %arg1)
+// CHECK-NEXT:  return
+func.func @signs(%arg0: tensor<3xf32>, %arg1: tensor<3xf32>) -> tensor<3xf32> {
+  %0 = "dlgraph.neg"(%arg1) : (tensor<3xf32>) -> tensor<3xf32>
+  %1 = "dlgraph.abs"(%arg0) : (tensor<3xf32>) -> tensor<3xf32>
+  %2 = "dlgraph.neg"(%1) : (tensor<3xf32>) -> tensor<3xf32>
+  %3 = "dlgraph.abs"(%2) : (tensor<3xf32>) -> tensor<3xf32>
+  %4 = "dlgraph.add"(%0, %3) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+  return %4 : tensor<3xf32>
+}
+
+// CHECK-LABEL: @second_relu_goes(
+// CHECK:       dlgraph.max
+// CHECK-NEXT:  return
+func.func @second_relu_goes(%arg0: tensor<3xf32>) -> tensor<3xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %1 = "dlgraph.broadcast"(%0) {shape = [3]} : (tensor<f32>) -> tensor<3xf32>
+  %2 = "dlgraph.max"(%arg0, %1) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+  %3 = "dlgraph.max"(%2, %1) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+  return %3 : tensor<3xf32>
+}
+
+// CHECK-LABEL: @clamp_stays(
+// CHECK:       dlgraph.max
+// CHECK-NEXT:  dlgraph.min
+func.func @clamp_stays(%arg0: tensor<3xf32>, %arg1: tensor<3xf32>) -> tensor<3xf32> {
+  %0 = "dlgraph.max"(%arg0, %arg1) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+  %1 = "dlgraph.min"(%0, %arg1) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+  return %1 : tensor<3xf32>
+}
+
+// CHECK-LABEL: @integers_cancel(
+// CHECK-NOT:   dlgraph.{{sub|mul}}
+// CHECK:       return
+func.func @integers_cancel(%arg0: tensor<3xi32>) -> (tensor<3xi32>, tensor<3xi32>) {
+  %0 = "dlgraph.sub"(%arg0, %arg0) : (tensor<3xi32>, tensor<3xi32>) -> tensor<3xi32>
+  %1 = "dlgraph.constant"() {value = dense<0> : tensor<i32>} : () -> tensor<i32>
+  %2 = "dlgraph.broadcast"(%1) {shape = [3]} : (tensor<i32>) -> tensor<3xi32>
+  %3 = "dlgraph.mul"(%arg0, %2) : (tensor<3xi32>, tensor<3xi32>) -> tensor<3xi32>
+  return %0, %3 : tensor<3xi32>, tensor<3xi32>
+}
+
+// CHECK-LABEL: @infinity_minus_itself_is_nan(
+// CHECK-NEXT:  dlgraph.sub
+func.func @infinity_minus_itself_is_nan(%arg0: tensor<3xf32>) -> tensor<3xf32> {
+  %0 = "dlgraph.sub"(%arg0, %arg0) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+  return %0 : tensor<3xf32>
+}
+
+// CHECK-LABEL: @other_powers(
+// CHECK-NOT:   dlgraph.pow
+// CHECK:       return
+func.func @other_powers(%arg0: tensor<3xf32>) -> (tensor<3xf32>, tensor<3xf32>, tensor<3xf32>) {
+  %0 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %1 = "dlgraph.broadcast"(%0) {shape = [3]} : (tensor<f32>) -> tensor<3xf32>
+  %2 = "dlgraph.pow"(%arg0, %1) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+  %3 = "dlgraph.constant"() {value = dense<4.0> : tensor<f32>} : () -> tensor<f32>
+  %4 = "dlgraph.broadcast"(%3) {shape = [3]} : (tensor<f32>) -> tensor<3xf32>
+  %5 = "dlgraph.pow"(%arg0, %4) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+  %6 = "dlgraph.constant"() {value = dense<-1.0> : tensor<f32>} : () -> tensor<f32>
+  %7 = "dlgraph.broadcast"(%6) {shape = [3]} : (tensor<f32>) -> tensor<3xf32>
+  %8 = "dlgraph.pow"(%arg0, %7) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+  return %2, %5, %8 : tensor<3xf32>, tensor<3xf32>, tensor<3xf32>
+}

@@ -1,48 +1,37 @@
-"""Builds small graphs, runs passes on them, and compares what they compute."""
+"""Runs every function of the passes' lit tests, before and after the pass that it tests."""
+
+import re
+from pathlib import Path
 
 import numpy as np
-from mlir import ir
+import pytest
 
-from dlcomp.dialects import dtypes, functions, walk
-from dlcomp.dialects.context import Context
+from dlcomp.compiler.stages import PIPELINES
+from dlcomp.dialects import dtypes, functions
+from dlcomp.dialects.files import read_module
 from dlcomp.dialects.interpreter import interpret
-from dlcomp.dialects.tensor import DYNAMIC, Tensor
+from dlcomp.dialects.tensor import DYNAMIC
 from dlcomp.dialects.verify import verify
 from dlcomp.errors import DlcompError
-from dlcomp.passes.pipeline import parse_pipeline, run_pipeline
+from dlcomp.passes.pipeline import Step, run_pipeline
 from dlcomp.passes.registry import load_builtin_passes
 
+LIT = Path(__file__).parents[1] / "lit"
+NAMES = [
+    "absorb",
+    "branches",
+    "chains",
+    "cse",
+    "dce",
+    "fold",
+    "hoist",
+    "ranges",
+    "recognise",
+    "roots",
+    "simplify",
+    "sink",
+]
 SPECIAL_FLOATS = [np.nan, np.inf, -np.inf, 0.0, -0.0]
-
-
-def trace(body, *shapes, dtype=np.float32, name="main"):
-    """A module whose function is `body`. A string in a shape names a dynamic size."""
-    with Context(), ir.Location.unknown():
-        module = ir.Module.create()
-        element = dtypes.to_mlir(np.dtype(dtype))
-        static = [[DYNAMIC if isinstance(n, str) else n for n in shape] for shape in shapes]
-        with ir.InsertionPoint(module.body):
-            function = functions.create(name, [ir.RankedTensorType.get(s, element) for s in static])
-        names = [[n if isinstance(n, str) else "" for n in shape] for shape in shapes]
-        ports = [{functions.AXES: functions.strings(axes)} if any(axes) else {} for axes in names]
-        functions.set_port_attributes(function, "arg", ports)
-        with ir.InsertionPoint(walk.body(function)):
-            results = body(*map(Tensor, walk.body(function).arguments))
-        results = [results] if isinstance(results, Tensor) else results
-        functions.finish(function, [result.value for result in results])
-    verify(module.operation)
-    return module
-
-
-def run_passes(module, pipeline):
-    load_builtin_passes()
-    for step in parse_pipeline(pipeline):
-        run_pipeline(module.operation, [step])
-        verify(module.operation)
-
-
-def op_names(module):
-    return [operation.name for operation in walk.nested(module.operation)]
 
 
 def seeded_inputs(function, seed):
@@ -92,3 +81,24 @@ def assert_same_outcomes(actual, expected):
             slack = 16 * float(np.finfo(want.dtype).eps)
             largest = np.abs(want[np.isfinite(want)]).max(initial=0)
             np.testing.assert_allclose(got, want, 0, slack * largest, err_msg=str(case))
+
+
+def passes_of(path):
+    return re.findall(r" --([\w-]+)", path.read_text().partition("|")[0])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_pass_keeps_results_and_failed_checks(name):
+    load_builtin_passes()
+    path = LIT / "passes" / f"{name}.mlir"
+    module = read_module(path)
+    text, expected = str(module), outcomes(module)
+    run_pipeline(module.operation, [Step(name) for name in passes_of(path)])
+    verify(module.operation)
+    assert str(module) != text
+    assert_same_outcomes(outcomes(module), expected)
+
+
+def test_every_graph_pass_has_lit_tests():
+    tested = {name for path in LIT.rglob("*.mlir") for name in passes_of(path)}
+    assert set(PIPELINES["dlgraph"]) <= tested
