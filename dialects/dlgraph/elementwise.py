@@ -135,7 +135,11 @@ class Rem(Binary):
 class Pow(Binary):
     """`lhs` to the power `rhs`."""
 
-    function = np.power
+    @staticmethod
+    def function(lhs: Array, rhs: Array) -> Array:
+        # NumPy takes a square root if the exponent is one repeated 0.5, which is not C's `pow`.
+        is_positive_root = (rhs == 0.5) & ((lhs == 0) | np.isinf(lhs))
+        return np.where(is_positive_root, np.abs(lhs), np.power(lhs, rhs))
 
 
 @declare("dlgraph", COMMUTATIVE)

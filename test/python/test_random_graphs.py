@@ -14,7 +14,7 @@ def mismatches(drawn, engine, **keywords):
     return [f"{case}\n{problems}" for case, (problems, _) in verdicts if problems]
 
 
-@pytest.mark.parametrize(("seed", "target"), enumerate(runnable_targets()[-2:]))
+@pytest.mark.parametrize(("seed", "target"), [*enumerate(runnable_targets()[-2:])])
 def test_native_code_agrees_with_the_interpreter_and_onnxruntime(seed, target):
     assert mismatches(draw_cases(20, seed), natively(target)) == []
 

@@ -340,8 +340,8 @@ func.func @uneven_and_clamped_gathers_stay(%arg0: tensor<5xf32>) -> (tensor<3xf3
 }
 
 // CHECK-LABEL: @dead_store(
-// CHECK-NOT:   dlgraph.scatter
-// CHECK:       "dlgraph.scatter"(%arg0, %0, %arg2)
+// CHECK-NEXT:  dlgraph.constant
+// CHECK-NEXT:  "dlgraph.scatter"(%arg0, %0, %arg2)
 // CHECK-NEXT:  return
 func.func @dead_store(%arg0: tensor<5xf32>, %arg1: tensor<2xf32>, %arg2: tensor<2xf32>) -> tensor<5xf32> {
   %0 = "dlgraph.constant"() {value = dense<[3, 1]> : tensor<2xi64>} : () -> tensor<2xi64>
