@@ -36,7 +36,7 @@ def reshape(data: Tensor, shape: Tensor, *, allowzero: bool = False) -> Tensor:
     free = [sizes.equal(size, -1) for size in asked]
     build.check(sizes.less_equal(sum(free), 1), "only one size of the shape may be -1")
     stated = checked_shape(sizes.select(is_free, 1, size) for is_free, size in zip(free, asked))
-    rest = sizes.product(data.shape) // (sizes.product(stated) or 1)
+    rest = 0 if 0 in stated else sizes.product(data.shape) // sizes.product(stated)
     return build.reshape(data, (sizes.select(f, rest, size) for f, size in zip(free, stated)))
 
 
