@@ -1,21 +1,21 @@
 """Compiling late: what a model must see of its inputs first. Imports neither MLIR nor onnx."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from dlcomp.errors import DlcompError
 from dlcomp.program import TensorSpec
 
 LARGEST_VALUE = 64
 """An input with more elements, or with more than one axis, is data: it never causes a compile."""
+MANY = 2
 
 
-@dataclass(frozen=True)
-class Question:
-    """About an input: its "rank", its "value", or its size along an axis."""
+class Question(NamedTuple):
+    """About an input. A "rough size" is the size, or `MANY` if it is at least that."""
 
     input: str
-    about: Literal["rank", "value"] | int
+    about: Literal["rank", "value", "size", "rough size"]
+    axis: int = 0
 
 
 Answer = int | tuple[tuple[int, ...], bytes]

@@ -9,7 +9,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.program import TensorSpec
 from dlcomp.runtime.inputs import check_names, prepare_inputs, to_array
 from dlcomp.runtime.model import Model
-from dlcomp.specialization import LARGEST_VALUE, Answer, Observations, Question, Undecided
+from dlcomp.specialization import LARGEST_VALUE, MANY, Answer, Observations, Question, Undecided
 
 MOST_VARIANTS = 64
 """Beyond it the one used longest ago is unloaded. The cache on disk may still have it."""
@@ -31,6 +31,8 @@ class DeferredModel(Model):
         try:
             return self._compile(observations)
         except Undecided as undecided:
+            if set(undecided.questions) <= {question for question, _ in observations}:
+                raise DlcompError(undecided.message) from None
             return undecided.questions
 
     def _try_as_is(self, arrays: Sequence[object]) -> None:
@@ -68,8 +70,9 @@ def _answer(question: Question, spec: TensorSpec, value: Any) -> Answer:
         return array.ndim
     shape = spec.shape if spec.has_rank else array.shape
     (array,) = prepare_inputs([TensorSpec(spec.name, spec.dtype, shape)], {spec.name: array})
-    if isinstance(question.about, int):
-        return int(array.shape[question.about])
+    if question.about != "value":
+        size = int(array.shape[question.axis])
+        return size if question.about == "size" else min(size, MANY)
     if array.size > LARGEST_VALUE:
         raise DlcompError(
             f"input {spec.name!r} decides a rank or names axes, so it can have "

@@ -40,15 +40,13 @@ class Done:
 
 
 FIRST_STEP = Step("start-up", 0.0)
-_OBJECTS_PER_COLLECTION = 100_000
-"""A compile makes many objects that live long, and few cycles."""
 
 
 def serve(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     faulthandler.enable()
     _die_with_parent()
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    collect_garbage_rarely()
     with Connection(descriptor) as parent:
         while True:
             try:
@@ -57,6 +55,11 @@ def serve(descriptor: int) -> None:
                 return
             parent.send(_answer(request, parent.send))
             gc.collect()  # An idle worker should not hold on to the last model's weights.
+
+
+def collect_garbage_rarely() -> None:
+    """A compile makes many objects that live long, and few cycles."""
+    gc.set_threshold(100_000)
 
 
 def _die_with_parent() -> None:

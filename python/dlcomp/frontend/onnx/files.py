@@ -1,10 +1,12 @@
 """Reads a model file, or says what the file is instead."""
 
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
-from onnx import ModelProto, parser, version_converter
+from onnx import ModelProto, parser
 
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx import limits
@@ -32,23 +34,24 @@ _OTHER_FORMATS = (
 )
 _TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
 _LARGEST_PROTOBUF = 2**31 - 1
+_UNREAD_FIELDS = ("doc_string", "metadata_props", "value_info", "training_info")
 
 
 def read_model(source: Path | bytes) -> ModelProto:
-    """The model in an opset that has importers. External data is left where it is."""
-    model = parse_model(source)
-    opset = read_opsets(model.opset_import).get(
-        "", limits.OLDEST_OPSET if model.opset_import else 1
-    )
-    if opset > limits.NEWEST_OPSET:
+    """External data is left where it is."""
+    model = _parse(source)
+    _repair_names(model)
+    if not model.opset_import:
+        model.opset_import.add(version=1)
+    if (opset := read_opsets(model.opset_import).get("", 1)) > limits.NEWEST_OPSET:
         raise DlcompError(
             f"the model is of opset {opset}, and the newest known is {limits.NEWEST_OPSET}",
             hint="export it for an older opset, or upgrade dlcomp",
         )
-    return _upgrade(model, opset) if opset < limits.OLDEST_OPSET else model
+    return model
 
 
-def parse_model(source: Path | bytes) -> ModelProto:
+def _parse(source: Path | bytes) -> ModelProto:
     name = str(source) if isinstance(source, Path) else "the model"
     content = _read_file(source) if isinstance(source, Path) else source
     if not content:
@@ -94,14 +97,27 @@ def _text_of(error: Exception) -> str:
     return " ".join((detail.decode() if isinstance(detail, bytes) else str(error)).split())
 
 
-def _upgrade(model: ModelProto, opset: int) -> ModelProto:
-    if not model.opset_import:
-        model.opset_import.add(version=opset)
-    try:
-        return version_converter.convert_version(model, limits.OLDEST_OPSET)
-    except Exception as error:  # The converter's C++ exceptions arrive as many classes.
-        cause = str(error).rpartition("failed: ")[2]
-        raise DlcompError(
-            f"the model is of opset {opset}, and onnx cannot convert it "
-            f"to {limits.OLDEST_OPSET}: {cause}"
-        ) from None
+def _repair_names(message: Any) -> None:
+    """Protobuf gives text that is not UTF-8 as bytes. Escaping them keeps equal names equal."""
+
+    def repaired(text: str | bytes) -> str:
+        return text.decode(errors="backslashreplace") if isinstance(text, bytes) else text
+
+    for field in _fields_with_names(message.DESCRIPTOR):
+        value = getattr(message, field.name)
+        if isinstance(value, bytes):
+            setattr(message, field.name, repaired(value))
+        elif field.message_type and hasattr(value, "DESCRIPTOR"):
+            if message.HasField(field.name):
+                _repair_names(value)
+        elif field.message_type:
+            for child in value:
+                _repair_names(child)
+        elif not isinstance(value, str) and bytes in map(type, value):
+            value[:] = map(repaired, list(value))
+
+
+@cache
+def _fields_with_names(descriptor: Any) -> list[Any]:
+    fields = (field for field in descriptor.fields if field.name not in _UNREAD_FIELDS)
+    return [field for field in fields if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from dlcomp.dialects import build, control, sizes, walk
+from dlcomp.dialects.dlgraph.movement import retype
 from dlcomp.dialects.dtypes import INT64
 from dlcomp.dialects.locations import LocatedError
 from dlcomp.dialects.sizes import Size
@@ -17,6 +18,7 @@ from dlcomp.frontend.checks import checked_shape, require
 from dlcomp.frontend.onnx.forms import Form, pack_all, unpack_all
 from dlcomp.frontend.onnx.static import static_size
 from dlcomp.frontend.onnx.values import Value, content_of
+from dlcomp.passes.rewrite import copy_block
 
 Branch = Callable[[], Sequence[Value]]
 
@@ -57,7 +59,7 @@ def choose(condition: Size, then: Branch, otherwise: Branch) -> list[Value]:
         if any(
             len(a.shape) != len(b.shape)
             for a, b in pairs
-            if a.shape is not None and b.shape is not None
+            if a.shape is not None and b.shape is not None and not a.is_sequence
         ):
             static_size(condition, "the condition of branches whose outputs differ in rank")
         forms = [a.join(b) for a, b in pairs]
@@ -112,13 +114,21 @@ class _Plan:
     last_state: list[Form]
     rows: list[Form]
     may_stop: bool
+    body: ir.Block
+    """Takes the count and the state's parts; yields the flag, the rows and the state's parts."""
 
 
 def repeat(
     limit: Size | None, start: Tensor, body: Body, initial: Sequence[Value]
 ) -> tuple[list[Value], list[Tensor]]:
     """The last state and the stacked rows, of at most `limit` iterations; none unless `start`."""
-    plan = _plan(body, initial)
+    with _planned(body, initial) as plan:
+        return _build_loop(limit, start, plan, initial)
+
+
+def _build_loop(
+    limit: Size | None, start: Tensor, plan: _Plan, initial: Sequence[Value]
+) -> tuple[list[Value], list[Tensor]]:
     trips = None
     if limit is not None and not plan.may_stop:
         trips = sizes.maximum(limit, 0) * build.item(start)
@@ -130,9 +140,12 @@ def repeat(
 
     def step(carried: list[Tensor]) -> list[Tensor]:
         count, _, *rest = carried
-        result = body(count, unpack_all(plan.state, rest[len(stacks) :]))
-        buffers = [s.push(buffer, count, row) for s, buffer, row in zip(stacks, rest, result.rows)]
-        return [count + 1, result.go_on, *buffers, *pack_all(plan.state, result.state)]
+        # A copy, since tracing the body once more would double the work at each level of nesting.
+        given = zip([count, *rest[len(stacks) :]], plan.body.arguments, strict=True)
+        arguments = [retype(tensor, formal.type).value for tensor, formal in given]
+        go_on, *results = map(Tensor, copy_block(plan.body, arguments))
+        buffers = [s.push(buffer, count, row) for s, buffer, row in zip(stacks, rest, results)]
+        return [count + 1, go_on, *buffers, *results[len(stacks) :]]
 
     first = [build.constant(0, INT64), start, *(stack.empty() for stack in stacks)]
     count, _, *rest = control.while_loop(condition, step, first + pack_all(plan.state, initial))
@@ -142,19 +155,26 @@ def repeat(
     return [*map(_as_in_body, state, plan.last_state)], rows
 
 
-def _plan(body: Body, initial: Sequence[Value]) -> _Plan:
+@contextmanager
+def _planned(body: Body, initial: Sequence[Value]) -> Iterator[_Plan]:
     """Traces the body until the forms of the state hold what an iteration makes of them."""
     forms = [*map(Form.of, initial)]
     while True:
         types = [part.mlir_type() for form in (Form(INT64, ()), *forms) for part in form.parts()]
-        with _draft(types) as draft, ir.InsertionPoint(draft.block):
-            count, *tensors = map(Tensor, draft.block.arguments)
-            result = body(count, unpack_all(forms, tensors))
-            after, rows = [*map(Form.of, result.state)], [*map(Form.of, result.rows)]
-            plan = _Plan(forms, after, rows, may_stop=build.item(result.go_on) != 1)
-        forms = [old.join(new) for old, new in zip(forms, after, strict=True)]
-        if forms == plan.state:
-            return plan
+        with _draft(types) as draft:
+            with ir.InsertionPoint(draft.block):
+                count, *tensors = map(Tensor, draft.block.arguments)
+                result = body(count, unpack_all(forms, tensors))
+                after, rows = [*map(Form.of, result.state)], [*map(Form.of, result.rows)]
+                joined = [old.join(new) for old, new in zip(forms, after, strict=True)]
+                if joined != forms:
+                    forms = joined
+                    continue
+                may_stop = build.item(result.go_on) != 1
+                values = [result.go_on, *pack_all(rows + forms, [*result.rows, *result.state])]
+                ir.Operation.create("scf.yield", operands=[tensor.value for tensor in values])
+            yield _Plan(forms, after, rows, may_stop, draft.block)
+            return
 
 
 def _as_in_body(value: Value, form: Form) -> Value:
@@ -176,8 +196,7 @@ class _Stack:
         shape = checked_shape([capacity, *(size or 0 for size in self.shape)])
         return build.full(shape, 0, self.dtype)
 
-    def push(self, buffer: Tensor, count: Tensor, row: Value) -> Tensor:
-        assert isinstance(row, Tensor)
+    def push(self, buffer: Tensor, count: Tensor, row: Tensor) -> Tensor:
         if self.grows:
             used = sizes.maximum(build.item(count), 0)
             for old, new in zip(buffer.shape[1:], row.shape):

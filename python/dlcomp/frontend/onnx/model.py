@@ -22,7 +22,7 @@ from dlcomp.frontend.onnx.tensors import TensorReader
 from dlcomp.frontend.onnx.values import Value
 from dlcomp.frontend.sequences import TensorList
 from dlcomp.program import PART_SEPARATOR, TensorSpec
-from dlcomp.specialization import Observations, Question, Undecided
+from dlcomp.specialization import MANY, Observations, Question, Undecided
 
 Attributes = dict[str, ir.Attribute]
 
@@ -78,6 +78,7 @@ def _build_entry(
     with ir.InsertionPoint(walk.body(entry)):
         values = unpack_all(forms, map(Tensor, walk.body(entry).arguments))
         named = {spec.name: value for spec, value in zip(inputs, values)}
+        _assume_rough_sizes(named, observations)
         results = import_graph(graph, scope, named | _observed_values(inputs, observations))
         ports = [port for pair in zip(outputs, results) for port in _result_ports(*pair)]
     functions.finish(entry, [tensor.value for tensor, _ in ports])
@@ -87,6 +88,14 @@ def _build_entry(
 def _declared_form(spec: TensorSpec) -> Form:
     shape = tuple(size if isinstance(size, int) else None for size in spec.shape)
     return Form(spec.dtype, shape, spec.is_sequence, spec.is_optional)
+
+
+def _assume_rough_sizes(inputs: Mapping[str, Value], observations: Observations) -> None:
+    for (name, about, axis), answer in observations:
+        if about == "rough size" and isinstance(tensor := inputs[name], Tensor):
+            symbol = sizes.as_atom(tensor.shape[axis])
+            if symbol is not None and answer == MANY:
+                symbol.low = MANY
 
 
 def _observed_values(inputs: Sequence[TensorSpec], observations: Observations) -> dict[str, Value]:
@@ -116,6 +125,7 @@ def _argument_attributes(spec: TensorSpec, part: Part) -> Attributes:
     if spec.default is not None:
         key = current_context().weights.add(spec.default)
         attributes[functions.DEFAULT] = ir.StringAttr.get(key)
+        attributes[f"{functions.DEFAULT}_shape"] = ir.DenseI64ArrayAttr.get(spec.default.shape)
     return attributes
 
 

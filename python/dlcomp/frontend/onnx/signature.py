@@ -13,7 +13,7 @@ from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.tensors import TensorReader, check_rank, element_type
 from dlcomp.program import PART_SEPARATOR, TensorSpec
 from dlcomp.runtime.inputs import format_names, format_shape
-from dlcomp.specialization import Observations
+from dlcomp.specialization import MANY, Observations
 
 _FIRST_IR_VERSION_WITH_DEFAULTS = 4
 _ANONYMOUS = ("", "?", "-1", "None")
@@ -28,7 +28,7 @@ def declared_inputs(model: ModelProto, tensors: TensorReader) -> list[TensorSpec
         name = declared.name
         with located(ir.Location.name(f"input '{name}'")):
             require(name not in specs, "it is declared twice")
-            require(PART_SEPARATOR not in name, "its name has a control character")
+            _check_name(name)
             if name not in initializers:
                 specs[name] = _declared(declared)
             elif model.ir_version >= _FIRST_IR_VERSION_WITH_DEFAULTS:
@@ -40,11 +40,17 @@ def declared_outputs(model: ModelProto) -> list[TensorSpec]:
     """Only a hint: the compiled model's are those of the values that it computes."""
     specs = []
     for declared in model.graph.output:
+        _check_name(declared.name)
         try:
             specs.append(_declared(declared))
         except DlcompError:
             specs.append(TensorSpec(declared.name, dtypes.FLOAT32, (), has_rank=False))
     return specs
+
+
+def _check_name(name: str) -> None:
+    require(name != "", "an input or output of the model has no name")
+    require(PART_SEPARATOR not in name, f"the name {name!r} has the reserved character U+001F")
 
 
 def _declared(declared: ValueInfoProto) -> TensorSpec:
@@ -105,16 +111,15 @@ def with_shapes(specs: list[TensorSpec], shapes: Mapping[str, tuple[int, ...]]) 
 
 def with_observations(specs: list[TensorSpec], observations: Observations) -> list[TensorSpec]:
     by_name = {spec.name: spec for spec in specs}
-    for question, answer in observations:
-        name = question.input
+    for (name, about, axis), answer in observations:
         if isinstance(answer, tuple):
             for axis, size in enumerate(answer[0]):
                 _fix_size(by_name, name, axis, size)
-        elif isinstance(question.about, int):
-            _fix_size(by_name, name, question.about, answer)
-        else:
+        elif about == "rank":
             check_rank(answer)
             by_name[name] = _with_rank(by_name[name], answer)
+        elif about == "size" or answer < MANY:
+            _fix_size(by_name, name, axis, answer)
     return [*map(_without_unfit_default, by_name.values())]
 
 
@@ -134,7 +139,7 @@ def _fix_size(specs: dict[str, TensorSpec], name: str, axis: int, size: int) -> 
 
 
 def _without_unfit_default(spec: TensorSpec) -> TensorSpec:
-    """The IR has only a default's bytes, so it can stand in only for an input of static shape."""
+    """A default cannot stand in for an input that has been given another shape."""
     if spec.default is None or spec.default.shape == spec.shape:
         return spec
     pairs = zip(spec.shape, spec.default.shape)

@@ -18,11 +18,14 @@ from dlcomp.dialects.tensor import Tensor, current_context
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx.tensors import check_rank
 from dlcomp.program import PART_SEPARATOR
-from dlcomp.specialization import LARGEST_VALUE, Question, Undecided
+from dlcomp.specialization import LARGEST_VALUE, MANY, Question, Undecided
 
 
 def static_size(size: Size, what: str) -> int:
-    return size if isinstance(size, int) else _ask(_origins(size), what)
+    if isinstance(size, int):
+        return size
+    # A condition mostly asks whether a size is 1, and then one compile can serve all larger ones.
+    return _ask(_origins(size), what, roughly=sizes.bounds(size) == (0, 1))
 
 
 def static_value(tensor: Tensor, what: str) -> Array:
@@ -59,9 +62,9 @@ def _origins(size: Size) -> list[Origin]:
     return [origin for origin in found if isinstance(origin, ir.Value | AxisOf)]
 
 
-def _ask(origins: Iterable[Origin], what: str) -> NoReturn:
+def _ask(origins: Iterable[Origin], what: str, *, roughly: bool = False) -> NoReturn:
     """Raises `Undecided` if seeing the inputs would settle `origins`, and else refuses."""
-    questions = [_question(argument) for argument in _arguments_behind(origins)]
+    questions = [_question(argument, roughly) for argument in _arguments_behind(origins)]
     answerable = sorted({question for question in questions if question}, key=repr)
     cause = f"{what} must be known at compile time"
     if not questions or None in questions:
@@ -88,7 +91,7 @@ def _arguments_behind(origins: Iterable[Origin]) -> list[Origin]:
     return arguments
 
 
-def _question(origin: Origin) -> Question | None:
+def _question(origin: Origin, roughly: bool) -> Question | None:
     argument = ir.BlockArgument(origin.tensor if isinstance(origin, AxisOf) else origin)
     function = argument.owner.owner.operation
     if function.name != "func.func":
@@ -98,6 +101,7 @@ def _question(origin: Origin) -> Question | None:
     if PART_SEPARATOR in name:
         return None
     if isinstance(origin, AxisOf):
-        return Question(name, origin.axis)
+        is_new = not sizes.at_most(MANY, shape[origin.axis])
+        return Question(name, "rough size" if roughly and is_new else "size", origin.axis)
     is_data = len(shape) > 1 or sizes.at_most(LARGEST_VALUE + 1, sizes.product(shape))
     return None if is_data else Question(name, "value")

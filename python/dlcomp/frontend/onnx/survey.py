@@ -13,6 +13,7 @@ from dlcomp.frontend.onnx.order import node_name, subgraphs
 from dlcomp.frontend.onnx.registry import find_importer, importers
 
 _MOST_NODES_NAMED = 5
+_LOOPS = ("Loop", "Scan", "SequenceMap")
 
 
 def is_supported(domain: str, operator: str, opset: int) -> bool:
@@ -42,6 +43,8 @@ def _listed(names: list[str]) -> str:
 class _Extent(NamedTuple):
     nodes: int
     levels: int
+    loops: int
+    """How many of the levels are loops, at most."""
 
 
 class _Survey:
@@ -52,7 +55,7 @@ class _Survey:
 
     def measure(self, nodes: Iterable[NodeProto], opsets: Mapping[str, int], depth: int) -> _Extent:
         _check_nesting(depth)
-        count = levels = 0
+        count = levels = loops = 0
         for node in nodes:
             inner = [self.measure(graph.node, opsets, depth + 1) for graph in subgraphs(node)]
             if function_key(node) in self.functions:
@@ -61,8 +64,11 @@ class _Survey:
                 self._note_if_unsupported(node, opsets)
             count += 1 + sum(extent.nodes for extent in inner)
             levels = max([levels, *(extent.levels + 1 for extent in inner)])
+            loops = max([loops, *(extent.loops + (node.op_type in _LOOPS) for extent in inner)])
         _check_nesting(depth + levels)
-        return _Extent(count, levels)
+        if loops > limits.DEEPEST_LOOPS:
+            raise DlcompError(f"loops nest more than {limits.DEEPEST_LOOPS} deep")
+        return _Extent(count, levels, loops)
 
     def _measure_function(self, node: NodeProto, opsets: Mapping[str, int], depth: int) -> _Extent:
         key = function_key(node)

@@ -1,0 +1,145 @@
+"""Checks real models against ONNX Runtime: one compile each, without shapes, at several sizes."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import click
+import numpy as np
+import onnx
+
+import dlcomp
+import light
+from dlcomp.cli.compare import TOLERANCE, Arrays, relative_error
+from dlcomp.runtime.inputs import format_shape
+from models import continuation, image, model_path, phonemes, sentence, spectrogram
+
+Runner = Callable[[Arrays], Arrays]
+Feeds = Callable[[np.random.Generator, Runner], Iterator[Arrays]]
+"""May run the model, to feed it its own outputs."""
+
+QUANTIZED_SLACK = 1.1
+
+
+def batches(feed: Callable[[np.random.Generator, int], Arrays]) -> Feeds:
+    return lambda random, run: (feed(random, batch) for batch in (1, 2, 3))
+
+
+def sentences(random: np.random.Generator, run: Runner) -> Iterator[Arrays]:
+    for batch in (1, 3):
+        for length in (7, 77, 128):
+            inputs = sentence(random, batch, length)
+            inputs["attention_mask"][1:, length // 2 :] = 0
+            inputs["token_type_ids"][:, length // 3 :] = 1
+            yield inputs
+
+
+def generation(random: np.random.Generator, run: Runner) -> Iterator[Arrays]:
+    """Prefills of three lengths, and then steps on the cache that dlcomp itself has grown."""
+    for length in (1, 77, 30):
+        yield (inputs := continuation(random, new=length))
+    for past in range(length, length + 3):
+        cache = {name.replace("present", "past"): x for name, x in run(inputs).items()}
+        fresh = continuation(random, new=1, past=past)
+        yield (inputs := {name: cache.get(name, x) for name, x in fresh.items()})
+
+
+def utterances(random: np.random.Generator, run: Runner) -> Iterator[Arrays]:
+    return (phonemes(random, length) for length in (5, 33, 64))
+
+
+@dataclass(frozen=True)
+class Case:
+    feeds: Feeds
+    tolerance: float = TOLERANCE
+    original: str | None = None
+    """Of a quantized model: the float one, from which each engine's distance is taken."""
+
+
+CASES = {
+    "resnet50": Case(batches(image)),
+    "mobilenetv2": Case(batches(image)),
+    "vit": Case(batches(image)),
+    "minilm": Case(sentences),
+    "bert": Case(sentences),
+    "distilgpt2": Case(generation),
+    "whisper": Case(batches(spectrogram)),
+    "piper": Case(utterances, tolerance=1e-3),
+    "minilm-int8": Case(sentences, original="minilm"),
+}
+
+
+def onnxruntime_runner(path: Path) -> Runner:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return lambda inputs: dict(zip(names, session.run(names, inputs)))
+
+
+def largest_error(actual: Arrays, expected: Arrays) -> float:
+    return max(relative_error(actual[name], expected[name]) for name in expected)
+
+
+def distance(actual: Arrays, expected: Arrays) -> float:
+    """The root of the mean squared error: rounding to integers makes the largest one erratic."""
+    errors = np.concatenate([(actual[name] - expected[name]).ravel() for name in expected])
+    return float(np.sqrt(np.mean(errors**2)))
+
+
+def agrees(name: str, path: Path, case: Case) -> bool:
+    start = time.perf_counter()
+    run = dlcomp.compile(path).run
+    click.echo(f"{name}: compiled in {time.perf_counter() - start:.1f} s", err=True)
+    peer = onnxruntime_runner(path)
+    original = onnxruntime_runner(model_path(case.original)) if case.original else None
+    verdicts = []
+    for inputs in case.feeds(np.random.default_rng(0), run):
+        if original is None:
+            error = largest_error(run(inputs), peer(inputs))
+            verdicts.append(error <= case.tolerance)
+            figure = f"error {error:.1e}"
+        else:
+            exact = original(inputs)
+            ratio = distance(run(inputs), exact) / distance(peer(inputs), exact)
+            verdicts.append(ratio <= QUANTIZED_SLACK)
+            figure = f"{ratio:.2f}x the peer's distance"
+        shapes = " ".join(dict.fromkeys(format_shape(x.shape) for x in inputs.values()))
+        click.echo(f"{name:20} {shapes:28} {figure}  {'ok' if verdicts[-1] else 'DIFFERS'}")
+    return all(verdicts)
+
+
+def light_agrees(name: str) -> bool:
+    model = light.with_seeded_weights(light.GRAPHS[name])
+    inputs = partial(dict.fromkeys, [model.graph.input[0].name])
+    case = Case(lambda random, run: map(inputs, image(random).values()))
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(model, path := Path(folder, "model.onnx"))
+        return agrees(name, path, case)
+
+
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1, type=click.Choice([*CASES, *light.GRAPHS]))
+def main(names: tuple[str, ...]) -> None:
+    failed = []
+    for name in names or (*CASES, *light.GRAPHS):
+        try:
+            is_right = (
+                agrees(name, model_path(name), CASES[name]) if name in CASES else light_agrees(name)
+            )
+        except dlcomp.DlcompError as error:
+            click.echo(f"{name:20} FAILED: {error}")
+            is_right = False
+        failed += [] if is_right else [name]
+    if failed:
+        raise click.ClickException(f"no agreement on {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""Shows how the CPU time and the memory of a compile grow with the number of nodes."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import click
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from dlcomp.compiler.build import build_program
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.worker import collect_garbage_rarely
+from processes import cpu_seconds, in_new_process, peak_megabytes
+
+WIDTH = 32
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.proto = onnx.GraphProto()
+        self.random = np.random.default_rng(0)
+
+    def node(self, operator: str, *inputs: str, **attributes: object) -> str:
+        name = f"n{len(self.proto.node)}"
+        self.proto.node.append(helper.make_node(operator, inputs, [name], None, **attributes))
+        return name
+
+    def constant(self, value: object) -> str:
+        name = f"c{len(self.proto.initializer)}"
+        self.proto.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
+
+    def weight(self, *shape: int) -> str:
+        return self.constant(self.random.standard_normal(shape, np.float32) / WIDTH)
+
+
+def layers(graph: Graph, x: str) -> Iterator[str]:
+    """Residual blocks with exporters' shape arithmetic: many kernel calls, few distinct kernels."""
+    while True:
+        y = graph.node("LayerNormalization", x, graph.weight(WIDTH), graph.weight(WIDTH))
+        y = graph.node("MatMul", y, graph.weight(WIDTH, WIDTH))
+        y = graph.node("Relu", graph.node("Add", y, graph.weight(WIDTH)))
+        rows = graph.node("Shape", y, end=1)
+        heads = graph.node("Concat", rows, graph.constant([2, WIDTH // 2]), axis=0)
+        y = graph.node("Softmax", graph.node("Reshape", y, heads))
+        yield (x := graph.node("Add", x, graph.node("Flatten", y)))
+
+
+def chain(graph: Graph, x: str) -> Iterator[str]:
+    """Elementwise nodes in a row, all of which could fuse."""
+    for operator in itertools.cycle(["Add", "Mul", "Max"]):
+        yield (x := graph.node("Tanh", graph.node(operator, x, graph.weight(WIDTH))))
+
+
+def fan(graph: Graph, x: str) -> Iterator[str]:
+    """Branches that all read the input, and are summed."""
+    total = x
+    while True:
+        branch = graph.node("Relu", graph.node("MatMul", x, graph.weight(WIDTH, WIDTH)))
+        yield (total := graph.node("Add", total, branch))
+
+
+KINDS: dict[str, Callable[[Graph, str], Iterator[str]]] = {
+    grow.__name__: grow for grow in (layers, chain, fan)
+}
+
+
+def model_of(kind: str, nodes: int) -> bytes:
+    graph = Graph()
+    last = next(x for x in KINDS[kind](graph, "x") if len(graph.proto.node) >= nodes)
+    rows = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["rows", WIDTH])
+    graph.proto.input.append(rows)
+    graph.proto.output.add(name=last)
+    model = helper.make_model(graph.proto, opset_imports=[helper.make_opsetid("", 20)])
+    return bytes(model.SerializeToString())
+
+
+def measure(kind: str, nodes: int) -> tuple[dict[str, float], float]:
+    """The CPU seconds of each step, and by how many megabytes the compiler's peak rose."""
+    collect_garbage_rarely()
+    compile = partial(build_program, options=Options())
+    compile(model_of(kind, 1), progress=lambda step, share: None)  # Start-up does not count.
+    model, before, marks = model_of(kind, nodes), peak_megabytes(), []
+    compile(model, progress=lambda step, share: marks.append((step, cpu_seconds())))
+    seconds: dict[str, float] = Counter()
+    for (step, start), (_, end) in itertools.pairwise([*marks, ("", cpu_seconds())]):
+        seconds[step] += end - start
+    return seconds, peak_megabytes() - before
+
+
+@click.command(help=__doc__)
+@click.argument("kinds", nargs=-1, type=click.Choice(list(KINDS)))
+@click.option("--nodes", type=(int, int), default=(1000, 10_000), show_default=True)
+@click.option("--steps", is_flag=True, help="Also list the steps that take the most time.")
+def main(kinds: tuple[str, ...], nodes: tuple[int, int], steps: bool) -> None:
+    def row(label: str, small: float, large: float, unit: str) -> None:
+        growth = f"{large / small:5.1f}x" if small else ""
+        click.echo(f"{label:32} {small:9.2f} {unit:2} {large:9.2f} {unit:2} {growth}")
+
+    click.echo(f"{'nodes':32} {nodes[0]:9}    {nodes[1]:9}")
+    for kind in kinds or KINDS:
+        (small, low), (large, high) = (in_new_process(measure, kind, count) for count in nodes)
+        row(f"{kind}: time", sum(small.values()), sum(large.values()), "s")
+        row(f"{kind}: memory", low, high, "MB")
+        for step in sorted(large, key=large.__getitem__, reverse=True)[: 10 * steps]:
+            row(f"  {step}", small[step], large[step], "s")
+
+
+if __name__ == "__main__":
+    main()
