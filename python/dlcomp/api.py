@@ -29,6 +29,7 @@ def compile(
     threads: int | None = None,
     precision: str = "f32",
     target: str = "host",
+    winograd: bool = True,
     cache: bool = True,
     plugins: Iterable[str | PathLike[str]] = (),
 ) -> Model:
@@ -43,6 +44,8 @@ def compile(
         threads: The most threads for one call; by default, the CPUs that the process may use.
         precision: Only "f32", which computes in the model's own types.
         target: The CPU to generate code for.
+        winograd: Whether 3 × 3 convolutions may use Winograd's algorithm. It is faster, but rounds
+            more, and spreads a NaN or an infinity over a tile of the output.
         cache: Whether to look for the result on disk, and to keep it there.
         plugins: Python files that register passes.
 
@@ -51,7 +54,7 @@ def compile(
         CompilerFault: The compiler or a plugin broke down.
     """
     source = check_source(model)
-    options = check_options(shapes, target, plugins)
+    options = check_options(shapes, target, plugins, winograd)
     threads = check_threads(threads)
     check_choice("precision", precision, ["f32"])
     check_choice("cache", cache, [True, False])
@@ -74,6 +77,7 @@ def lower(
     *,
     shapes: Mapping[str, Sequence[int]] | None = None,
     target: str = "host",
+    winograd: bool = True,
     plugins: Iterable[str | PathLike[str]] = (),
 ) -> ir.Module:
     """Runs the passes of `compile` as far as a stage and returns the IR.
@@ -81,7 +85,7 @@ def lower(
     `to` is "dlgraph", "dltensor", "linalg", "memref" or "llvm". The rest is as for `compile`.
     """
     source = check_source(model)
-    options = check_options(shapes, target, plugins)
+    options = check_options(shapes, target, plugins, winograd)
     check_choice("to", to, STAGES)
     with driver.scratch_folder() as folder:
         path = folder / "model.mlir"

@@ -26,6 +26,7 @@ MODEL = parse("(float[n, 3] x) => (float[n, 3] y) <float[3] b = {1, 2, 3}> { y =
         ({"threads": True}, "threads must be"),
         ({"precision": "bf16"}, "precision must be 'f32'"),
         ({"target": None}, "target must be"),
+        ({"winograd": 0}, "winograd must be"),
         ({"cache": "no"}, "cache must be"),
         ({"plugins": "one.py"}, "plugins must be a list"),
         ({"plugins": ["absent.py"]}, "cannot read the plugin"),
@@ -58,6 +59,21 @@ def test_compile_stops_at_a_stage(stage):
     module = dlcomp.lower(MODEL, to=stage)
     assert module.operation.verify()
     assert f"{stage}." in str(module)
+
+
+def convolution():
+    """Large enough for Winograd's algorithm to pay."""
+    model = parse("(float[1, 64, 48, 48] x) => (y) { y = Conv<pads = [1, 1, 1, 1]>(x, w) }")
+    weights = np.random.default_rng(0).random((64, 64, 3, 3), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    return model
+
+
+def test_without_winograd_a_nan_reaches_only_its_neighbours():
+    x = np.ones((1, 64, 48, 48), np.float32)
+    x[0, 0, 20, 20] = np.nan
+    assert np.isnan(dlcomp.compile(convolution())(x)[0, 0]).sum() > 9
+    assert np.isnan(dlcomp.compile(convolution(), winograd=False)(x)[0, 0]).sum() == 9
 
 
 def test_a_missing_c_compiler_is_named(monkeypatch, tmp_path):

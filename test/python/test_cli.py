@@ -16,7 +16,7 @@ from dlcomp.cli.arrays import inputs_for, write_arrays
 from dlcomp.cli.compare import relative_error
 from dlcomp.cli.main import main
 from onnx_text import identity
-from test_api import MODEL
+from test_api import MODEL, convolution
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +59,13 @@ def test_compile_what_was_imported():
     assert "dlgraph.add" in dlcomp("import model.onnx").stdout
     dlcomp("import model.onnx -o model.mlir")
     assert dlcomp("run model.mlir").stdout == dlcomp("run model.onnx").stdout
+
+
+def test_winograd_can_be_turned_off():
+    onnx.save(convolution(), "conv.onnx")
+    assert "winograd" in dlcomp("import conv.onnx --to dltensor").stdout
+    assert "winograd" not in dlcomp("import conv.onnx --to dltensor --no-winograd").stdout
+    dlcomp("run model.onnx --no-winograd")
 
 
 def test_check_fails_on_a_wrong_result(monkeypatch):

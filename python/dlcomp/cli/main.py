@@ -67,6 +67,11 @@ input_option = click.option(
 threads_option = click.option(
     "--threads", type=click.IntRange(min=1), help="Default: the CPUs that the process may use."
 )
+winograd_option = click.option(
+    "--winograd/--no-winograd",
+    default=True,
+    help="Whether 3x3 convolutions may use Winograd's algorithm. Default: yes.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
@@ -107,6 +112,7 @@ def demo(threads: int | None, as_json: bool) -> None:
 @input_option
 @click.option("-o", "--output", type=PATH, help="Write the outputs to this .npz file.")
 @shape_option
+@winograd_option
 @threads_option
 @json_option
 def run(
@@ -125,6 +131,7 @@ def run(
 @model_argument
 @input_option
 @shape_option
+@winograd_option
 @threads_option
 @json_option
 def check(path: Path, input_path: Path | None, as_json: bool, **options: Any) -> None:
@@ -156,6 +163,7 @@ def check(path: Path, input_path: Path | None, as_json: bool, **options: Any) ->
 @model_argument
 @input_option
 @shape_option
+@winograd_option
 @threads_option
 @click.option(
     "--seconds",
@@ -185,11 +193,12 @@ def bench(
 @click.option("-o", "--output", type=PATH, help="Write the IR here, with its weights beside it.")
 @click.option("--to", "stage", type=click.Choice(STAGES), help="Run the passes up to this stage.")
 @shape_option
+@winograd_option
 def import_(
-    path: Path, output: Path | None, stage: str | None, shapes: dict[str, tuple[int, ...]]
+    path: Path, output: Path | None, stage: str | None, shapes: object, winograd: bool
 ) -> None:
     """Translate MODEL to MLIR."""
-    request = check_source(path), check_options(shapes, "host", ()), stage or "import"
+    request = check_source(path), check_options(shapes, "host", (), winograd), stage or "import"
     if output is None or output == Path("-"):
         click.echo(driver.lower_to_text(*request).rstrip())
     else:

@@ -34,10 +34,11 @@ def check_source(model: object) -> Source:
     )
 
 
-def check_options(shapes: object, target: object, plugins: object) -> Options:
+def check_options(shapes: object, target: object, plugins: object, winograd: bool) -> Options:
     if not isinstance(target, str):
         raise DlcompError(f'target must be a name such as "host", not {target!r}')
-    return Options(_check_shapes(shapes), target, _check_plugins(plugins))
+    check_choice("winograd", winograd, [True, False])
+    return Options(_check_shapes(shapes), target, _check_plugins(plugins), winograd)
 
 
 def check_threads(threads: object) -> int | None:

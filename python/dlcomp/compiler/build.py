@@ -39,6 +39,7 @@ def lower_source(source: Source, options: Options, stage: str, progress: Progres
     for plugin in options.plugins:
         load_plugin(plugin)
     steps = [] if stage == "import" else steps_between(None, stage, options.target)
+    steps = [step for step in steps if options.winograd or step.name != "use-winograd"]
     progress("import", 0)
     module = _read(source, options)
     run_steps(module, steps, progress)

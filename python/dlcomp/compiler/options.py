@@ -21,5 +21,6 @@ class Options:
     target: str = "host"
     plugins: tuple[Path, ...] = ()
     """Python files that register passes."""
+    winograd: bool = True
     observations: Observations = ()
     """What a call has shown of the inputs, for a model that cannot be compiled without."""
