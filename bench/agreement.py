@@ -4,7 +4,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import click
@@ -117,8 +116,8 @@ def agrees(name: str, path: Path, case: Case) -> bool:
 
 def light_agrees(name: str) -> bool:
     model = light.with_seeded_weights(light.GRAPHS[name])
-    inputs = partial(dict.fromkeys, [model.graph.input[0].name])
-    case = Case(lambda random, run: map(inputs, image(random).values()))
+    port = model.graph.input[0].name
+    case = Case(lambda random, run: ({port: x} for x in image(random).values()))
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, path := Path(folder, "model.onnx"))
         return agrees(name, path, case)

@@ -1,9 +1,10 @@
 """Shows how the CPU time and the memory of a compile grow with the number of nodes."""
 
 import itertools
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import click
 import numpy as np
@@ -23,7 +24,7 @@ class Graph:
         self.proto = onnx.GraphProto()
         self.random = np.random.default_rng(0)
 
-    def node(self, operator: str, *inputs: str, **attributes: object) -> str:
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name = f"n{len(self.proto.node)}"
         self.proto.node.append(helper.make_node(operator, inputs, [name], None, **attributes))
         return name
@@ -85,7 +86,7 @@ def measure(kind: str, nodes: int) -> tuple[dict[str, float], float]:
     compile(model_of(kind, 1), progress=lambda step, share: None)  # Start-up does not count.
     model, before, marks = model_of(kind, nodes), peak_megabytes(), []
     compile(model, progress=lambda step, share: marks.append((step, cpu_seconds())))
-    seconds: dict[str, float] = Counter()
+    seconds = defaultdict[str, float](float)
     for (step, start), (_, end) in itertools.pairwise([*marks, ("", cpu_seconds())]):
         seconds[step] += end - start
     return seconds, peak_megabytes() - before

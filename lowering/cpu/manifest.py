@@ -19,12 +19,12 @@ class Port:
     element_type: str
     shape: list[int | str | None]
     default: str | None
+    default_shape: list[int]
 
     def spec(self) -> TensorSpec:
         dtype, value = dtypes.from_mlir(ir.Type.parse(self.element_type)), None
         if self.default is not None:
-            static = [size if isinstance(size, int) else -1 for size in self.shape]
-            value = current_context().weights[self.default].view(dtype).reshape(static)
+            value = current_context().weights[self.default].view(dtype).reshape(self.default_shape)
         return TensorSpec(self.name, dtype, tuple(self.shape), value)
 
 
@@ -43,6 +43,7 @@ def read_ports(entry: ir.Operation, group: str) -> list[Port]:
                 str(attributes.get(functions.DTYPE, ir.ShapedType(port_type).element_type)),
                 [(name or None) if size == DYNAMIC else size for size, name in axes],
                 texts.get(functions.DEFAULT),
+                [*attributes.get(functions.DEFAULT_SHAPE, ir.ShapedType(port_type).shape)],
             )
         )
     return ports

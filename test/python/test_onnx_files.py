@@ -266,7 +266,8 @@ def calls(levels, fan_out):
 def branches(levels):
     body = "y0 = Neg(x)"
     for n in range(levels):
-        body = f"y{n + 1} = If(c) <then_branch = t () => (y{n}) {{{body}}}, else_branch = e () => (x) {{}}>"
+        taken, other = f"t () => (y{n}) {{{body}}}", "e () => (x) {}"
+        body = f"y{n + 1} = If(c) <then_branch = {taken}, else_branch = {other}>"
     return parse(f"(float[3] x, bool c) => (y{levels}) {{{body}}}")
 
 
@@ -305,7 +306,8 @@ def test_a_model_past_a_limit_is_refused(model, message):
 
 
 def test_a_huge_constant_is_not_folded():
-    model = parse(f"""(int64 i) => (y) <int64 zero = {{0}}, int64 one = {{1}}, int64 n = {{{2**40}}}> {{
+    model = parse(f"""(int64 i) => (y)
+        <int64 zero = {{0}}, int64 one = {{1}}, int64 n = {{{2**40}}}> {{
         all = Range(zero, n, one)
         squares = Mul(all, all)
         y = Gather(squares, i) }}""")

@@ -125,7 +125,7 @@ def _argument_attributes(spec: TensorSpec, part: Part) -> Attributes:
     if spec.default is not None:
         key = current_context().weights.add(spec.default)
         attributes[functions.DEFAULT] = ir.StringAttr.get(key)
-        attributes[f"{functions.DEFAULT}_shape"] = ir.DenseI64ArrayAttr.get(spec.default.shape)
+        attributes[functions.DEFAULT_SHAPE] = ir.DenseI64ArrayAttr.get(spec.default.shape)
     return attributes
 
 
