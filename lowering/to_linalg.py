@@ -10,14 +10,16 @@ from dlcomp.dialects.dlgraph.host import Check, Constant, Draw, Item, Weight
 from dlcomp.dialects.dlgraph.movement import Retype
 from dlcomp.dialects.dltensor import Empty, Insert
 from dlcomp.dialects.locations import located
+from dlcomp.dialects.memory import ToSpace, space_number
 from dlcomp.dialects.size_ir import SizeWriter, emit
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import DYNAMIC, Sizes, Tensor, current_context
 from dlcomp.errors import DlcompError
 from dlcomp.lowering import scalars
 from dlcomp.lowering.elements import Kernel, storage_of
-from dlcomp.lowering.generic import Storage, retyped
+from dlcomp.lowering.generic import Storage
 from dlcomp.lowering.memory.marks import REARRANGES, ROLE, Role
+from dlcomp.lowering.memory.spaces import moved, take_type_from_body
 from dlcomp.lowering.sequential import lower_sequential
 from dlcomp.passes.cleanup import remove_dead_code
 from dlcomp.passes.registry import register_pass
@@ -133,7 +135,7 @@ def _lower_host_ops(function: ir.Operation) -> None:
     weights = _Weights(function)
     for operation in reversed(walk.nested(function, *DECLARED)):
         cls = DECLARED[operation.name]
-        if cls not in {Check, Draw, Retype}:
+        if cls not in {Check, Draw}:
             with located(operation.location), ir.InsertionPoint(operation):
                 operation.result.replace_all_uses_with(_lower_host_op(cls, operation, weights))
 
@@ -141,6 +143,8 @@ def _lower_host_ops(function: ir.Operation) -> None:
 def _lower_host_op(cls: type[Op], operation: ir.Operation, weights: _Weights) -> ir.Value:
     if cls is Empty:
         return emit("tensor.empty", *operation.operands, to=operation.result.type)
+    if cls in {Retype, ToSpace}:
+        return moved(operation.operands[0], operation.result.type)
     op = view(operation, lambda _: 0)
     if isinstance(op, Item):
         stored = emit("tensor.extract", op.input.value, to=scalars.memory_type(op.input.dtype))
@@ -178,14 +182,17 @@ class _Weights:
             )
         symbol = {"name": ir.FlatSymbolRefAttr.get(name)}
         buffer = ir.Operation.create("memref.get_global", [buffer_type], [], symbol).result
-        to = retyped(like.value, element)
-        return emit("bufferization.to_tensor", buffer, to=to, restrict=ir.UnitAttr.get())
+        to = ir.RankedTensorType.get(shape, element)
+        tensor = emit("bufferization.to_tensor", buffer, to=to, restrict=ir.UnitAttr.get())
+        return moved(tensor, like.mlir_type)
 
 
 def _use_memory_types(function: ir.Operation) -> None:
     for value in walk.values_within(function):
-        if isinstance(value.type, ir.RankedTensorType):
-            value.set_type(retyped(value, scalars.memory_type(Tensor(value).dtype)))
-    block = walk.body(function)
-    results = [value.type for value in walk.terminator(block).operands]
-    functions.set_type(function, [argument.type for argument in block.arguments], results)
+        if isinstance(old := value.type, ir.RankedTensorType):
+            element = scalars.memory_type(Tensor(value).dtype)
+            if old.encoding is not None:
+                with located(value.location):
+                    space_number(old.encoding)  # Bufferization aborts on most other encodings.
+            value.set_type(ir.RankedTensorType.get(old.shape, element, old.encoding))
+    take_type_from_body(function)

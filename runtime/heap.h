@@ -26,7 +26,7 @@ typedef struct {
 
 void dlcomp_heap_init(dlcomp_heap *, int64_t limit);
 
-/* Both return NULL if `bytes` is negative or cannot be had. An area that grows loses its contents. */
+/* Both return NULL if `bytes` is negative or cannot be had. An area that grows starts afresh. */
 void *dlcomp_heap_reserve(dlcomp_heap *, dlcomp_area *, int64_t bytes);
 void *dlcomp_heap_alloc(dlcomp_heap *, int64_t bytes);
 

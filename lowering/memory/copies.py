@@ -5,7 +5,6 @@ from mlir import ir
 from dlcomp.dialects import functions, sizes, walk
 from dlcomp.dialects.size_ir import SizeWriter
 from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import DYNAMIC
 from dlcomp.lowering.emit import element_bytes, element_type
 from dlcomp.lowering.memory import views
 from dlcomp.lowering.memory.extents import Extents
@@ -41,10 +40,9 @@ def _copy_as(callee: Callee, operands: list[ir.Value], extents: Extents) -> None
     source, out, writer = operands[read.argument], operands[-1], SizeWriter()
     is_whole = callee.roles[-1] is Role.OUT
     shape = extents.shape(out) if is_whole else (written.count,)
-    static = [n if isinstance(n, int) else DYNAMIC for n in shape]
 
     def part(buffer: ir.Value, start: Size) -> ir.Value:
-        to = ir.MemRefType.get(static, element_type(out.type), memory_space=views.space_of(buffer))
+        to = views.buffer_type(shape, element_type(out.type), views.space_of(buffer))
         shift = writer.write(start * element_bytes(to))
         return views.view(buffer, shift, to, views.dynamic_sizes(to, shape, writer))
 

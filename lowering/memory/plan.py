@@ -12,7 +12,7 @@ from dlcomp.dialects.memory import Measure
 from dlcomp.dialects.size_ir import SizeWriter
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import Sizes
-from dlcomp.lowering.emit import element_bytes, op
+from dlcomp.lowering.emit import element_bytes, integer_type, op
 from dlcomp.lowering.memory import views
 from dlcomp.lowering.memory.liveness import Buffer, Liveness, is_handover
 from dlcomp.lowering.memory.marks import WORKSPACE
@@ -30,24 +30,21 @@ SURELY_FITS = 2**28
 def plan_memory(root: ir.Operation) -> None:
     """Gives an offset in the workspace to each buffer whose size is known when the run begins."""
     for host in functions.hosts(root):
-        liveness, entry = Liveness(host), walk.operations(walk.body(host))[0]
-        is_planned = any(WORKSPACE in x.attributes for x in walk.nested(host, "memref.alloc"))
-        if is_planned:
+        if any(WORKSPACE in x.attributes for x in walk.nested(host, "memref.alloc")):
             continue
-        arenas: dict[tuple[ir.Operation | None, ir.Attribute | None], list[Buffer]]
-        arenas = defaultdict(list)
+        liveness, entry = Liveness(host), walk.operations(walk.body(host))[0]
+        arenas: dict[tuple[ir.Operation, int], list[Buffer]] = defaultdict(list)
         for buffer in liveness.buffers:
             if buffer.allocation is None or not buffer.uses or leaves_the_plan(buffer, liveness):
                 continue
             # Sizes that depend on data may still be the same throughout a loop.
-            for loop in (None, *liveness.timeline.loops[buffer.allocation]):
-                time = 0 if loop is None else liveness.timeline.start[loop]
-                if liveness.extents.is_known(buffer.value, time):
-                    arenas[loop, views.space_of(buffer.value)].append(buffer)
+            for place in (entry, *liveness.timeline.loops[buffer.allocation]):
+                if liveness.extents.is_known(buffer.value, liveness.timeline.start[place]):
+                    arenas[place, views.space_of(buffer.value)].append(buffer)
                     break
-        for (loop, space), buffers in arenas.items():
-            arena = _Arena(liveness).fill(buffers, entry if loop is None else loop)
-            if loop is None and space is None:
+        for (place, space), buffers in arenas.items():
+            arena = _Arena(liveness).fill(buffers, place)
+            if place == entry and space == 0:
                 arena.attributes[WORKSPACE] = ir.UnitAttr.get()
         views.remove_unused(host)
 
@@ -90,7 +87,7 @@ class _Arena:
                 ends[item] = start + self._room(items[item])
             covered = {each for below in stack.values() for each in below}
             total = self._highest(end for item, end in ends.items() if item not in covered)
-            to = views.bytes_type(total, views.space_of(largest.value))
+            to = views.buffer_type((total,), integer_type(8), views.space_of(largest.value))
             arena = views.allocate(to, views.dynamic_sizes(to, (total,), self.writer))
         for buffer in buffers:
             allocation = buffer.value.owner.operation

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from mlir import ir
 
 from dlcomp.dialects import walk
+from dlcomp.dialects.fields import integer
+from dlcomp.dialects.memory import space_number
 from dlcomp.dialects.size_ir import SizeWriter, emit, index_constant
-from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import DYNAMIC, Sizes
 from dlcomp.lowering.emit import integer_type
 from dlcomp.passes.effects import erase, is_pure
@@ -21,13 +22,13 @@ def is_buffer(value: ir.Value) -> bool:
     return isinstance(value.type, ir.MemRefType)
 
 
-def space_of(buffer: ir.Value) -> ir.Attribute | None:
-    return ir.MemRefType(buffer.type).memory_space
+def space_of(buffer: ir.Value) -> int:
+    return space_number(ir.MemRefType(buffer.type).memory_space)
 
 
-def bytes_type(count: Size, space: ir.Attribute | None) -> ir.MemRefType:
-    shape = [count if isinstance(count, int) else DYNAMIC]
-    return ir.MemRefType.get(shape, integer_type(8), memory_space=space)
+def buffer_type(shape: Sizes, element: ir.Type, space: int) -> ir.MemRefType:
+    static = [size if isinstance(size, int) else DYNAMIC for size in shape]
+    return ir.MemRefType.get(static, element, memory_space=integer(space))
 
 
 def dynamic_sizes(to: ir.Type, shape: Sizes, writer: SizeWriter) -> list[ir.Value]:
@@ -56,7 +57,7 @@ def view(buffer: ir.Value, start: ir.Value, to: ir.Type, dynamic: Sequence[ir.Va
     """What begins `start` bytes into `buffer`, as a buffer of type `to`."""
     source = ir.MemRefType(buffer.type)
     if (source.rank, source.element_type) != (1, integer_type(8)):
-        buffer = emit(AS_BYTES, buffer, to=bytes_type(DYNAMIC, source.memory_space))
+        buffer = emit(AS_BYTES, buffer, to=buffer_type((DYNAMIC,), integer_type(8), space_of(buffer)))
     return emit("memref.view", buffer, start, *dynamic, to=to)
 
 

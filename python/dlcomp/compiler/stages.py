@@ -39,7 +39,7 @@ PIPELINES = {
     "linalg": ["convert-to-linalg"],
     "memref": [
         "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
-        " function-boundary-type-conversion=identity-layout-map}",
+        " function-boundary-type-conversion=identity-layout-map use-encoding-for-memory-space}",
         "drop-kernel-results",
         "expose-copies",
         "separate-loop-buffers",
@@ -51,6 +51,7 @@ PIPELINES = {
         "choose-schedules",
     ],
     "llvm": [
+        "merge-memory-spaces",
         "approximate-math",
         "apply-schedules",
         "convert-linalg-to-loops",
