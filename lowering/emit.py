@@ -7,6 +7,7 @@ from mlir.dialects import arith
 
 from dlcomp.dialects import walk
 from dlcomp.dialects.size_ir import SizeWriter, emit
+from dlcomp.errors import DlcompError
 
 Values = Sequence[ir.Value]
 
@@ -19,7 +20,10 @@ def element_type(value_type: ir.Type) -> ir.Type:
 
 def element_bytes(value_type: ir.Type) -> int:
     element = element_type(value_type)
-    assert isinstance(element, ir.IntegerType | ir.FloatType)
+    if isinstance(element, ir.IndexType):
+        return 8
+    if not isinstance(element, ir.IntegerType | ir.FloatType):
+        raise DlcompError(f"a buffer must hold numbers, not {element}")
     return -(-int(element.width) // 8)
 
 

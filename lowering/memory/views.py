@@ -57,7 +57,9 @@ def view(buffer: ir.Value, start: ir.Value, to: ir.Type, dynamic: Sequence[ir.Va
     """What begins `start` bytes into `buffer`, as a buffer of type `to`."""
     source = ir.MemRefType(buffer.type)
     if (source.rank, source.element_type) != (1, integer_type(8)):
-        buffer = emit(AS_BYTES, buffer, to=buffer_type((DYNAMIC,), integer_type(8), space_of(buffer)))
+        buffer = emit(
+            AS_BYTES, buffer, to=buffer_type((DYNAMIC,), integer_type(8), space_of(buffer))
+        )
     return emit("memref.view", buffer, start, *dynamic, to=to)
 
 
