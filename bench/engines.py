@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import dlcomp
@@ -11,44 +12,86 @@ from dlcomp.cli.timing import time_calls
 Runner = Callable[[Arrays], Arrays]
 
 
-def load_dlcomp(path: Path, inputs: Arrays, threads: int, cache: bool = True) -> Runner:
-    shapes = {name: array.shape for name, array in inputs.items()}
-    return dlcomp.compile(path, shapes=shapes, threads=threads, cache=cache).run
+@dataclass(frozen=True)
+class Setup:
+    path: Path
+    inputs: Arrays
+    threads: int = 1
+    precision: str = "f32"
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: array.shape for name, array in self.inputs.items()}
 
 
-def load_onnxruntime(path: Path, inputs: Arrays, threads: int) -> Runner:
+def load_dlcomp(setup: Setup, *, cache: bool = True, is_dynamic: bool = False) -> Runner:
+    shapes = None if is_dynamic else setup.shapes
+    return dlcomp.compile(
+        setup.path, shapes=shapes, threads=setup.threads, precision=setup.precision, cache=cache
+    ).run
+
+
+def load_onnxruntime(setup: Setup) -> Runner:
     import onnx
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = setup.threads
     options.inter_op_num_threads = 1
-    # dlcomp is told the shapes, so ONNX Runtime is too.
-    for declared in onnx.load(path).graph.input:
-        for axis, size in zip(declared.type.tensor_type.shape.dim, inputs[declared.name].shape):
+    options.log_severity_level = 3
+    # dlcomp is told the shapes, so the peers are too.
+    for declared in onnx.load(setup.path).graph.input:
+        for axis, size in zip(declared.type.tensor_type.shape.dim, setup.shapes[declared.name]):
             if axis.dim_param:
                 options.add_free_dimension_override_by_name(axis.dim_param, size)
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(setup.path, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return lambda feed: dict(zip(names, session.run(names, feed)))
 
 
-ENGINES: dict[str, Callable[[Path, Arrays, int], Runner]] = {
+def load_openvino(setup: Setup) -> Runner:
+    import sys
+
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would report usage.
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(setup.path)
+    model.reshape({name: list(shape) for name, shape in setup.shapes.items()})
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": setup.threads,
+        "INFERENCE_PRECISION_HINT": setup.precision,
+    }
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+
+    def run(feed: Arrays) -> Arrays:
+        outputs = request.infer(feed, share_inputs=True, share_outputs=True)
+        return {port.any_name: array for port, array in outputs.items()}
+
+    return run
+
+
+ENGINES: dict[str, Callable[[Setup], Runner]] = {
     "dlcomp": load_dlcomp,
+    "dlcomp-dynamic": lambda setup: load_dlcomp(setup, is_dynamic=True),
     "onnxruntime": load_onnxruntime,
+    "openvino": load_openvino,
 }
 
 
-def cold_compile_seconds(path: Path, inputs: Arrays) -> float:
+def cold_compile_seconds(setup: Setup) -> float:
     start = time.perf_counter()
-    load_dlcomp(path, inputs, threads=1, cache=False)
+    load_dlcomp(setup, cache=False)
     return time.perf_counter() - start
 
 
-def time_engine(
-    engine: str, path: Path, inputs: Arrays, threads: int, seconds: float
-) -> tuple[float, Arrays]:
+def run_engine(engine: str, setup: Setup) -> Arrays:
+    return ENGINES[engine](setup)(setup.inputs)
+
+
+def time_engine(engine: str, setup: Setup, seconds: float) -> tuple[float, Arrays]:
     """The median milliseconds of a run, and the outputs of the last one."""
-    run = ENGINES[engine](path, inputs, threads)
-    return time_calls(lambda: run(inputs), seconds)["median_ms"], run(inputs)
+    run = ENGINES[engine](setup)
+    return time_calls(lambda: run(setup.inputs), seconds)["median_ms"], run(setup.inputs)

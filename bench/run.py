@@ -1,83 +1,57 @@
-"""Times dlcomp beside ONNX Runtime. Exits with 1 if their outputs differ."""
+"""Times dlcomp beside ONNX Runtime and OpenVINO. Exits with 1 if an output is wrong."""
 
 import argparse
 import json
-import multiprocessing
 import statistics
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import asdict, dataclass
-from typing import ParamSpec, TypeVar
-
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
+from pathlib import Path
 
 from dlcomp import DlcompError
-from dlcomp.cli.compare import TOLERANCE, relative_error
-from engines import ENGINES, cold_compile_seconds, time_engine
-from models import MODELS, model_inputs, model_path
-
-P = ParamSpec("P")
-T = TypeVar("T")
+from models import MODELS
+from suites import SUITES, Row, Settings
 
 
-@dataclass(frozen=True)
-class Result:
-    model: str
-    threads: int
-    dlcomp_ms: float
-    onnxruntime_ms: float
-    speedup: float
-    round_speedups: list[float]
-    error: float
-    cold_compile_seconds: float
+def with_means(rows: list[Row]) -> list[Row]:
+    """Adds the geometric mean of each ratio, for each thread count."""
+    ratios = [key for key in rows[0] if key.startswith("×")]
+    means: list[Row] = []
+    for threads in dict.fromkeys(row["threads"] for row in rows if ratios):
+        alike = [row for row in rows if row["threads"] == threads]
+        mean = {key: statistics.geometric_mean(float(x[key]) for x in alike) for key in ratios}
+        means.append({"model": "geometric mean", "threads": threads, **mean})
+    return rows + means
 
 
-def in_new_process(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """An engine's threads spin after a run, and would slow down the next engine's."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *args, **kwargs).result()
+def cell(key: str, value: object) -> str:
+    if not isinstance(value, float):
+        return "NO" if value is False else "yes" if value is True else str(value)
+    if "share" in key:
+        return f"{value:.0%}"
+    return f"{value:.1e}" if "error" in key or "distance" in key else f"{value:.2f}"
 
 
-def measure(model: str, thread_counts: list[int], rounds: int, seconds: float) -> Iterator[Result]:
-    path, inputs = model_path(model), model_inputs(model)
-    print(f"{model}: cold compile", file=sys.stderr)
-    compile_seconds = in_new_process(cold_compile_seconds, path, inputs)
-    for threads in thread_counts:
-        times: dict[str, list[float]] = {engine: [] for engine in ENGINES}
-        outputs = {}
-        for turn in range(rounds):
-            print(f"{model}: threads={threads}, round {turn + 1} of {rounds}", file=sys.stderr)
-            for engine in reversed(ENGINES) if turn % 2 else ENGINES:
-                milliseconds, outputs[engine] = in_new_process(
-                    time_engine, engine, path, inputs, threads, seconds
-                )
-                times[engine].append(milliseconds)
-        ours, theirs = (statistics.median(times[engine]) for engine in ("dlcomp", "onnxruntime"))
-        speedups = [other / own for own, other in zip(times["dlcomp"], times["onnxruntime"])]
-        error = max(
-            relative_error(outputs["dlcomp"][name], expected)
-            for name, expected in outputs["onnxruntime"].items()
-        )
-        yield Result(model, threads, ours, theirs, theirs / ours, speedups, error, compile_seconds)
+def markdown(rows: list[Row]) -> str:
+    keys = list(rows[0])
+    lines = [keys, ["---"] + ["--:"] * (len(keys) - 1)]
+    lines += [[cell(key, row.get(key, "")) for key in keys] for row in with_means(rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def tabulate(results: list[Result]) -> Table:
-    titles = ["threads", "dlcomp", "ONNX Runtime", "speed-up (range)", "error", "cold compile"]
-    table = Table("model", *(Column(title, justify="right") for title in titles), box=box.MARKDOWN)
-    for row in results:
-        table.add_row(
-            row.model,
-            str(row.threads),
-            f"{row.dlcomp_ms:.2f} ms",
-            f"{row.onnxruntime_ms:.2f} ms",
-            f"{row.speedup:.2f}x ({min(row.round_speedups):.2f}-{max(row.round_speedups):.2f})",
-            f"{row.error:.1e}",
-            f"{row.cold_compile_seconds:.1f} s",
-        )
-    return table
+def draw(rows: list[Row], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    counts = list(dict.fromkeys(row["threads"] for row in rows))
+    figure = Figure(figsize=(4.5 * len(counts), 4), layout="constrained")
+    for axes, threads in zip(figure.subplots(1, len(counts), squeeze=False)[0], counts):
+        alike = [row for row in rows if row["threads"] == threads]
+        for number, engine in enumerate(("dlcomp", "openvino", "onnxruntime")):
+            speeds = [float(row["onnxruntime ms"]) / float(row[f"{engine} ms"]) for row in alike]
+            axes.barh([4 * i + number for i in range(len(alike))], speeds, 1, label=engine)
+        axes.set_yticks([4 * i + 1 for i in range(len(alike))], [str(x["model"]) for x in alike])
+        axes.set(title=f"threads: {threads}", xlabel="speed, relative to ONNX Runtime")
+        axes.invert_yaxis()
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.savefig(path)
 
 
 def positive(text: str) -> int:
@@ -88,22 +62,25 @@ def positive(text: str) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--threads", nargs="+", type=positive, default=[1, 2])
-    parser.add_argument("--rounds", type=positive, default=5)
-    parser.add_argument("--seconds", type=float, default=2.0, help="for each engine in a round")
+    parser.add_argument("--rounds", type=positive, default=3)
+    parser.add_argument("--seconds", type=float, default=1.0, help="for each engine in a round")
+    parser.add_argument("--chart", type=Path, help="where to draw the float32 results")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    results = [
-        result
-        for model in options.models
-        for result in measure(model, options.threads, options.rounds, options.seconds)
-    ]
+    settings = Settings(options.models, options.threads, options.rounds, options.seconds)
+    tables = {}
+    for name in options.suites:
+        tables[name] = rows = list(SUITES[name](settings))
+        if rows and not options.json:
+            print(f"{name}\n\n{markdown(rows)}\n", flush=True)
     if options.json:
-        print(json.dumps([asdict(result) for result in results], indent=2))
-    else:
-        Console(width=120).print(tabulate(results))
-    return int(any(result.error > TOLERANCE for result in results))
+        print(json.dumps(tables, indent=2))
+    if options.chart and tables.get("float32"):
+        draw(tables["float32"], options.chart)
+    return int(not all(row.get("right", True) for rows in tables.values() for row in rows))
 
 
 if __name__ == "__main__":

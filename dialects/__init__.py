@@ -1,6 +1,6 @@
 """The `dlgraph` and `dltensor` dialects, and the machinery that declares them."""
 
-from dlcomp.dialects import dlgraph, dltensor, winograd, memory
+from dlcomp.dialects import dlgraph, dltensor, memory, winograd
 from dlcomp.dialects.bindings import hash_operations_by_address
 
 __all__ = ["dlgraph", "dltensor", "memory"]

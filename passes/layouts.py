@@ -12,7 +12,15 @@ from dlcomp.dialects import sizes
 from dlcomp.dialects.declare import producer
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
 from dlcomp.dialects.dlgraph.host import Literal
-from dlcomp.dialects.dlgraph.movement import Broadcast, Concat, Gather, Pad, Reshape, Transpose, View
+from dlcomp.dialects.dlgraph.movement import (
+    Broadcast,
+    Concat,
+    Gather,
+    Pad,
+    Reshape,
+    Transpose,
+    View,
+)
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Window
 from dlcomp.dialects.dltensor import Layout, Pack, Unpack, into_new, pack, unpack
 from dlcomp.dialects.sizes import Size, Symbol

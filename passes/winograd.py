@@ -1,6 +1,5 @@
 """Turns a 3 × 3 convolution into Winograd's transforms around a batch of matrix products."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -55,8 +54,6 @@ def _best_tile(op: Conv, features: int, channels: int, target: Target) -> int | 
         return cycles(patch * features * channels, count, 2 * patch * count * (features + channels))
 
     best = min(POINTS, key=with_tile)
-    if os.environ.get("WT"):
-        return int(os.environ["WT"]) or None
     direct = cycles(TAPS**2 * features * channels, images * height * width)
     return best if with_tile(best) * _LEAST_GAIN < direct else None
 

@@ -4,7 +4,6 @@ Of a product's two operands, the *panel* is read in vectors along the columns, a
 all rows; the *streamed* one is broadcast to the lanes.
 """
 
-import os
 from dataclasses import dataclass
 
 from mlir import ir
@@ -56,12 +55,9 @@ def _prefetch(plan: Planner, access: Access, loop: Loop) -> None:
 
 def _stream(plan: Planner, panel: Access, columns: Loop) -> None:
     """Fetches a little way ahead along the innermost summed loop."""
-    if os.environ.get("NOST"):
-        return
-    ahead = int(os.environ.get("AH", _STREAM_AHEAD))
     if plan.footprint(panel, plan.nest.loops) > plan.target.l2_bytes:
         depth = plan.depth[-1]
-        if plan.split(depth, max(1, ahead // plan.footprint(panel, [columns]))) != depth:
+        if plan.split(depth, max(1, _STREAM_AHEAD // plan.footprint(panel, [columns]))) != depth:
             _prefetch(plan, panel, depth)
 
 
@@ -124,7 +120,7 @@ class _Product:
         Gives the bytes that are left for a block of rows, beside a panel and the next one.
         """
         plan, outermost = self.plan, self.plan.depth[0]
-        usable = int(plan.target.l2_bytes * float(os.environ.get("USE", _USABLE_L2)))
+        usable = int(plan.target.l2_bytes * _USABLE_L2)
         panel = plan.footprint(self.panel, [self.columns, *plan.depth])
         totals = plan.footprint(plan.first.outputs[0], loops)
 
@@ -172,15 +168,15 @@ class _Product:
         def is_large(access: Access) -> bool:
             return plan.footprint(access, plan.nest.loops) > plan.target.l2_bytes // 2
 
-        if blocks and is_large(self.streamed) and not os.environ.get("NOPA"):
+        if blocks and is_large(self.streamed):
             _prefetch(plan, self.streamed, blocks[-1])
         last = plan.kernel.stages[-1]
-        if tiles and typical(iterations(plan.depth)) <= _SHORT_DEPTH and not os.environ.get("NOPO"):
+        if tiles and typical(iterations(plan.depth)) <= _SHORT_DEPTH:
             for access in filter(is_large, last.reads + last.writes):
                 _prefetch(plan, access, tiles[-1])
 
     def _unroll_depth(self) -> None:
         depth = self.plan.depth[-1:]
         if depth and isinstance(extent := depth[0].extent, int):
-            if factor := next((n for n in _UNROLLINGS[int(os.environ.get("KU",0)):] if extent % n == 0), None):
+            if factor := next((n for n in _UNROLLINGS if extent % n == 0), None):
                 self.plan.do(Unroll(self.plan.split(depth[0], factor).name))

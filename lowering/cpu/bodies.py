@@ -100,7 +100,9 @@ def read_body(stage: Stage) -> Body:
         result = operation.result
         if isinstance(load := nodes.get(result), Read):
             return load
-        symbol = sizes.as_atom(facts.size(result)) if isinstance(result.type, ir.IndexType) else None
+        symbol = (
+            sizes.as_atom(facts.size(result)) if isinstance(result.type, ir.IndexType) else None
+        )
         operands, attributes = tuple(map(node, operation.operands)), operation.attributes.items()
         name = operation.name
         if (factors := _contracted_product(operation)) is not None:

@@ -10,7 +10,17 @@ from dlcomp.dialects import sizes
 from dlcomp.dialects.size_ir import SizeWriter, emit
 from dlcomp.dialects.sizes import Atom, Size, Symbol
 from dlcomp.dialects.tensor import DYNAMIC
-from dlcomp.lowering.cpu.bodies import MULTIPLY_ADD, Body, Choice, Compute, Index, Node, Outcome, Outside, Read
+from dlcomp.lowering.cpu.bodies import (
+    MULTIPLY_ADD,
+    Body,
+    Choice,
+    Compute,
+    Index,
+    Node,
+    Outcome,
+    Outside,
+    Read,
+)
 from dlcomp.lowering.emit import branch, constant, element_type, integer_type, multiply_add
 from dlcomp.lowering.schedule.kernel import Access, shape_of
 from dlcomp.lowering.schedule.nest import Nest

@@ -1,0 +1,114 @@
+"""The benchmark's tables. Each suite gives rows, and whether their outputs are right."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from dlcomp.cli.compare import Arrays
+from engines import Setup, cold_compile_seconds, run_engine
+from models import MODELS, image, model_inputs, model_path, sentence
+from peak import model_gflop, peak_gflops
+from processes import in_new_process
+from race import Race, race
+
+Row = dict[str, str | int | float | bool]
+PEERS = ("onnxruntime", "openvino")
+MOST_DISTANCE = 1.1
+"""From the float32 result, for int8 and bf16, as a multiple of the peer's."""
+
+OTHER_SIZES: dict[str, dict[str, Callable[[np.random.Generator], Arrays]]] = {
+    "resnet50": {"batch 8": partial(image, batch=8)},
+    "mobilenetv2": {"batch 8": partial(image, batch=8)},
+    **{
+        name: {f"{length} tokens": partial(sentence, length=length) for length in (7, 77, 384)}
+        | {"batch 8": partial(sentence, batch=8)}
+        for name in ("minilm", "bert")
+    },
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    models: list[str]
+    threads: list[int]
+    rounds: int
+    seconds: float
+
+    def setups(self, *, quantized: bool = False) -> Iterator[tuple[str, Setup]]:
+        for name in self.models:
+            if (MODELS[name].original is not None) == quantized:
+                for threads in self.threads:
+                    yield name, Setup(model_path(name), model_inputs(name), threads)
+
+    def race(self, setup: Setup, *engines: str) -> Race:
+        return race(engines, setup, self.rounds, self.seconds)
+
+
+def float32(settings: Settings) -> Iterator[Row]:
+    for name, setup in settings.setups():
+        result = settings.race(setup, "dlcomp", *PEERS)
+        ours, *theirs = result.milliseconds.values()
+        at_peak = 1e3 * in_new_process(model_gflop, setup) / peak_gflops(setup.threads)
+        error = result.error("dlcomp", "onnxruntime")
+        yield {
+            "model": name,
+            "threads": setup.threads,
+            **{f"{engine} ms": time for engine, time in result.milliseconds.items()},
+            "× onnxruntime": theirs[0] / ours,
+            "× faster peer": min(theirs) / ours,
+            "share of peak": at_peak / ours,
+            "peer's share": at_peak / min(theirs),
+            "error": error,
+            "right": error <= MODELS[name].tolerance,
+        }
+
+
+def dynamic(settings: Settings) -> Iterator[Row]:
+    for name, usual in settings.setups():
+        for size, feed in {"as above": MODELS[name].feed, **OTHER_SIZES.get(name, {})}.items():
+            setup = replace(usual, inputs=feed(np.random.default_rng(0)))
+            result = settings.race(setup, "dlcomp", "dlcomp-dynamic")
+            fixed, free = result.milliseconds.values()
+            error = result.error("dlcomp-dynamic", "dlcomp")
+            yield {
+                "model": name,
+                "size": size,
+                "threads": setup.threads,
+                "fixed ms": fixed,
+                "dynamic ms": free,
+                "× fixed": fixed / free,
+                "right": error <= MODELS[name].tolerance,
+            }
+
+
+def _narrow(settings: Settings, name: str, setup: Setup, peer: str, original: Setup) -> Row:
+    exact = in_new_process(run_engine, "onnxruntime", original)
+    result = settings.race(setup, "dlcomp", peer)
+    ours, theirs = result.milliseconds.values()
+    own, other = (result.distance(engine, exact) for engine in ("dlcomp", peer))
+    return {
+        "model": name,
+        "threads": setup.threads,
+        "dlcomp ms": ours,
+        f"{peer} ms": theirs,
+        f"× {peer}": theirs / ours,
+        "distance": own,
+        "peer's distance": other,
+        "right": own <= MOST_DISTANCE * other,
+    }
+
+
+def int8(settings: Settings) -> Iterator[Row]:
+    for name, setup in settings.setups(quantized=True):
+        original = replace(setup, path=model_path(str(MODELS[name].original)))
+        yield _narrow(settings, name, setup, "onnxruntime", original)
+
+
+def compiling(settings: Settings) -> Iterator[Row]:
+    for name, setup in replace(settings, threads=[1]).setups():
+        yield {"model": name, "cold compile s": in_new_process(cold_compile_seconds, setup)}
+
+
+SUITES = {suite.__name__: suite for suite in (float32, dynamic, int8, compiling)}
