@@ -3,6 +3,6 @@
 from dlcomp.dialects import dlgraph, dltensor, memory, winograd
 from dlcomp.dialects.bindings import hash_operations_by_address
 
-__all__ = ["dlgraph", "dltensor", "memory"]
+__all__ = ["dlgraph", "dltensor", "memory", "winograd"]
 
 hash_operations_by_address()

@@ -81,10 +81,10 @@ def extremes(dtype: DType) -> tuple[float, float]:
         return -np.inf, np.inf
     if dtype == BOOL:
         return False, True
-    limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+    limits = ml_dtypes.iinfo(dtype)
     return limits.min, limits.max
 
 
 def epsilon(dtype: DType) -> float:
     """How far the next float is from 1."""
-    return float(ml_dtypes.finfo(dtype).eps)  # type: ignore[no-untyped-call]
+    return float(ml_dtypes.finfo(dtype).eps)

@@ -19,7 +19,7 @@ from dlcomp.dialects.tensor import Sizes, Tensor, TensorType
 
 TAPS = 3
 POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
-"""Where the polynomials are evaluated, besides at infinity. These lose fewer bits than ±1 and ±2."""
+"""Where the polynomials are evaluated, besides infinity. These lose fewer bits than ±1 and ±2."""
 
 
 @dataclass(frozen=True)

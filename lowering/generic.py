@@ -95,7 +95,7 @@ class Generic(SizeWriter):
 
     def _can_be_operand(self, storage: Storage, index: Sizes) -> bool:
         """linalg takes a loop's extent from any axis that the loop alone indexes."""
-        extents = {axis.expr: axis.extent for axis in self.axes}
+        extents: dict[Size, Size] = {axis.expr: axis.extent for axis in self.axes}
         return 0 not in extents.values() and all(
             extents.get(at, size) == size and self._affine(at) is not None
             for at, size in zip(index, storage.shape, strict=True)

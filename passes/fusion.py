@@ -1,8 +1,8 @@
 """Decides which ops share a kernel.
 
 A kernel computes each element of its root by asking the root's operands for elements, and they
-ask theirs. An op joins the kernel of its user if it is then asked for each element just once. A cheap
-one joins several users, if computing it again moves less data than storing it.
+ask theirs. An op joins the kernel of its user if it is then asked for each element just once. A
+cheap one joins several users, if computing it again moves less data than storing it.
 """
 
 from collections import defaultdict

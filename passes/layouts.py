@@ -118,7 +118,8 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
         return None
     if not _repays_packing(matrix, axis, rows, panel):
         return None
-    return into_new(replace(op, **{name: _through(matrix, Layout(order, axis, panel))}))
+    panels = _through(matrix, Layout(order, axis, panel))
+    return into_new(replace(op, rhs=panels) if name == "rhs" else replace(op, lhs=panels))
 
 
 def _repays_packing(matrix: Tensor, axis: int, rows: Size, panel: int) -> bool:

@@ -41,7 +41,7 @@ def write_pieces_in_place(op: Concat) -> Tensor:
 
 @register_pass("fuse")
 def fuse(root: ir.Operation, *, remarks: bool = False) -> None:
-    """Fuses elementwise ops and views with their neighbours, and outlines each group as a kernel."""
+    """Fuses elementwise ops and views with their neighbours, and outlines each as a kernel."""
     for host in functions.hosts(root):
         concatenation.apply(host)
         assert host.parent is not None

@@ -24,7 +24,7 @@ in_place = Patterns("dltensor")
 
 @register_pass("pad-in-place")
 def pad_in_place(root: ir.Operation) -> None:
-    """Has products write straight into padded tensors, and pads rows that would share a cache set."""
+    """Has products write into padded tensors, and pads rows that would share a cache set."""
     in_place.apply(root)
     for operation in walk.nested(root, str(Contract.destination_name())):
         product = view(operation)
@@ -60,7 +60,7 @@ def write_inside_border(op: Pad) -> Tensor | None:
 
 
 def _conflicting_rows(product: Contract) -> Op | None:
-    """The op that stores the streamed operand, if its rows all fall into one set of the L1 cache."""
+    """The op that stores the streamed operand, if its rows all fall into one set of the cache."""
     left, right, result = product.labels()
     extents = product.extents()
     columns = sizes.product(extents[x] for x in result if x not in left)

@@ -70,9 +70,10 @@ def _transformed(filters: Array, tile: int, in_block: int, out_block: int) -> Ar
 def _extended(x: Tensor, extra: list[Size]) -> Tensor:
     """With more zeros after each spatial axis."""
     high = (0, 0, *extra)
-    if (pad := producer(x, Pad)) and is_splat(pad.value, 0) and not any(pad.interior):
-        if all(sizes.at_most(0, amount) for amount in pad.high):
-            return into_new(replace(pad, high=tuple(a + b for a, b in zip(pad.high, high))))
+    pad = producer(x, Pad)
+    is_plain = pad and is_splat(pad.value, 0) and not any(pad.interior)
+    if pad and is_plain and all(sizes.at_most(0, amount) for amount in pad.high):
+        return into_new(replace(pad, high=tuple(a + b for a, b in zip(pad.high, high))))
     zeros = (0,) * x.rank
     return x if high == zeros else into_new(Pad(x, build.constant(0, x.dtype), zeros, high, zeros))
 

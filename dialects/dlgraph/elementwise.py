@@ -347,7 +347,8 @@ class Cast(Unary):
         self.require(dtypes.kind(self.dtype) != "coded", f"cannot convert to {self.dtype}")
         return self.dtype
 
-    def evaluate(self, input: Array) -> Array:
+    def evaluate(self, *operands: Array) -> Array:
+        (input,) = operands
         wide = input.astype(dtypes.working_type(input.dtype), copy=False)
         if dtypes.kind(input.dtype) == "float" and dtypes.kind(self.dtype) in INTEGERS:
             via = saturation_type(self.dtype)
@@ -358,8 +359,8 @@ class Cast(Unary):
             wide = np.where(too_high, np.array(highest, via), within)
         return wide.astype(dtypes.working_type(self.dtype)).astype(self.dtype)
 
-    def evaluate_sizes(self, input: Array) -> Array | None:
-        return input if self.dtype == dtypes.INT64 else None
+    def evaluate_sizes(self, *operands: Array) -> Array | None:
+        return operands[0] if self.dtype == dtypes.INT64 else None
 
 
 @declare("dlgraph", ELEMENTWISE)
@@ -375,5 +376,5 @@ class Bitcast(Unary):
         self.require(fits, f"cannot read {self.input.dtype} as {self.dtype}")
         return self.dtype
 
-    def evaluate(self, input: Array) -> Array:
-        return input.view(self.dtype)
+    def evaluate(self, *operands: Array) -> Array:
+        return operands[0].view(self.dtype)

@@ -191,6 +191,6 @@ class Conv(Op):
         filters = widen(weights).reshape(self.groups, features // self.groups, depth, *window)
         total = np.zeros((batch, *filters.shape[:2], *positions), data.dtype)
         for tap, visited in _taps(*geometry):
-            operands = data[(..., *visited)], filters[(..., *tap)]
+            operands = data[:, :, :, *visited], filters[:, :, :, *tap]
             total += np.einsum("ngc...,gfc->ngf...", *operands, optimize=True)
         return total.reshape(batch, features, *positions).astype(input.dtype)

@@ -86,14 +86,14 @@ class _Product:
         outside, inside = self._block_rows(rows, tile, budget)
         plan.order(plan.current([*batch, *outside, *panels, *inside, *tile, self.columns]))
         plan.do(Tensorize(names(tile), self.columns.name, plan.lanes))
-        if plan.free and not plan.nest.band:
-            if not sizes.at_most(iterations(plan.nest.loops), _PRODUCT_PARALLEL_WORK):
-                plan.do(Parallel(names(plan.free)))
+        is_small = sizes.at_most(iterations(plan.nest.loops), _PRODUCT_PARALLEL_WORK)
+        if plan.free and not plan.nest.band and not is_small:
+            plan.do(Parallel(names(plan.free)))
+        is_large = plan.footprint(self.panel, plan.nest.loops) > plan.target.l1_bytes
         if not rows:
             _stream(plan, self.panel, self.columns)
-        elif not keeps_panels and (batch or panels):
-            if plan.footprint(self.panel, plan.nest.loops) > plan.target.l1_bytes:
-                _prefetch(plan, self.panel, (batch + panels)[-1])
+        elif is_large and not keeps_panels and (batch or panels):
+            _prefetch(plan, self.panel, (batch + panels)[-1])
         self._prefetch_activations(batch + outside, outside if keeps_panels else inside)
         self._unroll_depth()
 
@@ -109,9 +109,9 @@ class _Product:
             limit = max(1, min(limit, target.registers // 4 // self.vectors * 2))
         count = tiles.best_rows(target, rows[-1].span, self.vectors, limit)
         tile = [plan.split(rows[-1], count)]
-        if tile[0] is rows[-1] and len(rows) > 1 and limit // count > 1:
-            if isinstance(rows[-1].extent, int):
-                tile.insert(0, plan.split(rows[-2], limit // count))
+        is_whole = tile[0] is rows[-1] and isinstance(rows[-1].extent, int)
+        if is_whole and len(rows) > 1 and limit // count > 1:
+            tile.insert(0, plan.split(rows[-2], limit // count))
         return tile
 
     def _block_depth(self, weights: int, data: int, loops: list[Loop]) -> int:
@@ -177,6 +177,7 @@ class _Product:
 
     def _unroll_depth(self) -> None:
         depth = self.plan.depth[-1:]
-        if depth and isinstance(extent := depth[0].extent, int):
-            if factor := next((n for n in _UNROLLINGS if extent % n == 0), None):
-                self.plan.do(Unroll(self.plan.split(depth[0], factor).name))
+        if not depth or not isinstance(extent := depth[0].extent, int):
+            return
+        if factor := next((n for n in _UNROLLINGS if extent % n == 0), None):
+            self.plan.do(Unroll(self.plan.split(depth[0], factor).name))

@@ -69,7 +69,7 @@ class Body:
 
 
 def _contracted_product(operation: ir.Operation) -> ir.Operation | None:
-    """The multiplication that makes one instruction with `operation`. Half the ops compile faster."""
+    """The multiplication that makes one instruction with `operation`."""
     product = walk.defining(operation.operands[0]) if operation.name == "arith.addf" else None
     if product is None or product.name != "arith.mulf" or len(walk.users(product.result)) > 1:
         return None

@@ -97,12 +97,14 @@ def _applications(size: Size) -> Iterator[Apply]:
 
 def _tested_loops(plan: Planner, function: str) -> Iterator[tuple[Loop, int]]:
     """The loops whose counter is an argument of `function`, with a constant as the other."""
-    counters = {x.counter.expr: x for x in plan.nest.loops if x.mode is Mode.SERIAL}
+    counters: dict[Size, Loop] = {
+        x.counter.expr: x for x in plan.nest.loops if x.mode is Mode.SERIAL
+    }
     for index in _indices(plan):
         for atom in _applications(index):
-            if atom.function == function and atom.arguments[0] in counters:
-                if isinstance(constant := atom.arguments[1], int):
-                    yield counters[atom.arguments[0]], constant
+            tested, constant = atom.arguments[0], atom.arguments[-1]
+            if atom.function == function and tested in counters and isinstance(constant, int):
+                yield counters[tested], constant
 
 
 def _split_at_blocks(plan: Planner) -> None:

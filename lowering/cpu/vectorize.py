@@ -50,7 +50,7 @@ class Point:
     active: Size = 1
     """How many of its lanes are in use."""
     exists: Size = 1
-    """0 where a tile overhangs the last row. The point then repeats that row, but stores nothing."""
+    """0 where a tile overhangs the last row. The point repeats that row, but stores nothing."""
 
 
 def is_vector(value: ir.Value) -> bool:

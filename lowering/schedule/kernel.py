@@ -152,9 +152,9 @@ def is_index_arithmetic(operation: ir.Operation) -> bool:
 
 def _evaluate(expr: ir.AffineExpr, counters: list[Size]) -> Size:
     if isinstance(expr, ir.AffineDimExpr):
-        return counters[expr.position]
+        return counters[int(expr.position)]
     if isinstance(expr, ir.AffineConstantExpr):
-        return expr.value
+        return int(expr.value)
     assert isinstance(expr, ir.AffineBinaryExpr)
     left, right = _evaluate(expr.lhs, counters), _evaluate(expr.rhs, counters)
     if isinstance(expr, ir.AffineAddExpr):

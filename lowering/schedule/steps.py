@@ -10,7 +10,7 @@ from mlir import ir
 
 from dlcomp.dialects import functions, sizes, walk
 from dlcomp.dialects.fields import integer
-from dlcomp.dialects.sizes import Symbol
+from dlcomp.dialects.sizes import Atom, Size, Symbol
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.schedule.kernel import Kernel, shape_of
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest, new_loop
@@ -54,7 +54,7 @@ def _marked(nest: Nest, name: str, mode: Mode, lanes: int = 1) -> Nest:
 
 @dataclass(frozen=True)
 class Split(Step):
-    """`loop` goes over blocks of `factor` iterations, and `inner` within one. The last may be short."""
+    """`loop` goes over blocks of `factor` steps, `inner` within one. The last may be short."""
 
     loop: str
     factor: int
@@ -97,8 +97,11 @@ class Fuse(Step):
         _require(all(x.extent == x.span for x in (outer, inner)), "the extents must not vary")
         both = new_loop(self.loop, outer.extent * inner.extent, outer.source)
         at = both.counter.expr
-        counters = {outer.counter: at // inner.extent, inner.counter: at % inner.extent}
-        return nest.replacing([outer, inner], [both], {**counters})
+        counters: dict[Atom, Size] = {
+            outer.counter: at // inner.extent,
+            inner.counter: at % inner.extent,
+        }
+        return nest.replacing([outer, inner], [both], counters)
 
 
 @dataclass(frozen=True)
@@ -164,7 +167,7 @@ class Band(Step):
 
 @dataclass(frozen=True)
 class Spill(Step):
-    """Moves the summed `loop` outside all others. Between its iterations, totals wait in scratch."""
+    """Moves the summed `loop` outside all others. Between its turns, totals wait in scratch."""
 
     loop: str
 
@@ -276,7 +279,9 @@ def from_attribute(attribute: ir.Attribute) -> list[list[Step]]:
     def decode(value: ir.Attribute) -> int | str | tuple[str, ...]:
         if isinstance(value, ir.ArrayAttr):
             return tuple(functions.read_strings(value))
-        return value.value if isinstance(value, ir.StringAttr) else ir.IntegerAttr(value).value
+        if isinstance(value, ir.StringAttr):
+            return str(value.value)
+        return int(ir.IntegerAttr(value).value)
 
     def step(entry: ir.DictAttr) -> Step:
         fields = {entry[i].name: decode(entry[i].attr) for i in range(len(entry))}
