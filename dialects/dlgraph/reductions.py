@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -191,6 +192,7 @@ class Conv(Op):
         filters = widen(weights).reshape(self.groups, features // self.groups, depth, *window)
         total = np.zeros((batch, *filters.shape[:2], *positions), data.dtype)
         for tap, visited in _taps(*geometry):
-            operands = data[:, :, :, *visited], filters[:, :, :, *tap]
+            places: tuple[Any, ...] = (..., *visited), (..., *tap)
+            operands = data[places[0]], filters[places[1]]
             total += np.einsum("ngc...,gfc->ngf...", *operands, optimize=True)
         return total.reshape(batch, features, *positions).astype(input.dtype)
