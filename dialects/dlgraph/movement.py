@@ -114,7 +114,8 @@ class Reshape(View):
             strides = sizes.row_major_strides([new[axis] for axis in new_axes])
             rest = sizes.dot([index[axis] for axis in new_axes], strides)
             for axis in reversed(old_axes[1:]):
-                rest, source[axis] = rest // old[axis], rest % old[axis]
+                outer = sizes.floordiv(rest, old[axis])
+                rest, source[axis] = outer, rest - outer * old[axis]
             if old_axes:
                 source[old_axes[0]] = rest
         return tuple(source)

@@ -15,15 +15,19 @@ from dlcomp.runtime.bundles import put_together, take_apart, whole_specs
 from dlcomp.specialization import Undecided
 
 
-def run_interpreted(model, inputs):
-    """The outputs in order. `model` is a `ModelProto` or a path, and `inputs` a dict."""
-    source = model if isinstance(model, Path) else model.SerializeToString()
-    module, observations = None, ()
-    while module is None:
+def import_for(model, inputs):
+    """The module, and what the frontend had to see of `inputs`."""
+    source, observations = model if isinstance(model, Path) else model.SerializeToString(), ()
+    while True:
         try:
-            module = import_onnx(source, observations=observations)
+            return import_onnx(source, observations=observations), observations
         except Undecided as undecided:
             observations += observe(undecided.questions, undecided.inputs, inputs)
+
+
+def run_interpreted(model, inputs):
+    """The outputs in order. `model` is a `ModelProto` or a path, and `inputs` a dict."""
+    module, _ = import_for(model, inputs)
     verify(module.operation)
     arguments = _ports(module, "arg")
     arrays = take_apart(whole_specs(arguments), inputs)

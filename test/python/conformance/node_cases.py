@@ -11,7 +11,7 @@ import re
 import signal
 import sys
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
@@ -42,6 +42,15 @@ def all_cases():
 def listed(path):
     """The first word of each line that is no comment."""
     return [line.split()[0] for line in path.read_text().splitlines() if line and line[0] != "#"]
+
+
+def cases_by_operator():
+    """The names of the cases of each domain and operator, with their expanded twins."""
+    found = defaultdict(list)
+    for name in sorted(all_cases()):
+        nodes = all_cases()[name.partition("_expanded")[0]].model.graph.node
+        found[nodes[-1].domain, nodes[-1].op_type].append(name)
+    return dict(sorted(found.items()))
 
 
 def with_dynamic_sizes(model):

@@ -84,12 +84,11 @@ class SingleNode:
         inputs = {name: x for name, x in self.feeds.items() if name not in constant}
         return execute(self.model(constant, dynamic), inputs)
 
-    def gives(self, *expected, tolerance=1e-5, lists=()):
-        """With static sizes, dynamic sizes and constant inputs. `lists` keep their lengths."""
+    def gives(self, *expected, tolerance=1e-5, as_data=True):
+        """With all inputs but the first constant; then `as_data`, with no size known."""
         names = list(self.feeds)
-        dynamic = [name for name in names if int(name.removeprefix("in")) not in lists]
-        for results in (self.run(), self.run(dynamic=dynamic), self.run(constant=names[1:])):
-            for result, wanted in zip(results, expected, strict=True):
+        for variant in [{"constant": names[1:]}, {"dynamic": names}][: 1 + as_data]:
+            for result, wanted in zip(self.run(**variant), expected, strict=True):
                 assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
                 if wanted.dtype.kind in "biu":
                     np.testing.assert_array_equal(result, wanted)

@@ -53,7 +53,7 @@ def test_dft(length, parts, inverse, onesided):
     node = SingleNode(
         "DFT", floats(2, 7, 3, parts), length, inverse=inverse, onesided=onesided, opset=17
     )
-    node.agrees_with_reference()
+    node.agrees_with_reference(as_data=length is None)
 
 
 def test_a_long_dft_is_split():
@@ -84,3 +84,15 @@ def test_losses(reduction):
     attributes = {"reduction": reduction, "ignore_index": -100}
     SingleNode("SoftmaxCrossEntropyLoss", *inputs, outputs=2, **attributes).agrees_with_reference()
     SingleNode("NegativeLogLikelihoodLoss", *inputs).is_refused("labels must be from 0 to 3")
+
+
+@pytest.mark.parametrize("exponent", [-1, -0.75, -0.5, 0.5, 0.75, 1, 2, 3, 4])
+def test_constant_powers_keep_the_special_cases_of_pow(exponent):
+    x = f32(-np.inf, -2, -0.0, 0, 0.3, 5, np.inf, np.nan)
+    with np.errstate(all="ignore"):
+        expected = np.power(x, np.full_like(x, exponent))
+    SingleNode("Pow", x, np.float32(exponent)).gives(expected, tolerance=1e-6)
+
+
+def test_reshape_of_nothing():
+    SingleNode("Reshape", floats(0, 0), i64(0, 3, 0), allowzero=1).gives(floats(0, 3, 0))

@@ -60,7 +60,7 @@ def test_projecting_attention(mask, unidirectional):
     node = microsoft(
         "Attention", *inputs, outputs=2, num_heads=HEADS, unidirectional=unidirectional
     )
-    node.agrees_with_onnxruntime()
+    node.agrees_with_onnxruntime(as_data=unidirectional)
 
 
 def test_projecting_attention_with_narrower_values():
@@ -132,21 +132,23 @@ STEPS = {
     ],
 )
 def test_group_query_attention(step, attributes):
-    grouped(*STEPS[step], **attributes).agrees_with_onnxruntime()
+    grouped(*STEPS[step], **attributes).agrees_with_onnxruntime(as_data=not attributes)
 
 
 @pytest.mark.parametrize("step", STEPS)
 def test_group_query_attention_with_rotation(step):
     ends, queries, _ = STEPS[step]
-    grouped(*STEPS[step], *angles(), do_rotary=1).agrees_with_onnxruntime()
+    grouped(*STEPS[step], *angles(), do_rotary=1).agrees_with_onnxruntime(as_data=step == "token")
     positions = integers(len(ends), queries, dtype=np.int64, low=0, high=9)
     more = *angles(), positions, floats(len(ends), 1, queries, max(ends)), floats(HEADS)
-    grouped(*STEPS[step], *more, do_rotary=1, rotary_interleaved=1).agrees_with_onnxruntime()
+    grouped(*STEPS[step], *more, do_rotary=1, rotary_interleaved=1).agrees_with_onnxruntime(
+        as_data=False
+    )
 
 
 @pytest.mark.parametrize("stage", [1, 2])
 def test_group_query_attention_gives_its_scores(stage):
-    grouped(*STEPS["chunk"], outputs=4, qk_output=stage).agrees_with_onnxruntime()
+    grouped(*STEPS["chunk"], outputs=4, qk_output=stage).agrees_with_onnxruntime(as_data=False)
 
 
 def test_group_query_attention_with_packed_inputs():

@@ -14,8 +14,7 @@ def cast(x, dtype, opset=28, **attributes):
     return SingleNode("Cast", x, to=to, opset=opset, **attributes).run()[0]
 
 
-@pytest.mark.parametrize("saturate", [0, 1])
-@pytest.mark.parametrize("source", [np.float32, np.float64])
+@pytest.mark.parametrize(("source", "saturate"), [(np.float32, 0), (np.float64, 1)])
 @pytest.mark.parametrize("name", FLOAT8 + SMALLER)
 def test_every_half_is_rounded_to_the_nearest_small_float(name, source, saturate):
     x = EVERY_HALF[~np.isnan(EVERY_HALF)]

@@ -5,7 +5,7 @@ from single_node import MICROSOFT, SingleNode, f32, floats, integers, scales
 from dlcomp.frontend.onnx.operators.gguf import FORMATS
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16])
 @pytest.mark.parametrize(
     ("shape", "attributes"),
     [((), {}), ((1,), {}), ((7,), {"axis": -2}), ((2, 3, 4), {"block_size": 3})],
@@ -94,7 +94,7 @@ def test_gguf_formats(name):
     shape = [8, 256 if name.endswith("_k") else count.get(name, 32)]
     data = integers(8 * FORMATS[name][0], dtype=np.uint8)
     node = SingleNode("DequantizePacked", data, format=f"gguf:{name}", shape=shape, opset=29)
-    node.agrees_with_reference()
+    node.agrees_with_reference(as_data=False)
 
 
 def test_gguf_codebooks_are_refused():

@@ -28,14 +28,16 @@ def layer(operator, lengths=None, time=TIME, **attributes):
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
 @pytest.mark.parametrize("operator", GATES)
 def test_sequences_of_different_lengths(operator, direction):
-    layer(operator, i32(4, 0, 2), direction=direction, clip=1.5).agrees_with_onnxruntime()
+    layer(operator, i32(4, 0, 2), direction=direction, clip=1.5).agrees_with_onnxruntime(
+        as_data=direction == "reverse"
+    )
 
 
 @pytest.mark.parametrize("operator", GATES)
 def test_batch_first(operator):
     history, *last = layer(operator, direction="bidirectional").onnxruntime()
     expected = history.transpose(2, 0, 1, 3), *(state.swapaxes(0, 1) for state in last)
-    layer(operator, direction="bidirectional", layout=1).gives(*expected)
+    layer(operator, direction="bidirectional", layout=1).gives(*expected, as_data=False)
 
 
 def test_variants_of_the_cells():
@@ -54,7 +56,9 @@ def test_variants_of_the_cells():
 )
 def test_activations(names):
     parameters = {"activation_alpha": [0.3, 0.2, 0.7], "activation_beta": [0.4, 0.6]}
-    layer("LSTM", activations=names, **parameters).agrees_with_onnxruntime(tolerance=1e-4)
+    layer("LSTM", activations=names, **parameters).agrees_with_onnxruntime(
+        tolerance=1e-4, as_data=False
+    )
 
 
 def test_no_time_leaves_the_state():

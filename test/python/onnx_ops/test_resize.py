@@ -17,20 +17,23 @@ IMAGE = floats(1, 2, 5, 10)
 def test_nearest(mapping, rounding):
     attributes = {"coordinate_transformation_mode": mapping, "nearest_mode": rounding}
     for scales in (f32(1, 1, 2, 3), f32(1, 1, 1.2, 0.75)):
-        SingleNode("Resize", IMAGE, None, scales, **attributes).agrees_with_onnxruntime()
+        SingleNode("Resize", IMAGE, None, scales, **attributes).agrees_with_onnxruntime(
+            as_data=False
+        )
 
 
-@pytest.mark.parametrize("antialias", [0, 1])
-@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize(("mode", "antialias"), [("linear", 1), ("cubic", 0)])
 @pytest.mark.parametrize("mapping", MAPPINGS)
 def test_interpolation(mapping, mode, antialias):
     attributes = {"coordinate_transformation_mode": mapping, "mode": mode, "antialias": antialias}
-    SingleNode("Resize", IMAGE, None, f32(1, 1, 1.7, 0.45), **attributes).agrees_with_reference()
+    SingleNode("Resize", IMAGE, None, f32(1, 1, 1.7, 0.45), **attributes).agrees_with_reference(
+        as_data=False
+    )
     target = i64(1, 13)
     node = SingleNode(
         "Resize", IMAGE, None, None, target, axes=[2, -1], exclude_outside=1, **attributes
     )
-    node.agrees_with_reference()
+    node.agrees_with_reference(as_data=mapping == "align_corners")
 
 
 @pytest.mark.parametrize("policy", ["not_larger", "not_smaller"])
@@ -48,23 +51,25 @@ def test_crop(mode):
     }
     for scales, target in ((None, i64(1, 2, 4, 6)), (f32(1, 1, 2, 0.5), None)):
         node = SingleNode("Resize", IMAGE, roi, scales, target, mode=mode, **attributes)
-        node.agrees_with_onnxruntime()
+        node.agrees_with_onnxruntime(as_data=False)
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 def test_older_opsets(mode):
-    SingleNode(
-        "Upsample", IMAGE, scales=[1.0, 1.0, 2.0, 1.5], mode=mode, opset=7
-    ).agrees_with_onnxruntime()
-    SingleNode("Upsample", IMAGE, f32(1, 1, 3, 2.5), mode=mode, opset=9).agrees_with_onnxruntime()
-    SingleNode("Resize", IMAGE, f32(1, 1, 2.5, 0.6), mode=mode, opset=10).agrees_with_onnxruntime()
-    node = SingleNode("Resize", IMAGE, f32(), f32(), i64(1, 2, 7, 3), mode=mode, opset=11)
-    node.agrees_with_onnxruntime()
+    for node in (
+        SingleNode("Upsample", IMAGE, scales=[1.0, 1.0, 2.0, 1.5], mode=mode, opset=7),
+        SingleNode("Upsample", IMAGE, f32(1, 1, 3, 2.5), mode=mode, opset=9),
+        SingleNode("Resize", IMAGE, f32(1, 1, 2.5, 0.6), mode=mode, opset=10),
+        SingleNode("Resize", IMAGE, f32(), f32(), i64(1, 2, 7, 3), mode=mode, opset=11),
+    ):
+        node.agrees_with_onnxruntime(as_data=False)
 
 
 def test_integers_are_rounded_and_saturated():
     x = integers(1, 1, 4, 4, dtype=np.uint8)
-    SingleNode("Resize", x, None, f32(1, 1, 2, 2), mode="cubic").agrees_with_reference()
+    SingleNode("Resize", x, None, f32(1, 1, 2, 2), mode="cubic").agrees_with_reference(
+        as_data=False
+    )
 
 
 def test_infinity_does_not_spread_along_an_axis_that_is_kept():

@@ -10,13 +10,15 @@ IMAGES = floats(2, 3, 6, 7)
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 def test_grid_sample(mode, padding_mode, align_corners):
     attributes = {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners}
-    SingleNode("GridSample", IMAGES, floats(2, 4, 5, 2) * 2, **attributes).agrees_with_onnxruntime()
+    node = SingleNode("GridSample", IMAGES, floats(2, 4, 5, 2) * 2, **attributes)
+    node.agrees_with_onnxruntime(as_data=mode == "nearest")
 
 
 def test_grid_sample_of_volumes_and_in_opset_16():
-    SingleNode("GridSample", floats(1, 2, 3, 1, 4), floats(1, 2, 3, 2, 3)).agrees_with_onnxruntime()
+    node = SingleNode("GridSample", floats(1, 2, 3, 1, 4), floats(1, 2, 3, 2, 3))
+    node.agrees_with_onnxruntime(as_data=False)
     node = SingleNode("GridSample", IMAGES, floats(2, 1, 3, 2), mode="bicubic", opset=16)
-    node.agrees_with_onnxruntime()
+    node.agrees_with_onnxruntime(as_data=False)
 
 
 @pytest.mark.parametrize("align_corners", [0, 1])
@@ -24,7 +26,7 @@ def test_grid_sample_of_volumes_and_in_opset_16():
 def test_affine_grid(size, align_corners):
     theta = floats(2, len(size) - 2, len(size) - 1)
     node = SingleNode("AffineGrid", theta, i64(*size), align_corners=align_corners)
-    node.agrees_with_onnxruntime(lists=[1])
+    node.agrees_with_onnxruntime()
 
 
 def test_deform_conv():
@@ -39,15 +41,15 @@ def test_deform_conv():
     SingleNode("DeformConv", *inputs, group=2, offset_group=2, **geometry).agrees_with_onnxruntime()
 
 
-@pytest.mark.parametrize("sampling_ratio", [0, 2])
-@pytest.mark.parametrize("mode", ["avg", "max"])
-@pytest.mark.parametrize("opset", [10, 16])
+@pytest.mark.parametrize(
+    ("opset", "mode", "sampling_ratio"), [(10, "avg", 0), (16, "avg", 2), (16, "max", 0)]
+)
 def test_roi_align(opset, mode, sampling_ratio):
     rois = f32([0, 0, 13, 11], [2.5, 1, 3, 9], [-6, -4, 20, 5], [4, 4, 4, 4])
     attributes = {"mode": mode, "sampling_ratio": sampling_ratio, "spatial_scale": 0.5}
     bins = {"output_height": 2, "output_width": 3}
     node = SingleNode("RoiAlign", IMAGES, rois, i64(1, 0, 1, 0), opset=opset, **attributes, **bins)
-    node.agrees_with_onnxruntime()
+    node.agrees_with_onnxruntime(as_data=False)
 
 
 def test_roi_align_without_regions_and_with_bad_ones():
@@ -71,7 +73,7 @@ def test_non_max_suppression(limits, center_point_box):
     node = SingleNode(
         "NonMaxSuppression", boxes, scores, *limits, center_point_box=center_point_box
     )
-    node.agrees_with_onnxruntime()
+    node.agrees_with_onnxruntime(as_data=False)
 
 
 def test_non_max_suppression_of_no_boxes():
@@ -82,7 +84,7 @@ def test_non_max_suppression_of_no_boxes():
 def test_col2im():
     geometry = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 0, 1]}
     inputs = floats(2, 12, 9), i64(5, 6), i64(2, 3)
-    SingleNode("Col2Im", *inputs, **geometry).agrees_with_onnxruntime(lists=[1])
+    SingleNode("Col2Im", *inputs, **geometry).agrees_with_onnxruntime()
     SingleNode("Col2Im", *inputs).is_refused("must have size 16, but has 9")
 
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from onnx import AttributeProto, defs, helper
 
-from dlcomp.frontend.onnx import limits
+from dlcomp.frontend.onnx import legacy, limits
 from dlcomp.frontend.onnx.registry import find_importer, importers
 
 
 def versions(domain, operator):
     """Each distinct pair of a schema and the importer that stands for it."""
-    oldest = 1 if domain else limits.OLDEST_OPSET
+    oldest = 1 if domain else legacy.OLDEST_IMPORTED
     pairs = {}
     for opset in range(oldest, limits.NEWEST_OPSET + 1):
         if defs.has(operator, opset, domain):

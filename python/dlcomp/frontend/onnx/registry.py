@@ -15,7 +15,7 @@ import inspect
 import pkgutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
@@ -25,7 +25,7 @@ import numpy as np
 from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.fields import Ints as Ints
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.onnx import operators
+from dlcomp.frontend.onnx import legacy, operators
 from dlcomp.frontend.onnx.tensors import element_type
 from dlcomp.frontend.onnx.values import Value, describe
 
@@ -54,12 +54,17 @@ class Node:
 class Importer:
     """The meaning of an operator from opset `since` until the next importer's."""
 
+    operator: str
     since: int
     function: Callable[..., Any]
+    is_upgraded: bool = False
+    """Whether it stands in for an opset older than any that has importers."""
 
     def __call__(
         self, node: Node, inputs: Sequence[Value | None], attributes: Mapping[str, object]
     ) -> list[Value | None]:
+        if self.is_upgraded:
+            inputs, attributes = legacy.upgrade(self.operator, node.opset, inputs, attributes)
         results = self.function(*self._bind_inputs(inputs), **self._bind_keywords(node, attributes))
         return list(results) if isinstance(results, tuple | list) else [results]
 
@@ -143,7 +148,7 @@ def importer(
     def register(function: FunctionT) -> FunctionT:
         versions = _IMPORTERS[domain, operator]
         assert since not in versions, f"{operator} has two importers since opset {since}"
-        versions[since] = Importer(since, function)
+        versions[since] = Importer(operator, since, function)
         return function
 
     return register
@@ -158,5 +163,8 @@ def importers() -> Mapping[tuple[str, str], Mapping[int, Importer]]:
 
 
 def find_importer(domain: str, operator: str, opset: int) -> Importer | None:
+    if not domain and opset < legacy.OLDEST_IMPORTED:
+        found = find_importer(domain, operator, legacy.OLDEST_IMPORTED)
+        return found and replace(found, is_upgraded=True)
     versions = importers().get((domain, operator), {})
     return versions.get(max((since for since in versions if since <= opset), default=0))

@@ -252,6 +252,8 @@ def resize_from_corner(
 
 @importer("Upsample", since=7)
 def upsample(
-    x: Tensor, *, scales: Floats, mode: Literal["nearest", "linear"] = "nearest"
+    x: Tensor, *, scales: Floats, mode: Literal["nearest", "linear", "bilinear"] = "nearest"
 ) -> Tensor:
-    return resize_from_corner(x, build.constant(scales, FLOAT32), mode=mode)
+    """Early exporters wrote "bilinear"."""
+    factors = build.constant(scales, FLOAT32)
+    return resize_from_corner(x, factors, mode="nearest" if mode == "nearest" else "linear")
