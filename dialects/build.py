@@ -14,6 +14,7 @@ from dlcomp.dialects.declare import producer
 from dlcomp.dialects.dlgraph import elementwise as pointwise
 from dlcomp.dialects.dlgraph import host, movement, reductions, sequential
 from dlcomp.dialects.dtypes import Array, DType
+from dlcomp.dialects.ranges import element_range
 from dlcomp.dialects.sizes import Apply, Expr, Size, Symbol
 from dlcomp.dialects.tensor import Operand, Sizes, Tensor, current_context, format_shape
 from dlcomp.errors import DlcompError
@@ -215,22 +216,30 @@ def concat(pieces: Sequence[Tensor], axis: int) -> Tensor:
     return op.build() if len(pieces) > 1 else pieces[0]
 
 
+def check_range(x: Tensor, low: Size, high: Size, message: str, *values: Size) -> None:
+    """Requires integers to be from `low` to `high`. The first `{}` shows one that is not."""
+    least, greatest = element_range(x)
+    if not sizes.at_most(low, least):
+        least = _extreme(x, "min")
+        check(sizes.less_equal(low, least), message, least, *values)
+    if not sizes.at_most(greatest, high):
+        greatest = _extreme(x, "max")
+        check(sizes.less_equal(greatest, high), message, greatest, *values)
+
+
+def _extreme(x: Tensor, kind: str) -> Size:
+    if (values := known(x)) is not None and values.size:
+        return int(values.min() if kind == "min" else values.max())
+    return item(reduce(x, kind, None))
+
+
 def checked_indices(indices: Tensor, size: Size) -> Tensor:
     """`indices` as int64, checked against an axis of `size`, with negative ones counted back."""
     indices = cast(indices, dtypes.INT64)
-    if (values := known(indices)) is not None:
-        if values.size == 0:
-            return indices
-        lowest: Size = int(values.min())
-        highest: Size = int(values.max())
-    else:
-        lowest, highest = (item(reduce(indices, kind, None)) for kind in ("min", "max"))
-    message = "index {} is out of range for an axis of size {}"
-    check(sizes.less_equal(-size, lowest), message, lowest, size)
-    check(sizes.less_equal(highest, size - 1), message, highest, size)
-    return (
-        indices if sizes.at_most(0, lowest) else select(less(indices, 0), indices + size, indices)
-    )
+    check_range(indices, -size, size - 1, "index {} is out of range for an axis of size {}", size)
+    if sizes.at_most(0, element_range(indices)[0]):
+        return indices
+    return select(less(indices, 0), indices + size, indices)
 
 
 def gather(data: Tensor, indices: Tensor, axis: int = 0) -> Tensor:

@@ -33,10 +33,8 @@ def shape_of(x: Tensor, what: str, rank: int) -> Sizes:
 def check_within(values: Tensor, what: str, lowest: Size, highest: Size) -> Tensor:
     """`values` as int64, checked to lie from `lowest` to `highest`."""
     values = build.cast(values, INT64)
-    message = what + " must be from {} to {}, but one is {}"
-    least, greatest = (build.item(build.reduce(values, kind, None)) for kind in ("min", "max"))
-    build.check(sizes.less_equal(lowest, least), message, lowest, highest, least)
-    build.check(sizes.less_equal(greatest, highest), message, lowest, highest, greatest)
+    message = f"{{}} is out of range: {what} must be from {{}} to {{}}"
+    build.check_range(values, lowest, highest, message, lowest, highest)
     return values
 
 
