@@ -1,7 +1,8 @@
 """Joins small ONNX models into one, since a compile costs much the same for one node as for ten."""
 
-from interpreted import import_for
 from onnx import helper, numpy_helper
+
+from interpreted import import_for
 
 
 def merge(models, inputs):
