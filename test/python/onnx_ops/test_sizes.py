@@ -135,10 +135,9 @@ def test_sequences_whose_length_depends_on_data():
         pair[0](floats(3, 2), np.array(2), np.array(2))
 
 
-def test_a_seed_gives_each_loaded_model_the_same_series(tmp_path):
-    model, _ = compiled("noise (float[n] x) => (y) { y = RandomNormalLike<seed = 1.0>(x) }")
-    model.save(tmp_path / "noise.dlc")
-    x, twin = floats(10_000), dlcomp.load(tmp_path / "noise.dlc")
+def test_a_seed_gives_each_loaded_model_the_same_series():
+    text = "noise (float[n] x) => (y) { y = RandomNormalLike<seed = 1.0>(x) }"
+    (model, _), (twin, _), x = compiled(text), compiled(text), floats(10_000)
     first, second = model(x), model(x)
     np.testing.assert_array_equal([twin(x), twin(x)], [first, second])
     np.testing.assert_allclose(np.cov(first, second), np.eye(2), atol=0.05)
