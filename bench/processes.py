@@ -4,7 +4,6 @@ import multiprocessing
 import resource
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -14,12 +13,6 @@ T = TypeVar("T")
 def in_new_process(function: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(function, *arguments, **keywords).result()
-
-
-def peak_megabytes() -> float:
-    """Of this process. `getrusage` would count what its parent had when it started."""
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def cpu_seconds() -> float:

@@ -14,7 +14,8 @@ from onnx import helper, numpy_helper
 from dlcomp.compiler.build import build_program
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.worker import collect_garbage_rarely
-from processes import cpu_seconds, in_new_process, peak_megabytes
+from probe import peak_megabytes
+from processes import cpu_seconds, in_new_process
 
 WIDTH = 32
 
