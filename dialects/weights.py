@@ -10,7 +10,8 @@ from dlcomp.digest import digest
 from dlcomp.errors import DlcompError
 
 _KEY_LENGTH = 32
-KEY_PATTERN = f"[0-9a-f]{{{_KEY_LENGTH}}}"
+KEY_PATTERN = f"[0-9a-f]{{{_KEY_LENGTH}}}(?![0-9a-f])"
+"""Anchored at the end, since MLIR prints a quote before a key as `\\22`."""
 
 
 class WeightStore:

@@ -57,9 +57,11 @@ def to_memory(value: ir.Value, dtype: DType) -> ir.Value:
     if dtype == ml_dtypes.bfloat16:
         # By hand, since LLVM would call a function that older C libraries lack.
         bits = convert("arith.bitcast", value, integer_type(32))
-        odd = op("arith.andi", op("arith.shrui", bits, 16), 1)
+        odd, low = op("arith.andi", op("arith.shrui", bits, 16), 1), op("arith.andi", bits, 0xFFFF)
         nearest = op("arith.shrui", op("arith.addi", op("arith.addi", bits, 0x7FFF), odd), 16)
-        kept = select(compare("uno", value, value), _BFLOAT16_NAN, nearest)
+        # A NaN that fits keeps its bits, which a bitcast may have put there.
+        is_lost = op("arith.andi", compare("uno", value, value), compare("ne", low, 0))
+        kept = select(is_lost, _BFLOAT16_NAN, nearest)
         return convert("arith.trunci", kept, integer_type(16))
     return value
 

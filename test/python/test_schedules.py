@@ -1,0 +1,64 @@
+"""No schedule changes a result, including those that the heuristics would never choose."""
+
+import pytest
+
+from dlcomp.dialects import build, functions
+from dlcomp.dialects.interpreter import interpret
+from dlcomp.lowering.schedule.steps import (
+    SCHEDULE,
+    Fuse,
+    Parallel,
+    Prefetch,
+    Reorder,
+    Spill,
+    Split,
+    Tensorize,
+    Unroll,
+    Vectorize,
+    to_attribute,
+)
+from dlcomp.passes.pipeline import parse_pipeline, run_pipeline
+from native import assert_agree, floats, load, run, trace
+
+TILES = [Split("i0", 4, "rows"), Split("i1", 16, "columns")]
+ANY_SIZE = {
+    "none": [],
+    "reorder": [Reorder(("i1", "i0")), Parallel(("i1", "i0"))],
+    "fuse": [Fuse("i0", "i1"), Split("i0", 8, "lanes"), Vectorize("lanes", 8)],
+    "split twice": [
+        Split("i0", 7, "a"),
+        Split("a", 3, "b"),
+        Parallel(("i0", "a")),
+        Reorder(("i1", "b")),
+        Unroll("b"),
+    ],
+    "gather": [Split("i0", 4, "a"), Reorder(("i0", "i1", "a")), Vectorize("a", 4)],
+    "lanes along the sum": [Split("r0", 8, "lanes"), Vectorize("lanes", 4)],
+    "tile": [
+        *TILES,
+        Reorder(("i1", "i0", "rows", "columns")),
+        Tensorize(("rows",), "columns", 8),
+        Split("r0", 5, "steps"),
+        Unroll("steps"),
+        Prefetch(1, "i1"),
+    ],
+}
+STATIC = {"spill": [Split("r0", 5, "block"), Spill("r0"), Parallel(("i0",)), Vectorize("i1", 8)]}
+CASES = [(name, False) for name in ANY_SIZE | STATIC] + [(name, True) for name in ANY_SIZE]
+
+
+@pytest.mark.parametrize(("name", "dynamic"), CASES)
+def test_a_product_with_an_epilogue(name, dynamic):
+    shapes = [(10, 12, 20), (1, 1, 1), (8, 0, 33), (0, 3, 2)] if dynamic else [(10, 12, 20)]
+    runs = [[floats(m, k), floats(k, n)] for m, k, n in shapes]
+    axes = dynamic and [["m", "k"], ["k", "n"]]
+    module = trace(lambda x, y: build.maximum(build.matmul(x, y), -1), runs[0], axes)
+    expected = [interpret(module, inputs) for inputs in runs]
+    # The passes on dltensor could pack an operand, which would give the kernel other loops.
+    with module.context:
+        run_pipeline(module.operation, parse_pipeline("convert-to-dltensor,fuse"))
+        (kernel,) = functions.kernels(module.operation)
+        kernel.attributes[SCHEDULE] = to_attribute([(ANY_SIZE | STATIC)[name]])
+    model = load(module, "dltensor")
+    for inputs, wanted in zip(runs, expected):
+        assert_agree(run(model, inputs), wanted)
