@@ -174,6 +174,11 @@ def declare(
         hints = get_type_hints(cls, include_extras=True)
         cls.name = f"{dialect}.{name or re.sub('(?<=.)(?=[A-Z])', '_', cls.__name__).lower()}"
         cls.traits = traits
+        if Trait.ELEMENTWISE in traits and traits & (Trait.REDUCES | Trait.SEQUENTIAL):
+            raise DlcompError(f"{cls.name} cannot be elementwise, since it works along an axis")
+        if unknown := [field.name for field in fields if hints[field.name] not in CODECS]:
+            hint = "no field is optional: have the importer supply a neutral value"
+            raise DlcompError(f"field '{unknown[0]}' of {cls.name} has an unknown type", hint)
         cls.codecs = {field.name: CODECS[hints[field.name]] for field in fields}
         for spelling in filter(None, (cls.name, cls.destination_name())):
             if DECLARED.setdefault(spelling, cls) is not cls:

@@ -7,7 +7,8 @@ from typing import Any
 from mlir import ir
 
 from dlcomp.dialects import functions, walk
-from dlcomp.dialects.declare import DECLARED, Op, view
+from dlcomp.dialects.declare import DECLARED, Op, Trait, view
+from dlcomp.dialects.dltensor import Empty
 from dlcomp.dialects.locations import Diagnostic, LocatedError, located
 from dlcomp.dialects.tensor import DYNAMIC, TensorType, current_context
 from dlcomp.errors import DlcompError
@@ -112,6 +113,26 @@ def _verify_op(operation: ir.Operation) -> None:
     op.require(fits, f"the result must be {inferred}, not {', '.join(map(str, actual)) or None}")
     if op.out is not None:
         op.require(op.out.value.type == actual[0], "the destination must have the result's type")
+        _verify_inputs_are_defined(op)
+    if op.has(Trait.ELEMENTWISE):
+        _verify_same_axes(op)
+
+
+def _verify_inputs_are_defined(op: Op) -> None:
+    """The types cannot tell a destination that was put among the inputs."""
+    for number, tensor in enumerate(op.inputs):
+        source = walk.defining(tensor.value)
+        is_undefined = source is not None and source.name == Empty.name
+        if is_undefined and tensor != op.out and 0 not in tensor.mlir_type.shape:
+            op.refuse(f"input {number} is undefined; the destination must come after the inputs")
+
+
+def _verify_same_axes(op: Op) -> None:
+    result = op.result.mlir_type
+    for tensor in op.inputs:
+        like_result = ir.RankedTensorType.get(tensor.mlir_type.shape, result.element_type)
+        if not is_compatible(like_result, result):
+            op.refuse("it is elementwise, so its operands must have the result's axes")
 
 
 def _view_untrusted(operation: ir.Operation) -> Op:

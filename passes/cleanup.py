@@ -7,9 +7,10 @@ from mlir import ir
 
 from dlcomp.dialects import walk
 from dlcomp.dialects.declare import DECLARED, Trait
+from dlcomp.dialects.dlgraph.host import Barrier
 from dlcomp.passes.effects import erase, is_repeatable
 from dlcomp.passes.registry import register_pass
-from dlcomp.passes.rewrite import Patterns
+from dlcomp.passes.rewrite import Patterns, replace_uses
 
 _CAPTURING = ("scf.", "linalg.", "affine.")
 """Ops whose regions may use values from outside. Any other op might be isolated."""
@@ -19,6 +20,15 @@ _CAPTURING = ("scf.", "linalg.", "affine.")
 def remove_dead_code(root: ir.Operation) -> None:
     """Deletes ops that have no effect and whose results are not used."""
     Patterns().apply(root)
+
+
+@register_pass("drop-barriers")
+def drop_barriers(root: ir.Operation) -> None:
+    """Removes each barrier. Once the kernels are chosen, it has done its work."""
+    for barrier in walk.nested(root, Barrier.name):
+        with ir.InsertionPoint(barrier), barrier.location:
+            replace_uses(barrier.result, barrier.operands[0])
+        erase(barrier)
 
 
 @register_pass("graph-cse")

@@ -6,6 +6,8 @@ from dlcomp.dialects import functions, walk
 from dlcomp.dialects.declare import DECLARED, Trait
 from dlcomp.dialects.dlgraph.host import Check
 from dlcomp.dialects.tensor import current_context
+from dlcomp.errors import CompilerFault
+from dlcomp.passes.erased import graveyard
 
 _PURE_UPSTREAM = ("arith.", "math.", "tensor.dim", "memref.dim")
 _CONTROL_FLOW = {"scf.if", "scf.for", "scf.while", "scf.yield", "scf.condition"}
@@ -46,6 +48,9 @@ def is_dead(operation: ir.Operation) -> bool:
 def erase(operation: ir.Operation) -> None:
     """Raises where MLIR would abort the process, and keeps the analysis true."""
     if any(map(walk.is_used, operation.results)):
-        raise RuntimeError(f"cannot erase {operation.name}: its results are still used")
+        raise CompilerFault(f"cannot erase {operation.name}: its results are still used")
     current_context().facts.forget(walk.values_within(operation))
-    operation.erase()
+    if (keeper := graveyard.get()) is None:
+        operation.erase()
+    elif not keeper.holds(operation):
+        keeper.bury(operation)

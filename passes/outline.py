@@ -69,7 +69,9 @@ def _outline(group: Group, host: ir.Operation, known: set[str]) -> ir.Operation:
     computed = {op.result for op in ops}
     out = destination(group.root)
     operands = [tensor for op in ops for tensor in _operands_read(op)]
-    inputs = [x for x in dict.fromkeys(operands) if x not in computed and not _scalar_constant(x)]
+    inputs = [x for x in dict.fromkeys(operands) if x not in computed]
+    if not group.root.has(Trait.SEQUENTIAL):  # Such an op reads all its operands from memory.
+        inputs = [x for x in inputs if not _scalar_constant(x)]
     with locations.fuse(op.operation.location for op in group.ops):
         with ir.InsertionPoint(host):
             kernel = _Kernel(inputs, out, ops)

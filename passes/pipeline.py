@@ -16,7 +16,8 @@ from dlcomp.dialects import walk
 from dlcomp.dialects.tensor import current_context
 from dlcomp.dialects.verify import from_mlir_error
 from dlcomp.errors import DlcompError
-from dlcomp.passes.registry import PASSES
+from dlcomp.passes.erased import keeping_erased_ops
+from dlcomp.passes.registry import PASSES, is_from_plugin
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ def _prepare(step: Step, anchor: str) -> Callable[[ir.Operation], None]:
 def _run_pass(root: ir.Operation, step: Step) -> None:
     context = current_context()
     try:
-        _prepare(step, root.name)(root)
+        with keeping_erased_ops(root) if is_from_plugin(step.name) else nullcontext():
+            _prepare(step, root.name)(root)
     except ir.MLIRError as error:
         raise from_mlir_error(error) from None
     finally:

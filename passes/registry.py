@@ -1,13 +1,10 @@
 """The passes that are written in Python, by name."""
 
 import importlib
-import importlib.util
 import inspect
 import pkgutil
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar, get_type_hints
 
 from mlir import ir
@@ -56,10 +53,17 @@ class Pass:
 PASSES: dict[str, Pass] = {}
 
 
+def is_from_plugin(name: str) -> bool:
+    return name in PASSES and not PASSES[name].function.__module__.startswith("dlcomp.")
+
+
 def register_pass(
     name: str, *, before: str | None = None, after: str | None = None
 ) -> Callable[[Function], Function]:
     """Names a pass. With `before` or `after`, a compile runs it next to that pass."""
+
+    if before and after:
+        raise DlcompError(f"pass '{name}' can be placed before a pass or after one, not both")
 
     def register(function: Function) -> Function:
         if name in PASSES:
@@ -74,19 +78,3 @@ def load_builtin_passes() -> None:
     for package in map(importlib.import_module, ("dlcomp.passes", "dlcomp.lowering")):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
-
-
-def load_plugin(path: Path) -> None:
-    """Runs a user's Python file, so that it can declare ops, importers and passes."""
-    name = f"dlcomp_plugin:{path.resolve()}"
-    if name in sys.modules:
-        return
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None or not path.is_file():
-        raise DlcompError(f"cannot load the plugin {path}: it is not a Python file")
-    sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(sys.modules[name])
-    except Exception as error:
-        del sys.modules[name]
-        raise DlcompError(f"cannot load the plugin {path}: {error!r}") from error

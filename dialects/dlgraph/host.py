@@ -99,6 +99,19 @@ class Draw(Op):
 
 
 @declare("dlgraph", Trait.HOST)
+class Barrier(Op):
+    """The same tensor. No pass merges, folds, moves or fuses anything across it."""
+
+    input: Tensor
+
+    def infer(self) -> TensorType:
+        return self.input.type
+
+    def evaluate(self, input: Array) -> Array:
+        return input
+
+
+@declare("dlgraph", Trait.HOST)
 class Check(Op):
     """Stops the run if one of `conditions` is 0. Each `{}` in `message` shows one of `values`."""
 

@@ -12,6 +12,8 @@ from dlcomp.compiler import driver
 from dlcomp.compiler.arguments import check_choice, check_options, check_source, check_threads
 from dlcomp.compiler.deferred import DeferredModel
 from dlcomp.compiler.options import STAGES
+from dlcomp.errors import DlcompError
+from dlcomp.plugins import load_plugin
 from dlcomp.runtime.model import Model
 from dlcomp.specialization import Observations, Undecided
 
@@ -47,7 +49,7 @@ def compile(
         winograd: Whether 3 × 3 convolutions may use Winograd's algorithm. It is faster, but rounds
             more, and spreads a NaN or an infinity over a tile of the output.
         cache: Whether to look for the result on disk, and to keep it there.
-        plugins: Python files that register passes.
+        plugins: Python files or packages that add ops, importers and passes.
 
     Raises:
         DlcompError: The model or an argument was refused.
@@ -92,4 +94,9 @@ def lower(
         driver.lower_to_file(source, options, to, path)
         from dlcomp.dialects.files import read_module
 
-        return read_module(path)
+        try:
+            return read_module(path)
+        except DlcompError:  # It may have their ops. Otherwise plugins stay out of this process.
+            for plugin in options.plugins:
+                load_plugin(plugin)
+            return read_module(path)

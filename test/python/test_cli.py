@@ -89,9 +89,9 @@ def test_exit_statuses(monkeypatch):
 @pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16, ml_dtypes.float8_e5m2])
 def test_arrays_survive_a_file(dtype):
     model = compile(identity(file=(dtype, 2, 3)))
-    seeded = inputs_for(model, None)
+    seeded = inputs_for(model.inputs, None)
     write_arrays(Path("arrays.npz"), seeded)
-    assert relative_error(inputs_for(model, Path("arrays.npz"))["file"], seeded["file"]) == 0
+    assert relative_error(inputs_for(model.inputs, Path("arrays.npz"))["file"], seeded["file"]) == 0
 
 
 @pytest.mark.parametrize(

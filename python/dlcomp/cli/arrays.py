@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,15 @@ from dlcomp.atomic import replacing
 from dlcomp.errors import DlcompError
 from dlcomp.program import TensorSpec
 from dlcomp.runtime.inputs import Array, format_shape, prepare_inputs
-from dlcomp.runtime.model import Model
 
 
-def inputs_for(model: Model, path: Path | None) -> dict[str, Array]:
+def inputs_for(specs: Sequence[TensorSpec], path: Path | None) -> dict[str, Array]:
     """The inputs in the file, or seeded random ones, in a form that any runtime can read."""
     if path is None:
         random = np.random.default_rng(0)
-        return {spec.name: _invent(spec, random) for spec in model.inputs if spec.default is None}
-    arrays = _read_arrays(path, model.inputs)
-    prepared = zip(model.inputs, prepare_inputs(model.inputs, arrays))
+        return {spec.name: _invent(spec, random) for spec in specs if spec.default is None}
+    arrays = _read_arrays(path, specs)
+    prepared = zip(specs, prepare_inputs(specs, arrays))
     return {spec.name: array for spec, array in prepared if spec.name in arrays}
 
 
@@ -42,7 +41,7 @@ def _stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if hasattr(np, dtype.name) else np.dtype(f"V{dtype.itemsize}")
 
 
-def _read_arrays(path: Path, specs: list[TensorSpec]) -> dict[str, Array]:
+def _read_arrays(path: Path, specs: Sequence[TensorSpec]) -> dict[str, Array]:
     try:
         with path.open("rb") as file:
             loaded = np.load(file)

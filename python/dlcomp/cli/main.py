@@ -12,10 +12,10 @@ import click
 
 from dlcomp import api
 from dlcomp.cli.arrays import inputs_for, write_arrays
-from dlcomp.cli.compare import TOLERANCE, relative_error, run_onnx_reference, run_oracle
+from dlcomp.cli.compare import TOLERANCE, relative_error, run_onnx_reference
 from dlcomp.cli.timing import time_calls
 from dlcomp.compiler import driver, progress
-from dlcomp.compiler.arguments import check_options, check_source
+from dlcomp.compiler.arguments import check_options, check_source, check_threads
 from dlcomp.compiler.options import STAGES
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.runtime.inputs import Array, format_shape
@@ -72,6 +72,13 @@ winograd_option = click.option(
     default=True,
     help="Whether 3x3 convolutions may use Winograd's algorithm. Default: yes.",
 )
+plugin_option = click.option(
+    "--plugin",
+    "plugins",
+    multiple=True,
+    metavar="FILE|PACKAGE",
+    help="Load a plugin that adds ops, importers or passes. May be repeated.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
@@ -92,7 +99,7 @@ def demo(threads: int | None, as_json: bool) -> None:
     start = time.perf_counter()
     model = api.compile(proto, threads=threads, cache=False)
     compile_seconds = time.perf_counter() - start
-    inputs = inputs_for(model, None)
+    inputs = inputs_for(model.inputs, None)
     (actual,), (expected,) = model.run(inputs).values(), run_onnx_reference(proto, inputs).values()
     error = relative_error(actual, expected)
     if error > TOLERANCE:
@@ -113,6 +120,7 @@ def demo(threads: int | None, as_json: bool) -> None:
 @click.option("-o", "--output", type=PATH, help="Write the outputs to this .npz file.")
 @shape_option
 @winograd_option
+@plugin_option
 @threads_option
 @json_option
 def run(
@@ -120,7 +128,7 @@ def run(
 ) -> None:
     """Compile MODEL and run it once."""
     model = api.compile(path, **options)
-    outputs = model.run(inputs_for(model, input_path))
+    outputs = model.run(inputs_for(model.inputs, input_path))
     if output:
         write_arrays(output, outputs)
     summary = {name: {"dtype": a.dtype.name, "shape": a.shape} for name, a in outputs.items()}
@@ -132,9 +140,22 @@ def run(
 @input_option
 @shape_option
 @winograd_option
+@plugin_option
 @threads_option
+@click.option("--bisect", is_flag=True, help="If it fails, name the first pass that is at fault.")
+@click.option(
+    "--reduce", is_flag=True, help="If it fails, write a few nodes that do to NAME.reduced.onnx."
+)
 @json_option
-def check(path: Path, input_path: Path | None, as_json: bool, **options: Any) -> None:
+def check(
+    path: Path,
+    input_path: Path | None,
+    threads: int | None,
+    bisect: bool,
+    reduce: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
     """Compare MODEL's outputs with another runtime's.
 
     That is onnxruntime if it is installed, else onnx's reference. The largest error may be 1e-4
@@ -142,10 +163,21 @@ def check(path: Path, input_path: Path | None, as_json: bool, **options: Any) ->
     """
     if path.suffix == ".mlir":
         raise DlcompError(f"cannot check {path}: no other runtime reads it", "pass the ONNX file")
-    model = api.compile(path, **options)
-    inputs = inputs_for(model, input_path)
+    from dlcomp.cli.trial import run_reference  # This loads MLIR.
+
+    check_source(path)
+    checked = check_options(target="host", **options)
+    if bisect or reduce:
+        from dlcomp.cli.diagnosis import diagnose
+
+        request = path, checked, check_threads(threads), input_path
+        facts, lines = diagnose(*request, bisect=bisect, reduce=reduce)
+        _report(as_json, facts, *lines)
+        sys.exit(0 if facts["passed"] else REFUSED)
+    model = api.compile(path, threads=threads, **options)
+    inputs = inputs_for(model.inputs, input_path)
     outputs = model.run(inputs)
-    oracle, expected = run_oracle(path, inputs)
+    oracle, expected = run_reference(path, checked, inputs)
     errors = {name: relative_error(outputs[name], expected[name]) for name in outputs}
     passed = all(error <= TOLERANCE for error in errors.values())
     finite = {name: None if error == float("inf") else error for name, error in errors.items()}
@@ -164,6 +196,7 @@ def check(path: Path, input_path: Path | None, as_json: bool, **options: Any) ->
 @input_option
 @shape_option
 @winograd_option
+@plugin_option
 @threads_option
 @click.option(
     "--seconds",
@@ -178,7 +211,7 @@ def bench(
 ) -> None:
     """Time MODEL."""
     model = api.compile(path, **options)
-    inputs = inputs_for(model, input_path)
+    inputs = inputs_for(model.inputs, input_path)
     timing = time_calls(lambda: model.run(inputs), seconds)
     _report(
         as_json,
@@ -194,11 +227,10 @@ def bench(
 @click.option("--to", "stage", type=click.Choice(STAGES), help="Run the passes up to this stage.")
 @shape_option
 @winograd_option
-def import_(
-    path: Path, output: Path | None, stage: str | None, shapes: object, winograd: bool
-) -> None:
+@plugin_option
+def import_(path: Path, output: Path | None, stage: str | None, **options: Any) -> None:
     """Translate MODEL to MLIR."""
-    request = check_source(path), check_options(shapes, "host", (), winograd), stage or "import"
+    request = check_source(path), check_options(target="host", **options), stage or "import"
     if output is None or output == Path("-"):
         click.echo(driver.lower_to_text(*request).rstrip())
     else:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dlcomp.compiler.options import Options, Source
 from dlcomp.errors import DlcompError
+from dlcomp.plugins import find_plugin
 from dlcomp.runtime import _native
 
 MAX_SIZE = 2**63 - 1
@@ -81,8 +82,8 @@ def _check_plugins(plugins: object) -> tuple[Path, ...]:
     if isinstance(plugins, Iterable) and not isinstance(plugins, str | bytes):
         paths = list(plugins)
         if all(isinstance(path, str | os.PathLike) for path in paths):
-            return tuple(_readable_file(path, "plugin") for path in paths)
-    raise DlcompError(f"plugins must be a list of paths of Python files, not {plugins!r}")
+            return tuple(map(find_plugin, paths))
+    raise DlcompError(f"plugins must be a list of Python files or packages, not {plugins!r}")
 
 
 def _integer(value: object, lowest: int, highest: int) -> int | None:

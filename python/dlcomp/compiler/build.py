@@ -15,8 +15,9 @@ from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.lowering.cpu import codegen
 from dlcomp.lowering.cpu.manifest import Manifest
 from dlcomp.passes.pipeline import Step, run_pipeline
-from dlcomp.passes.registry import load_builtin_passes, load_plugin
+from dlcomp.passes.registry import is_from_plugin, load_builtin_passes
 from dlcomp.passes.target import Target, find_target
+from dlcomp.plugins import load_plugin
 from dlcomp.program import Program
 
 _IMPORTED, _LOWERED = 0.1, 0.7
@@ -34,16 +35,21 @@ def build_program(source: Source, options: Options, progress: Progress) -> Progr
 
 def lower_source(source: Source, options: Options, stage: str, progress: Progress) -> ir.Module:
     """`stage` is one of `STAGES`, or "import" for what the frontend gives."""
+    steps = planned_steps(options, stage)
+    progress("import", 0)
+    module = _read(source, options)
+    run_steps(module, steps, progress)
+    return module
+
+
+def planned_steps(options: Options, stage: str) -> list[Step]:
+    """Loads the plugins, which may add some."""
     find_target(options.target)
     load_builtin_passes()
     for plugin in options.plugins:
         load_plugin(plugin)
     steps = [] if stage == "import" else steps_between(None, stage, options.target)
-    steps = [step for step in steps if options.winograd or step.name != "use-winograd"]
-    progress("import", 0)
-    module = _read(source, options)
-    run_steps(module, steps, progress)
-    return module
+    return [step for step in steps if options.winograd or step.name != "use-winograd"]
 
 
 def _read(source: Source, options: Options) -> ir.Module:
@@ -65,7 +71,7 @@ def run_steps(module: ir.Module, steps: list[Step], progress: Progress) -> None:
         yield
         if step.name == "fold-constants":
             current_context().weights.keep_only(weight_keys(module))
-        if step.name in _VERIFIED:
+        if step.name in _VERIFIED or is_from_plugin(step.name):
             _verify_after(step, root)
 
     run_pipeline(module.operation, steps, observe)

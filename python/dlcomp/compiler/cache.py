@@ -21,6 +21,7 @@ from dlcomp.compiler.fingerprint import compiler_digest
 from dlcomp.compiler.options import Options, Source
 from dlcomp.digest import digest, file_digest
 from dlcomp.errors import DlcompError
+from dlcomp.plugins import plugin_digest
 from dlcomp.runtime import host
 from dlcomp.runtime.container import Container, read_container
 
@@ -80,7 +81,7 @@ class CacheEntry:
             model = file_digest(source), source.name if source.suffix == ".mlir" else source.suffix
         else:
             model = (digest(source),)
-        plugins = [file_digest(plugin) for plugin in options.plugins]
+        plugins = [plugin_digest(plugin) for plugin in options.plugins]
         return _name_of(model, options, plugins, host.identity(), compiler_digest())
 
     def _listed_names(self) -> list[str]:

@@ -167,7 +167,7 @@ def _leave_workers_to_parent() -> None:
 
 
 @atexit.register
-def _stop_idle_workers() -> None:
+def stop_idle_workers() -> None:
     while worker := _pool.pop_idle():
         worker.stop()
 

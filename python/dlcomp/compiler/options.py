@@ -20,7 +20,7 @@ class Options:
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     target: str = "host"
     plugins: tuple[Path, ...] = ()
-    """Python files that register passes."""
+    """Python files, or folders of packages, that add ops, importers and passes."""
     winograd: bool = True
     observations: Observations = ()
     """What a call has shown of the inputs, for a model that cannot be compiled without."""

@@ -3,7 +3,7 @@
 from dlcomp.compiler.options import STAGES
 from dlcomp.errors import DlcompError
 from dlcomp.passes.pipeline import Step, parse_pipeline
-from dlcomp.passes.registry import PASSES, load_builtin_passes
+from dlcomp.passes.registry import PASSES, is_from_plugin, load_builtin_passes
 
 PIPELINES = {
     "dlgraph": [
@@ -36,7 +36,7 @@ PIPELINES = {
         "pad-in-place",
         "fuse",
     ],
-    "linalg": ["convert-to-linalg"],
+    "linalg": ["drop-barriers", "convert-to-linalg"],
     "memref": [
         "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
         " function-boundary-type-conversion=identity-layout-map use-encoding-for-memory-space}",
@@ -66,6 +66,21 @@ PIPELINES = {
         "reconcile-unrealized-casts",
     ],
 }
+
+_OPTIONAL = {
+    "expose-copies",
+    "elide-copies",
+    "reuse-in-place",
+    "hoist-loop-buffers",
+    "plan-memory",
+    "choose-schedules",
+    "approximate-math",
+}
+
+
+def is_optional(step: Step) -> bool:
+    """Of a pass after `dltensor`: whether there is native code without it, if slower."""
+    return step.name in _OPTIONAL or is_from_plugin(step.name)
 
 
 def steps_between(start: str | None, end: str, target: str) -> list[Step]:

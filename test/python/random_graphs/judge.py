@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from dlcomp.dialects.declare import Trait
+from dlcomp.dialects.declare import Composite, Trait
 from dlcomp.dialects.dlgraph.elementwise import Abs, Cast, Floor, Max, Min, Neg, Round, Select
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.frontend.onnx import import_onnx
@@ -148,8 +148,9 @@ def _rounding_noise(case):
         if not op.inputs or not computes or np.asarray(result).dtype.kind != "f":
             return result
         sizes = np.abs(np.nan_to_num(result, posinf=0, neginf=0))
-        # The terms of a sum may be much larger than the sum.
-        scale = max(sizes.max(initial=0), 1) if op.has(Trait.REDUCES) else sizes
+        # The terms of a sum, such as GELU's 1 + erf, may be much larger than the sum.
+        has_sum = op.has(Trait.REDUCES) or isinstance(op, Composite)
+        scale = max(sizes.max(initial=0), 1) if has_sum else sizes
         error = random.normal(size=result.shape) * np.finfo(result.dtype).eps * scale
         return np.asarray(result + error).astype(result.dtype)
 

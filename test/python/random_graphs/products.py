@@ -11,7 +11,7 @@ from random_graphs.reductions import batch_norm, sliding
 
 COLUMNS = (1, 2, 3, 5, 8, 15, 16, 17, 24, 32, 33, 48, 64, 65, 100, 128)
 FEATURES = (1, 2, 3, 4, 7, 8, 12, 16, 16, 24, 32, 32, 33, 48, 64, 64, 96, 128)
-WINOGRAD_CHANNELS = 8
+WINOGRAD_CHANNELS = 2
 """From here on a convolution may spread a NaN or an infinity within a tile."""
 
 

@@ -4,7 +4,6 @@ import argparse
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from dlcomp.compiler.options import STAGES
 from dlcomp.version import __version__
@@ -32,7 +31,7 @@ class Arguments:
     passes: list[tuple[str, str]] = field(default_factory=list)
     """Names with their options, in the order of the command line."""
     pipeline: str | None = None
-    plugins: list[Path] = field(default_factory=list)
+    plugins: list[str] = field(default_factory=list)
     start: str | None = None
     end: str | None = None
     target: str = "host"
@@ -68,9 +67,8 @@ def make_parser() -> argparse.ArgumentParser:
         "--load-pass-plugin",
         dest="plugins",
         action="append",
-        type=Path,
-        metavar="FILE.py",
-        help="run a Python file that registers passes or ops",
+        metavar="PLUGIN",
+        help="load a Python file or package that registers passes or ops",
     )
     for name, text in _SWITCHES.items():
         add(f"--{name}", action="store_true", help=text)

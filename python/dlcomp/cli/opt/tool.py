@@ -20,7 +20,8 @@ from dlcomp.dialects.locations import Diagnostic
 from dlcomp.dialects.verify import verify, with_notes
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.passes.pipeline import Step, check_pipeline, parse_pipeline, run_pipeline
-from dlcomp.passes.registry import PASSES, load_builtin_passes, load_plugin
+from dlcomp.passes.registry import PASSES, load_builtin_passes
+from dlcomp.plugins import find_plugin, load_plugin
 
 _SEPARATOR = "// -----"
 
@@ -31,7 +32,7 @@ def run(arguments: Arguments, announce: Announce) -> int:
         load_builtin_passes()
         for plugin in arguments.plugins:
             announce(f"loading {plugin}")
-            load_plugin(plugin)
+            load_plugin(find_plugin(plugin))
         if arguments.help:
             print(_help_text(), flush=True)
             return DONE

@@ -147,7 +147,8 @@ def importer(
 
     def register(function: FunctionT) -> FunctionT:
         versions = _IMPORTERS[domain, operator]
-        assert since not in versions, f"{operator} has two importers since opset {since}"
+        if since in versions:
+            raise DlcompError(f"{operator} has two importers since opset {since}")
         versions[since] = Importer(operator, since, function)
         return function
 
@@ -159,7 +160,7 @@ def importers() -> Mapping[tuple[str, str], Mapping[int, Importer]]:
     """By domain and operator, then by the first opset."""
     for module in pkgutil.walk_packages(operators.__path__, f"{operators.__name__}."):
         importlib.import_module(module.name)
-    return dict(_IMPORTERS)
+    return _IMPORTERS  # Not a copy: a plugin may add to it later.
 
 
 def find_importer(domain: str, operator: str, opset: int) -> Importer | None:

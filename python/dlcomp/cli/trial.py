@@ -1,0 +1,63 @@
+"""A model with its inputs and right outputs, to be tried in processes that may crash."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import click
+
+from dlcomp.cli.compare import TOLERANCE, Arrays, relative_error, run_oracle
+from dlcomp.compiler import probe
+from dlcomp.compiler.isolation import run_isolated, stop_idle_workers
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.probe import IMPORTED, Stop
+from dlcomp.errors import CompilerFault, DlcompError
+
+T = TypeVar("T")
+
+
+def ask(options: Options, job: Callable[..., T], *arguments: Any) -> T:
+    """A worker that has loaded the command's plugins serves until the command ends."""
+    if options.plugins:
+        click.get_current_context().call_on_close(stop_idle_workers)
+    return run_isolated(partial(job, *arguments), lambda *_: None)
+
+
+def run_reference(path: Path, options: Options, inputs: Arrays) -> tuple[str, Arrays]:
+    """As `run_oracle`. No other runtime knows a plugin's operators, but the interpreter does."""
+    try:
+        return run_oracle(path, inputs)
+    except DlcompError:
+        if not options.plugins:
+            raise
+    outputs = ask(options, probe.run_until, IMPORTED, path, options, inputs, None)
+    return "dlcomp's interpreter", outputs
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: Literal["wrong", "refused", "fault"]
+    words: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    path: Path
+    options: Options
+    threads: int | None
+    inputs: Arrays
+    expected: Arrays
+
+    def failure(self, stop: Stop | None = None) -> Failure | None:
+        """Of the compile as far as `stop`, or of the whole one."""
+        request = stop, self.path, self.options, self.inputs, self.threads
+        try:
+            outputs = ask(self.options, probe.run_until, *request)
+        except DlcompError as error:
+            return Failure("fault" if isinstance(error, CompilerFault) else "refused", str(error))
+        for name, wanted in self.expected.items():
+            if (distance := relative_error(outputs[name], wanted)) > TOLERANCE:
+                return Failure("wrong", f"output {name!r} has a relative error of {distance:.1e}")
+        return None

@@ -1,0 +1,112 @@
+"""Runs a model as it is after some of the passes. These are jobs for a worker, which may crash."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from mlir import ir
+
+from dlcomp.compiler.build import lower_source, planned_steps, run_steps, to_program
+from dlcomp.compiler.deferred import observe
+from dlcomp.compiler.options import Options, Progress, Source
+from dlcomp.compiler.stages import is_optional
+from dlcomp.dialects import functions
+from dlcomp.dialects.interpreter import interpret
+from dlcomp.lowering.cpu.manifest import read_ports
+from dlcomp.passes.target import find_target
+from dlcomp.program import TensorSpec
+from dlcomp.runtime.bundles import put_together, take_apart, whole_specs
+from dlcomp.runtime.container import read_container, write_container
+from dlcomp.runtime.inputs import prepare_inputs
+from dlcomp.runtime.model import Model
+from dlcomp.specialization import Undecided
+
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Stop:
+    """The model after the first `count` passes of a compile."""
+
+    name: str
+    count: int
+    is_native: bool
+    """If so, only the passes that native code needs finish the compile. Else it is interpreted."""
+
+    def __str__(self) -> str:
+        if self.name == IMPORTED.name:
+            return "the import, before any pass"
+        if self.name == _LOWERING:
+            return "the lowering to native code, without its optional passes"
+        return f"pass {self.count}, '{self.name}'"
+
+
+IMPORTED = Stop("import", 0, is_native=False)
+_LOWERING = "lowering"
+
+
+def list_stops(options: Options, progress: Progress) -> list[Stop]:
+    """The places in a compile at which the model can be run."""
+    last = len(planned_steps(options, "dltensor"))
+    steps = list(enumerate(planned_steps(options, "llvm"), 1))
+    return [
+        IMPORTED,
+        *(Stop(step.name, count, is_native=False) for count, step in steps[:last]),
+        Stop(_LOWERING, last, is_native=True),
+        *(Stop(x.name, count, is_native=True) for count, x in steps[last:] if is_optional(x)),
+    ]
+
+
+def list_inputs(source: Source, options: Options, progress: Progress) -> list[TensorSpec]:
+    try:
+        return whole_specs(_ports(lower_source(source, options, "import", progress), "arg"))
+    except Undecided as undecided:
+        return list(undecided.inputs)
+
+
+def run_until(
+    stop: Stop | None,
+    source: Source,
+    options: Options,
+    inputs: Values,
+    threads: int | None,
+    progress: Progress,
+) -> Values:
+    """The outputs at `stop`, or those of the whole compile."""
+    module, steps = _import(source, options, inputs, progress), planned_steps(options, "llvm")
+    count = stop.count if stop else len(steps)
+    run_steps(module, steps[:count], progress)
+    if stop and not stop.is_native:
+        progress("interpreting", 1)
+        return _interpret(module, inputs)
+    run_steps(module, [step for step in steps[count:] if not is_optional(step)], progress)
+    progress("generating code", 1)
+    with TemporaryDirectory(prefix="dlcomp-") as folder:
+        write_container(Path(folder, "model"), to_program(module, find_target(options.target)))
+        progress("the run", 1)
+        return Model(read_container(Path(folder, "model")), threads).run(inputs)
+
+
+def _import(source: Source, options: Options, inputs: Values, progress: Progress) -> ir.Module:
+    while True:
+        try:
+            return lower_source(source, options, "import", progress)
+        except Undecided as undecided:
+            answers = observe(undecided.questions, undecided.inputs, inputs)
+            if set(answers) <= set(options.observations):
+                raise
+            options = replace(options, observations=options.observations + answers)
+
+
+def _interpret(module: ir.Module, inputs: Values) -> Values:
+    arguments, results = _ports(module, "arg"), _ports(module, "res")
+    arrays = prepare_inputs(arguments, take_apart(whole_specs(arguments), inputs))
+    outputs = put_together(results, [np.asarray(x) for x in interpret(module, arrays)])
+    return {spec.name: output for spec, output in zip(whole_specs(results), outputs)}
+
+
+def _ports(module: ir.Module, group: str) -> list[TensorSpec]:
+    with module.context:
+        return [port.spec() for port in read_ports(functions.entry(module.operation), group)]
