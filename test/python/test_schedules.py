@@ -18,6 +18,7 @@ from dlcomp.lowering.schedule.steps import (
     to_attribute,
 )
 from dlcomp.passes.pipeline import parse_pipeline, run_pipeline
+from dlcomp.passes.registry import load_builtin_passes
 from native import assert_agree, floats, load, run, trace
 
 TILES = [Split("i0", 4, "rows"), Split("i1", 16, "columns")]
@@ -55,6 +56,7 @@ def test_a_product_with_an_epilogue(name, dynamic):
     module = trace(lambda x, y: build.maximum(build.matmul(x, y), -1), runs[0], axes)
     expected = [interpret(module, inputs) for inputs in runs]
     # The passes on dltensor could pack an operand, which would give the kernel other loops.
+    load_builtin_passes()
     with module.context:
         run_pipeline(module.operation, parse_pipeline("convert-to-dltensor,fuse"))
         (kernel,) = functions.kernels(module.operation)
