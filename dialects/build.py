@@ -329,8 +329,13 @@ def cumulative(x: Tensor, kind: str, axis: int) -> Tensor:
     return sequential.Cumulative(x, kind, axis_index(axis, x.rank)).build()
 
 
-def argsort(x: Tensor) -> Tensor:
-    return sequential.Argsort(x).build()
+def argsort(x: Tensor, count: Size | None = None, *, descending: bool = False) -> Tensor:
+    """Along the last axis. With `count`, only so many of the first indices."""
+    size = x.shape[axis_index(-1, x.rank)]
+    count = size if count is None else count
+    fits = sizes.less_equal(0, count) * sizes.less_equal(count, size)
+    check(fits, "cannot take {} elements from an axis of size {}", count, size)
+    return sequential.Argsort(x, (count,), int(descending)).build()
 
 
 def scatter(data: Tensor, indices: Tensor, updates: Tensor, kind: str = "replace") -> Tensor:

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 
 from mlir import ir
 
-from dlcomp.dialects import dtypes
+from dlcomp.dialects import dtypes, sizes
 from dlcomp.dialects.declare import Op
 from dlcomp.dialects.dlgraph.reductions import COMBINERS, neutral
 from dlcomp.dialects.dlgraph.sequential import Argsort, Cumulative, Scatter
 from dlcomp.dialects.dtypes import INT64, DType
 from dlcomp.dialects.size_ir import SizeWriter, emit
 from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.lowering import scalars
 from dlcomp.lowering.emit import (
@@ -36,9 +35,7 @@ def lower_sequential(source: Op, out: ir.Value) -> ir.Value:
             return _cumulative(source, out, writer)
         case Argsort():
             rows = source.input.shape[:-1]
-            return _each(
-                writer, rows, out, lambda row, t: _RowSorter(source.input, row, writer).sort(t)
-            )
+            return _each(writer, rows, out, lambda row, t: _RowSorter(source, row, writer).sort(t))
         case Scatter():
             return _scatter(source, out, writer)
     raise DlcompError(f"{source.name} has no kernel, so it cannot be compiled")
@@ -115,19 +112,32 @@ def _scatter(source: Scatter, out: ir.Value, writer: SizeWriter) -> ir.Value:
 
 
 class _RowSorter:
-    """Heapsort, which needs no scratch memory. Ties go by position, which makes it stable."""
+    """Heapsort, which needs no scratch memory. Ties go by position, which makes it stable.
 
-    def __init__(self, keys: Tensor, row: Values, writer: SizeWriter) -> None:
-        self.keys, self.row, self.writer = keys, row, writer
+    The heap holds only as many as are wanted, so most of a long row costs one comparison each.
+    """
+
+    def __init__(self, source: Argsort, row: Values, writer: SizeWriter) -> None:
+        self.source, self.keys, self.row, self.writer = source, source.input, row, writer
 
     def sort(self, order: ir.Value) -> ir.Value:
         writer = self.writer
-        count = writer.write(self.keys.shape[-1])
-        zero, one = writer.write_all([0, 1])
+        (wanted,), length = self.source.count, self.keys.shape[-1]
+        zero, one, count = writer.write_all([0, 1, wanted])
         (order,) = loop(writer, [zero, count, one], [order], lambda i, t: [self._put(t[0], i, i)])
 
         def heapify(step: ir.Value, carried: list[ir.Value]) -> Values:
             return [self._sift_down(carried[0], op("arith.subi", half, step), count)]
+
+        def offer(position: ir.Value, carried: list[ir.Value]) -> Values:
+            (heap,) = carried
+            return branch(
+                writer,
+                self._is_before(position, self._get(heap, zero)),
+                [heap.type],
+                lambda: [self._sift_down(self._put(heap, zero, position), zero, count)],
+                lambda: [heap],
+            )
 
         def take_largest(step: ir.Value, carried: list[ir.Value]) -> Values:
             end = op("arith.subi", count, step)
@@ -135,6 +145,9 @@ class _RowSorter:
 
         half = op("arith.shrui", count, 1)
         (order,) = loop(writer, [one, op("arith.addi", half, 1), one], [order], heapify)
+        if wanted != length:
+            end = writer.write(sizes.select(sizes.equal(wanted, 0), 0, length))
+            (order,) = loop(writer, [count, end, one], [order], offer)
         return loop(writer, [one, count, one], [order], take_largest)[0]
 
     def _get(self, order: ir.Value, at: ir.Value) -> ir.Value:
@@ -149,8 +162,12 @@ class _RowSorter:
         return self._put(self._put(order, a, at_b), b, at_a)
 
     def _precedes(self, order: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
-        first, second = self._get(order, a), self._get(order, b)
+        return self._is_before(self._get(order, a), self._get(order, b))
+
+    def _is_before(self, first: ir.Value, second: ir.Value) -> ir.Value:
         x, y = (_read(self.keys.value, self.keys.dtype, [*self.row, at]) for at in (first, second))
+        if self.source.descending:
+            x, y = y, x
         is_tie_won = select(self._is_less(y, x), 0, compare("ult", first, second))
         return op("arith.ori", self._is_less(x, y), is_tie_won)
 

@@ -1,6 +1,8 @@
 """Ops in which an element of the result depends on the ones before it."""
 
-from dlcomp.dialects import dtypes
+import numpy as np
+
+from dlcomp.dialects import dtypes, sizes
 from dlcomp.dialects.declare import (
     Op,
     Trait,
@@ -11,9 +13,10 @@ from dlcomp.dialects.declare import (
     require_same_dtype,
 )
 from dlcomp.dialects.dlgraph.elementwise import ALL_KINDS
+from dlcomp.dialects.dlgraph.movement import checked_shape, static
 from dlcomp.dialects.dlgraph.reductions import UFUNCS, require_combiner
 from dlcomp.dialects.dtypes import INT64, Array
-from dlcomp.dialects.tensor import Tensor, TensorType
+from dlcomp.dialects.tensor import Sizes, Tensor, TensorType
 
 SEQUENTIAL = Trait.PURE | Trait.SEQUENTIAL
 
@@ -38,17 +41,31 @@ class Cumulative(Op):
 
 @declare("dlgraph", SEQUENTIAL)
 class Argsort(Op):
-    """The int64 indices that sort each row of the last axis: ascending, stable, with NaN last."""
+    """The int64 indices that sort each row of the last axis, or only the first of them.
+
+    `count` has one entry, which is at most the length of a row. Equal elements keep their order,
+    and NaN counts as the greatest.
+    """
 
     input: Tensor
+    count: Sizes
+    descending: int
 
     def infer(self) -> TensorType:
         require_kind(self, self.input, *ALL_KINDS)
         require_axis(self, self.input, 0)
-        return TensorType(INT64, self.input.shape)
+        self.require(len(self.count) == 1, "count must have one entry")
+        *rows, length = self.input.shape
+        self.require(not sizes.at_most(length + 1, *self.count), "count is longer than a row")
+        return TensorType(INT64, checked_shape(self, (*rows, *self.count)))
 
     def evaluate(self, input: Array) -> Array:
-        return input.astype(dtypes.working_type(input.dtype)).argsort(kind="stable").astype(INT64)
+        keys, (count,) = input.astype(dtypes.working_type(input.dtype)), static(self.count)
+        if self.descending:
+            order = keys.shape[-1] - 1 - keys[..., ::-1].argsort(kind="stable")[..., ::-1]
+        else:
+            order = keys.argsort(kind="stable")
+        return np.array(order[..., :count], INT64)
 
 
 @declare("dlgraph", SEQUENTIAL)

@@ -217,6 +217,7 @@ def test_sequential_ops(dynamic):
         updates = build.gather(x * 2, build.absolute(rows) * 0, 0)
         return [
             build.argsort(x),
+            build.argsort(build.floor(x), x.shape[-1] // 2, descending=True),
             build.argsort(build.cast(x, np.dtype(np.int8))),
             build.cumulative(x, "sum", 0),
             build.cumulative(x, "max", 1),

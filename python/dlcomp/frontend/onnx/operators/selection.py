@@ -23,15 +23,7 @@ def top_k(
 
 def _first_in_order(x: Tensor, k: Size, axis: int, *, descending: bool) -> tuple[Tensor, Tensor]:
     rows = arrays.move_axis(x, axis, -1)
-    size = rows.shape[-1]
-    fits = sizes.less_equal(0, k) * sizes.less_equal(k, size)
-    build.check(fits, "cannot take {} elements from an axis of size {}", k, size)
-    if descending:
-        # Flipped twice, equal elements keep their order.
-        order = size - 1 - arrays.flip(build.argsort(arrays.flip(rows, -1)), -1)
-    else:
-        order = build.argsort(rows)
-    indices = build.narrow(order, -1, 0, k)
+    indices = build.argsort(rows, k, descending=descending)
     values = arrays.take_each(rows, indices, rows.rank - 1)
     return arrays.move_axis(values, -1, axis), arrays.move_axis(indices, -1, axis)
 
