@@ -39,8 +39,7 @@ def convert(x: Tensor, dtype: DType, *, saturate: bool = True, rounding: Roundin
     if dtypes.kind(dtype) != "coded":
         return build.cast(x, dtype)
     if is_integer(dtype):
-        if dtypes.kind(x.dtype) == "float":
-            # ONNX leaves a float out of range undefined; ml_dtypes gives 0.
+        if dtypes.kind(x.dtype) == "float" and not _floats_wrap_around(dtype):
             lowest, highest = dtypes.extremes(dtype)
             fits = build.bitwise_and(build.less(lowest - 1, x), build.less(x, highest + 1))
             x = build.select(fits, x, 0)
@@ -50,6 +49,15 @@ def convert(x: Tensor, dtype: DType, *, saturate: bool = True, rounding: Roundin
     else:
         codes = _encode_float(x, dtype, saturate)
     return build.bitcast(build.cast(codes, UINT8), dtype)
+
+
+def _floats_wrap_around(dtype: DType) -> bool:
+    """ONNX leaves a float out of range undefined, so this follows ml_dtypes, as its reference does.
+
+    That wraps around up to release 0.6, and gives 0 after it.
+    """
+    with np.errstate(invalid="ignore"):
+        return int(np.array(2 ** bit_width(dtype) + 1, FLOAT32).astype(dtype)) == 1
 
 
 def round_and_saturate(x: Tensor, dtype: DType, offset: Tensor | None = None) -> Tensor:

@@ -44,6 +44,13 @@ def test_integers_wrap_around_to_four_bits():
     assert cast(np.array([-9, -8, 7, 8, 200]), "int4").tolist() == [7, -8, 7, -8, -8]
 
 
+@pytest.mark.parametrize("name", ["int2", "uint2", "int4", "uint4"])
+def test_floats_become_small_integers_as_in_ml_dtypes(name):
+    x = np.arange(-20, 20, dtype=np.float32)
+    with np.errstate(invalid="ignore"):
+        assert cast(x, name).tolist() == x.astype(name).tolist()
+
+
 def test_infinity_saturates_only_from_opset_24_in_types_without_negative_zero():
     assert np.isnan(cast(f32(np.inf), "float8_e4m3fnuz", opset=23)[0])
     assert cast(f32(np.inf), "float8_e4m3fnuz", opset=24)[0] == 240
