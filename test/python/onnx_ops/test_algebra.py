@@ -96,3 +96,21 @@ def test_constant_powers_keep_the_special_cases_of_pow(exponent):
 
 def test_reshape_of_nothing():
     SingleNode("Reshape", floats(0, 0), i64(0, 3, 0), allowzero=1).gives(floats(0, 3, 0))
+
+
+@pytest.mark.parametrize(
+    ("shape", "asked", "expected"),
+    [
+        ((0, 6), (0, -1, 2), (0, 3, 2)),
+        ((2, 0, 6), (0, 0, -1), (2, 0, 6)),
+        ((0, 6), (2, -1), (2, 0)),
+    ],
+)
+def test_the_free_size_of_an_empty_tensor(shape, asked, expected):
+    SingleNode("Reshape", floats(*shape), i64(*asked)).gives(floats(*expected))
+
+
+def test_mean_variance_normalization_far_from_zero():
+    x = floats(3, 2, 4, 5, dtype=np.float64)
+    expected = (x - x.mean((0, 2, 3), keepdims=True)) / x.std((0, 2, 3), keepdims=True)
+    SingleNode("MeanVarianceNormalization", x + 1e8).gives(expected)

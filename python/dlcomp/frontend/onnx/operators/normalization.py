@@ -8,7 +8,7 @@ from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.frontend.arrays import lead, merge_from, raised, with_size
 from dlcomp.frontend.checks import require
-from dlcomp.frontend.onnx.registry import Node, importer
+from dlcomp.frontend.onnx.registry import Ints, Node, importer
 from dlcomp.frontend.precision import in_working_type, widen
 
 
@@ -138,6 +138,14 @@ def rms_normalization(
 ) -> Tensor:
     y = standardize(_stashed(x, stash_type), build.axis_index(axis, x.rank), epsilon, centre=False)
     return build.cast(y, scale.dtype) * build.broadcast(scale, x.shape)
+
+
+@importer("MeanVarianceNormalization", since=9)
+@in_working_type
+def mean_variance_normalization(x: Tensor, *, axes: Ints = (0, 2, 3)) -> Tensor:
+    """onnx's function body takes only float32, and its variance cancels if the mean is large."""
+    centred = x - build.mean(x, axes or None, keepdims=True)
+    return centred / (build.sqrt(build.mean(centred * centred, axes or None, keepdims=True)) + 1e-9)
 
 
 @importer("LpNormalization")

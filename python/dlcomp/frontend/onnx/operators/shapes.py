@@ -1,10 +1,11 @@
 """Operators that read or change a tensor's shape, and keep every element."""
 
+from collections import Counter
 from typing import Literal
 
 from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.tensor import Sizes, Tensor
 from dlcomp.frontend.checks import checked_shape, require
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.static import size_list, static_ints, static_size
@@ -36,8 +37,20 @@ def reshape(data: Tensor, shape: Tensor, *, allowzero: bool = False) -> Tensor:
     free = [sizes.equal(size, -1) for size in asked]
     build.check(sizes.less_equal(sum(free), 1), "only one size of the shape may be -1")
     stated = checked_shape(sizes.select(is_free, 1, size) for is_free, size in zip(free, asked))
-    rest = 0 if 0 in stated else sizes.product(data.shape) // sizes.product(stated)
+    rest = _free_size(data.shape, stated)
     return build.reshape(data, (sizes.select(f, rest, size) for f, size in zip(free, stated)))
+
+
+def _free_size(old: Sizes, stated: Sizes) -> Size:
+    """What -1 stands for. Empty axes are left out of it, so that an empty batch keeps its shape."""
+    shared = Counter(old) & Counter(stated)
+    above, below = ([*(Counter(shape) - shared).elements()] for shape in (old, stated))
+    count, divisor = sizes.product(above), sizes.product(below)
+    quotient = sizes.floordiv(count, divisor)
+    if sizes.at_most(1, divisor) or (count != 0 and quotient * divisor == count):
+        return quotient
+    filled = (sizes.product(sizes.maximum(size, 1) for size in shape) for shape in (above, below))
+    return sizes.select(sizes.equal(divisor, 0), sizes.floordiv(*filled), quotient)
 
 
 def _copy_zeros(asked: list[Size], data: Tensor) -> list[Size]:
