@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import click
@@ -110,7 +111,7 @@ def agrees(name: str, path: Path, case: Case) -> bool:
             verdicts.append(ratio <= QUANTIZED_SLACK)
             figure = f"{ratio:.2f}x the peer's distance"
         shapes = " ".join(dict.fromkeys(format_shape(x.shape) for x in inputs.values()))
-        click.echo(f"{name:20} {shapes:28} {figure}  {'ok' if verdicts[-1] else 'DIFFERS'}")
+        click.echo(f"{name:28} {shapes:28} {figure}  {'ok' if verdicts[-1] else 'DIFFERS'}")
     return all(verdicts)
 
 
@@ -123,21 +124,38 @@ def light_agrees(name: str) -> bool:
         return agrees(name, path, case)
 
 
+def exported_agrees(folder: Path) -> bool:
+    feeds = (dict(np.load(path)) for path in sorted(folder.glob("inputs-*.npz")))
+    return agrees(folder.name, folder / "model.onnx", Case(lambda random, run: feeds))
+
+
+def named_agrees(name: str) -> bool:
+    return agrees(name, model_path(name), CASES[name]) if name in CASES else light_agrees(name)
+
+
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice([*CASES, *light.GRAPHS]))
-def main(names: tuple[str, ...]) -> None:
+@click.option(
+    "--exported",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Check the models in this folder instead, which the scripts in bench/zoo have written.",
+)
+def main(names: tuple[str, ...], exported: Path | None) -> None:
+    checks = {name: partial(named_agrees, name) for name in names or (*CASES, *light.GRAPHS)}
+    if exported:
+        folders = (path.parent for path in sorted(exported.glob("**/inputs-0.npz")))
+        checks = {folder.name: partial(exported_agrees, folder) for folder in folders}
     failed = []
-    for name in names or (*CASES, *light.GRAPHS):
+    for name, check in checks.items():
         try:
-            is_right = (
-                agrees(name, model_path(name), CASES[name]) if name in CASES else light_agrees(name)
-            )
+            is_right = check()
         except dlcomp.DlcompError as error:
-            click.echo(f"{name:20} FAILED: {error}")
+            click.echo(f"{name:28} FAILED: {error}")
             is_right = False
         failed += [] if is_right else [name]
     if failed:
         raise click.ClickException(f"no agreement on {', '.join(failed)}")
+    click.echo(f"all {len(checks)} models agree")
 
 
 if __name__ == "__main__":

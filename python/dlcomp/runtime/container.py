@@ -69,7 +69,7 @@ class _Writer:
         self.checksum = zlib.crc32(data, self.checksum)
 
 
-def write_container(path: Path, program: Program, _unused: object = None) -> None:
+def write_container(path: Path, program: Program) -> None:
     with replacing(path) as partial, partial.open("wb") as file:
         writer = _Writer(file)
         weights = ((offset, np.ascontiguousarray(data).data) for offset, data in program.weights)
