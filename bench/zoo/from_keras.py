@@ -41,7 +41,7 @@ def recurrent() -> Any:
     return keras.Model(features, layers.Dense(10)(layers.GRU(32)(x)))
 
 
-SHAPES = {
+SHAPES: dict[Any, list[tuple[int, ...]]] = {
     mobilenet: [(1, 96, 96, 3), (2, 96, 96, 3), (5, 96, 96, 3)],
     unet: [(1, 32, 48, 3), (2, 4, 4, 3), (3, 100, 60, 3)],
     recurrent: [(2, 9, 24), (1, 1, 24), (3, 37, 24)],

@@ -54,10 +54,12 @@ class Architecture:
     """The axes of each, under the name of its parameter."""
 
 
-def hugging_face(kind: str, inputs: Any, task: str = "", **settings: Any) -> Architecture:
+def hugging_face(kind: str, inputs: Any, task: str = "", /, **settings: Any) -> Architecture:
     def build() -> Any:
         usual = transformers.AutoConfig.for_model(kind)
         has = {*usual.to_dict(), *usual.attribute_map}
+        if "depths" in settings:
+            has.discard("num_hidden_layers")  # There it counts the stages.
         config = type(usual)(**{key: SMALL[key] for key in SMALL.keys() & has} | settings)
         config.use_cache = False
         return getattr(transformers, f"AutoModel{task}").from_config(config)
@@ -75,8 +77,12 @@ def small_resnet(*stages: str) -> Any:
     )
 
 
-STAGES = {"hidden_sizes": [16, 32, 48, 64], "depths": [1, 1, 1, 1]}
-SPEECH = {"conv_dim": [32] * 7, "num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 4}
+STAGES: dict[str, Any] = {"hidden_sizes": [16, 32, 48, 64], "depths": [1, 1, 1, 1]}
+SPEECH: dict[str, Any] = {
+    "conv_dim": [32] * 7,
+    "num_conv_pos_embeddings": 16,
+    "num_conv_pos_embedding_groups": 4,
+}
 DECODERS = "llama qwen3 gemma2 phi gpt_neox bloom falcon opt mamba"
 ENCODERS = "roberta distilbert albert deberta-v2 mpnet modernbert convbert"
 SEGMENTER, DETECTOR = "ForSemanticSegmentation", "ForObjectDetection"
@@ -188,7 +194,9 @@ def main(folder: str, *names: str) -> None:
     for name in names or ARCHITECTURES:
         for exporter in ("torchscript", "dynamo"):
             try:
-                export(ARCHITECTURES[name], Path(folder, f"{name}-{exporter}"), exporter == "dynamo")
+                export(
+                    ARCHITECTURES[name], Path(folder, f"{name}-{exporter}"), exporter == "dynamo"
+                )
             except Exception as error:  # Neither exporter takes every architecture.
                 print(f"{exporter} cannot export {name}: {str(error)[:200]}", file=sys.stderr)
 

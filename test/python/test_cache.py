@@ -142,6 +142,16 @@ def test_a_damaged_entry_is_rebuilt(compiles, damage):
     assert len(compiles) == 3
 
 
+def test_a_model_that_waits_for_a_call_comes_wholly_from_the_cache(compiles):
+    model = parse("(float[] x) => (y) { y = Neg(x) }")
+    assert dlcomp.compile(model)([1]) == dlcomp.compile(model)([1]) == -1
+    assert len(compiles) == 2
+    for path in files():
+        path.write_bytes(path.read_bytes()[:-1])
+    assert dlcomp.compile(model)([1]) == -1
+    assert len(compiles) == 4
+
+
 def test_a_folder_that_cannot_be_made_only_costs_time(compiles):
     Path("cache").touch()
     assert value_of(1) == value_of(1) == 1

@@ -1,4 +1,4 @@
-"""Compiled models on disk, one container file each. Imports neither MLIR nor onnx.
+"""Compiled models on disk, one file each. Imports neither MLIR nor onnx.
 
 There are no locks: an entry appears by a rename, is checked when it is read, and stays usable to
 whoever has loaded it. Trouble with the cache is never an error; it only costs a compile.
@@ -19,11 +19,13 @@ import platformdirs
 from dlcomp.atomic import PARTIAL_SUFFIX, replacing
 from dlcomp.compiler.fingerprint import compiler_digest
 from dlcomp.compiler.options import Options, Source
+from dlcomp.compiler.outcomes import read_outcome
 from dlcomp.digest import digest, file_digest
 from dlcomp.errors import DlcompError
 from dlcomp.plugins import plugin_digest
 from dlcomp.runtime import host
-from dlcomp.runtime.container import Container, read_container
+from dlcomp.runtime.container import Container
+from dlcomp.specialization import Undecided
 
 MAX_BYTES = 4 << 30
 MAX_FILES = 4096
@@ -48,19 +50,19 @@ class CacheEntry:
         self._folder = cache_folder()
         self._list = self._folder / (self._key + LIST_SUFFIX)
 
-    def load(self) -> Container | None:
+    def load(self) -> Container | Undecided | None:
         path = self._path(self._digests(self._listed_names()))
         try:
-            container = read_container(path)
+            outcome = read_outcome(path)
         except DlcompError:
             return None
         with suppress(OSError):  # The least recently used are the first to go.
             os.utime(path)
             os.utime(self._list)
-        return container
+        return outcome
 
     def store(self, file: Path, others: OtherFiles) -> None:
-        """Moves the container `file` into the cache."""
+        """Moves the outcome in `file` into the cache."""
         if self._current_key() != self._key or self._digests(others) != others:
             return  # Something was edited during the compile.
         with suppress(OSError):

@@ -10,24 +10,33 @@ from typing import TypeVar
 from dlcomp.compiler import jobs
 from dlcomp.compiler.cache import CacheEntry
 from dlcomp.compiler.options import Options, Progress, Source
+from dlcomp.compiler.outcomes import read_outcome
 from dlcomp.compiler.progress import show_progress
 from dlcomp.errors import DlcompError
-from dlcomp.runtime.container import Container, read_container
+from dlcomp.runtime.container import Container
+from dlcomp.specialization import Undecided
 
 T = TypeVar("T")
 
 
 def compile_source(source: Source, options: Options, *, cache: bool) -> Container:
     entry = CacheEntry(source, options) if cache else None
-    if entry and (container := entry.load()):
-        return container
+    outcome = (entry and entry.load()) or _compile_anew(source, options, entry)
+    if isinstance(outcome, Undecided):
+        raise outcome
+    return outcome
+
+
+def _compile_anew(
+    source: Source, options: Options, entry: CacheEntry | None
+) -> Container | Undecided:
     with scratch_folder() as folder:
         path = folder / "model"
         others = _run(partial(jobs.compile_to_file, source, options, path), options)
-        container = read_container(path)
+        outcome = read_outcome(path)
         if entry:
             entry.store(path, others)
-    return container
+    return outcome
 
 
 def lower_to_file(source: Source, options: Options, stage: str, path: Path) -> None:

@@ -6,18 +6,24 @@ from pathlib import Path
 
 from dlcomp.compiler.cache import OtherFiles
 from dlcomp.compiler.options import Options, Progress, Source
+from dlcomp.compiler.outcomes import write_outcome
 from dlcomp.digest import file_digest
 from dlcomp.errors import DlcompError
-from dlcomp.runtime.container import write_container
+from dlcomp.program import Program
+from dlcomp.specialization import Undecided
 
 
 def compile_to_file(source: Source, options: Options, path: Path, progress: Progress) -> OtherFiles:
     from dlcomp.compiler.build import build_program
 
+    outcome: Program | Undecided
     with _noting_other_files(source) as others:
-        program = build_program(source, options, progress)
+        try:
+            outcome = build_program(source, options, progress)
+        except Undecided as undecided:
+            outcome = undecided
     try:
-        write_container(path, program)
+        write_outcome(path, outcome)
     except OSError as error:
         raise DlcompError(
             f"cannot write the compiled model to {path.parent}: {error.strerror}",
