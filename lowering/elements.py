@@ -23,7 +23,7 @@ from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import Sizes, Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.lowering import scalars
-from dlcomp.lowering.emit import compare, constant, convert, integer_type, multiply_add, op, select
+from dlcomp.lowering.emit import AT_MOST_ZERO, compare, constant, convert, integer_type, multiply_add, op, select
 from dlcomp.lowering.generic import Axis, Generic, Storage, counters, empty
 
 Rule = TypeVar("Rule", bound=Callable[..., ir.Value])
@@ -321,12 +321,15 @@ def _row(source: Softmax | LayerNorm, index: Sizes, stage: Stage) -> list[Axis]:
 @element_rule
 def _softmax(source: Softmax, index: Sizes, stage: Stage) -> ir.Value:
     x, row = source.input, _row(source, index, stage)
-    peak = stage.reduce("max", x.dtype, row, lambda inner: inner.element(x, index))
+    # The peak may pass over a NaN, which spoils the sum anyway.
+    peak = stage.fold(
+        "max", x.dtype, row, lambda inner, most: op("arith.maxnumf", most, inner.element(x, index))
+    )
 
     def power(inner: Stage) -> ir.Value:
         def compute() -> ir.Value:
             shifted = op("arith.subf", inner.element(x, index), peak(inner))
-            return emit("math.exp", shifted, fastmath=ir.Attribute.parse("#arith.fastmath<afn>"))
+            return emit("math.exp", shifted, **{AT_MOST_ZERO: ir.UnitAttr.get()})
 
         return inner.once(power, compute)
 

@@ -12,6 +12,8 @@ from dlcomp.errors import DlcompError
 Values = Sequence[ir.Value]
 
 CONTRACT = "#arith.fastmath<contract>"
+AT_MOST_ZERO = "dlcomp.at_most_zero"
+"""On a `math.exp`: its operand is never positive, and a result near the denormals may be 0."""
 
 
 def element_type(value_type: ir.Type) -> ir.Type:

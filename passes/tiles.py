@@ -57,7 +57,7 @@ def best_vectors(target: Target, rows: Size, columns: Size, lanes: int) -> int:
     row_count = max(rows, 1) if isinstance(rows, int) else TYPICAL_ROWS
 
     def cost(vectors: int) -> float:
-        tile_rows = best_rows(target, row_count, vectors, STRIDED_ROWS)
+        tile_rows = best_rows(target, row_count, vectors)
         if not isinstance(columns, int):
             return sweep_cycles(target, row_count, tile_rows, vectors) / vectors
         whole, rest = divmod(-(-columns // lanes), vectors)

@@ -18,6 +18,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from dlcomp.lowering.emit import (
+    AT_MOST_ZERO,
     compare,
     constant,
     convert,
@@ -30,7 +31,7 @@ from dlcomp.lowering.emit import (
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
-_MANTISSA_BITS = 23
+_MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 _ROUNDER = 1.5 * 2**_MANTISSA_BITS
 """Adding this rounds to an integer, and leaves that in the low bits."""
 _LN2_HIGH = 0.693359375
@@ -72,30 +73,40 @@ def _polynomial(x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
     return total
 
 
+def _reduced_exp(x: ir.Value, rounder: float) -> tuple[ir.Value, ir.Value]:
+    """exp(x) = exp(r) * 2**n, where r = x - n ln 2. Gives exp(r), and the bits of n + `rounder`."""
+    shifted = multiply_add(1 / math.log(2), x, rounder)
+    n = op("arith.subf", shifted, rounder)
+    r = multiply_add(_LN2_HIGH - math.log(2), n, multiply_add(-_LN2_HIGH, n, x))
+    return _polynomial(r, _EXP), convert("arith.bitcast", shifted, integer_type(32))
+
+
+def _small_exp(x: ir.Value) -> ir.Value:
+    """A denormal takes some CPUs a hundred cycles, which a masked softmax would pay often."""
+    least = -_EXPONENT_BIAS * math.log(2)  # 2**n then has the bits of 0.
+    clamped = select(compare("olt", x, least), least, x)
+    mantissa, biased = _reduced_exp(clamped, _ROUNDER + _EXPONENT_BIAS)
+    power = convert("arith.bitcast", op("arith.shli", biased, _MANTISSA_BITS), ir.F32Type.get())
+    return op("arith.mulf", mantissa, power)
+
+
 @approximations.on("math.exp")
 def exp(operation: ir.Operation) -> ir.Value | None:
-    """exp(x) = 2**n * exp(r), where n = round(x / ln 2) and r = x - n ln 2"""
     if not _is_float32(operation):
         return None
     x, f32, i32 = operation.operands[0], ir.F32Type.get(), integer_type(32)
-    # Making a denormal takes some CPUs a hundred cycles, which a masked softmax would pay often.
-    may_flush = "afn" in str(operation.attributes["fastmath"])
-    vanishes = compare("olt", x, _EXP_IS_DENORMAL if may_flush else _EXP_IS_ZERO)
-    shifted = multiply_add(1 / math.log(2), x, _ROUNDER)
-    n = op("arith.subf", shifted, _ROUNDER)
-    r = multiply_add(_LN2_HIGH - math.log(2), n, multiply_add(-_LN2_HIGH, n, x))
-    mantissa, exponent = _polynomial(r, _EXP), convert("arith.bitcast", shifted, i32)
-    if not may_flush:
-        is_tiny = compare("olt", x, _EXP_IS_DENORMAL)
-        exponent = select(is_tiny, op("arith.addi", exponent, 64), exponent)
+    if AT_MOST_ZERO in operation.attributes:
+        return _small_exp(x)
+    vanishes, is_tiny = compare("olt", x, _EXP_IS_ZERO), compare("olt", x, _EXP_IS_DENORMAL)
+    mantissa, exponent = _reduced_exp(x, _ROUNDER)
+    exponent = select(is_tiny, op("arith.addi", exponent, 64), exponent)
     bits = op(
         "arith.addi",
         convert("arith.bitcast", mantissa, i32),
         op("arith.shli", exponent, _MANTISSA_BITS),
     )
     result = select(vanishes, 0, convert("arith.bitcast", bits, f32))
-    if not may_flush:
-        result = op("arith.mulf", result, select(is_tiny, constant(2.0**-64, x.type), 1))
+    result = op("arith.mulf", result, select(is_tiny, constant(2.0**-64, x.type), 1))
     return select(compare("ole", x, _EXP_IS_FINITE), result, op("arith.addf", x, math.inf))
 
 

@@ -24,6 +24,7 @@ _STREAM_AHEAD = 4096
 _SHORT_DEPTH = 512
 """A tile of so few steps is over before the hardware has fetched for the next one."""
 _UNROLLINGS = (4, 3, 2)
+_SMALL_TILE = 16
 _PRODUCT_PARALLEL_WORK = 16 * PARALLEL_WORK
 
 
@@ -95,7 +96,7 @@ class _Product:
         elif is_large and not keeps_panels and (batch or panels):
             _prefetch(plan, self.panel, (batch + panels)[-1])
         self._prefetch_activations(batch + outside, outside if keeps_panels else inside)
-        self._unroll_depth()
+        self._unroll_depth(typical(iterations(tile)) * self.vectors)
 
     def _tile_rows(self, rows: list[Loop]) -> list[Loop]:
         plan, target = self.plan, self.plan.target
@@ -175,9 +176,11 @@ class _Product:
             for access in filter(is_large, last.reads + last.writes):
                 _prefetch(plan, access, tiles[-1])
 
-    def _unroll_depth(self) -> None:
+    def _unroll_depth(self, accumulators: int) -> None:
+        """A large tile hides the loop's overhead, and LLVM would spill it if it were unrolled."""
         depth = self.plan.depth[-1:]
         if not depth or not isinstance(extent := depth[0].extent, int):
             return
-        if factor := next((n for n in _UNROLLINGS if extent % n == 0), None):
+        factor = next((n for n in _UNROLLINGS if extent % n == 0), None)
+        if factor and (accumulators <= _SMALL_TILE or extent == factor):
             self.plan.do(Unroll(self.plan.split(depth[0], factor).name))

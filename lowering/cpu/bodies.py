@@ -14,6 +14,8 @@ from dlcomp.lowering.emit import CONTRACT
 from dlcomp.lowering.schedule.kernel import Access, Stage, is_index_arithmetic
 
 MULTIPLY_ADD = "vector.fma"
+RUNNING_MAXIMUM = "running maximum"
+"""`arith.maxnumf` of a total, which is never NaN, and so needs just one comparison."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +110,8 @@ def read_body(stage: Stage) -> Body:
         if (factors := _contracted_product(operation)) is not None:
             name, attributes = MULTIPLY_ADD, []
             operands = (*map(node, factors.operands), operands[1])
+        elif name == "arith.maxnumf" and isinstance(total := operands[0], Read):
+            name = RUNNING_MAXIMUM if total.access.is_temporary else name
         nodes[result] = computed = Compute(
             name,
             operands,

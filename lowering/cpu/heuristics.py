@@ -18,6 +18,9 @@ from dlcomp.passes.target import find_target
 
 SHORT_BODY = 16
 """In ops. A longer body has enough independent work without being written out several times."""
+SHORT_ROW = 32
+"""In vectors."""
+INTERLEAVED_ROWS = 4
 MOST_CASES = 64
 """How many copies of the body to make, so that it need not test which case it is in."""
 BAND_ROWS = (48, 24)
@@ -53,7 +56,7 @@ def _join_in_bands(plans: list[Planner]) -> None:
     inner = [
         (plan, x, [y for y in plan.nest.loops if y.name not in names(loops)]) for plan, x in writes
     ]
-    row_bytes = sum(plan.footprint(access, within) for plan, access, within in inner)
+    row_bytes = max(plan.footprint(access, within) for plan, access, within in inner)
     # Only rows that share an operand gain from being in one band.
     last = plans[-1]
     shares = any(last.nest.stride(x, last.nest[loops[-1].name]) == 0 for x in last.first.reads)
@@ -170,11 +173,24 @@ def _cost_in_lanes(plan: Planner, loop: Loop) -> float:
     return total
 
 
+def _interleave_rows(plan: Planner, columns: Loop) -> int:
+    """Each stage of a row waits for the one before, but rows are independent.
+
+    Gives how many vectors of each row to take at a time.
+    """
+    if typical(columns.span) > SHORT_ROW * plan.lanes:
+        return tiles.MOST_VECTORS
+    plan.do(Unroll(plan.split(plan.free[-1], INTERLEAVED_ROWS).name))
+    return 1
+
+
 def _vectorize(plan: Planner, columns: Loop, cases: list[Loop]) -> None:
     """Vectors along one loop, and no accumulators to share."""
     is_shared = plan.nest.is_shared(columns)
     longest = max(len(stage.body.operations) for stage in plan.kernel.stages)
     vectors = 1 if cases else tiles.MOST_VECTORS if longest <= SHORT_BODY or not is_shared else 2
+    if not is_shared and len(plan.kernel.stages) > 2 and plan.free:
+        vectors = _interleave_rows(plan, columns)
     columns = plan.split(columns, vectors * plan.lanes)
     inner = plan.current([*cases, columns])
     alike = plan.free if is_shared else [x for x in plan.nest.loops if not plan.nest.is_shared(x)]

@@ -35,6 +35,7 @@ _HORIZONTAL = {
     "arith.mulf": (_KIND.MUL, 1),
     "arith.muli": (_KIND.MUL, 1),
     "arith.maximumf": (_KIND.MAXIMUMF, None),
+    "arith.maxnumf": (_KIND.MAXNUMF, None),
     "arith.minimumf": (_KIND.MINIMUMF, None),
     "arith.maxsi": (_KIND.MAXSI, None),
     "arith.minsi": (_KIND.MINSI, None),
@@ -324,10 +325,12 @@ class _Generator:
 
 
 def _horizontal(combiner: str, parts: list[ir.Value], initial: ir.Value) -> ir.Value:
+    kind, neutral = _HORIZONTAL[combiner]
+    flags = {}
+    if isinstance(initial.type, ir.FloatType):
+        promise = "nnan" if combiner == "arith.maxnumf" else "reassoc"
+        flags["fastmath"] = ir.Attribute.parse(f"#arith.fastmath<{promise}>")
     while len(parts) > 1:
-        parts = [*parts[2:], emit(combiner, *parts[:2])]
-    is_float = isinstance(initial.type, ir.FloatType)
-    flags = ir.Attribute.parse("#arith.fastmath<reassoc>") if is_float else None
-    return vector.reduction(
-        initial.type, _HORIZONTAL[combiner][0], parts[0], acc=initial, fastmath=flags
-    )
+        parts = [*parts[2:], emit(combiner, *parts[:2], **flags)]
+    start = None if neutral is None else initial
+    return vector.reduction(initial.type, kind, parts[0], acc=start, **flags)

@@ -18,6 +18,25 @@ SCRATCH = "dlcomp.scratch"
 """Marks an allocation that the context serves. Inside an `scf.forall`, each thread has its own."""
 
 
+def _overwrites(nest: Nest, nests: Sequence[Nest]) -> tuple[ir.Value, ir.Value] | None:
+    """The part's result and an input, if it may put each element of one where the other's was."""
+    stages = nest.kernel.stages
+    first = next((number for number, stage in enumerate(stages) if stage.writes), None)
+    if first is None or len(stages[first].writes) > 1:
+        return None
+    (written,) = stages[first].writes
+    later = [*stages[first + 1 :], *(s for x in nests[nests.index(nest) + 1 :] for s in x.kernel.stages)]
+    reads = [x for stage in stages[: first + 1] for x in stage.reads]
+    for buffer in dict.fromkeys(x.buffer for x in reads if x.is_scratch):
+        is_aligned = all(x.address == written.address for x in reads if x.buffer == buffer)
+        is_dead = all(x.buffer != buffer for stage in later for x in stage.reads)
+        is_once = stages[first].loops <= {x.name for x in sizes.symbols(written.address)}
+        is_alike = buffer != written.buffer and buffer.type == written.buffer.type
+        if written.is_scratch and is_aligned and is_dead and is_once and is_alike:
+            return written.buffer, buffer
+    return None
+
+
 class Scratch:
     def __init__(self, nests: Sequence[Nest]) -> None:
         self.lengths: dict[ir.Value, Size] = {}
@@ -31,7 +50,11 @@ class Scratch:
                     self.lengths[access.buffer] = sizes.product(shape_of(access.buffer))
         self.offsets: dict[ir.Value, Size] = {}
         self.bytes: Size = 0
+        overwritten = dict(filter(None, (_overwrites(nest, nests) for nest in nests)))
         for buffer, length in self.lengths.items():
+            if (source := overwritten.get(buffer)) and self.lengths[source] == length:
+                self.offsets[buffer] = self.offsets[source]
+                continue
             self.offsets[buffer] = self.bytes
             self.bytes += sizes.ceildiv(length * element_bytes(buffer.type), ALIGNMENT) * ALIGNMENT
 

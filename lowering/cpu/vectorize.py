@@ -12,6 +12,7 @@ from dlcomp.dialects.sizes import Atom, Size, Symbol
 from dlcomp.dialects.tensor import DYNAMIC
 from dlcomp.lowering.cpu.bodies import (
     MULTIPLY_ADD,
+    RUNNING_MAXIMUM,
     Body,
     Choice,
     Compute,
@@ -21,7 +22,7 @@ from dlcomp.lowering.cpu.bodies import (
     Outside,
     Read,
 )
-from dlcomp.lowering.emit import branch, constant, element_type, integer_type, multiply_add
+from dlcomp.lowering.emit import branch, compare, constant, element_type, integer_type, multiply_add, select
 from dlcomp.lowering.schedule.kernel import Access, shape_of
 from dlcomp.lowering.schedule.nest import Nest
 
@@ -217,6 +218,8 @@ class Evaluation:
 
         def build() -> ir.Value:
             operands, to = self.writer.unify(given), step.type
+            if step.name == RUNNING_MAXIMUM:
+                return select(compare("ogt", *operands[::-1]), *operands[::-1])
             if operands and isinstance(first := operands[0].type, ir.VectorType):
                 to = ir.VectorType.get(first.shape, to)
             elif step.name == MULTIPLY_ADD:
