@@ -58,15 +58,19 @@ def find_target(name: str) -> Target:
     return TARGETS[name]
 
 
+@cache
+def _cpuinfo() -> frozenset[str]:
+    path = Path("/proc/cpuinfo")
+    return frozenset(path.read_text().split() if path.exists() else ["asimd"])
+
+
 def runnable_targets() -> list[str]:
     """The names of the targets whose code this CPU can run."""
     machine = {"arm64": "aarch64"}.get(platform.machine(), platform.machine())
-    cpuinfo = Path("/proc/cpuinfo")
-    present = set(cpuinfo.read_text().split()) if cpuinfo.exists() else {"asimd"}
     return [
         name
         for name, target in TARGETS.items()
-        if target.machine == machine and present.issuperset(target.features)
+        if target.machine == machine and _cpuinfo().issuperset(target.features)
     ]
 
 
@@ -76,6 +80,8 @@ def _host() -> Target:
         raise DlcompError(f"this CPU ({platform.machine()}) is not supported")
     target = TARGETS[names[-1]]
     caches = _data_caches()
+    if "AuthenticAMD" in _cpuinfo():  # One of its cores streams far more than one of a Xeon's.
+        target = replace(target, l3_bytes_per_cycle=24, memory_bytes_per_cycle=9)
     return replace(
         target, l1_bytes=caches.get(1, target.l1_bytes), l2_bytes=caches.get(2, target.l2_bytes)
     )
