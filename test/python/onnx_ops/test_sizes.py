@@ -141,3 +141,37 @@ def test_a_seed_gives_each_loaded_model_the_same_series():
     first, second = model(x), model(x)
     np.testing.assert_array_equal([twin(x), twin(x)], [first, second])
     np.testing.assert_allclose(np.cov(first, second), np.eye(2), atol=0.05)
+
+
+def test_a_loop_may_change_a_rank_in_its_first_iteration():
+    model, _ = compiled("""
+        growing (float[n,2] x, int64 count) => (joined, total, steps)
+        <float[0] nothing = {}, float zero = {0}>
+        {
+            joined, total, steps = Loop(count, "", nothing, zero) <
+                body = body (int64 i, bool go, rows, sum) => (on, more_rows, more, step) {
+                    on = Identity(go)
+                    more_rows = Concat<axis = 0>(rows, x)
+                    number = CastLike(i, x)
+                    step = Mul(x, number)
+                    more = Add(sum, step)
+                }>
+        }""")
+    x = floats(3, 2)
+    for count in (1, 4):
+        steps = np.stack([x * i for i in range(count)])
+        for pair in zip(model(x, count), (np.tile(x, (count, 1)), steps.sum(0), steps)):
+            np.testing.assert_allclose(*pair, rtol=1e-6, strict=True)
+    with pytest.raises(dlcomp.DlcompError, match="must run at least once"):
+        model(x, 0)
+
+
+def test_a_loop_may_not_keep_changing_a_rank():
+    with pytest.raises(dlcomp.DlcompError, match=r"\(Loop\): ranks 2 and 3"):
+        compiled("""
+            nesting (float[2] x, int64 count) => (y) <int64[1] zero = {0}> {
+                y = Loop(count, "", x) <body = body (int64 i, bool go, old) => (on, new) {
+                    on = Identity(go)
+                    new = Unsqueeze(old, zero)
+                }>
+            }""")

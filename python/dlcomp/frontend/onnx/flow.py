@@ -39,9 +39,11 @@ class _Draft:
 @contextmanager
 def _draft(arguments: Sequence[ir.Type] = ()) -> Iterator[_Draft]:
     holder = ir.Operation.create("scf.execute_region", regions=1)
-    yield _Draft(holder.regions[0].blocks.append(*arguments))
-    current_context().facts.forget(walk.values_within(holder))
-    holder.erase()
+    try:
+        yield _Draft(holder.regions[0].blocks.append(*arguments))
+    finally:
+        current_context().facts.forget(walk.values_within(holder))
+        holder.erase()
 
 
 def choose(condition: Size, then: Branch, otherwise: Branch) -> list[Value]:

@@ -22,6 +22,10 @@ from dlcomp.frontend.sequences import (
 )
 
 
+class RanksDiffer(DlcompError):
+    """No form holds tensors of two ranks."""
+
+
 @dataclass(frozen=True)
 class Part:
     """One of the tensors of a value. `program.PART_SEPARATOR` explains the roles."""
@@ -63,7 +67,7 @@ class Form:
         shape = common_shape(self.shape, other.shape)
         if not self.is_sequence and ABSENT in (shape or ()):
             ranks = " and ".join(str(len(form.shape or ())) for form in (self, other))
-            raise DlcompError(f"ranks {ranks} cannot be chosen between at run time")
+            raise RanksDiffer(f"ranks {ranks} cannot be chosen between at run time")
         return replace(self, shape=shape, is_optional=self.is_optional or other.is_optional)
 
     def parts(self) -> list[Part]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from dlcomp.dialects import build, dtypes
+from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.arrays import check_within, entry, expect_shape, flip, move_axis, pad_end
 from dlcomp.frontend.checks import require
-from dlcomp.frontend.onnx.flow import Iteration, choose, repeat
+from dlcomp.frontend.onnx.flow import Body, Iteration, choose, repeat
+from dlcomp.frontend.onnx.forms import RanksDiffer
 from dlcomp.frontend.onnx.graph import Subgraph
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.values import Value, describe
@@ -42,8 +43,34 @@ def loop(
         )
 
     trips = None if limit is None else build.item(limit)
-    state, rows = repeat(trips, _flag(condition or true), step, initial)
+    start = _flag(condition or true)
+    try:
+        state, rows = repeat(trips, start, step, initial)
+    except RanksDiffer:
+        state, rows = _repeat_after_first(trips, start, step, initial)
     return [*state, *rows]
+
+
+def _repeat_after_first(
+    limit: Size | None, start: Tensor, body: Body, initial: Sequence[Value]
+) -> tuple[list[Value], list[Tensor]]:
+    """Exporters start a sum from a scalar, and a growing tensor from an empty vector."""
+    is_entered = build.item(start) * (1 if limit is None else sizes.less_equal(1, limit))
+    build.check(is_entered, "a loop that changes the rank of a value must run at least once")
+    first = body(build.constant(0, dtypes.INT64), list(initial))
+    try:
+        state, rows = repeat(
+            None if limit is None else limit - 1,
+            first.go_on,
+            lambda number, carried: body(number + 1, carried),
+            first.state,
+        )
+    except RanksDiffer as error:
+        raise DlcompError(error.message) from None
+    heads = [row for row in first.rows if isinstance(row, Tensor)]
+    # With no more iterations, the tails do not know the sizes of a row.
+    tails = [build.reshape(x, [x.shape[0], *head.shape]) for x, head in zip(rows, heads)]
+    return state, [build.concat([build.unsqueeze(a, [0]), b], 0) for a, b in zip(heads, tails)]
 
 
 @importer("Scan", since=9)
