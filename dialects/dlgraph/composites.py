@@ -105,8 +105,9 @@ class GeluTanh(Unary, Composite):
     @staticmethod
     def function(x: Array) -> Array:
         x = widen(x)
-        return np.asarray(x / 2 * (1 + np.tanh(x * (GeluTanh.LINEAR + GeluTanh.CUBIC * x * x))))
+        return np.asarray(x / (1 + np.exp(-2 * x * (GeluTanh.LINEAR + GeluTanh.CUBIC * x * x))))
 
     def decompose(self) -> Tensor:
+        # As a sigmoid, since `1 + tanh` cancels in the negative tail.
         x = self.input
-        return x * 0.5 * (build.tanh(x * (x * x * self.CUBIC + self.LINEAR)) + 1)
+        return x / (build.exp(x * (x * x * (-2 * self.CUBIC) - 2 * self.LINEAR)) + 1)

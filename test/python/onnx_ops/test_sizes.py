@@ -175,3 +175,11 @@ def test_a_loop_may_not_keep_changing_a_rank():
                     new = Unsqueeze(old, zero)
                 }>
             }""")
+
+
+def test_the_negative_tail_of_tanh_gelu_is_accurate():
+    model, _ = compiled('tail (float[n] x) => (y) { y = Gelu<approximate = "tanh">(x) }')
+    x = np.linspace(-6, 6, 97)
+    exact = x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+    np.testing.assert_allclose(model(np.float32(x)), exact, rtol=1e-5)
+    assert model(f32(-1e30, -100, 100, np.inf)).tolist() == [0, 0, 100, np.inf]
