@@ -97,8 +97,10 @@ def axis_names(function: ir.Operation, number: int, group: str = "arg") -> list[
 
 def definitions(root: ir.Operation) -> list[ir.Operation]:
     """The functions with a body in `root`, which may be one itself."""
-    found = [root] if root.name == "func.func" else walk.nested(root, "func.func")
-    return [function for function in found if len(function.regions[0].blocks) > 0]
+    if root.name == "func.func":
+        return [root] if len(root.regions[0].blocks) > 0 else []
+    members = (member for block in walk.blocks(root) for member in walk.operations(block))
+    return [function for member in members for function in definitions(member)]
 
 
 def kernels(root: ir.Operation) -> list[ir.Operation]:

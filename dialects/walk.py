@@ -10,7 +10,10 @@ def operations(block: ir.Block) -> list[ir.Operation]:
 
 
 def blocks(operation: ir.Operation) -> list[ir.Block]:
-    return [block for region in operation.regions for block in region.blocks]
+    # By index, since the bindings' iterators end by throwing a C++ exception, which is slow.
+    regions = operation.regions
+    lists = [regions[number].blocks for number in range(len(regions))]
+    return [each[number] for each in lists for number in range(len(each))]
 
 
 def body(operation: ir.Operation) -> ir.Block:
@@ -24,18 +27,23 @@ def terminator(block: ir.Block) -> ir.Operation:
 def nested(root: ir.Operation, *names: str) -> list[ir.Operation]:
     """The ops inside `root`, each before its own nested ones; only the named ones, if any."""
     found: list[ir.Operation] = []
+    wanted, advance = frozenset(names), ir.WalkResult.ADVANCE
 
     def visit(operation: ir.Operation) -> ir.WalkResult:
-        if not names or operation.name in names:
+        if not wanted or operation.name in wanted:
             found.append(operation)
-        return ir.WalkResult.ADVANCE
+        return advance
 
     root.walk(visit, ir.WalkOrder.PRE_ORDER)
     return found[1:] if found and found[0] == root else found
 
 
 def nested_blocks(root: ir.Operation) -> list[ir.Block]:
-    return [block for operation in (root, *nested(root)) for block in blocks(operation)]
+    return _blocks_of([root, *nested(root)])
+
+
+def _blocks_of(owners: list[ir.Operation]) -> list[ir.Block]:
+    return [block for owner in owners if len(owner.regions) > 0 for block in blocks(owner)]
 
 
 def defining(value: ir.Value) -> ir.Operation | None:
@@ -64,7 +72,7 @@ def captures(operation: ir.Operation) -> list[ir.Value]:
     """The values from outside that the regions of `operation` use, in order of first use."""
     inside = nested(operation)
     defined = {result for inner in inside for result in inner.results}
-    defined.update(argument for block in nested_blocks(operation) for argument in block.arguments)
+    defined.update(value for block in _blocks_of([operation, *inside]) for value in block.arguments)
     return list(dict.fromkeys(v for inner in inside for v in inner.operands if v not in defined))
 
 
@@ -72,5 +80,6 @@ def values_within(operation: ir.Operation) -> list[ir.Value]:
     """Every value that goes when `operation` is erased."""
     if len(operation.regions) == 0:
         return list(operation.results)
-    results = [result for each in (operation, *nested(operation)) for result in each.results]
-    return results + [value for block in nested_blocks(operation) for value in block.arguments]
+    every = [operation, *nested(operation)]
+    results = [result for each in every for result in each.results]
+    return results + [value for block in _blocks_of(every) for value in block.arguments]

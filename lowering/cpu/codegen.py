@@ -55,9 +55,11 @@ def machine_code(module: ir.Module, target: Target, file_type: str = "obj") -> b
     return _run([_llvm_tool("llc"), *machine, *flags], bitcode)
 
 
-def link(code: bytes) -> bytes:
+def link(*codes: bytes) -> bytes:
     with tempfile.TemporaryDirectory(prefix="dlcomp-") as folder:
-        source, library = Path(folder, "model.o"), Path(folder, "model.so")
-        source.write_bytes(code)
-        _run([*find_linker(), "-shared", "-o", str(library), str(source), "-lm"])
+        library = Path(folder, "model.so")
+        sources = [Path(folder, f"unit{number}.o") for number in range(len(codes))]
+        for source, code in zip(sources, codes, strict=True):
+            source.write_bytes(code)
+        _run([*find_linker(), "-shared", "-o", str(library), *map(str, sources), "-lm"])
         return library.read_bytes()

@@ -40,7 +40,9 @@ _WORD = 8
 @register_pass("convert-to-runtime")
 def convert_to_runtime(module: ir.Operation) -> None:
     """Hands memory, weights, checks and parallel loops over to the C runtime."""
-    entry = functions.entry(module)
+    # A unit of kernels has no entry.
+    is_model = functions.hosts(module) or not functions.kernels(module)
+    entry = functions.entry(module) if is_model else None
     if len(functions.hosts(module)) > 1:
         raise DlcompError("a model must be one function; inline the others into it")
     runtime = abi.Runtime(module)
@@ -51,10 +53,13 @@ def convert_to_runtime(module: ir.Operation) -> None:
         if "arg_attrs" in kernel.attributes:
             del kernel.attributes["arg_attrs"]
         outline_tasks(kernel, runtime, context)
-    with entry.location:
-        _Entry(entry, runtime).manifest.attach(module)
-    for leftover in (entry, *walk.nested(module, "memref.global")):
-        erase(leftover)
+    if entry is not None:
+        with entry.location:
+            _Entry(entry, runtime).manifest.attach(module)
+        erase(entry)
+    for member in walk.operations(walk.body(module)):
+        if member.name == "memref.global":
+            erase(member)
     for function in functions.definitions(module):
         if functions.name_of(function) != NATIVE_ENTRY:
             function.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")

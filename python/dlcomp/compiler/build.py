@@ -1,11 +1,13 @@
 """Compiles a model in this process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from mlir import ir
 
+from dlcomp.compiler.forks import run_in_forks
 from dlcomp.compiler.options import STAGES, Options, Progress, Source
 from dlcomp.compiler.stages import steps_between
 from dlcomp.dialects.files import read_module, weight_keys
@@ -14,23 +16,50 @@ from dlcomp.dialects.verify import verify
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.lowering.cpu import codegen
 from dlcomp.lowering.cpu.manifest import Manifest
+from dlcomp.lowering.cpu.units import Unit, units_of
 from dlcomp.passes.pipeline import Step, run_pipeline
 from dlcomp.passes.registry import is_from_plugin, load_builtin_passes
 from dlcomp.passes.target import Target, find_target
 from dlcomp.plugins import load_plugin
 from dlcomp.program import Program
 
-_IMPORTED, _LOWERED = 0.1, 0.7
+_IMPORTED, _LOWERED = 0.1, 0.5
 """Rough shares of a compile's time."""
 _VERIFIED = {"fuse", "convert-to-linalg", "convert-to-runtime"}
 """Upstream's passes follow these, and abort on IR that is not valid, or worse, compile it."""
+_FIRST_BY_KERNEL = "choose-schedules"
+"""From this pass on, no function depends on the body of another."""
+_GENERATING = "generating code"
 
 
 def build_program(source: Source, options: Options, progress: Progress) -> Program:
     codegen.find_linker()  # Better to hear of it before the work than after.
-    module = lower_source(source, options, STAGES[-1], progress)
-    progress("generating code", _LOWERED)
-    return to_program(module, find_target(options.target))
+    steps = planned_steps(options, STAGES[-1])
+    target, cut = find_target(options.target), [x.name for x in steps].index(_FIRST_BY_KERNEL)
+    progress("import", 0)
+    module = _read(source, options)
+    # A user's pass may expect to see the whole model.
+    is_divisible = not any(is_from_plugin(step.name) for step in steps[cut:])
+    run_steps(module, steps[:cut], progress)
+    if not (is_divisible and (units := units_of(module))):
+        run_steps(module, steps[cut:], lambda name, _: progress(name, _LOWERED))
+        progress(_GENERATING, _LOWERED)
+        return to_program(module, target)
+    progress(_GENERATING, _LOWERED)
+    compiled = []
+    for result in run_in_forks([partial(_compile, unit, steps[cut:], target) for unit in units]):
+        compiled.append(result)
+        progress(_GENERATING, _LOWERED + (1 - _LOWERED) * len(compiled) / len(units))
+    codes, (manifest, *_) = zip(*compiled, strict=True)
+    return _linked(module, manifest, codes, target)
+
+
+def _compile(unit: Unit, steps: list[Step], target: Target) -> tuple[bytes, Manifest | None]:
+    module = unit.extract()
+    run_steps(module, steps, lambda *_: None)
+    unit.expose(module)
+    manifest = Manifest.of(module.operation) if unit.is_entry else None
+    return codegen.machine_code(module, target), manifest
 
 
 def lower_source(source: Source, options: Options, stage: str, progress: Progress) -> ir.Module:
@@ -86,10 +115,17 @@ def _verify_after(step: Step, root: ir.Operation) -> None:
 
 def to_program(module: ir.Module, target: Target) -> Program:
     """`module` must be at the last stage."""
+    manifest = Manifest.of(module.operation)
+    return _linked(module, manifest, [codegen.machine_code(module, target)], target)
+
+
+def _linked(
+    module: ir.Module, manifest: Manifest, codes: Sequence[bytes], target: Target
+) -> Program:
     with module.context:
-        manifest, store = Manifest.of(module.operation), current_context().weights
+        store = current_context().weights
         return Program(
-            library=codegen.link(codegen.machine_code(module, target)),
+            library=codegen.link(*codes),
             weights=[(offset, store[key]) for key, offset in manifest.weights.items()],
             inputs=[port.spec() for port in manifest.inputs],
             outputs=[port.spec() for port in manifest.outputs],
