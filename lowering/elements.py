@@ -23,7 +23,16 @@ from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import Sizes, Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.lowering import scalars
-from dlcomp.lowering.emit import AT_MOST_ZERO, compare, constant, convert, integer_type, multiply_add, op, select
+from dlcomp.lowering.emit import (
+    AT_MOST_ZERO,
+    compare,
+    constant,
+    convert,
+    integer_type,
+    multiply_add,
+    op,
+    select,
+)
 from dlcomp.lowering.generic import Axis, Generic, Storage, counters, empty
 
 Rule = TypeVar("Rule", bound=Callable[..., ir.Value])

@@ -81,7 +81,7 @@ def _host() -> Target:
     target = TARGETS[names[-1]]
     caches = _data_caches()
     if "AuthenticAMD" in _cpuinfo():  # One of its cores streams far more than one of a Xeon's.
-        target = replace(target, l3_bytes_per_cycle=24, memory_bytes_per_cycle=9)
+        target = replace(target, l3_bytes_per_cycle=24, memory_bytes_per_cycle=5)
     return replace(
         target, l1_bytes=caches.get(1, target.l1_bytes), l2_bytes=caches.get(2, target.l2_bytes)
     )

@@ -8,6 +8,8 @@ TYPICAL_ROWS = 128
 """What a dynamic count of rows is planned for."""
 STRIDED_ROWS = 8
 """More rows of a plain matrix may need too many address registers, or ways of the L1 cache."""
+LEFTOVER_STEP = 4
+"""A dynamic count of rows that are left over is rounded up to a multiple of this."""
 _WAY_BYTES = 4096
 
 
@@ -45,7 +47,8 @@ def sweep_cycles(target: Target, rows: int, tile_rows: int, vectors: int) -> flo
 def best_rows(target: Target, rows: Size, vectors: int, limit: int | None = None) -> int:
     most = max(1, min(most_rows(target, vectors), limit or target.registers))
     if not isinstance(rows, int):
-        return most
+        exact = [count for count in range(most, (most - 1) // 2, -1) if rows % count == 0]
+        return exact[0] if exact else most - most % LEFTOVER_STEP * (most > 2 * LEFTOVER_STEP)
     return min(
         range(min(most, max(rows, 1)), 0, -1),
         key=lambda tile_rows: (sweep_cycles(target, rows, tile_rows, vectors), rows % tile_rows),

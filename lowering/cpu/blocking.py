@@ -12,7 +12,7 @@ from dlcomp.dialects import sizes
 from dlcomp.lowering.cpu.planner import PARALLEL_WORK, Planner, iterations, names
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.schedule.kernel import Access
-from dlcomp.lowering.schedule.nest import Loop, typical
+from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.steps import Parallel, Prefetch, Spill, Tensorize, Unroll
 from dlcomp.passes import tiles
 
@@ -34,7 +34,7 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     streamed = next((a for a in reads if a is not panel), None)
     is_product = len(reads) == 2 and len(plan.kernel.stages) == 2
     rows = [x for x in plan.free if is_product and panel and nest.stride(panel, x) == 0]
-    vectors = -(-typical(columns.span) // plan.lanes)
+    vectors = -(-plan.typical(columns.span) // plan.lanes)
     if vectors > tiles.MOST_VECTORS or not isinstance(columns.span, int):
         best = tiles.best_vectors(plan.target, iterations(rows), columns.span, plan.lanes)
         vectors = best if rows else tiles.MOST_VECTORS
@@ -96,7 +96,7 @@ class _Product:
         elif is_large and not keeps_panels and (batch or panels):
             _prefetch(plan, self.panel, (batch + panels)[-1])
         self._prefetch_activations(batch + outside, outside if keeps_panels else inside)
-        self._unroll_depth(typical(iterations(tile)) * self.vectors)
+        self._unroll_depth(plan.typical(iterations(tile)) * self.vectors)
 
     def _tile_rows(self, rows: list[Loop]) -> list[Loop]:
         plan, target = self.plan, self.plan.target
@@ -154,7 +154,7 @@ class _Product:
             if isinstance(loop.span, int) and whole <= budget:
                 inside.insert(0, loop)
                 continue
-            fitting = max(1, budget * typical(loop.span) // whole)
+            fitting = max(1, budget * plan.typical(loop.span) // whole)
             if isinstance(loop.span, int):
                 fitting = -(-loop.span // -(-loop.span // fitting))
             if fitting > 1:
@@ -172,7 +172,7 @@ class _Product:
         if blocks and is_large(self.streamed):
             _prefetch(plan, self.streamed, blocks[-1])
         last = plan.kernel.stages[-1]
-        if tiles and typical(iterations(plan.depth)) <= _SHORT_DEPTH:
+        if tiles and plan.typical(iterations(plan.depth)) <= _SHORT_DEPTH:
             for access in filter(is_large, last.reads + last.writes):
                 _prefetch(plan, access, tiles[-1])
 

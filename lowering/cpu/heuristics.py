@@ -10,7 +10,7 @@ from dlcomp.dialects.sizes import Apply, Size
 from dlcomp.lowering.cpu.blocking import tile_reduction
 from dlcomp.lowering.cpu.planner import Planner, iterations, names
 from dlcomp.lowering.schedule.kernel import Access, data_dependent, read_parts
-from dlcomp.lowering.schedule.nest import Loop, Mode, typical
+from dlcomp.lowering.schedule.nest import Loop, Mode
 from dlcomp.lowering.schedule.steps import SCHEDULE, Band, Fuse, Unroll, Vectorize, to_attribute
 from dlcomp.passes import tiles
 from dlcomp.passes.registry import register_pass
@@ -154,11 +154,11 @@ def _cost_in_lanes(plan: Planner, loop: Loop) -> float:
     total = 0.0
     for stage in plan.kernel.stages:
         loops, accesses = nest.shared + nest.private(stage), stage.reads + stage.writes
-        work = typical(iterations(loops))
+        work = plan.typical(iterations(loops))
         if loop not in loops:
             total += work * (len(accesses) + 1)
             continue
-        extent = max(typical(loop.span), 1)
+        extent = max(plan.typical(loop.span), 1)
         vectors = work / extent * -(-extent // lanes)
         total += vectors * (1 + sum(map(access_cost, accesses)))
         # Lanes along an index that is read from memory turn one load into a gather.
@@ -167,7 +167,7 @@ def _cost_in_lanes(plan: Planner, loop: Loop) -> float:
         ):
             total += vectors * lanes / 2
         if loop.source in stage.reductions:
-            total += typical(iterations(nest.shared)) * lanes / 2
+            total += plan.typical(iterations(nest.shared)) * lanes / 2
         elif len(stage.reads) == 2 and any(nest.stride(a, loop) == 0 for a in stage.reads):
             total -= vectors * bool(stage.reductions)  # A tile will share those loads.
     return total
@@ -178,7 +178,7 @@ def _interleave_rows(plan: Planner, columns: Loop) -> int:
 
     Gives how many vectors of each row to take at a time.
     """
-    if typical(columns.span) > SHORT_ROW * plan.lanes:
+    if plan.typical(columns.span) > SHORT_ROW * plan.lanes:
         return tiles.MOST_VECTORS
     plan.do(Unroll(plan.split(plan.free[-1], INTERLEAVED_ROWS).name))
     return 1

@@ -23,6 +23,7 @@ from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, from_attribute
 from dlcomp.passes.effects import erase, is_pure
 from dlcomp.passes.registry import register_pass
+from dlcomp.passes.tiles import LEFTOVER_STEP
 
 State = dict[tuple[ir.Value, tuple[int, ...], int], ir.Value]
 """The accumulators in registers, by temporary, slot and part."""
@@ -112,7 +113,8 @@ class _Generator:
         if not parallel:
             serial_part()
             return
-        spans = [x.span if isinstance(x.span, int) else self.writer.write(x.span) for x in parallel]
+        longest = (sizes.substitute(x.extent, {y.counter: 0 for y in parallel}) for x in parallel)
+        spans = [n if isinstance(n, int) else self.writer.write(n) for n in longest]
         forall = scf.ForallOp([0] * len(spans), spans, [1] * len(spans))
         with self.writer.inside(forall.body):
             for each, counter in zip(parallel, forall.body.arguments, strict=True):
@@ -134,8 +136,10 @@ class _Generator:
             return body(points, state)
         this, *rest = loops
 
-        def inner(start: Size, count: int, active: Size | None = None) -> Callable[[State], State]:
-            expanded = self._expand(this, points, start, count, active)
+        def inner(
+            start: Size, count: int, active: Size | None = None, surely: int = 1
+        ) -> Callable[[State], State]:
+            expanded = self._expand(this, points, start, count, active, surely)
             return lambda current: self._loops(rest, expanded, current, body)
 
         if not this.is_expanded:
@@ -153,8 +157,14 @@ class _Generator:
         full = (sizes.equal(this.extent, this.span), inner(0, this.span))
         if this.mode is Mode.UNROLLED and self.nest.is_shared(this):
             # Rows that are left over share one pass over the panel, in a tile that overhangs them.
-            counts = sorted({n for n in ((this.span - 1) // 2, this.span - 1) if n})
-            cases = [(sizes.less_equal(this.extent, n), inner(0, n, this.extent)) for n in counts]
+            counts = sorted(
+                {1, *range(LEFTOVER_STEP, this.span, LEFTOVER_STEP), this.span - 1} - {0}
+            )
+            cases = [
+                (sizes.less_equal(this.extent, n), inner(0, n, this.extent, surely=fewer + 1))
+                for fewer, n in zip([0, *counts], counts)
+                if n < this.span
+            ]
             return self._choose([full, *cases], state)
 
         def remainder(current: State) -> State:
@@ -166,15 +176,22 @@ class _Generator:
         return self._choose([full, (1, remainder)], state)
 
     def _expand(
-        self, each: Loop, points: list[Point], start: Size, count: int, active: Size | None
+        self,
+        each: Loop,
+        points: list[Point],
+        start: Size,
+        count: int,
+        active: Size | None,
+        surely: int,
     ) -> list[Point]:
+        """If only `active` of the `count` iterations exist, the first `surely` are among them."""
         is_shared = self.nest.is_shared(each)
 
         def copy(point: Point, offset: int) -> Point:
             at, slot = start + offset, (*point.slot, offset) if is_shared else point.slot
             if each.mode is Mode.UNROLLED:
                 exists = point.exists
-                if active is not None and offset > 0:
+                if active is not None and offset >= surely:
                     at, exists = (
                         sizes.minimum(at, active - 1),
                         exists * sizes.less_equal(at + 1, active),
@@ -288,7 +305,7 @@ class _Generator:
 
         def innermost(points: list[Point], state: State) -> State:
             if is_first:
-                emit_prefetches(writer, nest, is_leftover=points[-1].exists != 1)
+                emit_prefetches(writer, nest)
             return self._loops([x for x in loops if x.is_expanded], points, state, step)
 
         state: State = {}

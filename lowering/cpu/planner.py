@@ -9,7 +9,7 @@ from dlcomp.dialects import sizes
 from dlcomp.dialects.sizes import Size
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.schedule.kernel import Access, Kernel
-from dlcomp.lowering.schedule.nest import Loop, Mode, Nest, typical
+from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.steps import Parallel, Reorder, Split, Step
 from dlcomp.passes.target import Target
 
@@ -32,6 +32,7 @@ class Planner:
         self.kernel, self.target = kernel, target
         self.nest = Nest.of(kernel)
         self.steps: list[Step] = []
+        self.typical = kernel.typical
         self.first = kernel.stages[0]
         widest = max(element_bytes(access.buffer.type) for access in self.first.outputs)
         self.lanes = target.lanes(np.dtype(f"int{8 * widest}"))
@@ -71,14 +72,16 @@ class Planner:
     def footprint(self, access: Access, loops: Iterable[Loop]) -> int:
         """The bytes that `loops` typically touch."""
         stretch, apart = self.nest.stretch(access, self.current(loops))
-        return max(1, typical(stretch * iterations(apart)) * element_bytes(access.buffer.type))
+        return max(1, self.typical(stretch * iterations(apart)) * element_bytes(access.buffer.type))
 
     def parallelize(self) -> None:
         """Keeps inner loops serial until they are enough work for a task."""
         outer, depth = self.free, iterations(self.depth)
         if self.nest.band or sizes.at_most(depth * iterations(self.nest.shared), PARALLEL_WORK):
             return
-        work = max(1, typical(depth * iterations(x for x in self.nest.shared if x.is_expanded)))
+        work = max(
+            1, self.typical(depth * iterations(x for x in self.nest.shared if x.is_expanded))
+        )
         while outer and work < TASK_WORK:
             last = outer[-1]
             if isinstance(last.span, int) and work * last.span <= 2 * TASK_WORK and len(outer) > 1:

@@ -3,20 +3,21 @@
 from mlir.dialects import memref
 
 from dlcomp.dialects import sizes, walk
+from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.lowering.cpu.vectorize import VectorWriter
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.schedule.kernel import Access, data_dependent
-from dlcomp.lowering.schedule.nest import Nest, typical
+from dlcomp.lowering.schedule.nest import Nest
 
 _LINE_BYTES = 64
 _MOST_REQUESTS = 16
-_FEWEST_DYNAMIC_REQUESTS = 3
+_FEWEST_DYNAMIC_REQUESTS = 4
 """Where the count of rows is dynamic, it may turn out to be lower than was planned for."""
 _INTO_L2 = 2
 
 
-def emit_prefetches(writer: VectorWriter, nest: Nest, *, is_leftover: bool) -> None:
-    """Call in the innermost loop of the first stage. A leftover tile may be the only one."""
+def emit_prefetches(writer: VectorWriter, nest: Nest) -> None:
+    """Call in the innermost loop of the first stage."""
     arguments = walk.body(nest.kernel.function).arguments
     accesses = [
         access
@@ -26,12 +27,10 @@ def emit_prefetches(writer: VectorWriter, nest: Nest, *, is_leftover: bool) -> N
     ]
     for argument, name in nest.prefetches.items():
         if access := next((x for x in accesses if x.buffer == arguments[argument]), None):
-            _fetch_next(writer, nest, access, name, is_leftover)
+            _fetch_next(writer, nest, access, name)
 
 
-def _fetch_next(
-    writer: VectorWriter, nest: Nest, access: Access, name: str, is_leftover: bool
-) -> None:
+def _fetch_next(writer: VectorWriter, nest: Nest, access: Access, name: str) -> None:
     loops = nest.around(nest.kernel.stages[0])
     position = loops.index(nest[name])
     inner = [x for number, x in enumerate(loops) if number > position or x.is_expanded]
@@ -41,8 +40,11 @@ def _fetch_next(
     if any(loop.is_expanded for loop in apart):
         return  # Each row of the tile would need requests of its own.
     along = [loop for loop in inner if loop not in apart]
-    ahead = {x.counter: 0 for x in along} | {nest[name].counter: nest[name].counter.expr + 1}
-    start = sizes.substitute(nest.address(access), {**ahead})
+    following = nest[name].counter.expr + 1
+    if not isinstance(nest[name].extent, int):  # What lies past the end may not even be mapped.
+        following = sizes.minimum(following, nest[name].extent - 1)
+    ahead: dict[Symbol, Size] = {x.counter: 0 for x in along}
+    start = sizes.substitute(nest.address(access), ahead | {nest[name].counter: following})
     if not sizes.symbols(start) & {x.counter for x in nest.loops} <= {x.counter for x in loops}:
         return
 
@@ -57,15 +59,19 @@ def _fetch_next(
     share = sizes.ceildiv(stretch, sizes.product(extents))
     line = _LINE_BYTES // element_bytes(access.buffer.type)
 
-    def requests_among(sharing: list[sizes.Size]) -> int:
+    def requests_among(sharing: list[Size]) -> int:
         return min(
-            -(-typical(stretch) // max(1, typical(sizes.product(sharing)) * line)), _MOST_REQUESTS
+            -(
+                -nest.kernel.typical(stretch)
+                // max(1, nest.kernel.typical(sizes.product(sharing)) * line)
+            ),
+            _MOST_REQUESTS,
         )
 
     requests = requests_among([x.span for x in running])
     if not isinstance(share, int):
         alone = requests_among([x.span for x in running if not nest.is_shared(x)])
-        requests = alone if is_leftover else min(alone, max(requests, _FEWEST_DYNAMIC_REQUESTS))
+        requests = min(alone, max(requests, _FEWEST_DYNAMIC_REQUESTS))
     for number in range(requests):
         at = writer.write(start + progress * share + number * sizes.ceildiv(share, requests))
         memref.prefetch(writer.flat(access.buffer), [at], False, _INTO_L2, True)

@@ -25,7 +25,10 @@ def _overwrites(nest: Nest, nests: Sequence[Nest]) -> tuple[ir.Value, ir.Value] 
     if first is None or len(stages[first].writes) > 1:
         return None
     (written,) = stages[first].writes
-    later = [*stages[first + 1 :], *(s for x in nests[nests.index(nest) + 1 :] for s in x.kernel.stages)]
+    later = [
+        *stages[first + 1 :],
+        *(s for x in nests[nests.index(nest) + 1 :] for s in x.kernel.stages),
+    ]
     reads = [x for stage in stages[: first + 1] for x in stage.reads]
     for buffer in dict.fromkeys(x.buffer for x in reads if x.is_scratch):
         is_aligned = all(x.address == written.address for x in reads if x.buffer == buffer)

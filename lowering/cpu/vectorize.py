@@ -22,7 +22,15 @@ from dlcomp.lowering.cpu.bodies import (
     Outside,
     Read,
 )
-from dlcomp.lowering.emit import branch, compare, constant, element_type, integer_type, multiply_add, select
+from dlcomp.lowering.emit import (
+    branch,
+    compare,
+    constant,
+    element_type,
+    integer_type,
+    multiply_add,
+    select,
+)
 from dlcomp.lowering.schedule.kernel import Access, shape_of
 from dlcomp.lowering.schedule.nest import Nest
 

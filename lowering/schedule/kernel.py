@@ -12,6 +12,9 @@ from dlcomp.dialects.tensor import DYNAMIC, Sizes, current_context
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.generic import LOOPS, Axis
 
+_TYPICAL_SIZE = 128
+_FEW_ROWS = 8
+
 
 @dataclass(frozen=True)
 class Access:
@@ -61,6 +64,24 @@ class Kernel:
     @cached_property
     def written(self) -> set[ir.Value]:
         return {access.buffer for stage in self.stages for access in stage.outputs}
+
+    @cached_property
+    def _batches(self) -> set[Symbol]:
+        """The dynamic sizes of loops that have enough rows inside them, even if they are 1."""
+        extents = [axis.extent for name, axis in self.axes.items() if self.is_shared(name)]
+        return {
+            symbol
+            for number, extent in enumerate(extents)
+            if not sizes.at_most(sizes.product(extents[number + 1 : -1]), _FEW_ROWS)
+            for symbol in sizes.symbols(extent) - sizes.symbols(sizes.product(extents[-2:]))
+        }
+
+    def typical(self, size: Size) -> int:
+        """What to plan for, where a size is dynamic."""
+        if isinstance(size, int):
+            return size
+        assumed = {x: 1 if x in self._batches else _TYPICAL_SIZE for x in sizes.symbols(size)}
+        return sizes.bounds(sizes.substitute(size, assumed))[1]
 
     def is_shared(self, loop: str) -> bool:
         """Shared loops go around all stages, so that temporaries can stay in registers."""

@@ -12,16 +12,6 @@ from dlcomp.dialects.sizes import Atom, Size, Symbol
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.schedule.kernel import Access, Kernel, Stage
 
-_TYPICAL_SIZE = 128
-
-
-def typical(size: Size) -> int:
-    """What to plan for, where a size is dynamic."""
-    if isinstance(size, int):
-        return size
-    assumed: dict[Atom, Size] = dict.fromkeys(sizes.symbols(size), _TYPICAL_SIZE)
-    return sizes.bounds(sizes.substitute(size, assumed))[1]
-
 
 class Mode(enum.Enum):
     SERIAL = enum.auto()
@@ -137,7 +127,7 @@ class Nest:
         apart = [loop for stride, loop in strides if stride is None]
         even = [(stride, loop) for stride, loop in strides if stride is not None and stride != 0]
         length: Size = 1
-        for stride, loop in sorted(even, key=lambda pair: typical(pair[0])):
+        for stride, loop in sorted(even, key=lambda pair: self.kernel.typical(pair[0])):
             if sizes.at_most(0, stride) and sizes.at_most(stride, length):
                 length += stride * (loop.span - 1)
             else:

@@ -74,6 +74,8 @@ class Split(Step):
             part for count in old.counts for part in (min(count, factor), count % factor) if part
         )
         extent = sizes.minimum(factor, old.extent - start)
+        if old.counts is None and old.extent % factor == 0:
+            counts = frozenset([factor])
         if counts and len(counts) == 1:
             (extent,) = counts
         span = max(counts) if counts else factor
