@@ -86,6 +86,9 @@ def _decode_array(attribute: ir.DenseElementsAttr) -> Array:
     dtype = dtypes.from_mlir(tensor_type.element_type)
     if 0 in tensor_type.shape:
         return np.empty(tensor_type.shape, dtype)
+    if dtype == dtypes.BOOL and attribute.is_splat:
+        # It is stored as one byte, and the bindings would read a bit for each element.
+        return np.full(tensor_type.shape, ir.BoolAttr(attribute.get_splat_value()).value)
     return np.array(attribute).astype(dtype).reshape(tensor_type.shape)
 
 

@@ -114,3 +114,10 @@ def test_mean_variance_normalization_far_from_zero():
     x = floats(3, 2, 4, 5, dtype=np.float64)
     expected = (x - x.mean((0, 2, 3), keepdims=True)) / x.std((0, 2, 3), keepdims=True)
     SingleNode("MeanVarianceNormalization", x + 1e8).gives(expected)
+
+
+@pytest.mark.parametrize("value", [False, True])
+@pytest.mark.parametrize("count", [1, 8, 9, 64])
+def test_a_constant_of_equal_bools(value, count):
+    flags = np.full(count, value)
+    SingleNode("Xor", np.zeros(count, bool), flags).gives(flags, as_data=False)
