@@ -24,6 +24,7 @@ import dlcomp
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from interpreted import run_interpreted
+from merged import merge
 
 PASSING = Path(__file__).with_name("passing.txt")
 DISPUTED = Path(__file__).with_name("disputed.txt")
@@ -98,10 +99,14 @@ def data_sets(case):
         yield dict(zip(names, as_python(list(inputs)))), as_python(list(expected))
 
 
+def model_of(name, sizes):
+    model = all_cases()[name].model
+    return with_dynamic_sizes(model) if sizes == "dynamic" else model
+
+
 def check_case(name, sizes, interpret=False):
     """Raises unless the case gives its expected values."""
-    case = all_cases()[name]
-    model = with_dynamic_sizes(case.model) if sizes == "dynamic" else case.model
+    case, model = all_cases()[name], model_of(name, sizes)
     if interpret:
         run = functools.partial(run_interpreted, model)
     else:
@@ -110,11 +115,28 @@ def check_case(name, sizes, interpret=False):
         assert_matches(list(run(inputs)), expected, case.rtol, case.atol)
 
 
-def outcome(trial, interpret):
+def mismatches_together(names, sizes):
+    """Compiles the cases as one model. Gives the error of each that has other values."""
+    data = {name: next(data_sets(all_cases()[name])) for name in names}
+    model, inputs = merge(
+        {name: model_of(name, sizes) for name in names},
+        {name: inputs for name, (inputs, _) in data.items()},
+    )
+    outputs, errors = iter(dlcomp.backend.run_model(model, inputs, cache=False, threads=2)), {}
+    for name, (_, expected) in data.items():
+        case = all_cases()[name]
+        try:
+            assert_matches([next(outputs) for _ in expected], expected, case.rtol, case.atol)
+        except AssertionError as error:
+            errors[name] = error
+    return errors
+
+
+def outcome(check):
     """One of "passed", "refused", "wrong" and "crashed", and a line that says why."""
     signal.alarm(PATIENCE_SECONDS)  # It ends this process, so a hang counts as a crash.
     try:
-        check_case(*trial, interpret)
+        check()
     except Exception as error:
         words = " ".join(str(error).split())
         if isinstance(error, AssertionError):
@@ -127,22 +149,39 @@ def outcome(trial, interpret):
     return "passed", ""
 
 
-def outcomes(trials, interpret, jobs):
-    """In order. If a process dies, the first open trial is repeated alone to find the culprit."""
-    run, done = functools.partial(outcome, interpret=interpret), 0
+def group_outcomes(group, interpret):
+    """What fails in company is tried alone."""
+    (names, sizes), errors = group, {}
+    if len(names) > 1 and not interpret:
+        kind, why = outcome(lambda: errors.update(mismatches_together(names, sizes)))
+        suspects = errors if kind == "passed" else names
+    else:
+        kind, why, suspects = "passed", "", names
+    alone = {n: outcome(functools.partial(check_case, n, sizes, interpret)) for n in suspects}
+    for name, error in errors.items():
+        if alone[name][0] == "passed":
+            alone[name] = "wrong", "only with others: " + " ".join(str(error).split())[:200]
+    if kind == "crashed" and all(own == "passed" for own, _ in alone.values()):
+        alone[names[0]] = kind, f"only with the next ones: {why}"
+    return [alone.get(name, ("passed", "")) for name in names]
+
+
+def outcomes(groups, interpret, jobs):
+    """In order. If a process dies, the first open group is repeated alone to find the culprit."""
+    run, done = functools.partial(group_outcomes, interpret=interpret), 0
     is_alone = False
-    while done < len(trials):
-        chosen = trials[done : done + 1 if is_alone else None]
+    while done < len(groups):
+        chosen = groups[done : done + 1 if is_alone else None]
         with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
             try:
-                for future in [pool.submit(run, trial) for trial in chosen]:
-                    yield future.result()
+                for future in [pool.submit(run, group) for group in chosen]:
+                    yield from future.result()
                     done += 1
                 is_alone = False
             except BrokenProcessPool:
                 if is_alone:
+                    yield from [("crashed", "the process died")] * len(groups[done][0])
                     done += 1
-                    yield "crashed", "the process died"
                 is_alone = not is_alone
 
 
@@ -159,6 +198,9 @@ def parse_arguments():
     parser.add_argument("--interpret", action="store_true", help="use the interpreter")
     parser.add_argument("--jobs", "-j", type=int, default=1)
     parser.add_argument(
+        "--together", type=int, default=1, help="compile so many cases as one model, to save time"
+    )
+    parser.add_argument(
         "--journal",
         type=Path,
         default=Path(os.devnull),
@@ -173,8 +215,14 @@ def main():
     modes = [arguments.sizes] if arguments.sizes else SIZES
     disputed = set(listed(DISPUTED))
     kinds = dict.fromkeys(read_journal(arguments.journal), "passed")
-    trials = [(name, sizes) for sizes in modes for name in names if (name, sizes) not in kinds]
-    results = outcomes(trials, arguments.interpret, arguments.jobs)
+    left = {sizes: [name for name in names if (name, sizes) not in kinds] for sizes in modes}
+    trials = [(name, sizes) for sizes in modes for name in left[sizes]]
+    groups = [
+        (left[sizes][start : start + arguments.together], sizes)
+        for sizes in modes
+        for start in range(0, len(left[sizes]), arguments.together)
+    ]
+    results = outcomes(groups, arguments.interpret, arguments.jobs)
     with arguments.journal.open("a", buffering=1) as journal:
         for (name, sizes), (kind, detail) in zip(trials, results, strict=True):
             # A disputed case that passes does so by chance.
