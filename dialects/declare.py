@@ -23,6 +23,8 @@ from dlcomp.errors import DlcompError
 class Trait(enum.Flag):
     """What passes may assume of an op."""
 
+    __hash__ = object.__hash__  # Enum's is written in Python, and `Op.has` is called very often.
+
     PURE = enum.auto()
     """Depends on its operands alone: it may be merged, folded, moved down or deleted."""
     ALLOCATES = enum.auto()
@@ -96,6 +98,12 @@ class Op:
         dialect, _, name = cls.name.partition(".")
         return f"dltensor.{name}" if dialect in {"dlgraph", "dltensor"} else f"{cls.name}_into"
 
+    @classmethod
+    @cache
+    def input_count(cls) -> int:
+        """Of an op that has a destination, which is the operand after these."""
+        return sum(codec.label == "tensor" for codec in cls.codecs.values())
+
     def parts(self) -> Parts:
         parts = Parts()
         for name, codec in self.codecs.items():
@@ -105,8 +113,13 @@ class Op:
     @property
     def inputs(self) -> list[Tensor]:
         """The tensors that the op reads."""
-        values = [getattr(self, name) for name, c in self.codecs.items() if "tensor" in c.label]
-        return [x for value in values for x in (value if isinstance(value, tuple) else [value])]
+        found: list[Tensor] = []
+        for name, codec in self.codecs.items():
+            if codec.label == "tensor":
+                found.append(getattr(self, name))
+            elif codec.label == "tensors":
+                found += getattr(self, name)
+        return found
 
     def mapped(
         self, tensor: Callable[[Tensor], Tensor], size: Callable[[Size], Size] = lambda size: size
@@ -136,7 +149,7 @@ class Op:
         operation = ir.Operation.create(
             name,
             [each.to_mlir() if isinstance(each, TensorType) else each for each in results],
-            parts.tensors + SizeWriter().write_all(parts.sizes),
+            parts.tensors + SizeWriter().write_all(parts.sizes) if parts.sizes else parts.tensors,
             parts.attributes,
         )
         if isinstance(inferred, TensorType):

@@ -1,5 +1,6 @@
 """Element types. NumPy's dtypes name them; in the IR, signed integers are signless."""
 
+from functools import cache
 from typing import Any, Literal
 
 import ml_dtypes
@@ -56,11 +57,16 @@ def to_mlir(dtype: DType) -> ir.Type:
 def from_mlir(element_type: ir.Type) -> DType:
     if isinstance(element_type, ir.F32Type):  # Printing the type takes ten times as long.
         return FLOAT32
-    if (dtype := _DTYPES.get(str(element_type))) is None:
+    if isinstance(element_type, ir.IntegerType) and element_type.is_signless:
+        spelling = f"i{element_type.width}"
+    else:
+        spelling = str(element_type)
+    if (dtype := _DTYPES.get(spelling)) is None:
         raise DlcompError(f"tensors of {element_type} are not supported")
     return dtype
 
 
+@cache
 def kind(dtype: DType) -> Kind:
     if dtype == BOOL:
         return "bool"

@@ -84,10 +84,10 @@ class Facts:
         """The type's static sizes win. What neither it nor `inferred` knows becomes a symbol."""
         shape: list[Size] = []
         for axis, (static, size) in enumerate(zip(_static_shape(tensor), inferred, strict=True)):
-            if static == DYNAMIC and size is None:
-                shape.append(Symbol("?", AxisOf(tensor, axis)).expr)
+            if static != DYNAMIC:
+                shape.append(static)
             else:
-                shape.append(size if static == DYNAMIC and size is not None else static)
+                shape.append(Symbol("?", AxisOf(tensor, axis)).expr if size is None else size)
         self._shapes[tensor] = tuple(shape)
         self._note_mentions(tensor, shape)
 
@@ -125,14 +125,15 @@ class Facts:
 
         def missing(of: ir.Value) -> list[ir.Value]:
             operation = walk.defining(of)
-            operands = [] if operation is None else operation.operands
+            operands = [] if operation is None else _operands_read(operation)
             return [x for x in operands if x not in known and is_wanted(x)]
 
-        stack = [value]
+        stack, visited = [value], set()
         while stack:
-            if stack[-1] in known:
+            if (top := stack[-1]) in known:
                 stack.pop()
-            elif pending := missing(stack[-1]):
+            elif top not in visited and (pending := missing(top)):
+                visited.add(top)
                 stack += pending
             else:
                 derive(stack.pop())
@@ -155,9 +156,20 @@ class Facts:
             destination = operation.operands[len(operation.operands) - 1]
             if functions.is_kernel_call(operation):
                 return Tensor(destination).shape
+        if (cls := DECLARED.get(operation.name)) and cls.has(Trait.ELEMENTWISE):
+            return self._common_shape(_operands_read(operation))
         op = view(operation)
         inferred = op.infer() if op is not None else None
         return inferred.shape if isinstance(inferred, TensorType) else unknown
+
+    def _common_shape(self, operands: list[ir.Value]) -> Iterable[Size]:
+        """What an elementwise op would infer, without reading the op."""
+        tensors = (x for x in operands if isinstance(x.type, ir.RankedTensorType))
+        first, *others = (self._shapes.get(x) or Tensor(x).shape for x in tensors)
+        if all(other == first for other in others):
+            return first
+        axes = zip(first, *others, strict=True)
+        return [next((size for size in axis if isinstance(size, int)), axis[0]) for axis in axes]
 
     def _name_argument_sizes(self, entry: ir.Block) -> None:
         """Axes of arguments that share a name share a symbol."""
@@ -218,18 +230,25 @@ class Facts:
         return None if any(map(_is_too_deep, symbolic.flat)) else symbolic
 
 
+def _operands_read(operation: ir.Operation) -> list[ir.Value]:
+    """Without the destination, which tells nothing that the op does not."""
+    operands, name = list(operation.operands), operation.name
+    if (cls := DECLARED.get(name)) and name == cls.destination_name():
+        del operands[cls.input_count()]
+    return operands
+
+
 def _is_too_deep(size: Size) -> bool:
     return sizes.depth(size) > DEEPEST_SIZE
 
 
 def _static_shape(value: ir.Value) -> list[int]:
-    return list(ir.ShapedType(value.type).shape)
+    shape: list[int] = value.type.shape
+    return shape
 
 
 def _is_dynamic_tensor(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.RankedTensorType | ir.MemRefType) and DYNAMIC in _static_shape(
-        value
-    )
+    return isinstance(to := value.type, ir.RankedTensorType | ir.MemRefType) and DYNAMIC in to.shape
 
 
 def _is_scalar(value: ir.Value) -> bool:

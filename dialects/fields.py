@@ -64,8 +64,14 @@ def _attribute(
 def _read_sizes(source: Source, name: str) -> Sizes:
     return tuple(
         entry.value if isinstance(entry, ir.IntegerAttr) else _next_size(source, entry)
-        for entry in ir.ArrayAttr(source.operation.attributes[name])
+        for entry in _entries(source.operation.attributes[name])
     )
+
+
+def _entries(attribute: ir.Attribute) -> list[ir.Attribute]:
+    """Iterating would end with a C++ exception, which takes longer than all the rest."""
+    array = ir.ArrayAttr(attribute)
+    return [array[number] for number in range(len(array))]
 
 
 def _next_size(source: Source, marker: ir.Attribute) -> Size:
@@ -116,7 +122,7 @@ CODECS: dict[object, Codec] = {
     Ints: _attribute(
         "ints",
         "array",
-        lambda array: tuple(ir.IntegerAttr(entry).value for entry in array),
+        lambda array: tuple(ir.IntegerAttr(entry).value for entry in _entries(array)),
         lambda values: ir.ArrayAttr.get([integer(value) for value in values]),
     ),
     int: _attribute("int", "integer", lambda attribute: attribute.value, integer),

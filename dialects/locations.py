@@ -1,7 +1,6 @@
 """Locations, which carry the names of a model's nodes into errors."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from mlir import ir
@@ -59,13 +58,16 @@ def _describe_leaf(location: ir.Location) -> str:
     return str(location.name_str)
 
 
-@contextmanager
-def located(location: ir.Location) -> Iterator[None]:
+class located:  # It is entered for each op, and a generator would be slow.
     """Gives `location` to the ops built inside, and to the errors raised there without one."""
-    try:
-        with location:
-            yield
-    except DlcompError as error:
-        if type(error) is not DlcompError:
-            raise
-        raise LocatedError(location, error.message, error.hint) from None
+
+    def __init__(self, location: ir.Location) -> None:
+        self.location = location
+
+    def __enter__(self) -> None:
+        self.location.__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.location.__exit__(None, None, None)
+        if type(error) is DlcompError:
+            raise LocatedError(self.location, error.message, error.hint) from None

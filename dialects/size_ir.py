@@ -2,7 +2,7 @@
 
 import operator
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -56,9 +56,11 @@ class SizeWriter:
         return [self.write(size) for size in all_sizes]
 
     def write(self, size: Size) -> ir.Value:
-        if size not in self.written:
-            self.written[size] = self._write_new(size)
-        return self.written[size]
+        for scope in self.written.maps:  # ChainMap's own lookup raises at each scope that misses.
+            if (value := scope.get(size)) is not None:
+                return value
+        self.written[size] = value = self._write_new(size)
+        return value
 
     def condition(self, size: Size) -> ir.Value:
         """An `i1` that is true unless `size` is 0."""
@@ -155,15 +157,15 @@ _COMPARISONS: dict[int, Callable[[Size, Size], Size]] = {
 def size_rule(operation: ir.Operation) -> Callable[..., Size] | None:
     """The function that `operation` computes from its operands, if it is index arithmetic."""
     name = operation.name
-    if not name.startswith("arith."):
-        return None
-    typed: Sequence[ir.Value] = list(operation.operands) or list(operation.results)
-    if name == "arith.constant" and typed[-1].type == ir.IntegerType.get_signless(1):
-        return lambda: int(ir.BoolAttr(operation.attributes["value"]).value)
-    if not isinstance(typed[-1].type, ir.IndexType):
-        return None
     if name == "arith.constant":
-        return lambda: ir.IntegerAttr(operation.attributes["value"]).value
+        if isinstance(to := operation.result.type, ir.IndexType):
+            return lambda: ir.IntegerAttr(operation.attributes["value"]).value
+        is_flag = to == ir.IntegerType.get_signless(1)
+        return (lambda: int(ir.BoolAttr(operation.attributes["value"]).value)) if is_flag else None
+    if name != "arith.cmpi" and name not in _MEANINGS:
+        return None
+    if not isinstance(operation.operands[-1].type, ir.IndexType):
+        return None
     if name == "arith.cmpi":
         return _COMPARISONS.get(ir.IntegerAttr(operation.attributes["predicate"]).value)
     return _MEANINGS.get(name)

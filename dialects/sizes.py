@@ -9,10 +9,11 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from numbers import Integral
 from operator import attrgetter
 from typing import TypeVar
+
+from dlcomp.dialects.lazy import lazy
 
 LARGEST_SIZE = 2**48
 """No axis is longer than the address space."""
@@ -37,12 +38,12 @@ class Atom:
         self.age = next(_ages)
         self.applications: dict[tuple[str, tuple[Size, ...]], Apply] = {}
 
-    @cached_property
+    @lazy
     def signs(self) -> dict[Expr, bool]:
         """Of sizes whose youngest atom this is: whether they were proved not to be negative."""
         return {}
 
-    @cached_property
+    @lazy
     def expr(self) -> Expr:
         return Expr({(self,): 1})
 
@@ -90,23 +91,25 @@ class Expr:
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         """`terms` must be in the order that `from_terms` gives them."""
         self.terms = terms
-        self._hash = hash(tuple(self.terms.items()))
+        self._hash: int | None = None
 
     def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(tuple(self.terms.items()))
         return self._hash
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Expr) and self.terms == other.terms)
 
-    @cached_property
+    @lazy
     def symbols(self) -> frozenset[Symbol]:
         return frozenset().union(*(atom.symbols for atom in atoms(self)))
 
-    @cached_property
+    @lazy
     def depth(self) -> int:
         return max(atom.depth for monomial in self.terms for atom in monomial)
 
-    @cached_property
+    @lazy
     def bounds(self) -> tuple[int, int]:
         low = high = 0
         for monomial, factor in self.terms.items():
@@ -118,11 +121,19 @@ class Expr:
         return low, high
 
     def __add__(self, other: Size) -> Size:
-        if isinstance(other, int) and other == 0:
-            return self
+        if isinstance(other, int):
+            return self if other == 0 else self._shifted(other)
         if not isinstance(other, (int, Expr, Integral)):
             return NotImplemented
         return from_terms([*self.terms.items(), *terms(other).items()])
+
+    def _shifted(self, amount: int) -> Expr:
+        """The constant is the first term, so nothing has to be sorted."""
+        shifted = {(): 0, **self.terms}
+        shifted[()] += amount
+        if not shifted[()]:
+            del shifted[()]
+        return Expr(shifted)
 
     def __mul__(self, other: Size) -> Size:
         if isinstance(other, int) and other != 0:
@@ -166,7 +177,7 @@ class Expr:
     def __repr__(self) -> str:
         return self._text
 
-    @cached_property
+    @lazy
     def _text(self) -> str:
         parts = [
             "*".join([str(factor)] * (factor != 1 or not atoms) + [str(atom) for atom in atoms])
@@ -232,29 +243,52 @@ def row_major_strides(shape: Sequence[Size]) -> list[Size]:
 
 def substitute(size: Size, values: Mapping[AtomT, Size]) -> Size:
     """`size` with some atoms replaced, simplified anew."""
-    known: dict[Atom, Size] = dict(values.items())
+    return _substituted(size, dict(values.items())) if isinstance(size, Expr) and values else size
 
-    def of_atom(atom: Atom) -> Size:
-        if atom not in known:
-            known[atom] = atom.expr
-            if isinstance(atom, Apply):
-                arguments = tuple(map(of_size, atom.arguments))
-                if arguments != atom.arguments:
-                    known[atom] = FUNCTIONS[atom.function](*arguments)
-        return known[atom]
 
-    def of_size(size: Size) -> Size:
-        if isinstance(size, int):
-            return size
-        return dot([product(map(of_atom, term)) for term in size.terms], [*size.terms.values()])
+def _substituted(size: Size, known: dict[Atom, Size]) -> Size:
+    """Adds to `known` what each atom becomes."""
+    if isinstance(size, int):
+        return size
+    items: list[tuple[Monomial, int]] = []
+    is_changed = False
+    for monomial, factor in size.terms.items():
+        kept: list[Atom] = []
+        replaced: Size = factor
+        for atom in monomial:
+            if (value := known.get(atom)) is None:
+                value = known[atom] = _reapplied(atom, known)
+            if value is atom.expr:
+                kept.append(atom)
+            else:
+                replaced, is_changed = value * replaced, True
+        if isinstance(replaced, int):
+            items.append((tuple(kept), replaced))
+        else:
+            items += terms(replaced * Expr({tuple(kept): 1}) if kept else replaced).items()
+    return from_terms(items) if is_changed else size
 
-    return of_size(size)
+
+def _reapplied(atom: Atom, known: dict[Atom, Size]) -> Size:
+    if isinstance(atom, Apply):
+        arguments = tuple(_substituted(argument, known) for argument in atom.arguments)
+        if arguments != atom.arguments:
+            return FUNCTIONS[atom.function](*arguments)
+    return atom.expr
 
 
 def slope(size: Size, symbol: Symbol) -> Size | None:
     """By how much `size` grows when `symbol` grows by 1; None unless it is linear in `symbol`."""
-    scale, rest = _divide_terms(size, symbol.expr)
-    return None if symbol in symbols(scale) | symbols(rest) else scale
+    if symbol not in symbols(size):
+        return 0
+    scale = []
+    for monomial, factor in terms(size).items():
+        holders = [atom for atom in monomial if symbol in atom.symbols]
+        if holders == [symbol]:
+            scale.append((tuple(atom for atom in monomial if atom is not symbol), factor))
+        elif holders:
+            return None
+    return from_terms(scale)
 
 
 def bounds(size: Size) -> tuple[int, int]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
 from mlir import ir
 
 from dlcomp.dialects import dtypes
 from dlcomp.dialects.dtypes import DType
+from dlcomp.dialects.lazy import lazy
 from dlcomp.dialects.sizes import Size
 
 if TYPE_CHECKING:
@@ -21,7 +21,8 @@ DYNAMIC = ir.ShapedType.get_dynamic_size()
 
 
 def current_context() -> Context:
-    return cast("Context", ir.Context.current)
+    context: Context = ir.Context.current
+    return context
 
 
 def format_shape(shape: Iterable[Size]) -> str:
@@ -52,11 +53,11 @@ class Tensor:
 
     value: ir.Value
 
-    @cached_property
+    @lazy
     def mlir_type(self) -> ir.RankedTensorType:
         return ir.RankedTensorType(self.value.type)
 
-    @cached_property
+    @lazy
     def dtype(self) -> DType:
         return dtypes.from_mlir(self.mlir_type.element_type)
 
@@ -66,9 +67,13 @@ class Tensor:
 
     @property
     def shape(self) -> Sizes:
-        if self.mlir_type.has_static_shape:
-            return tuple(self.mlir_type.shape)
+        if (static := self._static_shape) is not None:
+            return static
         return current_context().facts.shape(self.value)
+
+    @lazy
+    def _static_shape(self) -> Sizes | None:
+        return tuple(self.mlir_type.shape) if self.mlir_type.has_static_shape else None
 
     @property
     def type(self) -> TensorType:

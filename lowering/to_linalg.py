@@ -19,6 +19,7 @@ from dlcomp.lowering import scalars
 from dlcomp.lowering.elements import Kernel, storage_of
 from dlcomp.lowering.generic import Storage
 from dlcomp.lowering.memory.marks import REARRANGES, ROLE, Role
+from dlcomp.lowering.memory.reads import separate_reads
 from dlcomp.lowering.memory.spaces import moved, take_type_from_body
 from dlcomp.lowering.sequential import lower_sequential
 from dlcomp.passes.cleanup import remove_dead_code
@@ -47,6 +48,8 @@ def convert_to_linalg(root: ir.Operation) -> None:
     for function in functions.definitions(root):
         remove_dead_code(function)
         _use_memory_types(function)
+    for host in functions.hosts(root):
+        separate_reads(host)
 
 
 def _lower_kernel(function: ir.Operation) -> None:

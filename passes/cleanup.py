@@ -64,7 +64,7 @@ def identity(
     operands = list(map(name_of, operation.operands))
     if cls := DECLARED.get(operation.name):
         if operation.name == cls.destination_name():
-            del operands[sum(codec.label == "tensor" for codec in cls.codecs.values())]
+            del operands[cls.input_count()]
         if cls.has(Trait.COMMUTATIVE):
             operands = [frozenset(operands)]
     types = tuple(result.type for result in operation.results)

@@ -40,9 +40,9 @@ def has_effect(operation: ir.Operation) -> bool:
 
 
 def is_dead(operation: ir.Operation) -> bool:
-    if len(operation.results) == 0 and len(operation.regions) == 0:
+    if len(results := operation.results) == 0 and len(operation.regions) == 0:
         return False
-    return not any(map(walk.is_used, operation.results)) and not has_effect(operation)
+    return not any(map(walk.is_used, results)) and not has_effect(operation)
 
 
 def erase(operation: ir.Operation) -> None:

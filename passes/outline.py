@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+from collections.abc import Hashable
 
 from mlir import ir
 
@@ -22,6 +23,9 @@ from dlcomp.passes.rewrite import Patterns
 
 _NAMED_OPS = 4
 _KEY_LENGTH = 12
+
+_Built = dict[Hashable, tuple[str, list[Size]]]
+"""For the description of a group, the name of its kernel and the sizes to pass to it."""
 
 concatenation = Patterns()
 
@@ -47,7 +51,8 @@ def fuse(root: ir.Operation, *, remarks: bool = False) -> None:
         assert host.parent is not None
         known = {functions.name_of(kernel) for kernel in functions.kernels(host.parent)}
         groups = find_groups(host, _remark) if remarks else find_groups(host)
-        calls = [(group.root, _outline(group, host, known)) for group in groups]
+        built: _Built = {}
+        calls = [(group.root, _outline(group, host, known, built)) for group in groups]
         for op, call in calls:
             op.result.value.replace_all_uses_with(call.result)
         current_context().facts.clear()
@@ -63,7 +68,7 @@ def _scalar_constant(tensor: Tensor) -> Literal | None:
     return producer(tensor, Literal) if sizes.product(tensor.shape) == 1 else None
 
 
-def _outline(group: Group, host: ir.Operation, known: set[str]) -> ir.Operation:
+def _outline(group: Group, host: ir.Operation, known: set[str], built: _Built) -> ir.Operation:
     """Inserts a call after the group's root, and the kernel unless it is `known`."""
     ops = _in_order_of_use(group)
     computed = {op.result for op in ops}
@@ -73,19 +78,45 @@ def _outline(group: Group, host: ir.Operation, known: set[str]) -> ir.Operation:
     if not group.root.has(Trait.SEQUENTIAL):  # Such an op reads all its operands from memory.
         inputs = [x for x in inputs if not _scalar_constant(x)]
     with locations.fuse(op.operation.location for op in group.ops):
-        with ir.InsertionPoint(host):
-            kernel = _Kernel(inputs, out, ops)
-        name = kernel.name()
-        if name in known:
-            erase(kernel.function)
-        else:
-            known.add(name)
-            kernel.function.attributes["sym_name"] = ir.StringAttr.get(name)
+        if (key := _description(inputs, out, ops)) not in built:
+            with ir.InsertionPoint(host):
+                kernel = _Kernel(inputs, out, ops)
+            built[key] = (name := kernel.name()), kernel.passed_sizes
+            if name in known:
+                erase(kernel.function)
+            else:
+                known.add(name)
+                kernel.function.attributes["sym_name"] = ir.StringAttr.get(name)
+        name, passed_sizes = built[key]
         with ir.InsertionPoint.after(group.root.operation):
-            arguments = [x.value for x in inputs] + SizeWriter().write_all(kernel.passed_sizes)
+            arguments = [x.value for x in inputs] + SizeWriter().write_all(passed_sizes)
             call = functions.call(name, [*arguments, out.value], [out.value.type])
     call.attributes[functions.KERNEL] = ir.UnitAttr.get()
     return call
+
+
+def _description(inputs: list[Tensor], out: Tensor, ops: list[Op]) -> Hashable:
+    """All that `_Kernel` reads. Layers repeat, and this is quicker than building each again."""
+    ports, facts = [*inputs, out], current_context().facts
+    numbers = {x: number for number, x in enumerate([*ports, *(op.result for op in ops)])}
+
+    def of_op(op: Op) -> Hashable:
+        operation = op.operation
+        given = (facts.size(x) for x in operation.operands if isinstance(x.type, ir.IndexType))
+        attributes = tuple(operation.attributes.items())
+        operands = tuple(map(of_operand, op.inputs))
+        return operation.name, operation.result.type, attributes, operands, tuple(given)
+
+    def of_operand(tensor: Tensor) -> Hashable:
+        if tensor in numbers:
+            return numbers[tensor]
+        literal = _scalar_constant(tensor)
+        assert literal is not None
+        # Two equal constants are built twice, and one that is used twice is built once.
+        return numbers.setdefault(tensor, len(ports) + len(numbers)), of_op(literal)
+
+    types = tuple((x.value.type, x.shape) for x in ports)
+    return types, tuple(map(numbers.get, ports)), tuple(map(of_op, ops))
 
 
 def _in_order_of_use(group: Group) -> list[Op]:

@@ -105,7 +105,7 @@ class _Driver:
                     if (replacement := pattern(subject, *self.arguments)) is not None:
                         values = self._checked(operation, replacement, pattern.__name__)
                 finally:
-                    if values is None:
+                    if values is None and len(self.draft.operations) > 0:
                         for leftover in reversed(walk.operations(self.draft)):
                             erase(leftover)
                 if values is not None:

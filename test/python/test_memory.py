@@ -9,7 +9,8 @@ import audit
 from dlcomp.dialects import build
 from dlcomp.dialects.memory import ToSpace
 from dlcomp.lowering.memory.packing import Item, pack
-from looping import number, repeat
+from dlcomp.lowering.memory.reads import MOST_SHARED_READS
+from looping import number, repeat, set_row
 from native import floats
 
 both_ways = pytest.mark.parametrize("dynamic", [False, True])
@@ -61,3 +62,16 @@ def test_a_stack_is_right_for_other_sizes_too(drawn):
         taken[item.first : item.last + 1, start : ends[item]] += 1
     assert taken.max(initial=0) <= 1
     assert ends.keys() == actual.keys()
+
+
+@pytest.mark.parametrize("is_updated", [False, True])
+def test_tensors_that_very_many_kernels_read(is_updated):
+    def model(i, x):
+        shared, total = running_maxima(x, 1), x
+        for step in range(MOST_SHARED_READS + 1):
+            total = running_maxima(total * 0.5 + x - shared, 1)
+            if is_updated and step == MOST_SHARED_READS // 2:
+                total += set_row(shared, i, build.reduce(x, "sum", [0]))
+        return total
+
+    audit.check(model, [number(1), floats(3, 4)], dynamic=[[], ["rows", None]])

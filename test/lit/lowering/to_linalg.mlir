@@ -44,3 +44,13 @@ func.func @constants_stay_outside_the_module() -> tensor<2xi32> {
 func.func @other_encodings_are_refused(%x: tensor<4xf32, "sparse">) -> tensor<4xf32, "sparse"> {
   return %x : tensor<4xf32, "sparse">
 }
+
+// -----
+// CHECK-LABEL: @a_few_readers_share_their_tensor(
+// CHECK-NOT:   bufferization.to_buffer
+// CHECK:       return
+func.func @a_few_readers_share_their_tensor(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
+  %0 = "dlgraph.exp"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+  %1 = "dlgraph.log"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+  return %0, %1 : tensor<4xf32>, tensor<4xf32>
+}
