@@ -18,6 +18,7 @@ Kind = Literal["bool", "signed", "unsigned", "float", "coded"]
 BOOL = np.dtype(np.bool_)
 INT64 = np.dtype(np.int64)
 FLOAT32 = np.dtype(np.float32)
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
 _CODED: dict[DType, str] = {
     np.dtype(ml_dtypes.float8_e4m3fn): "f8E4M3FN",

@@ -11,7 +11,7 @@ from dlcomp.dialects import dtypes, sizes, walk
 from dlcomp.dialects.declare import Op, producer, view
 from dlcomp.dialects.dlgraph import reductions
 from dlcomp.dialects.dlgraph.composites import LayerNorm, Softmax
-from dlcomp.dialects.dlgraph.elementwise import Elementwise
+from dlcomp.dialects.dlgraph.elementwise import INTEGERS, Cast, Elementwise, Max, Min, Widen
 from dlcomp.dialects.dlgraph.host import FromSizes, Literal
 from dlcomp.dialects.dlgraph.movement import Gather, Iota, Pad, Retype, View
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce, Window
@@ -34,6 +34,7 @@ from dlcomp.lowering.emit import (
     select,
 )
 from dlcomp.lowering.generic import Axis, Generic, Storage, counters, empty
+from dlcomp.passes.matching import splat, underlying
 
 Rule = TypeVar("Rule", bound=Callable[..., ir.Value])
 
@@ -181,6 +182,34 @@ def _literal(source: Literal, index: Sizes, stage: Stage) -> ir.Value:
 @element_rule
 def _elementwise(source: Elementwise, index: Sizes, stage: Stage) -> ir.Value:
     return scalars.apply(source, *(stage.element(tensor, index) for tensor in source.inputs))
+
+
+@element_rule
+def _cast(source: Cast, index: Sizes, stage: Stage) -> ir.Value:
+    """A quantization has clamped the value already, so the cast need not saturate."""
+    upper = producer(source.input, Min)
+    lower = producer(upper.lhs, Max) if upper else None
+    is_narrow = dtypes.kind(source.dtype) in INTEGERS and source.dtype.itemsize <= 2
+    if upper and lower and is_narrow and source.input.dtype == dtypes.FLOAT32:
+        limits = splat(lower.rhs), splat(upper.rhs)
+        if limits == dtypes.extremes(source.dtype):
+            return scalars.clamped(stage.element(lower.lhs, index), source.dtype)
+    return _elementwise(source, index, stage)
+
+
+@element_rule
+def _widen(source: Widen, index: Sizes, stage: Stage) -> ir.Value:
+    narrow, to = source.input.dtype, scalars.register_type(source.result.dtype)
+    if narrow != dtypes.BFLOAT16:
+        name = "arith.extsi" if dtypes.kind(narrow) == "signed" else "arith.extui"
+        return convert(name, stage.element(source.input, index), to)
+    stored, at = underlying(source.input, index)
+    if walk.defining(stored.value) is not None and stored not in stage.kernel.stashed:
+        return stage.element(stored, at)
+    storage = stage.kernel.stashed.get(stored) or storage_of(stored)
+    # Spelled with the type, which tells a schedule that it may use a dot instruction.
+    bits = convert("arith.bitcast", stage.read(storage, at), ir.BF16Type.get())
+    return convert("arith.extf", bits, to)
 
 
 @element_rule

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import dtypes
+from dlcomp.dialects import dtypes, walk
 from dlcomp.dialects.dlgraph import elementwise as ops
 from dlcomp.dialects.dtypes import BOOL, Array, DType
 from dlcomp.errors import DlcompError
@@ -20,6 +20,8 @@ Rule = Callable[..., ir.Value]
 """Takes the element type of the last operand, then the operands."""
 
 _BFLOAT16_NAN = 0x7FC0
+_FROM_BFLOAT16 = "dlcomp.from_bfloat16"
+"""Marks a float32 that need not be rounded again to be stored."""
 
 
 def _is_narrow_float(dtype: DType) -> bool:
@@ -44,7 +46,9 @@ def from_memory(value: ir.Value, dtype: DType) -> ir.Value:
         return convert("arith.extf", half, ir.F32Type.get())
     if dtype == ml_dtypes.bfloat16:
         bits = op("arith.shli", convert("arith.extui", value, integer_type(32)), 16)
-        return convert("arith.bitcast", bits, ir.F32Type.get())
+        wide = convert("arith.bitcast", bits, ir.F32Type.get())
+        wide.owner.attributes[_FROM_BFLOAT16] = ir.UnitAttr.get()
+        return wide
     return value
 
 
@@ -55,6 +59,9 @@ def to_memory(value: ir.Value, dtype: DType) -> ir.Value:
         half = convert("arith.truncf", value, ir.F16Type.get())
         return convert("arith.bitcast", half, integer_type(16))
     if dtype == ml_dtypes.bfloat16:
+        if (source := walk.defining(value)) is not None and _FROM_BFLOAT16 in source.attributes:
+            bits = op("arith.shrui", source.operands[0], 16)
+            return convert("arith.trunci", bits, integer_type(16))
         # By hand, since LLVM would call a function that older C libraries lack.
         bits = convert("arith.bitcast", value, integer_type(32))
         odd, low = op("arith.andi", op("arith.shrui", bits, 16), 1), op("arith.andi", bits, 0xFFFF)
@@ -192,6 +199,16 @@ def _cast(x: ir.Value, source: DType, result: DType) -> ir.Value:
         return _cast(_saturate(x, via), via, result)
     is_wider = source == BOOL or result.itemsize > source.itemsize
     return convert(f"arith.ext{sign}i" if is_wider else "arith.trunci", x, to)
+
+
+def clamped(x: ir.Value, dtype: DType) -> ir.Value:
+    """The nearest value of a narrow integer type towards zero, or 0 for NaN."""
+    lowest, highest = dtypes.extremes(dtype)
+    x = select(compare("uno", x, x), 0, x) if lowest else x
+    x = select(compare("ogt", x, lowest), x, lowest)
+    x = select(compare("olt", x, highest), x, highest)
+    whole = convert("arith.fptosi", x, integer_type(32))
+    return convert("arith.trunci", whole, register_type(dtype))
 
 
 def _saturate(x: ir.Value, dtype: DType) -> ir.Value:

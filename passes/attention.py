@@ -13,11 +13,12 @@ from mlir import ir
 from dlcomp.dialects import sizes
 from dlcomp.dialects.declare import Op, Trait, producer
 from dlcomp.dialects.dlgraph.composites import Softmax
+from dlcomp.dialects.dlgraph.elementwise import Cast, Widen
 from dlcomp.dialects.dlgraph.movement import Reshape, Transpose
 from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dltensor import Stash, into_new
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.passes.matching import is_constant
+from dlcomp.passes.matching import is_constant, unwidened
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
@@ -67,6 +68,14 @@ def stash_scores(op: Softmax) -> Tensor | None:
     return None
 
 
+def _stashed(factor: Tensor) -> Tensor:
+    if (narrow := unwidened(factor)) == factor:
+        return into_new(Stash(factor))
+    if cast := producer(narrow, Cast):  # A softmax keeps its powers only in a result that is wide.
+        narrow = into_new(replace(cast, input=into_new(Stash(cast.input))))
+    return into_new(Widen(into_new(Stash(narrow))))
+
+
 @attention.pattern
 def stash_probabilities(op: Contract) -> Tensor | None:
     left, right, result = op.labels()
@@ -74,11 +83,11 @@ def stash_probabilities(op: Contract) -> Tensor | None:
         rows = own[:-1]
         if _has_weights(op) or len(set(rows) & set(result)) < len(rows) or own[-1:] in result:
             continue
-        if any(map(_is_on_rows, _sources(operand, through_reshapes=False))):
+        if any(map(_is_on_rows, _sources(unwidened(operand), through_reshapes=False))):
             # The kernel's outer loops must be those of the probabilities.
             order = rows + "".join(label for label in result if label not in rows)
             stashed = replace(op, equation=f"{left},{right}->{order}")
-            setattr(stashed, name, into_new(Stash(operand)))
+            setattr(stashed, name, _stashed(operand))
             mixed = into_new(stashed)
             perm = tuple(map(order.index, result))
             return mixed if order == result else into_new(Transpose(mixed, perm))

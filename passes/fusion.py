@@ -25,6 +25,7 @@ from dlcomp.dialects.dlgraph.elementwise import (
     Neg,
     Select,
     Sub,
+    Widen,
 )
 from dlcomp.dialects.dlgraph.movement import Broadcast, Gather, Pad, Reshape
 from dlcomp.dialects.dlgraph.reductions import Conv, Reduce, Window
@@ -118,7 +119,9 @@ class _Grouping:
 
     def run(self) -> list[Group]:
         for op in self.ops:
-            follows = op.has(Trait.ELEMENTWISE) or _keeps_order(op)
+            # If a kernel must end somewhere, then where there is least to store.
+            widens = isinstance(op, Cast) and op.dtype.itemsize > op.input.dtype.itemsize
+            follows = (op.has(Trait.ELEMENTWISE) and not widens) or _keeps_order(op)
             if op.has(Trait.REDUCES) or (
                 follows and any(x.value in self.epilogues for x in op.inputs)
             ):
@@ -179,7 +182,8 @@ class _Grouping:
         if op.operation.block != read.group.root.operation.block:
             return "it is in another region"
         if isinstance(op, Stash):
-            return None if len(read.path) == 1 else "its rows are not the kernel's rows"
+            steps = [x for x in read.path if not isinstance(x, Widen)]
+            return None if len(steps) <= 1 else "its rows are not the kernel's rows"
         if read.repeats:
             # Testing for the border is cheaper than a copy, unless each tap is a multiply-add.
             is_border = isinstance(op, Pad) and isinstance(read.path[-1], Window)

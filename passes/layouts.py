@@ -10,7 +10,7 @@ from mlir import ir
 
 from dlcomp.dialects import sizes
 from dlcomp.dialects.declare import producer
-from dlcomp.dialects.dlgraph.elementwise import Elementwise
+from dlcomp.dialects.dlgraph.elementwise import Elementwise, Widen
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import (
     Broadcast,
@@ -26,10 +26,10 @@ from dlcomp.dialects.dltensor import Layout, Pack, Unpack, into_new, pack, unpac
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes import tiles
-from dlcomp.passes.matching import is_constant, stride_along, underlying
+from dlcomp.passes.matching import is_constant, stride_along, underlying, unwidened
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
-from dlcomp.passes.target import Target, find_target
+from dlcomp.passes.target import WORD_BYTES, Target, find_target
 
 CHANNELS = 1
 BLOCK_VECTORS = 2
@@ -47,6 +47,32 @@ def assign_layouts(root: ir.Operation, *, target: str = "host") -> None:
 
 def _through(tensor: Tensor, layout: Layout) -> Tensor:
     return unpack(pack(tensor, layout), layout, tensor.shape)
+
+
+def _as_panels(factor: Tensor, layout: Layout, summed: int) -> Tensor:
+    """Narrow elements that follow each other along axis `summed` share a word in each lane."""
+    if (narrow := unwidened(factor)) == factor:
+        return _through(factor, layout)
+    group = WORD_BYTES // narrow.dtype.itemsize
+    words = Layout(tuple(range(factor.rank + 1)), layout.order.index(summed), group)
+    panels = _through(pack(narrow, layout), words)
+    return into_new(Widen(unpack(panels, layout, factor.shape)))
+
+
+def _in_words(factor: Tensor, summed: int, layout: Layout) -> Tensor:
+    """The factor that is broadcast to the lanes, in `layout` unless its words are whole."""
+    if (narrow := unwidened(factor)) == factor:
+        return factor
+    group = WORD_BYTES // narrow.dtype.itemsize
+    within, index = (
+        Symbol("within", limit=group),
+        [Symbol("at", limit=n).expr for n in narrow.shape],
+    )
+    first = Symbol("word", limit=narrow.shape[summed] // group).expr * group
+    source, at = underlying(narrow, (*index[:summed], first + within.expr, *index[summed + 1 :]))
+    offset = sizes.dot(at, sizes.row_major_strides(source.shape))
+    is_whole = (offset - within.expr) % group == 0 and sizes.slope(offset, within) == 1
+    return factor if is_whole else into_new(Widen(_through(narrow, layout)))
 
 
 def in_blocks(rank: int, block: int) -> Layout:
@@ -76,8 +102,12 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
         rows = sizes.product(op.result.shape[2:])
         panel = lanes * tiles.best_vectors(target, rows, block, lanes)
     taps_then_depth = (0, *range(2, op.weights.rank), 1)
-    weights = _through(op.weights, Layout(taps_then_depth, 0, panel))
-    return _through(into_new(replace(op, weights=weights)), in_blocks(op.input.rank, block))
+    weights = _as_panels(op.weights, Layout(taps_then_depth, 0, panel), CHANNELS)
+    data = _in_words(
+        op.input, CHANNELS, in_blocks(op.input.rank, channel_block(op.input, target) or 1)
+    )
+    blocked = into_new(replace(op, input=data, weights=weights))
+    return _through(blocked, in_blocks(op.input.rank, block))
 
 
 @layouts.pattern
@@ -92,7 +122,7 @@ def block_single_feature(op: Conv, _: Target) -> Tensor | None:
 
 
 def _blocked_along(tensor: Tensor, axis: int) -> bool:
-    view = producer(tensor, Unpack)
+    view = producer(unwidened(tensor), Unpack)
     return view is not None and view.axis == axis
 
 
@@ -118,14 +148,18 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
         return None
     if not _repays_packing(matrix, axis, rows, panel):
         return None
-    panels = _through(matrix, Layout(order, axis, panel))
-    return into_new(replace(op, rhs=panels) if name == "rhs" else replace(op, lhs=panels))
+    summed = "".join(op.summed()[-1:])
+    panels = _as_panels(matrix, Layout(order, axis, panel), own.find(summed))
+    data, across = op.inputs[name == "lhs"], other.find(summed)
+    summed_last = tuple(sorted(range(data.rank), key=lambda at: at == across))
+    data = _in_words(data, across, Layout(summed_last, across, WORD_BYTES))
+    return into_new(Contract(*((data, panels) if name == "rhs" else (panels, data)), op.equation))
 
 
 def _repays_packing(matrix: Tensor, axis: int, rows: Size, panel: int) -> bool:
     if sizes.at_most(matrix.shape[axis] * 4, panel // tiles.MOST_VECTORS):
         return False  # Nearly all of each panel would be padding.
-    if is_constant(matrix):
+    if is_constant(matrix) or unwidened(matrix) != matrix:
         return True
     if stride_along(matrix, axis) != 1:
         return not sizes.at_most(rows, ROWS_THAT_REPAY_A_TRANSPOSE)

@@ -8,7 +8,7 @@ from mlir import ir
 
 from dlcomp.dialects import build, sizes
 from dlcomp.dialects.declare import OpT, Trait, producer
-from dlcomp.dialects.dlgraph.elementwise import Binary
+from dlcomp.dialects.dlgraph.elementwise import Binary, Widen
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape, View
 from dlcomp.dialects.sizes import Size, Symbol
@@ -66,7 +66,12 @@ def underlying(tensor: Tensor, index: Sizes) -> tuple[Tensor, Sizes]:
     return tensor, index
 
 
+def unwidened(factor: Tensor) -> Tensor:
+    return widening.input if (widening := producer(factor, Widen)) else factor
+
+
 def is_constant(tensor: Tensor) -> bool:
+    tensor = unwidened(tensor)
     while view := producer(tensor, View):
         tensor = view.input
     return producer(tensor, Literal) is not None

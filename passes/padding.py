@@ -10,12 +10,12 @@ from dlcomp.dialects.dltensor import Border, Empty, Insert, Pack, Stash, into_ne
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes import tiles
 from dlcomp.passes.fusion import is_kernel_op
-from dlcomp.passes.matching import only_user
+from dlcomp.passes.matching import only_user, unwidened
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
 _LINE_BYTES = 64
-_LOOKBACK = 16
+_LOOKBACK = 48
 _FEWEST_COLUMNS = 128
 """A narrower product reads each row too few times for conflicts to matter."""
 
@@ -67,7 +67,7 @@ def _conflicting_rows(product: Contract) -> Op | None:
     rows = sizes.product(extents[x] for x in result if x not in right)
     if sizes.at_most(columns, _FEWEST_COLUMNS - 1) or sizes.at_most(rows, tiles.STRIDED_ROWS // 2):
         return None
-    tensor = product.lhs
+    tensor = unwidened(product.lhs)
     while seen := producer(tensor, View):
         tensor = seen.input
     source, length = producer(tensor, Op), tensor.shape[-1] if tensor.rank else 0

@@ -5,10 +5,47 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from dlcomp.dialects.dtypes import DType, working_type
+import numpy as np
+
+from dlcomp.dialects.dtypes import BFLOAT16, DType, working_type
 from dlcomp.errors import DlcompError
 
 KIB = 1024
+WORD_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Dot:
+    """An instruction that adds the products of the narrow elements of two words to each lane."""
+
+    name: str
+    data: DType
+    weights: DType
+    spare_registers: int = 0
+    """What it needs beside its operands."""
+
+    @property
+    def group(self) -> int:
+        return WORD_BYTES // self.data.itemsize
+
+
+_UNSIGNED, _SIGNED = np.dtype(np.uint8), np.dtype(np.int8)
+DOTS = {
+    dot.name: dot
+    for dot in (
+        Dot("pmaddwd", _UNSIGNED, _SIGNED, spare_registers=5),
+        Dot("vpdpbusd", _UNSIGNED, _SIGNED),
+        Dot("sdot", _SIGNED, _SIGNED),
+        Dot("vdpbf16ps", BFLOAT16, BFLOAT16),
+    )
+}
+_EXTENSIONS = {
+    "avx_vnni": ("avxvnni", "vpdpbusd"),
+    "avx512_vnni": ("avx512vnni", "vpdpbusd"),
+    "avx512_bf16": ("avx512bf16", "vdpbf16ps"),
+    "asimddp": ("dotprod", "sdot"),
+}
+"""For a feature that no level promises: LLVM's name for it, and the instruction that it brings."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +68,20 @@ class Target:
 
     def lanes(self, dtype: DType) -> int:
         """Narrow types get as many lanes as float32, so that mixed kernels have one width."""
-        return self.vector_bytes // max(working_type(dtype).itemsize, 4)
+        return self.vector_bytes // max(working_type(dtype).itemsize, WORD_BYTES)
+
+    @property
+    def llvm_features(self) -> list[str]:
+        return [_EXTENSIONS[x][0] for x in self.features if x in _EXTENSIONS]
+
+    @property
+    def dots(self) -> list[Dot]:
+        """The best first."""
+        names = [_EXTENSIONS[x][1] for x in self.features if x in _EXTENSIONS]
+        return [DOTS[name] for name in names + ["pmaddwd"] * (self.machine == "x86_64")]
+
+    def dot_of(self, weights: DType) -> Dot | None:
+        return next((dot for dot in self.dots if dot.weights == weights), None)
 
 
 _V2 = ("cx16", "popcnt", "sse4_1", "sse4_2", "ssse3")
@@ -48,14 +98,25 @@ TARGETS = {
     "aarch64": Target("aarch64", "generic", ("asimd",), vector_bytes=16, registers=32, fma_units=4),
 }
 """For each machine, from the least to the most capable."""
+_EXTENSIONS_OF = {
+    "x86-64-v3": ("avx_vnni",),
+    "x86-64-v4": ("avx512_vnni", "avx512_bf16"),
+    "aarch64": ("asimddp",),
+}
 
 
 def find_target(name: str) -> Target:
+    """`name` is "host", or a level with any extensions, as in "x86-64-v4+avx512_vnni"."""
     if name == "host":
         return _host()
-    if name not in TARGETS:
+    level, *extensions = name.split("+")
+    if level not in TARGETS:
         raise DlcompError(f"unknown target '{name}'", hint=f"choose host, {', '.join(TARGETS)}")
-    return TARGETS[name]
+    known = _EXTENSIONS_OF.get(level, ())
+    if unknown := [x for x in extensions if x not in known]:
+        hint = f"its extensions: {', '.join(known) or 'none'}"
+        raise DlcompError(f"the target {level} has no extension '{unknown[0]}'", hint)
+    return replace(TARGETS[level], features=(*TARGETS[level].features, *extensions))
 
 
 @cache
@@ -78,7 +139,8 @@ def runnable_targets() -> list[str]:
 def _host() -> Target:
     if not (names := runnable_targets()):
         raise DlcompError(f"this CPU ({platform.machine()}) is not supported")
-    target = TARGETS[names[-1]]
+    extensions = [x for x in _EXTENSIONS_OF.get(names[-1], ()) if x in _cpuinfo()]
+    target = find_target("+".join([names[-1], *extensions]))
     caches = _data_caches()
     if "AuthenticAMD" in _cpuinfo():  # One of its cores streams far more than one of a Xeon's.
         target = replace(target, l3_bytes_per_cycle=24, memory_bytes_per_cycle=5)

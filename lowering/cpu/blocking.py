@@ -10,7 +10,6 @@ from mlir import ir
 
 from dlcomp.dialects import sizes
 from dlcomp.lowering.cpu.planner import PARALLEL_WORK, Planner, iterations, names
-from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.steps import Parallel, Prefetch, Spill, Tensorize, Unroll
@@ -102,9 +101,7 @@ class _Product:
         plan, target = self.plan, self.plan.target
         stride = plan.nest.stride(self.streamed, rows[-1])
         limit = tiles.most_rows(target, self.vectors)
-        if not isinstance(stride, int) or tiles.share_a_set(
-            stride * element_bytes(self.streamed.buffer.type)
-        ):
+        if not isinstance(stride, int) or tiles.share_a_set(stride * self.streamed.size):
             limit = min(limit, tiles.STRIDED_ROWS)
         if plan.nest.stride(self.streamed, self.columns) != 0:  # Depthwise: rows load vectors too.
             limit = max(1, min(limit, target.registers // 4 // self.vectors * 2))

@@ -80,6 +80,11 @@ def _contracted_product(operation: ir.Operation) -> ir.Operation | None:
 
 
 def read_body(stage: Stage) -> Body:
+    if stage.dot:
+        dot, *factors = stage.dot
+        reads, total = tuple(map(Read, [*stage.outputs, *factors])), stage.body.arguments[-1]
+        only = Compute(dot.name, reads, total.type, {}, total.location, None)
+        return Body([only], [only])
     facts = current_context().facts
     nodes: dict[ir.Value, Node] = {value: Read(access) for value, access in stage.accesses.items()}
 

@@ -50,6 +50,7 @@ def machine_code(module: ir.Module, target: Target, file_type: str = "obj") -> b
     """An object file, or assembly text if `file_type` is "asm"."""
     text = llvm.translate_module_to_llvmir(module.operation)
     machine = [f"-mtriple={target.machine}-unknown-linux-gnu", f"-mcpu={target.llvm_cpu}"]
+    machine += [f"-mattr=+{feature}" for feature in target.llvm_features]
     bitcode = _run([_llvm_tool("opt"), *machine, f"-passes={_CLEANUP}"], text.encode())
     flags = ["-O2", "-relocation-model=pic", f"-filetype={file_type}"]
     return _run([_llvm_tool("llc"), *machine, *flags], bitcode)

@@ -1,6 +1,8 @@
 """Chooses each kernel's schedule from its addresses and the target, whatever ops it came from."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 
 from mlir import ir
 
@@ -11,7 +13,16 @@ from dlcomp.lowering.cpu.blocking import tile_reduction
 from dlcomp.lowering.cpu.planner import Planner, iterations, names
 from dlcomp.lowering.schedule.kernel import Access, data_dependent, read_parts
 from dlcomp.lowering.schedule.nest import Loop, Mode
-from dlcomp.lowering.schedule.steps import SCHEDULE, Band, Fuse, Unroll, Vectorize, to_attribute
+from dlcomp.lowering.schedule.steps import (
+    SCHEDULE,
+    Band,
+    Dot,
+    Fuse,
+    Unroll,
+    Vectorize,
+    to_attribute,
+)
+from dlcomp.lowering.schedule.words import in_words
 from dlcomp.passes import tiles
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.target import find_target
@@ -69,6 +80,7 @@ def _join_in_bands(plans: list[Planner]) -> None:
 
 def _schedule(plan: Planner) -> None:
     _split_at_blocks(plan)
+    _use_dot_instruction(plan)
     _fuse_contiguous(plan)
     cases = _case_loops(plan)
     candidates = [x for x in reversed(plan.nest.loops) if x.mode is Mode.SERIAL and x not in cases]
@@ -114,6 +126,17 @@ def _split_at_blocks(plan: Planner) -> None:
     """Splits a loop where an address divides it, which makes that address linear."""
     while found := next(_tested_loops(plan, "floordiv"), None):
         if plan.split(*found) is found[0]:
+            return
+
+
+def _use_dot_instruction(plan: Planner) -> None:
+    if len(plan.nest.loops) < 2:
+        return  # There would be none left for the lanes.
+    for dot, loop in product(plan.target.dots, plan.depth):
+        if in_words(plan.nest, loop, dot):
+            plan.do(Dot(loop.name, dot.name))
+            registers = plan.target.registers - dot.spare_registers
+            plan.target = replace(plan.target, registers=registers)
             return
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from dlcomp.dialects import sizes
 from dlcomp.dialects.sizes import Size
-from dlcomp.lowering.emit import element_bytes
-from dlcomp.lowering.schedule.kernel import Access, Kernel
+from dlcomp.lowering.schedule.kernel import Access, Kernel, Stage
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.steps import Parallel, Reorder, Split, Step
 from dlcomp.passes.target import Target
@@ -29,17 +28,24 @@ def iterations(loops: Iterable[Loop]) -> Size:
 
 class Planner:
     def __init__(self, kernel: Kernel, target: Target) -> None:
-        self.kernel, self.target = kernel, target
+        self.target = target
         self.nest = Nest.of(kernel)
         self.steps: list[Step] = []
         self.typical = kernel.typical
-        self.first = kernel.stages[0]
-        widest = max(element_bytes(access.buffer.type) for access in self.first.outputs)
+        widest = max(access.size for access in self.first.outputs)
         self.lanes = target.lanes(np.dtype(f"int{8 * widest}"))
 
     def do(self, step: Step) -> None:
         self.nest = step.apply(self.nest)
         self.steps.append(step)
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.nest.kernel
+
+    @property
+    def first(self) -> Stage:
+        return self.kernel.stages[0]
 
     @property
     def free(self) -> list[Loop]:
@@ -72,7 +78,7 @@ class Planner:
     def footprint(self, access: Access, loops: Iterable[Loop]) -> int:
         """The bytes that `loops` typically touch."""
         stretch, apart = self.nest.stretch(access, self.current(loops))
-        return max(1, self.typical(stretch * iterations(apart)) * element_bytes(access.buffer.type))
+        return max(1, self.typical(stretch * iterations(apart)) * access.size)
 
     def parallelize(self) -> None:
         """Keeps inner loops serial until they are enough work for a task."""

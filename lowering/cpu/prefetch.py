@@ -5,7 +5,6 @@ from mlir.dialects import memref
 from dlcomp.dialects import sizes, walk
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.lowering.cpu.vectorize import VectorWriter
-from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.schedule.kernel import Access, data_dependent
 from dlcomp.lowering.schedule.nest import Nest
 
@@ -57,7 +56,7 @@ def _fetch_next(writer: VectorWriter, nest: Nest, access: Access, name: str) -> 
     ]
     progress = sizes.dot([x.counter.expr for x in running], sizes.row_major_strides(extents))
     share = sizes.ceildiv(stretch, sizes.product(extents))
-    line = _LINE_BYTES // element_bytes(access.buffer.type)
+    line = _LINE_BYTES // access.size
 
     def requests_among(sharing: list[Size]) -> int:
         return min(
@@ -74,4 +73,4 @@ def _fetch_next(writer: VectorWriter, nest: Nest, access: Access, name: str) -> 
         requests = min(alone, max(requests, _FEWEST_DYNAMIC_REQUESTS))
     for number in range(requests):
         at = writer.write(start + progress * share + number * sizes.ceildiv(share, requests))
-        memref.prefetch(writer.flat(access.buffer), [at], False, _INTO_L2, True)
+        memref.prefetch(writer.row_of(access), [at], False, _INTO_L2, True)

@@ -10,6 +10,7 @@ from dlcomp.dialects import sizes
 from dlcomp.dialects.size_ir import SizeWriter, emit
 from dlcomp.dialects.sizes import Atom, Size, Symbol
 from dlcomp.dialects.tensor import DYNAMIC
+from dlcomp.lowering.cpu import abi
 from dlcomp.lowering.cpu.bodies import (
     MULTIPLY_ADD,
     RUNNING_MAXIMUM,
@@ -22,6 +23,7 @@ from dlcomp.lowering.cpu.bodies import (
     Outside,
     Read,
 )
+from dlcomp.lowering.cpu.dots import INSTRUCTIONS
 from dlcomp.lowering.emit import (
     branch,
     compare,
@@ -138,6 +140,14 @@ class VectorWriter(SizeWriter):
 
         return self.once(("flat", buffer), reinterpret)
 
+    def row_of(self, access: Access) -> ir.Value:
+        """The row of elements, or of words, that the address of `access` counts in."""
+        flat = self.flat(access.buffer)
+        if access.group == 1:
+            return flat
+        words = ir.MemRefType.get([DYNAMIC], integer_type(8 * access.size))
+        return self.once(("words", access.buffer), lambda: abi.reinterpret(flat, words))
+
 
 def _varies(size: Size) -> bool:
     """Whether `size` differs between lanes."""
@@ -226,6 +236,8 @@ class Evaluation:
 
         def build() -> ir.Value:
             operands, to = self.writer.unify(given), step.type
+            if step.name in INSTRUCTIONS:
+                return INSTRUCTIONS[step.name](*operands)
             if step.name == RUNNING_MAXIMUM:
                 return select(compare("ogt", *operands[::-1]), *operands[::-1])
             if operands and isinstance(first := operands[0].type, ir.VectorType):
@@ -265,13 +277,13 @@ class Evaluation:
     def load(self, access: Access) -> ir.Value:
         address = self._address(access)
         if access.buffer in self.nest.kernel.written:
-            return self._new_load(access.buffer, address)
-        key = access.buffer, address, self.mask
-        return self.writer.once(key, lambda: self._new_load(access.buffer, address))
+            return self._new_load(access, address)
+        key = access.buffer, access.group, address, self.mask
+        return self.writer.once(key, lambda: self._new_load(access, address))
 
-    def _new_load(self, buffer: ir.Value, address: Size) -> ir.Value:
-        writer, lane, element = self.writer, self.point.lane, element_type(buffer.type)
-        flat = writer.flat(buffer)
+    def _new_load(self, access: Access, address: Size) -> ir.Value:
+        writer, lane, flat = self.writer, self.point.lane, self.writer.row_of(access)
+        element = element_type(flat.type)
         if lane is None or not _varies(address):
             return emit("memref.load", flat, writer.write(address), to=element)
         to = ir.VectorType.get([lane.width], element)

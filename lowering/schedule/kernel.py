@@ -10,7 +10,9 @@ from dlcomp.dialects.size_ir import size_rule
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import DYNAMIC, Sizes, current_context
 from dlcomp.errors import DlcompError
+from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.generic import LOOPS, Axis
+from dlcomp.passes.target import Dot
 
 _TYPICAL_SIZE = 128
 _FEW_ROWS = 8
@@ -26,6 +28,13 @@ class Access:
     """Whether the buffer holds the totals of a stage, which a schedule keeps in registers."""
     is_scratch: bool = False
     """Whether the buffer is what one part of the kernel hands to the next."""
+    group: int = 1
+    """How many adjacent elements are read as one word. `address` then counts words."""
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return element_bytes(self.buffer.type) * self.group
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,8 @@ class Stage:
     outputs: list[Access]
     other_indices: list[Size]
     """What the body computes from the loops' counters besides addresses."""
+    dot: tuple[Dot, *tuple[Access, ...]] | None = None
+    """An instruction that takes the place of the body, and its factors."""
 
     @property
     def reads(self) -> list[Access]:

@@ -161,6 +161,8 @@ class Nest:
                     raise DlcompError("parallel loops must be outermost, and a tile innermost")
             if sum(x.mode is Mode.VECTOR for x in self.shared + self.private(stage)) > 1:
                 raise DlcompError("a stage can have only one vector loop")
+            if stage.dot and not any(x.lanes in (4, 8, 16) for x in self.around(stage)):
+                raise DlcompError("a dot instruction needs a vector loop of 4, 8 or 16 lanes")
         if self.spilled and any(
             x.mode is Mode.VECTOR and not self.is_shared(x) for x in self.loops
         ):

@@ -14,6 +14,8 @@ from dlcomp.dialects.sizes import Atom, Size, Symbol
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.schedule.kernel import Kernel, shape_of
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest, new_loop
+from dlcomp.lowering.schedule.words import in_words
+from dlcomp.passes.target import DOTS
 
 SCHEDULE = "dlcomp.schedule"
 LARGEST_TILE = 1024
@@ -220,6 +222,21 @@ class Tensorize(Step):
         for name in self.rows:
             nest = Unroll(name).apply(nest)
         return Vectorize(self.columns, self.lanes).apply(nest)
+
+
+@dataclass(frozen=True)
+class Dot(Step):
+    """Does the summed `loop`, over the narrow elements of one word, with one `instruction`."""
+
+    loop: str
+    instruction: str
+
+    def apply(self, nest: Nest) -> Nest:
+        _require(self.instruction in DOTS, f"the instructions are {', '.join(DOTS)}")
+        shorter = in_words(nest, _plain(nest, self.loop), DOTS[self.instruction])
+        if shorter is None:
+            raise DlcompError(f"'{self.loop}' does not sum the products of two such words")
+        return shorter
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from dlcomp.compiler import driver
 from dlcomp.compiler.arguments import check_choice, check_options, check_source, check_threads
 from dlcomp.compiler.deferred import DeferredModel
-from dlcomp.compiler.options import STAGES
+from dlcomp.compiler.options import PRECISIONS, STAGES
 from dlcomp.errors import DlcompError
 from dlcomp.plugins import load_plugin
 from dlcomp.runtime.model import Model
@@ -44,7 +44,8 @@ def compile(
         model: The path of an ONNX or `.mlir` file, a serialized ONNX model, or a `ModelProto`.
         shapes: Fixes the shapes of the named inputs; the others stay as the model declares them.
         threads: The most threads for one call; by default, the CPUs that the process may use.
-        precision: Only "f32", which computes in the model's own types.
+        precision: "f32" computes in the model's own types. With "bf16", float32 products with
+            constant weights round their factors to bfloat16, if the CPU has such products.
         target: The CPU to generate code for.
         winograd: Whether 3 × 3 convolutions may use Winograd's algorithm. It is faster, but rounds
             more, and spreads a NaN or an infinity over a tile of the output.
@@ -58,7 +59,8 @@ def compile(
     source = check_source(model)
     options = check_options(shapes, target, plugins, winograd)
     threads = check_threads(threads)
-    check_choice("precision", precision, ["f32"])
+    check_choice("precision", precision, PRECISIONS)
+    options = replace(options, precision=precision)
     check_choice("cache", cache, [True, False])
     if isinstance(source, Path):
         source = source.absolute()  # It may be read again, from another working directory.

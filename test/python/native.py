@@ -49,13 +49,13 @@ def trace(function, examples, dynamic=False):
     return module
 
 
-def lower(module, end, start=None, target="host"):
-    run_steps(module, steps_between(start, end, target), lambda *_: None)
+def lower(module, end, start=None, target="host", precision="f32"):
+    run_steps(module, steps_between(start, end, target, precision), lambda *_: None)
     return module
 
 
-def load(module, start=None, target="host", threads=2):
-    program = to_program(lower(module, "llvm", start, target), find_target(target))
+def load(module, start=None, target="host", threads=2, precision="f32"):
+    program = to_program(lower(module, "llvm", start, target, precision), find_target(target))
     with tempfile.TemporaryDirectory() as folder:
         write_container(Path(folder, "model"), program)
         return Model(read_container(Path(folder, "model")), threads)

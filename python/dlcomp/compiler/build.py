@@ -77,7 +77,9 @@ def planned_steps(options: Options, stage: str) -> list[Step]:
     load_builtin_passes()
     for plugin in options.plugins:
         load_plugin(plugin)
-    steps = [] if stage == "import" else steps_between(None, stage, options.target)
+    steps = (
+        [] if stage == "import" else steps_between(None, stage, options.target, options.precision)
+    )
     return [step for step in steps if options.winograd or step.name != "use-winograd"]
 
 

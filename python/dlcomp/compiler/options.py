@@ -7,6 +7,7 @@ from pathlib import Path
 from dlcomp.specialization import Observations
 
 STAGES = ("dlgraph", "dltensor", "linalg", "memref", "llvm")
+PRECISIONS = ("f32", "bf16")
 
 Source = Path | bytes
 """An ONNX file, a `.mlir` file, or a serialized ONNX model."""
@@ -22,5 +23,6 @@ class Options:
     plugins: tuple[Path, ...] = ()
     """Python files, or folders of packages, that add ops, importers and passes."""
     winograd: bool = True
+    precision: str = "f32"
     observations: Observations = ()
     """What a call has shown of the inputs, for a model that cannot be compiled without."""

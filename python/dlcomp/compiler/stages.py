@@ -7,6 +7,8 @@ from dlcomp.passes.registry import PASSES, is_from_plugin, load_builtin_passes
 
 PIPELINES = {
     "dlgraph": [
+        "use-integer-products",
+        "simplify-requantization",
         "graph-cse",
         "fold-constants",
         "simplify-control-flow",
@@ -28,6 +30,7 @@ PIPELINES = {
         "merge-siblings",
         "convert-to-dltensor",
         "use-winograd",
+        "use-bfloat16",
         "assign-layouts",
         "fold-constants",
         "graph-cse",
@@ -83,7 +86,7 @@ def is_optional(step: Step) -> bool:
     return step.name in _OPTIONAL or is_from_plugin(step.name)
 
 
-def steps_between(start: str | None, end: str, target: str) -> list[Step]:
+def steps_between(start: str | None, end: str, target: str, precision: str = "f32") -> list[Step]:
     """What takes a module at stage `start`, or fresh from a frontend, to stage `end`."""
     load_builtin_passes()
     for stage in (start or end, end):
@@ -97,6 +100,7 @@ def steps_between(start: str | None, end: str, target: str) -> list[Step]:
         if step.name in PASSES and "target" in PASSES[step.name].options
         else step
         for step in steps
+        if step.name != "use-bfloat16" or precision == "bf16"
     ]
 
 
