@@ -24,7 +24,7 @@ MODEL = parse("(float[n, 3] x) => (float[n, 3] y) <float[3] b = {1, 2, 3}> { y =
         ({"shapes": {"x": (1.5, 3)}}, "shape of 'x'"),
         ({"threads": 0}, "threads must be"),
         ({"threads": True}, "threads must be"),
-        ({"precision": "bf16"}, "precision must be 'f32'"),
+        ({"precision": "f8"}, "precision must be"),
         ({"target": None}, "target must be"),
         ({"winograd": 0}, "winograd must be"),
         ({"cache": "no"}, "cache must be"),
