@@ -59,7 +59,7 @@ def hugging_face(kind: str, inputs: Any, task: str = "", /, **settings: Any) -> 
         usual = transformers.AutoConfig.for_model(kind)
         has = {*usual.to_dict(), *usual.attribute_map}
         if "depths" in settings:
-            has.discard("num_hidden_layers")  # There it counts the stages.
+            has -= {"num_hidden_layers", "num_attention_heads"}  # These go by stage there.
         config = type(usual)(**{key: SMALL[key] for key in SMALL.keys() & has} | settings)
         config.use_cache = False
         return getattr(transformers, f"AutoModel{task}").from_config(config)
