@@ -105,6 +105,8 @@ class SizeWriter:
             name = "memref.dim" if isinstance(origin.tensor.type, ir.MemRefType) else "tensor.dim"
             return emit(name, origin.tensor, self.write(origin.axis))
         assert isinstance(origin, ir.Value), f"{symbol} has no value here"
+        if origin.type == ir.IntegerType.get_signless(1):  # a comparison too deep to follow
+            return self.combine("arith.select", origin, *self.write_all([1, 0]))
         return origin
 
     def combine(self, name: str, *operands: ir.Value) -> ir.Value:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from mlir import ir
 
-from dlcomp.dialects import build, sizes, walk
+from dlcomp.dialects import build, facts, sizes, walk
 from dlcomp.dialects.dtypes import INT64
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.dialects.ranges import element_range
@@ -136,3 +136,14 @@ def test_a_long_chain_of_sizes_takes_linear_space():
     short, long = (trace(chain(links), [np.zeros(3)], dynamic=True) for links in (40, 120))
     assert len(walk.nested(long.operation)) < 4 * len(walk.nested(short.operation))
     check(chain(40), *([np.arange(size, dtype=np.int64)] for size in (3, 100, 900)), dynamic=True)
+
+
+def test_a_comparison_that_is_too_deep_to_follow_can_be_used_again():
+    def function(x):
+        size = whole = x.shape[0]
+        while sizes.depth(size) < facts.DEEPEST_SIZE:
+            size = (size + whole) // 3
+        start = sizes.select(sizes.equal(size, 3), whole // 3, 0)
+        return -build.narrow(x, 0, start, whole // 2)
+
+    check(function, *([np.arange(size, dtype=np.int64)] for size in (7, 100)), dynamic=True)
