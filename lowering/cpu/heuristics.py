@@ -84,6 +84,8 @@ def _schedule(plan: Planner) -> None:
     _fuse_contiguous(plan)
     cases = _case_loops(plan)
     candidates = [x for x in reversed(plan.nest.loops) if x.mode is Mode.SERIAL and x not in cases]
+    bounding = {symbol for loop in plan.nest.loops for symbol in sizes.symbols(loop.extent)}
+    candidates = [x for x in candidates if x.counter not in bounding]
     columns = min(candidates, key=lambda loop: _cost_in_lanes(plan, loop), default=None)
     if columns is not None and plan.nest.is_shared(columns) and plan.depth:
         tile_reduction(plan, columns)

@@ -229,3 +229,10 @@ def test_sequential_ops(dynamic):
     x[1, ::7] = np.nan
     inputs = [[x, rows], [floats(1, 1), rows], [floats(2, 0), rows[:0]]]
     check(sequential, *inputs[: 3 if dynamic else 1], dynamic=dynamic)
+
+
+def test_interleaved_rows_that_end_inside_a_group():
+    def interleave(x):
+        return -build.narrow(build.reshape(build.transpose(x, [1, 0]), [400]), 0, 0, 399)
+
+    check(interleave, [floats(4, 100)])
