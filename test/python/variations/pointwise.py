@@ -170,7 +170,8 @@ def over_trailing_axes(d):
 
 @recipe("MeanVarianceNormalization")
 def mean_variance(d):
-    return named(d, d.tensor(d.shape(4, least=2)), axes=d.maybe(sorted(d.sample(range(4), 2))))
+    axes = d.maybe(sorted(d.sample(range(4), 2)))
+    return named(d, d.tensor(d.shape(4, least=2)), axes=axes, epsilon=d.maybe(0.1))
 
 
 @recipe("LRN")

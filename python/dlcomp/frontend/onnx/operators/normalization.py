@@ -142,10 +142,13 @@ def rms_normalization(
 
 @importer("MeanVarianceNormalization", since=9)
 @in_working_type
-def mean_variance_normalization(x: Tensor, *, axes: Ints = (0, 2, 3)) -> Tensor:
+def mean_variance_normalization(
+    x: Tensor, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9
+) -> Tensor:
     """onnx's function body takes only float32, and its variance cancels if the mean is large."""
     centred = x - build.mean(x, axes or None, keepdims=True)
-    return centred / (build.sqrt(build.mean(centred * centred, axes or None, keepdims=True)) + 1e-9)
+    variance = build.mean(centred * centred, axes or None, keepdims=True)
+    return centred / (build.sqrt(variance) + epsilon)
 
 
 @importer("LpNormalization")
