@@ -11,6 +11,7 @@ STRIDED_ROWS = 8
 LEFTOVER_STEP = 4
 """A dynamic count of rows that are left over is rounded up to a multiple of this."""
 _WAY_BYTES = 4096
+_USABLE_LOADS = 0.8
 
 
 def share_a_set(stride_bytes: int) -> bool:
@@ -27,7 +28,7 @@ def step_cycles(target: Target, rows: int, vectors: int) -> float:
     """The time of one step along the summed axis."""
     return max(
         rows * vectors / target.fma_units,
-        (rows + vectors) / target.load_units,
+        (rows + vectors) / (target.load_units * _USABLE_LOADS),
         target.fma_latency,
     ) + _stream_cycles(target, vectors)
 

@@ -19,6 +19,7 @@ PIPELINES = {
         "use-value-ranges",
         "sink-views",
         "graph-cse",
+        "compute-only-what-is-read",
         "reorder-contractions",
         "simplify",
         "fold-constants",
