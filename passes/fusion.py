@@ -6,7 +6,7 @@ cheap one joins several users, if computing it again moves less data than storin
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 
 from mlir import ir
@@ -117,11 +117,13 @@ class _Grouping:
     epilogues: set[ir.Value] = field(default_factory=set)
     """The tensors that could be computed in the registers of a reduction."""
 
-    def run(self) -> list[Group]:
+    def run(self, excluded: Container[ir.Value] = ()) -> list[Group]:
+        """`excluded` are known not to be computed in the registers of a reduction."""
         for op in self.ops:
             # If a kernel must end somewhere, then where there is least to store.
             widens = isinstance(op, Cast) and op.dtype.itemsize > op.input.dtype.itemsize
             follows = (op.has(Trait.ELEMENTWISE) and not widens) or _keeps_order(op)
+            follows &= op.result.value not in excluded
             if op.has(Trait.REDUCES) or (
                 follows and any(x.value in self.epilogues for x in op.inputs)
             ):
@@ -199,10 +201,19 @@ class _Grouping:
 
 def find_groups(function: ir.Operation, remark: Remark = lambda *_: None) -> list[Group]:
     """In the order of their roots."""
-    grouping = _Grouping([], remark)
+    ops, stored = [], set()
     for operation in walk.nested(function):
         if (op := view(operation)) is not None and is_kernel_op(op):
-            grouping.ops.append(op)
+            ops.append(op)
         else:
-            grouping.stored.update(operation.operands)
-    return grouping.run()
+            stored.update(operation.operands)
+    remarks: list[tuple[Op, Op, str]] = []
+    first = _Grouping(ops, lambda *x: remarks.append(x), stored={*stored})
+    groups = first.run()
+    # What was kept for a reduction, and then did not get it, is free to join its users after all.
+    alone = [x.root for x in groups if not any(op.has(Trait.REDUCES) for op in x.ops)]
+    if missed := {op.result.value for op in alone} & first.epilogues:
+        return _Grouping(ops, remark, stored=stored).run(missed)
+    for each in remarks:
+        remark(*each)
+    return groups
