@@ -11,7 +11,8 @@ from dlcomp.dialects import dtypes, sizes, walk
 from dlcomp.dialects.declare import Op, producer, view
 from dlcomp.dialects.dlgraph import reductions
 from dlcomp.dialects.dlgraph.composites import LayerNorm, Softmax
-from dlcomp.dialects.dlgraph.elementwise import INTEGERS, Cast, Elementwise, Max, Min, Widen
+from dlcomp.dialects.dlgraph.elementwise import INTEGERS, Cast, Elementwise, Max, Min
+from dlcomp.dialects.dlgraph.factors import Decode, Widen
 from dlcomp.dialects.dlgraph.host import FromSizes, Literal
 from dlcomp.dialects.dlgraph.movement import Gather, Iota, Pad, Retype, View
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce, Window
@@ -210,6 +211,23 @@ def _widen(source: Widen, index: Sizes, stage: Stage) -> ir.Value:
     # Spelled with the type, which tells a schedule that it may use a dot instruction.
     bits = convert("arith.bitcast", stage.read(storage, at), ir.BF16Type.get())
     return convert("arith.extf", bits, to)
+
+
+@element_rule
+def _decode(source: Decode, index: Sizes, stage: Stage) -> ir.Value:
+    def read(tensor: Tensor, at: Size) -> ir.Value:
+        return stage.element(tensor, (*index[: source.axis], at, *index[source.axis + 1 :]))
+
+    fields, word = 8 // source.bits, integer_type(32)
+    byte = convert("arith.extui", read(source.codes, index[source.axis] // fields), word)
+    shift = convert(
+        "arith.index_cast", stage.write(index[source.axis] % fields * source.bits), word
+    )
+    field = op("arith.andi", op("arith.shrui", byte, shift), 2**source.bits - 1)
+    centred = op(
+        "arith.subf", convert("arith.sitofp", field, ir.F32Type.get()), read(source.zero, 0)
+    )
+    return op("arith.mulf", centred, read(source.scale, 0))
 
 
 @element_rule

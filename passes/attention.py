@@ -13,7 +13,8 @@ from mlir import ir
 from dlcomp.dialects import sizes
 from dlcomp.dialects.declare import Op, Trait, producer
 from dlcomp.dialects.dlgraph.composites import Softmax
-from dlcomp.dialects.dlgraph.elementwise import Cast, Widen
+from dlcomp.dialects.dlgraph.elementwise import Cast
+from dlcomp.dialects.dlgraph.factors import Widen
 from dlcomp.dialects.dlgraph.movement import Reshape, Transpose
 from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dltensor import Stash, into_new

@@ -63,7 +63,7 @@ def _source_axes(op: Op, axis: int) -> list[int | None] | None:
             return [op.perm[axis]]
         case Reshape():
             groups = matching_axes(op.input.shape, op.shape)
-            return next(([*old] for old, new in groups if [*new] == [axis] and len(old) == 1), None)
+            return [old[0] for old, new in groups if new == [axis] and len(old) == 1] or None
         case Contract():
             *operands, result = op.labels()
             if all(labels.count(result[axis]) <= 1 for labels in operands):

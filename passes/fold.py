@@ -7,7 +7,7 @@ from mlir import ir
 
 from dlcomp.dialects import build, sizes, walk
 from dlcomp.dialects.declare import Op, Trait, producer
-from dlcomp.dialects.dlgraph.elementwise import Widen
+from dlcomp.dialects.dlgraph.factors import Decode, Widen
 from dlcomp.dialects.dlgraph.host import Check, FromSizes, Item, Literal, Weight
 from dlcomp.dialects.dlgraph.movement import Broadcast, Iota, Reshape, Retype, Transpose, static
 from dlcomp.dialects.dlgraph.reductions import Contract
@@ -52,9 +52,9 @@ def _is_absorbed_by_products(op: Op) -> bool:
 
 @folding.pattern
 def evaluate_on_constants(op: Op) -> Replacement:
-    # Broadcasts, unpacks and widenings stay: they are free, and say how little there is to read.
+    # Broadcasts, unpacks and narrow factors stay: they say how little there is to read.
     if not op.has(Trait.PURE) or isinstance(
-        op, Literal | Item | Iota | Broadcast | Unpack | Retype | Widen
+        op, Literal | Item | Iota | Broadcast | Unpack | Retype | Widen | Decode
     ):
         return None
     operands = []

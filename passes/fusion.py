@@ -25,8 +25,8 @@ from dlcomp.dialects.dlgraph.elementwise import (
     Neg,
     Select,
     Sub,
-    Widen,
 )
+from dlcomp.dialects.dlgraph.factors import Widen
 from dlcomp.dialects.dlgraph.movement import Broadcast, Gather, Pad, Reshape
 from dlcomp.dialects.dlgraph.reductions import Conv, Reduce, Window
 from dlcomp.dialects.dltensor import Border, Insert, Pack, Stash

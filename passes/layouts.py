@@ -10,7 +10,8 @@ from mlir import ir
 
 from dlcomp.dialects import sizes
 from dlcomp.dialects.declare import producer
-from dlcomp.dialects.dlgraph.elementwise import Elementwise, Widen
+from dlcomp.dialects.dlgraph.elementwise import Elementwise
+from dlcomp.dialects.dlgraph.factors import Decode, Widen
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import (
     Broadcast,
@@ -199,6 +200,15 @@ def _packed(tensor: Tensor, layout: Layout) -> Tensor:
 @layouts.pattern
 def cancel_unpack(op: Pack, _: Target) -> Tensor | None:
     return _already_packed(op.input, op.layout)
+
+
+@layouts.pattern
+def pack_before_decoding(op: Pack, _: Target) -> Tensor | None:
+    decoding = producer(op.input, Decode)
+    if decoding is None or decoding.axis == op.axis or not is_constant(op.input):
+        return None
+    packed = decoding.mapped(lambda tensor: pack(tensor, op.layout))
+    return into_new(replace(packed, axis=op.order.index(decoding.axis)))
 
 
 @layouts.pattern

@@ -8,7 +8,8 @@ from mlir import ir
 
 from dlcomp.dialects import build, sizes
 from dlcomp.dialects.declare import OpT, Trait, producer
-from dlcomp.dialects.dlgraph.elementwise import Binary, Widen
+from dlcomp.dialects.dlgraph.elementwise import Binary
+from dlcomp.dialects.dlgraph.factors import Decode, Widen
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape, View
 from dlcomp.dialects.sizes import Size, Symbol
@@ -74,6 +75,8 @@ def is_constant(tensor: Tensor) -> bool:
     tensor = unwidened(tensor)
     while view := producer(tensor, View):
         tensor = view.input
+    if (decoding := producer(tensor, Decode)) is not None:
+        return all(map(is_constant, decoding.inputs))
     return producer(tensor, Literal) is not None
 
 

@@ -4,7 +4,8 @@ from mlir import ir
 
 from dlcomp.dialects import build, sizes
 from dlcomp.dialects.declare import Op, producer
-from dlcomp.dialects.dlgraph.elementwise import Cast, Widen
+from dlcomp.dialects.dlgraph.elementwise import Cast
+from dlcomp.dialects.dlgraph.factors import Decode, Widen
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Pad, View
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
@@ -59,7 +60,9 @@ def _rows(op: Contract) -> Size:
 @rounding.pattern
 def round_factors(op: Contract | Conv) -> Tensor | None:
     data, weights = op.inputs
-    if weights.dtype != FLOAT32 or any(producer(x, Widen) for x in op.inputs):
+    if weights.dtype != FLOAT32 or any(
+        producer(x, Widen) or producer(x, Decode) for x in op.inputs
+    ):
         return None
     if not is_constant(weights) and (isinstance(op, Conv) or sizes.at_most(_rows(op), _FEW_ROWS)):
         return None

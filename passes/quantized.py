@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from dlcomp.dialects import build, sizes
-from dlcomp.dialects.dlgraph.elementwise import Widen
+from dlcomp.dialects.dlgraph.factors import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.sizes import Size

@@ -19,8 +19,8 @@ from dlcomp.dialects.dlgraph.elementwise import (
     Min,
     Mul,
     Round,
-    Widen,
 )
+from dlcomp.dialects.dlgraph.factors import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.dtypes import FLOAT32, extremes, kind
 from dlcomp.dialects.tensor import Tensor

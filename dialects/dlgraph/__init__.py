@@ -4,6 +4,14 @@ Ops do not check dynamic sizes: whoever builds one puts a `Check` before it, as 
 `dlcomp.dialects.build` do.
 """
 
-from dlcomp.dialects.dlgraph import composites, elementwise, host, movement, reductions, sequential
+from dlcomp.dialects.dlgraph import (
+    composites,
+    elementwise,
+    factors,
+    host,
+    movement,
+    reductions,
+    sequential,
+)
 
-__all__ = ["composites", "elementwise", "host", "movement", "reductions", "sequential"]
+__all__ = ["composites", "elementwise", "factors", "host", "movement", "reductions", "sequential"]

@@ -378,21 +378,3 @@ class Bitcast(Unary):
 
     def evaluate(self, *operands: Array) -> Array:
         return operands[0].view(self.dtype)
-
-
-@declare("dlgraph", Trait.PURE | Trait.VIEW)
-class Widen(Op):
-    """8-bit integers as int32, or bfloat16 as float32: a factor for a dot instruction.
-
-    Unlike a cast it is neither folded nor stored, but done in registers where it is read.
-    """
-
-    input: Tensor
-
-    def infer(self) -> TensorType:
-        wide = {"int8": "int32", "uint8": "int32", "bfloat16": "float32"}.get(self.input.dtype.name)
-        self.require(wide is not None, "the input must be of int8, uint8 or bfloat16")
-        return TensorType(np.dtype(wide), self.input.shape)
-
-    def evaluate(self, input: Array) -> Array:
-        return input.astype(np.float32 if input.dtype == dtypes.BFLOAT16 else np.int32)

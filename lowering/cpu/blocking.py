@@ -24,11 +24,14 @@ _SHORT_DEPTH = 512
 """A tile of so few steps is over before the hardware has fetched for the next one."""
 _UNROLLINGS = (4, 3, 2)
 _SMALL_TILE = 16
+_MOST_FIELDS = 8
 _PRODUCT_PARALLEL_WORK = 16 * PARALLEL_WORK
 
 
 def tile_reduction(plan: Planner, columns: Loop) -> None:
     nest, reads = plan.nest, plan.first.reads
+    scales = _scales(plan, columns)
+    reads = [a for a in reads if a not in scales]
     panel = next((a for a in reads[::-1] if nest.stride(a, columns) != 0), None)
     streamed = next((a for a in reads if a is not panel), None)
     is_product = len(reads) == 2 and len(plan.kernel.stages) == 2
@@ -38,6 +41,8 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
         best = tiles.best_vectors(plan.target, iterations(rows), columns.span, plan.lanes)
         vectors = best if rows else tiles.MOST_VECTORS
     columns = plan.split(columns, vectors * plan.lanes)
+    if scales:
+        plan.set_aside((len(scales) + 1) * vectors + 2)
     if rows and panel and streamed:
         _Product(plan, panel, streamed, columns, vectors).schedule(rows)
         return
@@ -46,6 +51,23 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     plan.parallelize()
     if is_product and panel:
         _stream(plan, panel, columns)
+    if scales:
+        _unroll_fields(plan)
+
+
+def _scales(plan: Planner, columns: Loop) -> list[Access]:
+    """What quantized weights come with: the smaller of the operands that the columns read."""
+    if len(plan.first.reads) <= 2:
+        return []
+    along = [a for a in plan.first.reads if plan.nest.stride(a, columns) != 0]
+    moves = {a: sum(plan.nest.stride(a, x) != 0 for x in plan.depth) for a in along}
+    return [a for a in along if moves[a] < max(moves.values())]
+
+
+def _unroll_fields(plan: Planner) -> None:
+    """The fields of a byte then share its load, and have constant shifts."""
+    if sizes.at_most(plan.depth[-1].extent, _MOST_FIELDS) and plan.depth[-1].counts:
+        plan.do(Unroll(plan.depth[-1].name))
 
 
 def _prefetch(plan: Planner, access: Access, loop: Loop) -> None:
@@ -56,9 +78,11 @@ def _prefetch(plan: Planner, access: Access, loop: Loop) -> None:
 def _stream(plan: Planner, panel: Access, columns: Loop) -> None:
     """Fetches a little way ahead along the innermost summed loop."""
     if plan.footprint(panel, plan.nest.loops) > plan.target.l2_bytes:
-        depth = plan.depth[-1]
-        if plan.split(depth, max(1, _STREAM_AHEAD // plan.footprint(panel, [columns]))) != depth:
-            _prefetch(plan, panel, depth)
+        for number, depth in reversed([*enumerate(plan.depth)]):
+            steps = _STREAM_AHEAD // plan.footprint(panel, [columns, *plan.depth[number + 1 :]])
+            if plan.split(depth, max(1, steps)) != depth:
+                _prefetch(plan, panel, depth)
+                return
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """Chooses each kernel's schedule from its addresses and the target, whatever ops it came from."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
 
 from mlir import ir
@@ -137,8 +136,7 @@ def _use_dot_instruction(plan: Planner) -> None:
     for dot, loop in product(plan.target.dots, plan.depth):
         if in_words(plan.nest, loop, dot):
             plan.do(Dot(loop.name, dot.name))
-            registers = plan.target.registers - dot.spare_registers
-            plan.target = replace(plan.target, registers=registers)
+            plan.set_aside(dot.spare_registers)
             return
 
 

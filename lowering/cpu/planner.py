@@ -1,6 +1,7 @@
 """A schedule in the making, and what can be asked about the memory that its loops touch."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -56,6 +57,10 @@ class Planner:
     def depth(self) -> list[Loop]:
         """The loops that the first stage reduces over."""
         return self.nest.private(self.first)
+
+    def set_aside(self, registers: int) -> None:
+        """Keeps a tile from using them."""
+        self.target = replace(self.target, registers=self.target.registers - registers)
 
     def current(self, loops: Iterable[Loop]) -> list[Loop]:
         """The loops of these names, as later steps have left them."""

@@ -10,6 +10,7 @@ from dlcomp.dialects.dtypes import BFLOAT16
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.frontend.onnx.operators import quantized
 from dlcomp.frontend.onnx.operators.convolution import conv
+from dlcomp.frontend.onnx.operators.microsoft.products import matmul_n_bits
 from dlcomp.lowering.cpu.codegen import machine_code
 from dlcomp.passes.target import find_target, runnable_targets
 from native import assert_agree, check, floats, load, lower, run, trace
@@ -160,3 +161,19 @@ def test_bfloat16_attention():
     module = trace(attention, inputs)
     expected = interpret(module, inputs)
     assert_agree(run(load(module, precision="bf16"), inputs), expected, tolerance=2**-8)
+
+
+@every_target
+def test_weights_of_a_few_bits_are_decoded_in_the_kernel(target):
+    def products(x, row):
+        def product(a, bits, columns):
+            packed = build.constant(codes(columns, 3, 32 * bits // 8))
+            zeros, scales = (build.constant(floats(columns * 3)) for _ in range(2))
+            return matmul_n_bits(
+                a, packed, scales, zeros, K=90, N=columns, block_size=32, bits=bits
+            )
+
+        return [product(x, 4, 70), product(row, 4, 96), product(x, 2, 5), product(row, 8, 33)]
+
+    inputs = [[floats(2, rows, 90), floats(90)] for rows in (13, 0, 1)]
+    check(products, *inputs, dynamic=[[None, "rows", None], [None]], target=target)

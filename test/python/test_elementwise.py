@@ -74,7 +74,7 @@ def check_ops(dtype, target="host"):
 
 def test_every_op_has_a_rule():
     primitive = {x for x in DECLARED.values() if x.__module__ == ops.__name__}
-    assert primitive == {*RULES, ops.Cast, ops.Bitcast, ops.Widen}
+    assert primitive == {*RULES, ops.Cast, ops.Bitcast}
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

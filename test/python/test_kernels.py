@@ -236,3 +236,14 @@ def test_interleaved_rows_that_end_inside_a_group():
         return -build.narrow(build.reshape(build.transpose(x, [1, 0]), [400]), 0, 0, 399)
 
     check(interleave, [floats(4, 100)])
+
+
+@pytest.mark.parametrize("dynamic", [False, [["b", "n", None]]])
+def test_only_the_rows_that_are_read(dynamic):
+    def last_token(x):
+        scores = build.contract("bmd,bnd->bmn", build.matmul(x, weights(16, 16)), x)
+        y = LayerNorm(build.matmul(Softmax(scores, 2).build(), x) + x, 2, 1e-5).build()
+        return build.narrow(relu(build.matmul(y, weights(16, 16))) + y, 1, x.shape[1] - 1, 1)
+
+    inputs = [[floats(2, 9, 16)], [floats(1, 1, 16)]]
+    check(last_token, *inputs[: 2 if dynamic else 1], dynamic=dynamic, tolerance=1e-5)

@@ -139,3 +139,8 @@ func.func private @kernel() attributes {like = @negate_then_abs, dlcomp.schedule
 // expected-error @below {{the loops of a band must be the only parallel ones}}
 func.func private @kernel() attributes {like = @negate_then_abs, dlcomp.schedule =
   [[{do = "band", loops = ["i"], rows = 1}, {do = "parallel", loops = ["j"]}], [{do = "band", loops = ["i"], rows = 1}]]}
+
+// -----
+// expected-error @below {{'j' does not sum the products of two such words}}
+func.func private @kernel() attributes {like = @negate, dlcomp.schedule =
+  [[{do = "dot", loop = "j", instruction = "pmaddwd"}]]}

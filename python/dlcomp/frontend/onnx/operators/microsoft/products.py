@@ -3,11 +3,13 @@
 from typing import Literal
 
 from dlcomp.dialects import build, sizes
+from dlcomp.dialects.dlgraph.factors import Decode
 from dlcomp.dialects.dtypes import FLOAT32
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import expect_shape
+from dlcomp.frontend.checks import require
 from dlcomp.frontend.conversion import UINT8, unpack_bits
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.quantized import (
@@ -134,7 +136,25 @@ def matmul_n_bits(
         zero_points = build.full([N, blocks], 2 ** (bits - 1), a.dtype)
     elif zero_points.dtype == UINT8:
         zero_points = unpacked(zero_points, blocks)
-    codes = build.narrow(unpacked(b, blocks * block_size), 1, 0, K)
-    weights = (codes - for_each_weight(zero_points)) * for_each_weight(scales)
-    product = build.matmul(a, build.transpose(weights, [1, 0]))
+    if g_idx is None and a.dtype == zero_points.dtype == scales.dtype == FLOAT32:
+        zero, scale = (build.reshape(x, [N, blocks, 1]) for x in (zero_points, scales))
+        codes = build.reshape(b, [N, blocks, block_size * bits // 8])
+        product = _times_blocks(a, Decode(codes, zero, scale, 2, bits).build(), K)
+    else:
+        codes = build.narrow(unpacked(b, blocks * block_size), 1, 0, K)
+        weights = (codes - for_each_weight(zero_points)) * for_each_weight(scales)
+        product = build.matmul(a, build.transpose(weights, [1, 0]))
     return product if bias is None else product + expect_shape(bias, "bias", N)
+
+
+def _times_blocks(a: Tensor, weights: Tensor, depth: int) -> Tensor:
+    """`weights` are [columns, blocks, block], and may reach past `depth`."""
+    require(a.rank > 0, "A must not be a scalar")
+    build.check_equal(a.shape[-1], depth, "the last size of A and K")
+    (*rows, _), (columns, *blocks) = a.shape, weights.shape
+    matrix = build.reshape(a, [sizes.product(rows), depth])
+    whole = build.pad(matrix, [0, 0], [0, sizes.product(blocks) - depth])
+    product = build.contract(
+        "mbk,nbk->mn", build.reshape(whole, [matrix.shape[0], *blocks]), weights
+    )
+    return build.reshape(product, [*rows, columns])

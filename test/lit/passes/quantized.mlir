@@ -1,0 +1,47 @@
+// RUN: dlcomp-opt %s --use-integer-products=target=x86-64-v3 | filecheck %s
+// RUN: dlcomp-opt %s --use-integer-products=target=aarch64 | filecheck %s --check-prefix=PLAIN
+
+// A target without a dot instruction is faster in floats.
+// PLAIN-NOT: dlgraph.widen
+
+// CHECK-LABEL: @scales_go_after_the_sum(
+// CHECK:       "dlgraph.widen"(%arg0)
+// CHECK:       "dlgraph.contract"{{.*}} -> tensor<2x2xi32>
+// CHECK:       "dlgraph.mul"{{.*}} -> tensor<2x2xf32>
+func.func @scales_go_after_the_sum(%x: tensor<2x4xui8>) -> (tensor<2x2xf32>) {
+  %0 = "dlgraph.constant"() {value = dense<[[1, 2], [3, 4], [5, 6], [7, 8]]> : tensor<4x2xi8>} : () -> tensor<4x2xi8>
+  %1 = "dlgraph.cast"(%x) : (tensor<2x4xui8>) -> tensor<2x4xf32>
+  %2 = "dlgraph.cast"(%0) : (tensor<4x2xi8>) -> tensor<4x2xf32>
+  %3 = "dlgraph.constant"() {value = dense<[0.5, 0.25]> : tensor<2xf32>} : () -> tensor<2xf32>
+  %4 = "dlgraph.broadcast"(%3) {shape = [4, 2]} : (tensor<2xf32>) -> tensor<4x2xf32>
+  %5 = "dlgraph.mul"(%2, %4) : (tensor<4x2xf32>, tensor<4x2xf32>) -> tensor<4x2xf32>
+  %6 = "dlgraph.contract"(%1, %5) {equation = "mk,kn->mn"} : (tensor<2x4xf32>, tensor<4x2xf32>) -> tensor<2x2xf32>
+  return %6 : tensor<2x2xf32>
+}
+
+// CHECK-LABEL: @scales_along_the_sum(
+// CHECK-NOT:   dlgraph.widen
+// CHECK:       return
+func.func @scales_along_the_sum(%x: tensor<2x4xui8>) -> (tensor<2x2xf32>) {
+  %0 = "dlgraph.constant"() {value = dense<[[1, 2], [3, 4], [5, 6], [7, 8]]> : tensor<4x2xi8>} : () -> tensor<4x2xi8>
+  %1 = "dlgraph.cast"(%x) : (tensor<2x4xui8>) -> tensor<2x4xf32>
+  %2 = "dlgraph.cast"(%0) : (tensor<4x2xi8>) -> tensor<4x2xf32>
+  %3 = "dlgraph.constant"() {value = dense<[[1.0], [2.0], [3.0], [4.0]]> : tensor<4x1xf32>} : () -> tensor<4x1xf32>
+  %4 = "dlgraph.broadcast"(%3) {shape = [4, 2]} : (tensor<4x1xf32>) -> tensor<4x2xf32>
+  %5 = "dlgraph.mul"(%2, %4) : (tensor<4x2xf32>, tensor<4x2xf32>) -> tensor<4x2xf32>
+  %6 = "dlgraph.contract"(%1, %5) {equation = "mk,kn->mn"} : (tensor<2x4xf32>, tensor<4x2xf32>) -> tensor<2x2xf32>
+  return %6 : tensor<2x2xf32>
+}
+
+// CHECK-LABEL: @weights_that_are_not_constant(
+// CHECK-NOT:   dlgraph.widen
+// CHECK:       return
+func.func @weights_that_are_not_constant(%x: tensor<2x4xui8>, %w: tensor<4x2xi8>) -> (tensor<2x2xf32>) {
+  %0 = "dlgraph.cast"(%x) : (tensor<2x4xui8>) -> tensor<2x4xf32>
+  %1 = "dlgraph.cast"(%w) : (tensor<4x2xi8>) -> tensor<4x2xf32>
+  %2 = "dlgraph.constant"() {value = dense<0.5> : tensor<f32>} : () -> tensor<f32>
+  %3 = "dlgraph.broadcast"(%2) {shape = [4, 2]} : (tensor<f32>) -> tensor<4x2xf32>
+  %4 = "dlgraph.mul"(%1, %3) : (tensor<4x2xf32>, tensor<4x2xf32>) -> tensor<4x2xf32>
+  %5 = "dlgraph.contract"(%0, %4) {equation = "mk,kn->mn"} : (tensor<2x4xf32>, tensor<4x2xf32>) -> tensor<2x2xf32>
+  return %5 : tensor<2x2xf32>
+}
