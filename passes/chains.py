@@ -39,13 +39,26 @@ def regroup(outer: Contract, floats: bool) -> Tensor | None:
     sides = (outer.lhs, left), (outer.rhs, right)
     for (operand, labels), third in (sides, sides[::-1]):
         inner = sole_producer(operand, Contract)
-        if inner is None or not (pair := _relabelled(inner, labels, taken=left + right)):
+        if inner is None or _will_fold(operand):
+            continue
+        if not (pair := _relabelled(inner, labels, taken=left + right)):
             continue
         cost = sizes.product(inner.extents().values()) + sizes.product(outer.extents().values())
         for first, second in (pair, pair[::-1]):
             if cheaper := _grouped(first, second, third, result, budget=cost):
                 return cheaper
     return None
+
+
+def _will_fold(tensor: Tensor) -> bool:
+    """Such a product counts as free when it is made, so taking it apart would go round."""
+    pending = [tensor]
+    while pending:
+        if product := producer(current := pending.pop(), Contract):
+            pending += dict.fromkeys(product.inputs)
+        elif not producer(current, Literal):
+            return False
+    return True
 
 
 def _relabelled(inner: Contract, labels: str, taken: str) -> tuple[Factor, Factor] | None:
@@ -67,7 +80,7 @@ def _grouped(a: Factor, b: Factor, c: Factor, result: str, budget: Size) -> Tens
 
     kept = "".join(label for label in dict.fromkeys(b[1] + c[1]) if label in a[1] + result)
     stored = count(b[1]) + count(c[1])
-    folds = all(producer(x, Literal) for x, _ in (b, c)) and sizes.at_most(count(kept), stored)
+    folds = all(_will_fold(x) for x, _ in (b, c)) and sizes.at_most(count(kept), stored)
     cost = count(a[1] + kept) + (0 if folds else count(b[1] + c[1]))
     if 0 in extents.values() or not sizes.at_most(4 * cost, 3 * budget):
         return None

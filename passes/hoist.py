@@ -32,8 +32,9 @@ _HARMLESS = {"constant", "addi", "subi", "muli", "minsi", "maxsi", "cmpi", "sele
 @register_pass("hoist-invariants")
 def hoist_invariants(root: ir.Operation) -> None:
     """Computes before an `if` what both branches do, and before a loop what does not change."""
-    for operation in reversed(walk.nested(root, "scf.if", "scf.while")):  # Inner ones first.
-        if operation.name == "scf.while":
+    # Inner ones first.
+    for operation in reversed(walk.nested(root, "scf.if", "scf.for", "scf.while")):
+        if operation.name != "scf.if":
             _hoist_from_loop(operation)
         elif len(walk.blocks(operation)) == 2:
             _hoist_from_branches(operation)
@@ -69,8 +70,8 @@ def _hoist_from_branches(branch: ir.Operation) -> None:
 def _hoist_from_loop(loop: ir.Operation) -> None:
     varying = set(walk.values_within(loop))
     counts = _element_counts([*loop.operands, *walk.captures(loop)])
-    test, body = walk.blocks(loop)
-    for block, is_certain in ((test, True), (body, False)):
+    for block in (blocks := walk.blocks(loop)):
+        is_certain = block != blocks[-1]  # The test of a `while` runs at least once.
         for operation in walk.operations(block):
             if (
                 is_repeatable(operation)

@@ -36,6 +36,7 @@ CHANNELS = 1
 BLOCK_VECTORS = 2
 ROWS_THAT_REPAY_A_TRANSPOSE = 4
 ROWS_THAT_REPAY_A_COPY = 64
+NARROW_COLUMNS = 64
 
 layouts = Patterns("dltensor", "tensor")
 
@@ -164,7 +165,7 @@ def _repays_packing(matrix: Tensor, axis: int, rows: Size, panel: int) -> bool:
         return True
     if stride_along(matrix, axis) != 1:
         return not sizes.at_most(rows, ROWS_THAT_REPAY_A_TRANSPOSE)
-    is_narrow = sizes.at_most(matrix.shape[axis], 2 * panel)
+    is_narrow = sizes.at_most(matrix.shape[axis], max(2 * panel, NARROW_COLUMNS))
     return not is_narrow and not sizes.at_most(rows, ROWS_THAT_REPAY_A_COPY)
 
 

@@ -95,10 +95,11 @@ def lower(
         path = folder / "model.mlir"
         driver.lower_to_file(source, options, to, path)
         from dlcomp.dialects.files import read_module
+        from dlcomp.dialects.lifetime import keep_while_in_use
 
         try:
-            return read_module(path)
+            return keep_while_in_use(read_module(path))
         except DlcompError:  # It may have their ops. Otherwise plugins stay out of this process.
             for plugin in options.plugins:
                 load_plugin(plugin)
-            return read_module(path)
+            return keep_while_in_use(read_module(path))

@@ -3,10 +3,14 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
 from dlcomp.cli.reduction import minimise
+from dlcomp.compiler import probe
+from dlcomp.compiler.options import Options
+from native import assert_agree, floats
 from onnx_text import parse
 from test_cli import dlcomp
 
@@ -17,6 +21,15 @@ MODEL = """(float[n, 8] x) => (y) <float[8] w = {1, 2, 3, 4, 5, 6, 7, 8}> {
     d = Sin(c)
     e = Add(d, a)
     y = Softmax(e)
+}"""
+
+VIEWS_AND_A_LOOP = """(float[n, 3] x, int64 count) => (y) {
+    curve = Erf(x)
+    both = Concat<axis = 1>(x, curve)
+    y = Loop(count, , both) <body = step (int64 i, bool on, float[n, 6] a) => (still, next) {
+        still = Identity(on)
+        next = Tanh(a)
+    }>
 }"""
 
 SINE_BECOMES_COSINE = """
@@ -73,6 +86,18 @@ def test_a_right_model_has_no_culprit():
 @pytest.mark.parametrize("plugin", [SINE_BECOMES_COSINE, SUM_BECOMES_DIFFERENCE], ids="ab")
 def test_bisect_names_the_pass(plugin):
     assert findings(plugin, "--bisect")["first_wrong"] == "wrong"
+
+
+def test_each_native_stop_of_a_bisection_gives_the_right_result():
+    source = parse(VIEWS_AND_A_LOOP).SerializeToString()
+    inputs = {"x": floats(5, 3), "count": np.int64(3)}
+
+    def run_until(stop):
+        return list(probe.run_until(stop, source, Options(), inputs, 1, lambda *_: None).values())
+
+    for stop in probe.list_stops(Options(), lambda *_: None):
+        if stop.is_native:
+            assert_agree(run_until(stop), run_until(probe.IMPORTED))
 
 
 def test_reduce_keeps_the_node_that_crashes():

@@ -1,8 +1,5 @@
 """Runs every function of the passes' lit tests, before and after the pass that it tests."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -10,13 +7,11 @@ from dlcomp.compiler.stages import PIPELINES
 from dlcomp.dialects import dtypes, functions
 from dlcomp.dialects.files import read_module
 from dlcomp.dialects.interpreter import interpret
-from dlcomp.dialects.tensor import DYNAMIC
 from dlcomp.dialects.verify import verify
 from dlcomp.errors import DlcompError
-from dlcomp.passes.pipeline import Step, run_pipeline
-from dlcomp.passes.registry import load_builtin_passes
+from dlcomp.passes.pipeline import run_pipeline
+from lit_files import LIT, passes_of, seeded_inputs
 
-LIT = Path(__file__).parents[1] / "lit"
 NAMES = [
     "absorb",
     "branches",
@@ -31,27 +26,6 @@ NAMES = [
     "simplify",
     "sink",
 ]
-SPECIAL_FLOATS = [np.nan, np.inf, -np.inf, 0.0, -0.0]
-
-
-def seeded_inputs(function, seed):
-    """Odd seeds put one NaN, infinity or zero into each float input. Dynamic sizes vary too."""
-    random = np.random.default_rng(seed)
-    dynamic, inputs = {}, []
-    for number, port in enumerate(functions.type_of(function).inputs):
-        names = functions.axis_names(function, number)
-        shape = [
-            dynamic.setdefault(name or (number, axis), random.integers(1, 5)) if n == DYNAMIC else n
-            for axis, (n, name) in enumerate(zip(port.shape, names))
-        ]
-        dtype = dtypes.from_mlir(port.element_type)
-        if dtypes.kind(dtype) != "float":
-            inputs.append(np.asarray(random.integers(0, 4, shape)).astype(dtype))
-            continue
-        inputs.append(np.asarray(random.normal(size=shape)).astype(dtype))
-        if seed % 2 and inputs[-1].size:
-            inputs[-1].flat[random.integers(inputs[-1].size)] = SPECIAL_FLOATS[(seed + number) % 5]
-    return inputs
 
 
 def outcomes(module, seeds=range(10)):
@@ -87,17 +61,12 @@ def with_nan_for_infinity(found):
     return {case: [np.where(np.isinf(x), np.nan, x) for x in xs] for case, xs in found.items()}
 
 
-def passes_of(path):
-    return re.findall(r" --([\w-]+)", path.read_text().partition("|")[0])
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_pass_keeps_results_and_failed_checks(name):
-    load_builtin_passes()
     path = LIT / "passes" / f"{name}.mlir"
     module = read_module(path)
     text, expected = str(module), outcomes(module)
-    run_pipeline(module.operation, [Step(name) for name in passes_of(path)])
+    run_pipeline(module.operation, passes_of(path))
     verify(module.operation)
     assert str(module) != text
     actual = outcomes(module)
@@ -107,5 +76,5 @@ def test_pass_keeps_results_and_failed_checks(name):
 
 
 def test_every_graph_pass_has_lit_tests():
-    tested = {name for path in LIT.rglob("*.mlir") for name in passes_of(path)}
-    assert set(PIPELINES["dlgraph"]) <= tested
+    tested = {step.name for path in LIT.rglob("*.mlir") for step in passes_of(path)}
+    assert {*PIPELINES["dlgraph"], *PIPELINES["dltensor"]} <= tested

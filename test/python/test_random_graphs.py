@@ -1,12 +1,20 @@
 """A seeded share of the random graphs. `python -m random_graphs` is the long run."""
 
+from pathlib import Path
+
+import onnx
 import pytest
 from hypothesis import HealthCheck, given, settings
 
+from dlcomp.dialects import walk
+from dlcomp.frontend.onnx import import_onnx
 from dlcomp.passes import algebra
 from dlcomp.passes.target import runnable_targets
-from random_graphs.generate import cases, draw_cases
+from native import floats, lower
+from random_graphs.generate import Case, cases, draw_cases
 from random_graphs.judge import after_stage, judge, natively
+
+FOUND = Path(__file__).parent / "random_graphs" / "found"
 
 
 def mismatches(drawn, engine, **keywords):
@@ -23,6 +31,33 @@ def test_native_code_agrees_with_the_interpreter_and_onnxruntime(seed, target):
 @given(cases())
 def test_graph_and_layout_passes_keep_results(case):
     assert mismatches([case], after_stage("dltensor")) == []
+
+
+def test_the_graphs_reach_the_algorithms():
+    wanted = {"winograd_input", "pack", "stash", "border", "layer_norm", "while", "if"}
+    for case in (case for seed in range(3) for case in draw_cases(100, seed)):
+        if has_node(case, "Conv", "Softmax", "If", "Loop"):
+            module = import_onnx(case.model.SerializeToString())
+            lower(module, "dltensor", target="x86-64-v4")
+            wanted -= {op.name.partition(".")[2] for op in walk.nested(module.operation)}
+        if not wanted:
+            break
+    assert wanted == set()
+
+
+@pytest.mark.parametrize("path", sorted(FOUND.glob("*.onnxtxt")), ids=lambda path: path.stem)
+def test_a_graph_that_once_failed(path):
+    """Its first line names the target. Each dynamic size is 3, then 1, then 17."""
+    model, target = onnx.parser.parse_model(text := path.read_text()), text.split()[1]
+    runs = [
+        {
+            port.name: floats(*(n.dim_value or size for n in port.type.tensor_type.shape.dim))
+            for port in model.graph.input
+        }
+        for size in (3, 1, 17)
+    ]
+    engine = natively(target if target in runnable_targets() else "host")
+    assert mismatches([Case(model, runs)], engine) == []
 
 
 def has_node(case, *operators):

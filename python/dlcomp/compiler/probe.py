@@ -1,5 +1,6 @@
 """Runs a model as it is after some of the passes. These are jobs for a worker, which may crash."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,7 @@ from dlcomp.compiler.stages import is_optional
 from dlcomp.dialects import functions
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.lowering.cpu.manifest import read_ports
+from dlcomp.passes.pipeline import Step
 from dlcomp.passes.target import find_target
 from dlcomp.program import TensorSpec
 from dlcomp.runtime.bundles import put_together, take_apart, whole_specs
@@ -81,12 +83,20 @@ def run_until(
     if stop and not stop.is_native:
         progress("interpreting", 1)
         return _interpret(module, inputs)
-    run_steps(module, [step for step in steps[count:] if not is_optional(step)], progress)
+    run_steps(module, [*_needed(steps[count:])], progress)
     progress("generating code", 1)
     with TemporaryDirectory(prefix="dlcomp-") as folder:
         write_container(Path(folder, "model"), to_program(module, find_target(options.target)))
         progress("the run", 1)
         return Model(read_container(Path(folder, "model")), threads).run(inputs)
+
+
+def _needed(steps: list[Step]) -> Iterator[Step]:
+    for step in steps:
+        if step.name == "lower-affine":  # A kernel without a schedule still has its subviews.
+            yield Step("expand-strided-metadata")
+        if not is_optional(step):
+            yield step
 
 
 def _import(source: Source, options: Options, inputs: Values, progress: Progress) -> ir.Module:

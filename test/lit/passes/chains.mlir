@@ -56,6 +56,18 @@ func.func @saving_depends_on_a_size(%arg0: tensor<?x8xi32> {dlcomp.axes = ["n", 
   return %1 : tensor<?xi32>
 }
 
+// Their product is about to be folded. Were it not, the other grouping would be cheaper.
+// CHECK-LABEL: @constants_are_grouped_for_good(
+// CHECK:       %[[BOTH:.*]] = "dlgraph.contract"(%0, %1)
+// CHECK-NEXT:  "dlgraph.contract"(%arg0, %[[BOTH]])
+func.func @constants_are_grouped_for_good(%arg0: tensor<1x8xi32>) -> tensor<1x8xi32> {
+  %0 = "dlgraph.constant"() {value = dense<2> : tensor<8x8xi32>} : () -> tensor<8x8xi32>
+  %1 = "dlgraph.constant"() {value = dense<3> : tensor<8x8xi32>} : () -> tensor<8x8xi32>
+  %2 = "dlgraph.contract"(%arg0, %0) {equation = "mk,kn->mn"} : (tensor<1x8xi32>, tensor<8x8xi32>) -> tensor<1x8xi32>
+  %3 = "dlgraph.contract"(%2, %1) {equation = "mk,kn->mn"} : (tensor<1x8xi32>, tensor<8x8xi32>) -> tensor<1x8xi32>
+  return %3 : tensor<1x8xi32>
+}
+
 // CHECK-LABEL: @product_used_twice(
 // CHECK-NEXT:  (%arg0, %arg1)
 // CHECK-NEXT:  (%0, %arg2)

@@ -260,3 +260,19 @@ func.func @draw_stays(%arg0: tensor<4xf32>) -> tensor<4xf32> {
   }
   return %6#1 : tensor<4xf32>
 }
+
+// CHECK-LABEL: @invariant_leaves_a_counted_loop(
+// CHECK:       dlgraph.exp
+// CHECK-NEXT:  scf.for
+// CHECK-NEXT:  dlgraph.add
+func.func @invariant_leaves_a_counted_loop(%x: tensor<3xf32>, %count: tensor<i64>) -> tensor<3xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = "dlgraph.item"(%count) : (tensor<i64>) -> index
+  %0 = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %x) -> tensor<3xf32> {
+    %1 = "dlgraph.exp"(%x) : (tensor<3xf32>) -> tensor<3xf32>
+    %2 = "dlgraph.add"(%sum, %1) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
+    scf.yield %2 : tensor<3xf32>
+  }
+  return %0 : tensor<3xf32>
+}

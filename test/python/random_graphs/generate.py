@@ -112,17 +112,23 @@ def _image(draft):
     return draft.input(shape, F32), ALL | steps
 
 
+def _feature_map(draft):
+    sides = (draft.extent(7, 8, 11, 12, 14, 16) for _ in range(2))
+    shape = [draft.extent(1, 1, 2), draft.pick(48, 64, 64, 72, 96), *sides]
+    return draft.input(shape, F32), ALL | {products.wide_conv: 80, products.conv: 15}
+
+
 def _tokens(draft):
     length = draft.extent(1, 2, 5, 8, 13, 16, 31, 40, 70)
     shape = [draft.extent(1, 1, 2, 3), length, draft.pick(*products.COLUMNS)]
-    steps = {products.matmul: 40, products.attention: 20, reductions.layer_norm: 15}
+    steps = {products.matmul: 40, products.attention: 35, reductions.layer_norm: 15}
     return draft.input(shape, F32), ALL | steps | {products.gated: 5}
 
 
 def generate(random):
     """A valid graph with inputs for it. Every choice is drawn from `random`."""
     draft = Draft(random)
-    x, steps = draft.pick(*[_any_tensor] * 7, _image, _image, _tokens)(draft)
+    x, steps = draft.pick(*[_any_tensor] * 18, *[_image] * 5, *[_tokens] * 4, _feature_map)(draft)
     draft.values.append(x)
     for _ in range(draft.pick(1, 1, 2, 2, 2, 3, 3, 4, 6)):
         x = _advance(draft, x if draft.chance(0.8) else draft.pick(*draft.values), steps)

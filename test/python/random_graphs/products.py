@@ -149,6 +149,20 @@ def conv(draft, x):
     return activation(draft, y) if draft.chance(0.5) else y
 
 
+def wide_conv(draft, x):
+    """The kind that Winograd's algorithm is for."""
+    require(x.dtype == F32 and x.rank == 4 and min(volume(x.shape)) > 0)
+    channels, features = x.shape[1].fixed, draft.pick(48, 64, 64, 65, 96)
+    pad = draft.pick(0, 1, 1) if min(min(size) for size in x.shape[2:]) > 2 else 1
+    draft.specials = [-0.0]
+    weights = draft.sample([features, channels, 3, 3], F32, 1 / math.sqrt(9 * channels))
+    counts = [per_run(lambda n: n + 2 * pad - 2, size) for size in x.shape[2:]]
+    shape, bias = [x.shape[0], features, *counts], draft.weights([features], F32)
+    y = draft.op("Conv", x, weights, bias, shape=shape, pads=[pad] * 4)
+    y = combine(draft, "Add", y, x) if x.shape == y.shape and draft.chance(0.5) else y
+    return activation(draft, y) if draft.chance(0.5) else y
+
+
 def conv_transpose(draft, x):
     require(x.dtype == F32 and x.rank in (3, 4) and min(volume(x.shape)) > 0)
     channels, axes = x.shape[1].fixed, x.rank - 2

@@ -1,0 +1,109 @@
+// RUN: dlcomp-opt %s --convert-to-dltensor --assign-layouts=target=x86-64-v4 --fold-constants \
+// RUN:   | filecheck %s
+
+// CHECK-LABEL: @convolution_writes_blocks_of_channels(
+// CHECK:       %[[CONV:.*]] = "dltensor.conv"
+// CHECK:       "dltensor.pack"(%[[CONV]], %{{.*}}) {axis = 1
+// CHECK:       dltensor.unpack
+// CHECK-NEXT:  return
+func.func @convolution_writes_blocks_of_channels(%arg0: tensor<1x64x4x5xf32>) -> tensor<1x64x4x5xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x1x1xf32>} : () -> tensor<64x64x1x1xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x4x5xf32>, tensor<64x64x1x1xf32>) -> tensor<1x64x4x5xf32>
+  return %1 : tensor<1x64x4x5xf32>
+}
+
+// CHECK-LABEL: @blocks_last_through_elementwise_ops(
+// CHECK:       dltensor.conv
+// CHECK-NOT:   dltensor.unpack
+// CHECK:       dltensor.add
+// CHECK-NOT:   dltensor.unpack
+// CHECK:       dltensor.max
+// CHECK:       dltensor.unpack
+// CHECK-NEXT:  return
+func.func @blocks_last_through_elementwise_ops(%arg0: tensor<1x64x4x5xf32>) -> tensor<1x64x4x5xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x1x1xf32>} : () -> tensor<64x64x1x1xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x4x5xf32>, tensor<64x64x1x1xf32>) -> tensor<1x64x4x5xf32>
+  %2 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x1x1xf32>} : () -> tensor<64x1x1xf32>
+  %3 = "dlgraph.broadcast"(%2) {shape = [1, 64, 4, 5]} : (tensor<64x1x1xf32>) -> tensor<1x64x4x5xf32>
+  %4 = "dlgraph.add"(%1, %3) : (tensor<1x64x4x5xf32>, tensor<1x64x4x5xf32>) -> tensor<1x64x4x5xf32>
+  %5 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %6 = "dlgraph.broadcast"(%5) {shape = [1, 64, 4, 5]} : (tensor<f32>) -> tensor<1x64x4x5xf32>
+  %7 = "dlgraph.max"(%4, %6) : (tensor<1x64x4x5xf32>, tensor<1x64x4x5xf32>) -> tensor<1x64x4x5xf32>
+  return %7 : tensor<1x64x4x5xf32>
+}
+
+// CHECK-LABEL: @blocks_last_through_pooling(
+// CHECK:       dltensor.conv
+// CHECK-NOT:   dltensor.unpack
+// CHECK:       dltensor.pad
+// CHECK-NOT:   dltensor.unpack
+// CHECK:       dltensor.window
+// CHECK:       dltensor.unpack
+// CHECK-NEXT:  return
+func.func @blocks_last_through_pooling(%arg0: tensor<1x64x4x5xf32>) -> tensor<1x64x2x3xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x1x1xf32>} : () -> tensor<64x64x1x1xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x4x5xf32>, tensor<64x64x1x1xf32>) -> tensor<1x64x4x5xf32>
+  %2 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %3 = "dlgraph.pad"(%1, %2) {high = [0, 0, 1, 1], interior = [0, 0, 0, 0], low = [0, 0, 1, 1]} : (tensor<1x64x4x5xf32>, tensor<f32>) -> tensor<1x64x6x7xf32>
+  %4 = "dlgraph.window"(%3) {dilations = [1, 1, 1, 1], kind = "max", strides = [1, 1, 2, 2], window = [1, 1, 3, 3]} : (tensor<1x64x6x7xf32>) -> tensor<1x64x2x3xf32>
+  return %4 : tensor<1x64x2x3xf32>
+}
+
+// CHECK-LABEL: @blocks_last_through_concat(
+// CHECK:       tensor.concat {{.*}} -> tensor<1x{{[0-9]+}}x4x5x{{[0-9]+}}xf32>
+// CHECK:       dltensor.unpack
+// CHECK-NEXT:  return
+func.func @blocks_last_through_concat(%arg0: tensor<1x64x4x5xf32>) -> tensor<1x192x4x5xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x1x1xf32>} : () -> tensor<64x64x1x1xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x4x5xf32>, tensor<64x64x1x1xf32>) -> tensor<1x64x4x5xf32>
+  %2 = "dlgraph.constant"() {value = dense<0.5> : tensor<128x64x1x1xf32>} : () -> tensor<128x64x1x1xf32>
+  %3 = "dlgraph.conv"(%arg0, %2) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x4x5xf32>, tensor<128x64x1x1xf32>) -> tensor<1x128x4x5xf32>
+  %concat = tensor.concat dim(1) %1, %3 : (tensor<1x64x4x5xf32>, tensor<1x128x4x5xf32>) -> tensor<1x192x4x5xf32>
+  return %concat : tensor<1x192x4x5xf32>
+}
+
+// CHECK-LABEL: @padded_channels_end_the_blocks(
+// CHECK:       dltensor.conv
+// CHECK:       %[[PLAIN:.*]] = "dltensor.unpack"
+// CHECK:       "dltensor.pad"(%[[PLAIN]],
+func.func @padded_channels_end_the_blocks(%arg0: tensor<1x64x4x5xf32>) -> tensor<1x65x4x5xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x1x1xf32>} : () -> tensor<64x64x1x1xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x4x5xf32>, tensor<64x64x1x1xf32>) -> tensor<1x64x4x5xf32>
+  %2 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %3 = "dlgraph.pad"(%1, %2) {high = [0, 0, 0, 0], interior = [0, 0, 0, 0], low = [0, 1, 0, 0]} : (tensor<1x64x4x5xf32>, tensor<f32>) -> tensor<1x65x4x5xf32>
+  return %3 : tensor<1x65x4x5xf32>
+}
+
+// CHECK-LABEL: @no_blocks_without_a_convolution(
+// CHECK-NOT:   pack
+// CHECK:       return
+func.func @no_blocks_without_a_convolution(%arg0: tensor<1x64x4x5xf32>) -> tensor<1x64x3x4xf32> {
+  %0 = "dlgraph.tanh"(%arg0) : (tensor<1x64x4x5xf32>) -> tensor<1x64x4x5xf32>
+  %1 = "dlgraph.window"(%0) {dilations = [1, 1, 1, 1], kind = "max", strides = [1, 1, 1, 1], window = [1, 1, 2, 2]} : (tensor<1x64x4x5xf32>) -> tensor<1x64x3x4xf32>
+  return %1 : tensor<1x64x3x4xf32>
+}
+
+// CHECK-LABEL: @constant_weights_are_packed_at_compile_time(
+// CHECK-NOT:   dltensor.pack
+// CHECK:       %[[PANELS:.*]] = "dltensor.unpack"
+// CHECK:       "dltensor.contract"(%arg0, %[[PANELS]],
+func.func @constant_weights_are_packed_at_compile_time(%arg0: tensor<9x24xf32>) -> tensor<9x200xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<24x200xf32>} : () -> tensor<24x200xf32>
+  %1 = "dlgraph.contract"(%arg0, %0) {equation = "mk,kn->mn"} : (tensor<9x24xf32>, tensor<24x200xf32>) -> tensor<9x200xf32>
+  return %1 : tensor<9x200xf32>
+}
+
+// CHECK-LABEL: @transposed_operand_is_packed_for_many_rows(
+// CHECK:       "dltensor.pack"(%arg1,
+func.func @transposed_operand_is_packed_for_many_rows(%arg0: tensor<70x8xf32>, %arg1: tensor<40x8xf32>) -> tensor<70x40xf32> {
+  %0 = "dlgraph.contract"(%arg0, %arg1) {equation = "mk,nk->mn"} : (tensor<70x8xf32>, tensor<40x8xf32>) -> tensor<70x40xf32>
+  return %0 : tensor<70x40xf32>
+}
+
+// CHECK-LABEL: @one_row_does_not_repay_packing(
+// CHECK-NOT:   pack
+// CHECK:       return
+func.func @one_row_does_not_repay_packing(%arg0: tensor<1x8xf32>, %arg1: tensor<40x8xf32>) -> tensor<1x40xf32> {
+  %0 = "dlgraph.contract"(%arg0, %arg1) {equation = "mk,nk->mn"} : (tensor<1x8xf32>, tensor<40x8xf32>) -> tensor<1x40xf32>
+  return %0 : tensor<1x40xf32>
+}

@@ -1,0 +1,88 @@
+// RUN: dlcomp-opt %s --convert-to-dltensor --pad-in-place | filecheck %s
+
+// CHECK-LABEL: @product_writes_inside_the_border(
+// CHECK:       %[[INSIDE:.*]] = "dltensor.tanh"
+// CHECK:       %[[BORDER:.*]] = "dltensor.border"
+// CHECK-NEXT:  "dltensor.insert"(%[[INSIDE]], %[[BORDER]]) {starts = [1, 0]}
+func.func @product_writes_inside_the_border(%arg0: tensor<5x8xf32>) -> tensor<8x16xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<8x16xf32>} : () -> tensor<8x16xf32>
+  %1 = "dlgraph.contract"(%arg0, %0) {equation = "mk,kn->mn"} : (tensor<5x8xf32>, tensor<8x16xf32>) -> tensor<5x16xf32>
+  %2 = "dlgraph.tanh"(%1) : (tensor<5x16xf32>) -> tensor<5x16xf32>
+  %3 = "dlgraph.constant"() {value = dense<3.000000e+00> : tensor<f32>} : () -> tensor<f32>
+  %4 = "dlgraph.pad"(%2, %3) {high = [2, 0], interior = [0, 0], low = [1, 0]} : (tensor<5x16xf32>, tensor<f32>) -> tensor<8x16xf32>
+  return %4 : tensor<8x16xf32>
+}
+
+// CHECK-LABEL: @padding_of_an_input_stays(
+// CHECK-NOT:   dltensor.border
+// CHECK:       dltensor.pad
+func.func @padding_of_an_input_stays(%arg0: tensor<5x8xf32>) -> tensor<8x8xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %1 = "dlgraph.pad"(%arg0, %0) {high = [2, 0], interior = [0, 0], low = [1, 0]} : (tensor<5x8xf32>, tensor<f32>) -> tensor<8x8xf32>
+  return %1 : tensor<8x8xf32>
+}
+
+// CHECK-LABEL: @padding_of_the_last_axis_stays(
+// CHECK-NOT:   dltensor.border
+// CHECK:       dltensor.pad
+func.func @padding_of_the_last_axis_stays(%arg0: tensor<5x8xf32>) -> tensor<5x18xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<8x16xf32>} : () -> tensor<8x16xf32>
+  %1 = "dlgraph.contract"(%arg0, %0) {equation = "mk,kn->mn"} : (tensor<5x8xf32>, tensor<8x16xf32>) -> tensor<5x16xf32>
+  %2 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %3 = "dlgraph.pad"(%1, %2) {high = [0, 1], interior = [0, 0], low = [0, 1]} : (tensor<5x16xf32>, tensor<f32>) -> tensor<5x18xf32>
+  return %3 : tensor<5x18xf32>
+}
+
+// CHECK-LABEL: @cropping_stays(
+// CHECK-NOT:   dltensor.border
+// CHECK:       dltensor.pad
+func.func @cropping_stays(%arg0: tensor<5x8xf32>) -> tensor<6x16xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<8x16xf32>} : () -> tensor<8x16xf32>
+  %1 = "dlgraph.contract"(%arg0, %0) {equation = "mk,kn->mn"} : (tensor<5x8xf32>, tensor<8x16xf32>) -> tensor<5x16xf32>
+  %2 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %3 = "dlgraph.pad"(%1, %2) {high = [2, 0], interior = [0, 0], low = [-1, 0]} : (tensor<5x16xf32>, tensor<f32>) -> tensor<6x16xf32>
+  return %3 : tensor<6x16xf32>
+}
+
+// CHECK-LABEL: @interior_padding_stays(
+// CHECK-NOT:   dltensor.border
+// CHECK:       dltensor.pad
+func.func @interior_padding_stays(%arg0: tensor<5x8xf32>) -> tensor<12x16xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<8x16xf32>} : () -> tensor<8x16xf32>
+  %1 = "dlgraph.contract"(%arg0, %0) {equation = "mk,kn->mn"} : (tensor<5x8xf32>, tensor<8x16xf32>) -> tensor<5x16xf32>
+  %2 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %3 = "dlgraph.pad"(%1, %2) {high = [2, 0], interior = [1, 0], low = [1, 0]} : (tensor<5x16xf32>, tensor<f32>) -> tensor<12x16xf32>
+  return %3 : tensor<12x16xf32>
+}
+
+// CHECK-LABEL: @product_that_is_needed_unpadded_stays(
+// CHECK-NOT:   dltensor.border
+// CHECK:       dltensor.pad
+func.func @product_that_is_needed_unpadded_stays(%arg0: tensor<5x8xf32>) -> (tensor<5x16xf32>, tensor<8x16xf32>) {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<8x16xf32>} : () -> tensor<8x16xf32>
+  %1 = "dlgraph.contract"(%arg0, %0) {equation = "mk,kn->mn"} : (tensor<5x8xf32>, tensor<8x16xf32>) -> tensor<5x16xf32>
+  %2 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %3 = "dlgraph.pad"(%1, %2) {high = [2, 0], interior = [0, 0], low = [1, 0]} : (tensor<5x16xf32>, tensor<f32>) -> tensor<8x16xf32>
+  return %1, %3 : tensor<5x16xf32>, tensor<8x16xf32>
+}
+
+// CHECK-LABEL: @rows_a_page_apart_are_widened(
+// CHECK:       dltensor.insert
+// CHECK:       %[[ROWS:.*]] = "dltensor.slice"
+// CHECK:       "dltensor.contract"(%[[ROWS]],
+func.func @rows_a_page_apart_are_widened(%arg0: tensor<32x1024xf32>) -> tensor<32x256xf32> {
+  %0 = "dlgraph.tanh"(%arg0) : (tensor<32x1024xf32>) -> tensor<32x1024xf32>
+  %1 = "dlgraph.constant"() {value = dense<0.5> : tensor<1024x256xf32>} : () -> tensor<1024x256xf32>
+  %2 = "dlgraph.contract"(%0, %1) {equation = "mk,kn->mn"} : (tensor<32x1024xf32>, tensor<1024x256xf32>) -> tensor<32x256xf32>
+  return %2 : tensor<32x256xf32>
+}
+
+// CHECK-LABEL: @other_rows_stay(
+// CHECK-NOT:   dltensor.insert
+// CHECK:       return
+func.func @other_rows_stay(%arg0: tensor<32x1000xf32>) -> tensor<32x256xf32> {
+  %0 = "dlgraph.tanh"(%arg0) : (tensor<32x1000xf32>) -> tensor<32x1000xf32>
+  %1 = "dlgraph.constant"() {value = dense<0.5> : tensor<1000x256xf32>} : () -> tensor<1000x256xf32>
+  %2 = "dlgraph.contract"(%0, %1) {equation = "mk,kn->mn"} : (tensor<32x1000xf32>, tensor<1000x256xf32>) -> tensor<32x256xf32>
+  return %2 : tensor<32x256xf32>
+}

@@ -1,0 +1,89 @@
+// RUN: dlcomp-opt %s --convert-to-dltensor --use-winograd=target=x86-64-v4 | filecheck %s
+
+// CHECK-LABEL: @sizes_that_tiles_do_not_divide(
+// CHECK-NOT:   dltensor.conv
+// CHECK:       dltensor.winograd_input
+// CHECK:       dltensor.contract
+// CHECK:       dltensor.winograd_output
+func.func @sizes_that_tiles_do_not_divide(%arg0: tensor<1x64x15x14xf32>) -> tensor<1x64x15x14xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %1 = "dlgraph.pad"(%arg0, %0) {high = [0, 0, 1, 1], interior = [0, 0, 0, 0], low = [0, 0, 1, 1]} : (tensor<1x64x15x14xf32>, tensor<f32>) -> tensor<1x64x17x16xf32>
+  %2 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x3x3xf32>} : () -> tensor<64x64x3x3xf32>
+  %3 = "dlgraph.conv"(%1, %2) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x17x16xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x15x14xf32>
+  return %3 : tensor<1x64x15x14xf32>
+}
+
+// CHECK-LABEL: @dynamic_sizes(
+// CHECK-NOT:   dltensor.conv
+// CHECK:       dltensor.winograd_input
+// CHECK:       dltensor.contract
+// CHECK:       dltensor.winograd_output
+func.func @dynamic_sizes(%arg0: tensor<?x64x?x?xf32> {dlcomp.axes = ["n", "", "h", "w"]}) -> tensor<?x64x?x?xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %1 = "dlgraph.pad"(%arg0, %0) {high = [0, 0, 1, 1], interior = [0, 0, 0, 0], low = [0, 0, 1, 1]} : (tensor<?x64x?x?xf32>, tensor<f32>) -> tensor<?x64x?x?xf32>
+  %2 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x3x3xf32>} : () -> tensor<64x64x3x3xf32>
+  %3 = "dlgraph.conv"(%1, %2) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<?x64x?x?xf32>, tensor<64x64x3x3xf32>) -> tensor<?x64x?x?xf32>
+  return %3 : tensor<?x64x?x?xf32>
+}
+
+// CHECK-LABEL: @strided_stays(
+// CHECK-NOT:   winograd
+// CHECK:       dltensor.conv
+func.func @strided_stays(%arg0: tensor<1x64x15x14xf32>) -> tensor<1x64x7x6xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x3x3xf32>} : () -> tensor<64x64x3x3xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [2, 2]} : (tensor<1x64x15x14xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x7x6xf32>
+  return %1 : tensor<1x64x7x6xf32>
+}
+
+// CHECK-LABEL: @dilated_stays(
+// CHECK-NOT:   winograd
+// CHECK:       dltensor.conv
+func.func @dilated_stays(%arg0: tensor<1x64x15x14xf32>) -> tensor<1x64x11x10xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x3x3xf32>} : () -> tensor<64x64x3x3xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [2, 2], groups = 1, strides = [1, 1]} : (tensor<1x64x15x14xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x11x10xf32>
+  return %1 : tensor<1x64x11x10xf32>
+}
+
+// CHECK-LABEL: @grouped_stays(
+// CHECK-NOT:   winograd
+// CHECK:       dltensor.conv
+func.func @grouped_stays(%arg0: tensor<1x64x15x14xf32>) -> tensor<1x64x13x12xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x32x3x3xf32>} : () -> tensor<64x32x3x3xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 2, strides = [1, 1]} : (tensor<1x64x15x14xf32>, tensor<64x32x3x3xf32>) -> tensor<1x64x13x12xf32>
+  return %1 : tensor<1x64x13x12xf32>
+}
+
+// CHECK-LABEL: @other_window_stays(
+// CHECK-NOT:   winograd
+// CHECK:       dltensor.conv
+func.func @other_window_stays(%arg0: tensor<1x64x15x14xf32>) -> tensor<1x64x14x13xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x2x2xf32>} : () -> tensor<64x64x2x2xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x15x14xf32>, tensor<64x64x2x2xf32>) -> tensor<1x64x14x13xf32>
+  return %1 : tensor<1x64x14x13xf32>
+}
+
+// CHECK-LABEL: @weights_that_are_an_input_stay(
+// CHECK-NOT:   winograd
+// CHECK:       dltensor.conv
+func.func @weights_that_are_an_input_stay(%arg0: tensor<1x64x15x14xf32>, %arg1: tensor<64x64x3x3xf32>) -> tensor<1x64x13x12xf32> {
+  %0 = "dlgraph.conv"(%arg0, %arg1) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x15x14xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x13x12xf32>
+  return %0 : tensor<1x64x13x12xf32>
+}
+
+// CHECK-LABEL: @infinite_weights_stay(
+// CHECK-NOT:   winograd
+// CHECK:       dltensor.conv
+func.func @infinite_weights_stay(%arg0: tensor<1x64x15x14xf32>) -> tensor<1x64x13x12xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0x7F800000> : tensor<64x64x3x3xf32>} : () -> tensor<64x64x3x3xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x15x14xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x13x12xf32>
+  return %1 : tensor<1x64x13x12xf32>
+}
+
+// CHECK-LABEL: @one_position_does_not_repay_larger_weights(
+// CHECK-NOT:   winograd
+// CHECK:       dltensor.conv
+func.func @one_position_does_not_repay_larger_weights(%arg0: tensor<1x64x3x3xf32>) -> tensor<1x64x1x1xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x3x3xf32>} : () -> tensor<64x64x3x3xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x3x3xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x1x1xf32>
+  return %1 : tensor<1x64x1x1xf32>
+}

@@ -1,0 +1,22 @@
+// A handle to an erased op stays safe to read.
+// RUN: dlcomp-opt %s --load-pass-plugin %S/Inputs/plugin.py --keep-handles | filecheck %s
+// CHECK: [('dlgraph.exp', False), ('dlgraph.sin', True)]
+
+// Building on it is an error.
+// RUN: %exits 70 dlcomp-opt %s --load-pass-plugin %S/Inputs/plugin.py --keep-handles=misuse 2> %t
+// RUN: filecheck %s --check-prefix=MISUSE < %t
+// MISUSE: pass 'keep-handles': a dlgraph.abs uses a value of an op that was erased
+
+func.func @main(%x: tensor<3xf32>, %flag: tensor<i1>) -> tensor<3xf32> {
+  %0 = "dlgraph.exp"(%x) : (tensor<3xf32>) -> tensor<3xf32>
+  %1 = "dlgraph.item"(%flag) : (tensor<i1>) -> index
+  %c0 = arith.constant 0 : index
+  %2 = arith.cmpi ne, %1, %c0 : index
+  %3 = scf.if %2 -> tensor<3xf32> {
+    %4 = "dlgraph.sin"(%0) : (tensor<3xf32>) -> tensor<3xf32>
+    scf.yield %4 : tensor<3xf32>
+  } else {
+    scf.yield %x : tensor<3xf32>
+  }
+  return %0 : tensor<3xf32>
+}
