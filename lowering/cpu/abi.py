@@ -1,6 +1,6 @@
 """Calls of the C runtime, and the way between memrefs and the pointers that it deals in."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from mlir import ir
 from mlir.dialects import llvm
@@ -114,16 +114,56 @@ def buffer_at(
 ) -> ir.Value:
     """`block` is the counted block that `data` lies in, if any."""
     given = iter(dynamic)
-    shape = [word(next(given) if size == DYNAMIC else size) for size in to.shape]
+    shape = [next(given) if size == DYNAMIC else size for size in to.shape]
     descriptor = emit("llvm.mlir.poison", to=llvm_type(to))
     block = emit("llvm.mlir.zero", to=pointer_type()) if block is None else block
     for field, value in ((_ALLOCATED, block), (_ALIGNED, data), (_OFFSET, word(0))):
         descriptor = insert(descriptor, value, field)
-    stride = word(1)
+    stride: int | ir.Value = 1
     for axis in reversed(range(to.rank)):
-        descriptor = insert(insert(descriptor, shape[axis], _SIZES, axis), stride, _STRIDES, axis)
-        stride = op("arith.muli", stride, shape[axis])
+        descriptor = insert(descriptor, word(shape[axis]), _SIZES, axis)
+        descriptor = insert(descriptor, word(stride), _STRIDES, axis)
+        if axis > 0:
+            stride = _times(stride, shape[axis])
     return reinterpret(descriptor, to)
+
+
+def _times(left: int | ir.Value, right: int | ir.Value) -> int | ir.Value:
+    if isinstance(left, int) and isinstance(right, int):
+        return left * right
+    return op("arith.muli", word(left), word(right))
+
+
+def passed_types(value_type: ir.Type) -> list[ir.Type]:
+    """A contiguous buffer goes to a kernel or a task as its data and its dynamic sizes.
+
+    The rest of a descriptor follows from those, and would be most of the code of a call.
+    """
+    if not _is_contiguous(value_type):
+        return [llvm_type(value_type)]
+    return [pointer_type(), *[integer_type(64)] * value_type.shape.count(DYNAMIC)]
+
+
+def take_apart(value: ir.Value) -> list[ir.Value]:
+    """Gives values of the `passed_types`."""
+    whole = reinterpret(value, llvm_type(value.type))
+    if not _is_contiguous(value.type):
+        return [whole]
+    axes = (axis for axis, size in enumerate(value.type.shape) if size == DYNAMIC)
+    data = extract(whole, pointer_type(), _ALIGNED)
+    return [data, *(extract(whole, integer_type(64), _SIZES, axis) for axis in axes)]
+
+
+def put_together(to: ir.Type, passed: Iterator[ir.Value]) -> ir.Value:
+    """Takes what it uses off the front of `passed`."""
+    first, *dynamic = (next(passed) for _ in passed_types(to))
+    return buffer_at(first, to, dynamic) if _is_contiguous(to) else reinterpret(first, to)
+
+
+def _is_contiguous(value_type: ir.Type) -> bool:
+    if not isinstance(value_type, ir.MemRefType):
+        return False
+    return bool(value_type == ir.MemRefType.get(value_type.shape, value_type.element_type))
 
 
 def as_bytes(buffer: ir.Value, to: ir.MemRefType) -> ir.Value:

@@ -12,7 +12,7 @@ from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES, Check, Draw
 from dlcomp.dialects.memory import Measure
 from dlcomp.dialects.size_ir import SizeWriter
 from dlcomp.dialects.sizes import Size, Symbol
-from dlcomp.dialects.tensor import DYNAMIC
+from dlcomp.dialects.tensor import DYNAMIC, current_context
 from dlcomp.dialects.weights import KEY_PATTERN
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.cpu import abi
@@ -47,12 +47,7 @@ def convert_to_runtime(module: ir.Operation) -> None:
         raise DlcompError("a model must be one function; inline the others into it")
     runtime = abi.Runtime(module)
     for kernel in functions.kernels(module):
-        block = walk.body(kernel)
-        context = block.add_argument(abi.pointer_type(), kernel.location)
-        functions.set_type(kernel, [argument.type for argument in block.arguments], [])
-        if "arg_attrs" in kernel.attributes:
-            del kernel.attributes["arg_attrs"]
-        outline_tasks(kernel, runtime, context)
+        outline_tasks(kernel, runtime, _take_pointers(kernel))
     if entry is not None:
         with entry.location:
             _Entry(entry, runtime).manifest.attach(module)
@@ -63,6 +58,22 @@ def convert_to_runtime(module: ir.Operation) -> None:
     for function in functions.definitions(module):
         if functions.name_of(function) != NATIVE_ENTRY:
             function.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
+
+
+def _take_pointers(kernel: ir.Operation) -> ir.Value:
+    """Changes the kernel's arguments to what calls pass. Gives the last, which is the context."""
+    block = walk.body(kernel)
+    with ir.InsertionPoint.at_block_begin(block), kernel.location:
+        for old in list(block.arguments):
+            passed = [block.add_argument(to, kernel.location) for to in abi.passed_types(old.type)]
+            old.replace_all_uses_with(abi.put_together(old.type, iter(passed)))
+            current_context().facts.forget([old])
+            block.erase_argument(0)
+    context = block.add_argument(abi.pointer_type(), kernel.location)
+    functions.set_type(kernel, [argument.type for argument in block.arguments], [])
+    if "arg_attrs" in kernel.attributes:
+        del kernel.attributes["arg_attrs"]
+    return context
 
 
 class _Entry:
@@ -116,7 +127,8 @@ class _Entry:
                 return [convert("arith.index_cast", drawn, ir.IndexType.get())]
             case "func.call" if functions.is_kernel_call(operation):
                 callee = ir.FlatSymbolRefAttr(operation.attributes["callee"]).value
-                functions.call(callee, [*operation.operands, self.context])
+                passed = [x for operand in operation.operands for x in abi.take_apart(operand)]
+                functions.call(callee, [*passed, self.context])
             case "func.return":
                 for number, buffer in enumerate(operation.operands):
                     pointers = abi.block_of(buffer), abi.data_of(buffer)

@@ -86,17 +86,18 @@ def _outline(
         loop(writer, [begin, end, writer.write(1)], _digits(begin, extents), iteration)
     functions.finish(task, [])
     captured = _recompute_or_capture(task)
-    record = llvm.StructType.get_literal([abi.llvm_type(value.type) for value in captured])
+    types = [to for value in captured for to in abi.passed_types(value.type)]
+    record = llvm.StructType.get_literal(types)
 
     with ir.InsertionPoint.at_block_begin(walk.body(task)):
         fields = abi.load(closure, record)
-        for number, value in enumerate(captured):
-            field = abi.extract(fields, abi.llvm_type(value.type), number)
-            _replace_within(task, value, abi.reinterpret(field, value.type))
+        passed = (abi.extract(fields, to, number) for number, to in enumerate(types))
+        for value in captured:
+            _replace_within(task, value, abi.put_together(value.type, passed))
     with ir.InsertionPoint(forall):
         fields = emit("llvm.mlir.poison", to=record)
-        for number, value in enumerate(captured):
-            fields = abi.insert(fields, abi.reinterpret(value, abi.llvm_type(value.type)), number)
+        for number, part in enumerate(x for value in captured for x in abi.take_apart(value)):
+            fields = abi.insert(fields, part, number)
         abi.store(fields, slot := abi.stack_slot(kernel, record))
         count, *others = extents
         for extent in others:

@@ -37,6 +37,13 @@ func.func @check_becomes_a_site(%x: memref<?xf32>) {
 }
 
 // -----
+// CHECK-LABEL: @buffers_are_passed_as_data_and_dynamic_sizes(
+// CHECK-SAME:  %arg0: !llvm.ptr, %arg1: i64, %arg2: i64, %arg3: !llvm.ptr, %arg4: !llvm.ptr)
+func.func private @buffers_are_passed_as_data_and_dynamic_sizes(%x: memref<?x4x?xf32>, %out: memref<4xf32>) attributes {dlcomp.kernel} {
+  return
+}
+
+// -----
 // CHECK-LABEL: func.func private @kernel_task0(
 // CHECK:       scf.for %{{.*}} = %arg1 to %arg2
 // CHECK:       memref.store
@@ -54,7 +61,7 @@ func.func private @kernel(%out: memref<8xf32>) attributes {dlcomp.kernel} {
 // CHECK-LABEL: @dlcomp_main(
 // CHECK:       scf.for
 // CHECK-NEXT:  call @dlcomp_rt_poll
-// CHECK-NEXT:  call @kernel(%{{.*}}, %arg0)
+// CHECK:       call @kernel(%{{.*}}, %arg0) : (!llvm.ptr, !llvm.ptr) -> ()
 func.func @loops_can_be_interrupted(%x: memref<8xf32>) {
   %c1 = arith.constant 1 : index
   scf.for %i = %c1 to %c1 step %c1 {
