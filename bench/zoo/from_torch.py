@@ -83,7 +83,7 @@ SPEECH: dict[str, Any] = {
     "num_conv_pos_embeddings": 16,
     "num_conv_pos_embedding_groups": 4,
 }
-DECODERS = "llama qwen3 gemma2 phi gpt_neox bloom falcon opt mamba"
+DECODERS = "llama qwen3 gemma2 phi gpt_neox bloom falcon opt"
 ENCODERS = "roberta distilbert albert deberta-v2 mpnet modernbert convbert"
 SEGMENTER, DETECTOR = "ForSemanticSegmentation", "ForObjectDetection"
 
@@ -93,6 +93,7 @@ ARCHITECTURES = {
     **{kind: hugging_face(kind, TRANSLATION, "ForSeq2SeqLM") for kind in ("t5", "bart")},
     **{kind: hugging_face(kind, IMAGE, **STAGES) for kind in ("convnext", "convnextv2")},
     **{kind: hugging_face(kind, SOUND, **SPEECH) for kind in ("wav2vec2", "wavlm")},
+    "mamba": hugging_face("mamba", {"input_ids": ("batch", 6)}, "ForCausalLM"),  # It is unrolled.
     "regnet": hugging_face("regnet", IMAGE, groups_width=8, **STAGES),
     "poolformer": hugging_face("poolformer", IMAGE, **STAGES),
     "efficientnet": hugging_face(
