@@ -1,6 +1,6 @@
 """Single measurements. Each is meant to have a process to itself."""
 
-import time
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,10 +24,10 @@ class Setup:
         return {name: array.shape for name, array in self.inputs.items()}
 
 
-def load_dlcomp(setup: Setup, *, cache: bool = True, is_dynamic: bool = False) -> Runner:
+def load_dlcomp(setup: Setup, *, is_dynamic: bool = False) -> Runner:
     shapes = None if is_dynamic else setup.shapes
     return dlcomp.compile(
-        setup.path, shapes=shapes, threads=setup.threads, precision=setup.precision, cache=cache
+        setup.path, shapes=shapes, threads=setup.threads, precision=setup.precision
     ).run
 
 
@@ -51,8 +51,6 @@ def load_onnxruntime(setup: Setup) -> Runner:
 
 
 def load_openvino(setup: Setup) -> Runner:
-    import sys
-
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would report usage.
     import openvino
 
@@ -79,12 +77,6 @@ ENGINES: dict[str, Callable[[Setup], Runner]] = {
     "onnxruntime": load_onnxruntime,
     "openvino": load_openvino,
 }
-
-
-def cold_compile_seconds(setup: Setup) -> float:
-    start = time.perf_counter()
-    load_dlcomp(setup, cache=False)
-    return time.perf_counter() - start
 
 
 def run_engine(engine: str, setup: Setup) -> Arrays:

@@ -7,7 +7,9 @@ from functools import partial
 import numpy as np
 
 from dlcomp.cli.compare import Arrays
-from engines import Setup, cold_compile_seconds, run_engine
+from dlcomp.dialects.dtypes import BFLOAT16
+from dlcomp.passes.target import find_target
+from engines import Setup, run_engine
 from models import MODELS, image, model_inputs, model_path, sentence
 from peak import model_gflop, peak_gflops
 from processes import in_new_process
@@ -106,9 +108,10 @@ def int8(settings: Settings) -> Iterator[Row]:
         yield _narrow(settings, name, setup, "onnxruntime", original)
 
 
-def compiling(settings: Settings) -> Iterator[Row]:
-    for name, setup in replace(settings, threads=[1]).setups():
-        yield {"model": name, "cold compile s": in_new_process(cold_compile_seconds, setup)}
+def bf16(settings: Settings) -> Iterator[Row]:
+    """Empty on a CPU without bfloat16 dot products."""
+    for name, setup in settings.setups() if find_target("host").dot_of(BFLOAT16) else ():
+        yield _narrow(settings, name, replace(setup, precision="bf16"), "openvino", setup)
 
 
-SUITES = {suite.__name__: suite for suite in (float32, dynamic, int8, compiling)}
+SUITES = {suite.__name__: suite for suite in (float32, dynamic, int8, bf16)}
