@@ -1,7 +1,9 @@
-"""Works around two habits of MLIR's Python bindings."""
+"""Works around some habits of MLIR's Python bindings."""
 
 import ctypes
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 from mlir import ir
@@ -22,6 +24,19 @@ def hash_operations_by_address() -> None:
     freed memory.
     """
     ir.Operation.__hash__ = ir.OpView.__hash__ = _hash_by_address
+
+
+@contextmanager
+def without_dialect_module(dialect: str) -> Iterator[None]:
+    """The bindings import a dialect's module once, and then leave it to whoever wants it."""
+    name = f"mlir.dialects.{dialect}"
+    stand_in = ModuleType(name)
+    try:
+        sys.modules.setdefault(name, stand_in)
+        yield
+    finally:
+        if sys.modules[name] is stand_in:
+            del sys.modules[name]
 
 
 def provide_dialect_module(dialect: str) -> None:

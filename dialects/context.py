@@ -4,6 +4,7 @@ import itertools
 
 from mlir import ir
 
+from dlcomp.dialects.bindings import without_dialect_module
 from dlcomp.dialects.facts import Facts
 from dlcomp.dialects.irdl import register_dialects
 from dlcomp.dialects.weights import WeightStore
@@ -15,8 +16,9 @@ class Context(ir.Context):  # type: ignore[misc]
     """Has every op declared so far, and owns the weights and the analysis of its modules."""
 
     def __init__(self) -> None:
+        with without_dialect_module("linalg"):  # It takes as long as a small model's passes.
+            super().__init__(load_on_create_dialects=[*_UPSTREAM, "vector", "llvm"])
         # Python passes hold the GIL, and a thread pool would not survive `fork`.
-        super().__init__(load_on_create_dialects=[*_UPSTREAM, "vector", "llvm"])
         self.enable_multithreading(False)
         self.weights = WeightStore()
         self.facts = Facts()

@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mlir import ir
 
 import audit
-from dlcomp.dialects import build
+from dlcomp.dialects import build, functions, walk
 from dlcomp.dialects.memory import ToSpace
 from dlcomp.lowering.memory.packing import Item, pack
 from dlcomp.lowering.memory.reads import MOST_SHARED_READS
 from looping import number, repeat, set_row
-from native import floats
+from native import floats, lower, trace
 
 both_ways = pytest.mark.parametrize("dynamic", [False, True])
 
@@ -75,3 +76,13 @@ def test_tensors_that_very_many_kernels_read(is_updated):
         return total
 
     audit.check(model, [number(1), floats(3, 4)], dynamic=[[], ["rows", None]])
+
+
+def test_bufferization_sees_no_tensor_with_very_many_readers():
+    def model(x):
+        return [build.cumulative(x + n, "max", 0) for n in range(2 * MOST_SHARED_READS)]
+
+    module = lower(trace(model, [floats(3)]), "linalg")
+    main = functions.entry(module.operation)
+    tensors = [x for x in walk.values_within(main) if isinstance(x.type, ir.RankedTensorType)]
+    assert max(len(walk.users(x)) for x in tensors) <= MOST_SHARED_READS
