@@ -6,6 +6,7 @@ from mlir import ir
 
 from dlcomp.dialects import dtypes, sizes
 from dlcomp.dialects.declare import Op
+from dlcomp.dialects.dlgraph.gemm import Gemm
 from dlcomp.dialects.dlgraph.reductions import COMBINERS, neutral
 from dlcomp.dialects.dlgraph.sequential import Argsort, Cumulative, Scatter
 from dlcomp.dialects.dtypes import INT64, DType
@@ -25,6 +26,7 @@ from dlcomp.lowering.emit import (
     repeat_while,
     select,
 )
+from dlcomp.lowering.gemm import lower_gemm
 
 
 def lower_sequential(source: Op, out: ir.Value) -> ir.Value:
@@ -36,6 +38,8 @@ def lower_sequential(source: Op, out: ir.Value) -> ir.Value:
         case Argsort():
             rows = source.input.shape[:-1]
             return _each(writer, rows, out, lambda row, t: _RowSorter(source, row, writer).sort(t))
+        case Gemm():
+            return lower_gemm(source, out)
         case Scatter():
             return _scatter(source, out, writer)
     raise DlcompError(f"{source.name} has no kernel, so it cannot be compiled")

@@ -8,10 +8,20 @@ from dlcomp.dialects.dlgraph import (
     composites,
     elementwise,
     factors,
+    gemm,
     host,
     movement,
     reductions,
     sequential,
 )
 
-__all__ = ["composites", "elementwise", "factors", "host", "movement", "reductions", "sequential"]
+__all__ = [
+    "composites",
+    "elementwise",
+    "factors",
+    "gemm",
+    "host",
+    "movement",
+    "reductions",
+    "sequential",
+]

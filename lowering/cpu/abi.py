@@ -32,12 +32,12 @@ def word(value: int | ir.Value) -> ir.Value:
 class Runtime:
     """Declares each function of `runtime/abi.h` in the module when it is first called."""
 
-    def __init__(self, module: ir.Operation) -> None:
-        self.module = module
+    def __init__(self, module: ir.Operation, prefix: str = "dlcomp_rt_") -> None:
+        self.module, self.prefix = module, prefix
         self.declared: set[str] = set()
 
     def call(self, name: str, *operands: int | ir.Value, to: ir.Type | None = None) -> ir.Operation:
-        name, results = f"dlcomp_rt_{name}", [] if to is None else [to]
+        name, results = self.prefix + name, [] if to is None else [to]
         values = [
             word(x) if isinstance(x, int) or isinstance(x.type, ir.IndexType) else x
             for x in operands
@@ -78,7 +78,7 @@ def extract(aggregate: ir.Value, to: ir.Type, *position: int) -> ir.Value:
     return emit("llvm.extractvalue", aggregate, to=to, position=ir.DenseI64ArrayAttr.get(position))
 
 
-def offset(pointer: ir.Value, count: int) -> ir.Value:
+def offset(pointer: ir.Value, count: int | ir.Value) -> ir.Value:
     """`pointer` plus `count` bytes."""
     return emit(
         "llvm.getelementptr",

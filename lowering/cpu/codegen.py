@@ -56,11 +56,20 @@ def machine_code(module: ir.Module, target: Target, file_type: str = "obj") -> b
     return _run([_llvm_tool("llc"), *machine, *flags], bitcode)
 
 
-def link(*codes: bytes) -> bytes:
+def link(*codes: bytes, needed: str | None = None) -> bytes:
+    """`needed` is the name or the path of a library to be loaded with this one."""
     with tempfile.TemporaryDirectory(prefix="dlcomp-") as folder:
         library = Path(folder, "model.so")
         sources = [Path(folder, f"unit{number}.o") for number in range(len(codes))]
         for source, code in zip(sources, codes, strict=True):
             source.write_bytes(code)
-        _run([*find_linker(), "-shared", "-o", str(library), *map(str, sources), "-lm"])
+        flags = ["-lm", *(_needing(needed, Path(folder)) if needed else [])]
+        _run([*find_linker(), "-shared", "-o", str(library), *map(str, sources), *flags])
         return library.read_bytes()
+
+
+def _needing(name: str, folder: Path) -> list[str]:
+    """Links an empty library of that name. The real one's soname may be another's too."""
+    empty = str(folder / "needed.so")
+    _run([*find_linker(), "-shared", "-o", empty, "-Xlinker", f"-soname={name}", "-xc", "-"])
+    return ["-Wl,--no-as-needed", empty]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from dlcomp.compiler import driver
 from dlcomp.compiler.arguments import check_choice, check_options, check_source, check_threads
 from dlcomp.compiler.deferred import DeferredModel
-from dlcomp.compiler.options import PRECISIONS, STAGES
+from dlcomp.compiler.options import STAGES
 from dlcomp.errors import DlcompError
 from dlcomp.plugins import load_plugin
 from dlcomp.runtime.model import Model
@@ -32,6 +32,7 @@ def compile(
     precision: str = "f32",
     target: str = "host",
     winograd: bool = True,
+    blas: str | PathLike[str] | bool | None = None,
     cache: bool = True,
     plugins: Iterable[str | PathLike[str]] = (),
 ) -> Model:
@@ -49,6 +50,7 @@ def compile(
         target: The CPU to generate code for.
         winograd: Whether 3 × 3 convolutions may use Winograd's algorithm. It is faster, but rounds
             more, and spreads a NaN or an infinity over a tile of the output.
+        blas: The name or path of a CBLAS library to compute matrix products, or True to find one.
         cache: Whether to look for the result on disk, and to keep it there.
         plugins: Python files or packages that add ops, importers and passes.
 
@@ -57,10 +59,8 @@ def compile(
         CompilerFault: The compiler or a plugin broke down.
     """
     source = check_source(model)
-    options = check_options(shapes, target, plugins, winograd)
+    options = check_options(shapes, target, plugins, winograd, precision, blas)
     threads = check_threads(threads)
-    check_choice("precision", precision, PRECISIONS)
-    options = replace(options, precision=precision)
     check_choice("cache", cache, [True, False])
     if isinstance(source, Path):
         source = source.absolute()  # It may be read again, from another working directory.
@@ -80,8 +80,10 @@ def lower(
     to: str = "dlgraph",
     *,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    precision: str = "f32",
     target: str = "host",
     winograd: bool = True,
+    blas: str | PathLike[str] | bool | None = None,
     plugins: Iterable[str | PathLike[str]] = (),
 ) -> ir.Module:
     """Runs the passes of `compile` as far as a stage and returns the IR.
@@ -89,7 +91,7 @@ def lower(
     `to` is "dlgraph", "dltensor", "linalg", "memref" or "llvm". The rest is as for `compile`.
     """
     source = check_source(model)
-    options = check_options(shapes, target, plugins, winograd)
+    options = check_options(shapes, target, plugins, winograd, precision, blas)
     check_choice("to", to, STAGES)
     with driver.scratch_folder() as folder:
         path = folder / "model.mlir"

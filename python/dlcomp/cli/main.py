@@ -16,7 +16,7 @@ from dlcomp.cli.compare import TOLERANCE, relative_error, run_onnx_reference
 from dlcomp.cli.timing import time_calls
 from dlcomp.compiler import driver, progress
 from dlcomp.compiler.arguments import check_options, check_source, check_threads
-from dlcomp.compiler.options import STAGES
+from dlcomp.compiler.options import PRECISIONS, STAGES
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.runtime.inputs import Array, format_shape
 from dlcomp.version import __version__
@@ -72,6 +72,18 @@ winograd_option = click.option(
     default=True,
     help="Whether 3x3 convolutions may use Winograd's algorithm. Default: yes.",
 )
+precision_option = click.option(
+    "--precision",
+    type=click.Choice(PRECISIONS),
+    default="f32",
+    help="With bf16, float32 products round their factors if the CPU has such products.",
+)
+blas_option = click.option(
+    "--blas",
+    metavar="NAME|FILE|auto",
+    callback=lambda _context, _option, text: text == "auto" or text,
+    help="Compute matrix products with this CBLAS library; auto looks for one.",
+)
 plugin_option = click.option(
     "--plugin",
     "plugins",
@@ -119,7 +131,9 @@ def demo(threads: int | None, as_json: bool) -> None:
 @input_option
 @click.option("-o", "--output", type=PATH, help="Write the outputs to this .npz file.")
 @shape_option
+@precision_option
 @winograd_option
+@blas_option
 @plugin_option
 @threads_option
 @json_option
@@ -139,7 +153,9 @@ def run(
 @model_argument
 @input_option
 @shape_option
+@precision_option
 @winograd_option
+@blas_option
 @plugin_option
 @threads_option
 @click.option("--bisect", is_flag=True, help="If it fails, name the first pass that is at fault.")
@@ -195,7 +211,9 @@ def check(
 @model_argument
 @input_option
 @shape_option
+@precision_option
 @winograd_option
+@blas_option
 @plugin_option
 @threads_option
 @click.option(
@@ -226,7 +244,9 @@ def bench(
 @click.option("-o", "--output", type=PATH, help="Write the IR here, with its weights beside it.")
 @click.option("--to", "stage", type=click.Choice(STAGES), help="Run the passes up to this stage.")
 @shape_option
+@precision_option
 @winograd_option
+@blas_option
 @plugin_option
 def import_(path: Path, output: Path | None, stage: str | None, **options: Any) -> None:
     """Translate MODEL to MLIR."""

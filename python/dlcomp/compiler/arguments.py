@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 
-from dlcomp.compiler.options import Options, Source
+from dlcomp.compiler.blas import find_blas
+from dlcomp.compiler.options import PRECISIONS, Options, Source
 from dlcomp.errors import DlcompError
 from dlcomp.plugins import find_plugin
 from dlcomp.runtime import _native
@@ -35,11 +36,21 @@ def check_source(model: object) -> Source:
     )
 
 
-def check_options(shapes: object, target: object, plugins: object, winograd: bool) -> Options:
+def check_options(
+    shapes: object,
+    target: object,
+    plugins: object,
+    winograd: bool,
+    precision: str = "f32",
+    blas: object = None,
+) -> Options:
     if not isinstance(target, str):
         raise DlcompError(f'target must be a name such as "host", not {target!r}')
     check_choice("winograd", winograd, [True, False])
-    return Options(_check_shapes(shapes), target, _check_plugins(plugins), winograd)
+    check_choice("precision", precision, PRECISIONS)
+    return Options(
+        _check_shapes(shapes), target, _check_plugins(plugins), winograd, precision, find_blas(blas)
+    )
 
 
 def check_threads(threads: object) -> int | None:

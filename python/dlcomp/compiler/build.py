@@ -44,14 +44,14 @@ def build_program(source: Source, options: Options, progress: Progress) -> Progr
     if not (is_divisible and (units := units_of(module))):
         run_steps(module, steps[cut:], lambda name, _: progress(name, _LOWERED))
         progress(_GENERATING, _LOWERED)
-        return to_program(module, target)
+        return to_program(module, target, options.blas)
     progress(_GENERATING, _LOWERED)
     compiled = []
     for result in run_in_forks([partial(_compile, unit, steps[cut:], target) for unit in units]):
         compiled.append(result)
         progress(_GENERATING, _LOWERED + (1 - _LOWERED) * len(compiled) / len(units))
     codes, (manifest, *_) = zip(*compiled, strict=True)
-    return _linked(module, manifest, codes, target)
+    return _linked(module, manifest, codes, target, options.blas)
 
 
 def _compile(unit: Unit, steps: list[Step], target: Target) -> tuple[bytes, Manifest | None]:
@@ -78,7 +78,9 @@ def planned_steps(options: Options, stage: str) -> list[Step]:
     for plugin in options.plugins:
         load_plugin(plugin)
     steps = (
-        [] if stage == "import" else steps_between(None, stage, options.target, options.precision)
+        []
+        if stage == "import"
+        else steps_between(None, stage, options.target, options.precision, bool(options.blas))
     )
     return [step for step in steps if options.winograd or step.name != "use-winograd"]
 
@@ -115,19 +117,19 @@ def _verify_after(step: Step, root: ir.Operation) -> None:
         raise CompilerFault(f"pass '{step.name}' left invalid IR: {error}") from None
 
 
-def to_program(module: ir.Module, target: Target) -> Program:
+def to_program(module: ir.Module, target: Target, blas: str | None = None) -> Program:
     """`module` must be at the last stage."""
     manifest = Manifest.of(module.operation)
-    return _linked(module, manifest, [codegen.machine_code(module, target)], target)
+    return _linked(module, manifest, [codegen.machine_code(module, target)], target, blas)
 
 
 def _linked(
-    module: ir.Module, manifest: Manifest, codes: Sequence[bytes], target: Target
+    module: ir.Module, manifest: Manifest, codes: Sequence[bytes], target: Target, blas: str | None
 ) -> Program:
     with module.context:
         store = current_context().weights
         return Program(
-            library=codegen.link(*codes),
+            library=codegen.link(*codes, needed=blas),
             weights=[(offset, store[key]) for key, offset in manifest.weights.items()],
             inputs=[port.spec() for port in manifest.inputs],
             outputs=[port.spec() for port in manifest.outputs],

@@ -24,5 +24,7 @@ class Options:
     """Python files, or folders of packages, that add ops, importers and passes."""
     winograd: bool = True
     precision: str = "f32"
+    blas: str | None = None
+    """The CBLAS library for contractions, as the system's loader knows it."""
     observations: Observations = ()
     """What a call has shown of the inputs, for a model that cannot be compiled without."""

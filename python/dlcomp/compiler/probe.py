@@ -86,7 +86,8 @@ def run_until(
     run_steps(module, [*_needed(steps[count:])], progress)
     progress("generating code", 1)
     with TemporaryDirectory(prefix="dlcomp-") as folder:
-        write_container(Path(folder, "model"), to_program(module, find_target(options.target)))
+        program = to_program(module, find_target(options.target), options.blas)
+        write_container(Path(folder, "model"), program)
         progress("the run", 1)
         return Model(read_container(Path(folder, "model")), threads).run(inputs)
 

@@ -29,6 +29,7 @@ PIPELINES = {
     ],
     "dltensor": [
         "merge-siblings",
+        "use-blas",
         "convert-to-dltensor",
         "use-winograd",
         "use-bfloat16",
@@ -58,6 +59,7 @@ PIPELINES = {
         "merge-memory-spaces",
         "approximate-math",
         "apply-schedules",
+        "call-cblas",
         "convert-linalg-to-loops",
         "convert-to-runtime",
         "convert-math-to-llvm{approximate-log1p=false}",
@@ -87,7 +89,9 @@ def is_optional(step: Step) -> bool:
     return step.name in _OPTIONAL or is_from_plugin(step.name)
 
 
-def steps_between(start: str | None, end: str, target: str, precision: str = "f32") -> list[Step]:
+def steps_between(
+    start: str | None, end: str, target: str, precision: str = "f32", blas: bool = False
+) -> list[Step]:
     """What takes a module at stage `start`, or fresh from a frontend, to stage `end`."""
     load_builtin_passes()
     for stage in (start or end, end):
@@ -102,6 +106,7 @@ def steps_between(start: str | None, end: str, target: str, precision: str = "f3
         else step
         for step in steps
         if step.name != "use-bfloat16" or precision == "bf16"
+        if step.name not in {"use-blas", "call-cblas"} or blas
     ]
 
 
