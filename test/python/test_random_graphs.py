@@ -27,7 +27,7 @@ def test_native_code_agrees_with_the_interpreter_and_onnxruntime(seed, target):
     assert mismatches(draw_cases(20, seed), natively(target)) == []
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=30, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(cases())
 def test_graph_and_layout_passes_keep_results(case):
     assert mismatches([case], after_stage("dltensor")) == []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,12 +49,18 @@ def run_oracle(path: Path, inputs: Arrays) -> tuple[str, Arrays]:
         pass
     except Exception as error:  # onnxruntime's errors have no common base
         click.echo(f"note: onnxruntime cannot run this model: {error}", err=True)
-    import onnx
-
     try:
-        return "onnx's reference", run_onnx_reference(onnx.load(path), inputs)
+        return "onnx's reference", run_onnx_reference(load_model(path), inputs)
     except Exception as error:
         raise DlcompError(f"cannot check {path}: onnx's reference fails on it: {error}") from None
+
+
+def load_model(path: Path) -> onnx.ModelProto:
+    import onnx
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The onnxtxt format is experimental")
+        return onnx.load(path)
 
 
 def run_onnx_reference(model: onnx.ModelProto, inputs: Arrays) -> Arrays:
@@ -68,5 +75,6 @@ def _run_onnxruntime(path: Path, inputs: Arrays) -> Arrays:
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # its errors arrive as exceptions too
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    model = load_model(path).SerializeToString() if path.suffix.startswith(".onnxt") else path
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return dict(zip((output.name for output in session.get_outputs()), session.run(None, inputs)))

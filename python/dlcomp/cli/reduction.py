@@ -12,7 +12,7 @@ import onnx
 
 from dlcomp.atomic import replacing
 from dlcomp.cli.arrays import write_arrays
-from dlcomp.cli.compare import Arrays
+from dlcomp.cli.compare import Arrays, load_model
 from dlcomp.cli.subgraphs import Cutter, with_every_value_as_output
 from dlcomp.cli.trial import Failure, Trial, run_reference
 from dlcomp.compiler.driver import scratch_folder
@@ -37,7 +37,7 @@ def minimise(items: Sequence[T], fails: Callable[[list[T]], bool]) -> list[T]:
 
 def reduce_model(trial: Trial, failure: Failure, path: Path) -> list[onnx.NodeProto]:
     """Writes the smaller model to `path`, and its inputs beside it. Gives its nodes."""
-    model, options = onnx.load(trial.path), replace(trial.options, shapes={})
+    model, options = load_model(trial.path), replace(trial.options, shapes={})
     with scratch_folder() as folder:
         candidate = folder / "candidate.onnx"
 
