@@ -118,7 +118,10 @@ class _Product:
             _stream(plan, self.panel, self.columns)
         elif is_large and not keeps_panels and (batch or panels):
             _prefetch(plan, self.panel, (batch + panels)[-1])
-        self._prefetch_activations(batch + outside, outside if keeps_panels else inside)
+        blocks = plan.current(batch + outside)
+        if blocks and not keeps_panels and not isinstance(blocks[-1].extent, int):
+            blocks = []  # There may be no next block, and many panels share the wait for one.
+        self._prefetch_activations(blocks, outside if keeps_panels else inside)
         self._unroll_depth(plan.typical(iterations(tile)) * self.vectors)
 
     def _tile_rows(self, rows: list[Loop]) -> list[Loop]:
@@ -154,7 +157,9 @@ class _Product:
             return weights * passes + (blocks - 1) * 2 * totals
 
         blocks = 1
-        if isinstance(extent := outermost.extent, int) and not plan.nest.band:
+        # A dynamic count of rows may be small, and the weights then stream best in one run.
+        is_needed = isinstance(iterations(loops), int) or 4 * panel > usable
+        if isinstance(extent := outermost.extent, int) and is_needed and not plan.nest.band:
             divisors = [n for n in range(1, _MOST_DEPTH_BLOCKS + 1) if extent % n == 0]
             blocks = min(divisors, key=traffic)
             if blocks > 1:
