@@ -34,6 +34,7 @@ from dlcomp.passes.target import WORD_BYTES, Target, find_target
 
 CHANNELS = 1
 BLOCK_VECTORS = 2
+MANY_CORES = 64
 ROWS_THAT_REPAY_A_TRANSPOSE = 4
 ROWS_THAT_REPAY_A_COPY = 64
 NARROW_COLUMNS = 64
@@ -144,6 +145,8 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
     rows = sizes.product(extents[label] for label in result if label in other and label not in own)
     lanes = target.lanes(matrix.dtype)
     panel = lanes * tiles.best_vectors(target, rows, extents[column], lanes)
+    if rows == 1 and producer(matrix, Literal) and _is_long_and_narrow(matrix, axis, panel, target):
+        panel = target.line_bytes // matrix.dtype.itemsize
     order = tuple(sorted(range(len(own)), key=lambda at: (own[at] not in result, at == axis)))
     is_one_panel = axis == matrix.rank - 1 and sizes.at_most(extents[column], panel)
     if is_one_panel and producer(matrix, Literal) and extents[column] % lanes == 0:
@@ -156,6 +159,14 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
     summed_last = tuple(sorted(range(data.rank), key=lambda at: at == across))
     data = _in_words(data, across, Layout(summed_last, across, WORD_BYTES))
     return into_new(Contract(*((data, panels) if name == "rhs" else (panels, data)), op.equation))
+
+
+def _is_long_and_narrow(weights: Tensor, axis: int, panel: int, target: Target) -> bool:
+    """Whether a vector's product with them waits for memory, with too few panels to share out."""
+    is_cached = sizes.at_most(
+        sizes.product(weights.shape) * weights.dtype.itemsize, target.l2_bytes
+    )
+    return not is_cached and sizes.at_most(weights.shape[axis], MANY_CORES * panel)
 
 
 def _repays_packing(matrix: Tensor, axis: int, rows: Size, panel: int) -> bool:

@@ -33,8 +33,8 @@ SHORT_ROW = 32
 INTERLEAVED_ROWS = 4
 MOST_CASES = 64
 """How many copies of the body to make, so that it need not test which case it is in."""
-BAND_ROWS = (48, 24)
-"""Each is a whole number of tiles, for the usual tiles."""
+BAND_ROWS = 24
+"""A whole number of the usual tiles. More are no faster, and leave fewer tasks for the threads."""
 
 
 @register_pass("choose-schedules")
@@ -62,19 +62,12 @@ def _join_in_bands(plans: list[Planner]) -> None:
         loops.pop()
     if not loops:
         return
-    writes = [(plan, x) for plan in plans[:-1] for x in plan.kernel.stages[-1].writes]
-    inner = [
-        (plan, x, [y for y in plan.nest.loops if y.name not in names(loops)]) for plan, x in writes
-    ]
-    row_bytes = max(plan.footprint(access, within) for plan, access, within in inner)
     # Only rows that share an operand gain from being in one band.
     last = plans[-1]
     shares = any(last.nest.stride(x, last.nest[loops[-1].name]) == 0 for x in last.first.reads)
     shares |= any(plans[0].nest.stride(x, loops[-1]) == 0 for x in plans[0].first.reads)
-    fitting = [n for n in BAND_ROWS if n * row_bytes <= last.target.l2_bytes // 3]
-    rows = max(fitting, default=BAND_ROWS[-1]) if shares else 1
     for plan in plans:
-        plan.do(Band(names(loops), rows))
+        plan.do(Band(names(loops), BAND_ROWS if shares else 1))
 
 
 def _schedule(plan: Planner) -> None:
