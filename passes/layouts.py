@@ -37,6 +37,7 @@ BLOCK_VECTORS = 2
 MANY_CORES = 64
 ROWS_THAT_REPAY_A_TRANSPOSE = 4
 ROWS_THAT_REPAY_A_COPY = 64
+ROWS_THAT_REPAY_COMPACTING = 512
 NARROW_COLUMNS = 64
 
 layouts = Patterns("dltensor", "tensor")
@@ -177,6 +178,10 @@ def _repays_packing(matrix: Tensor, axis: int, rows: Size, panel: int) -> bool:
     if stride_along(matrix, axis) != 1:
         return not sizes.at_most(rows, ROWS_THAT_REPAY_A_TRANSPOSE)
     is_narrow = sizes.at_most(matrix.shape[axis], max(2 * panel, NARROW_COLUMNS))
+    # Short pieces of long rows fall into only some sets of the cache, which many of them overflow.
+    is_piece = underlying(matrix, (0,) * matrix.rank)[0].shape[-1] != matrix.shape[axis]
+    if is_piece and sizes.at_most(ROWS_THAT_REPAY_COMPACTING, rows):
+        return True
     return not is_narrow and not sizes.at_most(rows, ROWS_THAT_REPAY_A_COPY)
 
 

@@ -198,8 +198,11 @@ class _Product:
         if blocks and is_large(self.streamed):
             _prefetch(plan, self.streamed, blocks[-1])
         last = plan.kernel.stages[-1]
-        if tiles and plan.typical(iterations(plan.depth)) <= _SHORT_DEPTH:
-            for access in filter(is_large, last.reads + last.writes):
+        tile = [x for x in plan.nest.shared if x.is_expanded]
+        for access in filter(is_large, last.reads + last.writes):
+            if plan.nest.stretch(access, tile)[1]:  # Its rows lie apart.
+                _prefetch(plan, access, tile[0])
+            elif tiles and plan.typical(iterations(plan.depth)) <= _SHORT_DEPTH:
                 _prefetch(plan, access, tiles[-1])
 
     def _unroll_depth(self, accumulators: int) -> None:

@@ -14,7 +14,7 @@ from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import current_context
 from dlcomp.lowering.cpu.bodies import read_body
-from dlcomp.lowering.cpu.prefetch import emit_prefetches
+from dlcomp.lowering.cpu.prefetch import emit_prefetches, emit_tile_prefetches
 from dlcomp.lowering.cpu.scratch import Scratch
 from dlcomp.lowering.cpu.vectorize import Evaluation, Lane, Point, VectorWriter
 from dlcomp.lowering.emit import branch, compare, constant, loop, select
@@ -242,6 +242,7 @@ class _Generator:
 
     def _tile(self, points: list[Point], _: State) -> State:
         first, *others = self.nest.kernel.stages
+        emit_tile_prefetches(self.writer, self.nest, points)
         totals = self._stage(first, points, {})
 
         def finish(_: State) -> State:

@@ -1,10 +1,12 @@
 """Generates the requests of a schedule's `Prefetch` steps."""
 
+from collections.abc import Iterator
+
 from mlir.dialects import memref
 
 from dlcomp.dialects import sizes, walk
 from dlcomp.dialects.sizes import Size, Symbol
-from dlcomp.lowering.cpu.vectorize import VectorWriter
+from dlcomp.lowering.cpu.vectorize import Point, VectorWriter
 from dlcomp.lowering.schedule.kernel import Access, data_dependent
 from dlcomp.lowering.schedule.nest import Nest
 
@@ -17,6 +19,24 @@ _INTO_L2 = 2
 
 def emit_prefetches(writer: VectorWriter, nest: Nest) -> None:
     """Call in the innermost loop of the first stage."""
+    for access, name in _requests(nest):
+        if not nest[name].is_expanded:
+            _fetch_next(writer, nest, access, name)
+
+
+def emit_tile_prefetches(writer: VectorWriter, nest: Nest, tile: list[Point]) -> None:
+    """Call before the first stage, whose sum then hides the wait for the epilogue's operands."""
+    for access, name in _requests(nest):
+        for point in tile if nest[name].is_expanded else ():
+            first_lane = {point.lane: 0} if point.lane else {}
+            at = sizes.substitute(
+                writer.substitute(nest.address(access), point.counters), first_lane
+            )
+            if not sizes.symbols(at) & {x.counter for x in nest.loops if not nest.is_shared(x)}:
+                memref.prefetch(writer.row_of(access), [writer.write(at)], False, _INTO_L2, True)
+
+
+def _requests(nest: Nest) -> Iterator[tuple[Access, str]]:
     arguments = walk.body(nest.kernel.function).arguments
     accesses = [
         access
@@ -26,15 +46,13 @@ def emit_prefetches(writer: VectorWriter, nest: Nest) -> None:
     ]
     for argument, name in nest.prefetches.items():
         if access := next((x for x in accesses if x.buffer == arguments[argument]), None):
-            _fetch_next(writer, nest, access, name)
+            yield access, name
 
 
 def _fetch_next(writer: VectorWriter, nest: Nest, access: Access, name: str) -> None:
     loops = nest.around(nest.kernel.stages[0])
     position = loops.index(nest[name])
     inner = [x for number, x in enumerate(loops) if number > position or x.is_expanded]
-    if nest[name].is_expanded:
-        return
     stretch, apart = nest.stretch(access, inner)
     if any(loop.is_expanded for loop in apart):
         return  # Each row of the tile would need requests of its own.

@@ -244,6 +244,7 @@ class Prefetch(Step):
     """Fetches the stretch of `argument` that the next iteration of `loop` will use.
 
     The requests are spread evenly over the present iteration, so memory is never idle or flooded.
+    If `loop` belongs to the tile, they are for that tile, and come before its sum.
     """
 
     argument: int
