@@ -157,8 +157,8 @@ class _Product:
             return weights * passes + (blocks - 1) * 2 * totals
 
         blocks = 1
-        # A dynamic count of rows may be small, and the weights then stream best in one run.
-        is_needed = isinstance(iterations(loops), int) or 4 * panel > usable
+        # Weights are prefetched and spilled totals are not, so small panels had better stay whole.
+        is_needed = 4 * panel > usable
         if isinstance(extent := outermost.extent, int) and is_needed and not plan.nest.band:
             divisors = [n for n in range(1, _MOST_DEPTH_BLOCKS + 1) if extent % n == 0]
             blocks = min(divisors, key=traffic)
