@@ -2,7 +2,6 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -21,9 +20,12 @@ WIDTH = 32
 
 
 class Graph:
-    def __init__(self) -> None:
-        self.proto = onnx.GraphProto()
+    def __init__(self, nodes: int) -> None:
+        self.proto, self.nodes = onnx.GraphProto(), nodes
         self.random = np.random.default_rng(0)
+
+    def has_room(self) -> bool:
+        return len(self.proto.node) < self.nodes
 
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name = f"n{len(self.proto.node)}"
@@ -39,40 +41,66 @@ class Graph:
         return self.constant(self.random.standard_normal(shape, np.float32) / WIDTH)
 
 
-def layers(graph: Graph, x: str) -> Iterator[str]:
+def layers(graph: Graph, x: str) -> str:
     """Residual blocks with exporters' shape arithmetic: many kernel calls, few distinct kernels."""
-    while True:
+    while graph.has_room():
         y = graph.node("LayerNormalization", x, graph.weight(WIDTH), graph.weight(WIDTH))
         y = graph.node("MatMul", y, graph.weight(WIDTH, WIDTH))
         y = graph.node("Relu", graph.node("Add", y, graph.weight(WIDTH)))
         rows = graph.node("Shape", y, end=1)
         heads = graph.node("Concat", rows, graph.constant([2, WIDTH // 2]), axis=0)
         y = graph.node("Softmax", graph.node("Reshape", y, heads))
-        yield (x := graph.node("Add", x, graph.node("Flatten", y)))
+        x = graph.node("Add", x, graph.node("Flatten", y))
+    return x
 
 
-def chain(graph: Graph, x: str) -> Iterator[str]:
+def chain(graph: Graph, x: str) -> str:
     """Elementwise nodes in a row, all of which could fuse."""
-    for operator in itertools.cycle(["Add", "Mul", "Max"]):
-        yield (x := graph.node("Tanh", graph.node(operator, x, graph.weight(WIDTH))))
+    operators = itertools.cycle(["Add", "Mul", "Max"])
+    while graph.has_room():
+        x = graph.node("Tanh", graph.node(next(operators), x, graph.weight(WIDTH)))
+    return x
 
 
-def fan(graph: Graph, x: str) -> Iterator[str]:
+def fan(graph: Graph, x: str) -> str:
     """Branches that all read the input, and are summed."""
     total = x
-    while True:
+    while graph.has_room():
         branch = graph.node("Relu", graph.node("MatMul", x, graph.weight(WIDTH, WIDTH)))
-        yield (total := graph.node("Add", total, branch))
+        total = graph.node("Add", total, branch)
+    return total
 
 
-KINDS: dict[str, Callable[[Graph, str], Iterator[str]]] = {
-    grow.__name__: grow for grow in (layers, chain, fan)
-}
+def choices(graph: Graph, x: str) -> str:
+    """`If` nodes in a row, each on a condition that depends on data."""
+
+    def branch(operator: str) -> onnx.GraphProto:
+        node = helper.make_node(operator, [x], ["result"])
+        return helper.make_graph([node], operator, [], [onnx.ValueInfoProto(name="result")])
+
+    while graph.has_room():
+        is_large = graph.node("Greater", graph.node("ReduceSum", x, keepdims=0), graph.weight())
+        x = graph.node("If", is_large, then_branch=branch("Tanh"), else_branch=branch("Neg"))
+    return x
+
+
+def unrolled(graph: Graph, x: str) -> str:
+    """A recurrence that was traced step by step, and one `Concat` of all its states."""
+    state, matrix = graph.weight(1, WIDTH), graph.weight(WIDTH, WIDTH)
+    states: list[str] = []
+    while graph.has_room():
+        row = graph.node("Gather", x, graph.constant(len(states)))
+        state = graph.node("Tanh", graph.node("Add", graph.node("MatMul", state, matrix), row))
+        states.append(state)
+    return graph.node("Concat", *states, axis=0)
+
+
+KINDS = {grow.__name__: grow for grow in (layers, chain, fan, choices, unrolled)}
 
 
 def model_of(kind: str, nodes: int) -> bytes:
-    graph = Graph()
-    last = next(x for x in KINDS[kind](graph, "x") if len(graph.proto.node) >= nodes)
+    graph = Graph(nodes)
+    last = KINDS[kind](graph, "x")
     rows = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["rows", WIDTH])
     graph.proto.input.append(rows)
     graph.proto.output.add(name=last)
