@@ -34,6 +34,7 @@ from dlcomp.passes.target import WORD_BYTES, Target, find_target
 
 CHANNELS = 1
 BLOCK_VECTORS = 2
+FEWEST_LANES = 4
 MANY_CORES = 64
 ROWS_THAT_REPAY_A_TRANSPOSE = 4
 ROWS_THAT_REPAY_A_COPY = 64
@@ -99,19 +100,21 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
         return None
     lanes = target.lanes(op.input.dtype)
     per_group = op.weights.shape[0] // op.groups
+    panel, data, rank = block, op.input, op.input.rank
     if op.groups > 1 and per_group != 1 and per_group % block != 0:
-        return None  # A vector of features would span groups; it runs along the width instead.
-    panel = block
-    if block % lanes or block > tiles.MOST_VECTORS * lanes:
+        if not isinstance(per_group, int) or per_group < FEWEST_LANES:
+            return None  # The vectors run along the width instead.
+        panel = block = per_group  # A vector of features cannot span groups.
+    elif block % lanes or block > tiles.MOST_VECTORS * lanes:
         rows = sizes.product(op.result.shape[2:])
         panel = lanes * tiles.best_vectors(target, rows, block, lanes)
+    is_depthwise = op.groups == op.weights.shape[0] == data.shape[CHANNELS]
+    if is_depthwise and _blocked(data) != in_blocks(rank, block):
+        data = _through(data, in_blocks(rank, block))  # Its channels are read in vectors too.
     taps_then_depth = (0, *range(2, op.weights.rank), 1)
     weights = _as_panels(op.weights, Layout(taps_then_depth, 0, panel), CHANNELS)
-    data = _in_words(
-        op.input, CHANNELS, in_blocks(op.input.rank, channel_block(op.input, target) or 1)
-    )
-    blocked = into_new(replace(op, input=data, weights=weights))
-    return _through(blocked, in_blocks(op.input.rank, block))
+    data = _in_words(data, CHANNELS, in_blocks(rank, channel_block(data, target) or 1))
+    return _through(into_new(replace(op, input=data, weights=weights)), in_blocks(rank, block))
 
 
 @layouts.pattern

@@ -34,7 +34,7 @@ dlcomp_context *dlcomp_context_new(dlcomp_model *model, dlcomp_should_stop *shou
 }
 
 void dlcomp_context_free(dlcomp_context *context) {
-  dlcomp_heap_trim(&context->heap);
+  dlcomp_heap_destroy(&context->heap);
   free(context);
 }
 

@@ -1,5 +1,6 @@
 #include "heap.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -10,6 +11,8 @@ enum {
   MAX_IDLE_BLOCKS = 256,
   MAX_IDLE_PER_PEAK = 4, /* idle bytes, as a multiple of the most that were ever live */
   MAX_CAPACITY_PER_OUTPUT = 4, /* so that a small slice does not keep a large block alive */
+  SMALLEST_SPARE = 128 << 10,  /* malloc keeps smaller blocks by itself */
+  MAX_SPARE_BYTES = 128 << 20,
 };
 
 /* Sits right before the data. */
@@ -18,6 +21,14 @@ typedef struct {
   int64_t capacity, references;
   bool given;
 } header;
+
+/* Outputs that their owners have dropped, for any heap to reuse: fresh pages would each fault.
+ * Whoever finds the list busy goes without it, so no thread waits, not even after a fork. */
+static struct {
+  atomic_flag busy;
+  atomic_int heaps;
+  dlcomp_blocks blocks;
+} spare = {ATOMIC_FLAG_INIT, 0, {.ring = {&spare.blocks.ring, &spare.blocks.ring}}};
 
 static header *header_of(void *data) { return (header *)data - 1; }
 
@@ -37,14 +48,13 @@ static header *take(dlcomp_blocks *list, dlcomp_link *link) {
   return block;
 }
 
-static void shrink_idle(dlcomp_heap *heap, int64_t count, int64_t bytes) {
-  dlcomp_blocks *idle = &heap->idle;
+static void shrink(dlcomp_blocks *idle, int64_t count, int64_t bytes) {
   while (idle->count > count || idle->bytes > bytes) free(take(idle, idle->ring.previous));
 }
 
 static void recycle(dlcomp_heap *heap, header *block) {
   push(&heap->idle, block);
-  shrink_idle(heap, MAX_IDLE_BLOCKS, MAX_IDLE_PER_PEAK * heap->peak_live_bytes);
+  shrink(&heap->idle, MAX_IDLE_BLOCKS, MAX_IDLE_PER_PEAK * heap->peak_live_bytes);
 }
 
 /* Rounds up by at most an eighth, so that a value that grows slowly can reuse its blocks. */
@@ -61,7 +71,7 @@ static int64_t room(const dlcomp_heap *heap) {
 /* The kernel would grant far more than it has and kill the process later, so keep count here. */
 static void *allocate(dlcomp_heap *heap, int64_t alignment, int64_t bytes) {
   if (bytes > room(heap)) return NULL;
-  shrink_idle(heap, MAX_IDLE_BLOCKS, room(heap) - bytes);
+  shrink(&heap->idle, MAX_IDLE_BLOCKS, room(heap) - bytes);
   void *memory;
   return posix_memalign(&memory, alignment, bytes) ? NULL : memory;
 }
@@ -70,6 +80,7 @@ void dlcomp_heap_init(dlcomp_heap *heap, int64_t limit) {
   *heap = (dlcomp_heap){.live.ring = {&heap->live.ring, &heap->live.ring},
                         .idle.ring = {&heap->idle.ring, &heap->idle.ring},
                         .limit = limit};
+  atomic_fetch_add(&spare.heaps, 1);
 }
 
 static void free_area(dlcomp_area *area) {
@@ -104,6 +115,11 @@ void *dlcomp_heap_alloc(dlcomp_heap *heap, int64_t bytes) {
   if (bytes < 0 || bytes > heap->limit) return NULL;
   int64_t capacity = capacity_for(bytes);
   header *block = reuse(&heap->idle, capacity);
+  bool may_be_spare = capacity >= SMALLEST_SPARE && 2 * capacity <= room(heap);
+  if (!block && may_be_spare && !atomic_flag_test_and_set(&spare.busy)) {
+    block = reuse(&spare.blocks, capacity);
+    atomic_flag_clear(&spare.busy);
+  }
   if (block) capacity = block->capacity;
   else if (!(block = allocate(heap, DLCOMP_ALIGNMENT, sizeof *block + capacity))) return NULL;
   *block = (header){.capacity = capacity, .references = 1};
@@ -126,7 +142,15 @@ bool dlcomp_heap_give(void *data, int64_t bytes) {
 }
 
 void dlcomp_heap_free_given(void *data) {
-  if (data) free(header_of(data));
+  if (!data) return;
+  header *block = header_of(data);
+  if (block->capacity < SMALLEST_SPARE || atomic_flag_test_and_set(&spare.busy)) {
+    free(block);
+    return;
+  }
+  push(&spare.blocks, block);
+  shrink(&spare.blocks, MAX_IDLE_BLOCKS, atomic_load(&spare.heaps) ? MAX_SPARE_BYTES : 0);
+  atomic_flag_clear(&spare.busy);
 }
 
 void dlcomp_heap_end_run(dlcomp_heap *heap, bool deliver) {
@@ -137,8 +161,16 @@ void dlcomp_heap_end_run(dlcomp_heap *heap, bool deliver) {
 }
 
 void dlcomp_heap_trim(dlcomp_heap *heap) {
-  shrink_idle(heap, 0, 0);
+  shrink(&heap->idle, 0, 0);
   free_area(&heap->workspace);
   free_area(&heap->scratch);
   heap->peak_live_bytes = 0;
+}
+
+void dlcomp_heap_destroy(dlcomp_heap *heap) {
+  dlcomp_heap_trim(heap);
+  atomic_fetch_sub(&spare.heaps, 1);
+  if (atomic_flag_test_and_set(&spare.busy)) return;
+  shrink(&spare.blocks, 0, 0);
+  atomic_flag_clear(&spare.busy);
 }

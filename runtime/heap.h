@@ -43,3 +43,6 @@ void dlcomp_heap_end_run(dlcomp_heap *, bool deliver);
 
 /* Between runs, frees all that the heap holds. */
 void dlcomp_heap_trim(dlcomp_heap *);
+
+/* The same, for good, and frees the outputs that were kept for reuse too. */
+void dlcomp_heap_destroy(dlcomp_heap *);

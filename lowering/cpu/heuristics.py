@@ -31,6 +31,7 @@ SHORT_BODY = 16
 SHORT_ROW = 32
 """In vectors."""
 INTERLEAVED_ROWS = 4
+FEWEST_LANES = 4
 MOST_CASES = 64
 """How many copies of the body to make, so that it need not test which case it is in."""
 BAND_ROWS = 24
@@ -79,6 +80,9 @@ def _schedule(plan: Planner) -> None:
     bounding = {symbol for loop in plan.nest.loops for symbol in sizes.symbols(loop.extent)}
     candidates = [x for x in candidates if x.counter not in bounding]
     columns = min(candidates, key=lambda loop: _cost_in_lanes(plan, loop), default=None)
+    # Lanes that are masked off still make a load wait for the store before it.
+    while columns and plan.lanes > FEWEST_LANES and sizes.at_most(columns.span, plan.lanes // 2):
+        plan.lanes //= 2
     if columns is not None and plan.nest.is_shared(columns) and plan.depth:
         tile_reduction(plan, columns)
         return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, get_origin, get_type_hints
 
 from mlir import ir
 
@@ -305,7 +305,13 @@ def from_attribute(attribute: ir.Attribute) -> list[list[Step]]:
 
     def step(entry: ir.DictAttr) -> Step:
         fields = {entry[i].name: decode(entry[i].attr) for i in range(len(entry))}
-        return Step.kinds[str(fields.pop("do"))](**fields)
+        kind = Step.kinds[str(fields.pop("do"))]
+        hints = get_type_hints(kind)
+        if not all(
+            isinstance(x, get_origin(hints[name]) or hints[name]) for name, x in fields.items()
+        ):
+            raise TypeError
+        return kind(**fields)
 
     try:
         return [[step(ir.DictAttr(x)) for x in ir.ArrayAttr(y)] for y in ir.ArrayAttr(attribute)]

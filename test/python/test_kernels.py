@@ -247,3 +247,18 @@ def test_only_the_rows_that_are_read(dynamic):
 
     inputs = [[floats(2, 9, 16)], [floats(1, 1, 16)]]
     check(last_token, *inputs[: 2 if dynamic else 1], dynamic=dynamic, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("dynamic", [False, [["n", None, "h", "w"]]])
+def test_grouped_convolutions_and_group_norm(dynamic):
+    def network(x):
+        y = conv(x, 36, 3, groups=4)
+        batch, _, height, width = y.shape
+        rows = LayerNorm(build.reshape(y, [batch, 6, 6 * height * width]), 2, 1e-5).build()
+        y = build.reshape(rows * weights(6, 1) + weights(6, 1), y.shape)
+        groups = build.reshape(y, [batch, 4, 9, height, width])
+        shuffled = build.reshape(build.transpose(groups, [0, 2, 1, 3, 4]), y.shape)
+        return conv(conv(shuffled, 36, 3, groups=36), 140, 1, groups=2)
+
+    inputs = [[floats(2, 8, 7, 9)], [floats(1, 8, 1, 40)], [floats(0, 8, 2, 2)]]
+    check(network, *inputs[: 3 if dynamic else 1], dynamic=dynamic, tolerance=1e-5)

@@ -45,6 +45,16 @@ def test_an_output_is_handed_over_once_and_outlives_its_model():
     assert second.tolist() == [[7] * 5] * 3
 
 
+def test_a_large_output_is_reused_only_once_it_is_dropped():
+    model, sizes = filled(), [1000, 1000]
+    held, dropped = model(sizes), model(sizes)
+    addresses = {x.ctypes.data for x in dropped[:2]}
+    del dropped
+    others = [np.empty(sizes, np.uint8) for _ in range(4)]  # malloc would give them those blocks
+    assert {x.ctypes.data for x in model(sizes)[:2]} == addresses
+    assert addresses.isdisjoint(x.ctypes.data for x in (*held, *others))
+
+
 @pytest.mark.parametrize("sizes", [(-1, 2), (2**40, 2**40), (2**25, 2**25), (0, -1)])
 def test_an_absurd_size_is_an_error_that_names_the_node(sizes):
     model = filled()

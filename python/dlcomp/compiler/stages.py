@@ -17,6 +17,7 @@ PIPELINES = {
         "recognise-composites",
         "expand-roots",
         "use-value-ranges",
+        "normalise-by-channel",
         "sink-views",
         "graph-cse",
         "compute-only-what-is-read",

@@ -144,3 +144,8 @@ func.func private @kernel() attributes {like = @negate_then_abs, dlcomp.schedule
 // expected-error @below {{'j' does not sum the products of two such words}}
 func.func private @kernel() attributes {like = @negate, dlcomp.schedule =
   [[{do = "dot", loop = "j", instruction = "pmaddwd"}]]}
+
+// -----
+// expected-error @below {{is not a list of lists of steps}}
+func.func private @kernel() attributes {like = @negate, dlcomp.schedule =
+  [[{do = "split", loop = "i", factor = "4", inner = "inner"}]]}
