@@ -23,6 +23,8 @@ from dlcomp.passes.rewrite import Patterns
 
 _NAMED_OPS = 4
 _KEY_LENGTH = 12
+MOST_PIECES = 64
+"""More are joined in groups first: bufferization is quadratic in the writes to one tensor."""
 
 _Built = dict[Hashable, tuple[str, list[Size]]]
 """For the description of a group, the name of its kernel and the sizes to pass to it."""
@@ -33,6 +35,9 @@ concatenation = Patterns()
 @concatenation.pattern
 def write_pieces_in_place(op: Concat) -> Tensor:
     """Each piece's kernel can then write straight into the result."""
+    if (count := len(op.pieces)) > MOST_PIECES:
+        groups = (op.pieces[first : first + MOST_PIECES] for first in range(0, count, MOST_PIECES))
+        return Concat(tuple(Concat(x, op.dim).build() for x in groups), op.dim).build()
     whole = Empty(op.result.shape, op.result.dtype).build()
     start: Size = 0
     for piece in op.pieces:

@@ -10,6 +10,9 @@ from dlcomp.lowering.memory.kernels import Callee
 from dlcomp.lowering.memory.liveness import Buffer, Liveness
 from dlcomp.passes.registry import register_pass
 
+MOST_PLACES = 4
+"""A branch's result may be one of several buffers. Over many branches they would add up."""
+
 
 @register_pass("reuse-in-place")
 def reuse_in_place(root: ir.Operation) -> None:
@@ -42,6 +45,7 @@ def _is_spare(value: ir.Value, out: Buffer, liveness: Liveness) -> bool:
     """Whether `value` is a whole buffer that is as large as `out`, and ends where that begins."""
     return (
         element_bytes(value.type) == element_bytes(out.value.type)
+        and len(liveness.parts[value]) <= MOST_PLACES
         and views.space_of(value) == views.space_of(out.value)
         and all(
             x.is_whole and x.size == out.size and x.buffer.is_owned and x.buffer.last == out.first

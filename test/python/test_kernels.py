@@ -5,6 +5,7 @@ import pytest
 
 from dlcomp.dialects import build
 from dlcomp.dialects.dlgraph.composites import Gelu, LayerNorm, Softmax
+from dlcomp.passes.outline import MOST_PIECES
 from dlcomp.passes.target import runnable_targets
 from native import check, floats
 
@@ -229,6 +230,13 @@ def test_sequential_ops(dynamic):
     x[1, ::7] = np.nan
     inputs = [[x, rows], [floats(1, 1), rows], [floats(2, 0), rows[:0]]]
     check(sequential, *inputs[: 3 if dynamic else 1], dynamic=dynamic)
+
+
+def test_more_pieces_than_are_joined_at_once():
+    def join(x):
+        return build.concat([x + float(n) for n in range(MOST_PIECES + 1)], 0)
+
+    check(join, [floats(2, 3)], [floats(1, 20)], dynamic=True)
 
 
 def test_interleaved_rows_that_end_inside_a_group():
