@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 import torch
 import transformers
 from torch import nn
@@ -187,6 +188,8 @@ def export(architecture: Architecture, folder: Path, dynamo: bool) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     arguments = model, tuple(feeds[0].values()), folder / "model.onnx"
     torch.onnx.export(*arguments, input_names=list(inputs), dynamo=dynamo, **dynamic)
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    session.run(None, {name: x.numpy() for name, x in feeds[0].items()})  # It may be invalid.
     for number, feed in enumerate(feeds):
         np.savez(folder / f"inputs-{number}.npz", **feed)
 
