@@ -12,7 +12,7 @@ demo: $(VENV)/.core
 	$(BIN)/dlcomp demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 8
 	$(BIN)/lit -sv test/lit
 
 lint: $(VENV)/.dev
