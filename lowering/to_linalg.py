@@ -87,6 +87,8 @@ def _mark_kernel(function: ir.Operation, root: Op | None) -> None:
 def _insert(op: Insert, place: ir.InsertionPoint) -> ir.Value:
     """The piece is computed in a slice of the destination, which bufferizes to a view."""
     whole, shape = storage_of(op.into), op.input.shape
+    if 0 in whole.shape:  # Upstream refuses even an empty slice of an empty axis.
+        return whole.value
     part_type = Storage(whole.value, shape, whole.element).type
 
     offsets, extents = (SizeWriter().write_all(_dynamic(x)) for x in (op.starts, shape))

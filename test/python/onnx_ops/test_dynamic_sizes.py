@@ -183,3 +183,8 @@ def test_the_negative_tail_of_tanh_gelu_is_accurate():
     exact = x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
     np.testing.assert_allclose(model(np.float32(x)), exact, rtol=1e-5)
     assert model(f32(-1e30, -100, 100, np.inf)).tolist() == [0, 0, 100, np.inf]
+
+
+def test_joining_along_a_dynamic_axis_where_another_is_empty():
+    pair = compiled("join (float[2,0] x, float[n,0] y) => (z) { z = Concat<axis = 0>(x, y) }")
+    assert_agree(pair, x=floats(2, 0), y=floats(3, 0))

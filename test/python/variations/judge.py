@@ -111,6 +111,9 @@ def interpreted_objections(variations):
 
 def compiled_objections(variations):
     """Compiles them as one model, and in halves if that is refused."""
+    # A node that neither runs may be invalid, and its refusal would take the others with it.
+    if not (variations := [each for each in variations if next(each.opinions(), None)]):
+        return []
     if len(variations) == 1:
         model, inputs = variations[0].model, variations[0].inputs
     else:
