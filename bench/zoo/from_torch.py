@@ -112,7 +112,7 @@ ARCHITECTURES = {
     "detr": hugging_face("detr", IMAGE, DETECTOR, backbone_config=small_resnet("stage4")),
     "deformable_detr": hugging_face(
         "deformable_detr",
-        SQUARE,
+        {"pixel_values": ("batch", 3, 96, 96)},  # Exported for a smaller one, it divides 0 by 0.
         DETECTOR,
         num_queries=10,
         backbone_config=small_resnet("stage2", "stage3", "stage4"),
