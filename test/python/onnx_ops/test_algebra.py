@@ -68,6 +68,10 @@ def test_stft(parts, onesided):
     node.agrees_with_reference()
 
 
+def test_stft_of_a_real_signal_without_its_last_axis():
+    SingleNode("STFT", floats(2, 30), np.int64(4), floats(8)).agrees_with_onnxruntime()
+
+
 def test_stft_refusals():
     SingleNode("STFT", floats(1, 8, 1), np.int64(0)).is_refused("frame_step must be positive")
     SingleNode("STFT", floats(1, 8, 1), np.int64(1), floats(9)).is_refused("longer than the signal")

@@ -77,6 +77,8 @@ def stft(
     *,
     onesided: bool = True,
 ) -> Tensor:
+    if signal.rank == 2:  # PyTorch exports a real signal so, and ONNX Runtime takes it.
+        signal = build.unsqueeze(signal, [2])
     batch, samples, parts = shape_of(signal, "signal", 3)
     length = samples if window is None else shape_of(window, "window", 1)[0]
     length, step = (
