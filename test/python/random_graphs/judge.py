@@ -10,6 +10,7 @@ from dlcomp.dialects.declare import Composite, Trait
 from dlcomp.dialects.dlgraph.elementwise import Abs, Cast, Floor, Max, Min, Neg, Round, Select
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.frontend.onnx import import_onnx
+from dlcomp.passes.rewrite import Patterns
 from native import load, lower
 from random_graphs.generate import Case, as_model
 
@@ -135,12 +136,24 @@ def _rounding(dtype):
     return float(np.finfo(dtype).eps) / (16 if dtype == np.float16 else 1)
 
 
+_decompositions = Patterns()
+
+
+@_decompositions.pattern
+def _decompose(op: Composite):
+    """Sums cancel inside composites too: a norm's x - mean, and GELU's 1 + erf."""
+    return op.decompose()
+
+
 def _rounding_noise(case):
     """For each run and output, how far it moves if each op errs by one rounding.
 
     This tells a sum that cancels or a division by almost nothing from a wrong number.
     """
     module, random = _imported(case), np.random.default_rng(0)
+    with module.context, module.operation.location:
+        _decompositions.apply(module.operation)
+        module.context.facts.clear()
 
     def blur(op, result):
         narrows = isinstance(op, Cast) and op.dtype.itemsize < op.input.dtype.itemsize
@@ -148,9 +161,8 @@ def _rounding_noise(case):
         if not op.inputs or not computes or np.asarray(result).dtype.kind != "f":
             return result
         sizes = np.abs(np.nan_to_num(result, posinf=0, neginf=0))
-        # The terms of a sum, such as GELU's 1 + erf, may be much larger than the sum.
-        has_sum = op.has(Trait.REDUCES) or isinstance(op, Composite)
-        scale = max(sizes.max(initial=0), 1) if has_sum else sizes
+        # The terms of a sum may be much larger than the sum.
+        scale = max(sizes.max(initial=0), 1) if op.has(Trait.REDUCES) else sizes
         error = random.normal(size=result.shape) * np.finfo(result.dtype).eps * scale
         return np.asarray(result + error).astype(result.dtype)
 
