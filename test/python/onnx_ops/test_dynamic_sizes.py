@@ -188,3 +188,13 @@ def test_the_negative_tail_of_tanh_gelu_is_accurate():
 def test_joining_along_a_dynamic_axis_where_another_is_empty():
     pair = compiled("join (float[2,0] x, float[n,0] y) => (z) { z = Concat<axis = 0>(x, y) }")
     assert_agree(pair, x=floats(2, 0), y=floats(3, 0))
+
+
+def test_a_range_of_extreme_integers_is_right_or_refused():
+    model, _ = compiled("""
+        g (int64 start, int64 limit, int64 step) => (int64[?] y) { y = Range(start, limit, step) }
+    """)
+    for ends in [(0, 5, 2**63 - 1), (-(2**61), 2**62, 2**61), (7, -(2**62), -(2**62)), (3, 3, 2)]:
+        assert model(*ends).tolist() == list(range(*ends))
+    with pytest.raises(dlcomp.DlcompError, match="too far apart"):
+        model(-3 * 2**61, 3 * 2**61, 2**62)

@@ -57,8 +57,12 @@ def arange(
         count = build.item(build.cast(-build.floor((start - limit) / delta), dtypes.INT64))
     else:
         distance, step = build.item(limit) - build.item(start), build.item(delta)
+        if dtype == dtypes.INT64 and max(map(abs, sizes.bounds(distance))) >= 2**63:
+            apart = build.cast(limit, np.dtype(float)) - build.cast(start, np.dtype(float))
+            overflows = build.less_equal(2.0**63, build.absolute(apart))
+            check_never(overflows, "the start and the limit are too far apart")
         ahead = sizes.select(sizes.less_equal(0, step), distance, -distance)
-        count = sizes.ceildiv(ahead, sizes.maximum(step, -step))
+        count = (ahead - 1) // sizes.maximum(step, -step) + 1  # `ceildiv` could overflow.
     steps = build.iota(checked_shape([sizes.maximum(count, 0)]))
     return build.cast(build.cast(steps, start.dtype) * delta + start, dtype)
 
