@@ -13,8 +13,10 @@ from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.steps import Parallel, Reorder, Split, Step
 from dlcomp.passes.target import Target
 
-TASK_WORK = 4096
+TASK_WORK = 1024
 """The elements that one iteration of a parallel loop should visit, to hide its overhead."""
+DYNAMIC_TASK_WORK = 4096
+"""More, so that a kernel that turns out small stays on one thread."""
 PARALLEL_WORK = 16384
 """With fewer elements to visit, waking other threads costs more than it saves."""
 
@@ -93,13 +95,14 @@ class Planner:
         work = max(
             1, self.typical(depth * iterations(x for x in self.nest.shared if x.is_expanded))
         )
-        while outer and work < TASK_WORK:
+        wanted = TASK_WORK if isinstance(iterations(outer), int) else DYNAMIC_TASK_WORK
+        while outer and work < wanted:
             last = outer[-1]
-            if isinstance(last.span, int) and work * last.span <= 2 * TASK_WORK and len(outer) > 1:
+            if isinstance(last.span, int) and work * last.span <= 2 * wanted and len(outer) > 1:
                 work *= last.span
                 outer.pop()
                 continue
-            if self.split(last, -(-TASK_WORK // work)) is last:
+            if self.split(last, -(-wanted // work)) is last:
                 outer.pop()
             break
         if outer:
