@@ -11,10 +11,11 @@ from dlcomp.lowering.schedule.nest import Loop, Nest
 from dlcomp.passes.target import WORD_BYTES, Dot
 
 _WIDENINGS = {
-    "uint8": ["arith.extui"],
-    "int8": ["arith.extsi"],
-    "bfloat16": ["arith.extf", "arith.bitcast"],
+    "uint8": [("arith.extui", "i8")],
+    "int8": [("arith.extsi", "i8")],
+    "bfloat16": [("arith.extf", "bf16"), ("arith.bitcast", "i16")],
 }
+"""The ops that lead back to a stored element, and the type that each starts from."""
 
 
 def _made_by(value: ir.Value, *names: str) -> list[ir.Value]:
@@ -23,8 +24,8 @@ def _made_by(value: ir.Value, *names: str) -> list[ir.Value]:
 
 
 def _narrow_read(stage: Stage, value: ir.Value, dtype_name: str) -> Access | None:
-    for name in _WIDENINGS[dtype_name]:
-        if not (operands := _made_by(value, name)):
+    for name, source in _WIDENINGS[dtype_name]:
+        if not (operands := _made_by(value, name)) or str(operands[0].type) != source:
             return None
         value = operands[0]
     return stage.accesses.get(value)
@@ -43,7 +44,7 @@ def narrow_factors(stage: Stage, dot: Dot) -> list[Access]:
         return []
     pairs = zip(_made_by(terms[0], "arith.muli", "arith.mulf"), (dot.data, dot.weights))
     reads = [_narrow_read(stage, value, dtype.name) for value, dtype in pairs]
-    found = [x for x in reads if x and x.size == dot.data.itemsize]
+    found = [x for x in reads if x]
     return found if len(found) == len(stage.reads) == 2 else []
 
 

@@ -129,6 +129,15 @@ def test_bfloat16_is_used_only_on_request():
     assert "vdpbf16ps" not in assembly(layer, floats(8, 32), BFLOAT16_TARGET)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_a_model_s_own_narrow_floats_are_not_taken_for_words(dtype):
+    def product(x):
+        return build.matmul(x, build.constant(floats(2, dtype=dtype)))
+
+    assert "vdpbf16ps" not in assembly(product, floats(16, 2, dtype=dtype), BFLOAT16_TARGET)
+    check(product, [floats(16, 2, dtype=dtype)])
+
+
 def short(x):
     return x.astype(ml_dtypes.bfloat16).astype(np.float32)
 
