@@ -3,10 +3,12 @@
 import ctypes
 import json
 import math
+import os
 import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +43,17 @@ def peak_gflops(threads: int) -> float:
         subprocess.run(command, input=_LOOP, text=True, check=True)
         loop = ctypes.CDLL(str(library)).multiply_and_add
     loop.argtypes = ctypes.c_long, ctypes.c_float
+    cpus = list(islice(cycle(sorted(os.sched_getaffinity(0))), threads))
+
+    def run_on(cpu: int) -> None:
+        os.sched_setaffinity(0, [cpu])  # New threads may share a CPU for longer than this takes.
+        loop(_STEPS, 0.5)
+
     times = []
     with ThreadPoolExecutor(threads) as pool:
         for _ in range(_TRIES):
             start = time.perf_counter()
-            list(pool.map(loop, [_STEPS] * threads, [0.5] * threads))
+            list(pool.map(run_on, cpus))
             times.append(time.perf_counter() - start)
     return threads * _STEPS * chains * target.vector_bytes / 2 / min(times) / 1e9
 
