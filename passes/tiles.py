@@ -8,8 +8,9 @@ TYPICAL_ROWS = 128
 """What a dynamic count of rows is planned for."""
 STRIDED_ROWS = 8
 """More rows of a plain matrix may need too many address registers, or ways of the L1 cache."""
-LEFTOVER_STEP = 4
-"""A dynamic count of rows that are left over is rounded up to a multiple of this."""
+_FEW_ROWS = 4
+"""A tile of fewer waits for its own multiply-adds, and so is no faster."""
+_MOST_LEFTOVER_TILES = 6
 _WAY_BYTES = 4096
 _USABLE_LOADS = 0.8
 
@@ -49,11 +50,18 @@ def best_rows(target: Target, rows: Size, vectors: int, limit: int | None = None
     most = max(1, min(most_rows(target, vectors), limit or target.registers))
     if not isinstance(rows, int):
         exact = [count for count in range(most, (most - 1) // 2, -1) if rows % count == 0]
-        return exact[0] if exact else most - most % LEFTOVER_STEP * (most > 2 * LEFTOVER_STEP)
+        return exact[0] if exact else most - most % _FEW_ROWS * (most > 2 * _FEW_ROWS)
     return min(
         range(min(most, max(rows, 1)), 0, -1),
         key=lambda tile_rows: (sweep_cycles(target, rows, tile_rows, vectors), rows % tile_rows),
     )
+
+
+def leftover_rows(rows: int) -> list[int]:
+    """The smaller tiles that go with one of `rows`, for what is left of a dynamic count."""
+    step = max(2, rows // _MOST_LEFTOVER_TILES)
+    counts = {1, _FEW_ROWS, *range(_FEW_ROWS, rows - step, step), rows - 1}
+    return sorted(count for count in counts if 0 < count < rows)
 
 
 def best_vectors(target: Target, rows: Size, columns: Size, lanes: int) -> int:

@@ -23,7 +23,7 @@ from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, from_attribute
 from dlcomp.passes.effects import erase, is_pure
 from dlcomp.passes.registry import register_pass
-from dlcomp.passes.tiles import LEFTOVER_STEP
+from dlcomp.passes.tiles import leftover_rows
 
 State = dict[tuple[ir.Value, tuple[int, ...], int], ir.Value]
 """The accumulators in registers, by temporary, slot and part."""
@@ -157,13 +157,10 @@ class _Generator:
         full = (sizes.equal(this.extent, this.span), inner(0, this.span))
         if this.mode is Mode.UNROLLED and self.nest.is_shared(this):
             # Rows that are left over share one pass over the panel, in a tile that overhangs them.
-            counts = sorted(
-                {1, *range(LEFTOVER_STEP, this.span, LEFTOVER_STEP), this.span - 1} - {0}
-            )
+            counts = leftover_rows(this.span)
             cases = [
                 (sizes.less_equal(this.extent, n), inner(0, n, this.extent, surely=fewer + 1))
                 for fewer, n in zip([0, *counts], counts)
-                if n < this.span
             ]
             return self._choose([full, *cases], state)
 
