@@ -22,8 +22,9 @@ TOKENS = 128
 
 def exported(kind: str, repository: str = "") -> Fetch:
     script = Path(__file__).with_name("export.py")
+    # Without -P, a script of this folder would be imported in place of a package of its name.
     return lambda path: subprocess.run(
-        [sys.executable, script, kind, repository, path], stdout=sys.stderr, check=True
+        [sys.executable, "-P", script, kind, repository, path], stdout=sys.stderr, check=True
     )
 
 
