@@ -43,6 +43,11 @@ def leaves(location: ir.Location) -> list[ir.Location]:
     return [location] if location.is_a_name() or location.is_a_file() else []
 
 
+def distinct_leaves(places: Iterable[ir.Location]) -> dict[ir.Attribute, ir.Location]:
+    """By attribute, since equal locations do not hash alike."""
+    return {leaf.attr: leaf for place in places for leaf in leaves(place)}
+
+
 def describe(location: ir.Location) -> str:
     """Such as `node 'pool1' (MaxPool)` or `model.mlir:3:8`; empty if the place is unknown."""
     places = [_describe_leaf(leaf) for leaf in leaves(location)]

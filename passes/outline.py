@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from mlir import ir
 
@@ -57,7 +57,10 @@ def fuse(root: ir.Operation, *, remarks: bool = False) -> None:
         known = {functions.name_of(kernel) for kernel in functions.kernels(host.parent)}
         groups = find_groups(host, _remark) if remarks else find_groups(host)
         built: _Built = {}
-        calls = [(group.root, _outline(group, host, known, built)) for group in groups]
+        calls = []
+        for group, place in zip(groups, _places(groups), strict=True):
+            with place:
+                calls.append((group.root, _outline(group, host, known, built)))
         for op, call in calls:
             op.result.value.replace_all_uses_with(call.result)
         current_context().facts.clear()
@@ -67,6 +70,27 @@ def fuse(root: ir.Operation, *, remarks: bool = False) -> None:
 def _remark(op: Op, user: Op, reason: str) -> None:
     first, second = (f"{x.name} ({locations.describe(x.operation.location)})" for x in (op, user))
     print(f"remark: {first} is not fused into {second}: {reason}", file=sys.stderr)
+
+
+def _places(groups: list[Group]) -> list[ir.Location]:
+    """A view may bear the name of a node that it moved past. That goes to where the work is."""
+
+    def nodes(ops: Iterable[Op]) -> dict[ir.Attribute, ir.Location]:
+        return locations.distinct_leaves(op.operation.location for op in ops)
+
+    working = [nodes(filter(_works, group.ops)) for group in groups]
+    taken = {node for own in working for node in own}
+    return [
+        locations.fuse(
+            [place for node, place in nodes(group.ops).items() if node in own or node not in taken]
+            or [group.root.operation.location]
+        )
+        for group, own in zip(groups, working, strict=True)
+    ]
+
+
+def _works(op: Op) -> bool:
+    return not op.has(Trait.VIEW) and not isinstance(op, Insert)
 
 
 def _scalar_constant(tensor: Tensor) -> Literal | None:
@@ -82,20 +106,19 @@ def _outline(group: Group, host: ir.Operation, known: set[str], built: _Built) -
     inputs = [x for x in dict.fromkeys(operands) if x not in computed]
     if not group.root.has(Trait.SEQUENTIAL):  # Such an op reads all its operands from memory.
         inputs = [x for x in inputs if not _scalar_constant(x)]
-    with locations.fuse(op.operation.location for op in group.ops):
-        if (key := _description(inputs, out, ops)) not in built:
-            with ir.InsertionPoint(host):
-                kernel = _Kernel(inputs, out, ops)
-            built[key] = (name := kernel.name()), kernel.passed_sizes
-            if name in known:
-                erase(kernel.function)
-            else:
-                known.add(name)
-                kernel.function.attributes["sym_name"] = ir.StringAttr.get(name)
-        name, passed_sizes = built[key]
-        with ir.InsertionPoint.after(group.root.operation):
-            arguments = [x.value for x in inputs] + SizeWriter().write_all(passed_sizes)
-            call = functions.call(name, [*arguments, out.value], [out.value.type])
+    if (key := _description(inputs, out, ops)) not in built:
+        with ir.InsertionPoint(host):
+            kernel = _Kernel(inputs, out, ops)
+        built[key] = (name := kernel.name()), kernel.passed_sizes
+        if name in known:
+            erase(kernel.function)
+        else:
+            known.add(name)
+            kernel.function.attributes["sym_name"] = ir.StringAttr.get(name)
+    name, passed_sizes = built[key]
+    with ir.InsertionPoint.after(group.root.operation):
+        arguments = [x.value for x in inputs] + SizeWriter().write_all(passed_sizes)
+        call = functions.call(name, [*arguments, out.value], [out.value.type])
     call.attributes[functions.KERNEL] = ir.UnitAttr.get()
     return call
 

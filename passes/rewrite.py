@@ -3,6 +3,7 @@
 import inspect
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any, Self, TypeAlias, TypeVar, get_type_hints
 
 from mlir import ir
@@ -10,8 +11,8 @@ from mlir import ir
 from dlcomp.dialects import locations, walk
 from dlcomp.dialects.declare import DECLARED, view
 from dlcomp.dialects.dlgraph.host import Literal
-from dlcomp.dialects.dlgraph.movement import retype
-from dlcomp.dialects.dltensor import Empty
+from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape, Transpose, retype
+from dlcomp.dialects.dltensor import Empty, Relayout
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.dialects.verify import is_compatible
 from dlcomp.errors import CompilerFault
@@ -24,6 +25,8 @@ Replacement: TypeAlias = Tensor | ir.Value | Sequence[Tensor | ir.Value | None] 
 Pattern = TypeVar("Pattern", bound=Callable[..., Replacement])
 
 MOST_FUSED_PLACES = 16
+_SHARED = Literal | Empty | Broadcast | Relayout
+"""Many nodes may use one such op, so its place says nothing of a rewrite that absorbs it."""
 _REWRITES_PER_OP = 50
 _REWRITES_REPORTED = 100
 
@@ -146,23 +149,26 @@ class _Driver:
         self.pending.update(dict.fromkeys(touched))
         # Ops that were given a place of their own, such as copies, keep it.
         placeless = [new for new in created if new.location == operation.location]
-        if len(absorbed := self._erase_with_operands(operation)) > 1:
-            fused = _fuse_bounded(absorbed[::-1])
-            for new in placeless:
-                if new in self.pending:
-                    new.location = fused
+        absorbed = self._erase_with_operands(operation)[::-1]
+        placeless = [new for new in placeless if new in self.pending]
+        # Views of the result may join its readers, and must not take this work's name there.
+        outgoing = list(takewhile(_is_plain_view, reversed(placeless)))
+        if len(absorbed) > 1:
+            _place(placeless, [place for place, _ in absorbed])
+        if 0 < len(outgoing) < len(placeless):
+            _place(outgoing, [place for place, is_view in absorbed if is_view])
 
-    def _erase_with_operands(self, operation: ir.Operation) -> list[ir.Location]:
-        """Also erases what only it kept alive. Gives the places of the computations that went."""
-        places: list[ir.Location] = []
+    def _erase_with_operands(self, operation: ir.Operation) -> list[tuple[ir.Location, bool]]:
+        """Also erases what only it kept alive. Gives each op's place, and whether it was a view."""
+        places: list[tuple[ir.Location, bool]] = []
         doomed = {operation: None}
         while doomed:
             current, _ = doomed.popitem()
             captured = walk.captures(current) if len(current.regions) > 0 else []
             operands, parent = dict.fromkeys([*current.operands, *captured]), current.parent
             cls = DECLARED.get(current.name)
-            if not places or (cls and not issubclass(cls, Literal | Empty)):
-                places.append(current.location)
+            if not places or (cls and not issubclass(cls, _SHARED)):
+                places.append((current.location, _is_plain_view(current)))
             for gone in _with_nested(current):
                 self.pending.pop(gone, None)
             erase(current)
@@ -183,15 +189,22 @@ class _Driver:
         return operation != self.root and self.root in walk.ancestors(operation)
 
 
+def _is_plain_view(operation: ir.Operation) -> bool:
+    cls = DECLARED.get(operation.name)
+    return cls is not None and issubclass(cls, Reshape | Transpose)
+
+
 def _with_nested(operation: ir.Operation) -> list[ir.Operation]:
     return [operation, *walk.nested(operation)] if len(operation.regions) > 0 else [operation]
 
 
-def _fuse_bounded(places: Sequence[ir.Location]) -> ir.Location:
+def _place(operations: Sequence[ir.Operation], places: Sequence[ir.Location]) -> None:
     """Keeps the two ends: MLIR copies every part, so a long chain would take quadratic space."""
-    parts = list(dict.fromkeys(leaf for place in places for leaf in locations.leaves(place)))
+    parts = list(locations.distinct_leaves(places).values())
     half = MOST_FUSED_PLACES // 2
-    return locations.fuse(parts[:half] + parts[half:][-half:]) if parts else places[-1]
+    fused = locations.fuse(parts[:half] + parts[half:][-half:]) if parts else ir.Location.unknown()
+    for operation in operations:
+        operation.location = fused
 
 
 def copy_block(block: ir.Block, arguments: Sequence[ir.Value] = ()) -> list[ir.Value]:

@@ -77,7 +77,8 @@ def _merge(family: list[_Layer]) -> None:
     _, right, result = first.labels()
     axis = right.index(result[-1])
     widths = [layer.weights.shape[axis] for layer in family]
-    place = locations.fuse(layer.product.operation.location for layer in family)
+    merged = (x for layer in family for x in (layer.product.result, layer.result))
+    place = locations.fuse(tensor.value.location for tensor in merged)
     with ir.InsertionPoint(first.operation), place:
         weights = np.concatenate([layer.weights for layer in family], axis)
         whole = replace(first, rhs=build.constant(weights)).build()
@@ -87,6 +88,8 @@ def _merge(family: list[_Layer]) -> None:
                 np.repeat(nothing, n) if x.bias is None else x.bias for x, n in zip(family, widths)
             ]
             whole += build.constant(np.concatenate(pieces))
+    # With a place, the parts would lend these nodes' names to whatever reads them.
+    with ir.InsertionPoint(first.operation), ir.Location.unknown():
         for number, layer in enumerate(family):
             part = build.narrow(whole, -1, sum(widths[:number]), widths[number])
             layer.result.value.replace_all_uses_with(retype(part, layer.result.value.type).value)
