@@ -32,12 +32,12 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # Python files are used in place; a change to these needs another install.
-BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard runtime/*.[ch])
+BUILD_INPUTS := pyproject.toml CMakeLists.txt runtime/CMakeLists.txt $(wildcard runtime/*.[ch])
 
 $(VENV)/.core: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/python
+$(VENV)/.dev $(VENV)/.bench $(VENV)/.torch: $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@ $(VENV)/.core

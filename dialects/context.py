@@ -8,12 +8,13 @@ from dlcomp.dialects.bindings import without_dialect_module
 from dlcomp.dialects.facts import Facts
 from dlcomp.dialects.irdl import register_dialects
 from dlcomp.dialects.weights import WeightStore
+from dlcomp.program import Metadata
 
 _UPSTREAM = ("arith", "bufferization", "func", "irdl", "linalg", "math", "memref", "scf", "tensor")
 
 
 class Context(ir.Context):  # type: ignore[misc]
-    """Has every op declared so far, and owns the weights and the analysis of its modules."""
+    """Has every op declared so far, and owns the weights, metadata and analysis of its modules."""
 
     def __init__(self) -> None:
         with without_dialect_module("linalg"):  # It takes as long as a small model's passes.
@@ -21,6 +22,7 @@ class Context(ir.Context):  # type: ignore[misc]
         # Python passes hold the GIL, and a thread pool would not survive `fork`.
         self.enable_multithreading(False)
         self.weights = WeightStore()
+        self.metadata: Metadata = {}
         self.facts = Facts()
         self.draws = itertools.count()
         with self, ir.Location.unknown():

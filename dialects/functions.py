@@ -56,6 +56,17 @@ def create(name: str, inputs: Sequence[ir.Type], *, private: bool = False) -> ir
     return function
 
 
+def declare(
+    module: ir.Operation, name: str, inputs: Sequence[ir.Type], results: Sequence[ir.Type] = ()
+) -> None:
+    """Adds a function without a body, at the top."""
+    top = ir.InsertionPoint.at_block_begin(walk.body(module))
+    declaration = ir.Operation.create("func.func", regions=1, ip=top)
+    declaration.attributes["sym_name"] = ir.StringAttr.get(name)
+    declaration.attributes["sym_visibility"] = ir.StringAttr.get("private")
+    set_type(declaration, inputs, results)
+
+
 def finish(function: ir.Operation, results: Sequence[ir.Value]) -> None:
     ir.Operation.create("func.return", operands=results, ip=ir.InsertionPoint(walk.body(function)))
     set_type(function, type_of(function).inputs, [result.type for result in results])
@@ -109,6 +120,10 @@ def kernels(root: ir.Operation) -> list[ir.Operation]:
 
 def hosts(root: ir.Operation) -> list[ir.Operation]:
     return [function for function in definitions(root) if KERNEL not in function.attributes]
+
+
+def callee_of(call: ir.Operation) -> str:
+    return str(ir.FlatSymbolRefAttr(call.attributes["callee"]).value)
 
 
 def is_kernel_call(operation: ir.Operation) -> bool:

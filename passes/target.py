@@ -1,6 +1,5 @@
 """A target is data: all that layouts, schedules and code generation know about a CPU."""
 
-import platform
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -9,6 +8,7 @@ import numpy as np
 
 from dlcomp.dialects.dtypes import BFLOAT16, DType, working_type
 from dlcomp.errors import DlcompError
+from dlcomp.runtime import host
 
 KIB = 1024
 WORD_BYTES = 4
@@ -84,7 +84,7 @@ class Target:
         return next((dot for dot in self.dots if dot.weights == weights), None)
 
 
-_V2 = ("cx16", "popcnt", "sse4_1", "sse4_2", "ssse3")
+_V2 = ("cx16", "lahf_lm", "pni", "popcnt", "sse4_1", "sse4_2", "ssse3")
 _V3 = (*_V2, "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe")
 _V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
 
@@ -119,30 +119,23 @@ def find_target(name: str) -> Target:
     return replace(TARGETS[level], features=(*TARGETS[level].features, *extensions))
 
 
-@cache
-def _cpuinfo() -> frozenset[str]:
-    path = Path("/proc/cpuinfo")
-    return frozenset(path.read_text().split() if path.exists() else ["asimd"])
-
-
 def runnable_targets() -> list[str]:
     """The names of the targets whose code this CPU can run."""
-    machine = {"arm64": "aarch64"}.get(platform.machine(), platform.machine())
     return [
         name
         for name, target in TARGETS.items()
-        if target.machine == machine and _cpuinfo().issuperset(target.features)
+        if target.machine == host.machine() and all(map(host.has, target.features))
     ]
 
 
 @cache
 def _host() -> Target:
     if not (names := runnable_targets()):
-        raise DlcompError(f"this CPU ({platform.machine()}) is not supported")
-    extensions = [x for x in _EXTENSIONS_OF.get(names[-1], ()) if x in _cpuinfo()]
+        raise DlcompError(f"this CPU ({host.machine()}) is not supported")
+    extensions = [x for x in _EXTENSIONS_OF.get(names[-1], ()) if host.has(x)]
     target = find_target("+".join([names[-1], *extensions]))
     caches = _data_caches()
-    if "AuthenticAMD" in _cpuinfo():  # One of its cores streams far more than one of a Xeon's.
+    if host.is_amd():  # One of its cores streams far more than one of a Xeon's.
         target = replace(target, l3_bytes_per_cycle=24, memory_bytes_per_cycle=5)
     return replace(
         target, l1_bytes=caches.get(1, target.l1_bytes), l2_bytes=caches.get(2, target.l2_bytes)

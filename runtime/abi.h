@@ -3,7 +3,9 @@
 
 #include <stdint.h>
 
+#ifndef DLCOMP_EXPORT
 #define DLCOMP_EXPORT __attribute__((visibility("default")))
+#endif
 
 enum { DLCOMP_ALIGNMENT = 64, DLCOMP_MAX_RANK = 64 };
 
@@ -36,6 +38,7 @@ DLCOMP_EXPORT void dlcomp_rt_parallel(dlcomp_context *, dlcomp_task *, void *clo
 DLCOMP_EXPORT _Noreturn void dlcomp_rt_fail(dlcomp_context *, int64_t site, int64_t count,
                                             const int64_t *values);
 DLCOMP_EXPORT void dlcomp_rt_poll(dlcomp_context *);
+DLCOMP_EXPORT void dlcomp_rt_note(dlcomp_context *, int64_t value);
 DLCOMP_EXPORT int64_t dlcomp_rt_draw(dlcomp_context *, int64_t repeatable);
 DLCOMP_EXPORT void dlcomp_rt_output(dlcomp_context *, int64_t index, void *block, const void *data,
                                     int64_t element_bytes, int64_t rank, const int64_t *sizes);

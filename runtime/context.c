@@ -20,6 +20,8 @@ struct dlcomp_context {
   dlcomp_heap heap;
   dlcomp_output *outputs;
   int64_t last_poll_us; /* 0 before a run's first poll */
+  dlcomp_note *notes;
+  int64_t note_count;
   dlcomp_fault fault;
   jmp_buf exit;
 };
@@ -35,6 +37,7 @@ dlcomp_context *dlcomp_context_new(dlcomp_model *model, dlcomp_should_stop *shou
 
 void dlcomp_context_free(dlcomp_context *context) {
   dlcomp_heap_destroy(&context->heap);
+  free(context->notes);
   free(context);
 }
 
@@ -43,7 +46,7 @@ const dlcomp_fault *dlcomp_run(dlcomp_context *context, const dlcomp_input *inpu
   const dlcomp_model *model = context->model;
   for (int64_t i = 0; i < model->output_count; i++) outputs[i].data = NULL;
   context->outputs = outputs;
-  context->last_poll_us = 0;
+  context->last_poll_us = context->note_count = 0;
   context->fault.status = DLCOMP_OK;
 
   /* Every thread computes in the default mode, so it does not matter which one gets a task. */
@@ -63,6 +66,11 @@ const dlcomp_fault *dlcomp_run(dlcomp_context *context, const dlcomp_input *inpu
 
 void dlcomp_free_output(void *data) { dlcomp_heap_free_given(data); }
 
+const dlcomp_note *dlcomp_notes(const dlcomp_context *context, int64_t *count) {
+  *count = context->note_count;
+  return context->notes;
+}
+
 static _Noreturn void stop(dlcomp_context *context, dlcomp_status status, int64_t site,
                            int64_t count, const int64_t *values) {
   if (count > DLCOMP_MAX_RANK) count = DLCOMP_MAX_RANK;
@@ -71,8 +79,7 @@ static _Noreturn void stop(dlcomp_context *context, dlcomp_status status, int64_
   longjmp(context->exit, 1);
 }
 
-/* Negative if a size is negative or the sizes other than 0 overflow, as NumPy has it. */
-static int64_t byte_count(int64_t element_bytes, int64_t rank, const int64_t *sizes) {
+int64_t dlcomp_byte_count(int64_t element_bytes, int64_t rank, const int64_t *sizes) {
   int64_t bytes = element_bytes;
   bool empty = false;
   for (int64_t axis = 0; axis < rank; axis++) {
@@ -86,7 +93,7 @@ const void *dlcomp_rt_weights(dlcomp_context *context) { return context->model->
 
 int64_t dlcomp_rt_measure(dlcomp_context *context, int64_t element_bytes, int64_t rank,
                           const int64_t *sizes) {
-  int64_t bytes = byte_count(element_bytes, rank, sizes);
+  int64_t bytes = dlcomp_byte_count(element_bytes, rank, sizes);
   if (bytes < 0 || bytes > context->heap.limit) return -1;
   return (bytes + DLCOMP_ALIGNMENT - 1) / DLCOMP_ALIGNMENT * DLCOMP_ALIGNMENT;
 }
@@ -102,7 +109,7 @@ void *dlcomp_rt_workspace(dlcomp_context *context, int64_t bytes) {
 }
 
 void *dlcomp_rt_scratch(dlcomp_context *context, int64_t shared_bytes, int64_t bytes_per_thread) {
-  int64_t bytes = byte_count(context->model->threads, 1, &bytes_per_thread);
+  int64_t bytes = dlcomp_byte_count(context->model->threads, 1, &bytes_per_thread);
   if (bytes < 0 || shared_bytes < 0 || __builtin_add_overflow(bytes, shared_bytes, &bytes))
     bytes = -1;
   return reserve(context, &context->heap.scratch, bytes);
@@ -110,7 +117,7 @@ void *dlcomp_rt_scratch(dlcomp_context *context, int64_t shared_bytes, int64_t b
 
 void *dlcomp_rt_alloc(dlcomp_context *context, int64_t site, int64_t element_bytes, int64_t rank,
                       const int64_t *sizes) {
-  void *block = dlcomp_heap_alloc(&context->heap, byte_count(element_bytes, rank, sizes));
+  void *block = dlcomp_heap_alloc(&context->heap, dlcomp_byte_count(element_bytes, rank, sizes));
   if (!block) stop(context, DLCOMP_OUT_OF_MEMORY, site, rank, sizes);
   return block;
 }
@@ -141,6 +148,12 @@ void dlcomp_rt_poll(dlcomp_context *context) {
   if (context->should_stop(context->host)) stop(context, DLCOMP_INTERRUPTED, NO_SITE, 0, NULL);
 }
 
+void dlcomp_rt_note(dlcomp_context *context, int64_t value) {
+  if (!context->notes) context->notes = malloc(DLCOMP_MAX_NOTES * sizeof *context->notes);
+  if (context->notes && context->note_count < DLCOMP_MAX_NOTES)
+    context->notes[context->note_count++] = (dlcomp_note){value, nanoseconds(CLOCK_MONOTONIC)};
+}
+
 int64_t dlcomp_rt_draw(dlcomp_context *context, int64_t repeatable) {
   if (repeatable) return context->model->repeatable_draws++;
   /* From the system each time, so that a forked child does not repeat its parent. */
@@ -150,7 +163,7 @@ int64_t dlcomp_rt_draw(dlcomp_context *context, int64_t repeatable) {
 
 void dlcomp_rt_output(dlcomp_context *context, int64_t index, void *block, const void *data,
                       int64_t element_bytes, int64_t rank, const int64_t *sizes) {
-  int64_t bytes = byte_count(element_bytes, rank, sizes);
+  int64_t bytes = dlcomp_byte_count(element_bytes, rank, sizes);
   if (!block || block != data || !dlcomp_heap_give(block, bytes)) {
     block = dlcomp_rt_alloc(context, NO_SITE, element_bytes, rank, sizes);
     if (bytes) memcpy(block, data, bytes);

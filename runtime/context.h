@@ -1,9 +1,8 @@
 /* What a host needs to run a compiled model. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "abi.h"
+#include "types.h"
 
 typedef struct {
   dlcomp_entry *entry;
@@ -19,16 +18,17 @@ typedef struct {
   int64_t element_bytes, rank, shape[DLCOMP_MAX_RANK];
 } dlcomp_output;
 
-typedef enum { DLCOMP_OK, DLCOMP_FAILED, DLCOMP_OUT_OF_MEMORY, DLCOMP_INTERRUPTED } dlcomp_status;
-
 typedef struct {
   dlcomp_status status;
   int64_t site; /* -1 if there is none */
   int64_t count, values[DLCOMP_MAX_RANK]; /* when out of memory, the sizes that were asked for */
 } dlcomp_fault;
 
-/* Asked now and then during a model's loops; true stops the run. */
-typedef bool dlcomp_should_stop(void *host);
+/* What code that was compiled to be timed has noted, and when. */
+typedef struct {
+  int64_t value, nanoseconds;
+} dlcomp_note;
+enum { DLCOMP_MAX_NOTES = 1 << 20 };
 
 /* A context serves one run at a time and must not outlive `model`. `should_stop` may be NULL. */
 dlcomp_context *dlcomp_context_new(dlcomp_model *model, dlcomp_should_stop *, void *host);
@@ -37,3 +37,9 @@ void dlcomp_context_free(dlcomp_context *);
 /* Returns NULL on success, else a fault that is valid until the context's next run. */
 const dlcomp_fault *dlcomp_run(dlcomp_context *, const dlcomp_input *, dlcomp_output *);
 void dlcomp_free_output(void *data);
+
+/* Those of the context's last run. */
+const dlcomp_note *dlcomp_notes(const dlcomp_context *, int64_t *count);
+
+/* Negative if a size is negative or the sizes other than 0 overflow, as NumPy has it. */
+int64_t dlcomp_byte_count(int64_t element_bytes, int64_t rank, const int64_t *sizes);

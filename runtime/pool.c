@@ -39,12 +39,13 @@ typedef struct {
   _Alignas(LINE) atomic_bool asleep;
   pthread_mutex_t mutex;
   pthread_cond_t wake;
+  pthread_t thread;
 } slot;
 
 static struct {
   _Alignas(LINE) atomic_bool busy;
   int workers; /* guarded by `busy` */
-  _Alignas(LINE) atomic_bool within_run;
+  _Alignas(LINE) atomic_bool within_run, dismissed;
   _Alignas(LINE) _Atomic int64_t unfinished;
   slot slots[DLCOMP_MAX_THREADS]; /* the first is the caller's */
 } pool;
@@ -99,7 +100,7 @@ static void sleep_until_needed(slot *self) {
   pthread_mutex_lock(&self->mutex);
   atomic_store(&self->asleep, true);
   grains share = atomic_load(&self->share);
-  if (share.begin < share.end) atomic_store(&self->asleep, false);
+  if (share.begin < share.end || atomic_load(&pool.dismissed)) atomic_store(&self->asleep, false);
   while (atomic_load(&self->asleep)) pthread_cond_wait(&self->wake, &self->mutex);
   pthread_mutex_unlock(&self->mutex);
 }
@@ -111,11 +112,12 @@ static void wake(slot *worker) {
   pthread_cond_signal(&worker->wake);
 }
 
-static grains await_chunk(slot *self) {
-  grains chunk;
+/* False if the worker is dismissed instead. */
+static bool await_chunk(slot *self, grains *chunk) {
   int64_t idle_since = 0;
-  for (unsigned spins = 0; !claim(self, true, &chunk);) {
+  for (unsigned spins = 0; !claim(self, true, chunk);) {
     if (!spin(&spins)) continue;
+    if (atomic_load(&pool.dismissed)) return false;
     int64_t now = microseconds(CLOCK_MONOTONIC);
     int64_t patience = atomic_load(&pool.within_run) ? SPIN_WITHIN_RUN_US : SPIN_AFTER_RUN_US;
     if (!idle_since) idle_since = now;
@@ -123,13 +125,13 @@ static grains await_chunk(slot *self) {
     sleep_until_needed(self);
     idle_since = 0;
   }
-  return chunk;
+  return true;
 }
 
 static void *serve(void *argument) {
   slot *self = argument;
   fesetenv(FE_DFL_ENV);
-  for (;;) work((int)(self - pool.slots), await_chunk(self));
+  for (grains chunk; await_chunk(self, &chunk);) work((int)(self - pool.slots), chunk);
   return NULL;
 }
 
@@ -141,14 +143,12 @@ static bool start_worker(slot *worker) {
 
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   pthread_attr_setstacksize(&attributes, STACK_BYTES);
   /* The worker inherits the mask, which leaves signals to the host's threads. */
   sigset_t all, before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread;
-  bool started = !pthread_create(&thread, &attributes, serve, worker);
+  bool started = !pthread_create(&worker->thread, &attributes, serve, worker);
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   pthread_attr_destroy(&attributes);
   return started;
@@ -159,6 +159,7 @@ static void forget_threads(void) {
   pool.workers = 0;
   atomic_store(&pool.busy, false);
   atomic_store(&pool.within_run, false);
+  atomic_store(&pool.dismissed, false);
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
@@ -199,4 +200,15 @@ void dlcomp_pool_run(int threads, dlcomp_task *task, void *closure, int64_t coun
 
 void dlcomp_pool_rest(void) {
   atomic_store_explicit(&pool.within_run, false, memory_order_relaxed);
+}
+
+void dlcomp_pool_dismiss(void) {
+  if (atomic_exchange(&pool.busy, true)) return;
+  atomic_store(&pool.dismissed, true);
+  for (; pool.workers; pool.workers--) {
+    wake(&pool.slots[pool.workers]);
+    pthread_join(pool.slots[pool.workers].thread, NULL);
+  }
+  atomic_store(&pool.dismissed, false);
+  atomic_store(&pool.busy, false);
 }

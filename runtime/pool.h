@@ -10,3 +10,6 @@ void dlcomp_pool_run(int threads, dlcomp_task *task, void *closure, int64_t coun
 
 /* Tells the workers that a run is over, so that they go to sleep soon. */
 void dlcomp_pool_rest(void);
+
+/* Ends the workers and waits for them, unless they are in use. A later region starts new ones. */
+void dlcomp_pool_dismiss(void);

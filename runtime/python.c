@@ -6,6 +6,7 @@
 #include <numpy/arrayobject.h>
 
 #include "context.h"
+#include "cpu.h"
 #include "machine.h"
 #include "pool.h"
 
@@ -21,6 +22,7 @@ typedef struct call {
   struct call *next;
   dlcomp_context *context;
   PyThreadState *thread;
+  PyObject *watch; /* borrowed: None, or a function that raises to stop the run */
   dlcomp_input *inputs;
   int64_t *sizes;
   dlcomp_output *outputs;
@@ -36,10 +38,15 @@ typedef struct {
   call *idle_calls; /* guarded by the GIL */
 } Executable;
 
-static bool signal_raised(void *host) {
+static bool python_raised(void *host) {
   call *running = host;
   PyEval_RestoreThread(running->thread);
   bool raised = PyErr_CheckSignals() < 0;
+  if (!raised && running->watch != Py_None) {
+    PyObject *result = PyObject_CallNoArgs(running->watch);
+    raised = !result;
+    Py_XDECREF(result);
+  }
   running->thread = PyEval_SaveThread();
   return raised;
 }
@@ -53,7 +60,7 @@ static call *take_call(Executable *self) {
   Py_ssize_t inputs = PyTuple_GET_SIZE(self->input_types), outputs = self->model.output_count;
   taken = malloc(sizeof(call) + inputs * sizeof(dlcomp_input) + outputs * sizeof(dlcomp_output) +
                  self->sizes.len);
-  if (!taken || !(taken->context = dlcomp_context_new(&self->model, signal_raised, taken))) {
+  if (!taken || !(taken->context = dlcomp_context_new(&self->model, python_raised, taken))) {
     free(taken);
     return NULL;
   }
@@ -122,7 +129,7 @@ static PyObject *wrap_outputs(Executable *self, dlcomp_output *outputs) {
 }
 
 static PyObject *raise_fault(const dlcomp_fault *fault) {
-  if (fault->status == DLCOMP_INTERRUPTED) return NULL; /* the signal handler has raised */
+  if (fault->status == DLCOMP_INTERRUPTED) return NULL; /* an exception is set already */
   PyObject *arguments = Py_BuildValue(
       "NLN", PyBool_FromLong(fault->status == DLCOMP_OUT_OF_MEMORY), (long long)fault->site,
       PyArray_IntTupleFromIntp((int)fault->count, (const npy_intp *)fault->values));
@@ -131,12 +138,14 @@ static PyObject *raise_fault(const dlcomp_fault *fault) {
   return NULL;
 }
 
-static PyObject *executable_run(PyObject *object, PyObject *const *arrays, Py_ssize_t count) {
+static PyObject *executable_run(PyObject *object, PyObject *const *arguments, Py_ssize_t count) {
   Executable *self = (Executable *)object;
+  if (count < 1) return PyErr_Format(PyExc_TypeError, "run takes a watch, then the inputs");
   call *running = take_call(self);
   if (!running) return PyErr_NoMemory();
   PyObject *result;
-  if (bind_inputs(self, running, arrays, count)) {
+  if (bind_inputs(self, running, arguments + 1, count - 1)) {
+    running->watch = arguments[0];
     running->thread = PyEval_SaveThread();
     const dlcomp_fault *fault = dlcomp_run(running->context, running->inputs, running->outputs);
     PyEval_RestoreThread(running->thread);
@@ -147,6 +156,13 @@ static PyObject *executable_run(PyObject *object, PyObject *const *arrays, Py_ss
   running->next = self->idle_calls;
   self->idle_calls = running;
   return result;
+}
+
+static PyObject *executable_notes(PyObject *object, PyObject *Py_UNUSED(arguments)) {
+  call *last = ((Executable *)object)->idle_calls;
+  int64_t count = 0;
+  const dlcomp_note *notes = last ? dlcomp_notes(last->context, &count) : NULL;
+  return PyBytes_FromStringAndSize((const char *)notes, count * sizeof *notes);
 }
 
 static PyObject *executable_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
@@ -196,6 +212,7 @@ static PyTypeObject ExecutableType = {
     .tp_new = executable_new,
     .tp_dealloc = executable_dealloc,
     .tp_methods = (PyMethodDef[]){{"run", (PyCFunction)(void *)executable_run, METH_FASTCALL, NULL},
+                                  {"notes", executable_notes, METH_NOARGS, NULL},
                                   {0}},
 };
 
@@ -213,12 +230,19 @@ static PyObject *available_memory(PyObject *module, PyObject *arguments) {
   return PyLong_FromLongLong(dlcomp_available_memory(root));
 }
 
+static PyObject *cpu_has(PyObject *module, PyObject *feature) {
+  (void)module;
+  const char *name = PyUnicode_AsUTF8(feature);
+  return name ? PyBool_FromLong(dlcomp_cpu_has(name)) : NULL;
+}
+
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "dlcomp.runtime._native",
     .m_size = -1,
     .m_methods = (PyMethodDef[]){{"available_cpus", available_cpus, METH_VARARGS, NULL},
                                  {"available_memory", available_memory, METH_VARARGS, NULL},
+                                 {"cpu_has", cpu_has, METH_O, NULL},
                                  {0}},
 };
 
@@ -235,6 +259,7 @@ PyMODINIT_FUNC PyInit__native(void) {
   if (PyModule_AddObjectRef(module, "Fault", Fault) < 0 ||
       PyModule_AddType(module, &ExecutableType) < 0 ||
       PyModule_AddIntConstant(module, "MAX_THREADS", DLCOMP_MAX_THREADS) < 0 ||
+      PyModule_AddIntConstant(module, "MAX_NOTES", DLCOMP_MAX_NOTES) < 0 ||
       PyModule_AddIntMacro(module, ANY_SIZE) < 0 || PyModule_AddIntMacro(module, SAME_AS) < 0)
     Py_CLEAR(module);
   return module;

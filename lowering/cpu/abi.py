@@ -44,11 +44,7 @@ class Runtime:
         ]
         if name not in self.declared:
             self.declared.add(name)
-            top = ir.InsertionPoint.at_block_begin(walk.body(self.module))
-            declaration = ir.Operation.create("func.func", regions=1, ip=top)
-            declaration.attributes["sym_name"] = ir.StringAttr.get(name)
-            declaration.attributes["sym_visibility"] = ir.StringAttr.get("private")
-            functions.set_type(declaration, [value.type for value in values], results)
+            functions.declare(self.module, name, [value.type for value in values], results)
         return functions.call(name, values, results)
 
 

@@ -17,6 +17,7 @@ from dlcomp.dialects.weights import KEY_PATTERN
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.cpu import abi
 from dlcomp.lowering.cpu.manifest import Manifest, read_ports
+from dlcomp.lowering.cpu.notes import NOTE
 from dlcomp.lowering.cpu.ownership import count_references
 from dlcomp.lowering.cpu.tasks import outline_tasks
 from dlcomp.lowering.emit import (
@@ -126,9 +127,10 @@ class _Entry:
                 drawn = self._call("draw", repeatable, to=integer_type(64)).result
                 return [convert("arith.index_cast", drawn, ir.IndexType.get())]
             case "func.call" if functions.is_kernel_call(operation):
-                callee = ir.FlatSymbolRefAttr(operation.attributes["callee"]).value
                 passed = [x for operand in operation.operands for x in abi.take_apart(operand)]
-                functions.call(callee, [*passed, self.context])
+                functions.call(functions.callee_of(operation), [*passed, self.context])
+            case "func.call" if functions.callee_of(operation) == NOTE:
+                self._call("note", *operation.operands)
             case "func.return":
                 for number, buffer in enumerate(operation.operands):
                     pointers = abi.block_of(buffer), abi.data_of(buffer)

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from dlcomp.compiler import driver
-from dlcomp.compiler.arguments import check_choice, check_options, check_source, check_threads
+from dlcomp.compiler.arguments import check_choice, check_options, check_source, check_targets
 from dlcomp.compiler.deferred import DeferredModel
-from dlcomp.compiler.options import STAGES
+from dlcomp.compiler.options import STAGES, Options, Source
 from dlcomp.errors import DlcompError
 from dlcomp.plugins import load_plugin
+from dlcomp.runtime.arguments import check_threads
 from dlcomp.runtime.model import Model
 from dlcomp.specialization import Observations, Undecided
 
 if TYPE_CHECKING:
     import onnx
     from mlir import ir
+    from torch.export import ExportedProgram
 
-ModelSource: TypeAlias = "str | PathLike[str] | bytes | onnx.ModelProto"
+ModelSource: TypeAlias = "str | PathLike[str] | bytes | onnx.ModelProto | ExportedProgram"
 
 
 def compile(
@@ -30,7 +33,7 @@ def compile(
     shapes: Mapping[str, Sequence[int]] | None = None,
     threads: int | None = None,
     precision: str = "f32",
-    target: str = "host",
+    target: str | Sequence[str] = "host",
     winograd: bool = True,
     blas: str | PathLike[str] | bool | None = None,
     cache: bool = True,
@@ -42,12 +45,13 @@ def compile(
     once for each distinct case.
 
     Args:
-        model: The path of an ONNX or `.mlir` file, a serialized ONNX model, or a `ModelProto`.
+        model: The path of an ONNX or `.mlir` file, a serialized ONNX model, a `ModelProto`, or
+            a `torch.export.ExportedProgram`.
         shapes: Fixes the shapes of the named inputs; the others stay as the model declares them.
         threads: The most threads for one call; by default, the CPUs that the process may use.
         precision: "f32" computes in the model's own types. With "bf16", float32 products with
             constant weights round their factors to bfloat16, if the CPU has such products.
-        target: The CPU to generate code for.
+        target: The CPU to generate code for, or several, of which loading picks the best.
         winograd: Whether 3 × 3 convolutions may use Winograd's algorithm. It is faster, but rounds
             more, and spreads a NaN or an infinity over a tile of the output.
         blas: The name or path of a CBLAS library to compute matrix products, or True to find one.
@@ -59,20 +63,29 @@ def compile(
         CompilerFault: The compiler or a plugin broke down.
     """
     source = check_source(model)
-    options = check_options(shapes, target, plugins, winograd, precision, blas)
+    targets = check_targets(target)
+    options = check_options(shapes, targets[0], plugins, winograd, precision, blas)
     threads = check_threads(threads)
     check_choice("cache", cache, [True, False])
     if isinstance(source, Path):
         source = source.absolute()  # It may be read again, from another working directory.
-
-    def compile_for(observations: Observations) -> Model:
-        specialized = replace(options, observations=observations)
-        return Model(driver.compile_source(source, specialized, cache=cache), threads)
-
+    compile_for = partial(_compile_for, source, options, targets, cache, threads)
     try:
         return compile_for(())
     except Undecided as undecided:
         return DeferredModel(undecided, compile_for, threads)
+
+
+def _compile_for(
+    source: Source,
+    options: Options,
+    targets: list[str],
+    cache: bool,
+    threads: int | None,
+    observations: Observations,
+) -> Model:
+    specialized = replace(options, observations=observations)
+    return Model(driver.compile_for_targets(source, specialized, targets, cache=cache), threads)
 
 
 def lower(

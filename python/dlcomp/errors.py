@@ -15,3 +15,7 @@ class DlcompError(Exception):
 
 class CompilerFault(DlcompError):
     """The compiler, or a pass loaded into it, broke down on input that it had accepted."""
+
+
+class RunTimeout(DlcompError):
+    """A run took longer than its caller allowed."""

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 WEIGHT_ALIGNMENT = 64
 
+Metadata = dict[str, Any]
+"""What the model's file says of itself, such as its producer, in a form that JSON can hold."""
+
 
 @dataclass(frozen=True)
 class TensorSpec:
@@ -51,7 +54,7 @@ class FaultSite:
 class Program:
     """A compiled model, ready to be written to a file and loaded."""
 
-    library: bytes
+    library: bytes | memoryview
     """A shared object that defines `dlcomp_main`."""
     weights: list[tuple[int, NDArray[np.uint8]]]
     """Byte strings with their offsets, ascending, in the block that the code reads weights from."""
@@ -62,3 +65,4 @@ class Program:
     """As `platform.machine()` spells it on Linux."""
     features: list[str]
     """The CPU features that the code needs, as `/proc/cpuinfo` spells them."""
+    metadata: Metadata = field(default_factory=dict)

@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from dlcomp.errors import DlcompError
-from dlcomp.program import TensorSpec
+from dlcomp.program import Metadata, TensorSpec
 
 LARGEST_VALUE = 64
 """An input with more elements, or with more than one axis, is data: it never causes a compile."""
@@ -33,9 +33,21 @@ class Undecided(DlcompError):
         questions: tuple[Question, ...],
         inputs: tuple[TensorSpec, ...] = (),
         outputs: tuple[TensorSpec, ...] = (),
+        metadata: Metadata | None = None,
     ) -> None:
         super().__init__(message, "pass shapes=, or use dlcomp.compile, which waits for a call")
         self.questions, self.inputs, self.outputs = questions, inputs, outputs
+        self.metadata = metadata or {}
+
+    def as_refusal(self) -> DlcompError:
+        """For what must be compiled ahead of any call."""
+        needs_value = any(question.about == "value" for question in self.questions)
+        return DlcompError(
+            f"the model cannot be compiled ahead of a call: {self.message}",
+            "make that input a constant of the model"
+            if needs_value
+            else "fix its shape, with shapes= or --shape",
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Undecided, (self.message, self.questions, self.inputs, self.outputs)
+        return Undecided, (self.message, self.questions, self.inputs, self.outputs, self.metadata)

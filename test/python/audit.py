@@ -12,7 +12,7 @@ from unittest import mock
 
 import native
 from dlcomp.dialects.interpreter import interpret
-from dlcomp.lowering.cpu.codegen import find_linker
+from dlcomp.lowering.cpu.toolchain import c_compiler
 
 WRAPPED = ("workspace", "scratch", "alloc", "retain", "release", "output")
 
@@ -29,7 +29,7 @@ class Use(NamedTuple):
 def _auditor():
     with tempfile.TemporaryDirectory() as folder:
         library, source = Path(folder, "audit.so"), Path(__file__).with_suffix(".c")
-        subprocess.run([*find_linker(), "-shared", "-fPIC", source, "-o", library], check=True)
+        subprocess.run([*c_compiler(), "-shared", "-fPIC", source, "-o", library], check=True)
         return ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
 
 
@@ -39,7 +39,7 @@ def _counter(name):
 
 def load(module, start=None):
     _auditor()
-    linker = [*find_linker(), *(f"-Wl,--wrap=dlcomp_rt_{name}" for name in WRAPPED)]
+    linker = [*c_compiler(), *(f"-Wl,--wrap=dlcomp_rt_{name}" for name in WRAPPED)]
     with mock.patch.dict(os.environ, CC=shlex.join(linker)):
         return native.load(module, start)
 

@@ -1,6 +1,9 @@
 """`dlcomp.compile` and `dlcomp.lower`."""
 
+import shlex
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -9,6 +12,7 @@ import pytest
 import dlcomp
 from dlcomp.compiler.options import STAGES
 from onnx_text import parse
+from programs import script
 
 MODEL = parse("(float[n, 3] x) => (float[n, 3] y) <float[3] b = {1, 2, 3}> { y = Add(x, b) }")
 
@@ -77,10 +81,15 @@ def test_without_winograd_a_nan_reaches_only_its_neighbours():
 
 
 def test_a_missing_c_compiler_is_named(monkeypatch, tmp_path):
-    monkeypatch.delenv("CC", raising=False)
-    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("CC", str(tmp_path / "absent"))
     with pytest.raises(dlcomp.DlcompError, match=r"no C compiler was found.*\nhint: install gcc"):
         dlcomp.compile(MODEL, cache=False)
+
+
+def test_without_a_c_compiler_zig_links(monkeypatch, tmp_path):
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert dlcomp.compile(MODEL, cache=False)([[0, 0, 0]]).tolist() == [[1, 2, 3]]
 
 
 def test_a_pass_that_aborts_gives_an_error_and_the_caller_lives(tmp_path):
@@ -90,8 +99,12 @@ def test_a_pass_that_aborts_gives_an_error_and_the_caller_lives(tmp_path):
         "from dlcomp.passes.registry import register_pass\n"
         "register_pass('give-up', after='simplify')(lambda root: os.abort())\n"
     )
-    with pytest.raises(dlcomp.CompilerFault, match=r"crashed during give-up \(Abort"):
+    with pytest.raises(dlcomp.CompilerFault, match=r"crashed during give-up \(Abort") as fault:
         dlcomp.compile(MODEL, plugins=[plugin])
+    tool, *arguments = shlex.split(fault.value.hint.splitlines()[-1])
+    repeated = subprocess.run([script(tool), *arguments], capture_output=True, text=True)
+    assert repeated.returncode == 70 and "give-up" in repeated.stderr
+    assert "dlgraph.add" in Path(arguments[0]).read_text()
     assert dlcomp.compile(MODEL, cache=False)([[0, 0, 0]]).tolist() == [[1, 2, 3]]
 
 

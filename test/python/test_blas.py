@@ -20,7 +20,7 @@ from dlcomp.compiler.build import run_steps, to_program
 from dlcomp.compiler.stages import steps_between
 from dlcomp.dialects import build
 from dlcomp.dialects.interpreter import interpret
-from dlcomp.lowering.cpu.codegen import find_linker
+from dlcomp.lowering.cpu.toolchain import c_compiler
 from dlcomp.passes.pipeline import Step
 from dlcomp.passes.target import find_target
 from dlcomp.runtime.container import read_container, write_container
@@ -33,7 +33,7 @@ PRODUCT = parse("(float[M, 5] x, float[5, 3] w) => (float[M, 3] y) { y = MatMul(
 
 def make_library(path, *flags):
     source = Path(__file__).with_name("cblas.c")
-    subprocess.run([*find_linker(), "-shared", "-fPIC", *flags, "-o", path, source], check=True)
+    subprocess.run([*c_compiler(), "-shared", "-fPIC", *flags, "-o", path, source], check=True)
     return path
 
 

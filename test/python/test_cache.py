@@ -20,8 +20,8 @@ from standins import run_python
 @pytest.fixture(autouse=True)
 def compiles(tmp_path, monkeypatch):
     """Has an item for each compile that the cache did not save."""
-    seen, run = [], driver._run
-    monkeypatch.setattr(driver, "_run", lambda *job: seen.append(job) or run(*job))
+    seen, run = [], driver.run_job
+    monkeypatch.setattr(driver, "run_job", lambda *job: seen.append(job) or run(*job))
     monkeypatch.setenv("DLCOMP_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     return seen
@@ -118,12 +118,12 @@ def test_the_versions_of_dependencies_are_found():
 
 
 def test_a_model_that_is_edited_during_its_compile_is_not_kept(monkeypatch):
-    def edit_first(*job, run=driver._run):
+    def edit_first(*job, run=driver.run_job):
         onnx.save(scaling([3]), "model.onnx")
         return run(*job)
 
     onnx.save(scaling([2]), "model.onnx")
-    monkeypatch.setattr(driver, "_run", edit_first)
+    monkeypatch.setattr(driver, "run_job", edit_first)
     dlcomp.compile("model.onnx")
     assert not cache.cache_folder().exists()
 

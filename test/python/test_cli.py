@@ -15,7 +15,7 @@ from dlcomp import CompilerFault, compile
 from dlcomp.cli.arrays import inputs_for, write_arrays
 from dlcomp.cli.compare import relative_error
 from dlcomp.cli.main import main
-from onnx_text import identity
+from onnx_text import identity, parse
 from test_api import MODEL, convolution
 
 
@@ -61,6 +61,77 @@ def test_compile_what_was_imported():
     assert dlcomp("run model.mlir").stdout == dlcomp("run model.onnx").stdout
 
 
+def test_run_and_bench_what_was_compiled():
+    assert dlcomp("compile model.onnx -o model.dlc").stdout == "wrote model.dlc\n"
+    for shape in ("", "--shape x=5x3"):
+        assert dlcomp(f"run model.dlc {shape}").stdout == dlcomp(f"run model.onnx {shape}").stdout
+    assert "median" in dlcomp("bench model.dlc --seconds 0 --threads 1").stdout
+    assert "--precision cannot" in dlcomp("run model.dlc --precision bf16", status=2).stderr
+    assert "no input 'z'" in dlcomp("run model.dlc --shape z=1", status=1).stderr
+    assert "expects nx3" in dlcomp("run model.dlc --shape x=2x4", status=1).stderr
+    assert "compiled already" in dlcomp("compile model.dlc -o other.dlc", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("model.onnx -o model.onnx", "would replace the model"),
+        ("model.onnx -o absent/m.dlc", "cannot write absent/m.dlc"),
+        ("model.onnx -o .", "cannot write"),
+        ("model.onnx -o m.dlc --target sparc", "unknown target 'sparc'"),
+        ("late.onnx -o m.dlc", "cannot be compiled ahead of a call"),
+        ("late.onnx -o libm.so --emit c-library", "cannot be compiled ahead of a call"),
+        ("list.onnx -o libm.so --emit c-library", "'y' is a sequence"),
+        ("model.onnx -o absent/libm.a --emit c-library", "absent is not a folder"),
+        ("model.onnx -o libm.so --emit c-library --name a-b", "cannot begin the names"),
+        ("model.onnx -o libm.so --emit c-library --target x86-64,aarch64", "for both"),
+    ],
+)
+def test_a_refused_compile_writes_nothing(line, message):
+    onnx.save(parse("(float[2, 3] x, int64[1] a) => (y) { y = CumSum(x, a) }"), "late.onnx")
+    onnx.save(parse("(float[2] x) => (y) { y = SequenceConstruct(x) }"), "list.onnx")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in dlcomp(f"compile {line}", status=1).stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.fixture
+def two_inputs():
+    onnx.save(parse("(float[2] a, float[2] b) => (y) { y = Sub(a, b) }"), "sub.onnx")
+    Path("set").mkdir()
+    for number, (name, value) in enumerate(
+        {"a": np.float32([5, 7]), "b": np.float32([1, 2])}.items()
+    ):
+        np.save(f"{name}.npy", value)
+        onnx.save_tensor(onnx.numpy_helper.from_array(value, name), f"{name}.pb")
+        onnx.save_tensor(onnx.numpy_helper.from_array(value), f"set/input_{number}.pb")
+    Path("junk.pb").write_bytes(b"\xff" * 9)
+
+
+@pytest.mark.parametrize(
+    "files", ["a.npy b.npy", "b=b.npy a.npy", "b.pb a.pb", "set", "b=set/input_1.pb a=a.npy"]
+)
+def test_inputs_come_from_each_kind_of_file(two_inputs, files):
+    flags = " ".join(f"--input {file}" for file in files.split())
+    assert dlcomp(f"run sub.onnx {flags}").stdout == "y: float32 2 [4.0 5.0]\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ("a.npy", "'b'"),
+        ("a.pb a.pb", "given twice"),
+        ("set a.npy", "got 3 arrays"),
+        ("a=set", "has 2 arrays"),
+        ("junk.pb", "not an ONNX tensor"),
+        ("absent.pb", "cannot read absent.pb"),
+    ],
+)
+def test_bad_input_files_are_refused(two_inputs, files, message):
+    flags = " ".join(f"--input {file}" for file in files.split())
+    assert message in dlcomp(f"run sub.onnx {flags}", status=1).stderr
+
+
 def test_winograd_can_be_turned_off():
     onnx.save(convolution(), "conv.onnx")
     assert "winograd" in dlcomp("import conv.onnx --to dltensor").stdout
@@ -89,9 +160,9 @@ def test_exit_statuses(monkeypatch):
 @pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16, ml_dtypes.float8_e5m2])
 def test_arrays_survive_a_file(dtype):
     model = compile(identity(file=(dtype, 2, 3)))
-    seeded = inputs_for(model.inputs, None)
+    seeded = inputs_for(model.inputs)
     write_arrays(Path("arrays.npz"), seeded)
-    assert relative_error(inputs_for(model.inputs, Path("arrays.npz"))["file"], seeded["file"]) == 0
+    assert relative_error(inputs_for(model.inputs, ["arrays.npz"])["file"], seeded["file"]) == 0
 
 
 @pytest.mark.parametrize(

@@ -171,7 +171,7 @@ def test_each_model_has_its_own_library_until_it_is_collected(in_memory, monkeyp
 )
 def test_code_that_cannot_run_here_is_refused(change, message):
     with pytest.raises(DlcompError, match=message):
-        load(dataclasses.replace(constant(0), **change))
+        load(dataclasses.replace(constant(0), **change))()
 
 
 def test_damage_anywhere_in_a_container_is_noticed(tmp_path):

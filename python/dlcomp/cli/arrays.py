@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,25 @@ import numpy as np
 from dlcomp.atomic import replacing
 from dlcomp.errors import DlcompError
 from dlcomp.program import TensorSpec
-from dlcomp.runtime.inputs import Array, format_shape, prepare_inputs
+from dlcomp.runtime.inputs import Array, format_names, format_shape, prepare_inputs
+
+Found = tuple[str | None, Array]
+"""An array from a file, and the input that it is for, if that is known."""
 
 
-def inputs_for(specs: Sequence[TensorSpec], path: Path | None) -> dict[str, Array]:
-    """The inputs in the file, or seeded random ones, in a form that any runtime can read."""
-    if path is None:
-        random = np.random.default_rng(0)
-        return {spec.name: _invent(spec, random) for spec in specs if spec.default is None}
-    arrays = _read_arrays(path, specs)
+def inputs_for(
+    specs: Sequence[TensorSpec],
+    files: Sequence[str] = (),
+    shapes: Mapping[str, tuple[int, ...]] | None = None,
+) -> dict[str, Array]:
+    """The inputs in the files, or seeded random ones, in a form that any runtime can read."""
+    if not files:
+        random, sized = np.random.default_rng(0), _with_shapes(specs, shapes or {})
+        return {spec.name: _invent(spec, random) for spec in sized if spec.default is None}
+    arrays = _assign([found for text in files for found in _read(text, specs)], specs)
+    for spec in specs:
+        if spec.name in arrays and arrays[spec.name].dtype == _stored_dtype(spec.dtype):
+            arrays[spec.name] = arrays[spec.name].view(spec.dtype)
     prepared = zip(specs, prepare_inputs(specs, arrays))
     return {spec.name: array for spec, array in prepared if spec.name in arrays}
 
@@ -41,25 +52,78 @@ def _stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if hasattr(np, dtype.name) else np.dtype(f"V{dtype.itemsize}")
 
 
-def _read_arrays(path: Path, specs: Sequence[TensorSpec]) -> dict[str, Array]:
+def _read(text: str, specs: Sequence[TensorSpec]) -> list[Found]:
+    """`text` is a path, or an input's name, `=` and a path."""
+    names = [spec.name for spec in specs]
+    name = max((x for x in names if text.startswith(f"{x}=")), key=len, default=None)
+    path = Path(text if name is None else text.removeprefix(f"{name}="))
     try:
-        with path.open("rb") as file:
-            loaded = np.load(file)
-            if isinstance(loaded, np.ndarray):
-                arrays = {spec.name: loaded for spec in specs[:1]}
-            else:
-                arrays = {name: np.asarray(loaded[name]) for name in loaded.files}
+        if path.is_dir():
+            files = sorted(path.glob("input_*.pb"), key=lambda file: (len(file.name), file.name))
+            found = [_read_proto(file, names) for file in files]
+        else:
+            found = [_read_proto(path, names)] if path.suffix == ".pb" else _read_numpy(path)
     except OSError as error:
         raise DlcompError(f"cannot read {path}: {error.strerror or error}") from None
+    if name is not None and len(found) != 1:
+        raise DlcompError(f"{path} has {len(found)} arrays, but input {name!r} is one")
+    return found if name is None else [(name, found[0][1])]
+
+
+def _read_numpy(path: Path) -> list[Found]:
+    try:
+        with path.open("rb") as file:
+            if isinstance(loaded := np.load(file), np.ndarray):
+                return [(None, loaded)]
+            return [(name, np.asarray(loaded[name])) for name in loaded.files]
     except (EOFError, MemoryError, ValueError, zipfile.BadZipFile, zlib.error):
         raise DlcompError(
-            f"{path} is not an .npz file of numeric arrays",
+            f"{path} is not an .npz or .npy file of numeric arrays",
             "write it with np.savez(path, input_name=array)",
         ) from None
-    for spec in specs:
-        if spec.name in arrays and arrays[spec.name].dtype == _stored_dtype(spec.dtype):
-            arrays[spec.name] = arrays[spec.name].view(spec.dtype)
+
+
+def _read_proto(path: Path, names: Sequence[str]) -> Found:
+    import onnx
+
+    data = path.read_bytes()
+    try:
+        tensor = onnx.load_tensor_from_string(data)
+        array = onnx.numpy_helper.to_array(tensor, str(path.parent))
+    except Exception as error:  # protobuf, onnx and NumPy each have their own
+        raise DlcompError(f"{path} is not an ONNX tensor: {error}") from None
+    return tensor.name if tensor.name in names else None, array
+
+
+def _assign(found: Sequence[Found], specs: Sequence[TensorSpec]) -> dict[str, Array]:
+    """Arrays without a name go to the remaining inputs, in order."""
+    named = {name for name, _ in found}
+    remaining = (spec.name for spec in specs if spec.name not in named)
+    arrays: dict[str, Array] = {}
+    for name, array in found:
+        if name is None and (name := next(remaining, None)) is None:
+            raise DlcompError(f"got {len(found)} arrays, but the model takes {len(specs)}")
+        if name in arrays:
+            raise DlcompError(f"input {name!r} is given twice")
+        arrays[name] = array
     return arrays
+
+
+def _with_shapes(
+    specs: Sequence[TensorSpec], shapes: Mapping[str, tuple[int, ...]]
+) -> list[TensorSpec]:
+    """A named size that `shapes` decides is taken for the other inputs too."""
+    declared = {spec.name: spec.shape for spec in specs}
+    if unknown := shapes.keys() - declared:
+        raise DlcompError(
+            f"the model has no input {min(unknown)!r}; it takes {format_names(list(declared))}"
+        )
+    pairs = (pair for name, shape in shapes.items() for pair in zip(declared[name], shape))
+    known: dict[object, int] = {symbol: size for symbol, size in pairs if isinstance(symbol, str)}
+    return [
+        replace(spec, shape=shapes.get(spec.name, tuple(known.get(x, x) for x in spec.shape)))
+        for spec in specs
+    ]
 
 
 def _invent(spec: TensorSpec, random: np.random.Generator) -> Array:

@@ -1,5 +1,6 @@
 """`dlcomp check --bisect` and `--reduce`, in which a crash is one more way to fail."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,13 @@ def diagnose(
     path: Path,
     options: Options,
     threads: int | None,
-    input_path: Path | None,
+    input_files: Sequence[str],
     *,
     bisect: bool,
     reduce: bool,
 ) -> tuple[dict[str, Any], list[str]]:
     """The findings for a program, and in words."""
-    inputs = inputs_for(ask(options, probe.list_inputs, path, options), input_path)
+    inputs = inputs_for(ask(options, probe.list_inputs, path, options), input_files)
     oracle, expected = run_reference(path, options, inputs)
     trial = Trial(path, options, threads, inputs, expected)
     failure = trial.failure()

@@ -1,28 +1,41 @@
 """The `dlcomp` command."""
 
 import json
-import re
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from dlcomp import api
+from dlcomp.atomic import write_text
 from dlcomp.cli.arrays import inputs_for, write_arrays
 from dlcomp.cli.compare import TOLERANCE, relative_error, run_onnx_reference
+from dlcomp.cli.options import (
+    PATH,
+    compile_options,
+    input_option,
+    json_option,
+    model_argument,
+    seconds_option,
+    threads_option,
+)
 from dlcomp.cli.timing import time_calls
 from dlcomp.compiler import driver, progress
-from dlcomp.compiler.arguments import check_options, check_source, check_threads
-from dlcomp.compiler.options import PRECISIONS, STAGES
+from dlcomp.compiler.arguments import check_options, check_source, check_targets
+from dlcomp.compiler.options import STAGES
 from dlcomp.errors import CompilerFault, DlcompError
+from dlcomp.runtime.arguments import check_threads
+from dlcomp.runtime.container import is_container
 from dlcomp.runtime.inputs import Array, format_shape
+from dlcomp.runtime.model import Model, load
+from dlcomp.specialization import Undecided
 from dlcomp.version import __version__
 
 REFUSED, COMPILER_FAULT, INTERRUPTED = 1, 70, 130
-PATH = click.Path(path_type=Path, readable=False)
 
 
 class _Commands(click.Group):
@@ -37,61 +50,6 @@ class _Commands(click.Group):
             sys.exit(INTERRUPTED)
         finally:
             progress.plain_lines.reset(previous)
-
-
-def _parse_shapes(
-    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
-) -> dict[str, tuple[int, ...]]:
-    shapes = {}
-    for text in texts:
-        if not (match := re.fullmatch(r"(.+)=([0-9]+(?:x[0-9]+)*)?", text)):
-            raise click.BadParameter(f"{text!r} is not of the form x=1x3x224x224")
-        if match[1] in shapes:
-            raise click.BadParameter(f"{match[1]!r} is given twice")
-        shapes[match[1]] = tuple(map(int, match[2].split("x"))) if match[2] else ()
-    return shapes
-
-
-model_argument = click.argument("path", metavar="MODEL", type=PATH)
-shape_option = click.option(
-    "--shape",
-    "shapes",
-    multiple=True,
-    callback=_parse_shapes,
-    metavar="NAME=1x3x224x224",
-    help="Fix the shape of an input. May be repeated.",
-)
-input_option = click.option(
-    "--input", "input_path", type=PATH, help="An .npz file of inputs. Default: seeded random ones."
-)
-threads_option = click.option(
-    "--threads", type=click.IntRange(min=1), help="Default: the CPUs that the process may use."
-)
-winograd_option = click.option(
-    "--winograd/--no-winograd",
-    default=True,
-    help="Whether 3x3 convolutions may use Winograd's algorithm. Default: yes.",
-)
-precision_option = click.option(
-    "--precision",
-    type=click.Choice(PRECISIONS),
-    default="f32",
-    help="With bf16, float32 products round their factors if the CPU has such products.",
-)
-blas_option = click.option(
-    "--blas",
-    metavar="NAME|FILE|auto",
-    callback=lambda _context, _option, text: text == "auto" or text,
-    help="Compute matrix products with this CBLAS library; auto looks for one.",
-)
-plugin_option = click.option(
-    "--plugin",
-    "plugins",
-    multiple=True,
-    metavar="FILE|PACKAGE",
-    help="Load a plugin that adds ops, importers or passes. May be repeated.",
-)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -111,7 +69,7 @@ def demo(threads: int | None, as_json: bool) -> None:
     start = time.perf_counter()
     model = api.compile(proto, threads=threads, cache=False)
     compile_seconds = time.perf_counter() - start
-    inputs = inputs_for(model.inputs, None)
+    inputs = inputs_for(model.inputs)
     (actual,), (expected,) = model.run(inputs).values(), run_onnx_reference(proto, inputs).values()
     error = relative_error(actual, expected)
     if error > TOLERANCE:
@@ -130,19 +88,15 @@ def demo(threads: int | None, as_json: bool) -> None:
 @model_argument
 @input_option
 @click.option("-o", "--output", type=PATH, help="Write the outputs to this .npz file.")
-@shape_option
-@precision_option
-@winograd_option
-@blas_option
-@plugin_option
+@compile_options
 @threads_option
 @json_option
 def run(
-    path: Path, input_path: Path | None, output: Path | None, as_json: bool, **options: Any
+    path: Path, input_files: Sequence[str], output: Path | None, as_json: bool, **options: Any
 ) -> None:
-    """Compile MODEL and run it once."""
-    model = api.compile(path, **options)
-    outputs = model.run(inputs_for(model.inputs, input_path))
+    """Run MODEL once. It is an ONNX file, or one that `dlcomp compile` wrote."""
+    model = _compile_or_load(path, options)
+    outputs = model.run(inputs_for(model.inputs, input_files, options["shapes"]))
     if output:
         write_arrays(output, outputs)
     summary = {name: {"dtype": a.dtype.name, "shape": a.shape} for name, a in outputs.items()}
@@ -152,11 +106,7 @@ def run(
 @main.command()
 @model_argument
 @input_option
-@shape_option
-@precision_option
-@winograd_option
-@blas_option
-@plugin_option
+@compile_options
 @threads_option
 @click.option("--bisect", is_flag=True, help="If it fails, name the first pass that is at fault.")
 @click.option(
@@ -165,7 +115,7 @@ def run(
 @json_option
 def check(
     path: Path,
-    input_path: Path | None,
+    input_files: Sequence[str],
     threads: int | None,
     bisect: bool,
     reduce: bool,
@@ -177,7 +127,7 @@ def check(
     That is onnxruntime if it is installed, else onnx's reference. The largest error may be 1e-4
     of the largest output.
     """
-    if path.suffix == ".mlir":
+    if path.suffix == ".mlir" or is_container(path):
         raise DlcompError(f"cannot check {path}: no other runtime reads it", "pass the ONNX file")
     from dlcomp.cli.trial import run_reference  # This loads MLIR.
 
@@ -186,12 +136,12 @@ def check(
     if bisect or reduce:
         from dlcomp.cli.diagnosis import diagnose
 
-        request = path, checked, check_threads(threads), input_path
+        request = path, checked, check_threads(threads), input_files
         facts, lines = diagnose(*request, bisect=bisect, reduce=reduce)
         _report(as_json, facts, *lines)
         sys.exit(0 if facts["passed"] else REFUSED)
     model = api.compile(path, threads=threads, **options)
-    inputs = inputs_for(model.inputs, input_path)
+    inputs = inputs_for(model.inputs, input_files)
     outputs = model.run(inputs)
     oracle, expected = run_reference(path, checked, inputs)
     errors = {name: relative_error(outputs[name], expected[name]) for name in outputs}
@@ -210,26 +160,16 @@ def check(
 @main.command()
 @model_argument
 @input_option
-@shape_option
-@precision_option
-@winograd_option
-@blas_option
-@plugin_option
+@compile_options
 @threads_option
-@click.option(
-    "--seconds",
-    type=click.FloatRange(0, 86400),
-    default=2.0,
-    show_default=True,
-    help="How long to keep running it.",
-)
+@seconds_option(2.0)
 @json_option
 def bench(
-    path: Path, input_path: Path | None, seconds: float, as_json: bool, **options: Any
+    path: Path, input_files: Sequence[str], seconds: float, as_json: bool, **options: Any
 ) -> None:
     """Time MODEL."""
-    model = api.compile(path, **options)
-    inputs = inputs_for(model.inputs, input_path)
+    model = _compile_or_load(path, options)
+    inputs = inputs_for(model.inputs, input_files, options["shapes"])
     timing = time_calls(lambda: model.run(inputs), seconds)
     _report(
         as_json,
@@ -239,15 +179,96 @@ def bench(
     )
 
 
+@main.command("compile")
+@model_argument
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    required=True,
+    help="The .dlc file. For a C library: a .so or .a file, or a folder for both.",
+)
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    default=["host"],
+    help="The CPU to generate code for. If repeated, the best is picked at load. Default: host.",
+)
+@click.option("--emit", type=click.Choice(["dlc", "c-library"]), default="dlc", show_default=True)
+@click.option("--name", help="What a C library's functions begin with. Default: as its file.")
+@compile_options
+@json_option
+def compile_(
+    path: Path,
+    output: Path,
+    targets: Sequence[str],
+    emit: str,
+    name: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Compile MODEL ahead of time, to a file for dlcomp.load or to a C library."""
+    source, names = check_source(path), check_targets(targets)
+    checked = check_options(target=names[0], **options)
+    if emit == "dlc" and name is not None:
+        raise click.UsageError("--name is for --emit c-library")
+    if output.exists() and output.samefile(path):
+        raise DlcompError(f"writing {output} would replace the model itself")
+    try:
+        if emit == "dlc":
+            driver.compile_for_targets(source, checked, names, cache=True).save(output)
+            files = [output]
+        else:
+            from dlcomp.standalone.library import write_library
+
+            files = write_library(source, checked, names, output, name)
+    except Undecided as undecided:
+        raise undecided.as_refusal() from None
+    _report(as_json, {"files": [*map(str, files)]}, *(f"wrote {file}" for file in files))
+
+
+@main.command()
+@model_argument
+@input_option
+@compile_options
+@threads_option
+@seconds_option(1.0)
+@click.option("--slowest-first", is_flag=True, help="Sort the kernels by time, not as they run.")
+@click.option("--html", type=PATH, help="Write a page with graphs, a roofline, memory and code.")
+@click.option("--trace", type=PATH, help="Write one run as a Chrome trace.")
+@json_option
+def explain(
+    path: Path,
+    input_files: Sequence[str],
+    threads: int | None,
+    seconds: float,
+    slowest_first: bool,
+    html: Path | None,
+    trace: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Show MODEL's kernels, the nodes in each, and where the time goes."""
+    check_source(path)
+    checked, threads = check_options(target="host", **options), check_threads(threads)
+    from dlcomp.explain import page, profiling, reports  # This loads MLIR.
+
+    found = profiling.explain(
+        path, checked, lambda specs: inputs_for(specs, input_files), threads, seconds, bool(html)
+    )
+    _report(as_json, reports.as_json(found), *reports.as_table(found, slowest_first))
+    if html:
+        write_text(html, page.as_page(found))
+    if trace:
+        write_text(trace, json.dumps(reports.as_trace(found)))
+
+
 @main.command("import")
 @model_argument
 @click.option("-o", "--output", type=PATH, help="Write the IR here, with its weights beside it.")
 @click.option("--to", "stage", type=click.Choice(STAGES), help="Run the passes up to this stage.")
-@shape_option
-@precision_option
-@winograd_option
-@blas_option
-@plugin_option
+@compile_options
 def import_(path: Path, output: Path | None, stage: str | None, **options: Any) -> None:
     """Translate MODEL to MLIR."""
     request = check_source(path), check_options(target="host", **options), stage or "import"
@@ -255,6 +276,17 @@ def import_(path: Path, output: Path | None, stage: str | None, **options: Any) 
         click.echo(driver.lower_to_text(*request).rstrip())
     else:
         driver.lower_to_file(*request, output)
+
+
+def _compile_or_load(path: Path, options: Mapping[str, Any]) -> Model:
+    if not (is_container(path) or path.suffix == ".dlc"):
+        return api.compile(path, **options)
+    context = click.get_current_context()
+    for option in context.command.params:
+        is_given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+        if is_given and option.name in options.keys() - {"threads", "shapes"}:
+            raise click.UsageError(f"{path} is compiled already, so {option.opts[0]} cannot apply")
+    return load(path, options["threads"])
 
 
 def _report(as_json: bool, facts: Mapping[str, object], *lines: str) -> None:

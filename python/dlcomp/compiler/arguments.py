@@ -4,22 +4,25 @@ import os
 import stat
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
 from pathlib import Path
 
 from dlcomp.compiler.blas import find_blas
 from dlcomp.compiler.options import PRECISIONS, Options, Source
 from dlcomp.errors import DlcompError
 from dlcomp.plugins import find_plugin
-from dlcomp.runtime import _native
+from dlcomp.runtime.arguments import integer_within
+from dlcomp.runtime.container import is_container
 
 MAX_SIZE = 2**63 - 1
-MAX_THREADS = _native.MAX_THREADS
 
 
 def check_source(model: object) -> Source:
     if isinstance(model, str | os.PathLike):
-        return _readable_file(model, "model")
+        if is_container(path := _readable_file(model, "model")):
+            raise DlcompError(
+                f"{path} is compiled already", "use dlcomp.load, or pass the ONNX file"
+            )
+        return path
     if isinstance(model, bytes | bytearray | memoryview):
         return bytes(model)
     # Whoever has a ModelProto has imported onnx.
@@ -31,8 +34,16 @@ def check_source(model: object) -> Source:
                 f"cannot serialize the model: {error}",
                 "save a model of over 2 GB with save_as_external_data=True and pass its path",
             ) from None
+    if (torch := sys.modules.get("torch")) and isinstance(model, torch.export.ExportedProgram):
+        from dlcomp.frontend.torch import to_onnx
+
+        return to_onnx(model)
+    is_module = torch and isinstance(model, torch.nn.Module)
     raise DlcompError(
-        f"the model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}"
+        f"the model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}",
+        'pass torch.export.export(module, examples), or use torch.compile(backend="dlcomp")'
+        if is_module
+        else None,
     )
 
 
@@ -53,12 +64,12 @@ def check_options(
     )
 
 
-def check_threads(threads: object) -> int | None:
-    if threads is None:
-        return None
-    if (count := _integer(threads, 1, MAX_THREADS)) is None:
-        raise DlcompError(f"threads must be an integer from 1 to {MAX_THREADS}, not {threads!r}")
-    return count
+def check_targets(target: object) -> list[str]:
+    """One name, several with commas between them, or a list."""
+    texts = [target] if isinstance(target, str) else target
+    if not (isinstance(texts, list | tuple) and texts and all(isinstance(x, str) for x in texts)):
+        raise DlcompError(f'target must be a name such as "host", or a list, not {target!r}')
+    return list(dict.fromkeys(name.strip() for text in texts for name in text.split(",")))
 
 
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
@@ -80,7 +91,7 @@ def _check_shapes(shapes: object) -> dict[str, tuple[int, ...]]:
 def _check_shape(name: str, shape: object) -> tuple[int, ...]:
     items = shape.tolist() if hasattr(shape, "tolist") else shape
     if isinstance(items, list | tuple):
-        sizes = [_integer(item, 0, MAX_SIZE) for item in items]
+        sizes = [integer_within(item, 0, MAX_SIZE) for item in items]
         if None not in sizes:
             return tuple(size for size in sizes if size is not None)
     raise DlcompError(
@@ -95,12 +106,6 @@ def _check_plugins(plugins: object) -> tuple[Path, ...]:
         if all(isinstance(path, str | os.PathLike) for path in paths):
             return tuple(map(find_plugin, paths))
     raise DlcompError(f"plugins must be a list of Python files or packages, not {plugins!r}")
-
-
-def _integer(value: object, lowest: int, highest: int) -> int | None:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        return None
-    return int(value) if lowest <= int(value) <= highest else None
 
 
 def _readable_file(name: str | os.PathLike[str], role: str) -> Path:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,12 +17,14 @@ from dlcomp.dialects.verify import verify
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.lowering.cpu import codegen
 from dlcomp.lowering.cpu.manifest import Manifest
+from dlcomp.lowering.cpu.toolchain import c_compiler
 from dlcomp.lowering.cpu.units import Unit, units_of
 from dlcomp.passes.pipeline import Step, run_pipeline
 from dlcomp.passes.registry import is_from_plugin, load_builtin_passes
 from dlcomp.passes.target import Target, find_target
 from dlcomp.plugins import load_plugin
 from dlcomp.program import Program
+from dlcomp.runtime import host
 
 _IMPORTED, _LOWERED = 0.1, 0.5
 """Rough shares of a compile's time."""
@@ -29,13 +32,30 @@ _VERIFIED = {"fuse", "convert-to-linalg", "convert-to-runtime"}
 """Upstream's passes follow these, and abort on IR that is not valid, or worse, compile it."""
 _FIRST_BY_KERNEL = "choose-schedules"
 """From this pass on, no function depends on the body of another."""
-_GENERATING = "generating code"
+GENERATING = "generating code"
+
+
+@dataclass(frozen=True)
+class Unlinked:
+    objects: Sequence[bytes]
+    program: Program
+    """Has all but its library."""
+
+    def link(self, blas: str | None = None) -> Program:
+        library = codegen.link(*self.objects, machine=self.program.machine, needed=blas)
+        return replace(self.program, library=library)
 
 
 def build_program(source: Source, options: Options, progress: Progress) -> Program:
-    codegen.find_linker()  # Better to hear of it before the work than after.
+    return build_objects(source, options, progress).link(options.blas)
+
+
+def build_objects(source: Source, options: Options, progress: Progress) -> Unlinked:
     steps = planned_steps(options, STAGES[-1])
     target, cut = find_target(options.target), [x.name for x in steps].index(_FIRST_BY_KERNEL)
+    c_compiler(target.machine)  # Better to hear that there is none before the work than after.
+    if options.blas and target.machine != host.machine():
+        raise DlcompError(f"code for {target.machine} cannot use this machine's BLAS library")
     progress("import", 0)
     module = _read(source, options)
     # A user's pass may expect to see the whole model.
@@ -43,15 +63,15 @@ def build_program(source: Source, options: Options, progress: Progress) -> Progr
     run_steps(module, steps[:cut], progress)
     if not (is_divisible and (units := units_of(module))):
         run_steps(module, steps[cut:], lambda name, _: progress(name, _LOWERED))
-        progress(_GENERATING, _LOWERED)
-        return to_program(module, target, options.blas)
-    progress(_GENERATING, _LOWERED)
+        progress(GENERATING, _LOWERED)
+        return to_objects(module, target)
+    progress(GENERATING, _LOWERED)
     compiled = []
     for result in run_in_forks([partial(_compile, unit, steps[cut:], target) for unit in units]):
         compiled.append(result)
-        progress(_GENERATING, _LOWERED + (1 - _LOWERED) * len(compiled) / len(units))
+        progress(GENERATING, _LOWERED + (1 - _LOWERED) * len(compiled) / len(units))
     codes, (manifest, *_) = zip(*compiled, strict=True)
-    return _linked(module, manifest, codes, target, options.blas)
+    return _unlinked(module, manifest, codes, target)
 
 
 def _compile(unit: Unit, steps: list[Step], target: Target) -> tuple[bytes, Manifest | None]:
@@ -118,22 +138,28 @@ def _verify_after(step: Step, root: ir.Operation) -> None:
 
 
 def to_program(module: ir.Module, target: Target, blas: str | None = None) -> Program:
+    return to_objects(module, target).link(blas)
+
+
+def to_objects(module: ir.Module, target: Target) -> Unlinked:
     """`module` must be at the last stage."""
     manifest = Manifest.of(module.operation)
-    return _linked(module, manifest, [codegen.machine_code(module, target)], target, blas)
+    return _unlinked(module, manifest, [codegen.machine_code(module, target)], target)
 
 
-def _linked(
-    module: ir.Module, manifest: Manifest, codes: Sequence[bytes], target: Target, blas: str | None
-) -> Program:
+def _unlinked(
+    module: ir.Module, manifest: Manifest, codes: Sequence[bytes], target: Target
+) -> Unlinked:
     with module.context:
-        store = current_context().weights
-        return Program(
-            library=codegen.link(*codes, needed=blas),
-            weights=[(offset, store[key]) for key, offset in manifest.weights.items()],
+        context = current_context()
+        program = Program(
+            library=b"",
+            weights=[(offset, context.weights[key]) for key, offset in manifest.weights.items()],
             inputs=[port.spec() for port in manifest.inputs],
             outputs=[port.spec() for port in manifest.outputs],
             sites=manifest.sites,
             machine=target.machine,
             features=list(target.features),
+            metadata=context.metadata,
         )
+    return Unlinked(codes, program)

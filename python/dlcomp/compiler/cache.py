@@ -37,9 +37,9 @@ OtherFiles = Mapping[str, str | None]
 """The digests of the files beside a model that went into it, by name; None for a missing one."""
 
 
-def cache_folder() -> Path:
+def cache_folder(part: str = "models") -> Path:
     root = os.environ.get("DLCOMP_CACHE_DIR") or platformdirs.user_cache_dir("dlcomp")
-    return Path(root, "models")
+    return Path(root, part)
 
 
 class CacheEntry:

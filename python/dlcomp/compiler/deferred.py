@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from os import PathLike
 from typing import Any
 
 from dlcomp.errors import DlcompError
 from dlcomp.program import TensorSpec
+from dlcomp.runtime.arguments import Watch
 from dlcomp.runtime.inputs import check_names, prepare_inputs, to_array
 from dlcomp.runtime.model import Model
 from dlcomp.specialization import LARGEST_VALUE, MANY, Answer, Observations, Question, Undecided
@@ -22,10 +24,16 @@ class DeferredModel(Model):
         self, undecided: Undecided, compile: Callable[[Observations], Model], threads: int | None
     ) -> None:
         self._declare(undecided.inputs, undecided.outputs, threads)
-        self._questions = undecided.questions
+        self._undecided, self._metadata = undecided, undecided.metadata
         self._compile = compile
         self._variant = lru_cache(MOST_VARIANTS)(self._compile_or_ask)
         self._compiling = threading.Lock()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        raise self._undecided.as_refusal()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DeferredModel, (self._undecided, self._compile, self._chosen_threads)
 
     def _compile_or_ask(self, observations: Observations) -> Model | tuple[Question, ...]:
         try:
@@ -35,17 +43,17 @@ class DeferredModel(Model):
                 raise DlcompError(undecided.message) from None
             return undecided.questions
 
-    def _try_as_is(self, arrays: Sequence[object]) -> None:
+    def _try_as_is(self, arrays: Sequence[object], watch: Watch | None) -> None:
         return None
 
-    def _run_by_name(self, inputs: Mapping[str, Any]) -> tuple[Any, ...]:
+    def _run_by_name(self, inputs: Mapping[str, Any], watch: Watch | None) -> tuple[Any, ...]:
         observations: Observations = ()
-        found: Model | tuple[Question, ...] = self._questions
+        found: Model | tuple[Question, ...] = self._undecided.questions
         while not isinstance(found, Model):
             observations += observe(found, self._parameters, inputs)
             with self._compiling:
                 found = self._variant(observations)
-        return found._run_by_name(inputs)
+        return found._run_by_name(inputs, watch)
 
 
 def observe(

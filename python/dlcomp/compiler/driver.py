@@ -1,22 +1,34 @@
 """The caller's side of a compile: the cache, a worker, progress. Imports neither MLIR nor onnx."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from dlcomp.compiler import jobs
 from dlcomp.compiler.cache import CacheEntry
-from dlcomp.compiler.options import Options, Progress, Source
+from dlcomp.compiler.options import Options, Source
 from dlcomp.compiler.outcomes import read_outcome
 from dlcomp.compiler.progress import show_progress
-from dlcomp.errors import DlcompError
-from dlcomp.runtime.container import Container
+from dlcomp.errors import CompilerFault, DlcompError
+from dlcomp.runtime.container import Container, read_container, write_container
 from dlcomp.specialization import Undecided
 
 T = TypeVar("T")
+
+
+def compile_for_targets(
+    source: Source, options: Options, targets: Sequence[str], *, cache: bool
+) -> Container:
+    each = [compile_source(source, replace(options, target=name), cache=cache) for name in targets]
+    if len(each) == 1:
+        return each[0]
+    with scratch_folder() as folder, jobs.writing_to(folder):
+        write_container(folder / "model", *(x for container in each for x in container.programs))
+        return read_container(folder / "model")
 
 
 def compile_source(source: Source, options: Options, *, cache: bool) -> Container:
@@ -32,7 +44,7 @@ def _compile_anew(
 ) -> Container | Undecided:
     with scratch_folder() as folder:
         path = folder / "model"
-        others = _run(partial(jobs.compile_to_file, source, options, path), options)
+        others = run_job(jobs.compile_to_file, source, options, path)
         outcome = read_outcome(path)
         if entry:
             entry.store(path, others)
@@ -40,11 +52,11 @@ def _compile_anew(
 
 
 def lower_to_file(source: Source, options: Options, stage: str, path: Path) -> None:
-    _run(partial(jobs.lower_to_file, source, options, stage, path), options)
+    run_job(jobs.lower_to_file, source, options, stage, path)
 
 
 def lower_to_text(source: Source, options: Options, stage: str) -> str:
-    return _run(partial(jobs.lower_to_text, source, options, stage), options)
+    return run_job(jobs.lower_to_text, source, options, stage)
 
 
 @contextmanager
@@ -59,9 +71,16 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(name)
 
 
-def _run(job: Callable[[Progress], T], options: Options) -> T:
-    from dlcomp.compiler.isolation import run_isolated  # A cache hit need not wait for it.
+def run_job(job: Callable[..., T], source: Source, options: Options, *others: object) -> T:
+    """Calls `job(source, options, *others, progress)` in a worker."""
+    # A cache hit need not wait for these.
+    from dlcomp.compiler.isolation import run_isolated
+    from dlcomp.compiler.reproducer import with_reproducer
 
-    with show_progress() as progress:
-        # A plugin's passes stay registered, so its worker is of no use to the next compile.
-        return run_isolated(job, progress, reuse=not options.plugins)
+    try:
+        with show_progress() as progress:
+            # A plugin's passes stay registered, so its worker is of no use to the next compile.
+            request = partial(job, source, options, *others)
+            return run_isolated(request, progress, reuse=not options.plugins)
+    except CompilerFault as fault:
+        raise with_reproducer(fault, source, options) from None

@@ -1,6 +1,6 @@
 """What a worker can be asked to do. The caller imports this too, so heavy imports wait."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,14 +22,32 @@ def compile_to_file(source: Source, options: Options, path: Path, progress: Prog
             outcome = build_program(source, options, progress)
         except Undecided as undecided:
             outcome = undecided
-    try:
+    with writing_to(path.parent):
         write_outcome(path, outcome)
+    return others
+
+
+def compile_to_objects(
+    source: Source, options: Options, path: Path, progress: Progress
+) -> Sequence[bytes]:
+    """Writes all but the code to `path`."""
+    from dlcomp.compiler.build import build_objects
+
+    unlinked = build_objects(source, options, progress)
+    with writing_to(path.parent):
+        write_outcome(path, unlinked.program)
+    return unlinked.objects
+
+
+@contextmanager
+def writing_to(scratch: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise DlcompError(
-            f"cannot write the compiled model to {path.parent}: {error.strerror}",
+            f"cannot write the compiled model to {scratch}: {error.strerror}",
             "set TMPDIR to a folder with enough room",
         ) from None
-    return others
 
 
 @contextmanager

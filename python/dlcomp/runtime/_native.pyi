@@ -1,9 +1,11 @@
+from collections.abc import Callable
 from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
 
 MAX_THREADS: int
+MAX_NOTES: int
 ANY_SIZE: int
 SAME_AS: int
 
@@ -26,8 +28,17 @@ class Executable:
     ) -> Executable:
         """Ranks and sizes are int64. A size is itself, ANY_SIZE, or SAME_AS - an earlier index."""
 
-    def run(self, *inputs: object) -> tuple[NDArray[Any], ...] | None:
-        """Returns None, without running, unless the code can read every input as it is."""
+    def run(
+        self, watch: Callable[[], object] | None, /, *inputs: object
+    ) -> tuple[NDArray[Any], ...] | None:
+        """Returns None, without running, unless the code can read every input as it is.
 
+        `watch` is called now and then during the model's loops, and raises to stop the run.
+        """
+
+    def notes(self) -> bytes:
+        """Of the last run, pairs of int64: a value that the code noted, and when, in ns."""
+
+def cpu_has(feature: str, /) -> bool: ...
 def available_cpus(root: str = "", /) -> int: ...
 def available_memory(root: str = "", /) -> int: ...

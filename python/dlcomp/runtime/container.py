@@ -1,14 +1,17 @@
-"""The one file that holds a compiled model.
+"""The one file that holds a compiled model, for one target or several.
 
-A prefix, then page-aligned sections (weights, library, default inputs), then a JSON header.
+A prefix, then page-aligned sections (weights, libraries, default inputs), then a JSON header.
+Users keep these files, so every later release must read each version: see docs/runtime.md.
 """
 
 import json
 import mmap
 import os
+import stat
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,11 +21,12 @@ import numpy as np
 from dlcomp.atomic import replacing
 from dlcomp.errors import DlcompError
 from dlcomp.program import FaultSite, Program, TensorSpec
+from dlcomp.version import __version__
 
 MAGIC = b"\x89DLCOMP\n"
 VERSION = 1
 PREFIX = struct.Struct("<8sIIQ")
-"""Magic, version, CRC-32 of all that follows the prefix, offset of the header."""
+"""Magic, version, CRC-32, offset of the header. The CRC is of what follows, then of that offset."""
 PAGE = 4096
 SMALL_FILE = 1 << 20
 _CHUNK = 1 << 16
@@ -32,15 +36,20 @@ Span = tuple[int, int]
 
 @dataclass(frozen=True)
 class Container:
-    """A `Program` as it was read back, with its weights as one block of the mapped file."""
+    data: memoryview
+    """The whole file."""
+    programs: list[Program]
+    """The best first. Each has its weights as one block, which like its library is in `data`."""
 
-    library: memoryview
-    weights: memoryview
-    inputs: list[TensorSpec]
-    outputs: list[TensorSpec]
-    sites: list[FaultSite]
-    machine: str
-    features: list[str]
+    def save(self, path: Path) -> None:
+        try:
+            with replacing(path) as partial, partial.open("wb") as file:
+                file.write(self.data)
+                file.flush()
+                if partial != path:  # Or a power cut could leave the name without the contents.
+                    os.fsync(file.fileno())
+        except (OSError, ValueError) as error:
+            raise DlcompError(f"cannot write {path}: {_cause(error)}") from None
 
 
 class _Writer:
@@ -58,7 +67,20 @@ class _Writer:
             self._append(data)
         return start, self.file.tell()
 
-    def spec(self, spec: TensorSpec) -> dict[str, Any]:
+    def program(self, program: Program) -> dict[str, Any]:
+        weights = ((offset, np.ascontiguousarray(data).data) for offset, data in program.weights)
+        return {
+            "weights": self.section(weights),
+            "library": self.section([(0, program.library)]),
+            "inputs": [self._spec(spec) for spec in program.inputs],
+            "outputs": [self._spec(spec) for spec in program.outputs],
+            "sites": [(site.place, site.message) for site in program.sites],
+            "machine": program.machine,
+            "features": program.features,
+            "metadata": program.metadata,
+        }
+
+    def _spec(self, spec: TensorSpec) -> dict[str, Any]:
         entry: dict[str, Any] = {"name": spec.name, "dtype": spec.dtype.name, "shape": spec.shape}
         if spec.default is not None:
             entry["default"] = self.section([(0, spec.default.tobytes())]), spec.default.shape
@@ -69,79 +91,110 @@ class _Writer:
         self.checksum = zlib.crc32(data, self.checksum)
 
 
-def write_container(path: Path, program: Program) -> None:
+def write_container(path: Path, *programs: Program) -> None:
+    """The programs are one model's, for different targets."""
+    best_first = sorted(programs, key=lambda program: -len(program.features))
     with replacing(path) as partial, partial.open("wb") as file:
         writer = _Writer(file)
-        weights = ((offset, np.ascontiguousarray(data).data) for offset, data in program.weights)
-        header = {
-            "weights": writer.section(weights),
-            "library": writer.section([(0, program.library)]),
-            "inputs": [writer.spec(spec) for spec in program.inputs],
-            "outputs": [writer.spec(spec) for spec in program.outputs],
-            "sites": [(site.place, site.message) for site in program.sites],
-            "machine": program.machine,
-            "features": program.features,
-        }
+        header = {"dlcomp": __version__, "programs": [*map(writer.program, best_first)]}
         header_offset, _ = writer.section([(0, json.dumps(header).encode())])
         file.seek(0)
-        file.write(PREFIX.pack(MAGIC, VERSION, writer.checksum, header_offset))
+        checksum = _with_offset(writer.checksum, header_offset)
+        file.write(PREFIX.pack(MAGIC, VERSION, checksum, header_offset))
 
 
-def read_container(path: Path) -> Container:
-    """The result stays usable after the file is deleted or replaced."""
-    data, actual = _map(path)
-    magic, version, checksum, header_offset = PREFIX.unpack_from(data)
-    if magic != MAGIC:
-        raise DlcompError(f"{path} is not a compiled model")
-    if version != VERSION:
-        raise DlcompError(f"{path} has format {version}, but this dlcomp reads format {VERSION}")
-    try:
-        if actual != checksum:
-            raise ValueError("its checksum is wrong")
-        header = json.loads(bytes(data[header_offset:]))
-    except ValueError as error:
-        raise DlcompError(f"{path} is damaged: {error}") from None
-    return Container(
-        library=data[slice(*header["library"])],
-        weights=data[slice(*header["weights"])],
-        inputs=[_read_spec(entry, data) for entry in header["inputs"]],
-        outputs=[_read_spec(entry, data) for entry in header["outputs"]],
-        sites=[FaultSite(*site) for site in header["sites"]],
-        machine=header["machine"],
-        features=header["features"],
-    )
+def _with_offset(checksum: int, header_offset: int) -> int:
+    return zlib.crc32(header_offset.to_bytes(8, "little"), checksum)
 
 
-def _map(path: Path) -> tuple[memoryview, int]:
-    """The file's contents, and the checksum of what follows the prefix."""
-    try:
-        with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            if size < PREFIX.size:
-                raise DlcompError(f"{path} is not a compiled model")
-            if size > SMALL_FILE:
-                mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            else:
-                # A file's mapping holds a descriptor, and thousands of small models would run out.
-                mapping = mmap.mmap(-1, size)
-                file.readinto(mapping)
+def is_container(source: object) -> bool:
+    """Whether `source` is the path or the contents of something that begins as one does."""
+    if isinstance(source, str | os.PathLike):
+        try:
+            with _opened(Path(os.fsdecode(source))) as file:
+                source = file.read(len(MAGIC))
+        except DlcompError:
+            return False
+    return isinstance(source, bytes) and source.startswith(MAGIC)
+
+
+def read_container(source: Path | bytes) -> Container:
+    """The result stays usable after the file is deleted, or another is renamed to its name."""
+    if isinstance(source, bytes):
+        name = "the saved model"
+        checksum, header_offset = _read_prefix(source, name)
+        mapping = mmap.mmap(-1, len(source))  # for its alignment
+        mapping.write(source)
+        actual = zlib.crc32(memoryview(source)[PREFIX.size :])
+    else:
+        name, actual = str(source), 0
+        with _opened(source) as file:
+            checksum, header_offset = _read_prefix(file.read(PREFIX.size), name)
             # Not read through the mapping: weights that no run touches should not become resident.
-            file.seek(PREFIX.size)
-            checksum = 0
             while chunk := file.read(_CHUNK):
-                checksum = zlib.crc32(chunk, checksum)
-            return memoryview(mapping).toreadonly(), checksum
-    except OSError as error:
-        raise DlcompError(f"cannot read {path}: {error.strerror}") from None
+                actual = zlib.crc32(chunk, actual)
+            mapping = _map(file)
+    if _with_offset(actual, header_offset) != checksum:
+        cause = "it is truncated" if header_offset >= len(mapping) else "its checksum is wrong"
+        raise DlcompError(f"{name} is damaged: {cause}", "copy it or compile it again")
+    data = memoryview(mapping).toreadonly()
+    header = json.loads(bytes(data[header_offset:]))
+    return Container(data, [_read_program(entry, data) for entry in header["programs"]])
 
 
-def _dtype_named(name: str) -> np.dtype[Any]:
-    if hasattr(np, name):
-        return np.dtype(name)
-    import ml_dtypes  # takes longer to import than most models take to load
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait.
+            raise DlcompError(f"cannot read {path}: it is not a regular file")
+        with path.open("rb") as file:
+            yield file
+    except (OSError, ValueError) as error:
+        raise DlcompError(f"cannot read {path}: {_cause(error)}") from None
 
-    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
-    return dtype
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)
+
+
+def _read_prefix(start: bytes, name: str) -> tuple[int, int]:
+    """The checksum, and the offset of the header."""
+    if not start.startswith(MAGIC):
+        raise DlcompError(f"{name} is not a compiled model", "for an ONNX file, use dlcomp.compile")
+    if len(start) < PREFIX.size:
+        raise DlcompError(f"{name} is damaged: it is truncated")
+    _, version, checksum, header_offset = PREFIX.unpack_from(start)
+    if version > VERSION:
+        raise DlcompError(
+            f"{name} has format version {version}, but dlcomp {__version__} reads none newer "
+            f"than {VERSION}",
+            "upgrade dlcomp",
+        )
+    if version < 1:
+        raise DlcompError(f"{name} is damaged: there is no format version {version}")
+    return checksum, header_offset
+
+
+def _map(file: BinaryIO) -> mmap.mmap:
+    if (size := file.tell()) > SMALL_FILE:
+        return mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
+    # A file's mapping holds a descriptor, and thousands of small models would run out.
+    mapping = mmap.mmap(-1, size)
+    mapping.write(os.pread(file.fileno(), size, 0))
+    return mapping
+
+
+def _read_program(entry: dict[str, Any], data: memoryview) -> Program:
+    return Program(
+        library=data[slice(*entry["library"])],
+        weights=[(0, np.frombuffer(data[slice(*entry["weights"])], np.uint8))],
+        inputs=[_read_spec(spec, data) for spec in entry["inputs"]],
+        outputs=[_read_spec(spec, data) for spec in entry["outputs"]],
+        sites=[FaultSite(*site) for site in entry["sites"]],
+        machine=entry["machine"],
+        features=entry["features"],
+        metadata=entry["metadata"],
+    )
 
 
 def _read_spec(entry: dict[str, Any], data: memoryview) -> TensorSpec:
@@ -150,3 +203,16 @@ def _read_spec(entry: dict[str, Any], data: memoryview) -> TensorSpec:
         span, shape = entry["default"]
         default = np.frombuffer(data[slice(*span)], dtype).reshape(shape)
     return TensorSpec(entry["name"], dtype, tuple(entry["shape"]), default)
+
+
+def _dtype_named(name: str) -> np.dtype[Any]:
+    if hasattr(np, name):
+        return np.dtype(name)
+    try:
+        import ml_dtypes  # takes longer to import than most models take to load
+    except ModuleNotFoundError:
+        raise DlcompError(
+            f"the model takes or gives {name}, which NumPy lacks", "pip install ml_dtypes"
+        ) from None
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype

@@ -3,10 +3,12 @@
 import functools
 import itertools
 import platform
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from dlcomp.errors import DlcompError
+from dlcomp.program import Program
+from dlcomp.runtime import _native
 
 _FEATURE_FIELDS = ("flags", "Features")
 _MODEL_FIELDS = ("vendor_id", "cpu family", "model", "cache size", "CPU implementer", "CPU part")
@@ -29,19 +31,37 @@ def machine() -> str:
 def identity() -> list[str]:
     """Equal on two hosts if `target="host"` means the same on both."""
     fields = (_first_cpu().get(name, "") for name in _MODEL_FIELDS + _FEATURE_FIELDS)
-    return [platform.system(), machine(), *fields]
+    # An emulator, or valgrind, hides some of the features that the file lists.
+    usable = [x for name in _FEATURE_FIELDS for x in _first_cpu().get(name, "").split() if has(x)]
+    return [platform.system(), machine(), *fields, *usable]
 
 
-def require(wanted_machine: str, features: Iterable[str]) -> None:
-    """Refuses code that would stop the process with an illegal instruction."""
-    hint = 'compile it with target="host"'
-    if wanted_machine != machine():
-        raise DlcompError(
-            f"the model was compiled for {wanted_machine}, but this machine is {machine()}", hint
-        )
-    present = {flag for name in _FEATURE_FIELDS for flag in _first_cpu().get(name, "").split()}
-    if present and (missing := sorted(set(features) - present)):
-        raise DlcompError(
-            f"the model was compiled for a CPU with {', '.join(missing)}, which this one lacks",
-            hint,
-        )
+@functools.cache
+def has(feature: str) -> bool:
+    """`feature` is spelt as in `/proc/cpuinfo`."""
+    return _native.cpu_has(feature)  # In a virtual machine, asking is slow.
+
+
+def is_amd() -> bool:
+    return _first_cpu().get("vendor_id") == "AuthenticAMD"
+
+
+def can_run(program: Program) -> bool:
+    return program.machine == machine() and all(map(has, program.features))
+
+
+def refusal(programs: Sequence[Program]) -> DlcompError:
+    """Says why none of `programs` can run here."""
+    hint = "compile it for this machine's target too"
+    lacking = [
+        [feature for feature in program.features if not has(feature)]
+        for program in programs
+        if program.machine == machine()
+    ]
+    if not lacking:
+        wanted = " and ".join(sorted({program.machine for program in programs}))
+        cause = f"{wanted}, but this machine is {machine()}"
+    else:
+        fewest = min(lacking, key=len)
+        cause = f"a CPU with {', '.join(sorted(fewest))}, which this one lacks"
+    return DlcompError(f"the model was compiled for {cause}", hint)

@@ -1,4 +1,4 @@
-"""Turns a container into code that can be called."""
+"""Turns a program into code that can be called."""
 
 import itertools
 import os
@@ -8,32 +8,38 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from dlcomp.errors import DlcompError
-from dlcomp.program import TensorSpec
-from dlcomp.runtime import _native, host
-from dlcomp.runtime.container import Container
+from dlcomp.program import Program, TensorSpec
+from dlcomp.runtime import _native
 
 # dlopen knows a library by the text of its path: given one that it has seen, it returns the old
 # library. So each load gets a path of its own.
 _serial_numbers = itertools.count()
 
 
-def load_executable(container: Container, threads: int) -> _native.Executable:
-    host.require(container.machine, container.features)
+def load_executable(program: Program, threads: int) -> _native.Executable:
+    """`program` is one of a `Container`, and this CPU can run it."""
+    ((_, weights),) = program.weights
     arguments = (
-        container.weights,
-        tuple(spec.dtype for spec in container.inputs),
-        memoryview(array("q", (len(spec.shape) for spec in container.inputs))),
-        memoryview(array("q", _encode_sizes(container.inputs))),
-        tuple(spec.dtype for spec in container.outputs),
+        weights.data,
+        tuple(spec.dtype for spec in program.inputs),
+        memoryview(array("q", (len(spec.shape) for spec in program.inputs))),
+        memoryview(array("q", _encode_sizes(program.inputs))),
+        tuple(spec.dtype for spec in program.outputs),
         threads,
     )
-    for as_file in (_in_memory, _on_disk) if hasattr(os, "memfd_create") else (_on_disk,):
+    may_be_in_memory = hasattr(os, "memfd_create") and not _is_profiled()
+    for as_file in (_in_memory, _on_disk) if may_be_in_memory else (_on_disk,):
         try:
-            with as_file(container.library) as path:
+            with as_file(program.library) as path:
                 return _native.Executable(path, *arguments)
         except OSError as error:
             failure = error
     raise DlcompError(f"cannot load the model's code: {failure}")
+
+
+def _is_profiled() -> bool:
+    """perf reads symbols after the run, from a file that is still there. It sets the first."""
+    return bool(os.environ.get("PERF_BUILDID_DIR") or os.environ.get("DLCOMP_KEEP_LIBRARIES"))
 
 
 def _encode_sizes(inputs: Sequence[TensorSpec]) -> Iterator[int]:
@@ -48,7 +54,7 @@ def _encode_sizes(inputs: Sequence[TensorSpec]) -> Iterator[int]:
 
 
 @contextmanager
-def _in_memory(library: memoryview) -> Iterator[str]:
+def _in_memory(library: bytes | memoryview) -> Iterator[str]:
     """Works where the temporary folder is mounted noexec."""
     with os.fdopen(os.memfd_create("dlcomp-model"), "wb") as file:
         file.write(library)
@@ -59,8 +65,11 @@ def _in_memory(library: memoryview) -> Iterator[str]:
 
 
 @contextmanager
-def _on_disk(library: memoryview) -> Iterator[str]:
-    with tempfile.NamedTemporaryFile(prefix=f"dlcomp-{next(_serial_numbers)}-") as file:
+def _on_disk(library: bytes | memoryview) -> Iterator[str]:
+    prefix = f"dlcomp-{next(_serial_numbers)}-"
+    with tempfile.NamedTemporaryFile(
+        suffix=".so", prefix=prefix, delete=not _is_profiled()
+    ) as file:
         file.write(library)
         file.flush()
         yield file.name

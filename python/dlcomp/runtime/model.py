@@ -1,33 +1,66 @@
 """A compiled model, loaded and ready to run."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 from dlcomp.errors import DlcompError
 from dlcomp.program import FaultSite, TensorSpec
-from dlcomp.runtime import _native
+from dlcomp.runtime import _native, host
+from dlcomp.runtime.arguments import (
+    Watch,
+    check_destinations,
+    check_path,
+    check_threads,
+    deliver,
+    watch_the_clock,
+)
 from dlcomp.runtime.bundles import put_together, take_apart, whole_specs
-from dlcomp.runtime.container import Container
+from dlcomp.runtime.container import Container, read_container
 from dlcomp.runtime.inputs import Array, describe, format_names, format_shape, prepare_inputs
 from dlcomp.runtime.loader import load_executable
 
 
+def load(path: str | PathLike[str] | bytes, threads: int | None = None) -> "Model":
+    """Loads a file that `Model.save` or `dlcomp compile` wrote, or its contents.
+
+    The file is native code: trust it as you would a library. If it has code for several targets,
+    the best that this CPU can run is used.
+
+    Raises:
+        DlcompError: The file is damaged, of a newer format, or has no code for this CPU.
+    """
+    threads = check_threads(threads)
+    container = read_container(path if isinstance(path, bytes) else check_path(path))
+    if not any(map(host.can_run, container.programs)):
+        raise host.refusal(container.programs)
+    return Model(container, threads)
+
+
+def _unpickle(contents: bytes, threads: int | None) -> "Model":
+    return Model(read_container(contents), threads)
+
+
 class Model:
-    """What `dlcomp.compile` returns. Any number of threads may call it at once."""
+    """What `dlcomp.compile` and `dlcomp.load` return. Any number of threads may call it at once.
+
+    One that was compiled for another CPU can be saved, but refuses to run.
+    """
 
     def __init__(self, container: Container, threads: int | None = None) -> None:
-        self._declare(whole_specs(container.inputs), whole_specs(container.outputs), threads)
-        self._executable = load_executable(container, self._threads)
-        self._sites = container.sites
-        self._input_ports, self._output_ports = container.inputs, container.outputs
-        self._has_bundles = (self._parameters, self._outputs) != (
-            container.inputs,
-            container.outputs,
-        )
+        runnable = next(filter(host.can_run, container.programs), None)
+        program = runnable or container.programs[0]
+        self._declare(whole_specs(program.inputs), whole_specs(program.outputs), threads)
+        self._container = container
+        self._executable = load_executable(runnable, self._threads) if runnable else None
+        self._sites, self._metadata = program.sites, program.metadata
+        self._input_ports, self._output_ports = program.inputs, program.outputs
+        self._has_bundles = (self._parameters, self._outputs) != (program.inputs, program.outputs)
 
     def _declare(
         self, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], threads: int | None
     ) -> None:
+        self._chosen_threads = threads
         self._threads = threads or min(_native.available_cpus(), _native.MAX_THREADS)
         self._parameters = list(inputs)
         self._parameter_names = [spec.name for spec in inputs]
@@ -50,24 +83,42 @@ class Model:
         """The most threads that one call uses."""
         return self._threads
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        out: Mapping[str, Array] | None = None,
+        timeout: float | None = None,
+    ) -> dict[str, Any]:
         """Takes the inputs by name, and returns the outputs by name in the model's order.
 
         A tensor is an array, a sequence a list of arrays, and an empty optional None.
+
+        Args:
+            inputs: The inputs by name.
+            out: Arrays to receive some or all of the outputs, by name. They may be inputs too.
+            timeout: The seconds after which a model's loop is stopped with `RunTimeout`.
         """
-        outputs = None
-        if type(inputs) is dict and len(inputs) == len(self._parameter_names):
-            outputs = self._try_as_is([*map(inputs.get, self._parameter_names)])
-        if outputs is None:
-            outputs = self._prepare_and_run(inputs)
-        return dict(zip(self._output_names, outputs))
+        watch = None if timeout is None else watch_the_clock(timeout)
+        if out is None:
+            return self._run_watched(inputs, watch)
+        out = check_destinations(out, self._output_names)
+        deliver(results := self._run_watched(inputs, watch), out)
+        return results | dict(out)
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         """Takes the inputs in order or by name, and returns the one output or a tuple of them."""
-        outputs = self._try_as_is(positional) if self._inputs_in_order and not named else None
+        outputs = self._try_as_is(positional, None) if self._inputs_in_order and not named else None
         if outputs is None:
-            outputs = self._prepare_and_run(self._name_arguments(positional, named))
+            outputs = self._run_by_name(self._name_arguments(positional, named), None)
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes the one file that `dlcomp.load` needs. It appears whole or not at all."""
+        self._container.save(check_path(path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (bytes(self._container.data), self._chosen_threads)
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(describe, each)) for each in (self._inputs, self._outputs))
@@ -86,30 +137,41 @@ class Model:
                 raise DlcompError(f"input {name!r} was given both by position and by name")
         return dict(zip(names, positional)) | named
 
-    def _prepare_and_run(self, inputs: object) -> tuple[Array, ...]:
-        if not isinstance(inputs, Mapping):
-            raise DlcompError(
-                f"run takes a dict from input names to arrays, not {type(inputs).__name__}",
-                "to pass inputs by position, call the model itself: model(x)",
-            )
-        return self._run_by_name(inputs)
+    def _run_watched(self, inputs: object, watch: Watch | None) -> dict[str, Any]:
+        outputs = None
+        if type(inputs) is dict and len(inputs) == len(self._parameter_names):
+            outputs = self._try_as_is([*map(inputs.get, self._parameter_names)], watch)
+        if outputs is None:
+            if not isinstance(inputs, Mapping):
+                raise DlcompError(
+                    f"run takes a dict from input names to arrays, not {type(inputs).__name__}",
+                    "to pass inputs by position, call the model itself: model(x)",
+                )
+            outputs = self._run_by_name(inputs, watch)
+        return dict(zip(self._output_names, outputs))
 
-    def _run_by_name(self, inputs: Mapping[str, Any]) -> tuple[Any, ...]:
+    def _run_by_name(self, inputs: Mapping[str, Any], watch: Watch | None) -> tuple[Any, ...]:
         if self._has_bundles:
             inputs = take_apart(self._parameters, inputs)
-        outputs = self._execute(prepare_inputs(self._input_ports, inputs))
+        outputs = self._execute(prepare_inputs(self._input_ports, inputs), watch)
         if outputs is None:
             raise DlcompError("an input was reshaped by another thread while it was being checked")
         return put_together(self._output_ports, outputs) if self._has_bundles else outputs
 
-    def _try_as_is(self, arrays: Sequence[object]) -> tuple[Array, ...] | None:
-        return None if self._has_bundles else self._execute(arrays)
+    def _try_as_is(self, arrays: Sequence[object], watch: Watch | None) -> tuple[Array, ...] | None:
+        return None if self._has_bundles else self._execute(arrays, watch)
 
-    def _execute(self, arrays: Sequence[object]) -> tuple[Array, ...] | None:
+    def _execute(self, arrays: Sequence[object], watch: Watch | None) -> tuple[Array, ...] | None:
+        if self._executable is None:
+            raise host.refusal(self._container.programs)
         try:
-            return self._executable.run(*arrays)
+            return self._executable.run(watch, *arrays)
         except _native.Fault as fault:
             raise self._explain(*fault.args) from None
+
+    def _notes(self) -> bytes:
+        """What code that was compiled to be timed noted in its last run."""
+        return self._executable.notes() if self._executable else b""
 
     def _explain(self, out_of_memory: bool, index: int, values: tuple[int, ...]) -> DlcompError:
         site = self._sites[index] if index >= 0 else FaultSite("", "the run failed")

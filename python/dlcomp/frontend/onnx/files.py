@@ -12,10 +12,13 @@ from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx import limits
 from dlcomp.frontend.onnx.schemas import read_opsets
 from dlcomp.frontend.onnx.tensors import LFS_HINT, LFS_POINTER
+from dlcomp.program import Metadata
+from dlcomp.runtime.container import MAGIC
 
 _EXPORT_HINT = "export the model with torch.onnx.export"
 _KERAS_HINT = 'export the model with model.export(path, format="onnx")'
 _OTHER_FORMATS = (
+    (0, MAGIC, "compiled already", "open it with dlcomp.load, or dlcomp run"),
     (0, LFS_POINTER, "a Git LFS pointer", LFS_HINT),
     (0, b"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint", _EXPORT_HINT),
     (0, b"\x80\x02\x8a", "a PyTorch checkpoint", _EXPORT_HINT),
@@ -49,6 +52,19 @@ def read_model(source: Path | bytes) -> ModelProto:
             hint="export it for an older opset, or upgrade dlcomp",
         )
     return model
+
+
+def read_metadata(model: ModelProto) -> Metadata:
+    """Under the names that ONNX Runtime has for them."""
+    return {
+        "producer_name": model.producer_name,
+        "graph_name": model.graph.name,
+        "domain": model.domain,
+        "description": _as_text(model.doc_string),
+        "graph_description": _as_text(model.graph.doc_string),
+        "version": model.model_version,
+        "custom_metadata_map": {_as_text(x.key): _as_text(x.value) for x in model.metadata_props},
+    }
 
 
 def _parse(source: Path | bytes) -> ModelProto:
@@ -97,16 +113,16 @@ def _text_of(error: Exception) -> str:
     return " ".join((detail.decode() if isinstance(detail, bytes) else str(error)).split())
 
 
-def _repair_names(message: Any) -> None:
+def _as_text(text: str | bytes) -> str:
     """Protobuf gives text that is not UTF-8 as bytes. Escaping them keeps equal names equal."""
+    return text.decode(errors="backslashreplace") if isinstance(text, bytes) else text
 
-    def repaired(text: str | bytes) -> str:
-        return text.decode(errors="backslashreplace") if isinstance(text, bytes) else text
 
+def _repair_names(message: Any) -> None:
     for field in _fields_with_names(message.DESCRIPTOR):
         value = getattr(message, field.name)
         if isinstance(value, bytes):
-            setattr(message, field.name, repaired(value))
+            setattr(message, field.name, _as_text(value))
         elif field.message_type and hasattr(value, "DESCRIPTOR"):
             if message.HasField(field.name):
                 _repair_names(value)
@@ -114,7 +130,7 @@ def _repair_names(message: Any) -> None:
             for child in value:
                 _repair_names(child)
         elif not isinstance(value, str) and bytes in map(type, value):
-            value[:] = map(repaired, list(value))
+            value[:] = map(_as_text, list(value))
 
 
 @cache

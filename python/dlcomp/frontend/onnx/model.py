@@ -14,7 +14,7 @@ from dlcomp.dialects.locations import located
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import Tensor, current_context
 from dlcomp.frontend.onnx import schemas, signature
-from dlcomp.frontend.onnx.files import read_model
+from dlcomp.frontend.onnx.files import read_metadata, read_model
 from dlcomp.frontend.onnx.forms import Form, Part, unpack_all
 from dlcomp.frontend.onnx.graph import Scope, import_graph
 from dlcomp.frontend.onnx.survey import check_supported
@@ -49,13 +49,14 @@ def import_onnx(
         )
         inputs = signature.with_observations(declared, observations)
         outputs = signature.declared_outputs(model)
-        module = ir.Module.create()
+        module, context.metadata = ir.Module.create(), read_metadata(model)
         module.operation.attributes[functions.VERSION] = integer(functions.CURRENT_VERSION)
         try:
             with ir.InsertionPoint(module.body):
                 _build_entry(model.graph, scope, inputs, outputs, observations)
         except Undecided as error:
-            raise Undecided(error.message, error.questions, (*declared,), (*outputs,)) from None
+            known = (*declared,), (*outputs,), context.metadata
+            raise Undecided(error.message, error.questions, *known) from None
         finally:
             context.facts.clear()
     return module

@@ -1,0 +1,90 @@
+"""The arguments and options that several commands have."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from dlcomp.compiler.options import PRECISIONS
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def _parse_shapes(
+    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for text in texts:
+        if not (match := re.fullmatch(r"(.+)=([0-9]+(?:x[0-9]+)*)?", text)):
+            raise click.BadParameter(f"{text!r} is not of the form x=1x3x224x224")
+        if match[1] in shapes:
+            raise click.BadParameter(f"{match[1]!r} is given twice")
+        shapes[match[1]] = tuple(map(int, match[2].split("x"))) if match[2] else ()
+    return shapes
+
+
+model_argument = click.argument("path", metavar="MODEL", type=PATH)
+shape_option = click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    callback=_parse_shapes,
+    metavar="NAME=1x3x224x224",
+    help="Fix the shape of an input. May be repeated.",
+)
+input_option = click.option(
+    "--input",
+    "input_files",
+    multiple=True,
+    metavar="[NAME=]FILE",
+    help="An .npz, .npy or .pb file, or a folder of input_N.pb files. May be repeated. "
+    "Default: seeded random inputs.",
+)
+threads_option = click.option(
+    "--threads", type=click.IntRange(min=1), help="Default: the CPUs that the process may use."
+)
+winograd_option = click.option(
+    "--winograd/--no-winograd",
+    default=True,
+    help="Whether 3x3 convolutions may use Winograd's algorithm. Default: yes.",
+)
+precision_option = click.option(
+    "--precision",
+    type=click.Choice(PRECISIONS),
+    default="f32",
+    help="With bf16, float32 products round their factors if the CPU has such products.",
+)
+blas_option = click.option(
+    "--blas",
+    metavar="NAME|FILE|auto",
+    callback=lambda _context, _option, text: text == "auto" or text,
+    help="Compute matrix products with this CBLAS library; auto looks for one.",
+)
+plugin_option = click.option(
+    "--plugin",
+    "plugins",
+    multiple=True,
+    metavar="FILE|PACKAGE",
+    help="Load a plugin that adds ops, importers or passes. May be repeated.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def seconds_option(default: float) -> Callable[[Command], Command]:
+    return click.option(
+        "--seconds",
+        type=click.FloatRange(0, 86400),
+        default=default,
+        show_default=True,
+        help="How long to keep running it.",
+    )
+
+
+def compile_options(command: Command) -> Command:
+    """They arrive as the keywords of `dlcomp.compile`."""
+    for option in (plugin_option, blas_option, winograd_option, precision_option, shape_option):
+        command = option(command)
+    return command

@@ -1,0 +1,87 @@
+"""After a fault of the compiler, saves the IR on which one pass of `dlcomp-opt` repeats it.
+
+A compile keeps no copy of its IR, and its process may have died. So the model is compiled twice
+more: until the fault, to find the pass, and then up to that pass.
+"""
+
+import shlex
+import shutil
+import tempfile
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from dlcomp.compiler.cache import cache_folder
+from dlcomp.compiler.isolation import run_isolated
+from dlcomp.compiler.options import Options, Progress, Source
+from dlcomp.errors import CompilerFault, DlcompError
+
+MOST_KEPT = 4
+"""Each has a model's weights."""
+
+
+def with_reproducer(fault: CompilerFault, source: Source, options: Options) -> CompilerFault:
+    """The same fault, with a hint that says how to repeat it, if that can be had."""
+    if fault.hint is None:  # Else its cause is known, such as a lack of memory.
+        with suppress(DlcompError, OSError):
+            if (number := _failing_step(source, options)) is not None:
+                job = partial(_save, source, options, number, _new_folder() / "reproducer.mlir")
+                return CompilerFault(fault.message, run_isolated(job, _ignore, reuse=False))
+    return fault
+
+
+def _failing_step(source: Source, options: Options) -> int | None:
+    """Its number; one past the last pass for LLVM. None if no pass is at fault."""
+    reached: list[int] = []
+
+    def note(name: str, _: float) -> None:
+        if name.isdigit():
+            reached.append(int(name))
+
+    try:
+        run_isolated(partial(_count_steps, source, options), note, reuse=False)
+    except CompilerFault:
+        return max(reached, default=None)
+    return None
+
+
+def _new_folder() -> Path:
+    root = cache_folder("reproducers")
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    newest_first = sorted(root.iterdir(), key=lambda folder: -folder.stat().st_mtime)
+    for old in newest_first[MOST_KEPT - 1 :]:
+        shutil.rmtree(old, ignore_errors=True)
+    return Path(tempfile.mkdtemp(dir=root, prefix=""))
+
+
+def _ignore(name: str, share_done: float) -> None:
+    pass
+
+
+def _count_steps(source: Source, options: Options, progress: Progress) -> None:
+    """Compiles the model in one piece, and reports each step by its number."""
+    from dlcomp.compiler.build import lower_source, planned_steps, run_steps, to_objects
+    from dlcomp.passes.target import find_target
+
+    module, steps = lower_source(source, options, "import", _ignore), planned_steps(options, "llvm")
+    for number, step in enumerate(steps):
+        progress(str(number), 0)
+        run_steps(module, [step], _ignore)
+    progress(str(len(steps)), 0)
+    to_objects(module, find_target(options.target))
+
+
+def _save(source: Source, options: Options, number: int, path: Path, progress: Progress) -> str:
+    """Writes the IR as it is before that step. Gives the words for the user."""
+    from dlcomp.compiler.build import lower_source, planned_steps, run_steps
+    from dlcomp.dialects.files import write_module
+
+    module, steps = lower_source(source, options, "import", _ignore), planned_steps(options, "llvm")
+    run_steps(module, steps[:number], _ignore)
+    write_module(module, path)
+    if number == len(steps):
+        return f"every pass ran, and LLVM failed on their result, which is saved in {path}"
+    plugins = (f"--load-pass-plugin={plugin}" for plugin in options.plugins)
+    pipeline = f"--pass-pipeline=builtin.module({steps[number]})"
+    command = shlex.join(["dlcomp-opt", str(path), *plugins, pipeline])
+    return f"pass '{steps[number].name}' failed, and a reproducer was saved; run it with\n{command}"

@@ -1,0 +1,24 @@
+# Builds dlcomp.runtime._native: as a part of dlcomp, or alone, for the package dlcomp-runtime.
+cmake_minimum_required(VERSION 3.18...4.0)
+project(dlcomp_runtime LANGUAGES C)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+add_compile_options(-Wall -Wextra)
+
+find_package(Threads REQUIRED)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+
+python_add_library(_native MODULE WITH_SOABI python.c context.c cpu.c heap.c machine.c pool.c)
+target_compile_definitions(_native PRIVATE _GNU_SOURCE=1)
+target_link_libraries(_native PRIVATE Python::NumPy Threads::Threads m ${CMAKE_DL_LIBS})
+install(TARGETS _native DESTINATION dlcomp/runtime)
+
+if(CMAKE_PROJECT_NAME STREQUAL PROJECT_NAME)
+  set(package ${PROJECT_SOURCE_DIR}/../python/dlcomp)
+  foreach(file __init__.py atomic.py errors.py program.py version.py py.typed)
+    install(FILES ${package}/${file} DESTINATION dlcomp)
+  endforeach()
+  install(DIRECTORY ${package}/runtime DESTINATION dlcomp FILES_MATCHING REGEX "\\.pyi?$")
+endif()
