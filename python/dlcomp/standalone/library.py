@@ -1,0 +1,104 @@
+"""Compiles a model, links it with the runtime, and puts the library and its header in place."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from dlcomp.atomic import replacing
+from dlcomp.compiler import driver, jobs
+from dlcomp.compiler.options import Options, Source
+from dlcomp.errors import DlcompError
+from dlcomp.lowering.cpu.toolchain import c_compiler, llvm_tool, run_tool
+from dlcomp.passes.target import find_target
+from dlcomp.program import PART_SEPARATOR
+from dlcomp.runtime.container import read_container
+from dlcomp.standalone import sources
+from dlcomp.standalone.objects import Variant, write_objects
+
+_LIBRARY = re.compile(r"(?:lib)?(.*?)\.(a|so(?:\.[0-9]+)*)", re.DOTALL)
+_NAME = re.compile("(?!dlcomp(_|$))[a-z][a-z0-9_]*", re.IGNORECASE | re.ASCII)
+_EXPORTED = ("inputs", "outputs", "context_new", "context_free", "run", "error", "watch")
+
+
+def write_library(
+    source: Source, options: Options, targets: Sequence[str], output: Path, name: str | None = None
+) -> list[Path]:
+    """`output` is a `.so` or `.a` file, or a folder for both. Gives the files that were written."""
+    is_file = _LIBRARY.fullmatch(output.name)
+    if name is None:
+        name = _identifier(is_file[1] if is_file else getattr(source, "stem", ""))
+    elif not _NAME.fullmatch(name):
+        raise DlcompError(
+            f"{name!r} cannot begin the names of C functions",
+            "use a letter, and then letters, digits and underscores; `dlcomp` is taken",
+        )
+    libraries = [output] if is_file else [output / f"lib{name}.{kind}" for kind in ("so", "a")]
+    _check_request(options, targets, libraries[0].parent if is_file else output, is_file is None)
+    with driver.scratch_folder() as folder, jobs.writing_to(folder):
+        variants = [_compile(source, replace(options, target=x), folder) for x in targets]
+        variants.sort(key=lambda variant: -len(variant.program.features))
+        header = sources.header(name, variants[0].program, targets)
+        objects = write_objects(folder, name, header, variants)
+        made = {libraries[0].with_name(f"{name}.h"): folder / "interface.h"}
+        for path in libraries:
+            made[path] = (
+                _archive(folder, objects)
+                if path.suffix == ".a"
+                else _link(folder, objects, name, path.name, variants[0].program.machine)
+            )
+        _install(made)
+    return list(made)
+
+
+def _identifier(text: str) -> str:
+    word = re.sub("[^A-Za-z0-9]+", "_", text).strip("_")
+    return word if _NAME.fullmatch(word) else f"model_{word}".rstrip("_")
+
+
+def _check_request(options: Options, targets: Sequence[str], folder: Path, is_new: bool) -> None:
+    if options.blas:
+        raise DlcompError("a C library stands alone, so it cannot use a BLAS library")
+    if len(machines := sorted({find_target(name).machine for name in targets})) > 1:
+        raise DlcompError(f"one library cannot hold code for both {' and '.join(machines)}")
+    if not folder.is_dir() and (not is_new or folder.exists()):
+        raise DlcompError(f"cannot write the library: {folder} is not a folder")
+
+
+def _compile(source: Source, options: Options, folder: Path) -> Variant:
+    objects = driver.run_job(jobs.compile_to_objects, source, options, folder / "program")
+    (program,) = read_container(folder / "program").programs
+    for spec in (*program.inputs, *program.outputs):
+        if PART_SEPARATOR in spec.name:
+            raise DlcompError(
+                f"{spec.name.partition(PART_SEPARATOR)[0]!r} is a sequence or an optional, "
+                "but a C library takes and gives only tensors"
+            )
+    return Variant(program, objects)
+
+
+def _archive(folder: Path, objects: Sequence[str]) -> Path:
+    run_tool([llvm_tool("llvm-ar"), "rcsD", "library.a", *objects], folder=folder)
+    return folder / "library.a"
+
+
+def _link(folder: Path, objects: Sequence[str], name: str, soname: str, machine: str) -> Path:
+    exported = " ".join(f"{name}_{function};" for function in _EXPORTED)
+    (folder / "exports").write_text(f"{{ global: {exported} local: *; }};")
+    flags = ["-Wl,--version-script=exports", "-Wl,-z,defs", "-Xlinker", f"-soname={soname}"]
+    command = [*c_compiler(machine), "-shared", "-o", "library.so", *objects, *flags]
+    run_tool([*command, "-lm", "-pthread"], folder=folder)
+    return folder / "library.so"
+
+
+def _install(made: dict[Path, Path]) -> None:
+    """None of the files appears until all are whole."""
+    try:
+        with ExitStack() as drafts:
+            for path, scratch in made.items():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(scratch, drafts.enter_context(replacing(path)))
+    except OSError as error:
+        raise DlcompError(f"cannot write {path}: {error.strerror}") from None
