@@ -8,12 +8,13 @@ import numpy as np
 
 from dlcomp.cli.compare import Arrays
 from dlcomp.dialects.dtypes import BFLOAT16
+from dlcomp.explain.ceilings import peak_gflops
 from dlcomp.passes.target import find_target
 from engines import Setup, run_engine
 from models import MODELS, image, model_inputs, model_path, sentence
-from peak import model_gflop, peak_gflops
 from processes import in_new_process
 from race import Race, race
+from work import model_gflop
 
 Row = dict[str, str | int | float | bool]
 PEERS = ("onnxruntime", "openvino")

@@ -1,0 +1,78 @@
+"""Compiles a model to time itself, runs it, and reads its notes."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from dlcomp.compiler import driver
+from dlcomp.compiler.deferred import observe
+from dlcomp.compiler.options import Options
+from dlcomp.explain.ceilings import measure_ceilings
+from dlcomp.explain.dissection import dissect
+from dlcomp.explain.findings import Anatomy, Cost, Explanation, Place, Profile, Span
+from dlcomp.lowering.cpu.notes import RECORD_LENGTH
+from dlcomp.program import TensorSpec
+from dlcomp.runtime import _native
+from dlcomp.runtime.inputs import Array
+from dlcomp.runtime.model import Model, load
+from dlcomp.specialization import Undecided
+
+FEWEST_RUNS, MOST_RUNS = 3, 1000
+Feed = Callable[[Sequence[TensorSpec]], Mapping[str, Array]]
+
+
+def explain(
+    path: Path, options: Options, feed: Feed, threads: int | None, seconds: float, listings: bool
+) -> Explanation:
+    """`feed` gives the inputs. The model runs for about `seconds`."""
+    inputs = None
+    with driver.scratch_folder() as folder:
+        while True:
+            try:
+                anatomy = driver.run_job(dissect, path, options, folder / "model", listings)
+                break
+            except Undecided as undecided:
+                if set(undecided.questions) <= dict(options.observations).keys():
+                    raise
+                inputs = inputs or feed(undecided.inputs)
+                answers = observe(undecided.questions, undecided.inputs, inputs)
+                options = replace(options, observations=options.observations + answers)
+        model = load(folder / "model", threads)
+    profile = _profile(model, inputs or feed(model.inputs), anatomy, seconds)
+    return Explanation(path.name, model.threads, anatomy, profile, measure_ceilings(model.threads))
+
+
+def _profile(
+    model: Model, inputs: Mapping[str, Array], anatomy: Anatomy, seconds: float
+) -> Profile:
+    """Each figure is a median over the runs. The timeline is that of the last."""
+    model.run(inputs)
+    count, deadline = len(anatomy.calls), time.perf_counter() + seconds
+    wholes: list[float] = []
+    totals = []
+    while len(wholes) < FEWEST_RUNS or (len(wholes) < MOST_RUNS and time.perf_counter() < deadline):
+        start = time.perf_counter()
+        model.run(inputs)
+        wholes.append(time.perf_counter() - start)
+        notes = np.frombuffer(model._notes(), np.int64).reshape(-1, RECORD_LENGTH, 2)
+        values, clock = notes[notes[:, 0, 0] < count].T
+        durations = (clock[3] - clock[2]) / 1e9
+        figures = (None, durations, values[1], values[2])
+        totals.append([np.bincount(values[0], figure, count) for figure in figures])
+    medians = np.median(totals, axis=0).T.tolist()
+    starts = (clock[2] - clock[2, :1]) / 1e9
+    return Profile(
+        seconds=float(np.median(wholes)),
+        runs=len(wholes),
+        costs=[Cost(call, round(n), *rest) for call, (n, *rest) in zip(anatomy.calls, medians)],
+        timeline=[*map(Span, values[0].tolist(), starts.tolist(), durations.tolist())],
+        places=[
+            Place(anatomy.buffers[number - count], offset, size)
+            for number, offset, size, _ in np.unique(notes[:, :, 0], axis=0).tolist()
+            if number >= count
+        ],
+        is_complete=len(notes) * RECORD_LENGTH < _native.MAX_NOTES,
+    )
