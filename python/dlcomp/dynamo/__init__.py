@@ -1,0 +1,1 @@
+"""`torch.compile(module, backend="dlcomp")`, for inference."""

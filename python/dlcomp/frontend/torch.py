@@ -1,0 +1,62 @@
+"""PyTorch's programs, by way of its own ONNX exporter. Imports neither MLIR nor onnx."""
+
+from __future__ import annotations
+
+import importlib.util
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from dlcomp.errors import DlcompError
+
+if TYPE_CHECKING:
+    from torch.export import ExportedProgram
+
+OPSET = 20
+
+
+def to_onnx(program: ExportedProgram) -> bytes:
+    import torch
+
+    if importlib.util.find_spec("onnxscript") is None:
+        raise DlcompError(
+            "reading PyTorch programs needs onnxscript", "install dlcomp with its extra `torch`"
+        )
+    if changed := changed_tensors(program):
+        raise DlcompError(
+            f"the program changes {', '.join(map(repr, changed))} in place, "
+            "but a compiled model only gives outputs",
+            "call eval() before exporting, return the new value, or use torch.compile",
+        )
+    with exporting():
+        # dlcomp has its own rewrites, which unlike the exporter's keep NaN and small constants.
+        exported = torch.onnx.export(program, opset_version=OPSET, optimize=False, verbose=False)
+        return bytes(exported.model_proto.SerializeToString())
+
+
+def changed_tensors(program: ExportedProgram) -> list[str]:
+    """The names of the inputs, buffers and parameters that it writes to."""
+    with exporting():
+        outputs = program.run_decompositions({}).graph_signature.output_specs
+    return [spec.target for spec in outputs if spec.kind.name.endswith("MUTATION")]
+
+
+@contextmanager
+def exporting() -> Iterator[None]:
+    """Keeps PyTorch's notes about itself from the user, and gives its failures our type."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Exception as error:  # PyTorch's errors have no common base.
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        reason = str(cause).strip().partition("\n")[0]
+        raise DlcompError(f"PyTorch cannot export the program to ONNX: {reason}") from error
+    finally:
+        logger.setLevel(level)

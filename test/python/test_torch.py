@@ -1,0 +1,121 @@
+"""`torch.compile(backend="dlcomp")`, and exported programs."""
+
+import copy
+
+import pytest
+
+import dlcomp
+from programs import missing
+
+try:
+    import torch
+    from torch.testing import assert_close
+except ModuleNotFoundError:
+    torch = None
+
+
+@pytest.fixture(autouse=True)
+def fresh_torch():
+    if torch is None:
+        missing("the extra `torch`")
+    torch.manual_seed(0)
+    torch.compiler.reset()
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    models, real = [], dlcomp.compile
+    monkeypatch.setattr(
+        "dlcomp.api.compile", lambda *a, **k: models.append(real(*a, **k)) or models[-1]
+    )
+    return models
+
+
+def network():
+    nn = torch.nn
+    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(32, 5)
+    return nn.Sequential(*layers).eval()
+
+
+def test_an_exported_program_keeps_its_names_and_dynamic_sizes():
+    module, x = network(), torch.randn(5, 3, 4, 4)
+    program = torch.export.export(module, (x[:2],), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+    assert_close(torch.from_numpy(dlcomp.compile(program)(input=x)), module(x))
+
+
+def test_what_cannot_be_a_compiled_model_is_refused():
+    with pytest.raises(dlcomp.DlcompError, match=r"pass torch\.export\.export"):
+        dlcomp.compile(network())
+    with pytest.raises(dlcomp.DlcompError, match=r"changes .*running_mean.* in place"):
+        dlcomp.compile(torch.export.export(network().train(), (torch.randn(2, 3, 4, 4),)))
+
+
+def test_sizes_become_dynamic_and_weights_are_constants_until_one_changes(compiles):
+    module = network()
+    compiled = torch.compile(module, backend="dlcomp")
+    for batch in (2, 3, 7, 4, 5):
+        if batch in (4, 5):
+            module[4].weight.data[3, 17] += 1  # PyTorch does not count this write.
+            module[1].running_mean.numpy()[2] -= 1
+        x = torch.randn(batch, 3, 4, 4)
+        assert_close(compiled(x), module(x))
+    assert [len(model.inputs) for model in compiles] == [1, 1, 9]
+    with pytest.raises(dlcomp.DlcompError, match="no gradients"):
+        compiled(x).sum().backward()
+
+
+def test_frozen_weights_are_constants_until_they_are_loaded_anew(compiles):
+    module, x = network(), torch.randn(2, 3, 4, 4)
+    compiled = torch.compile(module, backend="dlcomp", options={"freeze": True, "threads": 1})
+    with torch.inference_mode():
+        for state in (None, None, network().state_dict()):
+            if state:
+                module.load_state_dict(state)
+            assert_close(compiled(x), module(x))
+    assert [(len(model.inputs), model.threads) for model in compiles] == [(1, 1)] * 2
+
+
+def test_writes_and_views_reach_across_a_graph_break():
+    def function(x, y, scale):
+        x.mul_(scale)
+        row, z = y[1], x + y
+        column = z.t()[0]
+        torch._dynamo.graph_break()
+        row.add_(1)
+        column.add_(10)
+        return z, x.shape[0] * 2, None
+
+    compiled = torch.compile(function, backend="dlcomp", dynamic=True)
+    for rows, scale in ((4, 2), (5, 3)):
+        ours = torch.randn(rows, 3), torch.randn(rows, 3), scale
+        theirs = copy.deepcopy(ours)
+        assert_close(compiled(*ours), function(*theirs))
+        assert_close(ours, theirs)
+
+
+def test_a_module_may_write_to_its_buffers(compiles):
+    class Total(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.total = torch.nn.Buffer(torch.zeros(2))
+
+        def forward(self, x):
+            return self.total.add_(x) * 2
+
+    compiled = torch.compile(module := Total(), backend="dlcomp")
+    assert [compiled(torch.ones(2)).tolist() for _ in range(3)] == [[2, 2], [4, 4], [6, 6]]
+    assert module.total.tolist() == [3, 3] and len(compiles) == 1
+
+
+def test_bfloat16_goes_in_and_out():
+    x = torch.randn(3, 4).bfloat16().t()
+    assert_close(torch.compile(lambda x: x * x, backend="dlcomp")(x), x * x)
+
+
+def test_overlapping_arguments_and_unknown_options_are_refused():
+    x, compiled = torch.ones(4), torch.compile(lambda a, b: a.add_(1) + b, backend="dlcomp")
+    assert compiled(x[:2], x[2:]).tolist() == [3, 3] and x.tolist() == [2, 2, 1, 1]
+    with pytest.raises(dlcomp.DlcompError, match="shares its memory"):
+        compiled(x[:2], x[1:3])
+    with pytest.raises(Exception, match="dlcomp has no option 'fast'"):
+        torch.compile(torch.relu, backend="dlcomp", options={"fast": True})(x)
