@@ -1,0 +1,92 @@
+"""Runs the code in the README and the docs, page by page."""
+
+import importlib.util
+import os
+import re
+import sys
+import textwrap
+from pathlib import Path
+
+import onnx
+import pytest
+
+import dlcomp
+from networks import with_weights
+from onnx_text import parse
+from programs import missing, run, script
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOT_RUN = re.compile(
+    r"(make|pip|apt|cd|python bench/|python -m random_graphs)\b.*"  # installs, or takes minutes
+    r"|.*(--blas openblas|hf_hub_download|format=\"onnx\").*",  # needs OpenBLAS, a hub, or Keras
+    re.DOTALL,
+)
+GIVEN = """
+import numpy as np
+import dlcomp
+x = np.ones((1, 3, 224, 224), np.float32)
+"""
+GIVEN_ON_PAGE = {
+    "onnx.md": "import torch\nmodel = torch.nn.Conv2d(3, 4, 8, stride=8)",
+    "architecture.md": """
+from mlir import ir
+from dlcomp.extend import *
+from dlcomp.dialects.dlgraph.elementwise import ELEMENTWISE, Neg, Unary
+importer = lambda *_, **__: lambda function: function  # The operator has one already.
+""",
+}
+
+
+def blocks(page):
+    found = re.findall(r"(?ms)^ *```(\w*)\n(.*?)^ *```$", page.read_text())
+    return [(language, textwrap.dedent(code)) for language, code in found]
+
+
+def is_excerpt(code):
+    """Of a file that other tests run."""
+    sources = [*ROOT.glob("examples/**/*.py"), *ROOT.glob("python/dlcomp/frontend/**/*.py")]
+    return any(set(code.splitlines()) <= set(path.read_text().splitlines()) for path in sources)
+
+
+@pytest.mark.parametrize("page", [x for x in PAGES if blocks(x)], ids=lambda page: page.name)
+def test_the_code_of_a_page_runs(page, tmp_path):
+    text = """(float[batch, 3, 224, 224] x) => (y) {
+        a = Conv<strides = [8, 8]>(x, w)  b = Relu(a)  y = GlobalAveragePool(b) }"""
+    onnx.save(with_weights(parse(text), w=(8, 3, 8, 8)), tmp_path / "model.onnx")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    environment = os.environ | {
+        "PATH": script("") + os.pathsep + os.environ["PATH"],
+        "PYTHONPATH": str(ROOT / "examples/softcap"),
+    }
+    program = []
+    for language, code in blocks(page):
+        if language == "c":
+            (tmp_path / "main.c").write_text(code)
+        elif language == "python" and not (NOT_RUN.fullmatch(code) or is_excerpt(code)):
+            program.append(code)
+        elif language == "sh":
+            lines = [line for line in code.splitlines() if not NOT_RUN.fullmatch(line)]
+            run("sh", "-ec", "\n".join(lines), cwd=tmp_path, env=environment)
+    if program:
+        if "torch" in "".join(program) and importlib.util.find_spec("torch") is None:
+            missing("the extra `torch`")
+        (tmp_path / "page.py").write_text(
+            "\n".join([GIVEN, GIVEN_ON_PAGE.get(page.name, ""), *program])
+        )
+        run(sys.executable, "page.py", cwd=tmp_path, env=environment)
+
+
+def test_every_public_name_is_in_the_docs():
+    text = "".join(page.read_text() for page in PAGES)
+    assert [name for name in dlcomp.__all__ if not re.search(rf"`(dlcomp\.)?{name}\b", text)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in titles]
