@@ -184,7 +184,7 @@ def test_processes_can_fill_and_evict_at_once():
     for value in range(3):
         Path(f"{value}.onnx").write_bytes(constant(value))
     code = (
-        "import dlcomp; dlcomp.compiler.cache.MAX_FILES = 2;"
+        "import dlcomp.compiler.cache; dlcomp.compiler.cache.MAX_FILES = 2;"
         "assert all(dlcomp.compile(f'{n % 3}.onnx')([0]) == n % 3 for n in range(5))"
     )
     processes = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(2)]
