@@ -65,6 +65,8 @@ class Target:
     l3_bytes_per_cycle: int = 12
     memory_bytes_per_cycle: int = 4
     """What one core can stream."""
+    streams: int = 4
+    """In how many places to read memory at once. With 1, software fetches ahead instead."""
 
     def lanes(self, dtype: DType) -> int:
         """Narrow types get as many lanes as float32, so that mixed kernels have one width."""
@@ -93,7 +95,7 @@ TARGETS = {
     "x86-64-v2": Target("x86_64", "x86-64-v2", _V2, vector_bytes=16, registers=16),
     "x86-64-v3": Target("x86_64", "x86-64-v3", _V3, vector_bytes=32, registers=16),
     "x86-64-v4": Target(
-        "x86_64", "x86-64-v4", _V4, vector_bytes=64, registers=32, l2_bytes=1024 * KIB
+        "x86_64", "x86-64-v4", _V4, vector_bytes=64, registers=32, l2_bytes=1024 * KIB, streams=1
     ),
     "aarch64": Target("aarch64", "generic", ("asimd",), vector_bytes=16, registers=32, fma_units=4),
 }

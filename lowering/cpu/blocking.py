@@ -76,13 +76,20 @@ def _prefetch(plan: Planner, access: Access, loop: Loop) -> None:
 
 
 def _stream(plan: Planner, panel: Access, columns: Loop) -> None:
-    """Fetches a little way ahead along the innermost summed loop."""
-    if plan.footprint(panel, plan.nest.loops) > plan.target.l2_bytes:
-        for number, depth in reversed([*enumerate(plan.depth)]):
-            steps = _STREAM_AHEAD // plan.footprint(panel, [columns, *plan.depth[number + 1 :]])
-            if plan.split(depth, max(1, steps)) != depth:
-                _prefetch(plan, panel, depth)
-                return
+    """For weights that are read once, from memory: in several places at once, or fetched ahead."""
+    if plan.footprint(panel, plan.nest.loops) <= plan.target.l2_bytes:
+        return
+    if len(plan.depth) == 1 and isinstance(extent := (summed := plan.depth[0]).extent, int):
+        most = min(plan.target.streams, plan.footprint(panel, [columns, summed]) // _STREAM_AHEAD)
+        if count := next((n for n in range(most, 1, -1) if extent % n == 0), None):
+            plan.order(plan.current([plan.split(summed, extent // count), summed]))
+            plan.do(Unroll(summed.name))
+            return
+    for number, depth in reversed([*enumerate(plan.depth)]):
+        steps = _STREAM_AHEAD // plan.footprint(panel, [columns, *plan.depth[number + 1 :]])
+        if plan.split(depth, max(1, steps)) != depth:
+            _prefetch(plan, panel, depth)
+            return
 
 
 @dataclass

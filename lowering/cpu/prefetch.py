@@ -89,6 +89,8 @@ def _fetch_next(writer: VectorWriter, nest: Nest, access: Access, name: str) -> 
     if not isinstance(share, int):
         alone = requests_among([x.span for x in running if not nest.is_shared(x)])
         requests = min(alone, max(requests, _FEWEST_DYNAMIC_REQUESTS))
+    # Each request walks a part of its own: memory serves several streams faster than one.
+    step, part = sizes.ceildiv(share, requests), sizes.ceildiv(stretch, requests)
     for number in range(requests):
-        at = writer.write(start + progress * share + number * sizes.ceildiv(share, requests))
+        at = writer.write(start + number * part + progress * step)
         memref.prefetch(writer.row_of(access), [at], False, _INTO_L2, True)

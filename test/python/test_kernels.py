@@ -52,6 +52,16 @@ def test_matmul_compiled_once_serves_every_size(target):
     check(build.matmul, *inputs, dynamic=True, target=target)
 
 
+@every_target
+def test_a_vector_times_weights_that_no_cache_holds(target):
+    shapes = [(768, 530), (603, 700), (514, 650), (601, 700)]  # in 4, 3, 2 and 1 streams
+
+    def layers(*inputs):
+        return [relu(build.matmul(x, weights(*shape))) for x, shape in zip(inputs, shapes)]
+
+    check(layers, [floats(1, k) for k, _ in shapes], target=target)
+
+
 def test_matmul_too_large_for_one_cache_block():
     check(lambda x: build.matmul(x, weights(600, 530)), [floats(701, 600)])
     check(

@@ -1,0 +1,19 @@
+// RUN: dlcomp-opt %s --convert-to-dltensor --fuse -o %t.mlir
+// RUN: dlcomp-opt %t.mlir --from=dltensor --to=memref --target=x86-64-v3 | filecheck %s --check-prefixes=CHECK,AVX2
+// RUN: dlcomp-opt %t.mlir --from=dltensor --to=memref --target=x86-64-v4 | filecheck %s --check-prefixes=CHECK,AVX512
+
+// CHECK-LABEL: func.func private @contract
+// AVX2-SAME:   {do = "split", factor = 256 : i64, inner = "r0_1", loop = "r0"}, {do = "reorder", loops = ["r0_1", "r0"]}, {do = "unroll", loop = "r0"}
+// AVX512-SAME: do = "prefetch"
+func.func @large_weights_are_read_in_streams(%x: tensor<1x1024xf32>, %w: tensor<1024x1024xf32>) -> tensor<1x1024xf32> {
+  %0 = "dlgraph.contract"(%x, %w) {equation = "mk,kn->mn"} : (tensor<1x1024xf32>, tensor<1024x1024xf32>) -> tensor<1x1024xf32>
+  return %0 : tensor<1x1024xf32>
+}
+
+// CHECK-LABEL: func.func private @contract
+// CHECK-NOT:   do = "unroll"
+// CHECK:       return
+func.func @cached_ones_are_not(%x: tensor<1x1024xf32>, %w: tensor<1024x64xf32>) -> tensor<1x64xf32> {
+  %0 = "dlgraph.contract"(%x, %w) {equation = "mk,kn->mn"} : (tensor<1x1024xf32>, tensor<1024x64xf32>) -> tensor<1x64xf32>
+  return %0 : tensor<1x64xf32>
+}
