@@ -30,7 +30,7 @@ def backend(
     for example in examples:
         if isinstance(example, torch.Tensor) and example.device.type != "cpu":
             raise DlcompError(f"dlcomp runs on the CPU, but a tensor is on {example.device}")
-    return _CompiledGraph(graph, dict(options or {})).call
+    return _CompiledGraph(graph, {"threads": torch.get_num_threads(), **(options or {})}).call
 
 
 class _CompiledGraph:
