@@ -7,7 +7,6 @@ from pathlib import Path
 
 import dlcomp
 from dlcomp.cli.compare import Arrays
-from dlcomp.cli.timing import time_calls
 
 Runner = Callable[[Arrays], Arrays]
 
@@ -81,9 +80,3 @@ ENGINES: dict[str, Callable[[Setup], Runner]] = {
 
 def run_engine(engine: str, setup: Setup) -> Arrays:
     return ENGINES[engine](setup)(setup.inputs)
-
-
-def time_engine(engine: str, setup: Setup, seconds: float) -> tuple[float, Arrays]:
-    """The median milliseconds of a run, and the outputs of the last one."""
-    run = ENGINES[engine](setup)
-    return time_calls(lambda: run(setup.inputs), seconds)["median_ms"], run(setup.inputs)

@@ -10,8 +10,12 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+def new_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
 def in_new_process(function: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    with new_process() as process:
         return process.submit(function, *arguments, **keywords).result()
 
 

@@ -2,20 +2,27 @@
 
 import statistics
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from dlcomp.cli.compare import Arrays, relative_error
-from engines import Setup, time_engine
-from processes import in_new_process
+from engines import ENGINES, Setup
+from processes import new_process
+
+_WARM_UP_SECONDS = 0.3
+_run: Callable[[], Arrays]
+"""In an engine's process."""
 
 
 @dataclass(frozen=True)
 class Race:
     milliseconds: dict[str, float]
-    """For each engine, the median over the rounds of each round's median."""
+    """For each engine, the geometric mean over the rounds of each round's median."""
     outputs: dict[str, Arrays]
 
     def error(self, engine: str, against: str) -> float:
@@ -32,13 +39,41 @@ class Race:
 
 
 def race(engines: Sequence[str], setup: Setup, rounds: int, seconds: float) -> Race:
-    """An engine's threads spin after a run, so in one process they would slow down the next's."""
+    """The turns are short, so that a shared machine's changes of speed reach all engines alike."""
+    print(f"{setup.path.stem}: threads={setup.threads}", file=sys.stderr)
     times: dict[str, list[float]] = {engine: [] for engine in engines}
-    outputs = {}
-    for turn in range(rounds):
-        progress = f"{setup.path.stem}: threads={setup.threads}, round {turn + 1} of {rounds}"
-        print(progress, file=sys.stderr)
-        for engine in reversed(engines) if turn % 2 else engines:
-            milliseconds, outputs[engine] = in_new_process(time_engine, engine, setup, seconds)
-            times[engine].append(milliseconds)
-    return Race({engine: statistics.median(each) for engine, each in times.items()}, outputs)
+    with ExitStack() as stack:
+        processes = {engine: stack.enter_context(new_process()) for engine in engines}
+        outputs = {x: process.submit(_load, x, setup).result() for x, process in processes.items()}
+        for turn in range(rounds):
+            for engine in reversed(engines) if turn % 2 else engines:
+                times[engine].append(processes[engine].submit(_take_turn, seconds).result())
+    return Race({engine: statistics.geometric_mean(x) for engine, x in times.items()}, outputs)
+
+
+def _load(engine: str, setup: Setup) -> Arrays:
+    global _run
+    _run = partial(ENGINES[engine](setup), setup.inputs)
+    _take_turn(_WARM_UP_SECONDS)
+    return _run()
+
+
+def _take_turn(seconds: float) -> float:
+    """The median milliseconds of a run, after one that refills the caches and wakes the threads."""
+    _run()
+    samples: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < deadline or not samples:
+        _run()
+        samples.append((time.perf_counter() - start) * 1e3)
+    _wait_until_idle()
+    return statistics.median(samples)
+
+
+def _wait_until_idle() -> None:
+    """An engine's threads spin after a run, and would slow down the next engine's."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.001:
+            return
