@@ -51,9 +51,11 @@ class Settings:
 
 def float32(settings: Settings) -> Iterator[Row]:
     for name, setup in settings.setups():
+        peak_before = peak_gflops(setup.threads)
         result = settings.race(setup, "dlcomp", *PEERS)
+        peak = max(peak_before, peak_gflops(setup.threads))
         ours, *theirs = result.milliseconds.values()
-        at_peak = 1e3 * in_new_process(model_gflop, setup) / peak_gflops(setup.threads)
+        at_peak = 1e3 * in_new_process(model_gflop, setup) / peak
         error = result.error("dlcomp", "onnxruntime")
         yield {
             "model": name,
