@@ -107,6 +107,39 @@ def test_a_module_may_write_to_its_buffers(compiles):
     assert module.total.tolist() == [3, 3] and len(compiles) == 1
 
 
+@pytest.mark.parametrize("other_form", [False, True])
+def test_the_fused_layers_of_inference(other_form):
+    activation = "gelu" if other_form else "relu"
+    layer = torch.nn.TransformerEncoderLayer(
+        16, 4, 24, activation=activation, batch_first=True, norm_first=other_form
+    ).eval()
+    for parameter in layer.parameters():
+        torch.nn.init.normal_(parameter, std=0.3)
+    padding, future = torch.arange(5) > torch.tensor([[2], [4]]), torch.ones(5, 5).triu(1).bool()
+
+    def function(x):
+        masks = {"attn_mask": future} if other_form else {"key_padding_mask": padding}
+        attended = layer.self_attn(x, x, x, average_attn_weights=other_form, **masks)
+        bare, _ = layer.self_attn(x, x, x, need_weights=False)
+        return attended, bare, layer(x), layer(x, future if other_form else None, padding)
+
+    with torch.no_grad():
+        x = torch.randn(2, 5, 16)
+        assert_close(torch.compile(function, backend="dlcomp")(x), function(x))
+
+
+@pytest.mark.parametrize("average", [False, True])
+def test_fused_attention_is_spelt_out_for_each_kind_of_mask(average):
+    from dlcomp.frontend.torch.fused import DECOMPOSITIONS
+
+    fused, x = torch.ops.aten._native_multi_head_attention.default, torch.randn(3, 5, 8)
+    weights = torch.randn(24, 8), torch.randn(24), torch.randn(8, 8), torch.randn(8)
+    for kind, shape in enumerate([(5, 5), (3, 5), (3, 2, 5, 5)]):
+        mask = (torch.rand(shape) < 0.5) & (torch.arange(5) > 0)
+        operands = x, x, x, 8, 2, *weights, mask, True, average, kind
+        assert_close(DECOMPOSITIONS[fused](*operands), fused(*operands))
+
+
 def test_bfloat16_goes_in_and_out():
     x = torch.randn(3, 4).bfloat16().t()
     assert_close(torch.compile(lambda x: x * x, backend="dlcomp")(x), x * x)

@@ -35,7 +35,7 @@ def check_source(model: object) -> Source:
                 "save a model of over 2 GB with save_as_external_data=True and pass its path",
             ) from None
     if (torch := sys.modules.get("torch")) and isinstance(model, torch.export.ExportedProgram):
-        from dlcomp.frontend.torch import to_onnx
+        from dlcomp.frontend.torch.export import to_onnx
 
         return to_onnx(model)
     is_module = torch and isinstance(model, torch.nn.Module)

@@ -10,7 +10,7 @@ from dlcomp import api
 from dlcomp.dynamo.tensors import to_array, to_tensor
 from dlcomp.dynamo.weights import is_weight
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.torch import changed_tensors, exporting
+from dlcomp.frontend.torch.export import changed_tensors, exporting, without_writes
 
 _SCALAR_TYPES = {
     (bool, torch.SymBool): torch.bool,
@@ -84,7 +84,7 @@ class Variant:
             self.function = function = _OfTensors(graph, arguments, frozen)
             program = function.export(arguments)
             numbers = dict(zip(program.graph_signature.user_inputs, function.passed))
-            if numbers.keys() >= set(changed := changed_tensors(program)):
+            if numbers.keys() >= set(changed := changed_tensors(without_writes(program))):
                 break
         else:
             raise DlcompError(f"the function writes to a constant: {', '.join(changed)}")

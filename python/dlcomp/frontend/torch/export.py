@@ -1,29 +1,26 @@
-"""PyTorch's programs, by way of its own ONNX exporter. Imports neither MLIR nor onnx."""
-
-from __future__ import annotations
+"""From an exported program to an ONNX model."""
 
 import importlib.util
 import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+
+import torch
+from torch.export import ExportedProgram
 
 from dlcomp.errors import DlcompError
-
-if TYPE_CHECKING:
-    from torch.export import ExportedProgram
+from dlcomp.frontend.torch.fused import DECOMPOSITIONS
 
 OPSET = 20
 
 
 def to_onnx(program: ExportedProgram) -> bytes:
-    import torch
-
     if importlib.util.find_spec("onnxscript") is None:
         raise DlcompError(
             "reading PyTorch programs needs onnxscript", "install dlcomp with its extra `torch`"
         )
+    program = without_writes(program)
     if changed := changed_tensors(program):
         raise DlcompError(
             f"the program changes {', '.join(map(repr, changed))} in place, "
@@ -36,10 +33,15 @@ def to_onnx(program: ExportedProgram) -> bytes:
         return bytes(exported.model_proto.SerializeToString())
 
 
-def changed_tensors(program: ExportedProgram) -> list[str]:
-    """The names of the inputs, buffers and parameters that it writes to."""
+def without_writes(program: ExportedProgram) -> ExportedProgram:
+    """Each write in place becomes a new value, and one to an input or a buffer an output."""
     with exporting():
-        outputs = program.run_decompositions({}).graph_signature.output_specs
+        return program.run_decompositions(dict(DECOMPOSITIONS))
+
+
+def changed_tensors(program: ExportedProgram) -> list[str]:
+    """Of a program `without_writes`: the inputs, buffers and parameters that it wrote to."""
+    outputs = program.graph_signature.output_specs
     return [spec.target for spec in outputs if spec.kind.name.endswith("MUTATION")]
 
 
