@@ -26,7 +26,7 @@ def called_kernels(module: ir.Module) -> list[set[type[Op]]]:
         for kernel in functions.kernels(module.operation)
     }
     calls = walk.nested(module.operation, "func.call")
-    return [contents[call.attributes["callee"].value] for call in calls]
+    return [contents[functions.callee_of(call)] for call in calls]
 
 
 def kind_of(ops: set[type[Op]]) -> str:

@@ -167,7 +167,7 @@ def calls_of(module: ir.Module) -> Iterator[Call]:
         if (parts := read_parts(kernel))
     }
     for call in walk.nested(functions.entry(module.operation), "func.call", "memref.copy"):
-        name = call.attributes["callee"].value if call.name == "func.call" else "copy"
+        name = functions.callee_of(call) if call.name == "func.call" else "copy"
         shapes = [host_shape(x) for x in call.operands if isinstance(x.type, ir.MemRefType)]
         if name in nests:
             yield Call(name, shapes[-1], regions_of(nests[name], given_sizes(nests[name], call)))

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from dlcomp.cli.compare import Arrays, relative_error
+from dlcomp.cli.timing import sample
 from engines import ENGINES, Setup
 from processes import new_process
 
@@ -61,11 +62,7 @@ def _load(engine: str, setup: Setup) -> Arrays:
 def _take_turn(seconds: float) -> float:
     """The median milliseconds of a run, after one that refills the caches and wakes the threads."""
     _run()
-    samples: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline or not samples:
-        _run()
-        samples.append((time.perf_counter() - start) * 1e3)
+    samples = sample(_run, seconds, fewest=1)
     _wait_until_idle()
     return statistics.median(samples)
 

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 from mlir import ir
 
-from dlcomp.atomic import replacing
+from dlcomp.atomic import blaming, replacing
 from dlcomp.dialects import walk
 from dlcomp.dialects.context import Context
 from dlcomp.dialects.verify import from_mlir_error, verify
@@ -40,13 +40,10 @@ def write_module(module: ir.Module, path: Path) -> None:
 def write_text(text: str, store: WeightStore, path: Path) -> None:
     """Writes printed IR and the weights that it names. Neither appears until both are whole."""
     keys = sorted(set(re.findall(KEY_PATTERN, text)).intersection(store))
-    try:
-        with ExitStack() as drafts:
-            drafts.enter_context(replacing(path)).write_text(text, encoding="utf-8")
-            if keys and (path.is_file() or not path.exists()):  # Nothing goes beside a device.
-                _write_weights(keys, store, drafts.enter_context(replacing(weights_path(path))))
-    except OSError as error:
-        raise DlcompError(f"cannot write {path}: {error.strerror}") from None
+    with blaming(path), ExitStack() as drafts:
+        drafts.enter_context(replacing(path)).write_text(text, encoding="utf-8")
+        if keys and (path.is_file() or not path.exists()):  # Nothing goes beside a device.
+            _write_weights(keys, store, drafts.enter_context(replacing(weights_path(path))))
 
 
 def _write_weights(keys: list[str], store: WeightStore, path: Path) -> None:

@@ -97,6 +97,5 @@ class _Interpreter:
                     carried = self.run_block(regions[0], [counter, *carried])
                 return carried
             case "func.call":
-                callee = ir.FlatSymbolRefAttr(operation.attributes["callee"]).value
-                return self.run_block(self.body_of(callee), operands)
+                return self.run_block(self.body_of(functions.callee_of(operation)), operands)
         raise DlcompError(f"the interpreter cannot run {operation.name}")

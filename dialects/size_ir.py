@@ -23,6 +23,11 @@ class AxisOf:
     axis: int
 
 
+def opaque(value: ir.Value) -> Size:
+    """An `index` as a size of which nothing is known."""
+    return Symbol("value", value).expr
+
+
 def emit(
     name: str, *operands: ir.Value, to: ir.Type | None = None, **attributes: ir.Attribute
 ) -> ir.Value:

@@ -39,7 +39,7 @@ def retype_argument(
     """Changes the function's type, then the block's argument; `bind` then restores the old type."""
     name, module = functions.name_of(function), function.parent
     calls = walk.nested(module, "func.call") if module is not None else []
-    if any(call.attributes["callee"].value == name for call in calls):
+    if any(functions.callee_of(call) == name for call in calls):
         raise DlcompError(f"cannot change an argument of @{name}, which has callers")
     signature, argument = functions.type_of(function), walk.body(function).arguments[number]
     inputs = list(signature.inputs)

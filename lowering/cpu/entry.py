@@ -10,8 +10,7 @@ from dlcomp.dialects import functions, locations, walk
 from dlcomp.dialects.declare import view
 from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES, Check, Draw
 from dlcomp.dialects.memory import Measure
-from dlcomp.dialects.size_ir import SizeWriter
-from dlcomp.dialects.sizes import Size, Symbol
+from dlcomp.dialects.size_ir import SizeWriter, opaque
 from dlcomp.dialects.tensor import DYNAMIC, current_context
 from dlcomp.dialects.weights import KEY_PATTERN
 from dlcomp.errors import DlcompError
@@ -177,14 +176,14 @@ class _Entry:
         return abi.buffer_at(block, to, dynamic, block)
 
     def _measure(self, operation: ir.Operation) -> ir.Value:
-        measure = view(operation, _opaque)
+        measure = view(operation, opaque)
         assert isinstance(measure, Measure)
         shape = self._array(SizeWriter().write_all(measure.shape))
         room = self._call("measure", measure.width, *shape, to=integer_type(64)).result
         return convert("arith.index_cast", room, ir.IndexType.get())
 
     def _check(self, operation: ir.Operation) -> None:
-        check, writer = view(operation, _opaque), SizeWriter()
+        check, writer = view(operation, opaque), SizeWriter()
         assert isinstance(check, Check)
         site = self._site(operation, check.message)
 
@@ -194,10 +193,6 @@ class _Entry:
 
         for condition in check.conditions:
             branch(writer, compare("eq", writer.write(condition), 0), [], fail)
-
-
-def _opaque(value: ir.Value) -> Size:
-    return Symbol("value", value).expr
 
 
 def _input(inputs: ir.Value, number: int, to: ir.MemRefType) -> ir.Value:

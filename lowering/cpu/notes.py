@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from mlir import ir
 
 from dlcomp.dialects import functions, sizes, walk
-from dlcomp.dialects.size_ir import SizeWriter, emit
-from dlcomp.dialects.sizes import Atom, Size, Symbol
+from dlcomp.dialects.size_ir import SizeWriter, emit, opaque
+from dlcomp.dialects.sizes import Atom, Size
 from dlcomp.dialects.tensor import DYNAMIC, current_context
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.memory.marks import WORKSPACE
@@ -53,8 +53,8 @@ def note_kernels(module: ir.Operation) -> None:
     for number, view in enumerate(buffers, len(calls)):
         with _recording(view, number):
             to, given = ir.MemRefType(view.result.type), iter(list(view.operands)[2:])
-            shape = [_opaque(next(given)) if size == DYNAMIC else size for size in to.shape]
-            _note([_opaque(view.operands[1]), sizes.product(shape) * element_bytes(to)])
+            shape = [opaque(next(given)) if size == DYNAMIC else size for size in to.shape]
+            _note([opaque(view.operands[1]), sizes.product(shape) * element_bytes(to)])
 
 
 @contextmanager
@@ -70,10 +70,6 @@ def _recording(subject: ir.Operation, number: int) -> Iterator[None]:
 def _note(values: Iterable[Size]) -> None:
     for value in SizeWriter().write_all(list(values)):
         functions.call(NOTE, [value])
-
-
-def _opaque(value: ir.Value) -> Size:
-    return Symbol("value", value).expr
 
 
 def _cost(kernel: ir.Operation) -> tuple[Size, Size]:
@@ -116,5 +112,5 @@ def _at_call(size: Size, kernel: ir.Operation, call: ir.Operation) -> Size:
             if atom is not None and atom in wanted and atom not in found:
                 is_axis = is_buffer(argument)
                 passed = emit("memref.dim", operand, writer.write(axis)) if is_axis else operand
-                found[atom] = _opaque(passed)
+                found[atom] = opaque(passed)
     return sizes.substitute(size, found) if wanted <= found.keys() else 0

@@ -131,4 +131,4 @@ class Callees:
     def of(self, operation: ir.Operation) -> Callee | None:
         if not functions.is_kernel_call(operation):
             return None
-        return self._by_name.get(ir.FlatSymbolRefAttr(operation.attributes["callee"]).value)
+        return self._by_name.get(functions.callee_of(operation))

@@ -118,7 +118,7 @@ class Liveness:
             buffer.aliases.append(value)
 
     def _add(self, use: Use, buffer: Buffer) -> None:
-        span = [*self.timeline.loops[use.operation][buffer.depth :], use.operation][0]
+        span = self.timeline.span(use.operation, buffer.depth)
         buffer.first = min(buffer.first, self.timeline.start[span])
         # A loop has taken what it is handed before its body begins.
         end = use.time if span == use.operation else self.timeline.end[span]

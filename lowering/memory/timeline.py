@@ -29,6 +29,10 @@ class Timeline:
                     self._number(operation, inner)
                 self.end[operation] = len(self.loops) - 1
 
+    def span(self, user: ir.Operation, depth: int) -> ir.Operation:
+        """What a use lasts as long as: the outermost loop within `depth` others, or else `user`."""
+        return [*self.loops[user][depth:], user][0]
+
     def birth(self, value: ir.Value) -> int:
         if isinstance(value.owner, ir.Block):
             return self.start[value.owner.owner.operation]

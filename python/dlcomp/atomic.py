@@ -25,9 +25,15 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turns a failure to write into an error that names `path`."""
     try:
-        with replacing(path) as partial:
-            partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+        yield
     except OSError as error:
         raise DlcompError(f"cannot write {path}: {error.strerror}") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    with blaming(path), replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")

@@ -66,3 +66,8 @@ class Program:
     features: list[str]
     """The CPU features that the code needs, as `/proc/cpuinfo` spells them."""
     metadata: Metadata = field(default_factory=dict)
+
+
+def preference(program: Program) -> int:
+    """Sorts a model's programs so that the best comes first."""
+    return -len(program.features)

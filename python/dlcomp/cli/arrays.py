@@ -10,7 +10,7 @@ from typing import Any
 import click
 import numpy as np
 
-from dlcomp.atomic import replacing
+from dlcomp.atomic import blaming, replacing
 from dlcomp.errors import DlcompError
 from dlcomp.program import TensorSpec
 from dlcomp.runtime.inputs import Array, format_names, format_shape, prepare_inputs
@@ -38,13 +38,10 @@ def inputs_for(
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     # np.savez would take an output that is called "file" for its own argument.
-    try:
-        with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array.view(_stored_dtype(array.dtype)))
-    except OSError as error:
-        raise DlcompError(f"cannot write {path}: {error.strerror}") from None
+    with blaming(path), replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array.view(_stored_dtype(array.dtype)))
 
 
 def _stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

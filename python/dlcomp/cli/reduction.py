@@ -10,7 +10,7 @@ from typing import TypeVar
 import click
 import onnx
 
-from dlcomp.atomic import replacing
+from dlcomp.atomic import blaming, replacing
 from dlcomp.cli.arrays import write_arrays
 from dlcomp.cli.compare import Arrays, load_model
 from dlcomp.cli.subgraphs import Cutter, with_every_value_as_output
@@ -64,10 +64,7 @@ def reduce_model(trial: Trial, failure: Failure, path: Path) -> list[onnx.NodePr
         cutter = Cutter(model, values, trial.options.shapes)
         nodes = minimise(cutter.nodes, fails)
     part, inputs = cutter.cut(nodes) if len(nodes) < len(cutter.nodes) else (model, trial.inputs)
-    try:
-        with replacing(path) as partial:
-            partial.write_bytes(part.SerializeToString())
-    except OSError as error:
-        raise DlcompError(f"cannot write {path}: {error.strerror}") from None
+    with blaming(path), replacing(path) as partial:
+        partial.write_bytes(part.SerializeToString())
     write_arrays(path.with_suffix(".npz"), inputs)
     return nodes

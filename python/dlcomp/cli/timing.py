@@ -17,15 +17,15 @@ class Timing(TypedDict):
 
 def time_calls(function: Callable[[], object], seconds: float) -> Timing:
     """Warms `function` up, then calls it for about `seconds`."""
-    _sample(function, seconds * WARM_UP_SHARE)
-    samples = _sample(function, seconds)
+    sample(function, seconds * WARM_UP_SHARE)
+    samples = sample(function, seconds)
     return Timing(median_ms=statistics.median(samples), best_ms=min(samples), runs=len(samples))
 
 
-def _sample(function: Callable[[], object], seconds: float) -> list[float]:
+def sample(function: Callable[[], object], seconds: float, fewest: int = MIN_RUNS) -> list[float]:
     milliseconds: list[float] = []
     deadline = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline or len(milliseconds) < MIN_RUNS:
+    while (start := time.perf_counter()) < deadline or len(milliseconds) < fewest:
         function()
         milliseconds.append((time.perf_counter() - start) * 1e3)
     return milliseconds

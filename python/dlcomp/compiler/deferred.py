@@ -2,10 +2,12 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from os import PathLike
 from typing import Any
 
+from dlcomp.compiler.options import Options
 from dlcomp.errors import DlcompError
 from dlcomp.program import TensorSpec
 from dlcomp.runtime.arguments import Watch
@@ -54,6 +56,14 @@ class DeferredModel(Model):
             with self._compiling:
                 found = self._variant(observations)
         return found._run_by_name(inputs, watch)
+
+
+def with_answers(options: Options, undecided: Undecided, inputs: Mapping[str, Any]) -> Options:
+    """For the next try at a compile. Raises `undecided` if it asks nothing new."""
+    answers = observe(undecided.questions, undecided.inputs, inputs)
+    if set(answers) <= set(options.observations):
+        raise undecided
+    return replace(options, observations=options.observations + answers)
 
 
 def observe(

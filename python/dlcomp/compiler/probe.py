@@ -1,7 +1,7 @@
 """Runs a model as it is after some of the passes. These are jobs for a worker, which may crash."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.compiler.build import lower_source, planned_steps, run_steps, to_program
-from dlcomp.compiler.deferred import observe
+from dlcomp.compiler.deferred import with_answers
 from dlcomp.compiler.options import Options, Progress, Source
 from dlcomp.compiler.stages import is_optional
 from dlcomp.dialects import functions
@@ -105,10 +105,7 @@ def _import(source: Source, options: Options, inputs: Values, progress: Progress
         try:
             return lower_source(source, options, "import", progress)
         except Undecided as undecided:
-            answers = observe(undecided.questions, undecided.inputs, inputs)
-            if set(answers) <= set(options.observations):
-                raise
-            options = replace(options, observations=options.observations + answers)
+            options = with_answers(options, undecided, inputs)
 
 
 def _interpret(module: ir.Module, inputs: Values) -> Values:

@@ -63,9 +63,8 @@ def _read_plan(entry: ir.Operation, anatomy: Anatomy) -> None:
     timeline = Timeline(entry)
     times = [timeline.start[call] for call in calls]
     for view in buffers:
-        # A use in a loop that the buffer is outside of lasts as long as that loop.
         depth = len(timeline.loops[view])
-        spans = [[*timeline.loops[user][depth:], user][0] for user in _users(view.result)] or [view]
+        spans = [timeline.span(user, depth) for user in _users(view.result)] or [view]
         first = bisect.bisect_left(times, min(timeline.start[span] for span in spans))
         last = bisect.bisect_right(times, max(timeline.end[span] for span in spans)) - 1
         shown = str(view.result.type).removeprefix("memref<").removesuffix(">")

@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from dlcomp.compiler import driver
-from dlcomp.compiler.deferred import observe
+from dlcomp.compiler.deferred import with_answers
 from dlcomp.compiler.options import Options
 from dlcomp.explain.ceilings import measure_ceilings
 from dlcomp.explain.dissection import dissect
@@ -35,11 +34,8 @@ def explain(
                 anatomy = driver.run_job(dissect, path, options, folder / "model", listings)
                 break
             except Undecided as undecided:
-                if set(undecided.questions) <= dict(options.observations).keys():
-                    raise
                 inputs = inputs or feed(undecided.inputs)
-                answers = observe(undecided.questions, undecided.inputs, inputs)
-                options = replace(options, observations=options.observations + answers)
+                options = with_answers(options, undecided, inputs)
         model = load(folder / "model", threads)
     profile = _profile(model, inputs or feed(model.inputs), anatomy, seconds)
     return Explanation(path.name, model.threads, anatomy, profile, measure_ceilings(model.threads))

@@ -50,12 +50,16 @@ def watch_the_clock(timeout: object) -> Watch:
     return watch
 
 
+def check_output_name(name: str, names: Sequence[str]) -> None:
+    if name not in names:
+        raise DlcompError(f"the model has no output {name!r}; it gives {format_names(names)}")
+
+
 def check_destinations(out: object, names: Sequence[str]) -> Mapping[str, Array]:
     if not isinstance(out, Mapping):
         raise DlcompError(f"out must map output names to arrays, not be {type(out).__name__}")
     for name, array in out.items():
-        if name not in names:
-            raise DlcompError(f"the model has no output {name!r}; it gives {format_names(names)}")
+        check_output_name(name, names)
         if not isinstance(array, np.ndarray) or not array.flags.writeable:
             raise DlcompError(f"out[{name!r}] must be a writable NumPy array")
     return out

@@ -20,7 +20,7 @@ import numpy as np
 
 from dlcomp.atomic import replacing
 from dlcomp.errors import DlcompError
-from dlcomp.program import FaultSite, Program, TensorSpec
+from dlcomp.program import FaultSite, Program, TensorSpec, preference
 from dlcomp.version import __version__
 
 MAGIC = b"\x89DLCOMP\n"
@@ -93,7 +93,7 @@ class _Writer:
 
 def write_container(path: Path, *programs: Program) -> None:
     """The programs are one model's, for different targets."""
-    best_first = sorted(programs, key=lambda program: -len(program.features))
+    best_first = sorted(programs, key=preference)
     with replacing(path) as partial, partial.open("wb") as file:
         writer = _Writer(file)
         header = {"dlcomp": __version__, "programs": [*map(writer.program, best_first)]}

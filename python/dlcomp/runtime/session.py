@@ -11,8 +11,8 @@ from typing import Any
 import dlcomp
 from dlcomp.errors import DlcompError
 from dlcomp.program import TensorSpec
+from dlcomp.runtime.arguments import check_output_name
 from dlcomp.runtime.container import is_container
-from dlcomp.runtime.inputs import format_names
 from dlcomp.runtime.model import load
 from dlcomp.runtime.session_options import PROVIDER, RunOptions, SessionOptions
 
@@ -115,10 +115,7 @@ class InferenceSession:
         if isinstance(names, str | Mapping):
             raise DlcompError("run takes a list of output names or None, and then the inputs")
         for name in names:
-            if name not in (known := self._model._output_names):
-                raise DlcompError(
-                    f"the model has no output {name!r}; it gives {format_names(known)}"
-                )
+            check_output_name(name, self._model._output_names)
 
 
 def _check_providers(providers: Sequence[Provider] | None) -> None:

@@ -7,13 +7,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from dlcomp.atomic import replacing
+from dlcomp.atomic import blaming, replacing
 from dlcomp.compiler import driver, jobs
 from dlcomp.compiler.options import Options, Source
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.cpu.toolchain import c_compiler, llvm_tool, run_tool
 from dlcomp.passes.target import find_target
-from dlcomp.program import PART_SEPARATOR
+from dlcomp.program import PART_SEPARATOR, preference
 from dlcomp.runtime.container import read_container
 from dlcomp.standalone import sources
 from dlcomp.standalone.objects import Variant, write_objects
@@ -39,7 +39,7 @@ def write_library(
     _check_request(options, targets, libraries[0].parent if is_file else output, is_file is None)
     with driver.scratch_folder() as folder, jobs.writing_to(folder):
         variants = [_compile(source, replace(options, target=x), folder) for x in targets]
-        variants.sort(key=lambda variant: -len(variant.program.features))
+        variants.sort(key=lambda variant: preference(variant.program))
         header = sources.header(name, variants[0].program, targets)
         objects = write_objects(folder, name, header, variants)
         made = {libraries[0].with_name(f"{name}.h"): folder / "interface.h"}
@@ -95,10 +95,8 @@ def _link(folder: Path, objects: Sequence[str], name: str, soname: str, machine:
 
 def _install(made: dict[Path, Path]) -> None:
     """None of the files appears until all are whole."""
-    try:
-        with ExitStack() as drafts:
-            for path, scratch in made.items():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(scratch, drafts.enter_context(replacing(path)))
-    except OSError as error:
-        raise DlcompError(f"cannot write {path}: {error.strerror}") from None
+    with ExitStack() as drafts:
+        for path, scratch in made.items():
+            drafts.enter_context(blaming(path))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(scratch, drafts.enter_context(replacing(path)))
