@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import dtypes, functions, sizes, walk
+from dlcomp.dialects import dtypes, functions, scripts, sizes, walk
 from dlcomp.dialects.declare import DECLARED, Trait, view
 from dlcomp.dialects.dtypes import Array
 from dlcomp.dialects.size_ir import AxisOf, size_rule
@@ -152,6 +152,9 @@ class Facts:
                 for block in walk.blocks(operation)
             )
             return [a if a == b else None for a, b in zip(then, otherwise, strict=True)]
+        if scripts.is_call(operation):
+            written = scripts.written_by(operation)[ir.OpResult(tensor).result_number]
+            return Tensor(operation.operands[written]).shape
         if operation.name == "func.call" and len(operation.operands) > 0:
             destination = operation.operands[len(operation.operands) - 1]
             if functions.is_kernel_call(operation):

@@ -23,6 +23,8 @@ DTYPE = "dlcomp.dtype"
 """On an argument or result of the entry, once its type says only how it is stored."""
 KERNEL = "dlcomp.kernel"
 """On a function that writes its result into its last argument, and on calls of it."""
+SCRIPT = "dlcomp.script"
+"""On a kernel script, on the declaration through which it is called, and on those calls."""
 
 
 def strings(values: Sequence[str]) -> ir.ArrayAttr:
@@ -58,13 +60,14 @@ def create(name: str, inputs: Sequence[ir.Type], *, private: bool = False) -> ir
 
 def declare(
     module: ir.Operation, name: str, inputs: Sequence[ir.Type], results: Sequence[ir.Type] = ()
-) -> None:
+) -> ir.Operation:
     """Adds a function without a body, at the top."""
     top = ir.InsertionPoint.at_block_begin(walk.body(module))
     declaration = ir.Operation.create("func.func", regions=1, ip=top)
     declaration.attributes["sym_name"] = ir.StringAttr.get(name)
     declaration.attributes["sym_visibility"] = ir.StringAttr.get("private")
     set_type(declaration, inputs, results)
+    return declaration
 
 
 def finish(function: ir.Operation, results: Sequence[ir.Value]) -> None:
@@ -119,7 +122,22 @@ def kernels(root: ir.Operation) -> list[ir.Operation]:
 
 
 def hosts(root: ir.Operation) -> list[ir.Operation]:
-    return [function for function in definitions(root) if KERNEL not in function.attributes]
+    return [x for x in definitions(root) if KERNEL not in x.attributes and not is_script(x)]
+
+
+def is_script(operation: ir.Operation) -> bool:
+    return operation.name == "func.func" and SCRIPT in operation.attributes
+
+
+def scripts(root: ir.Operation) -> list[ir.Operation]:
+    return list(filter(is_script, definitions(root)))
+
+
+def outside_scripts(root: ir.Operation, *names: str) -> list[ir.Operation]:
+    """As `walk.nested`, for a pass over a model. It sees a script only if that is `root`."""
+    found = walk.nested(root, *names)
+    sealed = {x for script in scripts(root) if script != root for x in walk.nested(script)}
+    return [x for x in found if x not in sealed] if sealed else found
 
 
 def callee_of(call: ir.Operation) -> str:

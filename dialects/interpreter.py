@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import dtypes, functions, walk
+from dlcomp.dialects import dtypes, functions, scripts, walk
 from dlcomp.dialects.declare import Op, view
 from dlcomp.dialects.dtypes import Array
+from dlcomp.dialects.forms.normal import as_python_function
+from dlcomp.dialects.forms.support import call_script
 from dlcomp.dialects.locations import located
 from dlcomp.dialects.size_ir import size_rule
 from dlcomp.dialects.tensor import DYNAMIC, current_context
@@ -96,6 +98,9 @@ class _Interpreter:
                 for counter in range(*operands[:3]):
                     carried = self.run_block(regions[0], [counter, *carried])
                 return carried
+            case "func.call" if scripts.is_call(operation):
+                script = as_python_function(self.body_of(scripts.called_by(operation)).owner)
+                return call_script(script, scripts.written_by(operation), *operands)
             case "func.call":
                 return self.run_block(self.body_of(functions.callee_of(operation)), operands)
         raise DlcompError(f"the interpreter cannot run {operation.name}")

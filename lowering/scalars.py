@@ -177,10 +177,14 @@ def apply(operation: ops.Elementwise, *operands: ir.Value) -> ir.Value:
         bits = convert("arith.bitcast", to_memory(operands[0], source), memory_type(result))
         return from_memory(bits, result)
     if isinstance(operation, ops.Cast):
-        return rounded(_cast(operands[0], source, result), result)
+        return cast(operands[0], source, result)
     if (rule := RULES.get(type(operation))) is None:
         raise DlcompError(f"{operation.name} has no rule in dlcomp.lowering.scalars.RULES")
     return rounded(rule(source, *operands), result)
+
+
+def cast(x: ir.Value, source: DType, result: DType) -> ir.Value:
+    return rounded(_cast(x, source, result), result)
 
 
 def _cast(x: ir.Value, source: DType, result: DType) -> ir.Value:

@@ -21,6 +21,7 @@ from dlcomp.lowering.generic import Storage
 from dlcomp.lowering.memory.marks import REARRANGES, ROLE, Role
 from dlcomp.lowering.memory.reads import separate_reads
 from dlcomp.lowering.memory.spaces import moved, take_type_from_body
+from dlcomp.lowering.scripts.calls import call_on_buffers
 from dlcomp.lowering.sequential import lower_sequential
 from dlcomp.passes.cleanup import remove_dead_code
 from dlcomp.passes.registry import register_pass
@@ -45,11 +46,12 @@ def convert_to_linalg(root: ir.Operation) -> None:
         _describe_ports(host)
         _lower_host_ops(host)
     current_context().facts.clear()
-    for function in functions.definitions(root):
+    for function in functions.kernels(root) + functions.hosts(root):
         remove_dead_code(function)
         _use_memory_types(function)
     for host in functions.hosts(root):
         separate_reads(host)
+    call_on_buffers(root)
 
 
 def _lower_kernel(function: ir.Operation) -> None:

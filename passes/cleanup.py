@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 
 from mlir import ir
 
-from dlcomp.dialects import walk
+from dlcomp.dialects import functions, walk
 from dlcomp.dialects.declare import DECLARED, Trait
 from dlcomp.dialects.dlgraph.host import Barrier
 from dlcomp.passes.effects import erase, is_repeatable
@@ -45,7 +45,7 @@ def _merge_in(block: ir.Block, earlier: ChainMap[Hashable, ir.Operation]) -> Non
                 earlier[key] = operation
                 continue
             merge(operation, original)
-        else:
+        elif not functions.is_script(operation):
             for inner in walk.blocks(operation):
                 captures = operation.name.startswith(_CAPTURING)
                 _merge_in(inner, earlier.new_child() if captures else ChainMap())

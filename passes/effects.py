@@ -2,7 +2,7 @@
 
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
+from dlcomp.dialects import functions, scripts, walk
 from dlcomp.dialects.declare import DECLARED, Trait
 from dlcomp.dialects.dlgraph.host import Check
 from dlcomp.dialects.tensor import current_context
@@ -34,7 +34,7 @@ def has_effect(operation: ir.Operation) -> bool:
     if name in _CONTROL_FLOW:
         inside = (inner for block in walk.blocks(operation) for inner in walk.operations(block))
         return any(map(has_effect, inside))
-    if functions.is_kernel_call(operation):
+    if functions.is_kernel_call(operation) or scripts.is_call(operation):
         return len(operation.results) == 0  # Once bufferized, it writes to memory.
     return not is_pure(operation)
 

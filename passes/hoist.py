@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 
 from mlir import ir
 
-from dlcomp.dialects import sizes, walk
+from dlcomp.dialects import functions, sizes, walk
 from dlcomp.dialects.declare import DECLARED, Op, Trait, view
 from dlcomp.dialects.dlgraph.composites import AlongAxis
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
@@ -33,7 +33,7 @@ _HARMLESS = {"constant", "addi", "subi", "muli", "minsi", "maxsi", "cmpi", "sele
 def hoist_invariants(root: ir.Operation) -> None:
     """Computes before an `if` what both branches do, and before a loop what does not change."""
     # Inner ones first.
-    for operation in reversed(walk.nested(root, "scf.if", "scf.for", "scf.while")):
+    for operation in reversed(functions.outside_scripts(root, "scf.if", "scf.for", "scf.while")):
         if operation.name != "scf.if":
             _hoist_from_loop(operation)
         elif len(walk.blocks(operation)) == 2:

@@ -13,6 +13,8 @@ from dlcomp.errors import DlcompError
 
 Function = TypeVar("Function", bound=Callable[..., None])
 
+_NEEDS_AN_EXTRA = "dlcomp.lowering.polyhedral"
+"""It has no passes, and is imported when a script has a schedule."""
 _BOOLEANS = {"true": True, "1": True, "": True, "false": False, "0": False}
 
 
@@ -75,6 +77,12 @@ def register_pass(
 
 
 def load_builtin_passes() -> None:
-    for package in map(importlib.import_module, ("dlcomp.passes", "dlcomp.lowering")):
-        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            importlib.import_module(module.name)
+    _import_all("dlcomp.passes")
+    _import_all("dlcomp.lowering")
+
+
+def _import_all(name: str) -> None:
+    module = importlib.import_module(name)
+    for member in pkgutil.iter_modules(getattr(module, "__path__", ()), f"{name}."):
+        if member.name != _NEEDS_AN_EXTRA:
+            _import_all(member.name)

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias, TypeVar, get_type_hints
 
 from mlir import ir
 
-from dlcomp.dialects import locations, walk
+from dlcomp.dialects import functions, locations, walk
 from dlcomp.dialects.declare import DECLARED, view
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape, Transpose, retype
@@ -77,7 +77,7 @@ class _Driver:
         self.patterns, self.root, self.arguments = patterns, root, arguments
         self.by_name: dict[str, list[Callable[..., Replacement]]] = {}
         # The only handles that outlive a rewrite. Whatever is erased is taken out first.
-        self.pending = OrderedDict.fromkeys(walk.nested(root))
+        self.pending = OrderedDict.fromkeys(functions.outside_scripts(root))
         self.fired: deque[str] = deque(maxlen=_REWRITES_REPORTED)
         # Patterns build here, so that the ops of one that gives up never reach the module.
         self.holder = ir.Operation.create("scf.execute_region", regions=1, ip=False)

@@ -17,6 +17,7 @@ from collections.abc import Sequence
 
 from mlir import ir
 
+from dlcomp.dialects import functions
 from dlcomp.lowering.emit import (
     AT_MOST_ZERO,
     compare,
@@ -58,7 +59,8 @@ approximations = Patterns()
 @register_pass("approximate-math")
 def approximate_math(root: ir.Operation) -> None:
     """Expands float32 exp, erf and tanh, and expm1 of any width, into polynomials."""
-    approximations.apply(root)
+    for function in functions.definitions(root):
+        approximations.apply(function)
 
 
 def _is_float32(operation: ir.Operation) -> bool:

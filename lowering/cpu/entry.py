@@ -22,10 +22,12 @@ from dlcomp.lowering.cpu.tasks import outline_tasks
 from dlcomp.lowering.emit import (
     branch,
     compare,
+    constant,
     convert,
     element_bytes,
     integer_type,
     move_operations,
+    op,
 )
 from dlcomp.lowering.memory import views
 from dlcomp.lowering.memory.marks import WORKSPACE
@@ -47,7 +49,10 @@ def convert_to_runtime(module: ir.Operation) -> None:
         raise DlcompError("a model must be one function; inline the others into it")
     runtime = abi.Runtime(module)
     for kernel in functions.kernels(module):
-        outline_tasks(kernel, runtime, _take_pointers(kernel))
+        context = _take_pointers(kernel)
+        outline_tasks(kernel, runtime, context)
+        if functions.is_script(kernel):
+            _poll_now_and_then(kernel, runtime, context)
     if entry is not None:
         with entry.location:
             _Entry(entry, runtime).manifest.attach(module)
@@ -74,6 +79,24 @@ def _take_pointers(kernel: ir.Operation) -> ir.Value:
     if "arg_attrs" in kernel.attributes:
         del kernel.attributes["arg_attrs"]
     return context
+
+
+def _poll_now_and_then(script: ir.Operation, runtime: abi.Runtime, context: ir.Value) -> None:
+    """Lets a timeout or Ctrl-C stop a `while` that never ends, unless it is in a task."""
+
+    def poll() -> list[ir.Value]:
+        runtime.call("poll", context)
+        return []
+
+    if not (loops := walk.nested(script, "scf.while")):
+        return
+    turns = abi.stack_slot(script, integer_type(16))
+    with ir.InsertionPoint.after(turns.owner.operation), script.location:
+        abi.store(constant(0, integer_type(16)), turns)
+    for loop in loops:
+        with ir.InsertionPoint.at_block_begin(walk.body(loop)), loop.location:
+            abi.store(count := op("arith.addi", abi.load(turns, integer_type(16)), 1), turns)
+            branch(SizeWriter(), compare("eq", count, 0), [], poll)
 
 
 class _Entry:

@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import product
 
 from mlir import ir
-from mlir.dialects import scf, vector
+from mlir.dialects import scf
 
 from dlcomp.dialects import functions, sizes, walk
 from dlcomp.dialects.locations import located
@@ -14,41 +14,33 @@ from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import current_context
 from dlcomp.lowering.cpu.bodies import read_body
+from dlcomp.lowering.cpu.lanes import HORIZONTAL, Lane, VectorWriter, horizontal
 from dlcomp.lowering.cpu.prefetch import emit_prefetches, emit_tile_prefetches
 from dlcomp.lowering.cpu.scratch import Scratch
-from dlcomp.lowering.cpu.vectorize import Evaluation, Lane, Point, VectorWriter
+from dlcomp.lowering.cpu.vectorize import Evaluation, Point
 from dlcomp.lowering.emit import branch, compare, constant, loop, select
 from dlcomp.lowering.schedule.kernel import Stage, read_parts
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, from_attribute
 from dlcomp.passes.effects import erase, is_pure
 from dlcomp.passes.registry import register_pass
+from dlcomp.passes.target import find_target
 from dlcomp.passes.tiles import leftover_rows
 
 State = dict[tuple[ir.Value, tuple[int, ...], int], ir.Value]
 """The accumulators in registers, by temporary, slot and part."""
 Body = Callable[[list[Point], State], State]
 
-_KIND = vector.CombiningKind
-_HORIZONTAL = {
-    "arith.addf": (_KIND.ADD, 0),
-    "arith.addi": (_KIND.ADD, 0),
-    "arith.mulf": (_KIND.MUL, 1),
-    "arith.muli": (_KIND.MUL, 1),
-    "arith.maximumf": (_KIND.MAXIMUMF, None),
-    "arith.maxnumf": (_KIND.MAXNUMF, None),
-    "arith.minimumf": (_KIND.MINIMUMF, None),
-    "arith.maxsi": (_KIND.MAXSI, None),
-    "arith.minsi": (_KIND.MINSI, None),
-    "arith.maxui": (_KIND.MAXUI, None),
-    "arith.minui": (_KIND.MINUI, None),
-}
-"""How to combine lanes, and what partial results start from if not from the initial value."""
-
 
 @register_pass("apply-schedules")
-def apply_schedules(root: ir.Operation) -> None:
-    """Turns each kernel that has a schedule into loops over vectors."""
+def apply_schedules(root: ir.Operation, *, target: str = "host") -> None:
+    """Turns each kernel or script that has a schedule into loops over vectors."""
+    for script in functions.scripts(root):
+        if SCHEDULE in script.attributes:
+            from dlcomp.lowering.polyhedral.cpu.apply import apply_to_script  # It needs islpy.
+
+            with located(script.location):
+                apply_to_script(script, find_target(target))
     for function in functions.kernels(root):
         with located(function.location):
             if SCHEDULE in function.attributes and (parts := read_parts(function)):
@@ -319,7 +311,7 @@ class _Generator:
         if across is None:
             return state
         return {
-            (buffer, point.slot, 0): _horizontal(
+            (buffer, point.slot, 0): horizontal(
                 combiner,
                 [value for key, value in state.items() if key[:2] == (buffer, point.slot)],
                 nest.kernel.initial[buffer],
@@ -333,19 +325,7 @@ class _Generator:
     ) -> list[tuple[int, ir.Value]]:
         if across is None:
             return [(0, self.writer.spread(initial, point.lane.width) if point.lane else initial)]
-        neutral = _HORIZONTAL[combiner][1]
+        neutral = HORIZONTAL[combiner][1]
         start = initial if neutral is None else constant(neutral, initial.type)
         parts = range(0, sizes.bounds(across.span)[1], across.lanes)
         return [(part, self.writer.spread(start, across.lanes)) for part in parts]
-
-
-def _horizontal(combiner: str, parts: list[ir.Value], initial: ir.Value) -> ir.Value:
-    kind, neutral = _HORIZONTAL[combiner]
-    flags = {}
-    if isinstance(initial.type, ir.FloatType):
-        promise = "nnan" if combiner == "arith.maxnumf" else "reassoc"
-        flags["fastmath"] = ir.Attribute.parse(f"#arith.fastmath<{promise}>")
-    while len(parts) > 1:
-        parts = [*parts[2:], emit(combiner, *parts[:2], **flags)]
-    start = None if neutral is None else initial
-    return vector.reduction(initial.type, kind, parts[0], acc=start, **flags)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from mlir import ir
 from mlir.dialects import memref
 
 from dlcomp.dialects import sizes, walk
 from dlcomp.dialects.sizes import Size, Symbol
-from dlcomp.lowering.cpu.vectorize import Point, VectorWriter
+from dlcomp.lowering.cpu.lanes import VectorWriter
+from dlcomp.lowering.cpu.vectorize import Point
 from dlcomp.lowering.schedule.kernel import Access, data_dependent
 from dlcomp.lowering.schedule.nest import Nest
 
@@ -33,7 +35,11 @@ def emit_tile_prefetches(writer: VectorWriter, nest: Nest, tile: list[Point]) ->
                 writer.substitute(nest.address(access), point.counters), first_lane
             )
             if not sizes.symbols(at) & {x.counter for x in nest.loops if not nest.is_shared(x)}:
-                memref.prefetch(writer.row_of(access), [writer.write(at)], False, _INTO_L2, True)
+                prefetch_element(writer.row_of(access), writer.write(at))
+
+
+def prefetch_element(row: ir.Value, address: ir.Value) -> None:
+    memref.prefetch(row, [address], False, _INTO_L2, True)
 
 
 def _requests(nest: Nest) -> Iterator[tuple[Access, str]]:
@@ -93,4 +99,4 @@ def _fetch_next(writer: VectorWriter, nest: Nest, access: Access, name: str) -> 
     step, part = sizes.ceildiv(share, requests), sizes.ceildiv(stretch, requests)
     for number in range(requests):
         at = writer.write(start + number * part + progress * step)
-        memref.prefetch(writer.row_of(access), [at], False, _INTO_L2, True)
+        prefetch_element(writer.row_of(access), at)

@@ -8,7 +8,7 @@ from dlcomp.dialects import sizes
 from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import DYNAMIC
-from dlcomp.lowering.cpu.vectorize import VectorWriter
+from dlcomp.lowering.cpu.lanes import VectorWriter
 from dlcomp.lowering.emit import element_bytes, element_type, integer_type
 from dlcomp.lowering.schedule.kernel import shape_of
 from dlcomp.lowering.schedule.nest import Nest
@@ -16,6 +16,17 @@ from dlcomp.program import WEIGHT_ALIGNMENT as ALIGNMENT
 
 SCRATCH = "dlcomp.scratch"
 """Marks an allocation that the context serves. Inside an `scf.forall`, each thread has its own."""
+
+
+def allocate_scratch(size: ir.Value) -> ir.Value:
+    """A kernel that has both kinds must give all its threads' blocks one size, computed first."""
+    return emit(
+        "memref.alloc",
+        size,
+        to=ir.MemRefType.get([DYNAMIC], integer_type(8)),
+        operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0]),
+        **{SCRATCH: ir.UnitAttr.get()},
+    )
 
 
 def _overwrites(nest: Nest, nests: Sequence[Nest]) -> tuple[ir.Value, ir.Value] | None:
@@ -64,13 +75,7 @@ class Scratch:
     def allocate(self, writer: VectorWriter) -> None:
         if not self.lengths:
             return
-        block = emit(
-            "memref.alloc",
-            writer.write(self.bytes),
-            to=ir.MemRefType.get([DYNAMIC], integer_type(8)),
-            operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0]),
-            **{SCRATCH: ir.UnitAttr.get()},
-        )
+        block = allocate_scratch(writer.write(self.bytes))
         for buffer, length in self.lengths.items():
             place = writer.write_all([self.offsets[buffer], length])
             row = ir.MemRefType.get([DYNAMIC], element_type(buffer.type))

@@ -13,14 +13,30 @@ from dlcomp.passes.effects import erase, is_pure
 
 
 def outline_tasks(kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value) -> None:
-    for number, forall in enumerate(walk.nested(kernel, "scf.forall")):
-        with forall.location:
-            _outline(forall, kernel, f"{functions.name_of(kernel)}_task{number}", runtime, context)
-    for allocation in _scratch_allocations(kernel):
+    foralls = walk.nested(kernel, "scf.forall")
+    private = [x for forall in foralls for x in _scratch_allocations(forall)]
+    shared = [x for x in _scratch_allocations(kernel) if x not in private]
+
+    def scratch(common: int | ir.Value, each: int | ir.Value) -> ir.Value:
+        return runtime.call("scratch", context, common, each, to=abi.pointer_type()).result
+
+    # The context has one block, which moves if it grows: the threads' parts follow the shared one.
+    past_shared = None
+    for allocation in shared:
         with ir.InsertionPoint(allocation), allocation.location:
             size = allocation.operands[0]
-            block = runtime.call("scratch", context, size, 0, to=abi.pointer_type()).result
+            block = scratch(size, private[0].operands[0] if private else 0)
+            past_shared = abi.offset(block, size) if private else None
             _serve(allocation, block, index_constant(0))
+    for number, forall in enumerate(foralls):
+        with forall.location:
+            with ir.InsertionPoint(forall):
+                blocks = {
+                    x: past_shared or scratch(0, x.operands[0])
+                    for x in _scratch_allocations(forall)
+                }
+            name = f"{functions.name_of(kernel)}_task{number}"
+            _outline(forall, kernel, name, blocks, runtime, context)
 
 
 def _scratch_allocations(root: ir.Operation) -> list[ir.Operation]:
@@ -56,8 +72,14 @@ def _advanced(counters: list[ir.Value], extents: list[ir.Value]) -> list[ir.Valu
 
 
 def _outline(
-    forall: ir.Operation, kernel: ir.Operation, name: str, runtime: abi.Runtime, context: ir.Value
+    forall: ir.Operation,
+    kernel: ir.Operation,
+    name: str,
+    blocks: dict[ir.Operation, ir.Value],
+    runtime: abi.Runtime,
+    context: ir.Value,
 ) -> None:
+    """`blocks` has, for each allocation of scratch, where the first thread's part begins."""
     index, given = ir.IndexType.get(), iter(forall.operands)
     with ir.InsertionPoint(forall):
         static = ir.DenseI64ArrayAttr(forall.attributes["staticUpperBound"])
@@ -73,14 +95,10 @@ def _outline(
             ir.InsertionPoint.current.block.append(operation)
         return _advanced(counters, extents)
 
-    private = _scratch_allocations(forall)
-    blocks = []
-    with ir.InsertionPoint(forall):
-        for allocation in private:
-            size = allocation.operands[0]
-            blocks.append(runtime.call("scratch", context, 0, size, to=abi.pointer_type()).result)
+    for slot in walk.nested(forall, "memref.alloca"):  # In the loop, the stack would grow.
+        walk.body(task).append(slot)
     with ir.InsertionPoint(walk.body(task)):
-        for allocation, block in zip(private, blocks, strict=True):
+        for allocation, block in blocks.items():
             _serve(allocation, block, op("arith.muli", thread, allocation.operands[0]))
         writer = SizeWriter()
         loop(writer, [begin, end, writer.write(1)], _digits(begin, extents), iteration)

@@ -1,16 +1,12 @@
 """Computes the body of a stage at one point of a tile: on scalars, or on a vector of lanes."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mlir import ir
-from mlir.dialects import arith, vector
 
-from dlcomp.dialects import sizes
-from dlcomp.dialects.size_ir import SizeWriter, emit
+from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.sizes import Atom, Size, Symbol
-from dlcomp.dialects.tensor import DYNAMIC
-from dlcomp.lowering.cpu import abi
 from dlcomp.lowering.cpu.bodies import (
     MULTIPLY_ADD,
     RUNNING_MAXIMUM,
@@ -24,27 +20,15 @@ from dlcomp.lowering.cpu.bodies import (
     Read,
 )
 from dlcomp.lowering.cpu.dots import INSTRUCTIONS
+from dlcomp.lowering.cpu.lanes import Lane, Lanes, VectorWriter, is_vector, varies
 from dlcomp.lowering.emit import (
     branch,
     compare,
-    constant,
-    element_type,
-    integer_type,
     multiply_add,
     select,
 )
-from dlcomp.lowering.schedule.kernel import Access, shape_of
+from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Nest
-
-_LARGEST_NARROW_OFFSET = 2**31 // 8
-
-
-class Lane(Symbol):
-    """The number of a lane within a vector."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__("lane", limit=width)
-        self.width = width
 
 
 @dataclass(frozen=True)
@@ -62,99 +46,6 @@ class Point:
     """How many of its lanes are in use."""
     exists: Size = 1
     """0 where a tile overhangs the last row. The point repeats that row, but stores nothing."""
-
-
-def is_vector(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.VectorType)
-
-
-class VectorWriter(SizeWriter):
-    """Builds each value once, which is what lets the points of a tile share their loads."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._substituted: dict[Hashable, Size] = {}
-
-    def once(self, key: Hashable, build: Callable[[], ir.Value]) -> ir.Value:
-        for scope in self.written.maps:
-            if (value := scope.get(key)) is not None:
-                return value
-        self.written[key] = value = build()
-        return value
-
-    def substitute(self, size: Size, values: Mapping[Atom, Size]) -> Size:
-        """Remembers its results, since most points of a tile share each address with others."""
-        key = size, frozenset((x, values[x]) for x in sizes.symbols(size) if x in values)
-        if key not in self._substituted:
-            self._substituted[key] = sizes.substitute(size, values)
-        return self._substituted[key]
-
-    def spread(self, value: ir.Value, width: int) -> ir.Value:
-        if is_vector(value):
-            return value
-        to = ir.VectorType.get([width], value.type)
-        return self.once((value, width), lambda: emit("vector.broadcast", value, to=to))
-
-    def unify(self, values: Sequence[ir.Value]) -> list[ir.Value]:
-        """All vectors, if one is."""
-        for value in values:
-            if isinstance(value.type, ir.VectorType):
-                return [self.spread(each, value.type.shape[0]) for each in values]
-        return list(values)
-
-    def symbol(self, symbol: Symbol) -> ir.Value:
-        if isinstance(symbol, Lane):
-            return emit("vector.step", to=ir.VectorType.get([symbol.width], ir.IndexType.get()))
-        return super().symbol(symbol)
-
-    def combine(self, name: str, *operands: ir.Value) -> ir.Value:
-        return super().combine(name, *self.unify(operands))
-
-    def compare(self, predicate: arith.CmpIPredicate, *operands: ir.Value) -> ir.Value:
-        return super().compare(predicate, *self.unify(operands))
-
-    def first_lanes(self, count: Size, width: int) -> ir.Value:
-        to = ir.VectorType.get([width], integer_type(1))
-        return self.once(
-            ("mask", count, width), lambda: emit("vector.create_mask", self.write(count), to=to)
-        )
-
-    def place(self, buffer: ir.Value, row: ir.Value) -> None:
-        """Says where the elements of a buffer that is no argument are."""
-        self.written["flat", buffer] = row
-
-    def flat(self, buffer: ir.Value) -> ir.Value:
-        """A buffer as one row of elements."""
-
-        def reinterpret() -> ir.Value:
-            return emit(
-                "memref.reinterpret_cast",
-                buffer,
-                self.write(sizes.product(shape_of(buffer))),
-                to=ir.MemRefType.get([DYNAMIC], element_type(buffer.type)),
-                static_offsets=ir.DenseI64ArrayAttr.get([0]),
-                static_sizes=ir.DenseI64ArrayAttr.get([DYNAMIC]),
-                static_strides=ir.DenseI64ArrayAttr.get([1]),
-                operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0, 1, 0]),
-            )
-
-        return self.once(("flat", buffer), reinterpret)
-
-    def row_of(self, access: Access) -> ir.Value:
-        """The row of elements, or of words, that the address of `access` counts in."""
-        flat = self.flat(access.buffer)
-        if access.group == 1:
-            return flat
-        words = ir.MemRefType.get([DYNAMIC], integer_type(8 * access.size))
-        return self.once(("words", access.buffer), lambda: abi.reinterpret(flat, words))
-
-
-def _varies(size: Size) -> bool:
-    """Whether `size` differs between lanes."""
-    return any(
-        isinstance(s, Lane) or (isinstance(s.origin, ir.Value) and is_vector(s.origin))
-        for s in sizes.symbols(size)
-    )
 
 
 class Evaluation:
@@ -188,7 +79,7 @@ class Evaluation:
         """Runs a body of the form `out = out if condition else value` without touching the rest."""
         match body.results, outputs:
             case [Outcome(Choice(test, Body([], [Read(kept)]), changed) as choice)], [out]:
-                if kept != out or out.is_temporary or _varies(condition := self._here(test)):
+                if kept != out or out.is_temporary or varies(condition := self._here(test)):
                     return False
             case _:
                 return False
@@ -282,72 +173,18 @@ class Evaluation:
         return self.writer.once(key, lambda: self._new_load(access, address))
 
     def _new_load(self, access: Access, address: Size) -> ir.Value:
-        writer, lane, flat = self.writer, self.point.lane, self.writer.row_of(access)
-        element = element_type(flat.type)
-        if lane is None or not _varies(address):
-            return emit("memref.load", flat, writer.write(address), to=element)
-        to = ir.VectorType.get([lane.width], element)
-        start, stride = self._spacing(address, lane)
+        return self._lanes.load(self.writer.row_of(access), address)
 
-        def adjacent() -> list[ir.Value]:
-            at = [writer.write(start)]
-            if self.mask is None:
-                return [emit("vector.load", flat, *at, to=to)]
-            return [vector.maskedload(to, flat, at, self.mask, constant(0, to))]
-
-        def scattered() -> list[ir.Value]:
-            places = self._places(address, lane)
-            return [vector.gather(to, flat, *places, constant(0, to))]
-
-        if stride is None or (is_adjacent := sizes.equal(stride, 1)) == 0:
-            return scattered()[0]
-        if is_adjacent == 1:
-            return adjacent()[0]
-        return branch(writer, writer.condition(is_adjacent), [to], adjacent, scattered)[0]
+    @property
+    def _lanes(self) -> Lanes:
+        return Lanes(self.writer, self.point.lane, self.mask)
 
     def store(self, access: Access, value: ir.Value) -> None:
         def write() -> list[ir.Value]:
-            self._store(access, value)
+            self._lanes.store(self.writer.flat(access.buffer), self._address(access), value)
             return []
 
         if self.point.exists == 1:
             write()
         else:
             branch(self.writer, self.writer.condition(self.point.exists), [], write)
-
-    def _store(self, access: Access, value: ir.Value) -> None:
-        writer, lane = self.writer, self.point.lane
-        flat, address = writer.flat(access.buffer), self._address(access)
-        if lane is None:
-            ir.Operation.create("memref.store", [], [value, flat, writer.write(address)])
-            return
-        value = writer.spread(value, lane.width)
-        start, stride = self._spacing(address, lane)
-        if stride != 1:
-            vector.scatter(None, flat, *self._places(address, lane), value)
-        elif self.mask is None:
-            ir.Operation.create("vector.store", [], [value, flat, writer.write(start)])
-        else:
-            vector.maskedstore(flat, [writer.write(start)], self.mask, value)
-
-    @staticmethod
-    def _spacing(address: Size, lane: Lane) -> tuple[Size, Size | None]:
-        """The part of `address` that all lanes share, and the stride between them, if even."""
-        terms = sizes.terms(address).items()
-        varying = {atom for atom in sizes.atoms(address) if _varies(atom.expr)}
-        start = sizes.from_terms(term for term in terms if varying.isdisjoint(term[0]))
-        if [term for term in terms if not varying.isdisjoint(term[0])] == [((lane,), 1)]:
-            return start, 1
-        stride = sizes.slope(address - start, lane)
-        if stride is None or _varies(stride) or address != start + stride * lane.expr:
-            return start, None
-        return start, stride
-
-    def _places(self, address: Size, lane: Lane) -> tuple[list[ir.Value], ir.Value, ir.Value]:
-        """The base, offsets and mask of a gather or scatter."""
-        writer, (start, _) = self.writer, self._spacing(address, lane)
-        offsets = writer.spread(writer.write(address - start), lane.width)
-        is_narrow = max(map(abs, sizes.bounds(address - start))) < _LARGEST_NARROW_OFFSET
-        to = ir.VectorType.get([lane.width], integer_type(32 if is_narrow else 64))
-        mask = self.mask if self.mask is not None else writer.first_lanes(lane.width, lane.width)
-        return [writer.write(start)], emit("arith.index_cast", offsets, to=to), mask

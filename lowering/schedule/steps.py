@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import ClassVar, get_origin, get_type_hints
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, get_origin, get_type_hints
 
 from mlir import ir
 
@@ -30,7 +31,7 @@ class Step:
         Step.kinds[cls.__name__.lower()] = cls
 
     def apply(self, nest: Nest) -> Nest:
-        raise NotImplementedError
+        raise DlcompError("this step is for scripts")
 
 
 def _require(condition: bool, message: str) -> None:
@@ -282,6 +283,25 @@ def apply_schedule(parts: Sequence[Kernel], schedule: Sequence[Sequence[Step]]) 
     return nests
 
 
+def fields_of(step: Step) -> dict[str, Any]:
+    return {"do": type(step).__name__.lower(), **vars(step)}
+
+
+def step_from(given: Mapping[str, Any]) -> Step:
+    """The reverse of `fields_of`. Raises `KeyError` or `TypeError` if they are no step's."""
+    kind = Step.kinds[given["do"]]
+    hints, fields = get_type_hints(kind), {}
+    for name in given.keys() - {"do"}:
+        value = operator.index(given[name]) if hints[name] is int else given[name]
+        fields[name] = value = tuple(value) if isinstance(value, list) else value
+        names = value if isinstance(value, tuple) else ()
+        if not isinstance(value, get_origin(hints[name]) or hints[name]) or not all(
+            isinstance(x, str) for x in names
+        ):
+            raise TypeError
+    return kind(**fields)
+
+
 def to_attribute(schedule: Sequence[Sequence[Step]]) -> ir.Attribute:
     def encode(value: int | str | tuple[str, ...]) -> ir.Attribute:
         if isinstance(value, tuple):
@@ -289,8 +309,7 @@ def to_attribute(schedule: Sequence[Sequence[Step]]) -> ir.Attribute:
         return ir.StringAttr.get(value) if isinstance(value, str) else integer(value)
 
     def entry(step: Step) -> ir.Attribute:
-        fields = {"do": type(step).__name__.lower(), **asdict(step)}
-        return ir.DictAttr.get({name: encode(value) for name, value in fields.items()})
+        return ir.DictAttr.get({name: encode(value) for name, value in fields_of(step).items()})
 
     return ir.ArrayAttr.get([ir.ArrayAttr.get([*map(entry, steps)]) for steps in schedule])
 
@@ -304,14 +323,7 @@ def from_attribute(attribute: ir.Attribute) -> list[list[Step]]:
         return int(ir.IntegerAttr(value).value)
 
     def step(entry: ir.DictAttr) -> Step:
-        fields = {entry[i].name: decode(entry[i].attr) for i in range(len(entry))}
-        kind = Step.kinds[str(fields.pop("do"))]
-        hints = get_type_hints(kind)
-        if not all(
-            isinstance(x, get_origin(hints[name]) or hints[name]) for name, x in fields.items()
-        ):
-            raise TypeError
-        return kind(**fields)
+        return step_from({entry[i].name: decode(entry[i].attr) for i in range(len(entry))})
 
     try:
         return [[step(ir.DictAttr(x)) for x in ir.ArrayAttr(y)] for y in ir.ArrayAttr(attribute)]

@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
-from dlcomp.errors import CompilerFault, DlcompError, RunTimeout
+from dlcomp.errors import CompilerFault, DlcompError, RunTimeout, ScheduleError
 from dlcomp.runtime.model import Model, load
 from dlcomp.runtime.session import InferenceSession
 from dlcomp.runtime.session_options import (
@@ -30,6 +30,7 @@ __all__ = [
     "Model",
     "RunOptions",
     "RunTimeout",
+    "ScheduleError",
     "SessionOptions",
     "__version__",
     "compile",
@@ -43,12 +44,12 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in ("backend", "compile", "lower"):
+        if name not in ("backend", "script", "compile", "lower"):
             raise AttributeError(f"module 'dlcomp' has no attribute {name!r}")
         if importlib.util.find_spec("dlcomp.api") is None:
             return _needs_the_compiler
-        if name == "backend":
-            return importlib.import_module("dlcomp.backend")
+        if name in ("backend", "script"):
+            return importlib.import_module(f"dlcomp.{name}")
         return getattr(importlib.import_module("dlcomp.api"), name)
 
 

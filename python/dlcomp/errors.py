@@ -17,5 +17,9 @@ class CompilerFault(DlcompError):
     """The compiler, or a pass loaded into it, broke down on input that it had accepted."""
 
 
+class ScheduleError(DlcompError):
+    """A step of a schedule, or a loop of a script, could change the answer or does not apply."""
+
+
 class RunTimeout(DlcompError):
     """A run took longer than its caller allowed."""

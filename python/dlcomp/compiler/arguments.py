@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from dlcomp import operators
 from dlcomp.compiler.blas import find_blas
 from dlcomp.compiler.options import PRECISIONS, Options, Source
 from dlcomp.errors import DlcompError
@@ -59,9 +60,8 @@ def check_options(
         raise DlcompError(f'target must be a name such as "host", not {target!r}')
     check_choice("winograd", winograd, [True, False])
     check_choice("precision", precision, PRECISIONS)
-    return Options(
-        _check_shapes(shapes), target, _check_plugins(plugins), winograd, precision, find_blas(blas)
-    )
+    sizes, paths = _check_shapes(shapes), _check_plugins(plugins)
+    return Options(sizes, target, paths, winograd, precision, find_blas(blas), operators.shipped())
 
 
 def check_targets(target: object) -> list[str]:

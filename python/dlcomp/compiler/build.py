@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mlir import ir
 
+from dlcomp import operators
 from dlcomp.compiler.forks import run_in_forks
 from dlcomp.compiler.options import STAGES, Options, Progress, Source
 from dlcomp.compiler.stages import steps_between
@@ -112,7 +113,8 @@ def _read(source: Source, options: Options) -> ir.Module:
         return read_module(source)
     from dlcomp.frontend.onnx import import_onnx  # Importing onnx takes a while.
 
-    return import_onnx(source, options.shapes, options.observations)
+    with operators.received(options.operators):
+        return import_onnx(source, options.shapes, options.observations)
 
 
 def run_steps(module: ir.Module, steps: list[Step], progress: Progress) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dlcomp.operators import Shipped
 from dlcomp.specialization import Observations
 
 STAGES = ("dlgraph", "dltensor", "linalg", "memref", "llvm")
@@ -26,5 +27,6 @@ class Options:
     precision: str = "f32"
     blas: str | None = None
     """The CBLAS library for contractions, as the system's loader knows it."""
+    operators: tuple[Shipped, ...] = ()
     observations: Observations = ()
     """What a call has shown of the inputs, for a model that cannot be compiled without."""

@@ -60,6 +60,7 @@ PIPELINES = {
         "merge-memory-spaces",
         "approximate-math",
         "apply-schedules",
+        "expand-scripts",
         "call-cblas",
         "convert-linalg-to-loops",
         "convert-to-runtime",

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
 from dlcomp.compiler.options import Progress
-from dlcomp.errors import CompilerFault, DlcompError
+from dlcomp.errors import CompilerFault, DlcompError, ScheduleError
 from dlcomp.specialization import Undecided
 
 
@@ -90,7 +90,7 @@ def _answer(request: Request, send: Callable[[Step], None]) -> Done | DlcompErro
         return undecided
     except DlcompError as error:
         # The parent could not unpickle a subclass without importing the compiler.
-        kind = CompilerFault if isinstance(error, CompilerFault) else DlcompError
+        kind = next(x for x in (CompilerFault, ScheduleError, DlcompError) if isinstance(error, x))
         return kind(error.message, error.hint)
     except Exception:
         details = traceback.format_exc().rstrip()

@@ -21,7 +21,7 @@ _SWITCHES = {
     "mlir-timing": "report the time that each pass takes",
     "help": "show this text",
 }
-_VALUED = {"o", "pass-pipeline", "load-pass-plugin", "from", "to", "target"}
+_VALUED = {"o", "pass-pipeline", "load-pass-plugin", "from", "to", "target", "emit"}
 
 
 @dataclass
@@ -35,6 +35,7 @@ class Arguments:
     start: str | None = None
     end: str | None = None
     target: str = "host"
+    emit: str = "mlir"
     split_input_file: bool = False
     verify_diagnostics: bool = False
     verify_each: bool = True
@@ -63,6 +64,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--from", dest="start", choices=STAGES, help="the stage that the input has reached")
     add("--to", dest="end", choices=STAGES, help="run the compiler's passes as far as this stage")
     add("--target", help="the CPU that --to compiles for; by default, host")
+    add("--emit", choices=("mlir", "python", "cps"), help="print functions as runnable Python")
     add(
         "--load-pass-plugin",
         dest="plugins",

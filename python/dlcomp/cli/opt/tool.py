@@ -14,8 +14,11 @@ from dlcomp.cli.opt import diagnostics
 from dlcomp.cli.opt.arguments import Arguments, make_parser
 from dlcomp.cli.opt.diagnostics import Source
 from dlcomp.cli.opt.supervisor import COMPILER_FAULT, DONE, REFUSED, USAGE, Announce
-from dlcomp.dialects import files
+from dlcomp.dialects import files, functions
 from dlcomp.dialects.context import Context
+from dlcomp.dialects.forms.continuations import with_continuations
+from dlcomp.dialects.forms.normal import in_normal_form
+from dlcomp.dialects.forms.operations import with_prelude
 from dlcomp.dialects.locations import Diagnostic
 from dlcomp.dialects.verify import verify, with_notes
 from dlcomp.errors import CompilerFault, DlcompError
@@ -87,7 +90,8 @@ class _Tool:
         context.attach_diagnostic_handler(self._collect)
 
     def run(self) -> int:
-        text = f"{_SEPARATOR}\n".join(map(self._process, self._read()))
+        separator = _SEPARATOR if self.arguments.emit == "mlir" else f"# {_SEPARATOR}"
+        text = f"{separator}\n".join(map(self._process, self._read()))
         if self.arguments.output == "-":
             try:
                 sys.stdout.flush()
@@ -124,7 +128,7 @@ class _Tool:
                 verify(module.operation)
             run_pipeline(module.operation, self.steps, self._around_pass)
             with self._doing("Output", "printing"):
-                text = self._printed(module.operation)
+                text = self._emitted(module.operation)
         except DlcompError as error:
             self.reported += diagnostics.from_error(error)
             failure = COMPILER_FAULT if isinstance(error, CompilerFault) else REFUSED
@@ -166,6 +170,15 @@ class _Tool:
         start = time.perf_counter()
         yield
         self.seconds[label] += time.perf_counter() - start
+
+    def _emitted(self, module: ir.Operation) -> str:
+        arguments = self.arguments
+        if arguments.emit == "mlir":
+            return self._printed(module)
+        form = in_normal_form if arguments.emit == "python" else with_continuations
+        beside = Path(arguments.input if arguments.output == "-" else arguments.output).absolute()
+        text = "\n\n".join(map(form, functions.definitions(module)))
+        return with_prelude(text, files.weights_path(beside))
 
     def _printed(self, root: ir.Operation) -> str:
         text = root.get_asm(

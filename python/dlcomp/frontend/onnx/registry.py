@@ -28,6 +28,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx import legacy, operators
 from dlcomp.frontend.onnx.tensors import element_type
 from dlcomp.frontend.onnx.values import Value, describe
+from dlcomp.operators import REGISTERED, Operator
 
 Floats = tuple[float, ...]
 Strings = tuple[str, ...]
@@ -163,9 +164,11 @@ def importers() -> Mapping[tuple[str, str], Mapping[int, Importer]]:
     return _IMPORTERS  # Not a copy: a plugin may add to it later.
 
 
-def find_importer(domain: str, operator: str, opset: int) -> Importer | None:
+def find_importer(domain: str, operator: str, opset: int) -> Importer | Operator | None:
+    if (domain, operator) in REGISTERED:
+        return REGISTERED[domain, operator]
     if not domain and opset < legacy.OLDEST_IMPORTED:
         found = find_importer(domain, operator, legacy.OLDEST_IMPORTED)
-        return found and replace(found, is_upgraded=True)
+        return replace(found, is_upgraded=True) if isinstance(found, Importer) else None
     versions = importers().get((domain, operator), {})
     return versions.get(max((since for since in versions if since <= opset), default=0))

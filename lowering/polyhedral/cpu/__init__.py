@@ -1,0 +1,1 @@
+"""Generates a CPU's loops, vectors and tasks from a scheduled script."""

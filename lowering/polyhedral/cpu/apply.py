@@ -1,0 +1,40 @@
+"""Applies the schedule in a script's attribute."""
+
+from mlir import ir
+
+from dlcomp.dialects import functions, scripts, walk
+from dlcomp.dialects.tensor import current_context
+from dlcomp.errors import DlcompError
+from dlcomp.lowering.polyhedral import sets
+from dlcomp.lowering.polyhedral.cpu.loops import Generator
+from dlcomp.lowering.polyhedral.intrinsics import Intrinsic
+from dlcomp.lowering.polyhedral.reading import read_script
+from dlcomp.lowering.polyhedral.steps import Scheduled
+from dlcomp.lowering.schedule.steps import SCHEDULE, from_attribute
+from dlcomp.lowering.scripts.variables import promote_variables
+from dlcomp.passes.cleanup import remove_dead_code
+from dlcomp.passes.effects import erase
+from dlcomp.passes.target import Target
+
+
+def apply_to_script(script: ir.Operation, target: Target) -> None:
+    parts = from_attribute(script.attributes[SCHEDULE])
+    if len(parts) != 1:
+        raise DlcompError("the schedule of a script must have one list of steps")
+    modules = [x.detach_from_parent() for x in walk.nested(script, "builtin.module")]
+    with sets.bounded_effort():
+        intrinsics = {
+            str(scripts.text_of(x, functions.NAME)): Intrinsic(x.operation) for x in modules
+        }
+        scheduled = Scheduled(tuple(read_script(script)), target, intrinsics)
+    for step in parts[0]:
+        scheduled = scheduled.after(step)
+    if written := scheduled.programs[0].operations:
+        with ir.InsertionPoint(written[0]), sets.bounded_effort():
+            Generator(scheduled).run()
+    for operation in reversed(written):
+        erase(operation)
+    del script.attributes[SCHEDULE]
+    current_context().facts.clear()
+    promote_variables(script)
+    remove_dead_code(script)

@@ -1,0 +1,124 @@
+"""A script as a model of its own, and that model as a function like the script."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from mlir import ir
+
+from dlcomp.compiler import driver
+from dlcomp.compiler.arguments import check_choice
+from dlcomp.compiler.options import Options
+from dlcomp.dialects import functions, walk
+from dlcomp.dialects.context import Context
+from dlcomp.dialects.fields import integer
+from dlcomp.dialects.files import module_text, write_module
+from dlcomp.dialects.lifetime import keep_while_in_use
+from dlcomp.dialects.sizes import Symbol
+from dlcomp.dialects.tensor import Tensor, TensorType
+from dlcomp.errors import DlcompError
+from dlcomp.runtime.arguments import check_threads
+from dlcomp.runtime.model import Model
+from dlcomp.script.arguments import (
+    Leaf,
+    Placeholder,
+    check_constant,
+    check_updatable,
+    describe,
+    flatten,
+)
+from dlcomp.script.definition import Definition
+from dlcomp.script.invocation import emit_call, map_results
+from dlcomp.script.numbers import BOOL
+from dlcomp.script.translation import Result, translate
+
+
+class Standalone:
+    """A module whose entry calls one script, which has no schedule yet."""
+
+    def __init__(self, definition: Definition, arguments: dict[str, Any]) -> None:
+        self.definition = definition
+        self.signature, values = describe(arguments)
+        if any(isinstance(x, Tensor) for x in values):
+            raise DlcompError("the examples must be arrays or placeholders, not a model's tensors")
+        with Context() as context, ir.Location.unknown():
+            self.module = ir.Module.create()
+            self.module.operation.attributes[functions.VERSION] = integer(functions.CURRENT_VERSION)
+            with ir.InsertionPoint(self.module.body):
+                translation = translate(definition, self.signature, values)
+                entry = _entry(self.signature.leaves)
+            with ir.InsertionPoint(walk.body(entry)):
+                ports = emit_call(translation, [*map(Tensor, walk.body(entry).arguments)])
+            returned: list[int] = []
+            map_results(lambda result: returned.append(result.port), translation.results)
+            self.outputs = list(dict.fromkeys([*returned, *translation.updated.values()]))
+            functions.finish(entry, [ports[port].value for port in self.outputs])
+            context.facts.clear()
+        self.results, self.updated = translation.results, translation.updated
+        self.constants = translation.constants
+
+    def finished(self, finish: Callable[[ir.Operation], None]) -> ir.Module:
+        """A copy, on whose script `finish` has been called."""
+        context = Context()
+        context.weights = self.module.context.weights
+        with context, ir.Location.unknown():
+            module = ir.Module.parse(module_text(self.module))
+            (script,) = functions.scripts(module.operation)
+            finish(script)
+        return keep_while_in_use(module)
+
+
+def _entry(leaves: tuple[Leaf, ...]) -> ir.Operation:
+    types, ports = [], []
+    for leaf in leaves:
+        shape = leaf.kind.shape if isinstance(leaf.kind, Placeholder) else ()
+        symbolic = tuple(Symbol(x).expr if isinstance(x, str) else x for x in shape)
+        types.append(TensorType(leaf.kind.dtype, symbolic).to_mlir())
+        axes = functions.strings([x if isinstance(x, str) else "" for x in shape])
+        ports.append({functions.NAME: ir.StringAttr.get(leaf.name), functions.AXES: axes})
+    entry = functions.create(functions.ENTRY, types)
+    functions.set_port_attributes(entry, "arg", ports)
+    return entry
+
+
+def compile_module(module: ir.Module, target: str, threads: int | None, cache: bool) -> Model:
+    options, threads = Options(target=target), check_threads(threads)
+    check_choice("cache", cache, [True, False])
+    with driver.scratch_folder() as folder:
+        write_module(module, path := folder / "script.mlir")
+        return Model(driver.compile_source(path, options, cache=cache), threads)
+
+
+class CompiledScript:
+    """Native code that is called as the script is. Any number of threads may call it at once."""
+
+    def __init__(self, source: Standalone, model: Model) -> None:
+        self.model = model
+        """It takes each array and number among the arguments, and can be saved."""
+        self._definition, self._signature = source.definition, source.signature
+        self._constants, self._updated = source.constants, source.updated
+        self._outputs, self._results = source.outputs, source.results
+        self._is_flat = all(isinstance(x, Leaf) for _, x in source.signature.parameters)
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        leaves, values = self._signature.leaves, [*positional]
+        if not self._is_flat or named or len(values) != len(leaves):
+            values = flatten(self._signature, self._definition.bind(positional, named))
+        for number, wanted in self._constants.items():
+            check_constant(leaves[number].name, wanted, values[number])
+        check_updatable(leaves, values, [*self._updated])
+        given = self.model(*values)
+        ports = dict(zip(self._outputs, [given] if len(self._outputs) == 1 else given))
+        for number, port in self._updated.items():
+            np.copyto(values[number], ports[port])
+            ports[port] = values[number]
+        return map_results(lambda result: _as_returned(ports[result.port], result), self._results)
+
+    def __repr__(self) -> str:
+        return f"<compiled script {self._definition.name}{self._definition.signature}>"
+
+
+def _as_returned(array: Any, result: Result) -> Any:
+    if (to := result.number_type) is None:
+        return array
+    return array.item() if to.is_weak or to == BOOL else array[()]

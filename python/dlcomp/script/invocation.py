@@ -1,0 +1,141 @@
+"""Builds the call of a script in a model."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from mlir import ir
+
+from dlcomp.dialects import build, functions, scripts, sizes, walk
+from dlcomp.dialects.dlgraph.movement import retype
+from dlcomp.dialects.dltensor import Empty
+from dlcomp.dialects.locations import describe as describe_location
+from dlcomp.dialects.size_ir import SizeWriter
+from dlcomp.dialects.sizes import Size, Symbol
+from dlcomp.dialects.tensor import Sizes, Tensor, TensorType
+from dlcomp.passes.effects import erase
+from dlcomp.script.arguments import Leaf, Placeholder, describe
+from dlcomp.script.definition import Definition
+from dlcomp.script.indices import LARGEST_SIZE_ARGUMENT
+from dlcomp.script.kernel import AsSize, Interface, Port
+from dlcomp.script.translation import Result, Translation, translate
+
+_KEY_LENGTH = 12
+
+
+def call_in_model(
+    definition: Definition, arguments: dict[str, Any], schedule: Callable[[ir.Operation], None]
+) -> Any:
+    """Some `arguments` are tensors, and so are the results. `schedule` finishes the function."""
+    signature, values = describe(arguments)
+    host = next(
+        x
+        for x in walk.ancestors(ir.InsertionPoint.current.block.owner.operation)
+        if x.name == "func.func"
+    )
+    with ir.InsertionPoint(host):
+        translation = translate(definition, signature, values, fixes_numbers=True)
+    schedule(translation.function)
+    tensors = [x if isinstance(x, Tensor) else build.constant(x) for x in values]
+    ports = emit_call(translation, tensors)
+    return map_results(lambda result: ports[result.port], translation.results)
+
+
+def map_results(function: Callable[[Result], Any], results: Any) -> Any:
+    if isinstance(results, tuple):
+        return tuple(map_results(function, x) for x in results)
+    return None if results is None else function(results)
+
+
+def emit_call(translation: Translation, leaves: Sequence[Tensor]) -> dict[int, Tensor]:
+    """Gives what each port that is an array holds afterwards."""
+    interface = translation.interface
+    given = {n: _given(port, leaves) for n, port in enumerate(interface.ports)}
+    values: dict[Symbol, Size] = {
+        symbol: leaves[interface.ports[port].number].shape[axis]  # type: ignore[union-attr]
+        for symbol, (port, axis) in interface.axes.items()
+    }
+    for port in interface.ports:
+        if isinstance(port, AsSize):
+            values[port.symbol] = _checked_size(port.leaf, leaves[port.leaf.number])
+
+    def here(shape: Sizes) -> Sizes:
+        return tuple(sizes.substitute(size, values) for size in shape)
+
+    for location, shape in interface.shapes:
+        with _inside(location):
+            build.check_shape(here(shape))
+    operands, written = [], []
+    arguments = walk.body(translation.function).arguments
+    for number, (port, argument) in enumerate(zip(interface.ports, arguments, strict=True)):
+        if isinstance(port, AsSize):
+            operands.append(SizeWriter().write(values[port.symbol]))
+            continue
+        tensor = (
+            Empty(here(port.shape), port.dtype).build()
+            if isinstance(port, TensorType)
+            else given[number]
+        )
+        assert tensor is not None
+        to = ir.RankedTensorType.get(argument.type.shape, tensor.mlir_type.element_type)
+        operands.append(retype(tensor, to).value)
+        if isinstance(port, TensorType) or number in translation.updated.values():
+            written.append(number)
+    call = scripts.call(*_publish(translation.function, operands, written), operands, written)
+    ports = {number: x for number, x in given.items() if x is not None}
+    ports |= dict(zip(written, map(Tensor, call.results), strict=True))
+    _check_faults(interface, ports)
+    return ports
+
+
+def _given(port: Port, leaves: Sequence[Tensor]) -> Tensor | None:
+    if isinstance(port, Leaf):
+        return leaves[port.number]
+    return build.constant(port) if isinstance(port, np.ndarray) else None
+
+
+def _checked_size(leaf: Leaf, tensor: Tensor) -> Size:
+    size, most = build.item(tensor), LARGEST_SIZE_ARGUMENT
+    is_unsigned = not isinstance(leaf.kind, Placeholder) and leaf.kind.dtype.kind == "u"
+    build.check(
+        sizes.less_equal(0 if is_unsigned else -most, size) * sizes.less_equal(size, most),
+        f"argument '{leaf.name}' is used as a size, so it must be within ±{most}, not {{}}",
+        size,
+    )
+    return size
+
+
+def _inside(location: ir.Location) -> ir.Location:
+    """A place in the script, after that of the node which calls it."""
+    node = ir.Location.current
+    return ir.Location.fused([node, location]) if describe_location(node) else location
+
+
+def _check_faults(interface: Interface, ports: dict[int, Tensor]) -> None:
+    if interface.faults:
+        reported, *values = (build.item(ports[port]) for port in interface.faults)
+        for number, site in enumerate(interface.sites, 1):
+            with _inside(site.location):
+                passes = 1 - sizes.equal(reported, 2 * number + 1)
+                build.check(passes, site.message, *values[: site.message.count("{}")])
+
+
+def _publish(
+    function: ir.Operation, operands: list[ir.Value], written: list[int]
+) -> tuple[str, str]:
+    """Names the script by its contents, and declares it on tensors. Gives both names."""
+    types = [x.type for x in operands]
+    text = f"{function.get_asm(use_local_scope=True, print_generic_op_form=True)}{types}{written}"
+    key = hashlib.sha256(text.encode()).hexdigest()[:_KEY_LENGTH]
+    name = functions.name_of(function).encode("ascii", "replace").decode().replace("?", "_")
+    script, module = f"{name}_{key}", function.parent
+    if script in ir.SymbolTable(module):
+        erase(function)
+    else:
+        function.attributes["sym_name"] = ir.StringAttr.get(script)
+        declaration = functions.declare(
+            module, f"{script}.call", types, [types[n] for n in written]
+        )
+        declaration.attributes[functions.SCRIPT] = ir.UnitAttr.get()
+    return f"{script}.call", script
