@@ -4,6 +4,7 @@ import inspect
 from itertools import groupby
 from pathlib import Path
 
+import dlcomp.dialects.context  # noqa: F401  (It declares the ops.)
 from dlcomp.dialects.declare import DECLARED, Composite, Trait
 
 PAGE = Path(__file__).parents[2] / "docs" / "dialects.md"
@@ -15,6 +16,8 @@ TITLES = {
     "sequential": "Sequential ops",
     "composites": "Composites",
     "host": "Constants, sizes and checks",
+    "scripts": "Scripts",
+    "marks": "Marks for differentiation",
     "memory": "Memory",
     "dltensor": "Destinations and layouts",
     "winograd": "Winograd's transforms",

@@ -18,7 +18,7 @@ from dlcomp.script.expressions import Closure, Expressions, is_known
 from dlcomp.script.inference import same_size, unequal_axes
 from dlcomp.script.kernel import Array
 from dlcomp.script.numbers import INT, Type
-from dlcomp.script.scopes import joined
+from dlcomp.script.scopes import COMPUTE, REDUCTION, joined
 from dlcomp.script.source import Beyond, Node
 from dlcomp.script.sugar import FromEnd
 
@@ -158,7 +158,7 @@ class Calls(Expressions):
             array.buffer.dtype = to
             _retype(array.buffer.value, scalars.memory_type(to))
             kernel.store(array, index, kernel.number(value))
-        self.scopes.note_cast(node, "", Type(to))
+        self.scopes.note_cast(node, COMPUTE, Type(to))
         return array
 
     def _reduce_items(self, kind: str, items: Sequence[Any]) -> Any:
@@ -208,7 +208,7 @@ class Calls(Expressions):
         clauses(generator.generators)
         if not types:
             start(INT)
-        self.scopes.note_cast(node, "", types[0])
+        self.scopes.note_cast(node, REDUCTION, types[0])
         return kernel.read(total, types[0])
 
     @contextmanager

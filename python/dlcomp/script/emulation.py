@@ -21,10 +21,18 @@ from dlcomp.script.exits import RESULT
 from dlcomp.script.inference import same_size
 from dlcomp.script.kernel import OUT_OF_RANGE
 from dlcomp.script.numbers import TYPES, Type, is_number
+from dlcomp.script.scopes import CHOICE, COMPUTE, REDUCTION
 from dlcomp.script.source import Node, Span, Unsupported, span
 from dlcomp.script.statements import FAILED_ASSERTION
 from dlcomp.script.sugar import FromEnd
-from dlcomp.script.syntax import PYTHONS_OWN, expression, is_literal, operator_of, placed
+from dlcomp.script.syntax import (
+    PYTHONS_OWN,
+    expression,
+    is_call_of,
+    is_literal,
+    operator_of,
+    placed,
+)
 from dlcomp.script.translation import translate
 
 MOST_REMEMBERED = 64
@@ -167,7 +175,7 @@ class _Redirector(ast.NodeTransformer):
 
     def visit_IfExp(self, node: ast.IfExp | ast.BoolOp) -> ast.AST:
         self.generic_visit(node)
-        return self._cast(node, "", node)
+        return self._cast(node, CHOICE, node)
 
     visit_BoolOp = visit_IfExp
 
@@ -181,9 +189,14 @@ class _Redirector(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         is_helper = isinstance(node.func, ast.Name) and node.func.id in self.helpers
+        is_reduction = any(isinstance(x, ast.GeneratorExp | ast.ListComp) for x in node.args)
+        is_compute = is_call_of(node, "compute") or any(
+            isinstance(x, ast.Lambda) for x in node.args
+        )
+        kind = REDUCTION if is_reduction else COMPUTE if is_compute else ""
         self.generic_visit(node)
         if not is_helper:
-            to, place = self.casts.get((span(node), "")), self.definition.source.place(node)
+            to, place = self.casts.get((span(node), kind)), self.definition.source.place(node)
             node.func = self._call(partial(_meaning, place, to), node.func, node.func)
         return node
 

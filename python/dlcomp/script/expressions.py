@@ -18,7 +18,7 @@ from dlcomp.script.definition import Definition
 from dlcomp.script.indices import Index
 from dlcomp.script.kernel import Array, AsSize, Kernel
 from dlcomp.script.numbers import BOOL, Computed
-from dlcomp.script.scopes import Lessons, Retry, Scopes, joined, type_of
+from dlcomp.script.scopes import CHOICE, Lessons, Retry, Scopes, joined, type_of
 from dlcomp.script.source import Beyond, Node
 from dlcomp.script.sugar import FromEnd
 from dlcomp.script.syntax import PYTHONS_OWN, is_literal, operator_of
@@ -267,7 +267,7 @@ class Expressions:
                 outcomes.append(choice())
         to = joined(joined(joined(None, outcomes[0]), outcomes[1]), outcomes[0])
         if node is not None:
-            self.scopes.note_cast(node, "", to)
+            self.scopes.note_cast(node, CHOICE, to)
         given = [size for x in (test, *outcomes) if (size := indices.size_of(x)) is not None]
         if len(given) == 3 and not any(map(walk.operations, blocks)):
             draft.erase()

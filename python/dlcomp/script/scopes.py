@@ -19,6 +19,8 @@ from dlcomp.script.source import Beyond, Node, Span, span
 
 UNSET = object()
 """What a variable is declared with, if its first real value comes in a branch."""
+CHOICE, COMPUTE, REDUCTION = "a choice", "a compute", "a reduction"
+"""In the place of a variable's name. What sugar has made of one node all has that node's place."""
 
 
 class Retry(Exception):
