@@ -60,14 +60,18 @@ def _load(engine: str, setup: Setup) -> Arrays:
 
 
 def _take_turn(seconds: float) -> float:
+    return take_turn(_run, seconds)
+
+
+def take_turn(run: Callable[[], object], seconds: float) -> float:
     """The median milliseconds of a run, after one that refills the caches and wakes the threads."""
-    _run()
-    samples = sample(_run, seconds, fewest=1)
-    wait_until_idle()
+    run()
+    samples = sample(run, seconds, fewest=1)
+    _wait_until_idle()
     return statistics.median(samples)
 
 
-def wait_until_idle() -> None:
+def _wait_until_idle() -> None:
     """An engine's threads spin after a run, and would slow down the next engine's."""
     for _ in range(100):
         before = time.process_time()

@@ -16,13 +16,12 @@ import numpy as np
 import onnx
 
 from dlcomp.cli.compare import relative_error
-from dlcomp.cli.timing import sample
 from dlcomp.dialects.dtypes import Array
 from dlcomp.passes.target import find_target
 from dlcomp.script import Schedule, output_tensor, script
 from engines import Setup, load_onnxruntime
 from polybench import KERNELS
-from race import wait_until_idle
+from race import take_turn
 
 SIZE = 1024
 
@@ -54,8 +53,7 @@ def in_turns(contenders: Sequence[Callable[[], object]], rounds: int) -> list[fl
     times: list[list[float]] = [[] for _ in contenders]
     for _ in range(rounds):
         for own, contender in zip(times, contenders, strict=True):
-            own.append(statistics.median(sample(contender, 0.15, fewest=1)))
-            wait_until_idle()
+            own.append(take_turn(contender, 0.15))
     return [statistics.geometric_mean(x) for x in times]
 
 

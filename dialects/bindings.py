@@ -2,12 +2,14 @@
 
 import ctypes
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
 from mlir import ir
 
+_ONE_STAND_IN = threading.Lock()
 _address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -31,12 +33,13 @@ def without_dialect_module(dialect: str) -> Iterator[None]:
     """The bindings import a dialect's module once, and then leave it to whoever wants it."""
     name = f"mlir.dialects.{dialect}"
     stand_in = ModuleType(name)
-    try:
-        sys.modules.setdefault(name, stand_in)
-        yield
-    finally:
-        if sys.modules[name] is stand_in:
-            del sys.modules[name]
+    with _ONE_STAND_IN:
+        try:
+            sys.modules.setdefault(name, stand_in)
+            yield
+        finally:
+            if sys.modules[name] is stand_in:
+                del sys.modules[name]
 
 
 def provide_dialect_module(dialect: str) -> None:

@@ -96,7 +96,7 @@ def iota(shape: Iterable[Size], axis: int = 0) -> Tensor:
 
 
 def axis_index(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
+    if axis not in range(-rank, rank):
         raise DlcompError(f"there is no axis {axis} in a tensor of rank {rank}")
     return int(axis) % rank
 
@@ -188,6 +188,10 @@ def narrow(x: Tensor, axis: int, start: Size, count: Size, step: Size = 1) -> Te
 
     starts, steps = with_entry([0] * x.rank, start), with_entry([1] * x.rank, step)
     return movement.Slice(x, starts, steps, with_entry(x.shape, count)).build()
+
+
+def flip(x: Tensor, axis: int) -> Tensor:
+    return narrow(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
 
 
 def pad(

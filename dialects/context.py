@@ -1,6 +1,8 @@
 """The MLIR context that dlcomp works in."""
 
 import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from mlir import ir
 
@@ -24,6 +26,8 @@ class Context(ir.Context):  # type: ignore[misc]
         self.weights = WeightStore()
         self.metadata: Metadata = {}
         self.facts = Facts()
+        self.gradient_rules: list[Callable[..., Iterable[Any]]] = []
+        """Those of scripts. They are Python, so printed IR does not have them."""
         self.draws = itertools.count()
         with self, ir.Location.unknown():
             register_dialects()

@@ -1,12 +1,14 @@
 """Builds control flow: `scf` ops on tensors, whose regions may use any value from outside."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from mlir import ir
 
-from dlcomp.dialects import build, walk
+from dlcomp.dialects import build, sizes, walk
 from dlcomp.dialects.dlgraph.movement import retype
-from dlcomp.dialects.size_ir import SizeWriter
+from dlcomp.dialects.dtypes import INT64
+from dlcomp.dialects.size_ir import SizeWriter, origin_of
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import DYNAMIC, Tensor, current_context
 from dlcomp.errors import DlcompError
@@ -14,24 +16,52 @@ from dlcomp.errors import DlcompError
 Branch = Callable[[], Sequence[Tensor]]
 
 
+class Draft:
+    """Ops built aside, to learn what they give before it is decided where they go, if anywhere."""
+
+    def __init__(self, block: ir.Block) -> None:
+        self.block = block
+
+    def commit(self) -> None:
+        for operation in walk.operations(self.block):
+            ir.InsertionPoint.current.block.append(operation)
+
+    def defines(self, size: Size) -> bool:
+        """Whether `size` is known only in here."""
+        inside = set(walk.values_within(self.block.owner.operation))
+        return any(origin_of(symbol) in inside for symbol in sizes.symbols(size))
+
+
+@contextmanager
+def draft(arguments: Sequence[ir.Type] = ()) -> Iterator[Draft]:
+    holder = ir.Operation.create("scf.execute_region", regions=1)
+    try:
+        yield Draft(holder.regions[0].blocks.append(*arguments))
+    finally:
+        current_context().facts.forget(walk.values_within(holder))
+        holder.erase()
+
+
 def cond(condition: Size, then: Branch, otherwise: Branch) -> list[Tensor]:
     """The results of `then` unless `condition` is 0. The branches' sizes may differ."""
     if isinstance(condition, int):
         return list(then() if condition else otherwise())
     flag = SizeWriter().condition(condition)
-    draft = ir.Operation.create("scf.if", [], [flag], regions=2)
+    untyped = ir.Operation.create("scf.if", [], [flag], regions=2)
     outcomes = []
-    for region, branch in zip(draft.regions, (then, otherwise), strict=True):
+    for region, branch in zip(untyped.regions, (then, otherwise), strict=True):
         with ir.InsertionPoint(region.blocks.append()):
             outcomes.append(list(branch()))
     types = _common_types(outcomes[0], outcomes[1], "the two branches")
     # Result types cannot change, and they are known only now.
     operation = ir.Operation.create("scf.if", types, [flag], regions=2)
-    for block, region, results in zip(walk.blocks(draft), operation.regions, outcomes, strict=True):
+    for block, region, results in zip(
+        walk.blocks(untyped), operation.regions, outcomes, strict=True
+    ):
         block.append_to(region)
         with ir.InsertionPoint(block):
             ir.Operation.create("scf.yield", operands=_retyped(results, types))
-    draft.erase()
+    untyped.erase()
     return [Tensor(result) for result in operation.results]
 
 
@@ -63,6 +93,30 @@ def while_loop(
         operands = [SizeWriter().condition(flag), *before.arguments]
         ir.Operation.create("scf.condition", operands=operands)
     return [Tensor(result) for result in loop.results]
+
+
+def iterate(
+    count: Size,
+    step: Callable[..., Sequence[Tensor]],
+    initial: Sequence[Tensor],
+    go_on: Callable[..., Tensor] | None = None,
+) -> list[Tensor]:
+    """`state = step(i, *state)` for each int64 scalar `i` below `count`, while `go_on(*state)`.
+
+    The state keeps its shapes.
+    """
+
+    def restated(state: Sequence[Tensor]) -> list[Tensor]:
+        return [build.reshape(x, first.shape) for x, first in zip(state, initial, strict=True)]
+
+    def condition(carried: list[Tensor]) -> Tensor:
+        more = build.less(carried[0], count)
+        return more if go_on is None else build.bitwise_and(more, go_on(*carried[1:]))
+
+    def body(carried: list[Tensor]) -> list[Tensor]:
+        return [carried[0] + 1, *restated(step(carried[0], *restated(carried[1:])))]
+
+    return restated(while_loop(condition, body, [build.constant(0, INT64), *initial])[1:])
 
 
 def _discard(operation: ir.Operation) -> None:

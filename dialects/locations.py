@@ -57,7 +57,8 @@ def describe(location: ir.Location) -> str:
 
 def _describe_leaf(location: ir.Location) -> str:
     if location.is_a_file():
-        return f"{location.filename}:{location.start_line}:{location.start_col}"
+        column = f":{location.start_col}" * bool(location.start_col)
+        return f"{location.filename}:{location.start_line}{column}"
     if location.child_loc.is_a_name():
         return f"node '{location.name_str}' ({location.child_loc.name_str})"
     return str(location.name_str)

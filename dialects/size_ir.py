@@ -23,6 +23,11 @@ class AxisOf:
     axis: int
 
 
+def origin_of(symbol: Symbol) -> ir.Value:
+    """The tensor or the `index` that it is read from."""
+    return symbol.origin.tensor if isinstance(symbol.origin, AxisOf) else symbol.origin
+
+
 def opaque(value: ir.Value) -> Size:
     """An `index` as a size of which nothing is known."""
     return Symbol("value", value).expr

@@ -19,7 +19,7 @@ from dlcomp.dialects.dlgraph.movement import Reshape, Transpose
 from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dltensor import Stash, into_new
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.passes.matching import is_constant, unwidened
+from dlcomp.passes.matching import is_constant, only_user, unwidened
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
@@ -84,6 +84,8 @@ def stash_probabilities(op: Contract) -> Tensor | None:
         rows = own[:-1]
         if _has_weights(op) or len(set(rows) & set(result)) < len(rows) or own[-1:] in result:
             continue
+        if only_user(operand.value) is None:
+            continue  # They are stored anyway, as for a backward pass.
         if any(map(_is_on_rows, _sources(unwidened(operand), through_reshapes=False))):
             # The kernel's outer loops must be those of the probabilities.
             order = rows + "".join(label for label in result if label not in rows)

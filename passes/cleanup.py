@@ -25,10 +25,14 @@ def remove_dead_code(root: ir.Operation) -> None:
 @register_pass("drop-barriers")
 def drop_barriers(root: ir.Operation) -> None:
     """Removes each barrier. Once the kernels are chosen, it has done its work."""
-    for barrier in walk.nested(root, Barrier.name):
-        with ir.InsertionPoint(barrier), barrier.location:
-            replace_uses(barrier.result, barrier.operands[0])
-        erase(barrier)
+    remove_identities(root, Barrier.name)
+
+
+def remove_identities(root: ir.Operation, *names: str) -> None:
+    for operation in walk.nested(root, *names):
+        with ir.InsertionPoint(operation), operation.location:
+            replace_uses(operation.result, operation.operands[0])
+        erase(operation)
 
 
 @register_pass("graph-cse")

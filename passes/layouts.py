@@ -4,6 +4,7 @@ A tensor in a layout is written `unpack(pack(x))`. The unpack is a view, which c
 a kernel that reads it; it sinks through the ops that can work on blocks, until it meets a pack.
 """
 
+import math
 from dataclasses import replace
 
 from mlir import ir
@@ -40,6 +41,7 @@ ROWS_THAT_REPAY_A_TRANSPOSE = 4
 ROWS_THAT_REPAY_A_COPY = 64
 ROWS_THAT_REPAY_COMPACTING = 512
 NARROW_COLUMNS = 64
+SIDE_THAT_REPAYS_PACKING_ROWS = 64
 
 layouts = Patterns("dltensor", "tensor")
 
@@ -133,13 +135,18 @@ def _blocked_along(tensor: Tensor, axis: int) -> bool:
     return view is not None and view.axis == axis
 
 
+def _column(op: Contract) -> str | None:
+    """The label that the vectors run along, if only one operand has it."""
+    (left, right, result), extents = op.labels(), op.extents()
+    column = next((label for label in reversed(result) if extents[label] != 1), None)
+    return None if column is None or (column in left) == (column in right) else column
+
+
 @layouts.pattern
 def pack_panels(op: Contract, target: Target) -> Tensor | None:
     """The operand that the result's last axis comes from is read a vector at a time."""
-    left, right, result = op.labels()
-    extents = op.extents()
-    column = next((label for label in reversed(result) if extents[label] != 1), None)
-    if column is None or (column in left) == (column in right):
+    (left, right, result), extents = op.labels(), op.extents()
+    if (column := _column(op)) is None:
         return None
     name, own, other = ("rhs", right, left) if column in right else ("lhs", left, right)
     matrix: Tensor = getattr(op, name)
@@ -163,6 +170,39 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
     summed_last = tuple(sorted(range(data.rank), key=lambda at: at == across))
     data = _in_words(data, across, Layout(summed_last, across, WORD_BYTES))
     return into_new(Contract(*((data, panels) if name == "rhs" else (panels, data)), op.equation))
+
+
+@layouts.pattern
+def pack_transposed_rows(op: Contract, target: Target) -> Tensor | None:
+    """The other operand, if each step of the sum would take a few numbers from another cache line.
+
+    The gradient of a weight is such a product.
+    """
+    (left, right, result), extents = op.labels(), op.extents()
+    if (column := _column(op)) is None:
+        return None
+    name, own, other = ("lhs", left, right) if column in right else ("rhs", right, left)
+    data: Tensor = getattr(op, name)
+    rows = [label for label in result if label in own and label not in other]
+    if not rows or len(set(own)) < len(own) or unwidened(data) != data:
+        return None
+    axis, lanes = own.index(rows[-1]), target.lanes(data.dtype)
+    if _blocked_along(data, axis) or stride_along(data, axis) != 1:
+        return None
+    depth = sizes.product(extents[label] for label in op.summed())
+    is_cached = sizes.at_most(depth * data.shape[axis] * data.dtype.itemsize, target.l1_bytes)
+    if is_cached or not all(
+        isinstance(size, int) and size >= SIDE_THAT_REPAYS_PACKING_ROWS
+        for size in (extents[column], data.shape[axis])
+    ):
+        return None
+    count = sizes.product(extents[label] for label in rows)
+    vectors = tiles.best_vectors(target, count, extents[column], lanes)
+    order = tuple(sorted(range(len(own)), key=lambda at: (own[at] not in result, at == axis)))
+    tile = tiles.best_rows(target, data.shape[axis], vectors)
+    layout = Layout(order, axis, math.lcm(tile, lanes))  # Whole tiles, stored without masks.
+    packed = _through(data, layout)
+    return into_new(replace(op, lhs=packed) if name == "lhs" else replace(op, rhs=packed))
 
 
 def _is_long_and_narrow(weights: Tensor, axis: int, panel: int, target: Target) -> bool:

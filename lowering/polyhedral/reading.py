@@ -12,6 +12,7 @@ from mlir import ir
 
 from dlcomp.dialects import scripts, sizes, walk
 from dlcomp.dialects.scripts import unused_name
+from dlcomp.dialects.size_ir import origin_of
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import current_context
 from dlcomp.lowering.polyhedral import dependences, sets
@@ -43,7 +44,6 @@ from dlcomp.lowering.polyhedral.statements import (
     with_nested,
 )
 from dlcomp.lowering.schedule.kernel import shape_of
-from dlcomp.lowering.scripts.buffers import origin_of
 
 _ACCESSES = ("memref.load", "memref.store")
 

@@ -7,8 +7,8 @@ from mlir import ir
 from dlcomp.dialects import sizes, walk
 from dlcomp.dialects.fields import integer
 from dlcomp.dialects.locations import LocatedError
-from dlcomp.dialects.size_ir import AxisOf, SizeWriter, emit, opaque
-from dlcomp.dialects.sizes import Size, Symbol
+from dlcomp.dialects.size_ir import SizeWriter, emit, opaque, origin_of
+from dlcomp.dialects.sizes import Size
 from dlcomp.lowering.cpu.scratch import allocate_scratch
 from dlcomp.lowering.emit import element_bytes, op
 from dlcomp.lowering.schedule.kernel import shape_of
@@ -70,10 +70,6 @@ def _move_to_scratch(script: ir.Operation, owners: dict[ir.Operation, list[ir.Op
                 view = emit("memref.view", *operands, to=allocation.result.type)
             allocation.result.replace_all_uses_with(view)
             erase(allocation)
-
-
-def origin_of(symbol: Symbol) -> ir.Value:
-    return symbol.origin.tensor if isinstance(symbol.origin, AxisOf) else symbol.origin
 
 
 def is_given(size: Size) -> bool:

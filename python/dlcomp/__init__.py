@@ -20,6 +20,9 @@ from dlcomp.version import __version__
 
 if TYPE_CHECKING:
     from dlcomp.api import compile, lower
+    from dlcomp.tracing.gradients import grad, value_and_grad
+    from dlcomp.tracing.imported import import_onnx
+    from dlcomp.tracing.jit import jit
 
 __all__ = [
     "CompilerFault",
@@ -36,21 +39,37 @@ __all__ = [
     "compile",
     "get_available_providers",
     "get_device",
+    "grad",
+    "import_onnx",
+    "jit",
     "load",
     "lower",
     "set_default_logger_severity",
+    "value_and_grad",
 ]
+
+_OF_THE_COMPILER = {
+    "backend": "backend",
+    "compile": "api",
+    "grad": "tracing.gradients",
+    "import_onnx": "tracing.imported",
+    "jit": "tracing.jit",
+    "lower": "api",
+    "ops": "ops",
+    "script": "script",
+    "value_and_grad": "tracing.gradients",
+}
+"""The module of each name that is imported only when it is used."""
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in ("backend", "script", "compile", "lower"):
+        if name not in _OF_THE_COMPILER:
             raise AttributeError(f"module 'dlcomp' has no attribute {name!r}")
         if importlib.util.find_spec("dlcomp.api") is None:
             return _needs_the_compiler
-        if name in ("backend", "script"):
-            return importlib.import_module(f"dlcomp.{name}")
-        return getattr(importlib.import_module("dlcomp.api"), name)
+        module = importlib.import_module(f"dlcomp.{_OF_THE_COMPILER[name]}")
+        return module if _OF_THE_COMPILER[name] == name else getattr(module, name)
 
 
 def __dir__() -> list[str]:

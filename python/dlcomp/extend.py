@@ -6,6 +6,7 @@ from dlcomp.dialects.dtypes import Array
 from dlcomp.dialects.fields import Ints
 from dlcomp.dialects.tensor import Sizes, Tensor, TensorType
 from dlcomp.frontend.onnx.registry import importer
+from dlcomp.passes.autodiff.rules import gradient_rule
 from dlcomp.passes.editing import interpose, retype_argument, visit
 from dlcomp.passes.effects import erase
 from dlcomp.passes.erased import is_erased
@@ -28,6 +29,7 @@ __all__ = [
     "dlgraph",
     "either_way",
     "erase",
+    "gradient_rule",
     "importer",
     "interpose",
     "is_erased",

@@ -29,6 +29,14 @@ class TensorSpec:
     """False if the model leaves even the number of axes open. `shape` is then empty."""
 
 
+@dataclass(frozen=True)
+class Placeholder:
+    """Stands for an array. An axis with a name may have any size; equal names mean equal sizes."""
+
+    shape: tuple[int | str, ...]
+    dtype: np.dtype[Any]
+
+
 PART_SEPARATOR = "\x1f"
 """Generated code knows only tensors, so a sequence or an optional is passed in parts.
 

@@ -79,8 +79,8 @@ def test_the_code_of_a_page_runs(page, tmp_path):
 
 def test_every_public_name_is_in_the_docs():
     text = "".join(page.read_text() for page in PAGES)
-    names = [*dlcomp.__all__, *dlcomp.script.__all__]
-    assert [name for name in names if not re.search(rf"`(dlcomp\.|@)?{name}\b", text)] == []
+    names = [*dlcomp.__all__, *dlcomp.script.__all__, *dlcomp.ops.__all__]
+    assert [name for name in names if not re.search(rf"`(dlcomp\.|ops\.|@)?{name}\b", text)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -19,6 +19,7 @@ NAMES = [
     "cse",
     "dce",
     "fold",
+    "gradient_marks",
     "hoist",
     "ranges",
     "recognise",

@@ -14,7 +14,16 @@ from interpreted import run_interpreted
 from lit_files import LIT, as_one_model, passes_of, seeded_inputs
 from onnx_text import parse
 
-PASS_TESTS = ["attention", "destinations", "fuse", "img2col", "layouts", "padding", "siblings"]
+PASS_TESTS = [
+    "attention",
+    "destinations",
+    "fuse",
+    "img2col",
+    "layouts",
+    "outputs",
+    "padding",
+    "siblings",
+]
 TRAPS = ["01", "02", "04", "05", "06", "07", "11", "13", "14", "15", "16", "18", "19"]
 FINITE_SEEDS, SEEDS = [0, 2, 4], [0, 1, 2, 3, 5]
 

@@ -9,7 +9,7 @@ from mlir.dialects import memref, vector
 
 from dlcomp.dialects import sizes, walk
 from dlcomp.dialects.scripts import Report
-from dlcomp.dialects.size_ir import emit
+from dlcomp.dialects.size_ir import emit, origin_of
 from dlcomp.dialects.sizes import Atom, Size, Symbol
 from dlcomp.dialects.tensor import current_context
 from dlcomp.lowering.cpu.lanes import horizontal, is_vector, varies
@@ -21,7 +21,6 @@ from dlcomp.lowering.polyhedral.reductions import neutral
 from dlcomp.lowering.polyhedral.statements import ALLOCATIONS, buffer_of
 from dlcomp.lowering.polyhedral.syntax import Element, Instance
 from dlcomp.lowering.schedule.kernel import is_index_arithmetic, shape_of
-from dlcomp.lowering.scripts.buffers import origin_of
 
 RunInner = Callable[[ir.Operation, "Evaluation"], bool]
 """Generates a loop that is a program of its own. False if it is none."""

@@ -7,6 +7,7 @@ from dlcomp.passes.registry import PASSES, is_from_plugin, load_builtin_passes
 
 PIPELINES = {
     "dlgraph": [
+        "drop-gradient-marks",
         "use-integer-products",
         "simplify-requantization",
         "graph-cse",
@@ -41,6 +42,7 @@ PIPELINES = {
         "recognise-attention",
         "pad-in-place",
         "fuse",
+        "finish-results-early",
     ],
     "linalg": ["drop-barriers", "convert-to-linalg"],
     "memref": [

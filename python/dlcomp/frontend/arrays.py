@@ -1,10 +1,10 @@
 """Everyday steps on tensors that take more than one call of `build`."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 
-from dlcomp.dialects import build, control, sizes
+from dlcomp.dialects import build, sizes
 from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.dtypes import INT64, DType
 from dlcomp.dialects.sizes import Size
@@ -78,10 +78,6 @@ def stack(pieces: Sequence[Tensor], axis: int) -> Tensor:
     return build.concat([build.unsqueeze(piece, [axis]) for piece in pieces], axis)
 
 
-def flip(x: Tensor, axis: int) -> Tensor:
-    return build.narrow(x, axis, x.shape[axis] - 1, x.shape[axis], -1)
-
-
 def pad_end(x: Tensor, axis: int, size: Size, value: Operand = 0) -> Tensor:
     """`x`, filled up or cut off to `size` along `axis`."""
     high: list[Size] = [0] * x.rank
@@ -133,6 +129,11 @@ def clamp(x: Tensor, lowest: Operand, highest: Operand) -> Tensor:
     return build.minimum(build.maximum(x, lowest), highest)
 
 
+def magnitude(x: Tensor) -> Tensor:
+    """`|x|`, for a smooth formula that treats the two signs apart: at 0 it has the slope of `x`."""
+    return build.select(build.less(x, 0), -x, x)
+
+
 def ceil(x: Tensor) -> Tensor:
     return -build.floor(-x)
 
@@ -161,30 +162,6 @@ def in_range(x: Tensor, start: Operand, stop: Operand) -> Tensor:
 def total(terms: Sequence[Tensor | None]) -> Tensor:
     """The sum of those that are present."""
     return reduce(build.add, [term for term in terms if term is not None])
-
-
-def iterate(
-    count: Size,
-    step: Callable[..., Sequence[Tensor]],
-    initial: Sequence[Tensor],
-    go_on: Callable[..., Tensor] | None = None,
-) -> list[Tensor]:
-    """`state = step(i, *state)` for each int64 scalar `i` below `count`, while `go_on(*state)`.
-
-    The state keeps its shapes.
-    """
-
-    def restated(state: Sequence[Tensor]) -> list[Tensor]:
-        return [build.reshape(x, first.shape) for x, first in zip(state, initial, strict=True)]
-
-    def condition(carried: list[Tensor]) -> Tensor:
-        more = build.less(carried[0], count)
-        return more if go_on is None else all_of(more, go_on(*carried[1:]))
-
-    def body(carried: list[Tensor]) -> list[Tensor]:
-        return [carried[0] + 1, *restated(step(carried[0], *restated(carried[1:])))]
-
-    return restated(control.while_loop(condition, body, [build.constant(0, INT64), *initial])[1:])
 
 
 def with_size(shape: Sequence[Size], axis: int, *replacement: Size) -> Sizes:

@@ -7,20 +7,13 @@ from typing import Any
 import numpy as np
 
 from dlcomp.dialects import dtypes
-from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.sizes import LARGEST_SIZE, Size
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
+from dlcomp.program import Placeholder
 from dlcomp.script import numbers
 from dlcomp.script.numbers import Number, Type
-
-
-@dataclass(frozen=True)
-class Placeholder:
-    """Stands for an array. An axis with a name may have any size; equal names mean equal sizes."""
-
-    shape: tuple[int | str, ...]
-    dtype: DType
+from dlcomp.tracing.values import Traced, tensor
 
 
 def placeholder(shape: Any, dtype: Any = "float32", name: str | None = None) -> Placeholder:
@@ -55,7 +48,7 @@ class Signature:
 
 
 def is_array(x: object) -> bool:
-    return not isinstance(x, np.generic | type) and hasattr(x, "__array__")
+    return not isinstance(x, np.generic | type | Tensor) and hasattr(x, "__array__")
 
 
 def describe(arguments: dict[str, Any]) -> tuple[Signature, list[Any]]:
@@ -87,9 +80,12 @@ def _kind(x: Any, names: dict[Size, str]) -> Placeholder | Type | None:
         return x
     if isinstance(x, np.ndarray):
         return Placeholder(x.shape, numbers.dtype_of(x.dtype.newbyteorder("=")))
+    if isinstance(x, Traced) and x.is_weak and x.rank == 0:  # a Python number, in a traced function
+        return numbers.FLOAT if x.dtype.kind == "f" else numbers.INT
     if isinstance(x, Tensor):
         shape = (
-            n if isinstance(n, int) else names.setdefault(n, f"n{len(names)}") for n in x.shape
+            n if isinstance(n, int) else names.setdefault(n, f"n{len(names)}")
+            for n in tensor(x).shape
         )
         return Placeholder(tuple(shape), numbers.dtype_of(x.dtype))
     if type(x) is int and not numbers.fits(x, dtypes.INT64):

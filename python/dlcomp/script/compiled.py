@@ -6,31 +6,25 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from dlcomp.compiler import driver
-from dlcomp.compiler.arguments import check_choice
-from dlcomp.compiler.options import Options
+from dlcomp.compiler.modules import new_entry, new_module
 from dlcomp.dialects import functions, walk
 from dlcomp.dialects.context import Context
-from dlcomp.dialects.fields import integer
-from dlcomp.dialects.files import module_text, write_module
+from dlcomp.dialects.files import module_text
 from dlcomp.dialects.lifetime import keep_while_in_use
-from dlcomp.dialects.sizes import Symbol
-from dlcomp.dialects.tensor import Tensor, TensorType
+from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
-from dlcomp.runtime.arguments import check_threads
 from dlcomp.runtime.model import Model
 from dlcomp.script.arguments import (
     Leaf,
-    Placeholder,
     check_constant,
     check_updatable,
     describe,
     flatten,
 )
 from dlcomp.script.definition import Definition
-from dlcomp.script.invocation import emit_call, map_results
+from dlcomp.script.invocation import emit_call
 from dlcomp.script.numbers import BOOL
-from dlcomp.script.translation import Result, translate
+from dlcomp.script.translation import Result, map_results, translate
 
 
 class Standalone:
@@ -41,19 +35,18 @@ class Standalone:
         self.signature, values = describe(arguments)
         if any(isinstance(x, Tensor) for x in values):
             raise DlcompError("the examples must be arrays or placeholders, not a model's tensors")
-        with Context() as context, ir.Location.unknown():
-            self.module = ir.Module.create()
-            self.module.operation.attributes[functions.VERSION] = integer(functions.CURRENT_VERSION)
-            with ir.InsertionPoint(self.module.body):
-                translation = translate(definition, self.signature, values)
-                entry = _entry(self.signature.leaves)
+        with new_module() as self.module:
+            translation = translate(definition, self.signature, values)
+            leaves = self.signature.leaves
+            entry = new_entry(
+                [(x.name, x.kind.dtype, getattr(x.kind, "shape", ())) for x in leaves]
+            )
             with ir.InsertionPoint(walk.body(entry)):
-                ports = emit_call(translation, [*map(Tensor, walk.body(entry).arguments)])
+                _, ports = emit_call(translation, [*map(Tensor, walk.body(entry).arguments)])
             returned: list[int] = []
             map_results(lambda result: returned.append(result.port), translation.results)
             self.outputs = list(dict.fromkeys([*returned, *translation.updated.values()]))
             functions.finish(entry, [ports[port].value for port in self.outputs])
-            context.facts.clear()
         self.results, self.updated = translation.results, translation.updated
         self.constants = translation.constants
 
@@ -66,27 +59,6 @@ class Standalone:
             (script,) = functions.scripts(module.operation)
             finish(script)
         return keep_while_in_use(module)
-
-
-def _entry(leaves: tuple[Leaf, ...]) -> ir.Operation:
-    types, ports = [], []
-    for leaf in leaves:
-        shape = leaf.kind.shape if isinstance(leaf.kind, Placeholder) else ()
-        symbolic = tuple(Symbol(x).expr if isinstance(x, str) else x for x in shape)
-        types.append(TensorType(leaf.kind.dtype, symbolic).to_mlir())
-        axes = functions.strings([x if isinstance(x, str) else "" for x in shape])
-        ports.append({functions.NAME: ir.StringAttr.get(leaf.name), functions.AXES: axes})
-    entry = functions.create(functions.ENTRY, types)
-    functions.set_port_attributes(entry, "arg", ports)
-    return entry
-
-
-def compile_module(module: ir.Module, target: str, threads: int | None, cache: bool) -> Model:
-    options, threads = Options(target=target), check_threads(threads)
-    check_choice("cache", cache, [True, False])
-    with driver.scratch_folder() as folder:
-        write_module(module, path := folder / "script.mlir")
-        return Model(driver.compile_source(path, options, cache=cache), threads)
 
 
 class CompiledScript:

@@ -32,6 +32,7 @@ class Definition:
         if not inspect.isfunction(function) or function.__name__ == "<lambda>":
             raise DlcompError(f"a script must be a function made by `def`, not {function!r}")
         self.function, self.name = function, function.__name__
+        self.backward: Callable[..., Any] | None = None
         self.signature = inspect.signature(function, follow_wrapped=False)
         with suppress(DlcompError):  # Read it before the file can change; a failure can wait.
             self.source = Source.of(function)

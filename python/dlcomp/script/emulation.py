@@ -10,9 +10,8 @@ from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
-from mlir import ir
 
-from dlcomp.dialects.context import Context
+from dlcomp.compiler.modules import new_module
 from dlcomp.errors import DlcompError
 from dlcomp.script import arithmetic, keywords, numbers
 from dlcomp.script.arguments import Signature, check_updatable, describe, is_array
@@ -80,17 +79,12 @@ class Emulator:
             return FunctionType(variant.code, around)(*arguments.values())
 
     def _prepare(self, signature: Signature, values: list[Any]) -> _Variant:
-        with (
-            Context(),
-            ir.Location.unknown(),
-            ir.InsertionPoint((module := ir.Module.create()).body),
-        ):
+        with new_module():
             try:
                 found = translate(self.definition, signature, values, for_emulation=True)
                 casts, constants, updated = found.casts, found.constants, [*found.updated]
             except Unsupported:
                 casts, constants, updated = {}, {}, []
-        del module
         redirector = _Redirector(self.definition, casts)
         return _Variant(redirector.code(), redirector.helpers, constants, updated)
 

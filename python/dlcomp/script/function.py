@@ -5,7 +5,7 @@ import functools
 import linecache
 import textwrap
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from mlir import ir
 
@@ -22,6 +22,8 @@ from dlcomp.script.keywords import KEYWORDS
 from dlcomp.script.plan import Plan
 from dlcomp.script.schedule import Schedule, plan_of
 from dlcomp.script.source import ScriptError, Source
+
+BackwardT = TypeVar("BackwardT", bound=Callable[..., Any])
 
 
 class Script(Definition):
@@ -73,6 +75,15 @@ class Script(Definition):
             domain, name, CustomOperator(self, plan_of(schedule) if schedule else Plan())
         )
 
+    def gradient(self, backward: BackwardT) -> BackwardT:
+        """Decorates what `grad` goes back through this script by: another, or a traced function.
+
+        It takes this one's arguments and then the gradient of each result, and gives a gradient, or
+        None, for each argument that is an array of floats.
+        """
+        self.backward = backward
+        return backward
+
     def __reduce__(self) -> tuple[Any, ...]:
         """By its text, since a compile's own process does not import the user's modules."""
         parameters = self.signature.parameters.values()
@@ -80,9 +91,10 @@ class Script(Definition):
             parameters=[x.replace(annotation=x.empty) for x in parameters],
             return_annotation=self.signature.empty,
         )
-        return _rebuild, (self.source, plain), self.snapshot()
+        return _rebuild, (self.source, plain), (self.snapshot(), self.backward)
 
-    def __setstate__(self, captured: dict[str, Any]) -> None:
+    def __setstate__(self, state: tuple[dict[str, Any], Callable[..., Any] | None]) -> None:
+        captured, self.backward = state
         self.function.__globals__.update(captured)
 
     def __repr__(self) -> str:

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
+from dlcomp.compiler.modules import new_module
 from dlcomp.dialects import functions, walk
-from dlcomp.dialects.context import Context
 from dlcomp.dialects.dtypes import Array
 from dlcomp.dialects.files import module_text
 from dlcomp.dialects.tensor import DYNAMIC
 from dlcomp.dialects.verify import verify
 from dlcomp.errors import DlcompError, ScheduleError
-from dlcomp.script.arguments import Placeholder, describe
+from dlcomp.program import Placeholder
+from dlcomp.script.arguments import describe
 from dlcomp.script.function import Script, script
 from dlcomp.script.translation import translate
 
@@ -39,11 +40,7 @@ class Intrinsic:
             isinstance(n, str) for x in self._shapes for n in x.shape
         ):
             raise DlcompError("the arguments of an intrinsic must be arrays of fixed shapes")
-        with (
-            Context(),
-            ir.Location.unknown(),
-            ir.InsertionPoint((module := ir.Module.create()).body),
-        ):
+        with new_module() as module:
             from dlcomp.lowering.polyhedral.intrinsics import BEHAVIOUR, LOWERING
 
             meaning = translate(behaviour, signature, values)

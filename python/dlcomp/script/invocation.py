@@ -15,11 +15,15 @@ from dlcomp.dialects.size_ir import SizeWriter
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import Sizes, Tensor, TensorType
 from dlcomp.passes.effects import erase
-from dlcomp.script.arguments import Leaf, Placeholder, describe
+from dlcomp.program import Placeholder
+from dlcomp.script.arguments import Leaf, describe
 from dlcomp.script.definition import Definition
+from dlcomp.script.gradient import attach_gradient
 from dlcomp.script.indices import LARGEST_SIZE_ARGUMENT
 from dlcomp.script.kernel import AsSize, Interface, Port
-from dlcomp.script.translation import Result, Translation, translate
+from dlcomp.script.translation import Translation, map_results, translate
+from dlcomp.tracing.tracer import Array
+from dlcomp.tracing.values import tensor as plain
 
 _KEY_LENGTH = 12
 
@@ -37,19 +41,18 @@ def call_in_model(
     with ir.InsertionPoint(host):
         translation = translate(definition, signature, values, fixes_numbers=True)
     schedule(translation.function)
-    tensors = [x if isinstance(x, Tensor) else build.constant(x) for x in values]
-    ports = emit_call(translation, tensors)
-    return map_results(lambda result: ports[result.port], translation.results)
+    tensors = [plain(x) if isinstance(x, Tensor) else build.constant(x) for x in values]
+    call, ports = emit_call(translation, tensors)
+    kind = Array if any(isinstance(x, Array) for x in values) else Tensor
+    if definition.backward is not None:
+        attach_gradient(call, definition, signature, values, translation, kind)
+    return map_results(lambda result: kind(ports[result.port].value), translation.results)
 
 
-def map_results(function: Callable[[Result], Any], results: Any) -> Any:
-    if isinstance(results, tuple):
-        return tuple(map_results(function, x) for x in results)
-    return None if results is None else function(results)
-
-
-def emit_call(translation: Translation, leaves: Sequence[Tensor]) -> dict[int, Tensor]:
-    """Gives what each port that is an array holds afterwards."""
+def emit_call(
+    translation: Translation, leaves: Sequence[Tensor]
+) -> tuple[ir.Operation, dict[int, Tensor]]:
+    """Also gives what each port that is an array holds afterwards."""
     interface = translation.interface
     given = {n: _given(port, leaves) for n, port in enumerate(interface.ports)}
     values: dict[Symbol, Size] = {
@@ -86,7 +89,7 @@ def emit_call(translation: Translation, leaves: Sequence[Tensor]) -> dict[int, T
     ports = {number: x for number, x in given.items() if x is not None}
     ports |= dict(zip(written, map(Tensor, call.results), strict=True))
     _check_faults(interface, ports)
-    return ports
+    return call, ports
 
 
 def _given(port: Port, leaves: Sequence[Tensor]) -> Tensor | None:

@@ -22,8 +22,9 @@ from dlcomp.lowering.emit import branch, compare, constant, convert, integer_typ
 from dlcomp.lowering.memory import views
 from dlcomp.lowering.scripts.variables import new_variable
 from dlcomp.passes.effects import erase
+from dlcomp.program import Placeholder
 from dlcomp.script import numbers
-from dlcomp.script.arguments import Leaf, Placeholder
+from dlcomp.script.arguments import Leaf
 from dlcomp.script.indices import LARGEST_SIZE_ARGUMENT, Index
 from dlcomp.script.numbers import BOOL, INT, Computed, Number, Type
 

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 from mlir import ir
 
 from dlcomp.atomic import write_text
+from dlcomp.compiler.modules import compile_module
+from dlcomp.compiler.options import Options
 from dlcomp.dialects import functions
 from dlcomp.dialects.scripts import unused_name
 from dlcomp.errors import DlcompError, ScheduleError
@@ -21,7 +23,7 @@ from dlcomp.lowering.schedule.steps import Step, fields_of, step_from
 from dlcomp.passes.target import find_target
 from dlcomp.runtime.arguments import check_path
 from dlcomp.script import keywords
-from dlcomp.script.compiled import CompiledScript, Standalone, compile_module
+from dlcomp.script.compiled import CompiledScript, Standalone
 from dlcomp.script.plan import Plan, has_marked_loops
 
 if TYPE_CHECKING:
@@ -186,7 +188,7 @@ class Schedule:
         return self._source.finished(self._plan.attach)
 
     def compile(self, *, threads: int | None = None, cache: bool = True) -> CompiledScript:
-        model = compile_module(self.lower(), self._target, threads, cache)
+        model = compile_module(self.lower(), Options(target=self._target), threads, cache)
         return CompiledScript(self._source, model)
 
     def tree(self) -> str:

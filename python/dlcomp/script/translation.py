@@ -1,19 +1,21 @@
 """Translates a script for one signature, into a function at the insertion point."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from mlir import ir
 
 from dlcomp.dialects import walk
+from dlcomp.errors import DlcompError
 from dlcomp.passes.cleanup import remove_dead_code
 from dlcomp.passes.effects import erase
-from dlcomp.script.arguments import Leaf, Placeholder, Signature
+from dlcomp.program import Placeholder
+from dlcomp.script.arguments import Leaf, Signature
 from dlcomp.script.definition import Definition
 from dlcomp.script.indices import LARGEST_SIZE_ARGUMENT
 from dlcomp.script.kernel import Array, Interface, Kernel
-from dlcomp.script.numbers import Type
+from dlcomp.script.numbers import Type, is_number
 from dlcomp.script.scopes import Lessons, Retry, type_of
 from dlcomp.script.source import Beyond, Span
 from dlcomp.script.statements import Frame
@@ -39,6 +41,12 @@ class Translation:
     casts: dict[tuple[Span, str], Type | None]
 
 
+def map_results(function: Callable[[Result], Any], results: Any) -> Any:
+    if isinstance(results, tuple):
+        return tuple(map_results(function, x) for x in results)
+    return None if results is None else function(results)
+
+
 def translate(
     definition: Definition,
     signature: Signature,
@@ -48,7 +56,7 @@ def translate(
     fixes_numbers: bool = False,
 ) -> Translation:
     """`values` has an example for each leaf."""
-    fixed = {x.number for x in signature.leaves if fixes_numbers and isinstance(x.kind, Type)}
+    fixed = {n for n, x in enumerate(values) if fixes_numbers and is_number(x)}
     lessons = Lessons(constants=fixed)
     while True:
         kernel = Kernel(definition.name)
@@ -73,9 +81,14 @@ def _attempt(
     def argument(leaf: Leaf) -> Any:
         if isinstance(leaf.kind, Placeholder):
             return kernel.array_argument(leaf, leaf.kind)
+        is_known = is_number(values[leaf.number])
+        if leaf.number in lessons.constants and not is_known:
+            raise DlcompError(f"the script needs the value of '{leaf.name}', which is traced")
         if leaf.number in lessons.constants:
             return values[leaf.number]
-        if leaf.number in lessons.sizes and abs(int(values[leaf.number])) <= LARGEST_SIZE_ARGUMENT:
+        if leaf.number in lessons.sizes and not (
+            is_known and abs(int(values[leaf.number])) > LARGEST_SIZE_ARGUMENT
+        ):
             return kernel.size_argument(leaf, leaf.kind)
         return kernel.number_argument(leaf, leaf.kind)
 

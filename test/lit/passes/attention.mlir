@@ -72,3 +72,13 @@ func.func @one_row_stays(%arg0: tensor<1x1x8xf32>, %arg1: tensor<1x11x8xf32>, %a
   %2 = "dlgraph.contract"(%1, %arg2) {equation = "hqk,hkd->hqd"} : (tensor<1x1x11xf32>, tensor<1x11x8xf32>) -> tensor<1x1x8xf32>
   return %2 : tensor<1x1x8xf32>
 }
+
+// CHECK-LABEL: @probabilities_that_are_stored_anyway(
+// CHECK:       dltensor.softmax
+// CHECK-NOT:   dltensor.stash
+// CHECK:       return
+func.func @probabilities_that_are_stored_anyway(%arg0: tensor<2x9x11xf32>, %arg1: tensor<2x11x8xf32>) -> (tensor<2x9x8xf32>, tensor<2x9x11xf32>) {
+  %0 = "dlgraph.softmax"(%arg0) {axis = 2} : (tensor<2x9x11xf32>) -> tensor<2x9x11xf32>
+  %1 = "dlgraph.contract"(%0, %arg1) {equation = "hqk,hkd->hqd"} : (tensor<2x9x11xf32>, tensor<2x11x8xf32>) -> tensor<2x9x8xf32>
+  return %1, %0 : tensor<2x9x8xf32>, tensor<2x9x11xf32>
+}

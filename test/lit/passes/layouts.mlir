@@ -107,3 +107,18 @@ func.func @one_row_does_not_repay_packing(%arg0: tensor<1x8xf32>, %arg1: tensor<
   %0 = "dlgraph.contract"(%arg0, %arg1) {equation = "mk,nk->mn"} : (tensor<1x8xf32>, tensor<40x8xf32>) -> tensor<1x40xf32>
   return %0 : tensor<1x40xf32>
 }
+
+// CHECK-LABEL: @rows_that_are_read_transposed(
+// CHECK:       "dltensor.pack"(%arg0, %{{.*}}) {axis = 1 : i64, block = {{.*}}, order = [1, 0]}
+func.func @rows_that_are_read_transposed(%arg0: tensor<200x100xf32>, %arg1: tensor<200x64xf32>) -> tensor<100x64xf32> {
+  %0 = "dlgraph.contract"(%arg0, %arg1) {equation = "km,kn->mn"} : (tensor<200x100xf32>, tensor<200x64xf32>) -> tensor<100x64xf32>
+  return %0 : tensor<100x64xf32>
+}
+
+// CHECK-LABEL: @not_if_they_stay_cached(
+// CHECK-NOT:   "dltensor.pack"(%arg0
+// CHECK:       return
+func.func @not_if_they_stay_cached(%arg0: tensor<20x100xf32>, %arg1: tensor<20x64xf32>) -> tensor<100x64xf32> {
+  %0 = "dlgraph.contract"(%arg0, %arg1) {equation = "km,kn->mn"} : (tensor<20x100xf32>, tensor<20x64xf32>) -> tensor<100x64xf32>
+  return %0 : tensor<100x64xf32>
+}

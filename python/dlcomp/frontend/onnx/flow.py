@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from dlcomp.dialects import build, control, sizes, walk
+from dlcomp.dialects import build, control, sizes
+from dlcomp.dialects.control import Draft, draft
 from dlcomp.dialects.dlgraph.movement import retype
 from dlcomp.dialects.dtypes import INT64
 from dlcomp.dialects.locations import LocatedError
 from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor, current_context
+from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import arrays
 from dlcomp.frontend.checks import checked_shape, require
@@ -25,32 +26,11 @@ Branch = Callable[[], Sequence[Value]]
 _FIRST_CAPACITY = 4
 
 
-class _Draft:
-    """Ops built aside, to learn what they give before it is decided where they go, if anywhere."""
-
-    def __init__(self, block: ir.Block) -> None:
-        self.block = block
-
-    def commit(self) -> None:
-        for operation in walk.operations(self.block):
-            ir.InsertionPoint.current.block.append(operation)
-
-
-@contextmanager
-def _draft(arguments: Sequence[ir.Type] = ()) -> Iterator[_Draft]:
-    holder = ir.Operation.create("scf.execute_region", regions=1)
-    try:
-        yield _Draft(holder.regions[0].blocks.append(*arguments))
-    finally:
-        current_context().facts.forget(walk.values_within(holder))
-        holder.erase()
-
-
 def choose(condition: Size, then: Branch, otherwise: Branch) -> list[Value]:
     """As `control.cond`."""
     if isinstance(condition, int):
         return list(then() if condition else otherwise())
-    with _draft() as first, _draft() as second:
+    with draft() as first, draft() as second:
         left, right = _attempt(first, then), _attempt(second, otherwise)
         if isinstance(left, LocatedError):
             return _insist(sizes.equal(condition, 0), left, second, right)
@@ -66,8 +46,8 @@ def choose(condition: Size, then: Branch, otherwise: Branch) -> list[Value]:
             static_size(condition, "the condition of branches whose outputs differ in rank")
         forms = [a.join(b) for a, b in pairs]
 
-        def finish(draft: _Draft, results: Sequence[Value]) -> list[Tensor]:
-            draft.commit()
+        def finish(taken: Draft, results: Sequence[Value]) -> list[Tensor]:
+            taken.commit()
             return pack_all(forms, results)
 
         tensors = control.cond(
@@ -76,16 +56,16 @@ def choose(condition: Size, then: Branch, otherwise: Branch) -> list[Value]:
     return unpack_all(forms, tensors)
 
 
-def _attempt(draft: _Draft, branch: Branch) -> list[Value] | LocatedError:
+def _attempt(aside: Draft, branch: Branch) -> list[Value] | LocatedError:
     try:
-        with ir.InsertionPoint(draft.block):
+        with ir.InsertionPoint(aside.block):
             return list(branch())
     except LocatedError as error:
         return error
 
 
 def _insist(
-    condition: Size, failure: LocatedError, other: _Draft, results: list[Value] | LocatedError
+    condition: Size, failure: LocatedError, other: Draft, results: list[Value] | LocatedError
 ) -> list[Value]:
     """A branch may be impossible for the sizes at hand. That is an error only if it is taken."""
     if isinstance(results, LocatedError):
@@ -163,9 +143,9 @@ def _planned(body: Body, initial: Sequence[Value]) -> Iterator[_Plan]:
     forms = [*map(Form.of, initial)]
     while True:
         types = [part.mlir_type() for form in (Form(INT64, ()), *forms) for part in form.parts()]
-        with _draft(types) as draft:
-            with ir.InsertionPoint(draft.block):
-                count, *tensors = map(Tensor, draft.block.arguments)
+        with draft(types) as aside:
+            with ir.InsertionPoint(aside.block):
+                count, *tensors = map(Tensor, aside.block.arguments)
                 result = body(count, unpack_all(forms, tensors))
                 after, rows = [*map(Form.of, result.state)], [*map(Form.of, result.rows)]
                 joined = [old.join(new) for old, new in zip(forms, after, strict=True)]
@@ -175,7 +155,7 @@ def _planned(body: Body, initial: Sequence[Value]) -> Iterator[_Plan]:
                 may_stop = build.item(result.go_on) != 1
                 values = [result.go_on, *pack_all(rows + forms, [*result.rows, *result.state])]
                 ir.Operation.create("scf.yield", operands=[tensor.value for tensor in values])
-            yield _Plan(forms, after, rows, may_stop, draft.block)
+            yield _Plan(forms, after, rows, may_stop, aside.block)
             return
 
 

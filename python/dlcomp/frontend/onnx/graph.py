@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from mlir import ir
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
@@ -37,6 +39,7 @@ class Scope:
     values: ChainMap[str, Value | None] = field(default_factory=ChainMap)
     attributes: Mapping[str, Attribute] = field(default_factory=dict)
     """Those of the node whose function this is."""
+    nodes: Sequence[NodeProto] = ()
     prefix: str | None = ""
     """Goes before nodes' names. None in onnx's own functions, whose nodes mean nothing to users."""
 
@@ -108,6 +111,7 @@ def import_graph(graph: GraphProto, outer: Scope, inputs: Mapping[str, Value]) -
 def _import_nodes(
     nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Scope
 ) -> list[Value | None]:
+    scope = replace(scope, nodes=nodes)
     for node in needed_nodes(nodes, outputs):
         location = ir.Location.current
         if scope.prefix is not None:
@@ -144,7 +148,9 @@ def _import_node(node: NodeProto, scope: Scope) -> list[Value | None]:
     try:
         if importer := find_importer(domain, node.op_type, opset):
             decoded = {name: attribute.decode() for name, attribute in attributes.items()}
-            return importer(Node(opset, tuple(node.output)), inputs, decoded)
+            return importer(
+                Node(opset, tuple(node.output), partial(_evaluate, node, scope)), inputs, decoded
+            )
         if schema is None or not schemas.has_body(schema):
             raise DlcompError(f"it needs the operator {node.op_type}, which is not supported")
         if unknown := attributes.keys() - schema.attributes.keys():
@@ -157,6 +163,17 @@ def _import_node(node: NodeProto, scope: Scope) -> list[Value | None]:
         raise DlcompError(
             f"its inputs ({given}) and attributes do not fit {node.op_type}: {error}"
         ) from error
+
+
+def _evaluate(
+    asking: NodeProto, scope: Scope, name: str, given: Mapping[str, Value]
+) -> Value | None:
+    nodes = [deepcopy(x) if given.keys() & x.output else x for x in scope.nodes if x != asking]
+    for node in (x for x in nodes if given.keys() & x.output):
+        node.output[:] = ["" if output in given else output for output in node.output]
+    return _import_nodes(nodes, [name], replace(scope, values=scope.values.new_child(dict(given))))[
+        0
+    ]
 
 
 def _resolve_attributes(node: NodeProto, scope: Scope) -> dict[str, Attribute]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from mlir import ir
-from onnx import GraphProto
+from onnx import GraphProto, ModelProto
 
 from dlcomp.dialects import build, functions, sizes, walk
 from dlcomp.dialects.context import Context
@@ -37,12 +37,7 @@ def import_onnx(
     Raises `Undecided` if more must be known of the inputs; `observations` are the answers so far.
     """
     model = read_model(source)
-    scope = Scope(
-        TensorReader(source if isinstance(source, Path) else None),
-        {(schemas.canonical_domain(f.domain), f.name, f.overload): f for f in model.functions},
-        schemas.read_opsets(model.opset_import),
-    )
-    check_supported(model.graph, scope.functions, scope.opsets)
+    scope = scope_of(model, source)
     with Context() as context, ir.Location.unknown():
         declared = signature.with_shapes(
             signature.declared_inputs(model, scope.tensors), shapes or {}
@@ -60,6 +55,17 @@ def import_onnx(
         finally:
             context.facts.clear()
     return module
+
+
+def scope_of(model: ModelProto, source: Path | bytes) -> Scope:
+    """Refuses a model with operators that are not supported."""
+    scope = Scope(
+        TensorReader(source if isinstance(source, Path) else None),
+        {(schemas.canonical_domain(f.domain), f.name, f.overload): f for f in model.functions},
+        schemas.read_opsets(model.opset_import),
+    )
+    check_supported(model.graph, scope.functions, scope.opsets)
+    return scope
 
 
 def _build_entry(

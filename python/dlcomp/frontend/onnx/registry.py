@@ -15,7 +15,7 @@ import inspect
 import pkgutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
@@ -41,6 +41,10 @@ class Node:
 
     opset: int
     outputs: Strings
+    evaluate: Callable[[str, Mapping[str, Value]], Value | None] = field(
+        default=lambda *_: None, compare=False
+    )
+    """Imports once more what the node's graph computes under a name, from other values for some."""
 
     @property
     def output_count(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from dlcomp.dialects import build, dtypes
 from dlcomp.dialects.dlgraph import composites
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend.arrays import indices_along, merge_from
+from dlcomp.frontend.arrays import indices_along, magnitude, merge_from
 from dlcomp.frontend.onnx.operators.reductions import first_extreme
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.frontend.precision import in_working_type
@@ -83,7 +83,7 @@ def hard_swish(x: Tensor) -> Tensor:
 @importer("Softplus")
 @in_working_type
 def softplus(x: Tensor) -> Tensor:
-    return relu(x) + build.log1p(build.exp(-build.absolute(x)))
+    return build.select(build.less(x, 0), 0, x) + build.log1p(build.exp(-magnitude(x)))
 
 
 @importer("Softsign")

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from dlcomp.dialects import build, dtypes
+from dlcomp.dialects.dlgraph.marks import StopGradient
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.frontend.arrays import raised
 from dlcomp.frontend.checks import check_never
@@ -64,6 +65,7 @@ def mod(a: Tensor, b: Tensor, *, fmod: bool = False) -> Tensor:
     has_other_sign = build.select(is_negative, build.less(0, rest), build.less(rest, 0))
     if _is_float(a):
         zero = build.select(is_negative, build.scalar(-0.0, a.dtype), 0.0)
+        zero = zero - (StopGradient(rest).build() - rest)  # The same, with the slope of `rest`.
         rest = build.select(build.equal(rest, 0), zero, rest)
     return build.select(has_other_sign, rest + b, rest)
 

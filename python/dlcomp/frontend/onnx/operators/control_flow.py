@@ -6,7 +6,7 @@ from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.arrays import check_within, entry, expect_shape, flip, move_axis, pad_end
+from dlcomp.frontend.arrays import check_within, entry, expect_shape, move_axis, pad_end
 from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.flow import Body, Iteration, choose, repeat
 from dlcomp.frontend.onnx.forms import RanksDiffer
@@ -143,7 +143,7 @@ def _each(values: Ints, tensors: Sequence[Tensor]) -> Ints:
 
 
 def _directed(x: Tensor, backward: int) -> Tensor:
-    return flip(x, 0) if backward else x
+    return build.flip(x, 0) if backward else x
 
 
 def _common_size(tensors: Sequence[Tensor], axis: int, what: str) -> Size:

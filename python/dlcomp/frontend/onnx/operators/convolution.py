@@ -1,11 +1,10 @@
 """Convolution and its transpose."""
 
-from functools import reduce
-
 from dlcomp.dialects import build, sizes
 from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Sizes, Tensor
-from dlcomp.frontend.arrays import flip, lead
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.transposed import transposed_conv
+from dlcomp.frontend.arrays import lead
 from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.sliding import AutoPad, Sliding, per_axis, split_padding
@@ -49,7 +48,7 @@ def conv_transpose(
     rank = x.rank - 2
     extra = per_axis("output_padding", output_padding, rank, default=0)
     wanted = per_axis("output_shape", output_shape[-rank:], rank, default=0)
-    y = _spread(x, w, sliding, group)
+    y = transposed_conv(x, w, sliding.strides, sliding.dilations, group)
     for axis, (size, step) in enumerate(zip(sliding.space, sliding.strides)):
         whole = (size - 1) * step + sliding.spans[axis] + extra[axis]
         start, count = sliding.low[axis], whole - sliding.low[axis] - sliding.high[axis]
@@ -58,41 +57,6 @@ def conv_transpose(
             start, _ = split_padding(sizes.maximum(whole - count, 0), auto_pad)
         y = _excerpt(y, axis + 2, start, count)
     return _add_bias(y, b)
-
-
-def _spread(x: Tensor, w: Tensor, sliding: Sliding, groups: int) -> Tensor:
-    """The uncropped transposed convolution, maybe with zeros after it.
-
-    The outputs that lie a stride apart use the same taps. So each such phase is a feature of one
-    plain convolution, and nothing is multiplied by zeros put between the inputs. Its features are
-    ordered [groups, *phases, features], so that a block of channels stays together in each phase.
-    """
-    strides, rank = sliding.strides, len(sliding.strides)
-    dilations = [gap if step == 1 else 1 for gap, step in zip(sliding.dilations, strides)]
-    holes = [gap - kept for gap, kept in zip(sliding.dilations, dilations)]
-    w = build.pad(w, [0] * w.rank, [0] * w.rank, interior=[0, 0, *holes])
-    taps = [sizes.ceildiv(width, step) for width, step in zip(w.shape[2:], strides)]
-    missing = [count * step - width for count, step, width in zip(taps, strides, w.shape[2:])]
-    w = build.pad(w, [0] * w.rank, [0, 0, *missing])
-
-    depth, features = w.shape[0] // groups, w.shape[1]
-    w = build.reshape(w, [groups, depth, features, *_interleave(taps, strides)])
-    tap_axes, phase_axes = range(3, w.rank, 2), range(4, w.rank, 2)
-    w = build.transpose(reduce(flip, tap_axes, w), [0, *phase_axes, 2, 1, *tap_axes])
-    w = build.reshape(w, [groups * sizes.product(strides) * features, depth, *taps])
-
-    margin = [0, 0, *((count - 1) * gap for count, gap in zip(taps, dilations))]
-    y = build.conv(build.pad(x, margin, margin), w, [1] * rank, dilations, groups)
-    batch, _, *space = y.shape
-    y = build.reshape(y, [batch, groups, *strides, features, *space])
-    order = (axis for phase in range(2, 2 + rank) for axis in (phase + rank + 1, phase))
-    y = build.transpose(y, [0, 1, 2 + rank, *order])
-    spread = (size * step for size, step in zip(space, strides))
-    return build.reshape(y, [batch, groups * features, *spread])
-
-
-def _interleave(first: list[Size], second: Ints) -> Sizes:
-    return tuple(size for pair in zip(first, second) for size in pair)
 
 
 def _excerpt(x: Tensor, axis: int, start: Size, count: Size) -> Tensor:

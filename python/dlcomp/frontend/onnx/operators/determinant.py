@@ -1,6 +1,6 @@
 """Det, by Gaussian elimination with partial pivoting."""
 
-from dlcomp.dialects import build
+from dlcomp.dialects import build, control
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.frontend import arrays
 from dlcomp.frontend.onnx.registry import importer
@@ -29,5 +29,5 @@ def det(x: Tensor) -> Tensor:
         )
         return [matrix - multiples, product * build.select(build.equal(best, k), pivot, -pivot)]
 
-    _, product = arrays.iterate(size, eliminate, [x, build.full([*batch, 1], 1, x.dtype)])
+    _, product = control.iterate(size, eliminate, [x, build.full([*batch, 1], 1, x.dtype)])
     return build.reshape(product, batch)

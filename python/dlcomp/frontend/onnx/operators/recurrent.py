@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from dlcomp.dialects import build
+from dlcomp.dialects import build, control
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import arrays
@@ -251,7 +251,7 @@ class Layer:
             return [history, *new]
 
         history = build.full([time * self.keeps_history, batch, hidden], 0, inputs.dtype)
-        history, *states = arrays.iterate(time, advance, [history, *states])
+        history, *states = control.iterate(time, advance, [history, *states])
         if lengths is not None:
             states = [build.select(build.equal(lengths, 0), 0, state) for state in states]
         return [history, *states]

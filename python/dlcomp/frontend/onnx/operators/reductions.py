@@ -7,7 +7,7 @@ import numpy as np
 
 from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend.arrays import flip, indices_along, with_size
+from dlcomp.frontend.arrays import indices_along, with_size
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.static import static_int, static_ints
 from dlcomp.frontend.precision import widen
@@ -124,7 +124,9 @@ def _index_of_extreme(operator: str, kind: str) -> None:
         axis = build.axis_index(axis, data.rank)
         build.check(sizes.less_equal(1, data.shape[axis]), f"axis {axis} is empty")
         if select_last_index:
-            index = build.sub(data.shape[axis] - 1, first_extreme(flip(data, axis), kind, axis))
+            index = build.sub(
+                data.shape[axis] - 1, first_extreme(build.flip(data, axis), kind, axis)
+            )
         else:
             index = first_extreme(data, kind, axis)
         return index if keepdims else build.reshape(index, with_size(data.shape, axis))
@@ -140,12 +142,12 @@ def _cumulative(operator: str, since: int, kind: str, neutral: int) -> None:
         x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool = False
     ) -> Tensor:
         along = build.axis_index(static_int(axis, "the axis"), x.rank)
-        x = flip(x, along) if reverse else x
+        x = build.flip(x, along) if reverse else x
         if exclusive:
             shift = with_size([0] * x.rank, along, 1)
             x = build.pad(x, shift, [-amount for amount in shift], neutral)
         y = build.cumulative(x, kind, along)
-        return flip(y, along) if reverse else y
+        return build.flip(y, along) if reverse else y
 
 
 _cumulative("CumSum", 11, "sum", neutral=0)

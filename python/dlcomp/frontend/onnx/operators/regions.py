@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from dlcomp.dialects import build, sizes
+from dlcomp.dialects import build, control, sizes
 from dlcomp.dialects.dtypes import FLOAT32, INT64
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
@@ -122,7 +122,7 @@ def _pool(
 
     origin = build.scalar(0, INT64)
     initial = build.full(shape, start, terms(origin, origin)[0].dtype)
-    (pooled,) = arrays.iterate(rows * columns, step, [initial])
+    (pooled,) = control.iterate(rows * columns, step, [initial])
     count = build.cast(build.unsqueeze(counts[0] * counts[1], [-1]), pooled.dtype)
     pooled = build.select(build.less(0, count), pooled / count if mode == "avg" else pooled, 0)
     return arrays.move_axis(pooled, -1, 1)
@@ -172,7 +172,7 @@ def non_max_suppression(
         return [arrays.all_of(alive, build.invert(dropped)), build.select(is_best, turn, turns)]
 
     initial = [candidates, build.full(scores.shape, -1, INT64)]
-    _, turns = arrays.iterate(
+    _, turns = control.iterate(
         most, pick_best, initial, lambda alive, _: build.reduce(alive, "max", None)
     )
     picked = arrays.true_positions(build.less_equal(0, turns))

@@ -1,6 +1,6 @@
 """Operators that choose elements by their values."""
 
-from dlcomp.dialects import build, sizes
+from dlcomp.dialects import build, control, sizes
 from dlcomp.dialects.dtypes import BOOL, INT64
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
@@ -80,7 +80,7 @@ def _lexicographic_order(rows: Tensor) -> Tensor:
         column = arrays.take(rows, width - 1 - step, 1)
         return [arrays.take(order, build.argsort(arrays.take(column, order)))]
 
-    return arrays.iterate(width, sort_by_column, [arrays.arange(count)])[0]
+    return control.iterate(width, sort_by_column, [arrays.arange(count)])[0]
 
 
 def _is_nan(x: Tensor) -> Tensor:

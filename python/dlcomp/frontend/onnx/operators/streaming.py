@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from dlcomp.dialects import build, sizes
+from dlcomp.dialects import build, control, sizes
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.frontend import arrays
@@ -101,7 +101,7 @@ def linear_attention(
 
     first = zeros(*shape) if past_state is None else expect_shape(past_state, "past_state", *shape)
     buffers = zeros(time, batch, heads, members, width), zeros(time * node.wants(2), *shape)
-    state, outputs, states = arrays.iterate(time, advance, [widen(first), *buffers])
+    state, outputs, states = control.iterate(time, advance, [widen(first), *buffers])
     outputs *= scale or 1 / build.sqrt(build.scalar(depth, outputs.dtype))
     state_type = (past_state or query).dtype
     return (

@@ -1,17 +1,19 @@
-"""Losses, and the optimisers of the training domain."""
+"""Losses, and the gradient and the optimisers of the training domain."""
 
 from collections.abc import Callable, Sequence
 from typing import Literal
 
 from dlcomp.dialects import build
+from dlcomp.dialects.dlgraph.marks import Watch
 from dlcomp.dialects.dtypes import BOOL, INT64
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import expect_shape
 from dlcomp.frontend.onnx.operators.activations import log_softmax
-from dlcomp.frontend.onnx.registry import importer
+from dlcomp.frontend.onnx.registry import Node, Strings, importer
 from dlcomp.frontend.precision import in_working_type, widen
+from dlcomp.passes.autodiff.backward import gradients
 
 TRAINING = "ai.onnx.preview.training"
 Reduction = Literal["none", "sum", "mean"]
@@ -59,6 +61,22 @@ def softmax_cross_entropy_loss(
         log_prob, labels, weights, ignore_index=ignore_index, reduction=reduction
     )
     return build.cast(loss, scores.dtype), build.cast(log_prob, scores.dtype)
+
+
+@importer("Gradient", domain=TRAINING)
+def gradient(
+    *inputs: Tensor, xs: Strings, y: str, zs: Strings = (), node: Node
+) -> list[Tensor | None]:
+    """The graph is evaluated anew from `inputs`, which stand for `xs` and then `zs`."""
+    if len(inputs) != len(xs + zs) or len(set(xs + zs)) < len(inputs):
+        raise DlcompError(f"it has {len(inputs)} inputs, for the names {', '.join(xs + zs)}")
+    sources = {
+        name: Watch(x).build() for n, (name, x) in enumerate(zip(xs, inputs)) if node.wants(n)
+    }
+    if not isinstance(result := node.evaluate(y, dict(zip(xs + zs, inputs)) | sources), Tensor):
+        raise DlcompError(f"'{y}' must be a tensor")
+    found = dict(zip(sources, gradients(result, [*sources.values()])))
+    return [found.get(name) for name in xs]
 
 
 @importer("Adagrad", domain=TRAINING)

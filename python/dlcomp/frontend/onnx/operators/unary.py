@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from dlcomp.dialects import build, dtypes
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend.arrays import ceil
+from dlcomp.frontend.arrays import ceil, magnitude
 from dlcomp.frontend.conversion import convert
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.frontend.precision import in_working_type
@@ -52,7 +52,9 @@ def erf(x: Tensor) -> Tensor:
 def sign(x: Tensor) -> Tensor:
     if dtypes.kind(x.dtype) == "unsigned":
         return build.minimum(x, 1)
-    return build.select(build.less(0, x), 1, build.select(build.less(x, 0), -1, x))
+    # A zero or NaN. `floor` keeps both, and tells differentiation that this is a step.
+    rest = build.floor(x) if dtypes.kind(x.dtype) == "float" else x
+    return build.select(build.less(0, x), 1, build.select(build.less(x, 0), -1, rest))
 
 
 @importer("IsNaN", since=9)
@@ -104,14 +106,14 @@ def sinh(x: Tensor) -> Tensor:
 @importer("Cosh", since=9)
 @in_working_type
 def cosh(x: Tensor) -> Tensor:
-    root = build.exp(build.absolute(x) * 0.5)
+    root = build.exp(magnitude(x) * 0.5)
     return root * 0.5 * root + 0.5 / (root * root)
 
 
 @importer("Asinh", since=9)
 @in_working_type
 def asinh(x: Tensor) -> Tensor:
-    size = build.absolute(x)
+    size = magnitude(x)
     near = build.log1p(size + x * x / (1 + build.sqrt(1 + x * x)))
     result = build.select(build.less(size, _HUGE), near, build.log(size) + math.log(2))
     return build.select(build.less(x, 0), -result, result)

@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation of `dlgraph`. See docs/functions.md."""

@@ -1,0 +1,215 @@
+"""Builds the backward pass of ops that are in the IR already."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from mlir import ir
+
+from dlcomp.dialects import build, control, scripts, sizes, walk
+from dlcomp.dialects.declare import Composite, OpT, producer, view
+from dlcomp.dialects.dlgraph.host import Draw
+from dlcomp.dialects.dlgraph.marks import CUSTOM_GRADIENT
+from dlcomp.dialects.dlgraph.movement import Gather, retype
+from dlcomp.dialects.dtypes import INT64
+from dlcomp.dialects.locations import located
+from dlcomp.dialects.tensor import Tensor, current_context
+from dlcomp.errors import DlcompError
+from dlcomp.passes.autodiff import movement, pointwise, products, reductions
+from dlcomp.passes.autodiff.flow import Flow, is_float, name_of
+from dlcomp.passes.autodiff.movement import reshaped
+from dlcomp.passes.autodiff.rules import RULES, WITHOUT_RULE, Contribution, zeros_like
+from dlcomp.passes.rewrite import copy_block
+
+__all__ = ["gradients", "movement", "pointwise", "products", "reductions"]  # They register rules.
+
+Seeds = Iterable[tuple[Tensor, Tensor]]
+
+
+def gradients(output: Tensor, sources: Sequence[Tensor]) -> list[Tensor]:
+    """Of the sum of `output`. What leads to it must be in the block that is being built."""
+    for tensor in (output, *sources):
+        if not is_float(tensor.value):
+            raise DlcompError(f"only floats have gradients, not {tensor.type}")
+    operations = _so_far()
+    flow = Flow(operations)
+    for source in sources:
+        flow.check(source.value, {output.value})
+    return _pull_back(operations, [(output, build.full(output.shape, 1, output.dtype))], sources)
+
+
+def _so_far() -> list[ir.Operation]:
+    place = ir.InsertionPoint.current
+    operations = walk.operations(place.block)
+    return operations[
+        : operations.index(place.ref_operation.operation) if place.ref_operation else None
+    ]
+
+
+def _pull_back(
+    operations: Sequence[ir.Operation],
+    seeds: Seeds,
+    sources: Sequence[Tensor],
+    totals: Mapping[Tensor, Tensor] | None = None,
+) -> list[Tensor]:
+    """`totals` are what the gradients of some sources start from."""
+    backward = _Backward(operations, sources)
+    backward.add([*(totals or {}).items(), *seeds])
+    backward.run()
+    return [backward.totals.get(x.value) or zeros_like(x) for x in sources]
+
+
+class _Backward:
+    def __init__(self, operations: Sequence[ir.Operation], sources: Sequence[Tensor]) -> None:
+        self.operations, self.members = operations, set(operations)
+        self.sources = {source.value for source in sources}
+        self.active = Flow(operations).smoothly_from(self.sources)
+        self.totals: dict[ir.Value, Tensor] = {}
+
+    def wants(self, tensor: Tensor) -> bool:
+        return tensor.value in self.active and is_float(tensor.value)
+
+    def producer(self, tensor: Tensor, cls: type[OpT]) -> OpT | None:
+        is_inner = walk.defining(tensor.value) in self.members and tensor.value not in self.sources
+        return producer(tensor, cls) if is_inner else None
+
+    def add(self, contributions: Iterable[Contribution]) -> None:
+        for tensor, share in contributions:
+            if self.wants(tensor):
+                total = self.totals.get(tensor.value)
+                if not isinstance(share, Tensor):
+                    total, share = None, share(total or zeros_like(tensor))
+                share = reshaped(share, tensor.shape)
+                self.totals[tensor.value] = total + share if total else share
+
+    def run(self) -> None:
+        for operation in reversed(self.operations):
+            given = [self.totals.get(result) for result in operation.results]
+            read = [*operation.operands, *(walk.captures(operation) if operation.regions else ())]
+            if any(given) and not self.active.isdisjoint(read):
+                with located(operation.location):
+                    self.add(self._shares(operation, given))
+
+    def _shares(
+        self, operation: ir.Operation, given: list[Tensor | None]
+    ) -> Iterable[Contribution]:
+        op, reason, hint = view(operation), "it has no rule", None
+        if op is not None and op.out is None and (g := given[0]):
+            if rule := RULES.get(type(op)):
+                return rule(op, g, self)
+            if isinstance(op, Composite):
+                return self._decomposed(op, g)
+            if type(op) in WITHOUT_RULE and WITHOUT_RULE[type(op)].is_flat:
+                return []
+            reason = WITHOUT_RULE[type(op)].text if type(op) in WITHOUT_RULE else reason
+        elif operation.name in {"scf.if", "scf.while"}:
+            if not walk.nested(operation, Draw.name):
+                return (self._branch if operation.name == "scf.if" else self._loop)(
+                    operation, given
+                )
+            reason, hint = "it would draw other random numbers the second time", "draw them outside"
+        elif scripts.is_call(operation):
+            if CUSTOM_GRADIENT in operation.attributes:
+                number = ir.IntegerAttr(operation.attributes[CUSTOM_GRADIENT]).value
+                if number < len(rules := current_context().gradient_rules):
+                    return list(rules[number](operation, given, self.wants))
+            hint = "give it one with its decorator `gradient`"
+        raise DlcompError(f"cannot differentiate {name_of(operation)}: {reason}", hint)
+
+    def _decomposed(self, op: Composite, g: Tensor) -> Iterable[Contribution]:
+        count, inputs = len(_so_far()), [*dict.fromkeys(filter(self.wants, op.inputs))]
+        result = op.decompose()
+        return zip(inputs, _pull_back(_so_far()[count:], [(result, g)], inputs))
+
+    def _captured(self, operation: ir.Operation) -> list[Tensor]:
+        return [Tensor(x) for x in walk.captures(operation) if x in self.active and is_float(x)]
+
+    def _branch(
+        self, operation: ir.Operation, given: list[Tensor | None]
+    ) -> Iterable[Contribution]:
+        """The branch runs again, since what it computed on the way is not kept."""
+        sources = self._captured(operation)
+
+        def through(block: ir.Block) -> list[Tensor]:
+            seeds = [(Tensor(x), g) for x, g in zip(copy_block(block), given) if g]
+            return _pull_back(_so_far(), seeds, sources)
+
+        then, otherwise = walk.blocks(operation)
+        condition = current_context().facts.size(operation.operands[0])
+        return zip(
+            sources, control.cond(condition, lambda: through(then), lambda: through(otherwise))
+        )
+
+    def _loop(self, operation: ir.Operation, given: list[Tensor | None]) -> Iterable[Contribution]:
+        """Runs it again to keep the states, and then each iteration once more, last to first.
+
+        What no rule reads of the state is removed as dead code.
+        """
+        loop, sources = _Loop(operation), self._captured(operation)
+        body = walk.blocks(operation)[1]
+        places = [n for n, x in enumerate(body.arguments) if x in self.active and is_float(x)]
+        count, history = loop.history()
+
+        def step(turn: Tensor, *carried: Tensor) -> list[Tensor]:
+            at = build.sub(count - 1, turn)
+            before = [Gather(states, at, 0).build() for states in history]
+            start, after = len(_so_far()), loop.step(before)
+            seeds = [(after[place], g) for place, g in zip(places, carried)]
+            totals = dict(zip(sources, carried[len(places) :], strict=True))
+            return _pull_back(
+                _so_far()[start:], seeds, [before[n] for n in places] + sources, totals
+            )
+
+        inputs = [loop.initial[place] for place in places] + sources
+        last = [given[place] for place in places] + [None] * len(sources)
+        first = [reshaped(g, x.shape) if g else zeros_like(x) for x, g in zip(inputs, last)]
+        return zip(inputs, control.iterate(count, step, first))
+
+
+class _Loop:
+    def __init__(self, operation: ir.Operation) -> None:
+        self.test, self.body = walk.blocks(operation)
+        self.initial = [Tensor(x) for x in operation.operands]
+        is_plain = list(walk.terminator(self.test).operands)[1:] == list(self.test.arguments)
+        if not is_plain or not all(
+            isinstance(x.type, ir.RankedTensorType) for x in operation.operands
+        ):
+            raise DlcompError(
+                "cannot differentiate scf.while: it must carry tensors, which its test passes on"
+            )
+
+    def _copy(self, block: ir.Block, state: Sequence[Tensor]) -> list[ir.Value]:
+        return copy_block(
+            block, [retype(x, y.type).value for x, y in zip(state, block.arguments, strict=True)]
+        )
+
+    def step(self, state: Sequence[Tensor]) -> list[Tensor]:
+        after = [*map(Tensor, self._copy(self.body, state))]
+        for old, new in zip(self.initial, after, strict=True):
+            for pair in zip(old.shape, new.shape, strict=True):
+                message = "cannot differentiate a loop in which a size changes, here from {} to {}"
+                build.check(sizes.equal(*pair), message, *pair)
+        return [reshaped(new, old.shape) for old, new in zip(self.initial, after)]
+
+    def history(self) -> tuple[sizes.Size, list[Tensor]]:
+        """The number of iterations, and the state before each, stacked."""
+
+        def goes_on(carried: list[Tensor]) -> Tensor:
+            flag = current_context().facts.size(self._copy(self.test, carried[1:])[0])
+            return build.less(0, build.scalar(flag, INT64))
+
+        counted = control.while_loop(
+            goes_on,
+            lambda x: [x[0] + 1, *self.step(x[1:])],
+            [build.constant(0, INT64), *self.initial],
+        )
+        count, width = sizes.maximum(build.item(counted[0]), 0), len(self.initial)
+
+        def record(turn: Tensor, *carried: Tensor) -> list[Tensor]:
+            state, at = carried[:width], reshaped(turn, [1])
+            kept = [
+                build.scatter(x, at, build.unsqueeze(y, [0]))
+                for x, y in zip(carried[width:], state)
+            ]
+            return self.step(state) + kept
+
+        empty = [build.full([count, *x.shape], 0, x.dtype) for x in self.initial]
+        return count, control.iterate(count, record, [*self.initial, *empty])[width:]

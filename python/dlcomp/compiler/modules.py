@@ -1,0 +1,57 @@
+"""Modules that this process builds, from a Python function or a script, and their compile."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from mlir import ir
+
+from dlcomp.compiler import driver
+from dlcomp.compiler.arguments import check_choice
+from dlcomp.compiler.options import Options
+from dlcomp.dialects import functions
+from dlcomp.dialects.context import Context
+from dlcomp.dialects.fields import integer
+from dlcomp.dialects.files import write_module
+from dlcomp.dialects.sizes import Symbol
+from dlcomp.dialects.tensor import TensorType
+from dlcomp.runtime.arguments import check_threads
+from dlcomp.runtime.model import Model
+
+Input = tuple[str, np.dtype[Any], Sequence[int | str]]
+"""A name, a type and a shape, in which a size may be a name."""
+
+
+@contextmanager
+def new_module() -> Iterator[ir.Module]:
+    """In a context of its own, with the insertion point in it."""
+    with Context() as context, ir.Location.unknown():
+        module = ir.Module.create()
+        module.operation.attributes[functions.VERSION] = integer(functions.CURRENT_VERSION)
+        try:
+            with ir.InsertionPoint(module.body):
+                yield module
+        finally:
+            context.facts.clear()
+
+
+def new_entry(inputs: Sequence[Input]) -> ir.Operation:
+    types, ports = [], []
+    for name, dtype, shape in inputs:
+        symbolic = tuple(Symbol(x).expr if isinstance(x, str) else x for x in shape)
+        types.append(TensorType(dtype, symbolic).to_mlir())
+        ports.append({functions.NAME: ir.StringAttr.get(name)})
+        if any(axes := [x if isinstance(x, str) else "" for x in shape]):
+            ports[-1][functions.AXES] = functions.strings(axes)
+    entry = functions.create(functions.ENTRY, types)
+    functions.set_port_attributes(entry, "arg", ports)
+    return entry
+
+
+def compile_module(module: ir.Module, options: Options, threads: int | None, cache: bool) -> Model:
+    threads = check_threads(threads)
+    check_choice("cache", cache, [True, False])
+    with driver.scratch_folder() as folder:
+        write_module(module, path := folder / "model.mlir")
+        return Model(driver.compile_source(path, options, cache=cache), threads)

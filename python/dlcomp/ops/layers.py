@@ -1,0 +1,224 @@
+"""The layers of networks. Images are [batch, channels, ...], and weights are laid out as ONNX's."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dlcomp.dialects import build, dtypes, sizes
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.frontend import arrays
+from dlcomp.frontend.checks import require
+from dlcomp.frontend.onnx.operators import activations, convolution, normalization, pooling, random
+from dlcomp.frontend.onnx.registry import Node
+from dlcomp.frontend.precision import widen
+from dlcomp.ops.indexing import take
+from dlcomp.ops.reductions import shifted_log_sum
+from dlcomp.tracing.tracer import operation
+from dlcomp.tracing.values import checked_dtype, dtype_of, floating, promoted, shape_from, tensor
+
+PerAxis = int | Sequence[int]
+
+
+def _activation(function: Callable[..., Tensor]) -> Callable[..., Any]:
+    return operation(lambda x: function(*floating(x)), keeps_weak=True)
+
+
+relu = operation(lambda x: activations.relu(tensor(x)), keeps_weak=True)
+sigmoid, silu, softplus = map(
+    _activation, (activations.sigmoid, activations.swish, activations.softplus)
+)
+
+
+@operation
+def leaky_relu(x: Any, slope: float = 0.01) -> Tensor:
+    (x,) = floating(x)
+    return build.select(build.less(0, x), x, x * slope)
+
+
+@operation
+def elu(x: Any, alpha: float = 1.0) -> Tensor:
+    return activations.elu(*floating(x), alpha=alpha)
+
+
+@operation
+def gelu(x: Any, approximate: bool = False) -> Tensor:
+    return activations.gelu(*floating(x), approximate="tanh" if approximate else "none")
+
+
+@operation
+def softmax(x: Any, axis: int = -1) -> Tensor:
+    return activations.softmax(*floating(x), axis=axis)
+
+
+def _log_softmax(x: Tensor, axis: int) -> Tensor:
+    shift, total = shifted_log_sum(wide := widen(x), [build.axis_index(axis, x.rank)])
+    return build.cast(wide - shift - total, x.dtype)
+
+
+@operation
+def log_softmax(x: Any, axis: int = -1) -> Tensor:
+    return _log_softmax(floating(x)[0], axis)
+
+
+def _affine(x: Tensor, scale: Any, bias: Any) -> Tensor:
+    x = x if scale is None else build.mul(*promoted(x, scale))
+    return x if bias is None else build.add(*promoted(x, bias))
+
+
+@operation
+def linear(x: Any, weight: Any, bias: Any = None) -> Tensor:
+    """`x @ weight + bias`: the weight is [inputs, outputs]."""
+    return _affine(build.matmul(*promoted(x, weight)), None, bias)
+
+
+@operation
+def layer_norm(x: Any, scale: Any = None, bias: Any = None, epsilon: float = 1e-5) -> Tensor:
+    """Over the last axis."""
+    (x,) = floating(x)
+    return _affine(normalization.standardize(x, build.axis_index(-1, x.rank), epsilon), scale, bias)
+
+
+@operation
+def rms_norm(x: Any, scale: Any = None, epsilon: float = 1e-6) -> Tensor:
+    (x,) = floating(x)
+    y = normalization.standardize(x, build.axis_index(-1, x.rank), epsilon, centre=False)
+    return _affine(y, scale, None)
+
+
+@operation
+def batch_norm(
+    x: Any, scale: Any, bias: Any, mean: Any = None, variance: Any = None, epsilon: float = 1e-5
+) -> Tensor:
+    """Without `mean` and `variance`, it takes those of the batch."""
+    require((mean is None) == (variance is None), "give both the mean and the variance, or neither")
+    given = floating(x, scale, bias, *((scale, scale) if mean is None else (mean, variance)))
+    return normalization.batch_normalization(
+        *given, epsilon=epsilon, training_mode=mean is None, node=Node(15, ("y",))
+    )[0]
+
+
+def _each(value: PerAxis, count: int) -> tuple[int, ...]:
+    return tuple(map(int, value)) if isinstance(value, Sequence) else (int(value),) * count
+
+
+def _geometry(
+    x: Tensor, stride: PerAxis, padding: PerAxis | str, dilation: PerAxis
+) -> dict[str, Any]:
+    """`padding` is "same", "valid", or for each axis a number or a pair."""
+    count = x.rank - 2
+    require(count >= 1, f"expected [batch, channels, ...], not {x.type}")
+    found: dict[str, Any] = {"strides": _each(stride, count), "dilations": _each(dilation, count)}
+    if isinstance(padding, str):
+        require(padding.lower() in ("same", "valid"), f"there is no padding {padding!r}")
+        return found | {"auto_pad": "SAME_UPPER" if padding.lower() == "same" else "VALID"}
+    widths: Any = padding if isinstance(padding, Sequence) else [padding] * count
+    pairs = [_each(width, 2) for width in widths]
+    return found | {"pads": tuple(x for side in zip(*pairs) for x in side)}
+
+
+def _convolution(importer: Callable[..., Tensor]) -> Callable[..., Any]:
+    @operation
+    def convolve(
+        x: Any,
+        weight: Any,
+        bias: Any = None,
+        stride: PerAxis = 1,
+        padding: PerAxis | str = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        given = promoted(x, weight, *([] if bias is None else [bias]))
+        return importer(*given, group=groups, **_geometry(given[0], stride, padding, dilation))
+
+    return convolve
+
+
+conv, conv_transpose = _convolution(convolution.conv), _convolution(convolution.conv_transpose)
+conv1d = conv2d = conv
+
+
+def _window(
+    x: Tensor, window: PerAxis, stride: PerAxis | None, padding: PerAxis | str
+) -> dict[str, Any]:
+    geometry = _geometry(x, window if stride is None else stride, padding, 1)
+    return geometry | {"kernel_shape": _each(window, x.rank - 2)}
+
+
+@operation
+def max_pool(
+    x: Any, window: PerAxis, stride: PerAxis | None = None, padding: PerAxis | str = 0
+) -> Tensor:
+    """By default the windows do not overlap."""
+    x = tensor(x)
+    return pooling.max_pool(x, **_window(x, window, stride, padding), node=Node(22, ("y",)))[0]
+
+
+@operation
+def avg_pool(
+    x: Any, window: PerAxis, stride: PerAxis | None = None, padding: PerAxis | str = 0
+) -> Tensor:
+    """The padding counts as zeros."""
+    (x,) = floating(x)
+    return pooling.average_pool(x, **_window(x, window, stride, padding), count_include_pad=True)
+
+
+def embedding(table: Any, indices: Any) -> Any:
+    return take(table, indices, axis=0)
+
+
+@operation
+def attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    mask: Any = None,
+    causal: bool = False,
+    scale: float | None = None,
+) -> Tensor:
+    """On [..., tokens, width]. A mask of bools says what may be seen; one of floats is added."""
+    q, k, v = floating(query, key, value)
+    require(min(q.rank, k.rank, v.rank) >= 2, "attention needs arrays of [..., tokens, width]")
+    scores = build.matmul(q, arrays.move_axis(k, -1, -2))
+    factor = 1 / build.sqrt(build.scalar(q.shape[-1], q.dtype)) if scale is None else scale
+    scores = scores * factor
+    if mask is not None and dtype_of(mask) != dtypes.BOOL:
+        scores = scores + tensor(mask, q.dtype)
+    elif mask is not None:
+        scores = build.select(tensor(mask), scores, -math.inf)
+    if causal:
+        rows, columns = (build.iota(scores.shape[-2:], axis) for axis in (0, 1))
+        scores = build.select(build.less_equal(columns, rows), scores, -math.inf)
+    return build.matmul(activations.softmax(scores), v)
+
+
+@operation
+def dropout(x: Any, rate: float) -> Tensor:
+    """Each run draws anew."""
+    return random.dropout(floating(x)[0], tensor(rate), build.constant(True))[0]
+
+
+def _is_class(labels: Any, classes: Any) -> Tensor:
+    require(dtypes.kind(dtype_of(labels)) in ("signed", "unsigned"), "the labels must be integers")
+    checked = arrays.check_within(tensor(labels), "a label", 0, classes - 1)
+    return build.equal(build.unsqueeze(checked, [-1]), build.iota([classes]))
+
+
+@operation
+def one_hot(labels: Any, classes: Any, dtype: Any = np.float32) -> Tensor:
+    return build.cast(_is_class(labels, *shape_from(classes)), checked_dtype(dtype))
+
+
+@operation
+def cross_entropy(logits: Any, labels: Any) -> Tensor:
+    """The mean loss. The classes are along the last axis; `labels` are indices or probabilities."""
+    (x,) = floating(logits)
+    logs = _log_softmax(x, -1)
+    if dtypes.kind(dtype_of(labels)) == "float":
+        terms = logs * arrays.expect_shape(tensor(labels, x.dtype), "the labels", *x.shape)
+    else:
+        labels = arrays.expect_shape(tensor(labels), "the labels", *x.shape[:-1])
+        terms = build.select(_is_class(labels, x.shape[-1]), logs, 0)
+    total = build.reduce(widen(terms), "sum", None)
+    return build.cast(-total / sizes.product(x.shape[:-1]), x.dtype)

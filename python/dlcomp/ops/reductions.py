@@ -1,0 +1,126 @@
+"""Reductions, running totals and sorting, with NumPy's `axis` and `keepdims`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dlcomp.dialects import build, dtypes, sizes
+from dlcomp.dialects.dlgraph.marks import StopGradient
+from dlcomp.dialects.tensor import Tensor
+from dlcomp.frontend import arrays
+from dlcomp.frontend.onnx.operators.reductions import first_extreme
+from dlcomp.frontend.precision import widen
+from dlcomp.tracing.tracer import operation
+from dlcomp.tracing.values import axes_from, floating, tensor
+
+Axes = int | Sequence[int] | None
+
+
+def _summable(x: Any) -> Tensor:
+    """Narrow integers are summed in 64 bits."""
+    kind = dtypes.kind((x := tensor(x)).dtype)
+    return x if kind == "float" else build.cast(x, np.dtype("u8" if kind == "unsigned" else "i8"))
+
+
+def _reduction(kind: str, convert: Callable[[Any], Tensor]) -> Callable[..., Any]:
+    @operation
+    def reduce(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        axes = axes_from(axis, (given := convert(x)).rank)
+        if convert is tensor:
+            count = sizes.product(given.shape[n] for n in axes)
+            build.check(sizes.less_equal(1, count), f"there is no {kind} of no elements")
+        return build.reduce(given, kind, axes, keepdims=keepdims)
+
+    return reduce
+
+
+sum, prod = _reduction("sum", _summable), _reduction("prod", _summable)
+max, min = _reduction("max", tensor), _reduction("min", tensor)
+any, all = (_reduction(kind, lambda x: tensor(x, dtypes.BOOL)) for kind in ("max", "min"))
+
+
+@operation
+def mean(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    (x,) = floating(x)
+    return build.mean(x, axes_from(axis, x.rank), keepdims=keepdims)
+
+
+def _variance(x: Any, axis: Axes, ddof: int, keepdims: bool) -> Tensor:
+    (x,) = floating(x)
+    axes, wide = axes_from(axis, x.rank), widen(x)
+    centred = wide - build.mean(wide, axes, keepdims=True)
+    total = build.reduce(centred * centred, "sum", axes, keepdims=keepdims)
+    return build.cast(total / (sizes.product(x.shape[n] for n in axes) - ddof), x.dtype)
+
+
+@operation
+def var(x: Any, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    return _variance(x, axis, ddof, keepdims)
+
+
+@operation
+def std(x: Any, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    return build.sqrt(_variance(x, axis, ddof, keepdims))
+
+
+def shifted_log_sum(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """A shift that keeps `exp` finite, and `log(sum(exp(x - shift)))`. Both keep `axes`."""
+    peak = StopGradient(build.reduce(x, "max", axes, keepdims=True)).build()
+    shift = build.select(build.less(build.absolute(peak), np.inf), peak, 0)
+    return shift, build.log(build.reduce(build.exp(x - shift), "sum", axes, keepdims=True))
+
+
+@operation
+def logsumexp(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    (x,) = floating(x)
+    axes = axes_from(axis, x.rank)
+    total = build.cast(build.add(*shifted_log_sum(widen(x), axes)), x.dtype)
+    return (
+        total
+        if keepdims
+        else build.reshape(total, [n for at, n in enumerate(x.shape) if at not in axes])
+    )
+
+
+def _along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
+    return (arrays.flatten(x), 0) if axis is None else (x, build.axis_index(axis, x.rank))
+
+
+def _index_of(kind: str) -> Callable[..., Any]:
+    @operation
+    def index(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+        rows, along = _along(given := tensor(x), axis)
+        build.check(sizes.less_equal(1, rows.shape[along]), f"there is no {kind} of no elements")
+        kept = [1] * given.rank if axis is None else arrays.with_size(rows.shape, along, 1)
+        shape = kept if keepdims else arrays.with_size(rows.shape, along)
+        return build.reshape(first_extreme(rows, kind, along), shape)
+
+    return index
+
+
+argmax, argmin = _index_of("max"), _index_of("min")
+
+
+@operation
+def cumsum(x: Any, axis: int | None = None) -> Tensor:
+    rows, along = _along(_summable(x), axis)
+    return build.cumulative(rows, "sum", along)
+
+
+@operation
+def cumprod(x: Any, axis: int | None = None) -> Tensor:
+    rows, along = _along(_summable(x), axis)
+    return build.cumulative(rows, "prod", along)
+
+
+@operation
+def argsort(x: Any, axis: int = -1) -> Tensor:
+    """Equal elements keep their order."""
+    return arrays.move_axis(build.argsort(arrays.move_axis(tensor(x), axis, -1)), -1, axis)
+
+
+@operation
+def sort(x: Any, axis: int = -1) -> Tensor:
+    rows = arrays.move_axis(tensor(x), axis, -1)
+    return arrays.move_axis(arrays.take_each(rows, build.argsort(rows), rows.rank - 1), -1, axis)
