@@ -1,6 +1,6 @@
 """The gradients of the ops that move elements."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from dlcomp.dialects import build, sizes
@@ -20,13 +20,11 @@ from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes.autodiff.rules import (
     Backward,
-    Contribution,
+    Shares,
     gradient_rule,
     ones_where,
     zeros_like,
 )
-
-Shares = Iterator[Contribution]
 
 
 def reshaped(x: Tensor, shape: Sequence[Size]) -> Tensor:

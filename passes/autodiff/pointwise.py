@@ -1,7 +1,6 @@
 """The gradients of elementwise ops and composites."""
 
 import math
-from collections.abc import Iterator
 
 from dlcomp.dialects import build
 from dlcomp.dialects.dlgraph import composites
@@ -11,10 +10,8 @@ from dlcomp.dialects.dlgraph.host import Barrier
 from dlcomp.dialects.dlgraph.marks import Watch
 from dlcomp.dialects.dtypes import working_type
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.passes.autodiff.rules import Backward, Contribution, gradient_rule
+from dlcomp.passes.autodiff.rules import Backward, Shares, gradient_rule
 from dlcomp.passes.matching import splat
-
-Shares = Iterator[Contribution]
 
 
 def _times(g: Tensor, slope: Tensor) -> Tensor:

@@ -1,15 +1,11 @@
 """The gradients of contractions and convolutions, which are more of the same."""
 
-from collections.abc import Iterator
-
 from dlcomp.dialects import build
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.dialects.transposed import transposed_conv
 from dlcomp.passes.autodiff.movement import reshaped, spread
-from dlcomp.passes.autodiff.rules import Backward, Contribution, gradient_rule
-
-Shares = Iterator[Contribution]
+from dlcomp.passes.autodiff.rules import Backward, Shares, gradient_rule
 
 
 @gradient_rule

@@ -1,7 +1,7 @@
 """The gradients of reductions, running totals and windows."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,13 +14,11 @@ from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes.autodiff.movement import from_front, reshaped, spread, to_front
 from dlcomp.passes.autodiff.rules import (
     Backward,
-    Contribution,
+    Shares,
     gradient_rule,
     ones_where,
     zeros_like,
 )
-
-Shares = Iterator[Contribution]
 
 
 def _product_before(x: Tensor, axis: int) -> Tensor:

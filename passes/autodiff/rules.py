@@ -1,7 +1,7 @@
 """How a rule for a gradient is declared, and which ops have none."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, get_args, get_type_hints
 
@@ -16,6 +16,7 @@ Update = Callable[[Tensor], Tensor]
 """Adds a sparse gradient to a total in place. In a loop, a dense one would cost a pass a turn."""
 Contribution = tuple[Tensor, Tensor | Update]
 """A tensor, and what to add to its gradient."""
+Shares = Iterator[Contribution]
 
 
 class Backward(Protocol):

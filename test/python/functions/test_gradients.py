@@ -171,6 +171,19 @@ def test_a_script_supplies_its_gradient(backward):
     check_gradients(lambda x: ops.scan(lambda s, row: (cube(s + row, 0.1), s), x[0], x), [M])
 
 
+def test_a_script_with_sizes_and_several_results():
+    @script
+    def head(x, n):
+        y, total = output_tensor((n,), x.dtype), 0
+        for i in range(n):
+            y[i] = 3 * x[i]
+            total += x[i]
+        return y, total
+
+    head.gradient(lambda x, n, by_y, by_total: ops.pad(3 * by_y + by_total, (0, x.shape[0] - n)))
+    check_gradients(lambda x: head(x, x.shape[0] - 1), [(4,)], [(2,)], dynamic=["n"])
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
