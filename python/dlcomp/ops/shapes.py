@@ -13,6 +13,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.frontend import arrays
 from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.operators import slicing
+from dlcomp.tracing import trees
 from dlcomp.tracing.tracer import operation
 from dlcomp.tracing.values import axes_from, checked_dtype, dtype_of, promoted, shape_from, tensor
 
@@ -175,16 +176,21 @@ def sliced(x: Tensor, axis: int, part: slice) -> Tensor:
     return build.narrow(x, axis, start if count != 0 else 0, count, step)
 
 
+def _width(given: Any) -> Any:
+    is_table = isinstance(given, np.ndarray) and given.ndim > 0
+    return [*map(_width, given)] if is_table else shape_from([given])[0]
+
+
 @operation
 def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Tensor:
     """`mode` is "constant", "reflect", "edge" or "wrap"."""
     require(mode in ("constant", "reflect", "edge", "wrap"), f"there is no mode {mode!r}")
     x = tensor(x)
     try:
-        widths = np.broadcast_to(np.array(pad_width, object), (x.rank, 2))
+        widths = np.broadcast_to(np.array(trees.tree_map(_width, pad_width), object), (x.rank, 2))
     except ValueError:
         raise DlcompError(f"{pad_width!r} is not a pair of widths for each axis") from None
-    amounts = build.from_sizes(build.check_shape(shape_from([*widths.T.flat])))
+    amounts = build.from_sizes(build.check_shape([*widths.T.flat]))
     return slicing.pad(x, amounts, tensor(constant_values, x.dtype), mode=mode)  # type: ignore[arg-type]
 
 

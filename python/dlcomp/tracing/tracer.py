@@ -174,6 +174,8 @@ def _shown_size(size: Size) -> int | Array:
 
 
 def _refuse(message: str, hint: str) -> NoReturn:
+    if is_tracing():
+        raise LocatedError(users_location(), message, hint)
     raise DlcompError("{}:{}: {}".format(*users_place(), message), hint)
 
 

@@ -44,7 +44,8 @@ GROUPS = {
         x.swapaxes(0, -1); np.moveaxis(x, 0, 2); np.expand_dims(x, (0, -1)); x[:1].squeeze();
         np.broadcast_to(u, (2, 4)); np.concatenate([y, i], -1); np.split(x, 2, 2)[1];
         np.split(y, [1, 9], 1)[1]; np.pad(y, 1); np.pad(y, [(1, 2), (0, 3)], 'reflect');
-        np.pad(i, (2, 1), 'edge'); np.pad(u, 3, 'wrap'); np.flip(x); np.flip(x, 1);
+        np.pad(i, (2, 1), 'edge'); np.pad(u, 3, 'wrap');
+        np.pad(u, (k[0], 1)); np.flip(x); np.flip(x, 1);
         np.roll(x, -5, 2); np.tile(u, (2, 3)); np.tile(y, 2); np.repeat(y, 2, 0); np.repeat(y, 2);
         np.tril(x); np.triu(y, 1); np.arange(1, 9, 3); np.arange(k[0], -3, -2); np.zeros_like(i);
         np.eye(2, 3, dtype=int); np.full((2, 3), 1.5); np.ones(k[0], bool)""",
