@@ -38,8 +38,7 @@ def draft(arguments: Sequence[ir.Type] = ()) -> Iterator[Draft]:
     try:
         yield Draft(holder.regions[0].blocks.append(*arguments))
     finally:
-        current_context().facts.forget(walk.values_within(holder))
-        holder.erase()
+        _discard(holder)
 
 
 def cond(condition: Size, then: Branch, otherwise: Branch) -> list[Tensor]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from dlcomp.dialects import sizes
 from dlcomp.dialects.declare import Op, Trait, common_size, declare, require_same_dtype
+from dlcomp.dialects.dlgraph.host import Identity
 from dlcomp.dialects.dlgraph.movement import (
     REARRANGES,
     VIEW,
@@ -191,13 +192,7 @@ class Border(Op):
 
 
 @declare("dltensor", Trait.PURE)
-class Stash(Op):
+class Stash(Identity):
     """The same tensor. In a kernel it ends one part, and waits in scratch for the next."""
 
     input: Tensor
-
-    def infer(self) -> TensorType:
-        return self.input.type
-
-    def evaluate(self, input: Array) -> Array:
-        return input

@@ -98,9 +98,8 @@ class Draw(Op):
         return next(current_context().draws) if self.repeatable else secrets.randbits(63)
 
 
-@declare("dlgraph", Trait.HOST)
-class Barrier(Op):
-    """The same tensor. No pass merges, folds, moves or fuses anything across it."""
+class Identity(Op):
+    """Gives its input, and is there to tell some pass something."""
 
     input: Tensor
 
@@ -109,6 +108,13 @@ class Barrier(Op):
 
     def evaluate(self, input: Array) -> Array:
         return input
+
+
+@declare("dlgraph", Trait.HOST)
+class Barrier(Identity):
+    """The same tensor. No pass merges, folds, moves or fuses anything across it."""
+
+    input: Tensor
 
 
 @declare("dlgraph", Trait.HOST)
