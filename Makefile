@@ -39,5 +39,5 @@ $(VENV)/.core: $(BUILD_INPUTS) | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev $(VENV)/.bench $(VENV)/.torch: $(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
 	touch $@ $(VENV)/.core

@@ -13,7 +13,8 @@ import onnx
 
 import dlcomp
 import light
-from dlcomp.cli.compare import TOLERANCE, Arrays, relative_error
+from dlcomp.cli.compare import Arrays
+from dlcomp.runtime.comparison import TOLERANCE, relative_error
 from dlcomp.runtime.inputs import format_shape
 from models import continuation, image, model_path, phonemes, sentence, spectrogram
 

@@ -12,7 +12,8 @@ import numpy as np
 import platformdirs
 
 from dlcomp.atomic import replacing
-from dlcomp.cli.compare import TOLERANCE, Arrays
+from dlcomp.cli.compare import Arrays
+from dlcomp.runtime.comparison import TOLERANCE
 
 Fetch = Callable[[Path], object]
 """Writes one self-contained ONNX file."""

@@ -10,8 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from dlcomp.cli.compare import Arrays, relative_error
+from dlcomp.cli.compare import Arrays
 from dlcomp.cli.timing import sample
+from dlcomp.runtime.comparison import relative_error
 from engines import ENGINES, Setup
 from processes import new_process
 

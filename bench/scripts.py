@@ -15,9 +15,9 @@ import click
 import numpy as np
 import onnx
 
-from dlcomp.cli.compare import relative_error
 from dlcomp.dialects.dtypes import Array
 from dlcomp.passes.target import find_target
+from dlcomp.runtime.comparison import relative_error
 from dlcomp.script import Schedule, output_tensor, script
 from engines import Setup, load_onnxruntime
 from polybench import KERNELS

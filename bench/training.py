@@ -13,7 +13,7 @@ import click
 
 import dlcomp
 from dlcomp import ops
-from dlcomp.cli.compare import relative_error
+from dlcomp.runtime.comparison import relative_error
 from networks_to_train import NETWORKS, Parameters
 from processes import new_process
 from race import take_turn

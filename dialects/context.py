@@ -6,6 +6,7 @@ from typing import Any
 
 from mlir import ir
 
+from dlcomp.choices import Site
 from dlcomp.dialects.bindings import without_dialect_module
 from dlcomp.dialects.facts import Facts
 from dlcomp.dialects.irdl import register_dialects
@@ -28,6 +29,8 @@ class Context(ir.Context):  # type: ignore[misc]
         self.facts = Facts()
         self.gradient_rules: list[Callable[..., Iterable[Any]]] = []
         """Those of scripts. They are Python, so printed IR does not have them."""
+        self.sites: list[Site] = []
+        """Where the passes had a choice, in a module that is tuned."""
         self.draws = itertools.count()
         with self, ir.Location.unknown():
             register_dialects()

@@ -55,6 +55,10 @@ def describe(location: ir.Location) -> str:
     return ", ".join(places[:_MOST_PLACES_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
+def node_names(location: ir.Location) -> frozenset[str]:
+    return frozenset(map(_describe_leaf, leaves(location)))
+
+
 def _describe_leaf(location: ir.Location) -> str:
     if location.is_a_file():
         column = f":{location.start_col}" * bool(location.start_col)

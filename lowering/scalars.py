@@ -20,7 +20,7 @@ Rule = Callable[..., ir.Value]
 """Takes the element type of the last operand, then the operands."""
 
 _BFLOAT16_NAN = 0x7FC0
-_FROM_BFLOAT16 = "dlcomp.from_bfloat16"
+FROM_BFLOAT16 = "dlcomp.from_bfloat16"
 """Marks a float32 that need not be rounded again to be stored."""
 
 
@@ -47,7 +47,7 @@ def from_memory(value: ir.Value, dtype: DType) -> ir.Value:
     if dtype == ml_dtypes.bfloat16:
         bits = op("arith.shli", convert("arith.extui", value, integer_type(32)), 16)
         wide = convert("arith.bitcast", bits, ir.F32Type.get())
-        wide.owner.attributes[_FROM_BFLOAT16] = ir.UnitAttr.get()
+        wide.owner.attributes[FROM_BFLOAT16] = ir.UnitAttr.get()
         return wide
     return value
 
@@ -59,7 +59,7 @@ def to_memory(value: ir.Value, dtype: DType) -> ir.Value:
         half = convert("arith.truncf", value, ir.F16Type.get())
         return convert("arith.bitcast", half, integer_type(16))
     if dtype == ml_dtypes.bfloat16:
-        if (source := walk.defining(value)) is not None and _FROM_BFLOAT16 in source.attributes:
+        if (source := walk.defining(value)) is not None and FROM_BFLOAT16 in source.attributes:
             bits = op("arith.shrui", source.operands[0], 16)
             return convert("arith.trunci", bits, integer_type(16))
         # By hand, since LLVM would call a function that older C libraries lack.

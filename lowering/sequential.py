@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from mlir import ir
 
-from dlcomp.dialects import dtypes, sizes
+from dlcomp.dialects import dtypes, scripts, sizes
 from dlcomp.dialects.declare import Op
 from dlcomp.dialects.dlgraph.gemm import Gemm
 from dlcomp.dialects.dlgraph.reductions import COMBINERS, neutral
@@ -60,16 +60,20 @@ def _each(
     tensor: ir.Value,
     update: Callable[[list[ir.Value], ir.Value], ir.Value],
     outer: Values = (),
+    in_order: bool = False,
 ) -> ir.Value:
-    """Updates `tensor` once for each index of `shape`."""
+    """Updates `tensor` once for each index of `shape`: on a GPU all at once, unless `in_order`."""
     if not shape:
         return update([*outer], tensor)
-    return loop(
+    (result,) = loop(
         writer,
         writer.write_all([0, shape[0], 1]),
         [tensor],
-        lambda at, carried: [_each(writer, shape[1:], carried[0], update, [*outer, at])],
-    )[0]
+        lambda at, carried: [_each(writer, shape[1:], carried[0], update, [*outer, at], in_order)],
+    )
+    if not in_order:
+        result.owner.attributes[scripts.MODE] = ir.StringAttr.get("parallel")
+    return result
 
 
 def _cumulative(source: Cumulative, out: ir.Value, writer: SizeWriter) -> ir.Value:
@@ -108,11 +112,11 @@ def _scatter(source: Scatter, out: ir.Value, writer: SizeWriter) -> ir.Value:
             writer,
             inside,
             [tensor.type],
-            lambda: [_each(writer, rest, tensor, update)],
+            lambda: [_each(writer, rest, tensor, update, in_order=True)],
             lambda: [tensor],
         )[0]
 
-    return _each(writer, source.indices.shape, out, update_row)
+    return _each(writer, source.indices.shape, out, update_row, in_order=True)
 
 
 class _RowSorter:

@@ -1,19 +1,22 @@
 """Turns convolutions into matrix products of aligned sizes, for targets that need those.
 
-A compile does not run this pass: on a CPU, direct convolution needs no copy of the input.
+On a CPU, direct convolution needs no copy of the input, so only a tuning log asks for this.
 """
 
 from mlir import ir
 
 from dlcomp.dialects import build, sizes
+from dlcomp.dialects.declare import producer
+from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.dlgraph.reductions import Conv
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
+from dlcomp.passes.tuned import choose_for, is_tuned
 
-unfolding = Patterns("dlgraph")
+unfolding, tuned_unfolding = Patterns("dlgraph"), Patterns("dlgraph")
 
 
 @register_pass("img2col")
@@ -22,6 +25,20 @@ def img2col(root: ir.Operation, *, alignment: int = 16) -> None:
     if alignment < 1:
         raise DlcompError(f"the alignment of img2col must be positive, not {alignment}")
     unfolding.apply(root, alignment)
+
+
+@register_pass("use-img2col")
+def use_img2col(root: ir.Operation) -> None:
+    """Rewrites as matrix products the convolutions that have been tuned so."""
+    if is_tuned(root):
+        tuned_unfolding.apply(root)
+
+
+@tuned_unfolding.pattern
+def unfold_if_chosen(op: Conv) -> Tensor | None:
+    has_taps = sizes.product(op.weights.shape[2:]) != 1
+    is_plain = op.groups == 1 and has_taps and producer(op.weights, Literal)
+    return multiply_patches(op, 1) if is_plain and choose_for(op, "img2col", 0, [1]) else None
 
 
 def _patches(op: Conv) -> Tensor:

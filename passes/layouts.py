@@ -6,6 +6,7 @@ a kernel that reads it; it sinks through the ops that can work on blocks, until 
 
 import math
 from dataclasses import replace
+from functools import partial
 
 from mlir import ir
 
@@ -32,6 +33,7 @@ from dlcomp.passes.matching import is_constant, stride_along, underlying, unwide
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 from dlcomp.passes.target import WORD_BYTES, Target, find_target
+from dlcomp.passes.tuned import choose_for
 
 CHANNELS = 1
 BLOCK_VECTORS = 2
@@ -44,12 +46,15 @@ NARROW_COLUMNS = 64
 SIDE_THAT_REPAYS_PACKING_ROWS = 64
 
 layouts = Patterns("dltensor", "tensor")
+panels = Patterns("dltensor", "tensor")
+"""A GPU's blocks arrange what they multiply as they fetch it."""
 
 
 @register_pass("assign-layouts")
 def assign_layouts(root: ir.Operation, *, target: str = "host") -> None:
     """Puts convolutions on blocked layouts, and packs weights into panels."""
-    layouts.apply(root, find_target(target))
+    found = find_target(target)
+    (layouts if found.device else layouts + panels).apply(root, found)
 
 
 def _through(tensor: Tensor, layout: Layout) -> Tensor:
@@ -62,8 +67,8 @@ def _as_panels(factor: Tensor, layout: Layout, summed: int) -> Tensor:
         return _through(factor, layout)
     group = WORD_BYTES // narrow.dtype.itemsize
     words = Layout(tuple(range(factor.rank + 1)), layout.order.index(summed), group)
-    panels = _through(pack(narrow, layout), words)
-    return into_new(Widen(unpack(panels, layout, factor.shape)))
+    packed = _through(pack(narrow, layout), words)
+    return into_new(Widen(unpack(packed, layout, factor.shape)))
 
 
 def _in_words(factor: Tensor, summed: int, layout: Layout) -> Tensor:
@@ -92,7 +97,8 @@ def channel_block(tensor: Tensor, target: Target) -> int | None:
     if not isinstance(channels, int) or channels < 2:
         return None
     block = BLOCK_VECTORS * target.lanes(tensor.dtype)
-    return block if channels % block == 0 else channels
+    # On a GPU, neighbouring threads take neighbouring channels, however many there are.
+    return block if channels % block == 0 and not target.device else channels
 
 
 @layouts.pattern
@@ -107,7 +113,7 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
         if not isinstance(per_group, int) or per_group < FEWEST_LANES:
             return None  # The vectors run along the width instead.
         panel = block = per_group  # A vector of features cannot span groups.
-    elif block % lanes or block > tiles.MOST_VECTORS * lanes:
+    elif not target.device and (block % lanes or block > tiles.MOST_VECTORS * lanes):
         rows = sizes.product(op.result.shape[2:])
         panel = lanes * tiles.best_vectors(target, rows, block, lanes)
     is_depthwise = op.groups == op.weights.shape[0] == data.shape[CHANNELS]
@@ -142,7 +148,7 @@ def _column(op: Contract) -> str | None:
     return None if column is None or (column in left) == (column in right) else column
 
 
-@layouts.pattern
+@panels.pattern
 def pack_panels(op: Contract, target: Target) -> Tensor | None:
     """The operand that the result's last axis comes from is read a vector at a time."""
     (left, right, result), extents = op.labels(), op.extents()
@@ -164,15 +170,22 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
         return None
     if not _repays_packing(matrix, axis, rows, panel):
         return None
+    cycles = partial(tiles.panels_cycles, target, rows, extents[column], lanes)
+    widths = [
+        n
+        for n in range(1, tiles.MOST_VECTORS + 1)
+        if not sizes.at_most(extents[column], (n - 1) * lanes)
+    ]
+    panel = lanes * choose_for(op, "panel_vectors", max(1, panel // lanes), widths, cycles)
     summed = "".join(op.summed()[-1:])
-    panels = _as_panels(matrix, Layout(order, axis, panel), own.find(summed))
+    packed = _as_panels(matrix, Layout(order, axis, panel), own.find(summed))
     data, across = op.inputs[name == "lhs"], other.find(summed)
     summed_last = tuple(sorted(range(data.rank), key=lambda at: at == across))
     data = _in_words(data, across, Layout(summed_last, across, WORD_BYTES))
-    return into_new(Contract(*((data, panels) if name == "rhs" else (panels, data)), op.equation))
+    return into_new(Contract(*((data, packed) if name == "rhs" else (packed, data)), op.equation))
 
 
-@layouts.pattern
+@panels.pattern
 def pack_transposed_rows(op: Contract, target: Target) -> Tensor | None:
     """The other operand, if each step of the sum would take a few numbers from another cache line.
 

@@ -13,8 +13,8 @@ from dlcomp.errors import DlcompError
 
 Function = TypeVar("Function", bound=Callable[..., None])
 
-_NEEDS_AN_EXTRA = "dlcomp.lowering.polyhedral"
-"""It has no passes, and is imported when a script has a schedule."""
+_NEED_EXTRAS = ("dlcomp.lowering.polyhedral", "dlcomp.lowering.superopt")
+"""They have no passes, and are imported by those that use them."""
 _BOOLEANS = {"true": True, "1": True, "": True, "false": False, "0": False}
 
 
@@ -84,5 +84,5 @@ def load_builtin_passes() -> None:
 def _import_all(name: str) -> None:
     module = importlib.import_module(name)
     for member in pkgutil.iter_modules(getattr(module, "__path__", ()), f"{name}."):
-        if member.name != _NEEDS_AN_EXTRA:
+        if member.name not in _NEED_EXTRAS:
             _import_all(member.name)

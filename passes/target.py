@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dlcomp.dialects.dtypes import BFLOAT16, DType, working_type
-from dlcomp.errors import DlcompError
+from dlcomp.instruction_sets import is_gpu, level_and_extensions, needs_of, plain_name, resolved
 from dlcomp.runtime import host
 
 KIB = 1024
@@ -67,6 +68,10 @@ class Target:
     """What one core can stream."""
     streams: int = 4
     """In how many places to read memory at once. With 1, software fetches ahead instead."""
+    followed_streams: int = 0
+    """In how many places a tile may read its rows, with the hardware fetching ahead. 0 is any."""
+    device: str | None = None
+    """The name of a GPU's target. The rest is then of the CPU that launches its kernels."""
 
     def lanes(self, dtype: DType) -> int:
         """Narrow types get as many lanes as float32, so that mixed kernels have one width."""
@@ -79,6 +84,8 @@ class Target:
     @property
     def dots(self) -> list[Dot]:
         """The best first."""
+        if self.device:
+            return []
         names = [_EXTENSIONS[x][1] for x in self.features if x in _EXTENSIONS]
         return [DOTS[name] for name in names + ["pmaddwd"] * (self.machine == "x86_64")]
 
@@ -86,56 +93,33 @@ class Target:
         return next((dot for dot in self.dots if dot.weights == weights), None)
 
 
-_V2 = ("cx16", "lahf_lm", "pni", "popcnt", "sse4_1", "sse4_2", "ssse3")
-_V3 = (*_V2, "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe")
-_V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
+def _level(name: str, llvm_cpu: str | None = None, **figures: Any) -> Target:
+    machine, features = needs_of(name)
+    return Target(machine, llvm_cpu or name, features, **figures)
+
 
 TARGETS = {
-    "x86-64": Target("x86_64", "x86-64", (), vector_bytes=16, registers=16),
-    "x86-64-v2": Target("x86_64", "x86-64-v2", _V2, vector_bytes=16, registers=16),
-    "x86-64-v3": Target("x86_64", "x86-64-v3", _V3, vector_bytes=32, registers=16),
-    "x86-64-v4": Target(
-        "x86_64", "x86-64-v4", _V4, vector_bytes=64, registers=32, l2_bytes=1024 * KIB, streams=1
-    ),
-    "aarch64": Target("aarch64", "generic", ("asimd",), vector_bytes=16, registers=32, fma_units=4),
-}
-"""For each machine, from the least to the most capable."""
-_EXTENSIONS_OF = {
-    "x86-64-v3": ("avx_vnni",),
-    "x86-64-v4": ("avx512_vnni", "avx512_bf16"),
-    "aarch64": ("asimddp",),
+    "x86-64": _level("x86-64", vector_bytes=16, registers=16),
+    "x86-64-v2": _level("x86-64-v2", vector_bytes=16, registers=16),
+    "x86-64-v3": _level("x86-64-v3", vector_bytes=32, registers=16, followed_streams=8),
+    "x86-64-v4": _level("x86-64-v4", vector_bytes=64, registers=32, l2_bytes=1024 * KIB, streams=1),
+    "aarch64": _level("aarch64", "generic", vector_bytes=16, registers=32, fma_units=4),
 }
 
 
 def find_target(name: str) -> Target:
-    """`name` is "host", or a level with any extensions, as in "x86-64-v4+avx512_vnni"."""
     if name == "host":
         return _host()
-    level, *extensions = name.split("+")
-    if level not in TARGETS:
-        raise DlcompError(f"unknown target '{name}'", hint=f"choose host, {', '.join(TARGETS)}")
-    known = _EXTENSIONS_OF.get(level, ())
-    if unknown := [x for x in extensions if x not in known]:
-        hint = f"its extensions: {', '.join(known) or 'none'}"
-        raise DlcompError(f"the target {level} has no extension '{unknown[0]}'", hint)
-    return replace(TARGETS[level], features=(*TARGETS[level].features, *extensions))
-
-
-def runnable_targets() -> list[str]:
-    """The names of the targets whose code this CPU can run."""
-    return [
-        name
-        for name, target in TARGETS.items()
-        if target.machine == host.machine() and all(map(host.has, target.features))
-    ]
+    return replace(
+        TARGETS[level_and_extensions(name)[0]],
+        features=needs_of(name)[1],
+        device=resolved(name) if is_gpu(name) else None,
+    )
 
 
 @cache
 def _host() -> Target:
-    if not (names := runnable_targets()):
-        raise DlcompError(f"this CPU ({host.machine()}) is not supported")
-    extensions = [x for x in _EXTENSIONS_OF.get(names[-1], ()) if host.has(x)]
-    target = find_target("+".join([names[-1], *extensions]))
+    target = find_target(plain_name("host"))
     caches = _data_caches()
     if host.is_amd():  # One of its cores streams far more than one of a Xeon's.
         target = replace(target, l3_bytes_per_cycle=24, memory_bytes_per_cycle=5)

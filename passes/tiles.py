@@ -64,18 +64,19 @@ def leftover_rows(rows: int) -> list[int]:
     return sorted(count for count in counts if 0 < count < rows)
 
 
+def panels_cycles(target: Target, rows: Size, columns: Size, lanes: int, vectors: int) -> float:
+    """The time of one step for all panels, or for one vector if their count is dynamic."""
+    row_count = max(rows, 1) if isinstance(rows, int) else TYPICAL_ROWS
+    tile_rows = best_rows(target, row_count, vectors)
+    if not isinstance(columns, int):
+        return sweep_cycles(target, row_count, tile_rows, vectors) / vectors
+    whole, rest = divmod(-(-columns // lanes), vectors)
+    last = sweep_cycles(target, row_count, tile_rows, rest) if rest else 0
+    return whole * sweep_cycles(target, row_count, tile_rows, vectors) + last
+
+
 def best_vectors(target: Target, rows: Size, columns: Size, lanes: int) -> int:
     """The width of the panels of a matrix product, in vectors."""
-    row_count = max(rows, 1) if isinstance(rows, int) else TYPICAL_ROWS
-
-    def cost(vectors: int) -> float:
-        tile_rows = best_rows(target, row_count, vectors)
-        if not isinstance(columns, int):
-            return sweep_cycles(target, row_count, tile_rows, vectors) / vectors
-        whole, rest = divmod(-(-columns // lanes), vectors)
-        last = sweep_cycles(target, row_count, tile_rows, rest) if rest else 0
-        return whole * sweep_cycles(target, row_count, tile_rows, vectors) + last
-
     # Dynamic sizes are most often powers of two, which only such panels divide.
     choices = range(1, MOST_VECTORS + 1) if isinstance(columns, int) else (1, 2)
-    return min(choices, key=cost)
+    return min(choices, key=lambda vectors: panels_cycles(target, rows, columns, lanes, vectors))

@@ -20,6 +20,7 @@ from dlcomp.passes.matching import is_splat
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 from dlcomp.passes.target import Target, find_target
+from dlcomp.passes.tuned import choose_for
 
 _TYPICAL_SIDE = 56
 """What a dynamic height or width is planned for."""
@@ -35,8 +36,8 @@ def use_winograd(root: ir.Operation, *, target: str = "host") -> None:
     algorithms.apply(root, find_target(target))
 
 
-def _best_tile(op: Conv, features: int, channels: int, target: Target) -> int | None:
-    """Fewer multiplications are paid for by larger weights, and by passes over the data."""
+def _best_tile(op: Conv, features: int, channels: int, target: Target) -> int:
+    """0 for none. Fewer multiplications are paid for by larger weights, and by passes over data."""
     batch, _, *space = op.result.shape
     images = batch if isinstance(batch, int) else 1
     height, width = (n if isinstance(n, int) else _TYPICAL_SIDE for n in space)
@@ -55,7 +56,8 @@ def _best_tile(op: Conv, features: int, channels: int, target: Target) -> int | 
 
     best = min(POINTS, key=with_tile)
     direct = cycles(TAPS**2 * features * channels, images * height * width)
-    return best if with_tile(best) * _LEAST_GAIN < direct else None
+    usual = best if with_tile(best) * _LEAST_GAIN < direct else 0
+    return choose_for(op, "winograd", usual, [0, *POINTS], lambda n: with_tile(n) if n else direct)
 
 
 def _transformed(filters: Array, tile: int, in_block: int, out_block: int) -> Array:
@@ -88,7 +90,7 @@ def winograd(op: Conv, target: Target) -> Tensor | None:
     if op.input.dtype != FLOAT32 or in_block is None or out_block is None:
         return None
     filters = literal.evaluate()
-    if (tile := _best_tile(op, filters.shape[0], filters.shape[1], target)) is None:
+    if not (tile := _best_tile(op, filters.shape[0], filters.shape[1], target)):
         return None
     with np.errstate(all="ignore"):
         weights = _transformed(filters, tile, in_block, out_block)

@@ -16,7 +16,7 @@ enum { NO_SITE = -1, POLL_INTERVAL_US = 50000 };
 struct dlcomp_context {
   dlcomp_model *model;
   dlcomp_should_stop *should_stop;
-  void *host;
+  void *host, *device;
   dlcomp_heap heap;
   dlcomp_output *outputs;
   int64_t last_poll_us; /* 0 before a run's first poll */
@@ -65,6 +65,9 @@ const dlcomp_fault *dlcomp_run(dlcomp_context *context, const dlcomp_input *inpu
 }
 
 void dlcomp_free_output(void *data) { dlcomp_heap_free_given(data); }
+
+void dlcomp_context_set_device(dlcomp_context *context, void *device) { context->device = device; }
+void *dlcomp_context_device(const dlcomp_context *context) { return context->device; }
 
 const dlcomp_note *dlcomp_notes(const dlcomp_context *context, int64_t *count) {
   *count = context->note_count;

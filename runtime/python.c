@@ -138,6 +138,14 @@ static PyObject *raise_fault(const dlcomp_fault *fault) {
   return NULL;
 }
 
+static const dlcomp_fault *run_unlocked(call *running, PyObject *watch, const dlcomp_input *inputs) {
+  running->watch = watch;
+  running->thread = PyEval_SaveThread();
+  const dlcomp_fault *fault = dlcomp_run(running->context, inputs, running->outputs);
+  PyEval_RestoreThread(running->thread);
+  return fault;
+}
+
 static PyObject *executable_run(PyObject *object, PyObject *const *arguments, Py_ssize_t count) {
   Executable *self = (Executable *)object;
   if (count < 1) return PyErr_Format(PyExc_TypeError, "run takes a watch, then the inputs");
@@ -145,14 +153,26 @@ static PyObject *executable_run(PyObject *object, PyObject *const *arguments, Py
   if (!running) return PyErr_NoMemory();
   PyObject *result;
   if (bind_inputs(self, running, arguments + 1, count - 1)) {
-    running->watch = arguments[0];
-    running->thread = PyEval_SaveThread();
-    const dlcomp_fault *fault = dlcomp_run(running->context, running->inputs, running->outputs);
-    PyEval_RestoreThread(running->thread);
+    const dlcomp_fault *fault = run_unlocked(running, arguments[0], running->inputs);
     result = fault ? raise_fault(fault) : wrap_outputs(self, running->outputs);
   } else {
     result = Py_NewRef(Py_None);
   }
+  running->next = self->idle_calls;
+  self->idle_calls = running;
+  return result;
+}
+
+static PyObject *executable_run_on_device(PyObject *object, PyObject *arguments) {
+  Executable *self = (Executable *)object;
+  PyObject *watch;
+  unsigned long long device, inputs;
+  if (!PyArg_ParseTuple(arguments, "OKK", &watch, &device, &inputs)) return NULL;
+  call *running = take_call(self);
+  if (!running) return PyErr_NoMemory();
+  dlcomp_context_set_device(running->context, (void *)device);
+  const dlcomp_fault *fault = run_unlocked(running, watch, (const dlcomp_input *)inputs);
+  PyObject *result = fault ? raise_fault(fault) : Py_NewRef(Py_None);
   running->next = self->idle_calls;
   self->idle_calls = running;
   return result;
@@ -212,6 +232,7 @@ static PyTypeObject ExecutableType = {
     .tp_new = executable_new,
     .tp_dealloc = executable_dealloc,
     .tp_methods = (PyMethodDef[]){{"run", (PyCFunction)(void *)executable_run, METH_FASTCALL, NULL},
+                                  {"run_on_device", executable_run_on_device, METH_VARARGS, NULL},
                                   {"notes", executable_notes, METH_NOARGS, NULL},
                                   {0}},
 };

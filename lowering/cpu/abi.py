@@ -135,7 +135,7 @@ def passed_types(value_type: ir.Type) -> list[ir.Type]:
 
     The rest of a descriptor follows from those, and would be most of the code of a call.
     """
-    if not _is_contiguous(value_type):
+    if not is_contiguous(value_type):
         return [llvm_type(value_type)]
     return [pointer_type(), *[integer_type(64)] * value_type.shape.count(DYNAMIC)]
 
@@ -143,7 +143,7 @@ def passed_types(value_type: ir.Type) -> list[ir.Type]:
 def take_apart(value: ir.Value) -> list[ir.Value]:
     """Gives values of the `passed_types`."""
     whole = reinterpret(value, llvm_type(value.type))
-    if not _is_contiguous(value.type):
+    if not is_contiguous(value.type):
         return [whole]
     axes = (axis for axis, size in enumerate(value.type.shape) if size == DYNAMIC)
     data = extract(whole, pointer_type(), _ALIGNED)
@@ -153,10 +153,10 @@ def take_apart(value: ir.Value) -> list[ir.Value]:
 def put_together(to: ir.Type, passed: Iterator[ir.Value]) -> ir.Value:
     """Takes what it uses off the front of `passed`."""
     first, *dynamic = (next(passed) for _ in passed_types(to))
-    return buffer_at(first, to, dynamic) if _is_contiguous(to) else reinterpret(first, to)
+    return buffer_at(first, to, dynamic) if is_contiguous(to) else reinterpret(first, to)
 
 
-def _is_contiguous(value_type: ir.Type) -> bool:
+def is_contiguous(value_type: ir.Type) -> bool:
     if not isinstance(value_type, ir.MemRefType):
         return False
     return bool(value_type == ir.MemRefType.get(value_type.shape, value_type.element_type))
@@ -175,6 +175,15 @@ def block_of(buffer: ir.Value) -> ir.Value:
 
 def data_of(buffer: ir.Value) -> ir.Value:
     return extract(reinterpret(buffer, llvm_type(buffer.type)), pointer_type(), _ALIGNED)
+
+
+def address_of(buffer: ir.Value, index: Sequence[ir.Value]) -> ir.Value:
+    descriptor, number = reinterpret(buffer, llvm_type(buffer.type)), integer_type(64)
+    count = extract(descriptor, number, _OFFSET)
+    for axis, at in enumerate(index):
+        step = op("arith.muli", word(at), extract(descriptor, number, _STRIDES, axis))
+        count = op("arith.addi", count, step)
+    return offset(data_of(buffer), op("arith.muli", count, element_bytes(buffer.type)))
 
 
 def sizes_of(buffer: ir.Value) -> list[ir.Value]:

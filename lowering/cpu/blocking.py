@@ -5,15 +5,18 @@ all rows; the *streamed* one is broadcast to the lanes.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 from mlir import ir
 
+from dlcomp.choices import THREAD_SPLIT, divisors, doublings
 from dlcomp.dialects import sizes
 from dlcomp.lowering.cpu.planner import PARALLEL_WORK, Planner, iterations, names
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.steps import Parallel, Prefetch, Spill, Tensorize, Unroll
 from dlcomp.passes import tiles
+from dlcomp.passes.target import KIB
 
 _USABLE_L2 = 0.8
 """The rest is lost to conflicts, and to outputs passing through."""
@@ -25,7 +28,10 @@ _SHORT_DEPTH = 512
 _UNROLLINGS = (4, 3, 2)
 _SMALL_TILE = 16
 _MOST_FIELDS = 8
+_MOST_TAPS = 25
 _PRODUCT_PARALLEL_WORK = 16 * PARALLEL_WORK
+_THIS_TILE, _NEXT_TILE = 1, 2
+"""What to fetch an operand of the epilogue for. With 0 it is not fetched."""
 
 
 def tile_reduction(plan: Planner, columns: Loop) -> None:
@@ -36,17 +42,19 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     streamed = next((a for a in reads if a is not panel), None)
     is_product = len(reads) == 2 and len(plan.kernel.stages) == 2
     rows = [x for x in plan.free if is_product and panel and nest.stride(panel, x) == 0]
-    vectors = -(-plan.typical(columns.span) // plan.lanes)
+    vectors = whole = -(-plan.typical(columns.span) // plan.lanes)
     if vectors > tiles.MOST_VECTORS or not isinstance(columns.span, int):
         best = tiles.best_vectors(plan.target, iterations(rows), columns.span, plan.lanes)
         vectors = best if rows else tiles.MOST_VECTORS
+    cycles = partial(tiles.panels_cycles, plan.target, iterations(rows), columns.span, plan.lanes)
+    vectors = plan.choose("vectors", vectors, range(1, min(whole, 6) + 1), cycles)
     columns = plan.split(columns, vectors * plan.lanes)
     if scales:
         plan.set_aside((len(scales) + 1) * vectors + 2)
     if rows and panel and streamed:
         _Product(plan, panel, streamed, columns, vectors).schedule(rows)
         return
-    plan.order([x for x in plan.free if x != columns] + [columns])
+    plan.order([*plan.sunk([x for x in plan.free if x != columns]), columns])
     plan.do(Tensorize((), columns.name, plan.lanes))
     plan.parallelize()
     if is_product and panel:
@@ -81,12 +89,20 @@ def _stream(plan: Planner, panel: Access, columns: Loop) -> None:
         return
     if len(plan.depth) == 1 and isinstance(extent := (summed := plan.depth[0]).extent, int):
         most = min(plan.target.streams, plan.footprint(panel, [columns, summed]) // _STREAM_AHEAD)
-        if count := next((n for n in range(most, 1, -1) if extent % n == 0), None):
+        count = plan.choose("streams", divisors(extent, max(most, 1))[-1], divisors(extent, 16))
+        if count > 1:
             plan.order(plan.current([plan.split(summed, extent // count), summed]))
             plan.do(Unroll(summed.name))
             return
+    _fetch_ahead(plan, panel, columns, _STREAM_AHEAD)
+
+
+def _fetch_ahead(plan: Planner, panel: Access, columns: Loop, distance: int) -> None:
+    """Along the sum, by `distance` bytes. With 0, the hardware is left to do it."""
+    if not (distance := plan.choose("prefetch_distance", distance, [0, *doublings(256, 8192)])):
+        return
     for number, depth in reversed([*enumerate(plan.depth)]):
-        steps = _STREAM_AHEAD // plan.footprint(panel, [columns, *plan.depth[number + 1 :]])
+        steps = distance // plan.footprint(panel, [columns, *plan.depth[number + 1 :]])
         if plan.split(depth, max(1, steps)) != depth:
             _prefetch(plan, panel, depth)
             return
@@ -102,7 +118,7 @@ class _Product:
 
     def schedule(self, all_rows: list[Loop]) -> None:
         plan = self.plan
-        tile = self._tile_rows(all_rows)
+        tile = self._tile_rows(plan.sunk(all_rows, "tiled_loop"))
         loops = [x for x in plan.free if x.name not in names([*tile, self.columns])]
         rows = [x for x in loops if plan.nest.stride(self.panel, x) == 0]
         panels = [x for x in loops if x not in rows and plan.nest.stride(self.streamed, x) == 0]
@@ -114,17 +130,23 @@ class _Product:
         budget = plan.target.l1_bytes
         if not keeps_panels and rows:
             budget = self._block_depth(weights, data, [*rows, *tile, *panels, self.columns])
-        outside, inside = self._block_rows(rows, tile, budget)
-        plan.order(plan.current([*batch, *outside, *panels, *inside, *tile, self.columns]))
+        outside, inside = self._block_rows(rows, tile, self._room_for_rows(rows, data, budget))
+        groups, panels = self._group_panels(panels, outside)
+        order = [*batch, *groups, *outside, *panels, *inside]
+        plan.order(plan.current([*plan.sunk(order), *tile, self.columns]))
         plan.do(Tensorize(names(tile), self.columns.name, plan.lanes))
         is_small = sizes.at_most(iterations(plan.nest.loops), _PRODUCT_PARALLEL_WORK)
-        if plan.free and not plan.nest.band and not is_small:
-            plan.do(Parallel(names(plan.free)))
+        if most := 0 if plan.nest.band else len(plan.free):
+            count = plan.choose(f"{THREAD_SPLIT}loops", 0 if is_small else most, range(most + 1))
+            if count:
+                plan.do(Parallel(names(plan.free[:count])))
         is_large = plan.footprint(self.panel, plan.nest.loops) > plan.target.l1_bytes
         if not rows:
             _stream(plan, self.panel, self.columns)
-        elif is_large and not keeps_panels and (batch or panels):
+        elif batch + panels and plan.choose.whether("fetch_panel", is_large and not keeps_panels):
             _prefetch(plan, self.panel, (batch + panels)[-1])
+        else:
+            _fetch_ahead(plan, self.panel, self.columns, 0)
         blocks = plan.current(batch + outside)
         if blocks and not keeps_panels and not isinstance(blocks[-1].extent, int):
             blocks = []  # There may be no next block, and many panels share the wait for one.
@@ -140,11 +162,31 @@ class _Product:
         if plan.nest.stride(self.streamed, self.columns) != 0:  # Depthwise: rows load vectors too.
             limit = max(1, min(limit, target.registers // 4 // self.vectors * 2))
         count = tiles.best_rows(target, rows[-1].span, self.vectors, limit)
+        height, most = plan.typical(rows[-1].span), (target.registers - 1) // self.vectors
+        cycles = partial(tiles.sweep_cycles, target, height, vectors=self.vectors)
+        count = plan.choose("rows", count, range(1, min(height, most) + 1), cycles)
         tile = [plan.split(rows[-1], count)]
         is_whole = tile[0] is rows[-1] and isinstance(rows[-1].extent, int)
-        if is_whole and len(rows) > 1 and limit // count > 1:
-            tile.insert(0, plan.split(rows[-2], limit // count))
+        if len(rows) > 1 and most // count > 1:
+            usual = max(1, limit // count) if is_whole else 1
+            if (stack := plan.choose("stacked_rows", usual, range(1, most // count + 1))) > 1:
+                tile.insert(0, plan.split(rows[-2], stack))
         return tile
+
+    def _room_for_rows(self, rows: list[Loop], data: int, budget: int) -> int:
+        others = doublings(2, 2 * data // KIB) if rows else []
+        chosen = self.plan.choose("row_block_kib", budget // KIB, others)
+        return budget if chosen == budget // KIB else chosen * KIB
+
+    def _group_panels(
+        self, panels: list[Loop], outside: list[Loop]
+    ) -> tuple[list[Loop], list[Loop]]:
+        """The loop over groups of panels, if all rows are to pass one before the next; the rest."""
+        if not (panels and outside and isinstance(span := panels[0].span, int)):
+            return [], panels
+        if (count := self.plan.choose("panel_groups", 1, doublings(1, span // 2))) == 1:
+            return [], panels
+        return panels[:1], [self.plan.split(panels[0], -(-span // count)), *panels[1:]]
 
     def _block_depth(self, weights: int, data: int, loops: list[Loop]) -> int:
         """Cuts the sum into the blocks that move least data past the L2 cache.
@@ -163,17 +205,33 @@ class _Product:
             passes = -(-data // blocks // room(blocks))
             return weights * passes + (blocks - 1) * 2 * totals
 
+        def cycles(blocks: int) -> float:
+            products = plan.typical(iterations([*loops, *plan.depth]))
+            per_cycle = plan.target.fma_units * plan.lanes
+            return products / per_cycle + traffic(blocks) / plan.target.l3_bytes_per_cycle
+
         blocks = 1
         # Weights are prefetched and spilled totals are not, so small panels had better stay whole.
         is_needed = 4 * panel > usable
-        if isinstance(extent := outermost.extent, int) and is_needed and not plan.nest.band:
-            divisors = [n for n in range(1, _MOST_DEPTH_BLOCKS + 1) if extent % n == 0]
-            blocks = min(divisors, key=traffic)
+        if isinstance(extent := outermost.extent, int) and not plan.nest.band:
+            counts = divisors(extent, _MOST_DEPTH_BLOCKS)
+            blocks = min(counts, key=traffic) if is_needed else 1
+            blocks = max(blocks, self._blocks_for_streams(extent))
+            blocks = plan.choose("depth_blocks", blocks, divisors(extent, 16), cycles)
             if blocks > 1:
                 if extent > blocks:
                     plan.split(outermost, extent // blocks)
                 plan.do(Spill(outermost.name))
         return room(blocks)
+
+    def _blocks_for_streams(self, extent: int) -> int:
+        """Each block of channels is a stream of its own, which a pointwise tile soon leaves."""
+        plan, most = self.plan, self.plan.target.followed_streams
+        length, apart = plan.nest.stretch(self.streamed, plan.depth)
+        is_pointwise = apart == plan.depth[:1] and length == iterations(plan.depth[1:])
+        if not (most and is_pointwise) or plan.first.dot:
+            return 1
+        return min(divisors(extent, extent), key=lambda count: abs(extent / count - most))
 
     def _block_rows(
         self, rows: list[Loop], tile: list[Loop], budget: int
@@ -202,21 +260,36 @@ class _Product:
         def is_large(access: Access) -> bool:
             return plan.footprint(access, plan.nest.loops) > plan.target.l2_bytes // 2
 
-        if blocks and is_large(self.streamed):
+        if blocks and plan.choose.whether("fetch_rows", is_large(self.streamed)):
             _prefetch(plan, self.streamed, blocks[-1])
         last = plan.kernel.stages[-1]
         tile = [x for x in plan.nest.shared if x.is_expanded]
-        for access in filter(is_large, last.reads + last.writes):
-            if plan.nest.stretch(access, tile)[1]:  # Its rows lie apart.
-                _prefetch(plan, access, tile[0])
-            elif tiles and plan.typical(iterations(plan.depth)) <= _SHORT_DEPTH:
-                _prefetch(plan, access, tiles[-1])
+        is_short = plan.typical(iterations(plan.depth)) <= _SHORT_DEPTH
+        for decision, accesses in (("fetch_operands", last.reads), ("fetch_result", last.writes)):
+            usual = [
+                _THIS_TILE if plan.nest.stretch(x, tile)[1] else _NEXT_TILE * is_short
+                for x in accesses
+            ]  # Rows that lie apart can be fetched only for this tile.
+            usual = [way * is_large(x) for way, x in zip(usual, accesses)]
+            if usual and (way := plan.choose(decision, max(usual), range(3))) != max(usual):
+                usual = [way] * len(usual)
+            for access, way in zip(accesses, usual):
+                if way == _THIS_TILE or (way == _NEXT_TILE and tiles):
+                    _prefetch(plan, access, tile[0] if way == _THIS_TILE else tiles[-1])
 
     def _unroll_depth(self, accumulators: int) -> None:
         """A large tile hides the loop's overhead, and LLVM would spill it if it were unrolled."""
-        depth = self.plan.depth[-1:]
-        if not depth or not isinstance(extent := depth[0].extent, int):
+        plan = self.plan
+        plan.order(plan.sunk(plan.depth, "inner_sum"))
+        if not plan.depth or not isinstance(extent := plan.depth[-1].extent, int):
             return
-        factor = next((n for n in _UNROLLINGS if extent % n == 0), None)
-        if factor and (accumulators <= _SMALL_TILE or extent == factor):
-            self.plan.do(Unroll(self.plan.split(depth[0], factor).name))
+        factor = next((n for n in _UNROLLINGS if extent % n == 0), 1)
+        is_crowded = accumulators > _SMALL_TILE and extent != factor
+        if is_crowded or (plan.first.dot and plan.first.dot[0].spare_registers):
+            factor = 1
+        if (factor := plan.choose("unroll", factor, divisors(extent, 8))) > 1:
+            plan.do(Unroll(plan.split(plan.depth[-1], factor).name))
+        around = plan.depth[-2:-1] if factor == extent else []
+        for loop in (x for x in around if x.counts and sizes.at_most(x.span * factor, _MOST_TAPS)):
+            if plan.choose.whether("unroll_taps", False):
+                plan.do(Unroll(loop.name))

@@ -16,12 +16,14 @@ _CLEANUP = (
 """The schedules have unrolled and vectorized already; -O2 would only take time to redo it."""
 
 
-def machine_code(module: ir.Module, target: Target, file_type: str = "obj") -> bytes:
+def machine_code(
+    module: ir.Module, target: Target, file_type: str = "obj", passes: str = _CLEANUP
+) -> bytes:
     """An object file, or assembly text if `file_type` is "asm"."""
     text = llvm.translate_module_to_llvmir(module.operation)
     machine = [f"-mtriple={target.machine}-unknown-linux-gnu", f"-mcpu={target.llvm_cpu}"]
     machine += [f"-mattr=+{feature}" for feature in target.llvm_features]
-    bitcode = run_tool([llvm_tool("opt"), *machine, f"-passes={_CLEANUP}"], text.encode())
+    bitcode = run_tool([llvm_tool("opt"), *machine, f"-passes={passes}"], text.encode())
     flags = ["-O2", "-relocation-model=pic", f"-filetype={file_type}"]
     return run_tool([llvm_tool("llc"), *machine, *flags], bitcode)
 

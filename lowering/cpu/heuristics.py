@@ -5,18 +5,20 @@ from itertools import product
 
 from mlir import ir
 
+from dlcomp.choices import Chooser
 from dlcomp.dialects import functions, sizes
 from dlcomp.dialects.locations import located
 from dlcomp.dialects.sizes import Apply, Size
 from dlcomp.lowering.cpu.blocking import tile_reduction
 from dlcomp.lowering.cpu.planner import Planner, iterations, names
-from dlcomp.lowering.schedule.kernel import Access, data_dependent, read_parts
+from dlcomp.lowering.schedule.kernel import Access, Kernel, data_dependent, read_parts
 from dlcomp.lowering.schedule.nest import Loop, Mode
 from dlcomp.lowering.schedule.steps import (
     SCHEDULE,
     Band,
     Dot,
     Fuse,
+    Step,
     Unroll,
     Vectorize,
     to_attribute,
@@ -24,7 +26,7 @@ from dlcomp.lowering.schedule.steps import (
 from dlcomp.lowering.schedule.words import in_words
 from dlcomp.passes import tiles
 from dlcomp.passes.registry import register_pass
-from dlcomp.passes.target import find_target
+from dlcomp.passes.target import Target, find_target
 
 SHORT_BODY = 16
 """In ops. A longer body has enough independent work without being written out several times."""
@@ -36,6 +38,9 @@ MOST_CASES = 64
 """How many copies of the body to make, so that it need not test which case it is in."""
 BAND_ROWS = 24
 """A whole number of the usual tiles. More are no faster, and leave fewer tasks for the threads."""
+_OTHER_BAND_ROWS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+_PLAUSIBLE_COST = 2.5
+"""Over the least. Vectors along a loop that costs more are not worth a trial."""
 
 
 @register_pass("choose-schedules")
@@ -44,16 +49,23 @@ def choose_schedules(root: ir.Operation, *, target: str = "host") -> None:
     for function in functions.kernels(root):
         with located(function.location):
             if SCHEDULE not in function.attributes and (parts := read_parts(function)):
-                plans = [Planner(part, find_target(target)) for part in parts]
-                if all(loop.extent != 0 for plan in plans for loop in plan.nest.loops):
-                    _join_in_bands(plans)
-                    for plan in plans:
-                        _schedule(plan)
-                function.attributes[SCHEDULE] = to_attribute([plan.steps for plan in plans])
+                steps = plan_schedule(parts, find_target(target), Chooser())
+                function.attributes[SCHEDULE] = to_attribute(steps)
 
 
-def _join_in_bands(plans: list[Planner]) -> None:
-    """What one part hands to the next then stays in the cache."""
+def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[list[Step]]:
+    """With other choices than the defaults, it may be one that `apply_schedule` refuses."""
+    choosers = [choose.within(str(n)) if len(parts) > 1 else choose for n in range(len(parts))]
+    plans = [Planner(part, target, own) for part, own in zip(parts, choosers)]
+    if all(loop.extent != 0 for plan in plans for loop in plan.nest.loops):
+        _join_in_bands(plans, choose)
+        for plan in plans:
+            _schedule(plan)
+    return [plan.steps for plan in plans]
+
+
+def band_loops(plans: list[Planner]) -> list[Loop]:
+    """The outer loops across which the parts of a kernel exchange nothing."""
     loops = list(plans[0].free) if len(plans) > 1 else []
     while loops and not all(
         Band.can_run(plan.nest, names(loops))
@@ -61,25 +73,31 @@ def _join_in_bands(plans: list[Planner]) -> None:
         for plan in plans
     ):
         loops.pop()
-    if not loops:
+    return loops
+
+
+def _join_in_bands(plans: list[Planner], choose: Chooser) -> None:
+    """What one part hands to the next then stays in the cache."""
+    if not (loops := band_loops(plans)):
         return
     # Only rows that share an operand gain from being in one band.
     last = plans[-1]
     shares = any(last.nest.stride(x, last.nest[loops[-1].name]) == 0 for x in last.first.reads)
     shares |= any(plans[0].nest.stride(x, loops[-1]) == 0 for x in plans[0].first.reads)
+    rows = choose("band_rows", BAND_ROWS if shares else 1, _OTHER_BAND_ROWS)
     for plan in plans:
-        plan.do(Band(names(loops), BAND_ROWS if shares else 1))
+        plan.do(Band(names(loops), rows))
 
 
 def _schedule(plan: Planner) -> None:
-    _split_at_blocks(plan)
+    split_at_blocks(plan)
     _use_dot_instruction(plan)
     _fuse_contiguous(plan)
     cases = _case_loops(plan)
     candidates = [x for x in reversed(plan.nest.loops) if x.mode is Mode.SERIAL and x not in cases]
     bounding = {symbol for loop in plan.nest.loops for symbol in sizes.symbols(loop.extent)}
     candidates = [x for x in candidates if x.counter not in bounding]
-    columns = min(candidates, key=lambda loop: _cost_in_lanes(plan, loop), default=None)
+    columns = _vector_loop(plan, candidates) if candidates else None
     # Lanes that are masked off still make a load wait for the store before it.
     while columns and plan.lanes > FEWEST_LANES and sizes.at_most(columns.span, plan.lanes // 2):
         plan.lanes //= 2
@@ -89,6 +107,13 @@ def _schedule(plan: Planner) -> None:
     if columns is not None:
         _vectorize(plan, columns, cases)
     plan.parallelize()
+
+
+def _vector_loop(plan: Planner, candidates: list[Loop]) -> Loop:
+    costs = [_cost_in_lanes(plan, loop) for loop in candidates]
+    plausible = [n for n, cost in enumerate(costs) if cost <= _PLAUSIBLE_COST * min(costs)]
+    best = costs.index(min(costs))
+    return candidates[plan.choose("vector_loop", best, plausible, costs.__getitem__)]
 
 
 def _indices(plan: Planner) -> list[Size]:
@@ -120,7 +145,7 @@ def _tested_loops(plan: Planner, function: str) -> Iterator[tuple[Loop, int]]:
                 yield counters[tested], constant
 
 
-def _split_at_blocks(plan: Planner) -> None:
+def split_at_blocks(plan: Planner) -> None:
     """Splits a loop where an address divides it, which makes that address linear."""
     while found := next(_tested_loops(plan, "floordiv"), None):
         if plan.split(*found) is found[0]:
@@ -198,9 +223,11 @@ def _interleave_rows(plan: Planner, columns: Loop) -> int:
 
     Gives how many vectors of each row to take at a time.
     """
-    if plan.typical(columns.span) > SHORT_ROW * plan.lanes:
+    is_long = plan.typical(columns.span) > SHORT_ROW * plan.lanes
+    rows = plan.choose("interleaved_rows", 1 if is_long else INTERLEAVED_ROWS, (1, 2, 3, 4, 6))
+    if rows == 1:
         return tiles.MOST_VECTORS
-    plan.do(Unroll(plan.split(plan.free[-1], INTERLEAVED_ROWS).name))
+    plan.do(Unroll(plan.split(plan.free[-1], rows).name))
     return 1
 
 
@@ -211,10 +238,12 @@ def _vectorize(plan: Planner, columns: Loop, cases: list[Loop]) -> None:
     vectors = 1 if cases else tiles.MOST_VECTORS if longest <= SHORT_BODY or not is_shared else 2
     if not is_shared and len(plan.kernel.stages) > 2 and plan.free:
         vectors = _interleave_rows(plan, columns)
+    most = min(-(-plan.typical(columns.span) // plan.lanes), 2 if cases else 8)
+    vectors = plan.choose("vectors", vectors, (n for n in (1, 2, 3, 4, 6, 8) if n <= most))
     columns = plan.split(columns, vectors * plan.lanes)
     inner = plan.current([*cases, columns])
     alike = plan.free if is_shared else [x for x in plan.nest.loops if not plan.nest.is_shared(x)]
-    plan.order([x for x in alike if x not in inner] + inner)
+    plan.order(plan.sunk([x for x in alike if x not in inner]) + inner)
     for loop in cases:
         plan.do(Unroll(loop.name))
     plan.do(Vectorize(columns.name, plan.lanes))

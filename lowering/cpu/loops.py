@@ -13,6 +13,7 @@ from dlcomp.dialects.locations import located
 from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import current_context
+from dlcomp.errors import DlcompError
 from dlcomp.lowering.cpu.bodies import read_body
 from dlcomp.lowering.cpu.lanes import HORIZONTAL, Lane, VectorWriter, horizontal
 from dlcomp.lowering.cpu.prefetch import emit_prefetches, emit_tile_prefetches
@@ -41,13 +42,18 @@ def apply_schedules(root: ir.Operation, *, target: str = "host") -> None:
 
             with located(script.location):
                 apply_to_script(script, find_target(target))
+    replace_by_loops(root, _generate)
+
+
+def replace_by_loops(root: ir.Operation, generate: Callable[[list[Nest]], None]) -> None:
+    """Puts what `generate` builds in the place of the stages of each kernel that has a schedule."""
     for function in functions.kernels(root):
         with located(function.location):
             if SCHEDULE in function.attributes and (parts := read_parts(function)):
                 nests = apply_schedule(parts, from_attribute(function.attributes[SCHEDULE]))
                 *structured, end = walk.operations(walk.body(function))
                 with ir.InsertionPoint(end):
-                    _generate(nests)
+                    generate(nests)
                 for operation in reversed(structured):
                     if not (is_pure(operation) and any(map(walk.is_used, operation.results))):
                         erase(operation)
@@ -56,6 +62,8 @@ def apply_schedules(root: ir.Operation, *, target: str = "host") -> None:
 
 
 def _generate(nests: list[Nest]) -> None:
+    if any(nest.mapping for nest in nests):
+        raise DlcompError("this schedule is for a GPU")
     writer, scratch = VectorWriter(), Scratch(nests)
     parts = [_Generator(nest, writer) for nest in nests]
     if not nests[0].band:

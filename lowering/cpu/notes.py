@@ -23,7 +23,6 @@ from dlcomp.lowering.schedule.kernel import read_parts, shape_of
 from dlcomp.passes.registry import register_pass
 
 NOTE = "dlcomp_note"
-RECORD_LENGTH = 4
 _ARITHMETIC = re.compile(r"math\.|arith\.(add|sub|mul|div|rem|neg|max|min)")
 _SUMMED_LOOP = 3
 """Of a `linalg.batch_matmul`."""

@@ -6,6 +6,7 @@ from itertools import count
 
 import numpy as np
 
+from dlcomp.choices import THREAD_SPLIT, Chooser, doublings
 from dlcomp.dialects import sizes
 from dlcomp.dialects.sizes import Size
 from dlcomp.lowering.schedule.kernel import Access, Kernel, Stage
@@ -30,8 +31,8 @@ def iterations(loops: Iterable[Loop]) -> Size:
 
 
 class Planner:
-    def __init__(self, kernel: Kernel, target: Target) -> None:
-        self.target = target
+    def __init__(self, kernel: Kernel, target: Target, choose: Chooser) -> None:
+        self.target, self.choose = target, choose
         self.nest = Nest.of(kernel)
         self.steps: list[Step] = []
         self.typical = kernel.typical
@@ -82,6 +83,12 @@ class Planner:
         if wanted != tuple(name for name in names(self.nest.loops) if name in wanted):
             self.do(Reorder(wanted))
 
+    def sunk(self, loops: list[Loop], decision: str = "inner_loop") -> list[Loop]:
+        """With the one that is chosen as the innermost last. By default it is there already."""
+        if not (outward := self.choose(decision, 0, range(len(loops)))):
+            return loops
+        return [*loops[: -1 - outward], *loops[-outward:], loops[-1 - outward]]
+
     def footprint(self, access: Access, loops: Iterable[Loop]) -> int:
         """The bytes that `loops` typically touch."""
         stretch, apart = self.nest.stretch(access, self.current(loops))
@@ -90,12 +97,15 @@ class Planner:
     def parallelize(self) -> None:
         """Keeps inner loops serial until they are enough work for a task."""
         outer, depth = self.free, iterations(self.depth)
-        if self.nest.band or sizes.at_most(depth * iterations(self.nest.shared), PARALLEL_WORK):
+        passes = max(1, len(self.kernel.stages) - 1)  # A norm visits each element several times.
+        is_small = sizes.at_most(passes * depth * iterations(self.nest.shared), PARALLEL_WORK)
+        if self.nest.band or not self.choose.whether(f"{THREAD_SPLIT}used", not is_small):
             return
         work = max(
             1, self.typical(depth * iterations(x for x in self.nest.shared if x.is_expanded))
         )
         wanted = TASK_WORK if isinstance(iterations(outer), int) else DYNAMIC_TASK_WORK
+        wanted = self.choose(f"{THREAD_SPLIT}work", wanted, doublings(256, 1 << 18)[::2])
         while outer and work < wanted:
             last = outer[-1]
             if isinstance(last.span, int) and work * last.span <= 2 * wanted and len(outer) > 1:

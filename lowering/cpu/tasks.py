@@ -103,7 +103,7 @@ def _outline(
         writer = SizeWriter()
         loop(writer, [begin, end, writer.write(1)], _digits(begin, extents), iteration)
     functions.finish(task, [])
-    captured = _recompute_or_capture(task)
+    captured = recompute_or_capture(task)
     types = [to for value in captured for to in abi.passed_types(value.type)]
     record = llvm.StructType.get_literal(types)
 
@@ -111,7 +111,7 @@ def _outline(
         fields = abi.load(closure, record)
         passed = (abi.extract(fields, to, number) for number, to in enumerate(types))
         for value in captured:
-            _replace_within(task, value, abi.put_together(value.type, passed))
+            replace_within(task, value, abi.put_together(value.type, passed))
     with ir.InsertionPoint(forall):
         fields = emit("llvm.mlir.poison", to=record)
         for number, part in enumerate(x for value in captured for x in abi.take_apart(value)):
@@ -127,7 +127,7 @@ def _outline(
     erase(forall)
 
 
-def _recompute_or_capture(task: ir.Operation) -> list[ir.Value]:
+def recompute_or_capture(task: ir.Operation) -> list[ir.Value]:
     """Repeats arithmetic inside the task, where LLVM can see its constants. Gives what is left."""
     pending, captured = walk.captures(task), []
     while pending:
@@ -136,12 +136,12 @@ def _recompute_or_capture(task: ir.Operation) -> list[ir.Value]:
             captured.append(value)
             continue
         copy = source.clone(ip=ir.InsertionPoint.at_block_begin(walk.body(task)))
-        _replace_within(task, value, copy.result)
+        replace_within(task, value, copy.result)
         pending += [x for x in dict.fromkeys(source.operands) if x not in pending + captured]
     return captured
 
 
-def _replace_within(task: ir.Operation, old: ir.Value, new: ir.Value) -> None:
+def replace_within(task: ir.Operation, old: ir.Value, new: ir.Value) -> None:
     for user, number in [(use.owner.operation, use.operand_number) for use in old.uses]:
         if task in walk.ancestors(user):
             user.operands[number] = new

@@ -6,10 +6,15 @@ import os
 import shlex
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from dlcomp.atomic import replacing
+from dlcomp.digest import digest
 from dlcomp.errors import CompilerFault, DlcompError
+from dlcomp.folders import cache_folder
 from dlcomp.runtime import host
 
 OLDEST_GLIBC = "2.28"
@@ -46,6 +51,25 @@ def _zig(machine: str) -> list[str]:
         return []
     program = Path(package.origin).with_name("zig")
     return [str(program), "cc", "-target", f"{machine}-linux-gnu.{OLDEST_GLIBC}"]
+
+
+def compile_c(source: Path, *flags: str) -> bytes:
+    """One of dlcomp's own files, for this machine. The result is kept in the cache."""
+    texts = [x.read_bytes() for x in [source, *sorted(source.parent.glob("*.h"))]]
+    key = digest(b"".join(texts) + ascii([flags, host.identity()]).encode())
+    kept = cache_folder("native") / key
+    with suppress(OSError):
+        checksum, _, code = kept.read_bytes().partition(b"\n")
+        if checksum == digest(code).encode():
+            return code
+    with tempfile.TemporaryDirectory(prefix="dlcomp-") as folder:
+        run_tool([*c_compiler(), str(source), "-fPIC", *flags, "-o", f"{folder}/code.o"])
+        code = Path(folder, "code.o").read_bytes()
+    with suppress(OSError):
+        kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(kept) as partial:
+            partial.write_bytes(digest(code).encode() + b"\n" + code)
+    return code
 
 
 def llvm_tool(name: str) -> str:

@@ -69,7 +69,7 @@ class Evaluation:
         """Stores the outputs that are in memory, and gives the values of all."""
         if self._run_partial_write(body, outputs):
             return []
-        results = self._body(body)
+        results = self.results(body)
         for access, value in zip(outputs, results, strict=True):
             if not access.is_temporary:
                 self.store(access, value)
@@ -85,14 +85,14 @@ class Evaluation:
                 return False
 
         def write() -> list[ir.Value]:
-            self._body(Body([step for step in body.steps if step is not choice], []))
-            self.store(out, self._body(changed)[0])
+            self.results(Body([step for step in body.steps if step is not choice], []))
+            self.store(out, self.results(changed)[0])
             return []
 
         branch(self.writer, self.writer.condition(1 - condition), [], write)
         return True
 
-    def _body(self, body: Body) -> list[ir.Value]:
+    def results(self, body: Body) -> list[ir.Value]:
         for step in body.steps:
             if isinstance(step, Compute):
                 self.values[step] = [self._compute(step)]
@@ -146,11 +146,11 @@ class Evaluation:
     def _choose(self, choice: Choice) -> list[ir.Value]:
         condition, then, otherwise = self._here(choice.condition), choice.then, choice.otherwise
         if isinstance(condition, int):
-            return self._body(then if condition else otherwise)
+            return self.results(then if condition else otherwise)
         flag, lane = self.writer.condition(condition), self.point.lane
 
         def widened(body: Body) -> list[ir.Value]:
-            results = self._body(body)
+            results = self.results(body)
             return [self.writer.spread(x, lane.width) for x in results] if lane else results
 
         if not is_vector(flag):

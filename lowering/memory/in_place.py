@@ -21,7 +21,9 @@ def reuse_in_place(root: ir.Operation) -> None:
         liveness = Liveness(host)
         for call in walk.nested(host, "func.call"):
             callee = liveness.callees.of(call)
-            if callee and (out := liveness.fresh_at(list(call.operands)[-1], call)):
+            # A script's last argument may be a size.
+            is_filled = callee and views.is_buffer(last := list(call.operands)[-1])
+            if callee and is_filled and (out := liveness.fresh_at(last, call)):
                 _reuse(call, callee, out, liveness)
         views.remove_unused(host)
 

@@ -12,6 +12,7 @@ from itertools import groupby
 
 import islpy as isl
 
+from dlcomp.choices import Chooser
 from dlcomp.errors import ScheduleError
 from dlcomp.lowering.polyhedral import sets
 from dlcomp.lowering.polyhedral.auto_bands import arrange_band, interleave_rows, make_parallel
@@ -36,10 +37,12 @@ MOST_OPERATIONS = 100_000
 """Of isl, for one such group. It then keeps the loops that it has."""
 
 
-def schedule_automatically(program: Program, target: Target, taken: Sequence[str]) -> Program:
+def schedule_automatically(
+    program: Program, target: Target, taken: Sequence[str], choose: Chooser
+) -> Program:
     """`taken` are names that no loop may get."""
     program = program.with_statements(x for x in program.statements if x.work != Move("fetch"))
-    draft, groups = Draft(replace(program, marks={}), target, taken), list(_groups(program))
+    draft, groups = Draft(replace(program, marks={}), target, taken, choose), list(_groups(program))
     products = [group[0].name for is_product, group in groups if is_product]
     bands: list[list[str]] = []
 
@@ -53,8 +56,8 @@ def schedule_automatically(program: Program, target: Target, taken: Sequence[str
         return draft.program.with_statements(placed)
 
     if draft.attempt(regrouped):
-        for name in products:
-            block_product(draft, name)
+        for number, name in enumerate(products):
+            block_product(draft, name, choose.within(str(number)) if number else choose)
     else:  # A variable would have to be kept for a number of iterations that depends on data.
         bands.clear()
         statements = _renamed(draft, list(program.statements), bands)

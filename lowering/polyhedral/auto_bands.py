@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 
+from dlcomp.choices import doublings
 from dlcomp.lowering.polyhedral import dependences, nests
 from dlcomp.lowering.polyhedral.caches import PARTS
 from dlcomp.lowering.polyhedral.dependences import is_sequential
@@ -65,12 +66,16 @@ def _tile(draft: Draft, statements: list[Statement], band: list[str]) -> list[st
     is_crossed = any(x[along] is Stride.APART and Stride.ADJACENT in x.values() for x in moves)
     is_skewed = is_sequential(draft.program, band[0]) and len(band) > 2
     if len(band) > 1 and is_crossed and touched * size > target.l1_bytes:
-        factors = dict.fromkeys(band, 2 * target.line_bytes // size)
+        side = draft.choose(f"{band[0]}.side", 2 * target.line_bytes // size, doublings(4, 256))
+        factors = dict.fromkeys(band, side)
     elif is_skewed and touched * size * arrays > target.l2_bytes:
         rows = target.l2_bytes // (2 * arrays * ROW_BYTES)
         side = max(4, round((rows / 2) ** (1 / max(len(band) - 2, 1))))
-        factors = {x: ROW_BYTES // size if x == along else side for x in band}
-        factors[band[0]] = max(4, side // 2)
+        choose = draft.choose.within(band[0])
+        side = choose("side", side, doublings(4, 128))
+        row = choose("row_bytes", ROW_BYTES, doublings(256, 16384)) // size
+        factors = {x: row if x == along else side for x in band}
+        factors[band[0]] = choose("steps", max(4, side // 2), doublings(2, 64))
     else:
         return band
     inner = {x: draft.name(f"{x}_tile") for x in band}
@@ -143,8 +148,10 @@ def interleave_rows(draft: Draft, name: str) -> None:
     totals = [x for x in statement.accesses if x.combiner]
     sums = any(stride(statement, x, loop) is Stride.STILL for x in totals for loop in loops[-2:])
     if sums or is_sequential(draft.program, loops[-1]):
-        inner = draft.name(f"{loops[-2]}_thread")
-        draft.attempt(lambda program: nests.interleave(program, loops[-2], INTERLEAVED, inner))
+        rows = draft.choose(f"{loops[-2]}.interleaved_rows", INTERLEAVED, (1, 2, 3, 4, 6, 8))
+        if rows > 1:
+            inner = draft.name(f"{loops[-2]}_thread")
+            draft.attempt(lambda program: nests.interleave(program, loops[-2], rows, inner))
 
 
 def make_parallel(draft: Draft, piece: Piece | None = None) -> None:

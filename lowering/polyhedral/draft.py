@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
+from dlcomp.choices import Chooser
 from dlcomp.dialects.scripts import unused_name
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import element_bytes
@@ -68,7 +69,10 @@ def widest(statements: Iterable[Statement]) -> int:
 
 
 class Draft:
-    def __init__(self, program: Program, target: Target, taken: Sequence[str]) -> None:
+    def __init__(
+        self, program: Program, target: Target, taken: Sequence[str], choose: Chooser
+    ) -> None:
+        self.choose = choose
         self.program, self.target, self._taken = program, target, set(taken)
 
     def name(self, wanted: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field, replace
 
+from dlcomp.choices import Chooser, Decision
 from dlcomp.errors import DlcompError, ScheduleError
 from dlcomp.lowering.polyhedral import caches, dependences, nests, sets
 from dlcomp.lowering.polyhedral.auto import schedule_automatically
@@ -35,6 +36,8 @@ class Scheduled:
     programs: tuple[Program, ...]
     target: Target
     intrinsics: Mapping[str, Intrinsic] = field(default_factory=dict)
+    decisions: list[Decision] = field(default_factory=list)
+    """Those that an `AutoWith` has met."""
 
     @property
     def loops(self) -> list[str]:
@@ -54,10 +57,12 @@ class Scheduled:
 
     def _programs_after(self, step: Step) -> tuple[Program, ...]:
         programs = list(self.programs)
-        if isinstance(step, own.Auto):
+        if isinstance(step, own.Auto | own.AutoWith):
+            given = step.parsed() if isinstance(step, own.AutoWith) else None
+            choose = Chooser(given, self.decisions)
             for position, program in enumerate(programs):
                 others = [x for other in programs if other is not program for x in other.marks]
-                programs[position] = schedule_automatically(program, self.target, others)
+                programs[position] = schedule_automatically(program, self.target, others, choose)
             return tuple(programs)
         loops, new = _names(step)
         for name in loops:

@@ -64,6 +64,8 @@ class Nest:
     """For an argument of the kernel, the loop whose next iteration to fetch it for."""
     band: tuple[str, ...] = ()
     """The loops that this part has in common with the kernel's others."""
+    mapping: object = None
+    """On a GPU, the step that has put the loops on blocks and threads."""
 
     @staticmethod
     def of(kernel: Kernel) -> Nest:

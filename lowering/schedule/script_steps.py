@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from dlcomp.choices import Choices
+from dlcomp.errors import DlcompError
 from dlcomp.lowering.schedule.steps import Step
 
 
@@ -80,3 +82,20 @@ class Substitute(Step):
 @dataclass(frozen=True)
 class Auto(Step):
     """Schedules the whole script anew."""
+
+
+@dataclass(frozen=True)
+class AutoWith(Step):
+    """As `Auto`, with other answers to its decisions. Each of the `choices` is `name=number`."""
+
+    choices: tuple[str, ...]
+
+    @staticmethod
+    def of(choices: Choices) -> "AutoWith":
+        return AutoWith(tuple(f"{name}={value}" for name, value in sorted(choices.items())))
+
+    def parsed(self) -> Choices:
+        try:
+            return {name: int(value) for name, value in (x.split("=") for x in self.choices)}
+        except ValueError:
+            raise DlcompError("each choice must be of the form name=number") from None

@@ -34,13 +34,13 @@ class Step:
         raise DlcompError("this step is for scripts")
 
 
-def _require(condition: bool, message: str) -> None:
+def require(condition: bool, message: str) -> None:
     if not condition:
         raise DlcompError(message)
 
 
 def _plain(nest: Nest, name: str) -> Loop:
-    _require(
+    require(
         nest[name].mode is Mode.SERIAL, f"loop '{name}' is already {nest[name].mode.name.lower()}"
     )
     return nest[name]
@@ -48,10 +48,10 @@ def _plain(nest: Nest, name: str) -> Loop:
 
 def _marked(nest: Nest, name: str, mode: Mode, lanes: int = 1) -> Nest:
     loop = _plain(nest, name)
-    _require(lanes >= 1, "lanes must be positive")
+    require(lanes >= 1, "lanes must be positive")
     if mode is not Mode.PARALLEL:
         is_small = isinstance(loop.span, int) and 0 < loop.span <= LARGEST_TILE * lanes
-        _require(is_small, f"loop '{name}' must have a small static extent; split it first")
+        require(is_small, f"loop '{name}' must have a small static extent; split it first")
     return nest.replacing([loop], [replace(loop, mode=mode, lanes=lanes)])
 
 
@@ -65,8 +65,8 @@ class Split(Step):
 
     def apply(self, nest: Nest) -> Nest:
         old, factor = _plain(nest, self.loop), self.factor
-        _require(factor >= 1, "the factor must be positive")
-        _require(all(x.name != self.inner for x in nest.loops), f"there is a loop '{self.inner}'")
+        require(factor >= 1, "the factor must be positive")
+        require(all(x.name != self.inner for x in nest.loops), f"there is a loop '{self.inner}'")
         outer = replace(
             new_loop(self.loop, sizes.ceildiv(old.extent, factor), old.source),
             span=sizes.ceildiv(old.span, factor),
@@ -95,11 +95,11 @@ class Fuse(Step):
 
     def apply(self, nest: Nest) -> Nest:
         outer, inner = _plain(nest, self.loop), _plain(nest, self.inner)
-        _require(
+        require(
             nest.loops.index(inner) == nest.loops.index(outer) + 1, "the loops must be adjacent"
         )
-        _require(nest.roles(outer) == nest.roles(inner), "the loops must be of one kind")
-        _require(all(x.extent == x.span for x in (outer, inner)), "the extents must not vary")
+        require(nest.roles(outer) == nest.roles(inner), "the loops must be of one kind")
+        require(all(x.extent == x.span for x in (outer, inner)), "the extents must not vary")
         both = new_loop(self.loop, outer.extent * inner.extent, outer.source)
         at = both.counter.expr
         counters: dict[Atom, Size] = {
@@ -117,8 +117,8 @@ class Reorder(Step):
 
     def apply(self, nest: Nest) -> Nest:
         chosen = [nest[name] for name in self.loops]
-        _require(len(set(self.loops)) == len(self.loops), "a loop is named twice")
-        _require(
+        require(len(set(self.loops)) == len(self.loops), "a loop is named twice")
+        require(
             len(set(map(nest.is_shared, chosen))) <= 1, "shared loops must stay outside the others"
         )
         order = iter(chosen)
@@ -133,7 +133,7 @@ class Parallel(Step):
 
     def apply(self, nest: Nest) -> Nest:
         for name in self.loops:
-            _require(nest.is_shared(nest[name]), f"the iterations of '{name}' depend on each other")
+            require(nest.is_shared(nest[name]), f"the iterations of '{name}' depend on each other")
             nest = _marked(nest, name, Mode.PARALLEL)
         return nest
 
@@ -164,7 +164,7 @@ class Band(Step):
         return True
 
     def apply(self, nest: Nest) -> Nest:
-        _require(self.can_run(nest, self.loops), "parts exchange values across these loops")
+        require(self.can_run(nest, self.loops), "parts exchange values across these loops")
         if self.rows != 1:
             nest = Split(self.loops[-1], self.rows, f"{self.loops[-1]}_band").apply(nest)
         return replace(Parallel(self.loops).apply(nest), band=self.loops)
@@ -179,9 +179,9 @@ class Spill(Step):
     def apply(self, nest: Nest) -> Nest:
         loop, stages = _plain(nest, self.loop), nest.kernel.stages
         is_summed = nest.roles(loop) == [(True, True), (False, False)] and not stages[0].writes
-        _require(is_summed, f"'{self.loop}' must be a loop of the kernel's only reduction")
-        _require(not nest.band and not nest.spilled, "there already is an outermost loop")
-        _require(isinstance(loop.extent, int) and loop.extent > 0, "its extent must be static")
+        require(is_summed, f"'{self.loop}' must be a loop of the kernel's only reduction")
+        require(not nest.band and not nest.spilled, "there already is an outermost loop")
+        require(isinstance(loop.extent, int) and loop.extent > 0, "its extent must be static")
         return nest.replacing([loop], [replace(loop, mode=Mode.SPILLED)])
 
 
@@ -219,7 +219,7 @@ class Tensorize(Step):
 
     def apply(self, nest: Nest) -> Nest:
         for name in (*self.rows, self.columns):
-            _require(nest.is_shared(nest[name]), f"'{name}' is not a loop over the output")
+            require(nest.is_shared(nest[name]), f"'{name}' is not a loop over the output")
         for name in self.rows:
             nest = Unroll(name).apply(nest)
         return Vectorize(self.columns, self.lanes).apply(nest)
@@ -233,7 +233,7 @@ class Dot(Step):
     instruction: str
 
     def apply(self, nest: Nest) -> Nest:
-        _require(self.instruction in DOTS, f"the instructions are {', '.join(DOTS)}")
+        require(self.instruction in DOTS, f"the instructions are {', '.join(DOTS)}")
         shorter = in_words(nest, _plain(nest, self.loop), DOTS[self.instruction])
         if shorter is None:
             raise DlcompError(f"'{self.loop}' does not sum the products of two such words")
@@ -253,9 +253,9 @@ class Prefetch(Step):
 
     def apply(self, nest: Nest) -> Nest:
         count = len(walk.body(nest.kernel.function).arguments)
-        _require(0 <= self.argument < count, f"there is no argument {self.argument}")
+        require(0 <= self.argument < count, f"there is no argument {self.argument}")
         is_around = nest[self.loop] in nest.around(nest.kernel.stages[0])
-        _require(is_around, f"'{self.loop}' is not a loop of the first stage")
+        require(is_around, f"'{self.loop}' is not a loop of the first stage")
         return replace(nest, prefetches={**nest.prefetches, self.argument: self.loop})
 
 
@@ -271,15 +271,15 @@ def apply_steps(nest: Nest, steps: Iterable[Step]) -> Nest:
 
 def apply_schedule(parts: Sequence[Kernel], schedule: Sequence[Sequence[Step]]) -> list[Nest]:
     """A schedule has a list of steps for each part."""
-    _require(len(schedule) == len(parts), f"the schedule must have {len(parts)} lists of steps")
+    require(len(schedule) == len(parts), f"the schedule must have {len(parts)} lists of steps")
     if any(isinstance(step, Band) for steps in schedule for step in steps):
         firsts = {steps[0] if steps else None for steps in schedule}
         bands = sum(isinstance(step, Band) for steps in schedule for step in steps)
         is_common = len(firsts) == 1 and isinstance(firsts.pop(), Band) and bands == len(parts)
-        _require(is_common, "all parts must begin with the same band")
+        require(is_common, "all parts must begin with the same band")
     nests = [apply_steps(Nest.of(part), steps) for part, steps in zip(parts, schedule)]
     extents = {tuple(nest.kernel.axes[name].extent for name in nest.band) for nest in nests}
-    _require(len(extents) == 1, "the loops of a band must be equally long in all parts")
+    require(len(extents) == 1, "the loops of a band must be equally long in all parts")
     return nests
 
 

@@ -36,7 +36,7 @@ def place_buffers(script: ir.Operation) -> None:
         else:
             large.setdefault(owner, []).append(allocation)
     if large:
-        _move_to_scratch(script, large)
+        move_to_scratch(script, large)
 
 
 def _move_to_stack(allocation: ir.Operation, owner: ir.Operation) -> None:
@@ -46,7 +46,7 @@ def _move_to_stack(allocation: ir.Operation, owner: ir.Operation) -> None:
     erase(allocation)
 
 
-def _move_to_scratch(script: ir.Operation, owners: dict[ir.Operation, list[ir.Operation]]) -> None:
+def move_to_scratch(script: ir.Operation, owners: dict[ir.Operation, list[ir.Operation]]) -> None:
     writer, offsets = SizeWriter(), dict[ir.Operation, ir.Value]()
     with ir.InsertionPoint.at_block_begin(walk.body(script)), script.location:
         shared = each_thread = writer.write(0)

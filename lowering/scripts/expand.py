@@ -27,8 +27,12 @@ def expand_scripts(root: ir.Operation) -> None:
             for nest in [x for x in walk.nested(script) if scripts.CLEARS in x.attributes]:
                 _clear_at_once(nest)
             place_buffers(script)
-            for report in walk.nested(script, Report.name):
-                _record(report, scripts.fault_buffers(script))
+            record_reports(script)
+
+
+def record_reports(script: ir.Operation) -> None:
+    for report in walk.nested(script, Report.name):
+        _record(report, scripts.fault_buffers(script))
 
 
 def _clear_at_once(nest: ir.Operation) -> None:

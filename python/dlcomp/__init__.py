@@ -20,9 +20,11 @@ from dlcomp.version import __version__
 
 if TYPE_CHECKING:
     from dlcomp.api import compile, lower
+    from dlcomp.superoptimizer import superopt
     from dlcomp.tracing.gradients import grad, value_and_grad
     from dlcomp.tracing.imported import import_onnx
     from dlcomp.tracing.jit import jit
+    from dlcomp.tuning.api import tune
 
 __all__ = [
     "CompilerFault",
@@ -45,6 +47,8 @@ __all__ = [
     "load",
     "lower",
     "set_default_logger_severity",
+    "superopt",
+    "tune",
     "value_and_grad",
 ]
 
@@ -57,6 +61,8 @@ _OF_THE_COMPILER = {
     "lower": "api",
     "ops": "ops",
     "script": "script",
+    "superopt": "superoptimizer",
+    "tune": "tuning.api",
     "value_and_grad": "tracing.gradients",
 }
 """The module of each name that is imported only when it is used."""

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from torch.export import ExportedProgram
 
 ModelSource: TypeAlias = "str | PathLike[str] | bytes | onnx.ModelProto | ExportedProgram"
+Logs: TypeAlias = "str | PathLike[str] | Sequence[str | PathLike[str]]"
 
 
 def compile(
@@ -36,6 +37,8 @@ def compile(
     target: str | Sequence[str] = "host",
     winograd: bool = True,
     blas: str | PathLike[str] | bool | None = None,
+    tuning: Logs | None = None,
+    superopt: float = 0,
     cache: bool = True,
     plugins: Iterable[str | PathLike[str]] = (),
 ) -> Model:
@@ -55,6 +58,8 @@ def compile(
         winograd: Whether 3 × 3 convolutions may use Winograd's algorithm. It is faster, but rounds
             more, and spreads a NaN or an infinity over a tile of the output.
         blas: The name or path of a CBLAS library to compute matrix products, or True to find one.
+        tuning: A log that `tune` wrote, or several.
+        superopt: The seconds in which to search for faster integer code that is proved equal.
         cache: Whether to look for the result on disk, and to keep it there.
         plugins: Python files or packages that add ops, importers and passes.
 
@@ -63,13 +68,15 @@ def compile(
         CompilerFault: The compiler or a plugin broke down.
     """
     source = check_source(model)
-    targets = check_targets(target)
-    options = check_options(shapes, targets[0], plugins, winograd, precision, blas)
     threads = check_threads(threads)
+    targets = [
+        check_options(shapes, name, plugins, winograd, precision, blas, tuning, threads, superopt)
+        for name in check_targets(target)
+    ]
     check_choice("cache", cache, [True, False])
     if isinstance(source, Path):
         source = source.absolute()  # It may be read again, from another working directory.
-    compile_for = partial(_compile_for, source, options, targets, cache, threads)
+    compile_for = partial(_compile_for, source, targets, cache, threads)
     try:
         return compile_for(())
     except Undecided as undecided:
@@ -78,14 +85,13 @@ def compile(
 
 def _compile_for(
     source: Source,
-    options: Options,
-    targets: list[str],
+    targets: list[Options],
     cache: bool,
     threads: int | None,
     observations: Observations,
 ) -> Model:
-    specialized = replace(options, observations=observations)
-    return Model(driver.compile_for_targets(source, specialized, targets, cache=cache), threads)
+    specialized = [replace(options, observations=observations) for options in targets]
+    return Model(driver.compile_for_targets(source, specialized, cache=cache), threads)
 
 
 def lower(
@@ -98,13 +104,14 @@ def lower(
     winograd: bool = True,
     blas: str | PathLike[str] | bool | None = None,
     plugins: Iterable[str | PathLike[str]] = (),
+    tuning: Logs | None = None,
 ) -> ir.Module:
     """Runs the passes of `compile` as far as a stage and returns the IR.
 
     `to` is "dlgraph", "dltensor", "linalg", "memref" or "llvm". The rest is as for `compile`.
     """
     source = check_source(model)
-    options = check_options(shapes, target, plugins, winograd, precision, blas)
+    options = check_options(shapes, target, plugins, winograd, precision, blas, tuning)
     check_choice("to", to, STAGES)
     with driver.scratch_folder() as folder:
         path = folder / "model.mlir"

@@ -23,3 +23,8 @@ def file_digest(path: Path) -> str | None:
         return hasher.hexdigest()
     except (OSError, ValueError):
         return None
+
+
+def short_key(title: str, content: str) -> str:
+    """As kernels are named."""
+    return f"{title}_{digest(content.encode())[:12]}"

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 WEIGHT_ALIGNMENT = 64
+EMULATOR = "gpu-emulator"
 
 Metadata = dict[str, Any]
 """What the model's file says of itself, such as its producer, in a form that JSON can hold."""
@@ -59,6 +60,16 @@ class FaultSite:
 
 
 @dataclass(frozen=True)
+class DeviceCode:
+    """The kernels of a model for a GPU. Its library is then the host's part alone."""
+
+    target: str
+    code: bytes | memoryview
+    """PTX, or for the emulator a shared object."""
+    kernels: list[str]
+
+
+@dataclass(frozen=True)
 class Program:
     """A compiled model, ready to be written to a file and loaded."""
 
@@ -74,6 +85,7 @@ class Program:
     features: list[str]
     """The CPU features that the code needs, as `/proc/cpuinfo` spells them."""
     metadata: Metadata = field(default_factory=dict)
+    device: DeviceCode | None = None
 
 
 def preference(program: Program) -> int:

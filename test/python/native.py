@@ -96,3 +96,13 @@ def kernel_calls(function, examples, dynamic=False, target="x86-64-v4"):
     module = lower(trace(function, examples, dynamic), "dltensor", target=target)
     calls = walk.nested(module.operation, "func.call")
     return [call.attributes["callee"].value.rpartition("_")[0] for call in calls]
+
+
+class Dice:
+    """Stands for tuned choices, and answers each decision at random. None leaves the default."""
+
+    def __init__(self, random, answers):
+        self.random, self.answers = random, answers
+
+    def get(self, name, default):
+        return default if (answer := self.random.choice(self.answers)) is None else answer

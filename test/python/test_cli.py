@@ -13,8 +13,8 @@ from click.testing import CliRunner
 
 from dlcomp import CompilerFault, compile
 from dlcomp.cli.arrays import inputs_for, write_arrays
-from dlcomp.cli.compare import relative_error
 from dlcomp.cli.main import main
+from dlcomp.runtime.comparison import relative_error
 from onnx_text import identity, parse
 from test_api import MODEL, convolution
 

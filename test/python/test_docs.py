@@ -18,7 +18,8 @@ from programs import missing, run, script
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOT_RUN = re.compile(
-    r"(make|pip|apt|cd|python bench/|python -m random_graphs)\b.*"  # installs, or takes minutes
+    r"(make|pip|apt|cd|python bench/|python -m random_graphs|dask)\b.*"  # installs, or is slow
+    r"|.*(--minutes 5|minutes=5).*"
     r"|.*(--blas openblas|hf_hub_download|format=\"onnx\").*",  # needs OpenBLAS, a hub, or Keras
     re.DOTALL,
 )

@@ -11,8 +11,9 @@ from dlcomp.dialects.interpreter import interpret
 from dlcomp.frontend.onnx.operators import quantized
 from dlcomp.frontend.onnx.operators.convolution import conv
 from dlcomp.frontend.onnx.operators.microsoft.products import matmul_n_bits
+from dlcomp.instruction_sets import runnable_targets
 from dlcomp.lowering.cpu.codegen import machine_code
-from dlcomp.passes.target import find_target, runnable_targets
+from dlcomp.passes.target import find_target
 from native import assert_agree, check, floats, load, lower, run, trace
 
 BFLOAT16_TARGET = "x86-64-v4+avx512_bf16"

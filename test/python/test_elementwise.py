@@ -10,8 +10,8 @@ from dlcomp.dialects import dtypes
 from dlcomp.dialects.declare import DECLARED
 from dlcomp.dialects.dlgraph import elementwise as ops
 from dlcomp.dialects.interpreter import interpret
+from dlcomp.instruction_sets import runnable_targets
 from dlcomp.lowering.scalars import RULES
-from dlcomp.passes.target import runnable_targets
 from native import load, run, trace
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]

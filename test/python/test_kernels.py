@@ -5,8 +5,8 @@ import pytest
 
 from dlcomp.dialects import build
 from dlcomp.dialects.dlgraph.composites import Gelu, LayerNorm, Softmax
+from dlcomp.instruction_sets import runnable_targets
 from dlcomp.passes.outline import MOST_PIECES
-from dlcomp.passes.target import runnable_targets
 from native import check, floats
 
 # The first x86 level differs from the second only in what LLVM selects.

@@ -7,7 +7,8 @@ import pytest
 
 from dlcomp.dialects import build
 from dlcomp.dialects.dlgraph.elementwise import Expm1
-from dlcomp.passes.target import find_target, runnable_targets
+from dlcomp.instruction_sets import runnable_targets
+from dlcomp.passes.target import find_target
 from native import load, run, trace
 
 EXACT = {"exp": np.exp, "erf": np.vectorize(math.erf), "tanh": np.tanh}

@@ -11,9 +11,9 @@ import pytest
 
 import dlcomp
 import programs
-from dlcomp.cli.compare import TOLERANCE, relative_error
 from dlcomp.cli.demo import build_cnn
 from dlcomp.lowering.cpu.toolchain import c_compiler
+from dlcomp.runtime.comparison import TOLERANCE, relative_error
 from networks import transformer
 from onnx_text import parse
 from programs import require, run

@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 
 from dlcomp.dialects import walk
 from dlcomp.frontend.onnx import import_onnx
+from dlcomp.instruction_sets import runnable_targets
 from dlcomp.passes import algebra
-from dlcomp.passes.target import runnable_targets
 from native import floats, lower
 from random_graphs.generate import Case, cases, draw_cases
 from random_graphs.judge import after_stage, judge, natively

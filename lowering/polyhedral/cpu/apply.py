@@ -2,6 +2,7 @@
 
 from mlir import ir
 
+from dlcomp.choices import Decision
 from dlcomp.dialects import functions, scripts, walk
 from dlcomp.dialects.tensor import current_context
 from dlcomp.errors import DlcompError
@@ -17,7 +18,9 @@ from dlcomp.passes.effects import erase
 from dlcomp.passes.target import Target
 
 
-def apply_to_script(script: ir.Operation, target: Target) -> None:
+def apply_to_script(
+    script: ir.Operation, target: Target, generator: type[Generator] = Generator
+) -> list[Decision]:
     parts = from_attribute(script.attributes[SCHEDULE])
     if len(parts) != 1:
         raise DlcompError("the schedule of a script must have one list of steps")
@@ -31,10 +34,11 @@ def apply_to_script(script: ir.Operation, target: Target) -> None:
         scheduled = scheduled.after(step)
     if written := scheduled.programs[0].operations:
         with ir.InsertionPoint(written[0]), sets.bounded_effort():
-            Generator(scheduled).run()
+            generator(scheduled).run()
     for operation in reversed(written):
         erase(operation)
     del script.attributes[SCHEDULE]
     current_context().facts.clear()
     promote_variables(script)
     remove_dead_code(script)
+    return scheduled.decisions

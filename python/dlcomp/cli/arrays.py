@@ -3,17 +3,16 @@
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import click
 import numpy as np
 
 from dlcomp.atomic import blaming, replacing
 from dlcomp.errors import DlcompError
 from dlcomp.program import TensorSpec
-from dlcomp.runtime.inputs import Array, format_names, format_shape, prepare_inputs
+from dlcomp.runtime.inputs import Array, prepare_inputs
+from dlcomp.seeded import seeded_inputs
 
 Found = tuple[str | None, Array]
 """An array from a file, and the input that it is for, if that is known."""
@@ -26,14 +25,17 @@ def inputs_for(
 ) -> dict[str, Array]:
     """The inputs in the files, or seeded random ones, in a form that any runtime can read."""
     if not files:
-        random, sized = np.random.default_rng(0), _with_shapes(specs, shapes or {})
-        return {spec.name: _invent(spec, random) for spec in sized if spec.default is None}
-    arrays = _assign([found for text in files for found in _read(text, specs)], specs)
+        return seeded_inputs(specs, shapes)
+    arrays = read_arrays(files, [spec.name for spec in specs])
     for spec in specs:
         if spec.name in arrays and arrays[spec.name].dtype == _stored_dtype(spec.dtype):
             arrays[spec.name] = arrays[spec.name].view(spec.dtype)
     prepared = zip(specs, prepare_inputs(specs, arrays))
     return {spec.name: array for spec, array in prepared if spec.name in arrays}
+
+
+def read_arrays(files: Sequence[str], names: Sequence[str]) -> dict[str, Array]:
+    return _assign([found for text in files for found in _read(text, names)], names)
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
@@ -49,9 +51,8 @@ def _stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if hasattr(np, dtype.name) else np.dtype(f"V{dtype.itemsize}")
 
 
-def _read(text: str, specs: Sequence[TensorSpec]) -> list[Found]:
+def _read(text: str, names: Sequence[str]) -> list[Found]:
     """`text` is a path, or an input's name, `=` and a path."""
-    names = [spec.name for spec in specs]
     name = max((x for x in names if text.startswith(f"{x}=")), key=len, default=None)
     path = Path(text if name is None else text.removeprefix(f"{name}="))
     try:
@@ -92,48 +93,15 @@ def _read_proto(path: Path, names: Sequence[str]) -> Found:
     return tensor.name if tensor.name in names else None, array
 
 
-def _assign(found: Sequence[Found], specs: Sequence[TensorSpec]) -> dict[str, Array]:
+def _assign(found: Sequence[Found], names: Sequence[str]) -> dict[str, Array]:
     """Arrays without a name go to the remaining inputs, in order."""
     named = {name for name, _ in found}
-    remaining = (spec.name for spec in specs if spec.name not in named)
+    remaining = (name for name in names if name not in named)
     arrays: dict[str, Array] = {}
     for name, array in found:
         if name is None and (name := next(remaining, None)) is None:
-            raise DlcompError(f"got {len(found)} arrays, but the model takes {len(specs)}")
+            raise DlcompError(f"got {len(found)} arrays, but the model takes {len(names)}")
         if name in arrays:
             raise DlcompError(f"input {name!r} is given twice")
         arrays[name] = array
     return arrays
-
-
-def _with_shapes(
-    specs: Sequence[TensorSpec], shapes: Mapping[str, tuple[int, ...]]
-) -> list[TensorSpec]:
-    """A named size that `shapes` decides is taken for the other inputs too."""
-    declared = {spec.name: spec.shape for spec in specs}
-    if unknown := shapes.keys() - declared:
-        raise DlcompError(
-            f"the model has no input {min(unknown)!r}; it takes {format_names(list(declared))}"
-        )
-    pairs = (pair for name, shape in shapes.items() for pair in zip(declared[name], shape))
-    known: dict[object, int] = {symbol: size for symbol, size in pairs if isinstance(symbol, str)}
-    return [
-        replace(spec, shape=shapes.get(spec.name, tuple(known.get(x, x) for x in spec.shape)))
-        for spec in specs
-    ]
-
-
-def _invent(spec: TensorSpec, random: np.random.Generator) -> Array:
-    shape = tuple(size if isinstance(size, int) else 1 for size in spec.shape)
-    if shape != spec.shape:
-        click.echo(
-            f"note: using {format_shape(shape)} for {spec.name!r}; choose a shape with --shape",
-            err=True,
-        )
-    try:
-        if "float" in spec.dtype.name or spec.dtype.kind == "c":
-            return random.standard_normal(shape, np.float32).astype(spec.dtype)
-        # 0 and 1 are valid whether an integer is an index, a mask or a flag.
-        return random.integers(0, 2, shape).astype(spec.dtype)
-    except (MemoryError, ValueError):
-        raise DlcompError(f"input {spec.name!r} is too large: {format_shape(shape)}") from None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,29 +15,7 @@ from dlcomp.runtime.inputs import Array
 if TYPE_CHECKING:
     import onnx
 
-TOLERANCE = 1e-4
 Arrays = dict[str, Array]
-
-
-def relative_error(actual: Array, expected: Array) -> float:
-    """The largest error over the largest finite expected value.
-
-    Infinite if the shapes, dtypes, integers, NaNs or infinities differ at all.
-    """
-    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-        return math.inf
-    if "int" in expected.dtype.name or expected.dtype == np.bool_:
-        return 0.0 if np.array_equal(actual, expected) else math.inf
-    wide = np.complex128 if expected.dtype.kind == "c" else np.float64
-    actual, expected = actual.astype(wide), expected.astype(wide)
-    finite = np.isfinite(actual) & np.isfinite(expected)
-    if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
-        return math.inf
-    error = float(np.abs(actual[finite] - expected[finite]).max(initial=0))
-    scale = float(np.abs(expected[finite]).max(initial=0))
-    if error == 0:
-        return 0.0
-    return error / scale if scale else math.inf
 
 
 def run_oracle(path: Path, inputs: Arrays) -> tuple[str, Arrays]:

@@ -6,12 +6,12 @@ from typing import Any
 
 from dlcomp.cli.arrays import inputs_for
 from dlcomp.cli.bisection import find_culprit
-from dlcomp.cli.compare import TOLERANCE
 from dlcomp.cli.reduction import reduce_model
 from dlcomp.cli.trial import Trial, ask, run_reference
 from dlcomp.compiler import probe
 from dlcomp.compiler.options import Options
 from dlcomp.frontend.onnx.order import node_name
+from dlcomp.runtime.comparison import TOLERANCE
 
 
 def diagnose(

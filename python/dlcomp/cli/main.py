@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from click.core import ParameterSource
 from dlcomp import api
 from dlcomp.atomic import write_text
 from dlcomp.cli.arrays import inputs_for, write_arrays
-from dlcomp.cli.compare import TOLERANCE, relative_error, run_onnx_reference
+from dlcomp.cli.compare import run_onnx_reference
 from dlcomp.cli.options import (
     PATH,
     compile_options,
@@ -21,14 +22,19 @@ from dlcomp.cli.options import (
     json_option,
     model_argument,
     seconds_option,
+    target_option,
     threads_option,
 )
+from dlcomp.cli.superopt import superopt
 from dlcomp.cli.timing import time_calls
+from dlcomp.cli.tune import tune
 from dlcomp.compiler import driver, progress
 from dlcomp.compiler.arguments import check_options, check_source, check_targets
 from dlcomp.compiler.options import STAGES
 from dlcomp.errors import CompilerFault, DlcompError
+from dlcomp.instruction_sets import CUDA_TARGETS, is_gpu
 from dlcomp.runtime.arguments import check_threads
+from dlcomp.runtime.comparison import TOLERANCE, relative_error
 from dlcomp.runtime.container import is_container
 from dlcomp.runtime.inputs import Array, format_shape
 from dlcomp.runtime.model import Model, load
@@ -42,7 +48,11 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         previous = progress.plain_lines.set(True)
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda text, *_, **__: click.echo(
+                    f"warning: {text}", err=True
+                )
+                return super().invoke(ctx)
         except DlcompError as error:
             click.echo(f"error: {error}", err=True)
             sys.exit(COMPILER_FAULT if isinstance(error, CompilerFault) else REFUSED)
@@ -56,6 +66,10 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="dlcomp")
 def main() -> None:
     """Compile ONNX models to native code and run them."""
+
+
+main.add_command(tune)
+main.add_command(superopt)
 
 
 @main.command()
@@ -89,6 +103,7 @@ def demo(threads: int | None, as_json: bool) -> None:
 @input_option
 @click.option("-o", "--output", type=PATH, help="Write the outputs to this .npz file.")
 @compile_options
+@target_option
 @threads_option
 @json_option
 def run(
@@ -107,6 +122,7 @@ def run(
 @model_argument
 @input_option
 @compile_options
+@target_option
 @threads_option
 @click.option("--bisect", is_flag=True, help="If it fails, name the first pass that is at fault.")
 @click.option(
@@ -132,7 +148,9 @@ def check(
     from dlcomp.cli.trial import run_reference  # This loads MLIR.
 
     check_source(path)
-    checked = check_options(target="host", **options)
+    checked = check_options(threads=threads, **options)
+    if (bisect or reduce) and is_gpu(checked.target):
+        raise click.UsageError("--bisect and --reduce are for a CPU")
     if bisect or reduce:
         from dlcomp.cli.diagnosis import diagnose
 
@@ -161,6 +179,7 @@ def check(
 @model_argument
 @input_option
 @compile_options
+@target_option
 @threads_option
 @seconds_option(2.0)
 @json_option
@@ -186,16 +205,18 @@ def bench(
     "--output",
     type=PATH,
     required=True,
-    help="The .dlc file. For a C library: a .so or .a file, or a folder for both.",
+    help="The .dlc or PTX file. For a C library: a .so or .a file, or a folder for both.",
 )
 @click.option(
     "--target",
     "targets",
     multiple=True,
     default=["host"],
-    help="The CPU to generate code for. If repeated, the best is picked at load. Default: host.",
+    help="The CPU or GPU to compile for. If repeated, the best is picked at load. Default: host.",
 )
-@click.option("--emit", type=click.Choice(["dlc", "c-library"]), default="dlc", show_default=True)
+@click.option(
+    "--emit", type=click.Choice(["dlc", "c-library", "ptx"]), default="dlc", show_default=True
+)
 @click.option("--name", help="What a C library's functions begin with. Default: as its file.")
 @compile_options
 @json_option
@@ -209,20 +230,27 @@ def compile_(
     **options: Any,
 ) -> None:
     """Compile MODEL ahead of time, to a file for dlcomp.load or to a C library."""
-    source, names = check_source(path), check_targets(targets)
-    checked = check_options(target=names[0], **options)
-    if emit == "dlc" and name is not None:
+    source = check_source(path)
+    checked = [check_options(target=name, **options) for name in check_targets(targets)]
+    if emit != "c-library" and name is not None:
         raise click.UsageError("--name is for --emit c-library")
+    if emit == "ptx" and checked[0].target not in CUDA_TARGETS:
+        raise click.UsageError(f"--emit ptx needs a --target such as {CUDA_TARGETS[0]}")
     if output.exists() and output.samefile(path):
         raise DlcompError(f"writing {output} would replace the model itself")
     try:
         if emit == "dlc":
-            driver.compile_for_targets(source, checked, names, cache=True).save(output)
+            driver.compile_for_targets(source, checked, cache=True).save(output)
+            files = [output]
+        elif emit == "ptx":
+            device = driver.compile_source(source, checked[0], cache=True).programs[0].device
+            assert device is not None
+            write_text(output, bytes(device.code).decode())
             files = [output]
         else:
             from dlcomp.standalone.library import write_library
 
-            files = write_library(source, checked, names, output, name)
+            files = write_library(source, checked, output, name)
     except Undecided as undecided:
         raise undecided.as_refusal() from None
     _report(as_json, {"files": [*map(str, files)]}, *(f"wrote {file}" for file in files))
@@ -251,7 +279,8 @@ def explain(
 ) -> None:
     """Show MODEL's kernels, the nodes in each, and where the time goes."""
     check_source(path)
-    checked, threads = check_options(target="host", **options), check_threads(threads)
+    threads = check_threads(threads)
+    checked = check_options(target="host", threads=threads, **options)
     from dlcomp.explain import page, profiling, reports  # This loads MLIR.
 
     found = profiling.explain(
@@ -269,9 +298,10 @@ def explain(
 @click.option("-o", "--output", type=PATH, help="Write the IR here, with its weights beside it.")
 @click.option("--to", "stage", type=click.Choice(STAGES), help="Run the passes up to this stage.")
 @compile_options
+@target_option
 def import_(path: Path, output: Path | None, stage: str | None, **options: Any) -> None:
     """Translate MODEL to MLIR."""
-    request = check_source(path), check_options(target="host", **options), stage or "import"
+    request = check_source(path), check_options(**options), stage or "import"
     if output is None or output == Path("-"):
         click.echo(driver.lower_to_text(*request).rstrip())
     else:

@@ -70,6 +70,28 @@ plugin_option = click.option(
     metavar="FILE|PACKAGE",
     help="Load a plugin that adds ops, importers or passes. May be repeated.",
 )
+tuning_option = click.option(
+    "--tuning",
+    multiple=True,
+    type=PATH,
+    callback=lambda _context, _option, paths: list(paths) or None,
+    metavar="LOG",
+    help="Use what `dlcomp tune` has found. May be repeated.",
+)
+superopt_option = click.option(
+    "--superopt",
+    type=click.FloatRange(0, 1e9),
+    default=0,
+    metavar="SECONDS",
+    help="Search for so long for faster integer code that is proved equal.",
+)
+target_option = click.option(
+    "--target", default="host", show_default=True, help="The CPU or GPU to generate code for."
+)
+seed_option = click.option("--seed", type=int, default=0, show_default=True, help="Of the search.")
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
@@ -85,6 +107,11 @@ def seconds_option(default: float) -> Callable[[Command], Command]:
 
 def compile_options(command: Command) -> Command:
     """They arrive as the keywords of `dlcomp.compile`."""
+    return model_options(tuning_option(superopt_option(command)))
+
+
+def model_options(command: Command) -> Command:
+    """Those that decide which kernels there are."""
     for option in (plugin_option, blas_option, winograd_option, precision_option, shape_option):
         command = option(command)
     return command

@@ -8,12 +8,13 @@ from typing import Any, Literal, TypeVar
 
 import click
 
-from dlcomp.cli.compare import TOLERANCE, Arrays, relative_error, run_oracle
+from dlcomp.cli.compare import Arrays, run_oracle
 from dlcomp.compiler import probe
 from dlcomp.compiler.isolation import run_isolated, stop_idle_workers
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.probe import IMPORTED, Stop
 from dlcomp.errors import CompilerFault, DlcompError
+from dlcomp.runtime.comparison import TOLERANCE, relative_error
 
 T = TypeVar("T")
 

@@ -4,14 +4,17 @@ import os
 import stat
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from dlcomp import operators
 from dlcomp.compiler.blas import find_blas
 from dlcomp.compiler.options import PRECISIONS, Options, Source
+from dlcomp.compiler.tuning_log import with_tuning
 from dlcomp.errors import DlcompError
+from dlcomp.instruction_sets import is_gpu, resolved
 from dlcomp.plugins import find_plugin
-from dlcomp.runtime.arguments import integer_within
+from dlcomp.runtime.arguments import check_duration, integer_within
 from dlcomp.runtime.container import is_container
 
 MAX_SIZE = 2**63 - 1
@@ -55,13 +58,22 @@ def check_options(
     winograd: bool,
     precision: str = "f32",
     blas: object = None,
+    tuning: object = None,
+    threads: int | None = None,
+    superopt: object = 0,
 ) -> Options:
     if not isinstance(target, str):
         raise DlcompError(f'target must be a name such as "host", not {target!r}')
     check_choice("winograd", winograd, [True, False])
     check_choice("precision", precision, PRECISIONS)
     sizes, paths = _check_shapes(shapes), _check_plugins(plugins)
-    return Options(sizes, target, paths, winograd, precision, find_blas(blas), operators.shipped())
+    library, shipped = find_blas(blas), operators.shipped()
+    if is_gpu(target) and (library or superopt):
+        raise DlcompError(f"{'blas' if library else 'superopt'} is for a CPU, and not for {target}")
+    options = Options(sizes, resolved(target), paths, winograd, precision, library, shipped)
+    return with_tuning(
+        replace(options, superopt=check_duration("superopt", superopt)), tuning, threads
+    )
 
 
 def check_targets(target: object) -> list[str]:
@@ -69,7 +81,12 @@ def check_targets(target: object) -> list[str]:
     texts = [target] if isinstance(target, str) else target
     if not (isinstance(texts, list | tuple) and texts and all(isinstance(x, str) for x in texts)):
         raise DlcompError(f'target must be a name such as "host", or a list, not {target!r}')
-    return list(dict.fromkeys(name.strip() for text in texts for name in text.split(",")))
+    names = list(dict.fromkeys(name.strip() for text in texts for name in text.split(",")))
+    if len(names) > 1 and any(map(is_gpu, names)):
+        raise DlcompError(
+            "a GPU must be the only target", "code for cuda:sm_80 runs on later ones too"
+        )
+    return names
 
 
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:

@@ -20,18 +20,21 @@ from dlcomp.lowering.cpu import codegen
 from dlcomp.lowering.cpu.manifest import Manifest
 from dlcomp.lowering.cpu.toolchain import c_compiler
 from dlcomp.lowering.cpu.units import Unit, units_of
+from dlcomp.lowering.gpu import emulation, nvvm
+from dlcomp.lowering.gpu.device_module import take_out
 from dlcomp.passes.pipeline import Step, run_pipeline
 from dlcomp.passes.registry import is_from_plugin, load_builtin_passes
 from dlcomp.passes.target import Target, find_target
+from dlcomp.passes.tuned import TUNING
 from dlcomp.plugins import load_plugin
-from dlcomp.program import Program
+from dlcomp.program import EMULATOR, DeviceCode, Program
 from dlcomp.runtime import host
 
 _IMPORTED, _LOWERED = 0.1, 0.5
 """Rough shares of a compile's time."""
 _VERIFIED = {"fuse", "convert-to-linalg", "convert-to-runtime"}
 """Upstream's passes follow these, and abort on IR that is not valid, or worse, compile it."""
-_FIRST_BY_KERNEL = "choose-schedules"
+FIRST_BY_KERNEL = "choose-schedules"
 """From this pass on, no function depends on the body of another."""
 GENERATING = "generating code"
 
@@ -53,14 +56,17 @@ def build_program(source: Source, options: Options, progress: Progress) -> Progr
 
 def build_objects(source: Source, options: Options, progress: Progress) -> Unlinked:
     steps = planned_steps(options, STAGES[-1])
-    target, cut = find_target(options.target), [x.name for x in steps].index(_FIRST_BY_KERNEL)
+    target = find_target(options.target)
+    cut = len(steps) if target.device else [x.name for x in steps].index(FIRST_BY_KERNEL)
     c_compiler(target.machine)  # Better to hear that there is none before the work than after.
     if options.blas and target.machine != host.machine():
         raise DlcompError(f"code for {target.machine} cannot use this machine's BLAS library")
     progress("import", 0)
     module = _read(source, options)
-    # A user's pass may expect to see the whole model.
-    is_divisible = not any(is_from_plugin(step.name) for step in steps[cut:])
+    # A user's pass may expect to see the whole model, and the superoptimizer shares out its time.
+    is_divisible = not (options.superopt or target.device) and not any(
+        is_from_plugin(step.name) for step in steps[cut:]
+    )
     run_steps(module, steps[:cut], progress)
     if not (is_divisible and (units := units_of(module))):
         run_steps(module, steps[cut:], lambda name, _: progress(name, _LOWERED))
@@ -72,7 +78,7 @@ def build_objects(source: Source, options: Options, progress: Progress) -> Unlin
         compiled.append(result)
         progress(GENERATING, _LOWERED + (1 - _LOWERED) * len(compiled) / len(units))
     codes, (manifest, *_) = zip(*compiled, strict=True)
-    return _unlinked(module, manifest, codes, target)
+    return unlinked(module, manifest, codes, target)
 
 
 def _compile(unit: Unit, steps: list[Step], target: Target) -> tuple[bytes, Manifest | None]:
@@ -101,12 +107,21 @@ def planned_steps(options: Options, stage: str) -> list[Step]:
     steps = (
         []
         if stage == "import"
-        else steps_between(None, stage, options.target, options.precision, bool(options.blas))
+        else steps_between(
+            None, stage, options.target, options.precision, bool(options.blas), options.superopt
+        )
     )
     return [step for step in steps if options.winograd or step.name != "use-winograd"]
 
 
 def _read(source: Source, options: Options) -> ir.Module:
+    module = _import(source, options)
+    if options.tuning is not None:
+        module.operation.attributes[TUNING] = ir.StringAttr.get(options.tuning, module.context)
+    return module
+
+
+def _import(source: Source, options: Options) -> ir.Module:
     if isinstance(source, Path) and source.suffix == ".mlir":
         if options.shapes:
             raise DlcompError("the shapes of a .mlir file are its function's types; edit those")
@@ -146,10 +161,19 @@ def to_program(module: ir.Module, target: Target, blas: str | None = None) -> Pr
 def to_objects(module: ir.Module, target: Target) -> Unlinked:
     """`module` must be at the last stage."""
     manifest = Manifest.of(module.operation)
-    return _unlinked(module, manifest, [codegen.machine_code(module, target)], target)
+    device = _device_code(module, target) if target.device else None
+    made = unlinked(module, manifest, [codegen.machine_code(module, target)], target)
+    return replace(made, program=replace(made.program, device=device))
 
 
-def _unlinked(
+def _device_code(module: ir.Module, target: Target) -> DeviceCode:
+    (code, kernels), name = take_out(module), str(target.device)
+    if name == EMULATOR:
+        return DeviceCode(name, emulation.to_library(code, target), kernels)
+    return DeviceCode(name, nvvm.to_ptx(code, name.partition(":")[2]), kernels)
+
+
+def unlinked(
     module: ir.Module, manifest: Manifest, codes: Sequence[bytes], target: Target
 ) -> Unlinked:
     with module.context:

@@ -14,14 +14,13 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
-
 from dlcomp.atomic import PARTIAL_SUFFIX, replacing
 from dlcomp.compiler.fingerprint import compiler_digest
 from dlcomp.compiler.options import Options, Source
 from dlcomp.compiler.outcomes import read_outcome
 from dlcomp.digest import digest, file_digest
 from dlcomp.errors import DlcompError
+from dlcomp.folders import cache_folder
 from dlcomp.plugins import plugin_digest
 from dlcomp.runtime import host
 from dlcomp.runtime.container import Container
@@ -35,11 +34,6 @@ LIST_SUFFIX = ".names"
 
 OtherFiles = Mapping[str, str | None]
 """The digests of the files beside a model that went into it, by name; None for a missing one."""
-
-
-def cache_folder(part: str = "models") -> Path:
-    root = os.environ.get("DLCOMP_CACHE_DIR") or platformdirs.user_cache_dir("dlcomp")
-    return Path(root, part)
 
 
 class CacheEntry:

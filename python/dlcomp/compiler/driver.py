@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -20,10 +19,8 @@ from dlcomp.specialization import Undecided
 T = TypeVar("T")
 
 
-def compile_for_targets(
-    source: Source, options: Options, targets: Sequence[str], *, cache: bool
-) -> Container:
-    each = [compile_source(source, replace(options, target=name), cache=cache) for name in targets]
+def compile_for_targets(source: Source, targets: Sequence[Options], *, cache: bool) -> Container:
+    each = [compile_source(source, options, cache=cache) for options in targets]
     if len(each) == 1:
         return each[0]
     with scratch_folder() as folder, jobs.writing_to(folder):

@@ -25,7 +25,7 @@ def compiler_digest() -> str:
 def _sources(folder: str) -> Iterator[bytes]:
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         with suppress(OSError):  # such as an editor's dangling link
-            if entry.name.endswith(".py"):
+            if entry.name.endswith((".py", ".c", ".h")):
                 with open(entry, "rb", buffering=0) as file:  # noqa: PTH123
                     yield from (os.fsencode(entry.name), file.read())
             elif entry.is_dir() and entry.name != "__pycache__":

@@ -30,3 +30,7 @@ class Options:
     operators: tuple[Shipped, ...] = ()
     observations: Observations = ()
     """What a call has shown of the inputs, for a model that cannot be compiled without."""
+    tuning: str | None = None
+    """JSON: what a log has chosen for each kernel and op, by key."""
+    superopt: float = 0
+    """The seconds that the superoptimizer may search for."""

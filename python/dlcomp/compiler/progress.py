@@ -17,7 +17,7 @@ plain_lines = ContextVar("plain_lines", default=False)
 
 
 @contextmanager
-def show_progress() -> Iterator[Progress]:
+def show_progress(title: str = "compiling") -> Iterator[Progress]:
     start = time.monotonic()
     display: Progress | None = None
 
@@ -25,7 +25,7 @@ def show_progress() -> Iterator[Progress]:
         nonlocal display
         if display is None and time.monotonic() - start >= QUIET_SECONDS:
             on_terminal = sys.stderr is not None and sys.stderr.isatty()
-            display = stack.enter_context(_bar()) if on_terminal else _lines()
+            display = stack.enter_context(_bar(title)) if on_terminal else _lines(title)
         if display is not None:
             display(step, share_done)
 
@@ -34,13 +34,13 @@ def show_progress() -> Iterator[Progress]:
 
 
 @contextmanager
-def _bar() -> Iterator[Progress]:
+def _bar(title: str) -> Iterator[Progress]:
     from rich import progress
     from rich.console import Console
 
     with progress.Progress(
         progress.SpinnerColumn(),
-        "compiling",
+        title,
         progress.BarColumn(),
         progress.TaskProgressColumn(),
         progress.TextColumn("{task.description}", markup=False),
@@ -53,13 +53,13 @@ def _bar() -> Iterator[Progress]:
         yield lambda step, share: bar.update(task, description=step, completed=share, refresh=True)
 
 
-def _lines() -> Progress:
+def _lines(title: str) -> Progress:
     last_line = -math.inf
 
     def report(step: str, share_done: float) -> None:
         nonlocal last_line
         if plain_lines.get() and time.monotonic() - last_line >= SECONDS_PER_LINE:
             last_line = time.monotonic()
-            print(f"compiling: {share_done:.0%} ({step})", file=sys.stderr)
+            print(f"{title}: {share_done:.0%} ({step})", file=sys.stderr)
 
     return report

@@ -11,10 +11,10 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from dlcomp.compiler.cache import cache_folder
 from dlcomp.compiler.isolation import run_isolated
 from dlcomp.compiler.options import Options, Progress, Source
 from dlcomp.errors import CompilerFault, DlcompError
+from dlcomp.folders import cache_folder
 
 MOST_KEPT = 4
 """Each has a model's weights."""

@@ -2,8 +2,10 @@
 
 from dlcomp.compiler.options import STAGES
 from dlcomp.errors import DlcompError
+from dlcomp.instruction_sets import is_gpu
 from dlcomp.passes.pipeline import Step, parse_pipeline
 from dlcomp.passes.registry import PASSES, is_from_plugin, load_builtin_passes
+from dlcomp.program import EMULATOR
 
 PIPELINES = {
     "dlgraph": [
@@ -32,6 +34,7 @@ PIPELINES = {
     "dltensor": [
         "merge-siblings",
         "use-blas",
+        "use-img2col",
         "convert-to-dltensor",
         "use-winograd",
         "use-bfloat16",
@@ -56,6 +59,7 @@ PIPELINES = {
         "hoist-loop-buffers",
         "elide-copies",
         "plan-memory",
+        "use-tuned-schedules",
         "choose-schedules",
     ],
     "llvm": [
@@ -63,6 +67,7 @@ PIPELINES = {
         "approximate-math",
         "apply-schedules",
         "expand-scripts",
+        "superoptimize",
         "call-cblas",
         "convert-linalg-to-loops",
         "convert-to-runtime",
@@ -77,14 +82,34 @@ PIPELINES = {
     ],
 }
 
+ON_A_GPU = {
+    "use-winograd": [],
+    "use-img2col": [],
+    "choose-schedules": ["choose-gpu-schedules"],
+    "apply-schedules": ["apply-gpu-schedules"],
+    "expand-scripts": [],
+    "superoptimize": [],
+    "convert-to-runtime": [
+        "map-to-grid",
+        "place-barriers",
+        "outline-launches",
+        "convert-to-runtime",
+        "call-device-runtime",
+        "convert-to-nvvm",
+    ],
+}
+"""What takes the place of a pass. The emulator has `emulate-gpu` for the last."""
+
 _OPTIONAL = {
     "expose-copies",
     "elide-copies",
     "reuse-in-place",
     "hoist-loop-buffers",
     "plan-memory",
+    "use-tuned-schedules",
     "choose-schedules",
     "approximate-math",
+    "superoptimize",
 }
 
 
@@ -94,7 +119,12 @@ def is_optional(step: Step) -> bool:
 
 
 def steps_between(
-    start: str | None, end: str, target: str, precision: str = "f32", blas: bool = False
+    start: str | None,
+    end: str,
+    target: str,
+    precision: str = "f32",
+    blas: bool = False,
+    superopt: float = 0,
 ) -> list[Step]:
     """What takes a module at stage `start`, or fresh from a frontend, to stage `end`."""
     load_builtin_passes()
@@ -104,14 +134,25 @@ def steps_between(
     first = STAGES.index(start) + 1 if start else 0
     pipelines = _with_added_passes()
     steps = [step for stage in STAGES[first : STAGES.index(end) + 1] for step in pipelines[stage]]
+    if is_gpu(target):
+        steps = [new for step in steps for new in _on_a_gpu(step, target)]
+    given = {"superoptimize": f" seconds={superopt}"}
     return [
-        Step(step.name, f"target={target}")
+        Step(step.name, f"target={target}{given.get(step.name, '')}")
         if step.name in PASSES and "target" in PASSES[step.name].options
         else step
         for step in steps
         if step.name != "use-bfloat16" or precision == "bf16"
         if step.name not in {"use-blas", "call-cblas"} or blas
+        if step.name != "superoptimize" or superopt
     ]
+
+
+def _on_a_gpu(step: Step, target: str) -> list[Step]:
+    if step.name not in ON_A_GPU:
+        return [step]
+    last = "emulate-gpu" if target == EMULATOR else "convert-to-nvvm"
+    return [Step(last if name == "convert-to-nvvm" else name) for name in ON_A_GPU[step.name]]
 
 
 def _with_added_passes() -> dict[str, list[Step]]:

@@ -12,11 +12,11 @@ from dlcomp.compiler.options import Options
 from dlcomp.explain.ceilings import measure_ceilings
 from dlcomp.explain.dissection import dissect
 from dlcomp.explain.findings import Anatomy, Cost, Explanation, Place, Profile, Span
-from dlcomp.lowering.cpu.notes import RECORD_LENGTH
 from dlcomp.program import TensorSpec
 from dlcomp.runtime import _native
 from dlcomp.runtime.inputs import Array
 from dlcomp.runtime.model import Model, load
+from dlcomp.runtime.trials import RECORD_LENGTH
 from dlcomp.specialization import Undecided
 
 FEWEST_RUNS, MOST_RUNS = 3, 1000

@@ -36,6 +36,11 @@ class Executable:
         `watch` is called now and then during the model's loops, and raises to stop the run.
         """
 
+    def run_on_device(
+        self, watch: Callable[[], object] | None, device: int, inputs: int, /
+    ) -> None:
+        """Takes the addresses of a dlcomp_device, which gets the outputs, and of the inputs."""
+
     def notes(self) -> bytes:
         """Of the last run, pairs of int64: a value that the code noted, and when, in ns."""
 

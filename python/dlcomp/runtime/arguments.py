@@ -1,5 +1,6 @@
 """Checks the arguments of loading and running, other than the inputs."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -30,6 +31,10 @@ def check_threads(threads: object) -> int | None:
             f"threads must be an integer from 1 to {_native.MAX_THREADS}, not {threads!r}"
         )
     return count
+
+
+def default_threads() -> int:
+    return min(_native.available_cpus(), _native.MAX_THREADS)
 
 
 def check_path(path: object) -> Path:
@@ -77,3 +82,9 @@ def deliver(results: Mapping[str, object], out: Mapping[str, Array]) -> None:
             )
     for name, array in out.items():
         array[...] = results[name]
+
+
+def check_duration(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise DlcompError(f"{name} must be a number that is 0 or more, not {value!r}")
+    return float(value)

@@ -20,7 +20,7 @@ import numpy as np
 
 from dlcomp.atomic import replacing
 from dlcomp.errors import DlcompError
-from dlcomp.program import FaultSite, Program, TensorSpec, preference
+from dlcomp.program import DeviceCode, FaultSite, Program, TensorSpec, preference
 from dlcomp.version import __version__
 
 MAGIC = b"\x89DLCOMP\n"
@@ -69,7 +69,7 @@ class _Writer:
 
     def program(self, program: Program) -> dict[str, Any]:
         weights = ((offset, np.ascontiguousarray(data).data) for offset, data in program.weights)
-        return {
+        entry = {
             "weights": self.section(weights),
             "library": self.section([(0, program.library)]),
             "inputs": [self._spec(spec) for spec in program.inputs],
@@ -79,6 +79,10 @@ class _Writer:
             "features": program.features,
             "metadata": program.metadata,
         }
+        if device := program.device:
+            code = self.section([(0, device.code)])
+            entry["device"] = {"target": device.target, "code": code, "kernels": device.kernels}
+        return entry
 
     def _spec(self, spec: TensorSpec) -> dict[str, Any]:
         entry: dict[str, Any] = {"name": spec.name, "dtype": spec.dtype.name, "shape": spec.shape}
@@ -185,6 +189,7 @@ def _map(file: BinaryIO) -> mmap.mmap:
 
 
 def _read_program(entry: dict[str, Any], data: memoryview) -> Program:
+    device = entry.get("device")
     return Program(
         library=data[slice(*entry["library"])],
         weights=[(0, np.frombuffer(data[slice(*entry["weights"])], np.uint8))],
@@ -194,6 +199,7 @@ def _read_program(entry: dict[str, Any], data: memoryview) -> Program:
         machine=entry["machine"],
         features=entry["features"],
         metadata=entry["metadata"],
+        device=device and DeviceCode(**device | {"code": data[slice(*device["code"])]}),
     )
 
 

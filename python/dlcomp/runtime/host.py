@@ -28,6 +28,12 @@ def machine() -> str:
     return platform.machine().replace("arm64", "aarch64")
 
 
+def cpu_name() -> str:
+    """Tells one design from another, though a virtual machine may call them all alike."""
+    design = filter(None, (_first_cpu().get(x) for x in _MODEL_FIELDS if x != "cache size"))
+    return f"{_first_cpu().get('model name', machine())} ({' '.join(design)})"
+
+
 def identity() -> list[str]:
     """Equal on two hosts if `target="host"` means the same on both."""
     fields = (_first_cpu().get(name, "") for name in _MODEL_FIELDS + _FEATURE_FIELDS)

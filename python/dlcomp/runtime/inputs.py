@@ -33,14 +33,19 @@ def prepare_inputs(specs: Sequence[TensorSpec], values: Mapping[str, object]) ->
     """One checked, C-contiguous, aligned array for each of `specs`."""
     check_names(specs, values)
     arrays = [to_array(spec, values.get(spec.name, spec.default)) for spec in specs]
-    for spec, array in zip(specs, arrays):
-        _check_shape(spec, array.shape)
-        _check_dtype(spec, array.dtype)
-    _check_symbols(specs, arrays)
+    check_arrays(specs, arrays)
     return [
         np.require(array, spec.dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
         for spec, array in zip(specs, arrays)
     ]
+
+
+def check_arrays(specs: Sequence[TensorSpec], arrays: Sequence[Any]) -> None:
+    """Of each, only the shape and the dtype are looked at."""
+    for spec, array in zip(specs, arrays):
+        _check_shape(spec, array.shape)
+        _check_dtype(spec, array.dtype)
+    _check_symbols(specs, arrays)
 
 
 def check_names(specs: Sequence[TensorSpec], given: Iterable[str]) -> None:

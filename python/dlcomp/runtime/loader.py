@@ -4,12 +4,15 @@ import itertools
 import os
 import tempfile
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 from dlcomp.errors import DlcompError
 from dlcomp.program import Program, TensorSpec
 from dlcomp.runtime import _native
+
+T = TypeVar("T")
 
 # dlopen knows a library by the text of its path: given one that it has seen, it returns the old
 # library. So each load gets a path of its own.
@@ -27,11 +30,16 @@ def load_executable(program: Program, threads: int) -> _native.Executable:
         tuple(spec.dtype for spec in program.outputs),
         threads,
     )
+    return load_library(program.library, lambda path: _native.Executable(path, *arguments))
+
+
+def load_library(library: bytes | memoryview, load: Callable[[str], T]) -> T:
+    """Calls `load` with a path that has the library for that long."""
     may_be_in_memory = hasattr(os, "memfd_create") and not _is_profiled()
     for as_file in (_in_memory, _on_disk) if may_be_in_memory else (_on_disk,):
         try:
-            with as_file(program.library) as path:
-                return _native.Executable(path, *arguments)
+            with as_file(library) as path:
+                return load(path)
         except OSError as error:
             failure = error
     raise DlcompError(f"cannot load the model's code: {failure}")

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from dlcomp.errors import DlcompError
 from dlcomp.program import FaultSite, TensorSpec
@@ -12,13 +14,25 @@ from dlcomp.runtime.arguments import (
     check_destinations,
     check_path,
     check_threads,
+    default_threads,
     deliver,
     watch_the_clock,
 )
 from dlcomp.runtime.bundles import put_together, take_apart, whole_specs
 from dlcomp.runtime.container import Container, read_container
-from dlcomp.runtime.inputs import Array, describe, format_names, format_shape, prepare_inputs
+from dlcomp.runtime.inputs import (
+    Array,
+    check_names,
+    describe,
+    format_names,
+    format_shape,
+    prepare_inputs,
+)
 from dlcomp.runtime.loader import load_executable
+
+if TYPE_CHECKING:
+    from dlcomp.runtime.device_arrays import DeviceArray
+    from dlcomp.runtime.device_model import DeviceExecutable
 
 
 def load(path: str | PathLike[str] | bytes, threads: int | None = None) -> "Model":
@@ -34,7 +48,10 @@ def load(path: str | PathLike[str] | bytes, threads: int | None = None) -> "Mode
     container = read_container(path if isinstance(path, bytes) else check_path(path))
     if not any(map(host.can_run, container.programs)):
         raise host.refusal(container.programs)
-    return Model(container, threads)
+    model = Model(container, threads)
+    if model._device:
+        model._device.open()
+    return model
 
 
 def _unpickle(contents: bytes, threads: int | None) -> "Model":
@@ -47,12 +64,20 @@ class Model:
     One that was compiled for another CPU can be saved, but refuses to run.
     """
 
+    _device: "DeviceExecutable | None" = None
+
     def __init__(self, container: Container, threads: int | None = None) -> None:
         runnable = next(filter(host.can_run, container.programs), None)
         program = runnable or container.programs[0]
         self._declare(whole_specs(program.inputs), whole_specs(program.outputs), threads)
         self._container = container
-        self._executable = load_executable(runnable, self._threads) if runnable else None
+        if runnable and runnable.device:
+            from dlcomp.runtime.device_model import DeviceExecutable
+
+            self._device = DeviceExecutable(runnable, runnable.device)
+        self._executable: _native.Executable | DeviceExecutable | None = self._device
+        if runnable and not runnable.device:
+            self._executable = load_executable(runnable, self._threads)
         self._sites, self._metadata = program.sites, program.metadata
         self._input_ports, self._output_ports = program.inputs, program.outputs
         self._has_bundles = (self._parameters, self._outputs) != (program.inputs, program.outputs)
@@ -61,7 +86,7 @@ class Model:
         self, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], threads: int | None
     ) -> None:
         self._chosen_threads = threads
-        self._threads = threads or min(_native.available_cpus(), _native.MAX_THREADS)
+        self._threads = threads or default_threads()
         self._parameters = list(inputs)
         self._parameter_names = [spec.name for spec in inputs]
         self._inputs = sorted(inputs, key=lambda spec: spec.default is not None)
@@ -117,6 +142,12 @@ class Model:
         """Writes the one file that `dlcomp.load` needs. It appears whole or not at all."""
         self._container.save(check_path(path))
 
+    def to_device(self, array: Array) -> "DeviceArray":
+        """A copy on this model's GPU. Given one such input, a run leaves its outputs there too."""
+        if self._device is None or not isinstance(array, np.ndarray):
+            raise DlcompError("to_device takes a NumPy array, and a model that is for a GPU")
+        return self._device.to_device(array)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (bytes(self._container.data), self._chosen_threads)
 
@@ -153,6 +184,11 @@ class Model:
     def _run_by_name(self, inputs: Mapping[str, Any], watch: Watch | None) -> tuple[Any, ...]:
         if self._has_bundles:
             inputs = take_apart(self._parameters, inputs)
+        if self._device and not self._has_bundles:  # It takes tensors that NumPy cannot.
+            check_names(self._input_ports, inputs)
+            given = [inputs.get(x.name, x.default) for x in self._input_ports]
+            if (outputs := self._execute(given, watch)) is not None:
+                return outputs
         outputs = self._execute(prepare_inputs(self._input_ports, inputs), watch)
         if outputs is None:
             raise DlcompError("an input was reshaped by another thread while it was being checked")

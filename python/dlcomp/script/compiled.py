@@ -12,6 +12,7 @@ from dlcomp.dialects.context import Context
 from dlcomp.dialects.files import module_text
 from dlcomp.dialects.lifetime import keep_while_in_use
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.digest import short_key
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.model import Model
 from dlcomp.script.arguments import (
@@ -49,6 +50,14 @@ class Standalone:
             functions.finish(entry, [ports[port].value for port in self.outputs])
         self.results, self.updated = translation.results, translation.updated
         self.constants = translation.constants
+
+    @property
+    def key(self) -> str:
+        """What a tuning log knows the script by, with these types."""
+        (script,) = functions.scripts(self.module.operation)
+        return short_key(
+            "script", str(script.get_asm(use_local_scope=True, print_generic_op_form=True))
+        )
 
     def finished(self, finish: Callable[[ir.Operation], None]) -> ir.Module:
         """A copy, on whose script `finish` has been called."""

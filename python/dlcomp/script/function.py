@@ -56,10 +56,14 @@ class Script(Definition):
         cache: bool = True,
         **named: Any,
     ) -> CompiledScript:
-        """Native code for arguments like `examples`: arrays, placeholders, numbers and lists."""
-        return self.schedule(*examples, target=target, **named).compile(
-            threads=threads, cache=cache
-        )
+        """Native code for arguments like `examples`: arrays, placeholders, numbers and lists.
+
+        `tuning=` names a log of `dlcomp.tune`, unless the script has a parameter of that name.
+        """
+        log = None if "tuning" in self.signature.parameters else named.pop("tuning", None)
+        schedule = self.schedule(*examples, target=target, **named)
+        schedule = schedule if log is None else schedule.tuned(log, threads)
+        return schedule.compile(threads=threads, cache=cache)
 
     def lower(self, /, *examples: Any, **named: Any) -> ir.Module:
         """The IR that `compile` starts from."""

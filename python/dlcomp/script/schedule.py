@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,19 +15,22 @@ from mlir import ir
 from dlcomp.atomic import write_text
 from dlcomp.compiler.modules import compile_module
 from dlcomp.compiler.options import Options
+from dlcomp.compiler.tuning_log import winners_for
 from dlcomp.dialects import functions
 from dlcomp.dialects.scripts import unused_name
 from dlcomp.errors import DlcompError, ScheduleError
+from dlcomp.instruction_sets import resolved
 from dlcomp.lowering.schedule import script_steps as own
 from dlcomp.lowering.schedule import steps as common
 from dlcomp.lowering.schedule.steps import Step, fields_of, step_from
 from dlcomp.passes.target import find_target
-from dlcomp.runtime.arguments import check_path
+from dlcomp.runtime.arguments import check_path, check_threads
 from dlcomp.script import keywords
 from dlcomp.script.compiled import CompiledScript, Standalone
 from dlcomp.script.plan import Plan, has_marked_loops
 
 if TYPE_CHECKING:
+    from dlcomp.api import Logs
     from dlcomp.lowering.polyhedral.steps import Scheduled
     from dlcomp.script.intrinsics import Intrinsic
 
@@ -44,7 +48,7 @@ class Schedule:
         if not isinstance(target, str):
             raise DlcompError(f'target must be a name such as "host", not {target!r}')
         find_target(target)
-        self._source, self._target, self._plan = source, target, Plan()
+        self._source, self._target, self._plan = source, resolved(target), Plan()
         self._modules: list[ir.Module] = []
         """Those that `_state` points into."""
         self._state: Scheduled | None = None
@@ -183,6 +187,19 @@ class Schedule:
         plan = saved._plan if isinstance(saved, Schedule) else Plan.read(check_path(saved))
         return self._then(*plan.steps, intrinsics=dict(plan.intrinsics))
 
+    def tuned(self, log: Logs, threads: int | None = None) -> Schedule:
+        """Takes the steps that `dlcomp.tune` has found for this script and these types."""
+        winner = winners_for(log, self._target, check_threads(threads)).get(self._source.key)
+        if winner is None:
+            name = self._source.definition.name
+            warnings.warn(f"{log} has no schedule for {name} with these types", stacklevel=2)
+            return self
+        try:
+            (steps,) = ([*map(step_from, x)] for x in winner["steps"])
+        except (KeyError, TypeError, ValueError):
+            raise DlcompError(f"{log} has a damaged schedule for {self._source.key}") from None
+        return self._then(*steps, intrinsics=winner.get("intrinsics"))
+
     def lower(self) -> ir.Module:
         """The IR that `compile` starts from, with the steps in an attribute."""
         return self._source.finished(self._plan.attach)
@@ -209,6 +226,14 @@ class Schedule:
 
 def plan_of(schedule: Schedule) -> Plan:
     return schedule._plan
+
+
+def source_of(schedule: Schedule) -> Standalone:
+    return schedule._source
+
+
+def target_of(schedule: Schedule) -> str:
+    return schedule._target
 
 
 def _checked(step: Step) -> Step:

@@ -4,13 +4,13 @@ import re
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from dlcomp.atomic import blaming, replacing
 from dlcomp.compiler import driver, jobs
 from dlcomp.compiler.options import Options, Source
 from dlcomp.errors import DlcompError
+from dlcomp.instruction_sets import is_gpu
 from dlcomp.lowering.cpu.toolchain import c_compiler, llvm_tool, run_tool
 from dlcomp.passes.target import find_target
 from dlcomp.program import PART_SEPARATOR, preference
@@ -24,7 +24,7 @@ _EXPORTED = ("inputs", "outputs", "context_new", "context_free", "run", "error",
 
 
 def write_library(
-    source: Source, options: Options, targets: Sequence[str], output: Path, name: str | None = None
+    source: Source, each: Sequence[Options], output: Path, name: str | None = None
 ) -> list[Path]:
     """`output` is a `.so` or `.a` file, or a folder for both. Gives the files that were written."""
     is_file = _LIBRARY.fullmatch(output.name)
@@ -36,9 +36,10 @@ def write_library(
             "use a letter, and then letters, digits and underscores; `dlcomp` is taken",
         )
     libraries = [output] if is_file else [output / f"lib{name}.{kind}" for kind in ("so", "a")]
-    _check_request(options, targets, libraries[0].parent if is_file else output, is_file is None)
+    targets = [options.target for options in each]
+    _check_request(each[0], targets, libraries[0].parent if is_file else output, is_file is None)
     with driver.scratch_folder() as folder, jobs.writing_to(folder):
-        variants = [_compile(source, replace(options, target=x), folder) for x in targets]
+        variants = [_compile(source, options, folder) for options in each]
         variants.sort(key=lambda variant: preference(variant.program))
         header = sources.header(name, variants[0].program, targets)
         objects = write_objects(folder, name, header, variants)
@@ -59,6 +60,8 @@ def _identifier(text: str) -> str:
 
 
 def _check_request(options: Options, targets: Sequence[str], folder: Path, is_new: bool) -> None:
+    if is_gpu(options.target):
+        raise DlcompError(f"a C library is for a CPU, and not for {options.target}")
     if options.blas:
         raise DlcompError("a C library stands alone, so it cannot use a BLAS library")
     if len(machines := sorted({find_target(name).machine for name in targets})) > 1:

@@ -30,6 +30,7 @@ PASSING = Path(__file__).with_name("passing.txt")
 DISPUTED = Path(__file__).with_name("disputed.txt")
 SIZES = ("static", "dynamic")
 PATIENCE_SECONDS = 600
+OPTIONS = {"cache": False, "threads": 2}
 
 
 @functools.cache
@@ -110,19 +111,19 @@ def check_case(name, sizes, interpret=False):
     if interpret:
         run = functools.partial(run_interpreted, model)
     else:
-        run = dlcomp.backend.prepare(model, cache=False, threads=2).run
+        run = dlcomp.backend.prepare(model, **OPTIONS).run
     for inputs, expected in data_sets(case):
         assert_matches(list(run(inputs)), expected, case.rtol, case.atol)
 
 
-def mismatches_together(names, sizes):
+def mismatches_together(names, sizes, **options):
     """Compiles the cases as one model. Gives the error of each that has other values."""
     data = {name: next(data_sets(all_cases()[name])) for name in names}
     model, inputs = merge(
         {name: model_of(name, sizes) for name in names},
         {name: inputs for name, (inputs, _) in data.items()},
     )
-    outputs, errors = iter(dlcomp.backend.run_model(model, inputs, cache=False, threads=2)), {}
+    outputs, errors = iter(dlcomp.backend.run_model(model, inputs, **OPTIONS | options)), {}
     for name, (_, expected) in data.items():
         case = all_cases()[name]
         try:
@@ -196,6 +197,7 @@ def parse_arguments():
     parser.add_argument("pattern", nargs="?", help="a regular expression to find in the names")
     parser.add_argument("--sizes", choices=SIZES, help="only these; the default is both")
     parser.add_argument("--interpret", action="store_true", help="use the interpreter")
+    parser.add_argument("--target", help="such as gpu-emulator; the default is this CPU")
     parser.add_argument("--jobs", "-j", type=int, default=1)
     parser.add_argument(
         "--together", type=int, default=1, help="compile so many cases as one model, to save time"
@@ -211,6 +213,7 @@ def parse_arguments():
 
 def main():
     arguments = parse_arguments()
+    OPTIONS["target"] = arguments.target or "host"
     names = sorted(name for name in all_cases() if re.search(arguments.pattern or "", name))
     modes = [arguments.sizes] if arguments.sizes else SIZES
     disputed = set(listed(DISPUTED))
@@ -237,7 +240,7 @@ def main():
         counts = Counter(kinds[name, sizes] for name in names)
         tally = ", ".join(f"{count} {kind}" for kind, count in counts.most_common())
         print(f"{sizes} sizes: {tally} of {len(names)}")
-    if not (arguments.pattern or arguments.sizes or arguments.interpret):
+    if not (arguments.pattern or arguments.sizes or arguments.interpret or arguments.target):
         passed = [name for name in names if all(kinds[name, s] == "passed" for s in SIZES)]
         PASSING.write_text("".join(f"{name}\n" for name in passed))
     return int(not {"wrong", "crashed"}.isdisjoint(kinds.values()))

@@ -1,7 +1,7 @@
 """A share of onnx's node cases, as compiled code: one for each operator."""
 
 import pytest
-from node_cases import PASSING, cases_by_operator, listed, mismatches_together
+from node_cases import PASSING, all_cases, cases_by_operator, listed, mismatches_together
 
 BATCHES = 8
 
@@ -20,3 +20,27 @@ def test_static_sizes(batch):
 
 def test_dynamic_sizes():
     assert mismatches_together(chosen_cases()[:: 2 * BATCHES], "dynamic") == {}
+
+
+OF_RESNET_AND_MINILM = {
+    *("Add", "BatchNormalization", "Cast", "Concat", "Conv", "Div", "Erf", "Flatten", "Gather"),
+    *("Gemm", "GlobalAveragePool", "LayerNormalization", "MatMul", "MaxPool", "Mul", "Pow"),
+    *("ReduceMean", "Relu", "Reshape", "Shape", "Slice", "Softmax", "Sqrt", "Sub", "Transpose"),
+    *("Constant", "Unsqueeze"),
+}
+
+
+def float32_cases(operators):
+    passing = set(listed(PASSING))
+    names = [x for (_, op), own in cases_by_operator().items() if op in operators for x in own]
+    types = {
+        x: {y.type.tensor_type.elem_type for y in all_cases()[x].model.graph.output} for x in names
+    }
+    return [x for x in names if x in passing and "expanded" not in x and types[x] == {1}]
+
+
+@pytest.mark.parametrize("batch", range(2))
+def test_on_the_gpu_emulator(batch):
+    """A quarter of them. `node_cases.py --target gpu-emulator` runs any."""
+    names = float32_cases(OF_RESNET_AND_MINILM)[batch::8]
+    assert mismatches_together(names, "static", target="gpu-emulator") == {}

@@ -15,7 +15,7 @@ import dlcomp
 import programs
 import random_nests
 from both_modes import agree, floats, numbers, symbolic
-from dlcomp.passes.target import runnable_targets
+from dlcomp.instruction_sets import runnable_targets
 from dlcomp.script import ScheduleError, intrinsic, parse, placeholder, script
 
 

@@ -1,0 +1,114 @@
+"""Builds the ops of the `gpu` dialect: launches, their threads, and their shared memory."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from mlir import ir
+
+from dlcomp.dialects import walk
+from dlcomp.dialects.size_ir import SizeWriter, emit
+from dlcomp.dialects.tensor import current_context
+from dlcomp.lowering.emit import constant, integer_type, op
+from dlcomp.lowering.memory import views
+
+WARP, MOST_THREADS, SHARED_BYTES, REGISTERS = 32, 1024, 48 * 1024, 255
+"""Of a warp and a block; that a block has without asking for more; and of a thread."""
+AXES = "xyz"
+LAUNCH = "gpu.launch"
+_WORKGROUP = "#gpu.address_space<workgroup>"
+
+
+def load_dialects() -> None:
+    """A CPU's compile does not wait for them."""
+    for name in ("gpu", "nvgpu", "nvvm"):
+        current_context().get_dialect_descriptor(name)
+
+
+@contextmanager
+def launch(
+    writer: SizeWriter, blocks: Sequence[ir.Value], threads: Sequence[int]
+) -> Iterator[ir.Block]:
+    """Both are given for the leading axes."""
+    extents = [*blocks, *writer.write_all([1, 1, 1])][:3] + writer.write_all([*threads, 1, 1][:3])
+    segments = {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([0, *[1] * 6, 0, 0, 0, 0])}
+    operation = ir.Operation.create(LAUNCH, [], extents, segments, regions=1)
+    block = operation.regions[0].blocks.append(*[ir.IndexType.get()] * 12)
+    with writer.inside(block):
+        yield block
+        ir.Operation.create("gpu.terminator")
+
+
+def position(name: str, axis: str = "x") -> ir.Value:
+    """`name` is "thread_id", "block_id", "block_dim" or "grid_dim"."""
+    return emit(
+        f"gpu.{name}", to=ir.IndexType.get(), dimension=ir.Attribute.parse(f"#gpu<dim {axis}>")
+    )
+
+
+def axis_of(operation: ir.Operation) -> int:
+    return AXES.index(str(operation.attributes["dimension"]).removesuffix(">")[-1])
+
+
+def shared_memory(element: ir.Type, shape: Sequence[int]) -> ir.Value:
+    """There is one for each block, wherever in a launch it is made."""
+    return views.allocate(
+        ir.MemRefType.get(shape, element, None, ir.Attribute.parse(_WORKGROUP)), []
+    )
+
+
+def is_shared(buffer: ir.Value) -> bool:
+    return isinstance(buffer.type, ir.MemRefType) and str(buffer.type.memory_space) == _WORKGROUP
+
+
+@contextmanager
+def one_step(writer: SizeWriter) -> Iterator[None]:
+    """Promises that no thread touches what another writes inside, so that it needs no barrier."""
+    region = ir.Operation.create("scf.execute_region", regions=1)
+    with writer.inside(region.regions[0].blocks.append()):
+        yield
+        ir.Operation.create("scf.yield")
+
+
+def from_other_lane(value: ir.Value, distance: int) -> ir.Value:
+    """From the lane of the warp whose number is this one's xor `distance`."""
+    word, bits = integer_type(32), integer_type(value.type.width)
+    whole = value if value.type == bits else emit("arith.bitcast", value, to=bits)
+    if value.type.width == 64:
+        shift = constant(32, bits)
+        halves = (
+            emit("arith.trunci", x, to=word) for x in (whole, op("arith.shrui", whole, shift))
+        )
+        low, high = (emit("arith.extui", from_other_lane(x, distance), to=bits) for x in halves)
+        whole = op("arith.ori", low, op("arith.shli", high, shift))
+    elif value.type.width < 32:
+        wide = from_other_lane(emit("arith.extui", whole, to=word), distance)
+        whole = emit("arith.trunci", wide, to=bits)
+    else:
+        operands = [whole, constant(distance, word), constant(WARP, word)]
+        mode = {"mode": ir.Attribute.parse("#gpu<shuffle_mode xor>")}
+        whole = ir.Operation.create("gpu.shuffle", [word, integer_type(1)], operands, mode).results[
+            0
+        ]
+    return whole if value.type == bits else emit("arith.bitcast", whole, to=value.type)
+
+
+def accessed(operation: ir.Operation) -> list[tuple[ir.Value, bool]]:
+    """The buffers that the op itself touches, and whether it writes each."""
+    match operation.name:
+        case "memref.load" | "vector.load":
+            return [(operation.operands[0], False)]
+        case "memref.store" | "vector.store":
+            return [(operation.operands[1], True)]
+        case "memref.copy":
+            return [(operation.operands[0], False), (operation.operands[1], True)]
+    return []
+
+
+def root_of(buffer: ir.Value) -> ir.Value:
+    """What it is a view of."""
+    while (source := walk.defining(buffer)) is not None and source.name in _VIEWS:
+        buffer = source.operands[0]
+    return buffer
+
+
+_VIEWS = {*views.VIEW_OPS, "memref.reinterpret_cast"}

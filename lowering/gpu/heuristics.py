@@ -1,0 +1,132 @@
+"""Chooses each kernel's schedule for a GPU."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product as pairs
+
+from mlir import ir
+
+from dlcomp.choices import Chooser
+from dlcomp.dialects import functions
+from dlcomp.dialects.locations import located
+from dlcomp.errors import DlcompError
+from dlcomp.lowering.cpu.heuristics import band_loops, split_at_blocks
+from dlcomp.lowering.cpu.planner import Planner, iterations, names
+from dlcomp.lowering.gpu.factors import Product, product_of
+from dlcomp.lowering.gpu.grid import SHARED_BYTES, WARP
+from dlcomp.lowering.gpu.kernels import shared_bytes
+from dlcomp.lowering.gpu.steps import Mma, Multiply, Spread
+from dlcomp.lowering.schedule.kernel import Kernel, read_parts
+from dlcomp.lowering.schedule.steps import SCHEDULE, Band, Step, to_attribute
+from dlcomp.passes.registry import register_pass
+from dlcomp.passes.target import Target, find_target
+
+THREADS, BAND_THREADS, BAND_ROWS = 256, 128, 16
+MULTIPROCESSORS = 108
+"""An A100's. A product should have a block for each."""
+FEWEST_SIDE = 8
+"""With fewer rows or columns, a product is a reduction like any other."""
+LONG_ROW = 2048
+"""A whole block shares a longer one."""
+_SIDES, _TILES, _WARP_TILES = (16, 32, 64, 128), (2, 4, 8), (16, 32, 64)
+
+
+@register_pass("choose-gpu-schedules")
+def choose_gpu_schedules(root: ir.Operation, *, target: str = "cuda:sm_80") -> None:
+    """Gives a schedule for blocks and threads to each kernel that has none."""
+    for function in functions.kernels(root):
+        with located(function.location):
+            if SCHEDULE not in function.attributes and (parts := read_parts(function)):
+                steps = plan_schedule(parts, find_target(target), Chooser())
+                function.attributes[SCHEDULE] = to_attribute(steps)
+
+
+def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[list[Step]]:
+    """The parts of attention share a block, if the scores of its rows fit in shared memory."""
+    in_bands = Chooser(choose.given, [], choose.prefix)
+    plans = _planners(parts, target, in_bands)
+    if loops := band_loops(plans):
+        for plan in plans:
+            plan.do(Band(names(loops), BAND_ROWS))
+            _schedule(plan)
+        size = shared_bytes([plan.nest for plan in plans])
+        if isinstance(size, int) and size <= SHARED_BYTES:
+            choose.decisions.extend(in_bands.decisions)
+            return [plan.steps for plan in plans]
+    plans = _planners(parts, target, choose)
+    for plan in plans:
+        _schedule(plan)
+    return [plan.steps for plan in plans]
+
+
+def _planners(parts: list[Kernel], target: Target, choose: Chooser) -> list[Planner]:
+    choosers = [choose.within(str(n)) if len(parts) > 1 else choose for n in range(len(parts))]
+    return [Planner(part, target, own) for part, own in zip(parts, choosers)]
+
+
+def _schedule(plan: Planner) -> None:
+    if all(loop.extent != 0 for loop in plan.nest.loops):
+        split_at_blocks(plan)
+        if (product := product_of(plan.nest)) and (step := _multiply(plan, product)):
+            plan.do(step)
+            return
+    plan.do(_spread(plan))
+
+
+def _spread(plan: Planner) -> Spread:
+    """Neighbouring threads should read neighbouring elements, and there should be many."""
+    nest, rows = plan.nest, plan.typical(iterations(plan.nest.shared))
+    length = plan.typical(iterations(plan.depth))
+    threads = BAND_THREADS if nest.band else plan.choose("threads", THREADS, (64, 128, 256, 512))
+    is_adjacent = any(
+        nest.stride(x, loop) == 1 for x in plan.first.reads for loop in plan.depth[-1:]
+    )
+    is_shared = length >= WARP // 2 and (is_adjacent or rows < length)
+    lanes = 1 if not is_shared else threads if length > LONG_ROW and not nest.band else WARP
+    return Spread(threads, plan.choose("lanes", lanes, (1, WARP, threads) if plan.depth else ()))
+
+
+def _multiply(plan: Planner, product: Product) -> Multiply | None:
+    rows, columns, batch = (
+        plan.typical(iterations(x))
+        for x in (product.rows.loops, product.columns.loops, product.batch)
+    )
+    if min(rows, columns) < FEWEST_SIDE:
+        return None
+
+    def cycles(step: Multiply) -> float:
+        """Of a step of the sum: multiplying, loads from shared memory, and fetching."""
+        blocks = batch * -(-rows // step.rows) * -(-columns // step.columns)
+        waves = blocks if plan.nest.band else -(-blocks // MULTIPROCESSORS)
+        loads = 2 / step.tile_rows + 2 / step.tile_columns
+        work = 1 / 8 + loads if isinstance(step, Mma) else 1 + loads
+        return waves * (step.rows * step.columns * work + 16 * (step.rows + step.columns))
+
+    shapes = [x for x in _shapes(product) if not plan.nest.band or x.threads == BAND_THREADS]
+    if not shapes:
+        return None
+    costs = [*map(cycles, shapes)]
+    step = shapes[
+        plan.choose("shape", costs.index(min(costs)), range(len(shapes)), costs.__getitem__)
+    ]
+    depths = [x for x in (8, 16, 32, 64) if _fits(replace(step, depth=x), product)]
+    step = replace(step, depth=plan.choose("depth", step.depth, depths))
+    return replace(step, buffers=plan.choose("buffers", 2, (1, 2)))
+
+
+def _shapes(product: Product) -> Iterator[Multiply]:
+    """All that shared memory and the registers allow, each as shallow as it can be."""
+    kind, tiles = (Mma, _WARP_TILES) if product.narrow else (Multiply, _TILES)
+    for rows, columns, tile_rows, tile_columns in pairs(_SIDES, _SIDES, tiles, tiles):
+        steps = (kind(rows, columns, depth, tile_rows, tile_columns, 2) for depth in (8, 16, 32))
+        step = next((x for x in steps if _fits(x, product)), None)
+        if step is not None and 2 * WARP <= step.threads <= THREADS:
+            yield step
+
+
+def _fits(step: Multiply, product: Product) -> bool:
+    with suppress(DlcompError):
+        step.check(product)
+        return True
+    return False

@@ -1,0 +1,94 @@
+"""Applies the schedules for a GPU: each part of a kernel, or a band of them, becomes a launch."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from mlir import ir
+
+from dlcomp.dialects import functions, sizes
+from dlcomp.dialects.locations import located
+from dlcomp.dialects.sizes import Size
+from dlcomp.errors import DlcompError
+from dlcomp.lowering.cpu.lanes import VectorWriter
+from dlcomp.lowering.cpu.loops import replace_by_loops
+from dlcomp.lowering.cpu.planner import iterations
+from dlcomp.lowering.cpu.scratch import Scratch
+from dlcomp.lowering.emit import Values, element_type
+from dlcomp.lowering.gpu import grid
+from dlcomp.lowering.gpu.blocks import Block, Counters, launch
+from dlcomp.lowering.gpu.products import Multiplying
+from dlcomp.lowering.gpu.spreading import Spreading
+from dlcomp.lowering.gpu.steps import Multiply, Spread
+from dlcomp.lowering.schedule.nest import Nest
+from dlcomp.lowering.schedule.steps import SCHEDULE
+from dlcomp.passes.registry import register_pass
+from dlcomp.passes.target import find_target
+
+Part = Spreading | Multiplying
+
+
+@register_pass("apply-gpu-schedules")
+def apply_gpu_schedules(root: ir.Operation, *, target: str = "cuda:sm_80") -> None:
+    """Turns each scheduled kernel into launches, and each scheduled script into marked loops."""
+    grid.load_dialects()
+    for script in functions.scripts(root):
+        if SCHEDULE in script.attributes:
+            from dlcomp.lowering.polyhedral.cpu.apply import apply_to_script  # It needs islpy.
+            from dlcomp.lowering.polyhedral.marked import MarkingGenerator
+
+            with located(script.location):
+                apply_to_script(script, find_target(target), MarkingGenerator)
+    replace_by_loops(root, _generate)
+
+
+def shared_bytes(nests: Sequence[Nest]) -> Size:
+    """Of parts that are one band."""
+    products = (x for x in map(_part, nests) if isinstance(x, Multiplying))
+    partial_totals = 256 * len(nests)
+    return (
+        Scratch(nests).bytes
+        + sum(x.step.shared_bytes(x.product) for x in products)
+        + partial_totals
+    )
+
+
+def _part(nest: Nest) -> Part:
+    if isinstance(nest.mapping, Multiply):
+        return Multiplying(nest, nest.mapping)
+    if isinstance(nest.mapping, Spread):
+        return Spreading(nest, nest.mapping)
+    raise DlcompError("on a GPU, each part's schedule must end with spread, multiply or mma")
+
+
+def _generate(nests: list[Nest]) -> None:
+    writer, scratch, parts = VectorWriter(), Scratch(nests), [*map(_part, nests)]
+    if not nests[0].band:
+        scratch.allocate(writer)
+        for part in parts:
+            launch(writer, part.blocks, part.threads, partial(part.run, outer={}))
+        return
+    if len({x.threads for x in parts}) > 1 or not isinstance(scratch.bytes, int):
+        raise DlcompError("the parts of a band need one count of threads, and scratch of one size")
+    count = iterations(nests[0][name] for name in nests[0].band)
+    launch(writer, count, parts[0].threads, partial(_band, parts, scratch))
+
+
+def _band(parts: Sequence[Part], scratch: Scratch, block: Block, number: Size) -> None:
+    """One block takes its rows through all the parts, which hand them on in shared memory."""
+    buffers: dict[Size, ir.Value] = {}
+    for buffer, length in scratch.lengths.items():
+        if (offset := scratch.offsets[buffer]) not in buffers:
+            buffers[offset] = grid.shared_memory(
+                element_type(buffer.type), [sizes.bounds(length)[1]]
+            )
+        block.writer.place(buffer, buffers[offset])
+
+    def all_blocks(part: Part, counters: Counters) -> Values:
+        def one(at: Size, _: Values) -> Values:
+            part.run(block, at, counters)
+            return []
+
+        return block.repeat((0, part.blocks, 1), [], one)
+
+    for part in parts:
+        block.at(number, [part.nest[x] for x in part.nest.band], {}, partial(all_blocks, part))

@@ -1,0 +1,1 @@
+"""The stochastic superoptimizer. See docs/superopt.md."""

@@ -1,0 +1,35 @@
+"""The way to a Dask pool, for the tuner and the superoptimizer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dlcomp.errors import DlcompError
+
+
+def connect(address: str) -> Any:
+    """A `distributed.Client`. For a `tls://` address, Dask's configuration names the keys."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise DlcompError(
+            "a pool needs the package distributed", "install dlcomp with its extra `tune`"
+        ) from None
+    if not isinstance(address, str) or not address:
+        raise DlcompError(
+            f'scheduler must be an address such as "tcp://host:8786", not {address!r}'
+        )
+    try:
+        return Client(address, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise DlcompError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+
+
+@contextmanager
+def speaking_to(address: str) -> Iterator[None]:
+    from distributed.client import ClosedClientError
+
+    try:
+        yield
+    except (OSError, ClosedClientError) as error:
+        raise DlcompError(f"lost the Dask pool at {address}: {error}") from None

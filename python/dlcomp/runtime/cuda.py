@@ -1,0 +1,128 @@
+"""CUDA's driver API, loaded when it is first needed. The emulator has the same functions."""
+
+import ctypes
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from functools import cache
+from typing import Any
+
+from dlcomp.errors import DlcompError
+
+LIBRARY = "libcuda.so.1"
+OUT_OF_MEMORY, NO_DEVICE = 2, 100
+_MAJOR, _MINOR = 75, 76
+"""The attributes of a device that are its compute capability."""
+_NON_BLOCKING = 1
+_ERROR_LOG, _ERROR_LOG_BYTES = 5, 6
+_HANDLE = POINTER(c_void_p)
+
+SIGNATURES: dict[str, list[Any]] = {
+    "cuInit": [c_uint],
+    "cuGetErrorString": [c_int, POINTER(c_char_p)],
+    "cuDeviceGet": [POINTER(c_int), c_int],
+    "cuDeviceGetAttribute": [POINTER(c_int), c_int, c_int],
+    "cuDevicePrimaryCtxRetain": [_HANDLE, c_int],
+    "cuCtxPushCurrent_v2": [c_void_p],
+    "cuCtxPopCurrent_v2": [_HANDLE],
+    "cuStreamCreate": [_HANDLE, c_uint],
+    "cuStreamSynchronize": [c_void_p],
+    "cuStreamDestroy_v2": [c_void_p],
+    "cuModuleLoadDataEx": [_HANDLE, c_char_p, c_uint, POINTER(c_int), _HANDLE],
+    "cuModuleGetFunction": [_HANDLE, c_void_p, c_char_p],
+    "cuModuleUnload": [c_void_p],
+    "cuMemAlloc_v2": [POINTER(c_uint64), c_size_t],
+    "cuMemFree_v2": [c_uint64],
+    "cuMemcpyHtoDAsync_v2": [c_uint64, c_void_p, c_size_t, c_void_p],
+    "cuMemcpyDtoHAsync_v2": [c_void_p, c_uint64, c_size_t, c_void_p],
+    "cuMemcpyDtoDAsync_v2": [c_uint64, c_uint64, c_size_t, c_void_p],
+    "cuLaunchKernel": [c_void_p, *[c_uint] * 7, c_void_p, _HANDLE, _HANDLE],
+}
+
+
+class Driver:
+    """Of the first device that the process can see, in the context that other libraries use too."""
+
+    def __init__(self, library: ctypes.CDLL, is_emulated: bool = False) -> None:
+        self.library, self.is_emulated = library, is_emulated
+        self._turn: AbstractContextManager[Any] = (
+            threading.RLock() if is_emulated else nullcontext()
+        )
+        try:
+            for name, arguments in SIGNATURES.items():
+                getattr(library, name).argtypes = arguments
+        except AttributeError as error:
+            raise DlcompError(f"the CUDA driver is too old: {error}") from None
+        if (status := library.cuInit(0)) == NO_DEVICE:
+            raise DlcompError("there is no CUDA device", "see nvidia-smi and CUDA_VISIBLE_DEVICES")
+        self.check(status, "starting the driver")
+        self._device = self.result("cuDeviceGet", c_int, 0)
+        self._context = self.result("cuDevicePrimaryCtxRetain", c_void_p, self._device)
+
+    @property
+    def capability(self) -> int:
+        """Such as 80."""
+        major, minor = (
+            self.result("cuDeviceGetAttribute", c_int, x, self._device) for x in (_MAJOR, _MINOR)
+        )
+        return 10 * major + minor
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Leaves the thread's context as it was found."""
+        with self._turn:
+            self.call("cuCtxPushCurrent_v2", self._context)
+            try:
+                yield
+            finally:
+                self.library.cuCtxPopCurrent_v2(byref(c_void_p()))
+
+    def call(self, name: str, *arguments: object) -> None:
+        self.check(getattr(self.library, name)(*arguments), name)
+
+    def result(self, name: str, kind: Any, *arguments: object) -> int:
+        """What the function leaves in its first parameter."""
+        self.call(name, byref(found := kind()), *arguments)
+        return int(found.value or 0)
+
+    def check(self, status: int, doing: str, wanted_bytes: int = 0) -> None:
+        if status == OUT_OF_MEMORY:
+            amount = f": cannot allocate {wanted_bytes} bytes" * (wanted_bytes > 0)
+            raise DlcompError(f"the GPU is out of memory{amount}")
+        if status:
+            self.library.cuGetErrorString(status, byref(text := c_char_p()))
+            cause = (text.value or b"unknown error").decode(errors="replace")
+            failure = (
+                "the emulator stopped" if self.is_emulated else f"CUDA error {status} in {doing}"
+            )
+            raise DlcompError(f"{failure}: {cause}")
+
+    def allocate(self, count: int) -> int:
+        address = c_uint64()
+        self.check(self.library.cuMemAlloc_v2(byref(address), max(count, 1)), "allocating", count)
+        return address.value
+
+    def new_stream(self) -> int:
+        return self.result("cuStreamCreate", c_void_p, _NON_BLOCKING)
+
+    def load_module(self, ptx: bytes) -> int:
+        log = ctypes.create_string_buffer(4096)
+        options = (c_int * 2)(_ERROR_LOG, _ERROR_LOG_BYTES)
+        values = (c_void_p * 2)(ctypes.addressof(log), len(log))
+        try:
+            return self.result("cuModuleLoadDataEx", c_void_p, ptx, 2, options, values)
+        except DlcompError as error:
+            raise DlcompError(error.message, log.value.decode(errors="replace") or None) from None
+
+
+@cache
+def system_driver() -> Driver:
+    try:
+        library = ctypes.CDLL(LIBRARY)
+    except OSError as error:
+        raise DlcompError(
+            f"there is no CUDA driver: {error}",
+            'install NVIDIA\'s driver, or compile for target="gpu-emulator"',
+        ) from None
+    return Driver(library)

@@ -1,0 +1,1 @@
+"""The auto-tuner. See docs/tuning.md."""

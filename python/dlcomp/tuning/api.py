@@ -1,0 +1,134 @@
+"""`dlcomp.tune`."""
+
+from __future__ import annotations
+
+import importlib.util
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from os import PathLike
+from typing import Any
+
+from dlcomp.api import ModelSource
+from dlcomp.compiler.arguments import check_choice, check_options, check_source
+from dlcomp.compiler.driver import scratch_folder
+from dlcomp.compiler.options import Source
+from dlcomp.compiler.progress import show_progress
+from dlcomp.errors import DlcompError
+from dlcomp.instruction_sets import is_gpu, plain_name
+from dlcomp.program import TensorSpec
+from dlcomp.runtime.arguments import check_duration, check_path, check_threads, integer_within
+from dlcomp.runtime.inputs import check_names
+from dlcomp.script.function import Script
+from dlcomp.seeded import seeded_inputs
+from dlcomp.tuning import plots, scripts
+from dlcomp.tuning.cost_models import COST_MODELS
+from dlcomp.tuning.journal import Journal
+from dlcomp.tuning.results import TuningResult
+from dlcomp.tuning.searches import SEARCHES
+from dlcomp.tuning.session import Session, Strategy
+from dlcomp.tuning.stands import Pool, Stands, ThisMachine
+from dlcomp.tuning.workshop import Feed, Workshop
+
+
+def tune(
+    model: ModelSource | Script,
+    *examples: Any,
+    output: str | PathLike[str] = "tuning.jsonl",
+    minutes: float = 5.0,
+    trials: int | None = None,
+    inputs: Mapping[str, Any] | Feed | None = None,
+    schedule: scripts.Template | None = None,
+    search: str = "genetic",
+    cost_model: str | None = None,
+    seed: int = 0,
+    scheduler: str | None = None,
+    plot: str | PathLike[str] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    threads: int | None = None,
+    precision: str = "f32",
+    target: str = "host",
+    winograd: bool = True,
+    blas: str | PathLike[str] | bool | None = None,
+    plugins: Iterable[str | PathLike[str]] = (),
+) -> TuningResult:
+    """Searches for faster schedules, and adds what it finds to a log for `compile(tuning=...)`.
+
+    Args:
+        model: What `compile` takes, or a kernel script.
+        examples: A script's arguments: arrays, placeholders and numbers.
+        output: The log. If it exists, tuning goes on from what it has.
+        minutes: About how long to take.
+        trials: The most schedules to try, if the time allows as many.
+        inputs: What to run a model on, by name. By default, seeded random inputs.
+        schedule: For a script, `schedule(s, choose)` gives a `Schedule` made from `s`, in which
+            each `choose(name, options)` is a parameter. The first option is its default.
+        search: "genetic", "annealing", "reinforcement" or "random".
+        cost_model: "learned", "analytic" or "measured". The first, if xgboost is installed.
+        seed: Of the search.
+        scheduler: The address of a Dask scheduler whose workers are to measure.
+        plot: An image file for the best time against trials.
+
+    The rest is as for `compile`, and must be the same there.
+    """
+    strategy = _strategy(minutes, trials, search, cost_model, seed)
+    options = check_options(shapes, target, plugins, winograd, precision, blas)
+    if is_gpu(target):
+        raise DlcompError(f"the tuner times code on CPUs, and not on {target}")
+    log, threads = check_path(output).absolute(), check_threads(threads)
+    figure = None if plot is None else plots.blank_figure(check_path(plot))
+    with scratch_folder() as folder:
+        source: Source
+        subject = None
+        if isinstance(model, Script):
+            if inputs is not None or shapes:
+                raise DlcompError("a script takes examples, and not inputs or shapes")
+            subject, feed = scripts.as_model(
+                model, examples, schedule, target, source := folder / "script.mlir"
+            )
+        elif examples or schedule is not None:
+            raise DlcompError("examples and schedule are for a script", "give a model inputs=")
+        else:
+            source, feed = check_source(model), _feed(inputs)
+        stands: Stands = ThisMachine(target) if scheduler is None else Pool(scheduler, target)
+        with closing(stands), show_progress("tuning") as progress:
+            threads = threads or stands.machine.threads
+            journal = Journal(log, plain_name(target), stands.machine.cpu, threads)
+            workshop = Workshop(source, options, feed, threads, folder)
+            result = Session(strategy, workshop, stands, journal, progress, subject).run()
+    if plot is not None:
+        plots.draw(result.curve, figure, check_path(plot))
+    return result
+
+
+def _strategy(
+    minutes: object, trials: object, search: str, cost_model: str | None, seed: object
+) -> Strategy:
+    most = None if trials is None else integer_within(trials, 0, 2**63)
+    if trials is not None and most is None:
+        raise DlcompError(f"trials must be an integer that is 0 or more, not {trials!r}")
+    if (first := integer_within(seed, -(2**63), 2**64)) is None:
+        raise DlcompError(f"seed must be an integer, not {seed!r}")
+    if cost_model is None and importlib.util.find_spec("xgboost") is None:
+        warnings.warn("without the extra `tune`, the cost model is the analytic one", stacklevel=3)
+        cost_model = "analytic"
+    check_choice("search", search, list(SEARCHES))
+    check_choice(
+        "cost_model", model := "learned" if cost_model is None else cost_model, [*COST_MODELS]
+    )
+    return Strategy(
+        60 * check_duration("minutes", minutes), most, SEARCHES[search], COST_MODELS[model](), first
+    )
+
+
+def _feed(inputs: Mapping[str, Any] | Feed | None) -> Feed:
+    if inputs is None or callable(inputs):
+        return inputs or seeded_inputs
+    if not isinstance(inputs, Mapping):
+        raise DlcompError(f"inputs must map names to arrays, not be {type(inputs).__name__}")
+
+    def checked(specs: Sequence[TensorSpec]) -> Mapping[str, Any]:
+        check_names(specs, inputs)
+        return dict(inputs)
+
+    return checked

@@ -1,0 +1,205 @@
+"""What a compiler's worker does for the tuner: it builds the rig, and one kernel at a time."""
+
+import gc
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from mlir import ir
+
+from dlcomp.choices import Choices, Chooser, Decision, Site, departures
+from dlcomp.compiler import build
+from dlcomp.compiler.jobs import writing_to
+from dlcomp.compiler.options import STAGES, Options, Progress, Source
+from dlcomp.compiler.tuning_log import Steps, identity_of
+from dlcomp.dialects import dtypes, functions, locations, walk
+from dlcomp.dialects.context import Context
+from dlcomp.dialects.files import module_text
+from dlcomp.dialects.tensor import DYNAMIC
+from dlcomp.errors import CompilerFault, DlcompError
+from dlcomp.lowering.cpu import abi, codegen
+from dlcomp.lowering.cpu.heuristics import plan_schedule
+from dlcomp.lowering.cpu.manifest import Manifest
+from dlcomp.lowering.cpu.notes import subjects
+from dlcomp.lowering.cpu.units import Unit
+from dlcomp.lowering.memory.marks import Role, roles
+from dlcomp.lowering.memory.views import is_buffer
+from dlcomp.lowering.schedule.kernel import read_parts
+from dlcomp.lowering.schedule.script_steps import AutoWith
+from dlcomp.lowering.schedule.steps import (
+    SCHEDULE,
+    apply_schedule,
+    fields_of,
+    step_from,
+    to_attribute,
+)
+from dlcomp.passes.effects import erase
+from dlcomp.passes.pipeline import Step, run_pipeline
+from dlcomp.passes.registry import is_from_plugin
+from dlcomp.passes.target import find_target
+from dlcomp.runtime.container import write_container
+from dlcomp.runtime.trials import Slot, Written
+from dlcomp.script.plan import Plan
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    text: str
+    """A module of it alone, before it is scheduled."""
+    is_script: bool
+    needs_plugins: bool
+    extents: Sequence[int]
+    """Typical ones, of its loops over the result, and then of all the summed ones together."""
+
+
+@dataclass(frozen=True)
+class Parts:
+    slots: Sequence[Slot]
+    kernels: Sequence[Kernel]
+    sites: Sequence[Site]
+
+
+@dataclass(frozen=True)
+class Order:
+    """For a kernel's code: by `steps` if they are given, or by `choices`, or else as it is."""
+
+    kernel: Kernel
+    choices: Choices | None = None
+    steps: Steps | None = None
+    intrinsics: Mapping[str, str] = field(default_factory=dict)
+    known: Collection[str] = ()
+    """The identities of schedules that are not wanted again."""
+
+
+@dataclass(frozen=True)
+class Built:
+    steps: Steps
+    decisions: Sequence[Decision]
+    library: bytes | None
+    """None if the schedule is illegal or known."""
+
+
+def build_rig(source: Source, options: Options, path: Path, progress: Progress) -> Parts:
+    """Writes the model to `path`, without its kernels."""
+    module, (head, tail) = build.lower_source(source, options, "import", progress), _steps(options)
+    build.run_steps(module, head, progress)
+    with module.context, ir.Location.unknown():
+        kernels = {functions.name_of(x): x for x in functions.kernels(module.operation)}
+        calls, _ = subjects(functions.entry(module.operation))
+        needs_plugins = any(is_from_plugin(step.name) for step in tail)
+        parts = Parts(
+            [_slot(call, kernels[functions.callee_of(call)]) for call in calls],
+            [_describe(module, kernel, needs_plugins) for kernel in kernels.values()],
+            module.context.sites,
+        )
+    build.run_steps(module, [Step("note-kernels")], _silent)
+    entry, target = Unit(module, [*kernels.values()], is_entry=True).extract(), options.target
+    tail.insert([x.name for x in tail].index("convert-to-runtime") + 1, Step("call-through-table"))
+    build.run_steps(entry, tail, _silent)
+    code = codegen.machine_code(entry, find_target(target))
+    unlinked = build.unlinked(entry, Manifest.of(entry.operation), [code], find_target(target))
+    with writing_to(path.parent):
+        write_container(path, unlinked.link())
+    return parts
+
+
+def _steps(options: Options) -> tuple[list[Step], list[Step]]:
+    steps = build.planned_steps(options, STAGES[-1])
+    cut = [step.name for step in steps].index(build.FIRST_BY_KERNEL)
+    return steps[:cut], steps[cut:]
+
+
+def _silent(step: str, share_done: float) -> None:
+    pass
+
+
+def _slot(call: ir.Operation, kernel: ir.Operation) -> Slot:
+    word, written = 0, []
+    for argument, role in zip(walk.body(kernel).arguments, roles(kernel), strict=True):
+        if role is not Role.IN and is_buffer(argument):
+            shape = tuple(None if size == DYNAMIC else size for size in argument.type.shape)
+            written.append(Written(word, dtypes.from_mlir(argument.type.element_type).name, shape))
+        word += len(abi.passed_types(argument.type))
+    nodes = locations.node_names(call.location)
+    return Slot(functions.name_of(kernel), word + 1, tuple(written), nodes)  # and the context
+
+
+def _describe(module: ir.Module, kernel: ir.Operation, needs_plugins: bool) -> Kernel:
+    extents, summed = [], 1
+    for part in read_parts(kernel)[:1]:
+        for name, axis in part.axes.items():
+            if part.is_shared(name):
+                extents.append(part.typical(axis.extent))
+            elif name in part.stages[0].loops:
+                summed *= part.typical(axis.extent)
+    text, name = module_text(Unit(module, [kernel]).extract()), functions.name_of(kernel)
+    return Kernel(name, text, functions.is_script(kernel), needs_plugins, [*extents, summed])
+
+
+@cache
+def _context() -> Context:
+    """Making one takes longer than a small kernel's passes."""
+    context = Context()
+    gc.freeze()  # So does the collection that follows each job.
+    return context
+
+
+def build_kernel(order: Order, options: Options, progress: Progress) -> Built:
+    (_, tail), target = _steps(options), find_target(options.target)
+    with _context() as context, ir.Location.unknown():
+        module = ir.Module.parse(order.kernel.text)
+        (kernel,) = functions.kernels(module.operation)
+        try:
+            schedule = _schedule_script if order.kernel.is_script else _schedule_kernel
+            steps, decisions = schedule(kernel, order, options, tail)
+        except CompilerFault:
+            raise
+        except DlcompError:
+            if not (order.choices or order.steps):
+                raise
+            return Built([], [], None)
+        finally:
+            context.facts.clear()
+    if identity_of(steps) in order.known:
+        return Built(steps, decisions, None)
+    build.run_steps(module, tail, _silent)
+    exported = ir.SymbolTable(module.operation)[order.kernel.name]
+    exported.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>", context)
+    code = codegen.machine_code(module, target)
+    return Built(steps, decisions, codegen.link(code, machine=target.machine, needed=options.blas))
+
+
+def _schedule_kernel(
+    kernel: ir.Operation, order: Order, options: Options, tail: list[Step]
+) -> tuple[Steps, list[Decision]]:
+    choose = Chooser(order.choices or {})
+    if SCHEDULE in kernel.attributes or not (parts := read_parts(kernel)):
+        return [], []
+    if order.steps is None:
+        schedule = plan_schedule(parts, find_target(options.target), choose)
+    else:
+        schedule = [[*map(step_from, steps)] for steps in order.steps]
+    apply_schedule(parts, schedule)
+    kernel.attributes[SCHEDULE] = to_attribute(schedule)
+    return [[*map(fields_of, steps)] for steps in schedule], choose.decisions
+
+
+def _schedule_script(
+    script: ir.Operation, order: Order, options: Options, tail: list[Step]
+) -> tuple[Steps, list[Decision]]:
+    """Takes the passes that it runs off `tail`. Only applying the steps shows the decisions."""
+    if order.steps is None and order.choices is None:
+        return [], []
+    from dlcomp.lowering.polyhedral.cpu.apply import apply_to_script  # It needs islpy.
+
+    (steps,) = order.steps or [[fields_of(AutoWith.of(order.choices or {}))]]
+    for intrinsic in walk.nested(script, "builtin.module"):
+        erase(intrinsic)
+    Plan(tuple(map(step_from, steps)), order.intrinsics).attach(script)
+    while tail[0].name != "apply-schedules":
+        assert script.parent is not None
+        run_pipeline(script.parent, [tail.pop(0)])
+    decisions = apply_to_script(script, find_target(options.target))
+    return order.steps or [[fields_of(AutoWith.of(departures(decisions)))]], decisions

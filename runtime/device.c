@@ -1,0 +1,117 @@
+#include "device.h"
+
+enum { NO_SITE = -1, INVALID_VALUE = 1, OUT_OF_MEMORY = 2 }; /* the last two are CUDA's numbers */
+
+static dlcomp_device *device_of(dlcomp_context *context) { return dlcomp_context_device(context); }
+
+static void check(dlcomp_context *context, int error) {
+  if (!error) return;
+  device_of(context)->error = error;
+  dlcomp_rt_fail(context, NO_SITE, 0, NULL);
+}
+
+static void drop(dlcomp_context *context, dlcomp_device_block *block) {
+  dlcomp_device *device = device_of(context);
+  if (!block->address) return;
+  check(context, device->synchronize(device->stream)); /* A kernel may still be using it. */
+  uint64_t address = block->address;
+  *block = (dlcomp_device_block){0};
+  check(context, device->free(address));
+}
+
+/* A block that grows starts afresh. If memory is short, the idle ones make room. */
+static uint64_t reserve(dlcomp_context *context, dlcomp_device_block *block, int64_t bytes) {
+  dlcomp_device *device = device_of(context);
+  device->wanted_bytes = bytes;
+  check(context, bytes < 0 ? OUT_OF_MEMORY : 0);
+  if (block->address && block->bytes >= bytes) return block->address;
+  drop(context, block);
+  uint64_t address = 0;
+  bytes = bytes ? bytes : 1;
+  int error = device->allocate(&address, bytes);
+  if (error == OUT_OF_MEMORY) {
+    for (int64_t i = 0; i < device->block_count; i++)
+      if (!device->blocks[i].references) drop(context, &device->blocks[i]);
+    error = device->allocate(&address, bytes);
+  }
+  check(context, error);
+  *block = (dlcomp_device_block){address, bytes, 0};
+  return address;
+}
+
+uint64_t dlcomp_gpu_weights(dlcomp_context *context) { return device_of(context)->weights; }
+
+uint64_t dlcomp_gpu_workspace(dlcomp_context *context, int64_t bytes) {
+  return reserve(context, &device_of(context)->workspace, bytes);
+}
+
+uint64_t dlcomp_gpu_scratch(dlcomp_context *context, int64_t bytes, int64_t unused) {
+  (void)unused;
+  return reserve(context, &device_of(context)->scratch, bytes);
+}
+
+/* The smallest idle block that is large enough; else any idle one, which grows; else a new one. */
+uint64_t dlcomp_gpu_alloc(dlcomp_context *context, int64_t site, int64_t element_bytes,
+                          int64_t rank, const int64_t *sizes) {
+  (void)site;
+  dlcomp_device *device = device_of(context);
+  const int64_t bytes = dlcomp_byte_count(element_bytes, rank, sizes);
+  dlcomp_device_block *best = NULL;
+  for (dlcomp_device_block *x = device->blocks; x < device->blocks + device->block_count; x++) {
+    if (x->references) continue;
+    if (!best || (best->bytes < bytes ? x->bytes > best->bytes
+                                      : x->bytes >= bytes && x->bytes < best->bytes))
+      best = x;
+  }
+  device->wanted_bytes = bytes;
+  check(context, !best && device->block_count == DLCOMP_DEVICE_BLOCKS ? OUT_OF_MEMORY : 0);
+  if (!best) best = &device->blocks[device->block_count++];
+  reserve(context, best, bytes);
+  best->references = 1;
+  return best->address;
+}
+
+static void count(dlcomp_context *context, uint64_t block, int change) {
+  dlcomp_device *device = device_of(context);
+  for (int64_t i = 0; block && i < device->block_count; i++)
+    if (device->blocks[i].address == block) device->blocks[i].references += change;
+}
+
+void dlcomp_gpu_retain(dlcomp_context *context, uint64_t block) { count(context, block, 1); }
+void dlcomp_gpu_release(dlcomp_context *context, uint64_t block) { count(context, block, -1); }
+
+void dlcomp_gpu_output(dlcomp_context *context, int64_t index, uint64_t block, uint64_t data,
+                       int64_t element_bytes, int64_t rank, const int64_t *sizes) {
+  (void)block;
+  dlcomp_output *output = &device_of(context)->outputs[index];
+  *output = (dlcomp_output){.data = (void *)data, .element_bytes = element_bytes, .rank = rank};
+  for (int64_t axis = 0; axis < rank && axis < DLCOMP_MAX_RANK; axis++)
+    output->shape[axis] = sizes[axis];
+}
+
+void dlcomp_gpu_launch(dlcomp_context *context, int64_t kernel, int64_t count, int64_t *words) {
+  dlcomp_device *device = device_of(context);
+  void *parameters[count + 1];
+  for (int64_t i = 0; i < count; i++) parameters[i] = words + 6 + i;
+  if (words[0] <= 0 || words[1] <= 0 || words[2] <= 0) return;
+  check(context, words[0] > INT32_MAX ? INVALID_VALUE : 0);
+  check(context, device->launch(device->kernels[kernel], words[0], words[1], words[2], words[3],
+                                words[4], words[5], 0, device->stream, parameters, NULL));
+}
+
+void dlcomp_gpu_copy(dlcomp_context *context, uint64_t to, uint64_t from, int64_t bytes) {
+  dlcomp_device *device = device_of(context);
+  if (bytes && to != from) check(context, device->copy(to, from, bytes, device->stream));
+}
+
+void dlcomp_gpu_read(dlcomp_context *context, void *to, uint64_t from, int64_t bytes) {
+  dlcomp_device *device = device_of(context);
+  check(context, device->download(to, from, bytes, device->stream));
+  check(context, device->synchronize(device->stream));
+}
+
+void dlcomp_gpu_write(dlcomp_context *context, uint64_t to, const void *from, int64_t bytes) {
+  dlcomp_device *device = device_of(context);
+  check(context, device->upload(to, from, bytes, device->stream));
+  check(context, device->synchronize(device->stream));
+}

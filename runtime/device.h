@@ -1,0 +1,53 @@
+/* What a model's host code calls when its buffers are on a GPU. docs/gpu.md has the contract. */
+#pragma once
+
+#include <stddef.h>
+
+#include "context.h"
+
+typedef struct {
+  uint64_t address;
+  int64_t bytes, references;
+} dlcomp_device_block;
+
+enum { DLCOMP_DEVICE_BLOCKS = 4096 };
+
+/* One stream of one model. runtime/device_model.py mirrors it, and fills in the first part. */
+typedef struct {
+  /* Of CUDA's driver API, whose context is current throughout a run. */
+  int (*allocate)(uint64_t *address, size_t bytes);
+  int (*free)(uint64_t address);
+  int (*upload)(uint64_t to, const void *from, size_t bytes, void *stream);
+  int (*download)(void *to, uint64_t from, size_t bytes, void *stream);
+  int (*copy)(uint64_t to, uint64_t from, size_t bytes, void *stream);
+  int (*synchronize)(void *stream);
+  int (*launch)(void *function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z, unsigned x,
+                unsigned y, unsigned z, unsigned shared_bytes, void *stream, void **parameters,
+                void **extra);
+  void *stream, **kernels;
+  uint64_t weights;
+  dlcomp_output *outputs; /* their data is on the device, and lasts until the next run */
+
+  int64_t error, wanted_bytes; /* the driver's error, if that has stopped a run */
+  dlcomp_device_block workspace, scratch;
+  int64_t block_count;
+  dlcomp_device_block blocks[DLCOMP_DEVICE_BLOCKS]; /* those without references are for reuse */
+} dlcomp_device;
+
+/* As their namesakes in abi.h. */
+DLCOMP_EXPORT uint64_t dlcomp_gpu_weights(dlcomp_context *);
+DLCOMP_EXPORT uint64_t dlcomp_gpu_workspace(dlcomp_context *, int64_t bytes);
+DLCOMP_EXPORT uint64_t dlcomp_gpu_scratch(dlcomp_context *, int64_t bytes, int64_t unused);
+DLCOMP_EXPORT uint64_t dlcomp_gpu_alloc(dlcomp_context *, int64_t site, int64_t element_bytes,
+                                        int64_t rank, const int64_t *sizes);
+DLCOMP_EXPORT void dlcomp_gpu_retain(dlcomp_context *, uint64_t block);
+DLCOMP_EXPORT void dlcomp_gpu_release(dlcomp_context *, uint64_t block);
+DLCOMP_EXPORT void dlcomp_gpu_output(dlcomp_context *, int64_t index, uint64_t block, uint64_t data,
+                                     int64_t element_bytes, int64_t rank, const int64_t *sizes);
+
+/* `words` has the sizes of the grid and of a block, and then `count` parameters. */
+DLCOMP_EXPORT void dlcomp_gpu_launch(dlcomp_context *, int64_t kernel, int64_t count, int64_t *words);
+DLCOMP_EXPORT void dlcomp_gpu_copy(dlcomp_context *, uint64_t to, uint64_t from, int64_t bytes);
+/* These two wait for the stream. */
+DLCOMP_EXPORT void dlcomp_gpu_read(dlcomp_context *, void *to, uint64_t from, int64_t bytes);
+DLCOMP_EXPORT void dlcomp_gpu_write(dlcomp_context *, uint64_t to, const void *from, int64_t bytes);
