@@ -6,22 +6,19 @@ from itertools import product
 from mlir import ir
 
 from dlcomp.choices import Chooser
-from dlcomp.dialects import functions, sizes
-from dlcomp.dialects.locations import located
+from dlcomp.dialects import sizes
 from dlcomp.dialects.sizes import Apply, Size
 from dlcomp.lowering.cpu.blocking import tile_reduction
-from dlcomp.lowering.cpu.planner import Planner, iterations, names
-from dlcomp.lowering.schedule.kernel import Access, Kernel, data_dependent, read_parts
+from dlcomp.lowering.cpu.planner import Planner, iterations, names, planners, schedule_kernels
+from dlcomp.lowering.schedule.kernel import Access, Kernel, data_dependent
 from dlcomp.lowering.schedule.nest import Loop, Mode
 from dlcomp.lowering.schedule.steps import (
-    SCHEDULE,
     Band,
     Dot,
     Fuse,
     Step,
     Unroll,
     Vectorize,
-    to_attribute,
 )
 from dlcomp.lowering.schedule.words import in_words
 from dlcomp.passes import tiles
@@ -46,17 +43,12 @@ _PLAUSIBLE_COST = 2.5
 @register_pass("choose-schedules")
 def choose_schedules(root: ir.Operation, *, target: str = "host") -> None:
     """Gives a schedule to each kernel that has none."""
-    for function in functions.kernels(root):
-        with located(function.location):
-            if SCHEDULE not in function.attributes and (parts := read_parts(function)):
-                steps = plan_schedule(parts, find_target(target), Chooser())
-                function.attributes[SCHEDULE] = to_attribute(steps)
+    schedule_kernels(root, plan_schedule, find_target(target))
 
 
 def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[list[Step]]:
     """With other choices than the defaults, it may be one that `apply_schedule` refuses."""
-    choosers = [choose.within(str(n)) if len(parts) > 1 else choose for n in range(len(parts))]
-    plans = [Planner(part, target, own) for part, own in zip(parts, choosers)]
+    plans = planners(parts, target, choose)
     if all(loop.extent != 0 for plan in plans for loop in plan.nest.loops):
         _join_in_bands(plans, choose)
         for plan in plans:

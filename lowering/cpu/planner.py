@@ -1,17 +1,19 @@
 """A schedule in the making, and what can be asked about the memory that its loops touch."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import count
 
 import numpy as np
+from mlir import ir
 
 from dlcomp.choices import THREAD_SPLIT, Chooser, doublings
-from dlcomp.dialects import sizes
+from dlcomp.dialects import functions, sizes
+from dlcomp.dialects.locations import located
 from dlcomp.dialects.sizes import Size
-from dlcomp.lowering.schedule.kernel import Access, Kernel, Stage
+from dlcomp.lowering.schedule.kernel import Access, Kernel, Stage, read_parts
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
-from dlcomp.lowering.schedule.steps import Parallel, Reorder, Split, Step
+from dlcomp.lowering.schedule.steps import SCHEDULE, Parallel, Reorder, Split, Step, to_attribute
 from dlcomp.passes.target import Target
 
 TASK_WORK = 1024
@@ -117,3 +119,21 @@ class Planner:
             break
         if outer:
             self.do(Parallel(names(outer)))
+
+
+def planners(parts: list[Kernel], target: Target, choose: Chooser) -> list[Planner]:
+    """Each part of a kernel makes its own choices."""
+    choosers = [choose.within(str(n)) if len(parts) > 1 else choose for n in range(len(parts))]
+    return [Planner(part, target, own) for part, own in zip(parts, choosers)]
+
+
+def schedule_kernels(
+    root: ir.Operation,
+    plan: Callable[[list[Kernel], Target, Chooser], list[list[Step]]],
+    target: Target,
+) -> None:
+    """Those that have no schedule get the one that `plan` makes by default."""
+    for function in functions.kernels(root):
+        with located(function.location):
+            if SCHEDULE not in function.attributes and (parts := read_parts(function)):
+                function.attributes[SCHEDULE] = to_attribute(plan(parts, target, Chooser()))

@@ -8,17 +8,15 @@ from itertools import product as pairs
 from mlir import ir
 
 from dlcomp.choices import Chooser
-from dlcomp.dialects import functions
-from dlcomp.dialects.locations import located
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.cpu.heuristics import band_loops, split_at_blocks
-from dlcomp.lowering.cpu.planner import Planner, iterations, names
+from dlcomp.lowering.cpu.planner import Planner, iterations, names, planners, schedule_kernels
 from dlcomp.lowering.gpu.factors import Product, product_of
 from dlcomp.lowering.gpu.grid import SHARED_BYTES, WARP
 from dlcomp.lowering.gpu.kernels import shared_bytes
 from dlcomp.lowering.gpu.steps import Mma, Multiply, Spread
-from dlcomp.lowering.schedule.kernel import Kernel, read_parts
-from dlcomp.lowering.schedule.steps import SCHEDULE, Band, Step, to_attribute
+from dlcomp.lowering.schedule.kernel import Kernel
+from dlcomp.lowering.schedule.steps import Band, Step
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.target import Target, find_target
 
@@ -35,17 +33,13 @@ _SIDES, _TILES, _WARP_TILES = (16, 32, 64, 128), (2, 4, 8), (16, 32, 64)
 @register_pass("choose-gpu-schedules")
 def choose_gpu_schedules(root: ir.Operation, *, target: str = "cuda:sm_80") -> None:
     """Gives a schedule for blocks and threads to each kernel that has none."""
-    for function in functions.kernels(root):
-        with located(function.location):
-            if SCHEDULE not in function.attributes and (parts := read_parts(function)):
-                steps = plan_schedule(parts, find_target(target), Chooser())
-                function.attributes[SCHEDULE] = to_attribute(steps)
+    schedule_kernels(root, plan_schedule, find_target(target))
 
 
 def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[list[Step]]:
     """The parts of attention share a block, if the scores of its rows fit in shared memory."""
     in_bands = Chooser(choose.given, [], choose.prefix)
-    plans = _planners(parts, target, in_bands)
+    plans = planners(parts, target, in_bands)
     if loops := band_loops(plans):
         for plan in plans:
             plan.do(Band(names(loops), BAND_ROWS))
@@ -54,15 +48,10 @@ def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[
         if isinstance(size, int) and size <= SHARED_BYTES:
             choose.decisions.extend(in_bands.decisions)
             return [plan.steps for plan in plans]
-    plans = _planners(parts, target, choose)
+    plans = planners(parts, target, choose)
     for plan in plans:
         _schedule(plan)
     return [plan.steps for plan in plans]
-
-
-def _planners(parts: list[Kernel], target: Target, choose: Chooser) -> list[Planner]:
-    choosers = [choose.within(str(n)) if len(parts) > 1 else choose for n in range(len(parts))]
-    return [Planner(part, target, own) for part, own in zip(parts, choosers)]
 
 
 def _schedule(plan: Planner) -> None:

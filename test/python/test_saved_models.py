@@ -9,6 +9,7 @@ import pytest
 
 import dlcomp
 from dlcomp.dialects.functions import CURRENT_VERSION
+from dlcomp.instruction_sets import runnable_targets
 from dlcomp.runtime.container import MAGIC, VERSION, write_container
 from networks import transformer
 from standins import run_python
@@ -98,9 +99,17 @@ def check_released(model):
         model([3])
 
 
+@pytest.mark.parametrize(("target", "version"), [("host", 1), ("cuda:sm_80", 2)])
+def test_a_file_has_the_oldest_format_that_can_hold_it(tmp_path, target, version):
+    dlcomp.compile(RELEASED / "model.onnxtxt", target=target).save(tmp_path / "model.dlc")
+    assert (tmp_path / "model.dlc").read_bytes()[len(MAGIC)] == version
+
+
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_each_released_format_still_runs(version):
     """These files are never made again. A new version adds one, from `model.onnxtxt`."""
+    if version == 2 and "x86-64-v3" not in runnable_targets():
+        pytest.skip("that file is for the GPU emulator, with AVX2")
     check_released(dlcomp.load(RELEASED / f"format{version}.dlc", threads=2))
     session = dlcomp.InferenceSession(RELEASED / f"format{version}.dlc")
     assert session.get_modelmeta().graph_name == "released"

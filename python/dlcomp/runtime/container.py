@@ -24,7 +24,8 @@ from dlcomp.program import DeviceCode, FaultSite, Program, TensorSpec, preferenc
 from dlcomp.version import __version__
 
 MAGIC = b"\x89DLCOMP\n"
-VERSION = 1
+VERSION = 2
+"""The second adds code for a GPU. A file without any is of the first, which more runtimes read."""
 PREFIX = struct.Struct("<8sIIQ")
 """Magic, version, CRC-32, offset of the header. The CRC is of what follows, then of that offset."""
 PAGE = 4096
@@ -104,7 +105,8 @@ def write_container(path: Path, *programs: Program) -> None:
         header_offset, _ = writer.section([(0, json.dumps(header).encode())])
         file.seek(0)
         checksum = _with_offset(writer.checksum, header_offset)
-        file.write(PREFIX.pack(MAGIC, VERSION, checksum, header_offset))
+        version = 2 if any(x.device for x in programs) else 1
+        file.write(PREFIX.pack(MAGIC, version, checksum, header_offset))
 
 
 def _with_offset(checksum: int, header_offset: int) -> int:

@@ -6,6 +6,7 @@ import pytest
 import dlcomp
 from dlcomp.script import allocate, bind, output_tensor, parallel, placeholder, script
 from native import floats
+from plain_scripts import product
 
 EMULATOR = "gpu-emulator"
 
@@ -21,16 +22,6 @@ def reversed_rows(a):
         for t in bind("threadIdx.x", 40):
             out[i, t] = row[39 - t]
     return out
-
-
-@script
-def product(a, b):
-    c = output_tensor((len(a), b.shape[1]), a.dtype)
-    for i in range(len(a)):
-        for j in range(b.shape[1]):
-            for k in range(len(b)):
-                c[i, j] += a[i, k] * b[k, j]
-    return c
 
 
 @script

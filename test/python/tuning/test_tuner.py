@@ -23,13 +23,13 @@ from dlcomp.compiler.tuning_log import Trial, read
 from dlcomp.lowering.cpu.toolchain import c_compiler, run_tool
 from dlcomp.pools import connect
 from dlcomp.runtime.trials import Candidate, Laps, Trials
-from dlcomp.script import output_tensor, script
 from dlcomp.seeded import seeded_inputs
 from dlcomp.tuning import api
 from dlcomp.tuning.stands import Pool, ThisMachine
 from dlcomp.tuning.workshop import Workshop
 from networks import with_weights
 from onnx_text import parse
+from plain_scripts import product
 
 PRODUCT = with_weights(parse("(float[m, 96] x) => (y) { y = MatMul(x, w) }"), w=(96, 128))
 X = np.random.default_rng(0).standard_normal((64, 96), np.float32)
@@ -157,16 +157,6 @@ def test_bad_candidates_are_told_apart_and_the_others_are_timed(rig):
     request = Trials([written_in_c(rig, body) for body in bodies], patience=0.5)
     with closing(ThisMachine("host")) as stand:
         assert [x.status for x in stand.submit(request, rig)()] == list(bodies.values())
-
-
-@script
-def product(a, b):
-    c = output_tensor((len(a), b.shape[1]), a.dtype)
-    for i in range(len(a)):
-        for j in range(b.shape[1]):
-            for k in range(len(b)):
-                c[i, j] += a[i, k] * b[k, j]
-    return c
 
 
 def test_a_script_is_tuned_in_the_space_of_auto():
