@@ -14,15 +14,14 @@ import onnx
 import dlcomp
 import light
 from dlcomp.cli.compare import Arrays
-from dlcomp.runtime.comparison import TOLERANCE, relative_error
+from dlcomp.runtime.comparison import TOLERANCE, largest_error
 from dlcomp.runtime.inputs import format_shape
+from engines import Runner
 from models import continuation, image, model_path, phonemes, sentence, spectrogram
+from suites import MOST_DISTANCE
 
-Runner = Callable[[Arrays], Arrays]
 Feeds = Callable[[np.random.Generator, Runner], Iterator[Arrays]]
 """May run the model, to feed it its own outputs."""
-
-QUANTIZED_SLACK = 1.1
 
 
 def batches(feed: Callable[[np.random.Generator, int], Arrays]) -> Feeds:
@@ -84,10 +83,6 @@ def onnxruntime_runner(path: Path) -> Runner:
     return lambda inputs: dict(zip(names, session.run(names, inputs)))
 
 
-def largest_error(actual: Arrays, expected: Arrays) -> float:
-    return max(relative_error(actual[name], expected[name]) for name in expected)
-
-
 def distance(actual: Arrays, expected: Arrays) -> float:
     """The root of the mean squared error: rounding to integers makes the largest one erratic."""
     errors = np.concatenate([(actual[name] - expected[name]).ravel() for name in expected])
@@ -109,7 +104,7 @@ def agrees(name: str, path: Path, case: Case) -> bool:
         else:
             exact = original(inputs)
             ratio = distance(run(inputs), exact) / distance(peer(inputs), exact)
-            verdicts.append(ratio <= QUANTIZED_SLACK)
+            verdicts.append(ratio <= MOST_DISTANCE)
             figure = f"{ratio:.2f}x the peer's distance"
         shapes = " ".join(dict.fromkeys(format_shape(x.shape) for x in inputs.values()))
         click.echo(f"{name:28} {shapes:28} {figure}  {'ok' if verdicts[-1] else 'DIFFERS'}")

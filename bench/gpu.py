@@ -24,7 +24,7 @@ import click
 import numpy as np
 
 import dlcomp
-from dlcomp.runtime.comparison import TOLERANCE, relative_error
+from dlcomp.runtime.comparison import TOLERANCE, largest_error, relative_error
 from dlcomp.runtime.inputs import Array
 
 Arrays = dict[str, Array]
@@ -63,7 +63,7 @@ def emulate(names: tuple[str, ...]) -> None:
         model = dlcomp.compile(path, shapes=shapes, target="gpu-emulator", cache=False)
         compiled, outputs = time.monotonic(), model.run(inputs)
         times = f"{compiled - start:.0f} | {time.monotonic() - compiled:.0f}"
-        error = max(relative_error(outputs[x], y) for x, y in _expected(path, inputs).items())
+        error = largest_error(outputs, _expected(path, inputs))
         print(f"| {name} | {times} | {error:.0e} |", flush=True)
         if error > TOLERANCE:
             raise click.ClickException(f"{name} differs from ONNX Runtime")

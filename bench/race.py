@@ -3,7 +3,7 @@
 import statistics
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -12,12 +12,13 @@ import numpy as np
 
 from dlcomp.cli.compare import Arrays
 from dlcomp.cli.timing import sample
-from dlcomp.runtime.comparison import relative_error
+from dlcomp.runtime.comparison import largest_error
 from engines import ENGINES, Setup
 from processes import new_process
 
 _WARM_UP_SECONDS = 0.3
-_run: Callable[[], Arrays]
+Run = Callable[[], Arrays]
+_run: Run
 """In an engine's process."""
 
 
@@ -28,8 +29,7 @@ class Race:
     outputs: dict[str, Arrays]
 
     def error(self, engine: str, against: str) -> float:
-        expected = self.outputs[against]
-        return max(relative_error(self.outputs[engine][name], expected[name]) for name in expected)
+        return largest_error(self.outputs[engine], self.outputs[against])
 
     def distance(self, engine: str, exact: Arrays) -> float:
         """The Euclidean one, over the length of `exact`."""
@@ -41,23 +41,33 @@ class Race:
 
 
 def race(engines: Sequence[str], setup: Setup, rounds: int, seconds: float) -> Race:
-    """The turns are short, so that a shared machine's changes of speed reach all engines alike."""
     print(f"{setup.path.stem}: threads={setup.threads}", file=sys.stderr)
-    times: dict[str, list[float]] = {engine: [] for engine in engines}
+    return race_of({x: partial(_inference, x, setup) for x in engines}, rounds, seconds)
+
+
+def _inference(engine: str, setup: Setup) -> Run:
+    return partial(ENGINES[engine](setup), setup.inputs)
+
+
+def race_of(loaders: Mapping[str, Callable[[], Run]], rounds: int, seconds: float) -> Race:
+    """The turns are short, so that a shared machine's changes of speed reach all engines alike."""
+    times: dict[str, list[float]] = {engine: [] for engine in loaders}
     with ExitStack() as stack:
-        processes = {engine: stack.enter_context(new_process()) for engine in engines}
-        outputs = {x: process.submit(_load, x, setup).result() for x, process in processes.items()}
+        processes = {engine: stack.enter_context(new_process()) for engine in loaders}
+        outputs = {x: processes[x].submit(_load, load).result() for x, load in loaders.items()}
         for turn in range(rounds):
-            for engine in reversed(engines) if turn % 2 else engines:
+            for engine in reversed(times) if turn % 2 else times:
                 times[engine].append(processes[engine].submit(_take_turn, seconds).result())
     return Race({engine: statistics.geometric_mean(x) for engine, x in times.items()}, outputs)
 
 
-def _load(engine: str, setup: Setup) -> Arrays:
+def _load(load: Callable[[], Run]) -> Arrays:
+    """Gives the outputs of the first run."""
     global _run
-    _run = partial(ENGINES[engine](setup), setup.inputs)
+    _run = load()
+    first = {name: x.copy() for name, x in _run().items()}
     _take_turn(_WARM_UP_SECONDS)
-    return _run()
+    return first
 
 
 def _take_turn(seconds: float) -> float:

@@ -4,26 +4,21 @@ python bench/training.py             # all
 python bench/training.py cnn --threads 1
 """
 
-import statistics
 from collections.abc import Callable
-from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import click
 
 import dlcomp
 from dlcomp import ops
-from dlcomp.runtime.comparison import relative_error
 from networks_to_train import NETWORKS, Parameters
-from processes import new_process
-from race import take_turn
+from race import race_of
 
 RATE = 0.01
 ENGINES = ("dlcomp", "eager", "torch.compile")
 Step = Callable[[], Parameters]
 """Does the forward pass, the backward pass and the update. Gives the parameters."""
-_step: Step
-"""In an engine's process."""
 
 
 def with_dlcomp(name: str, threads: int) -> Step:
@@ -63,32 +58,15 @@ def with_torch(name: str, threads: int, compiles: bool) -> Step:
     return run
 
 
-def _load(engine: str, name: str, threads: int) -> Parameters:
-    """Gives the parameters after one step."""
-    global _step
+def _load(engine: str, name: str, threads: int) -> Step:
     is_ours = engine == "dlcomp"
-    _step = with_dlcomp(name, threads) if is_ours else with_torch(name, threads, engine != "eager")
-    first = {key: x.copy() for key, x in _step().items()}
-    _turn(0.3)
-    return first
-
-
-def _turn(seconds: float) -> float:
-    return take_turn(_step, seconds)
+    return with_dlcomp(name, threads) if is_ours else with_torch(name, threads, engine != "eager")
 
 
 def race(name: str, threads: int, rounds: int, engines: tuple[str, ...]) -> str:
-    times: dict[str, list[float]] = {engine: [] for engine in engines}
-    with ExitStack() as stack:
-        processes = {engine: stack.enter_context(new_process()) for engine in engines}
-        after = {
-            x: process.submit(_load, x, name, threads).result() for x, process in processes.items()
-        }
-        for turn in range(rounds):
-            for engine in reversed(engines) if turn % 2 else engines:
-                times[engine].append(processes[engine].submit(_turn, 0.1).result())
-    ours, *peers = (statistics.geometric_mean(x) for x in times.values())
-    error = max(relative_error(after["dlcomp"][key], x) for key, x in after["eager"].items())
+    result = race_of({x: partial(_load, x, name, threads) for x in engines}, rounds, 0.1)
+    ours, *peers = result.milliseconds.values()
+    error = result.error("dlcomp", "eager")
     cells = [name, str(threads), f"{ours:.2f}", *(f"{x:.2f} | {x / ours:.2f}×" for x in peers)]
     return f"| {' | '.join(cells)} | {error:.0e} |"
 

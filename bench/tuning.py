@@ -20,9 +20,9 @@ from dlcomp.cli.timing import sample
 from dlcomp.dialects.dtypes import Array
 from dlcomp.explain.ceilings import measure_ceilings
 from dlcomp.runtime.arguments import default_threads
-from dlcomp.runtime.comparison import relative_error
+from dlcomp.runtime.comparison import largest_error, relative_error
 from dlcomp.runtime.stand import using_the_cores
-from dlcomp.runtime.trials import summary
+from dlcomp.runtime.trials import standard_error, summary
 from dlcomp.script import output_tensor, script
 from engines import Setup
 from models import MODELS, model_inputs, model_path
@@ -99,14 +99,14 @@ def side_by_side(setup: Setup, log: Path, seconds: float) -> tuple[float, float,
     """The tuned model's milliseconds, its speed with a standard error, and its error."""
     build = partial(dlcomp.compile, setup.path, shapes=setup.shapes, threads=setup.threads)
     runs = [partial(model.run, setup.inputs) for model in (build(), build(tuning=log))]
-    error = max(map(relative_error, runs[1]().values(), runs[0]().values()))
+    error = largest_error(runs[1](), runs[0]())
     pairs, deadline = list[list[float]](), time.monotonic() + seconds
     while time.monotonic() < deadline:
         order = 1 if len(pairs) % 2 else -1
         pairs.append([sample(run, 0, fewest=2)[1] for run in runs[::order]][::order])
     default, tuned = np.array(pairs).T
     speed = summary(np.log(default / tuned))
-    doubt = 1.25 * speed.spread / len(pairs) ** 0.5
+    doubt = standard_error(speed.spread, len(pairs))
     return float(np.median(tuned)), speed.ratio or 1, doubt, error
 
 

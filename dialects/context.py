@@ -1,14 +1,17 @@
 """The MLIR context that dlcomp works in."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from mlir import ir
 
 from dlcomp.choices import Site
+from dlcomp.dialects import functions
 from dlcomp.dialects.bindings import without_dialect_module
 from dlcomp.dialects.facts import Facts
+from dlcomp.dialects.fields import integer
 from dlcomp.dialects.irdl import register_dialects
 from dlcomp.dialects.weights import WeightStore
 from dlcomp.program import Metadata
@@ -34,3 +37,16 @@ class Context(ir.Context):  # type: ignore[misc]
         self.draws = itertools.count()
         with self, ir.Location.unknown():
             register_dialects()
+
+
+@contextmanager
+def new_module() -> Iterator[ir.Module]:
+    """In a context of its own, with the insertion point in it."""
+    with Context() as context, ir.Location.unknown():
+        module = ir.Module.create()
+        module.operation.attributes[functions.VERSION] = integer(functions.CURRENT_VERSION)
+        try:
+            with ir.InsertionPoint(module.body):
+                yield module
+        finally:
+            context.facts.clear()

@@ -40,7 +40,7 @@ class TensorType:
         return TensorType(self.dtype, tuple(shape))
 
     def to_mlir(self) -> ir.RankedTensorType:
-        shape = [size if isinstance(size, int) else DYNAMIC for size in self.shape]
+        shape = static_shape(self.shape)
         return ir.RankedTensorType.get(shape, dtypes.to_mlir(self.dtype))
 
     def __str__(self) -> str:
@@ -115,3 +115,8 @@ def _build(builder: str, *operands: Operand) -> Tensor:
     from dlcomp.dialects import build
 
     return cast("Tensor", getattr(build, builder)(*operands))
+
+
+def static_shape(shape: Iterable[object]) -> list[int]:
+    """As an MLIR type has it."""
+    return [size if isinstance(size, int) else DYNAMIC for size in shape]

@@ -10,7 +10,7 @@ from dlcomp.dialects import functions, sizes
 from dlcomp.dialects.fields import integer
 from dlcomp.dialects.size_ir import SizeWriter, emit
 from dlcomp.dialects.sizes import Apply, Atom, Size, Symbol
-from dlcomp.dialects.tensor import DYNAMIC, Sizes
+from dlcomp.dialects.tensor import Sizes, static_shape
 from dlcomp.lowering.emit import Values, branch, integer_type, move_operations
 
 LOOPS = "dlcomp.loops"
@@ -40,13 +40,13 @@ class Storage:
 
     @property
     def type(self) -> ir.Type:
-        shape = [size if isinstance(size, int) else DYNAMIC for size in self.shape]
+        shape = static_shape(self.shape)
         return ir.RankedTensorType.get(shape, self.element)
 
 
 def empty(shape: Sizes, element: ir.Type) -> Storage:
     dynamic = SizeWriter().write_all(size for size in shape if not isinstance(size, int))
-    static = [size if isinstance(size, int) else DYNAMIC for size in shape]
+    static = static_shape(shape)
     value = emit("tensor.empty", *dynamic, to=ir.RankedTensorType.get(static, element))
     return Storage(value, shape, element)
 

@@ -13,7 +13,7 @@ from dlcomp.dialects.locations import located
 from dlcomp.dialects.memory import ToSpace, space_number
 from dlcomp.dialects.size_ir import SizeWriter, emit
 from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import DYNAMIC, Sizes, Tensor, current_context
+from dlcomp.dialects.tensor import Sizes, Tensor, current_context, static_shape
 from dlcomp.errors import DlcompError
 from dlcomp.lowering import scalars
 from dlcomp.lowering.elements import Kernel, storage_of
@@ -119,7 +119,7 @@ def _dynamic(values: Sizes) -> list[Size]:
 
 
 def _static(values: Sizes) -> ir.Attribute:
-    return ir.DenseI64ArrayAttr.get([size if isinstance(size, int) else DYNAMIC for size in values])
+    return ir.DenseI64ArrayAttr.get(static_shape(values))
 
 
 def _describe_ports(function: ir.Operation) -> None:

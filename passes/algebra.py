@@ -86,7 +86,7 @@ def compute_before_broadcast(op: Elementwise) -> Tensor | None:
     if len(repeats) < len(op.inputs):
         return None
     full = op.result.shape
-    padded = [(1,) * (len(full) - r.input.rank) + r.input.shape for r in repeats]
+    padded = [r.source_shape for r in repeats]
     small = tuple(
         1 if set(axis) == {1} else size for size, *axis in zip(full, *padded, strict=True)
     )
@@ -134,6 +134,8 @@ def drop_double_negation(outer: Neg) -> Tensor | None:
 
 @algebra.pattern
 def drop_sign_under_abs(outer: Abs) -> Tensor | None:
+    if dtypes.kind(outer.input.dtype) == "unsigned":
+        return outer.input
     inner = producer(outer.input, Neg) or producer(outer.input, Abs)
     return Abs(inner.input).build() if inner else None
 

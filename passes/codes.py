@@ -9,10 +9,10 @@ from dlcomp.dialects import build, sizes
 from dlcomp.dialects.declare import Op, Trait, producer
 from dlcomp.dialects.dlgraph.elementwise import Cast, Mul, Sub
 from dlcomp.dialects.dlgraph.host import Literal
-from dlcomp.dialects.dlgraph.movement import Broadcast, Pad, Transpose, View
+from dlcomp.dialects.dlgraph.movement import Pad, Transpose, View
 from dlcomp.dialects.dtypes import FLOAT32, Array, DType
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.passes.matching import is_splat
+from dlcomp.passes.matching import is_splat, unbroadcast, unviewed
 
 INT8, UINT8, INT32 = map(np.dtype, ("int8", "uint8", "int32"))
 _LOOKBACK = 12
@@ -38,13 +38,6 @@ class Quantized:
         flipped = build.bitwise_xor(build.bitcast(self.codes, UINT8), 128)
         shift = 128 if dtype == UINT8 else -128
         return Quantized(build.bitcast(flipped, dtype), self.zero + shift, self.scale)
-
-
-def unbroadcast(x: Tensor) -> Tensor:
-    """With the same rank."""
-    small = repeat.input if (repeat := producer(x, Broadcast)) else x
-    small = unbroadcast(small) if repeat else small
-    return build.reshape(small, (1,) * (x.rank - small.rank) + small.shape)
 
 
 def as_quantized(x: Tensor, depth: int = _LOOKBACK) -> Quantized | None:
@@ -81,8 +74,7 @@ def as_quantized(x: Tensor, depth: int = _LOOKBACK) -> Quantized | None:
 
 
 def _is_a_code(x: Tensor, dtype: DType) -> bool:
-    while seen := producer(x, View):
-        x = seen.input
+    x = unviewed(x)
     if cast := producer(x, Cast):
         return cast.input.dtype == dtype
     value = constant_value(x)

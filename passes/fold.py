@@ -13,7 +13,7 @@ from dlcomp.dialects.dlgraph.movement import Broadcast, Iota, Reshape, Retype, T
 from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dltensor import Pack, Unpack
 from dlcomp.dialects.dtypes import INT64, Array
-from dlcomp.dialects.size_ir import SizeWriter
+from dlcomp.dialects.size_ir import SizeWriter, origin_of
 from dlcomp.dialects.tensor import Tensor, TensorType, current_context
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns, Replacement, states_more
@@ -135,8 +135,7 @@ def read_size_at_its_origin(operation: ir.Operation) -> Replacement:
     """A tensor need not be computed for its size to be known."""
     facts = current_context().facts
     size = facts.size(operation.result)
-    origins = [symbol.origin for symbol in sizes.symbols(size)]
     own = operation.operands[0], operation.result
-    if any(getattr(origin, "tensor", origin) in own for origin in origins):
+    if any(origin_of(symbol) in own for symbol in sizes.symbols(size)):
         return None
     return SizeWriter().write(size)

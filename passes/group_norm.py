@@ -7,14 +7,14 @@ which the elements of such a row are far apart.
 from mlir import ir
 
 from dlcomp.dialects import build, sizes
-from dlcomp.dialects.declare import Op, Trait, producer
+from dlcomp.dialects.declare import producer
 from dlcomp.dialects.dlgraph.composites import LayerNorm
 from dlcomp.dialects.dlgraph.elementwise import Add, Mul
 from dlcomp.dialects.dlgraph.movement import Reshape
 from dlcomp.dialects.dlgraph.reductions import Conv
 from dlcomp.dialects.dtypes import FLOAT32
 from dlcomp.dialects.tensor import Sizes, Tensor
-from dlcomp.passes.codes import unbroadcast
+from dlcomp.passes.matching import elementwise_cone, unbroadcast
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
@@ -30,13 +30,7 @@ def normalise_by_channel(root: ir.Operation) -> None:
 
 
 def _follows_convolution(x: Tensor) -> bool:
-    found = [x]
-    for each in found:
-        if isinstance(op := producer(each, Op), Conv):
-            return True
-        if op and op.has(Trait.ELEMENTWISE) and len(found) < _LOOKBACK:
-            found += [operand for operand in op.inputs if operand not in found]
-    return False
+    return any(isinstance(op, Conv) for op in elementwise_cone(x, _LOOKBACK))
 
 
 def _ungrouped(rows: Tensor) -> Tensor | None:

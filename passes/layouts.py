@@ -47,7 +47,7 @@ SIDE_THAT_REPAYS_PACKING_ROWS = 64
 
 layouts = Patterns("dltensor", "tensor")
 panels = Patterns("dltensor", "tensor")
-"""A GPU's blocks arrange what they multiply as they fetch it."""
+"""For CPUs only: a GPU's blocks arrange what they multiply as they fetch it."""
 
 
 @register_pass("assign-layouts")
@@ -289,7 +289,7 @@ def pack_before_broadcast(op: Pack, _: Target) -> Tensor | None:
     repeat = producer(op.input, Broadcast)
     if repeat is None or repeat.shape[op.axis] % op.block != 0:
         return None
-    shape = (1,) * (op.input.rank - repeat.input.rank) + repeat.input.shape
+    shape = repeat.source_shape
     small = into_new(Reshape(repeat.input, shape))
     if shape[op.axis] == 1:
         ordered = into_new(Transpose(small, op.order))

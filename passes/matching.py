@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from mlir import ir
 
 from dlcomp.dialects import build, sizes
-from dlcomp.dialects.declare import OpT, Trait, producer
+from dlcomp.dialects.declare import Op, OpT, Trait, producer
 from dlcomp.dialects.dlgraph.elementwise import Binary
 from dlcomp.dialects.dlgraph.factors import Decode, Widen
 from dlcomp.dialects.dlgraph.host import Literal
@@ -72,9 +72,7 @@ def unwidened(factor: Tensor) -> Tensor:
 
 
 def is_constant(tensor: Tensor) -> bool:
-    tensor = unwidened(tensor)
-    while view := producer(tensor, View):
-        tensor = view.input
+    tensor = unviewed(unwidened(tensor))
     if (decoding := producer(tensor, Decode)) is not None:
         return all(map(is_constant, decoding.inputs))
     return producer(tensor, Literal) is not None
@@ -86,3 +84,26 @@ def stride_along(tensor: Tensor, axis: int) -> Size | None:
     source, at = underlying(tensor, tuple(symbol.expr for symbol in index))
     offset = sizes.dot(at, sizes.row_major_strides(source.shape))
     return sizes.slope(offset, index[axis])
+
+
+def unbroadcast(x: Tensor) -> Tensor:
+    """With the same rank."""
+    small = repeat.input if (repeat := producer(x, Broadcast)) else x
+    small = unbroadcast(small) if repeat else small
+    return build.reshape(small, (1,) * (x.rank - small.rank) + small.shape)
+
+
+def unviewed(tensor: Tensor) -> Tensor:
+    while seen := producer(tensor, View):
+        tensor = seen.input
+    return tensor
+
+
+def elementwise_cone(tensor: Tensor, limit: int) -> Iterator[Op]:
+    """Its op and, through elementwise ones, those before it, until `limit` values are found."""
+    found = [tensor]
+    for each in found:
+        if op := producer(each, Op):
+            yield op
+            if op.has(Trait.ELEMENTWISE) and len(found) < limit:
+                found += [operand for operand in op.inputs if operand not in found]

@@ -1,6 +1,5 @@
 """Turns each fused group into a private function. Equal kernels become one."""
 
-import hashlib
 import sys
 from collections.abc import Hashable, Iterable
 
@@ -15,6 +14,7 @@ from dlcomp.dialects.dltensor import Empty, Insert, Stash, into_new
 from dlcomp.dialects.size_ir import SizeWriter
 from dlcomp.dialects.sizes import Atom, Expr, Size
 from dlcomp.dialects.tensor import Tensor, current_context
+from dlcomp.digest import short_key
 from dlcomp.passes.cleanup import remove_dead_code
 from dlcomp.passes.effects import erase
 from dlcomp.passes.fusion import Group, destination, find_groups
@@ -22,7 +22,6 @@ from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
 _NAMED_OPS = 4
-_KEY_LENGTH = 12
 MOST_PIECES = 64
 """More are joined in groups first: bufferization is quadratic in the writes to one tensor."""
 
@@ -238,9 +237,8 @@ class _Kernel:
     def name(self) -> str:
         """What it does, and a key that is equal for equal kernels."""
         text = str(self.function.get_asm(use_local_scope=True, print_generic_op_form=True))
-        key = hashlib.sha256(text.encode()).hexdigest()[:_KEY_LENGTH]
         telling = [op for op in self.ops if not op.has(Trait.VIEW)] or self.ops
         telling.sort(key=lambda op: not op.has(Trait.REDUCES))
         telling = [op for op in telling if not isinstance(op, Stash)] or telling
         words = list(dict.fromkeys(op.name.partition(".")[2] for op in telling))
-        return "_".join([*words[:_NAMED_OPS], key])
+        return short_key("_".join(words[:_NAMED_OPS]), text)

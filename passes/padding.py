@@ -4,13 +4,13 @@ from mlir import ir
 
 from dlcomp.dialects import sizes, walk
 from dlcomp.dialects.declare import Op, Trait, producer, view
-from dlcomp.dialects.dlgraph.movement import Pad, Slice, View
+from dlcomp.dialects.dlgraph.movement import Pad, Slice
 from dlcomp.dialects.dlgraph.reductions import Contract, Window
 from dlcomp.dialects.dltensor import Border, Empty, Insert, Pack, Stash, into_new
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes import tiles
 from dlcomp.passes.fusion import is_kernel_op
-from dlcomp.passes.matching import only_user, unwidened
+from dlcomp.passes.matching import only_user, unviewed, unwidened
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
@@ -67,9 +67,7 @@ def _conflicting_rows(product: Contract) -> Op | None:
     rows = sizes.product(extents[x] for x in result if x not in right)
     if sizes.at_most(columns, _FEWEST_COLUMNS - 1) or sizes.at_most(rows, tiles.STRIDED_ROWS // 2):
         return None
-    tensor = unwidened(product.lhs)
-    while seen := producer(tensor, View):
-        tensor = seen.input
+    tensor = unviewed(unwidened(product.lhs))
     source, length = producer(tensor, Op), tensor.shape[-1] if tensor.rank else 0
     if not isinstance(length, int) or not tiles.share_a_set(length * tensor.dtype.itemsize):
         return None

@@ -63,7 +63,7 @@ def _per_row(tensor: Tensor) -> tuple[Tensor, Ints] | None:
     """If `tensor` repeats one value along some adjacent axes: those values, and the axes."""
     if (repeat := producer(tensor, Broadcast)) is None:
         return None
-    small = (1,) * (tensor.rank - repeat.input.rank) + repeat.input.shape
+    small = repeat.source_shape
     axes = tuple(axis for axis, size in enumerate(repeat.shape) if small[axis] != size)
     if not axes or any(size != 1 for size in small[axes[0] : axes[-1] + 1]):
         return None

@@ -9,7 +9,7 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.dialects import build
-from dlcomp.dialects.declare import Op, Trait, producer
+from dlcomp.dialects.declare import Op, producer
 from dlcomp.dialects.dlgraph.elementwise import (
     INTEGERS,
     Add,
@@ -24,8 +24,8 @@ from dlcomp.dialects.dlgraph.factors import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.dtypes import FLOAT32, extremes, kind
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.passes.codes import as_quantized, constant_value, unbroadcast
-from dlcomp.passes.matching import is_splat, sole_producer, splat
+from dlcomp.passes.codes import as_quantized, constant_value
+from dlcomp.passes.matching import elementwise_cone, is_splat, sole_producer, splat, unbroadcast
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
@@ -43,14 +43,8 @@ def simplify_requantization(root: ir.Operation) -> None:
 
 
 def _follows_integer_product(x: Tensor) -> bool:
-    found = [x]
-    for each in found:
-        op = producer(each, Op)
-        if isinstance(op, Contract | Conv) and producer(op.inputs[0], Widen):
-            return True
-        if op and op.has(Trait.ELEMENTWISE) and len(found) < _EPILOGUE_VALUES:
-            found += [operand for operand in op.inputs if operand not in found]
-    return False
+    ops = elementwise_cone(x, _EPILOGUE_VALUES)
+    return any(isinstance(op, Contract | Conv) and producer(op.inputs[0], Widen) for op in ops)
 
 
 @requantizing.pattern

@@ -82,10 +82,6 @@ def _undone(entries: Sequence[T], perm: Ints) -> tuple[T, ...]:
     return tuple(entries[perm.index(axis)] for axis in range(len(perm)))
 
 
-def _source_shape(repeat: Broadcast) -> Sizes:
-    return (1,) * (len(repeat.shape) - repeat.input.rank) + repeat.input.shape
-
-
 def _reshaped(tensor: Tensor, shape: Sizes) -> Tensor:
     if literal := producer(tensor, Literal):
         return build.constant(literal.evaluate().reshape(shape))
@@ -101,7 +97,7 @@ def _before_transpose(tensor: Tensor, perm: Ints) -> Tensor:
         return Transpose(tensor, inverse).build()
     if repeat.input.rank == 0:
         return Broadcast(repeat.input, _undone(repeat.shape, perm)).build()
-    shape = _source_shape(repeat)
+    shape = repeat.source_shape
     small = repeat.input if shape == repeat.input.shape else _reshaped(repeat.input, shape)
     return Broadcast(_before_transpose(small, perm), _undone(repeat.shape, perm)).build()
 
@@ -170,7 +166,7 @@ def reduce_before_transpose(op: Reduce) -> Tensor | None:
 
 def _source_shape_before(repeat: Broadcast, old: Sizes) -> Sizes | None:
     """The shape from which a broadcast to `old` gives the same elements, if there is one."""
-    small, result = _source_shape(repeat), list[Size]([1] * len(old))
+    small, result = repeat.source_shape, list[Size]([1] * len(old))
     for old_axes, new_axes in matching_axes(old, repeat.shape):
         if all(small[axis] == 1 for axis in new_axes):
             continue

@@ -110,7 +110,7 @@ class GeluSlope(Unary, Composite):
         1.9292938e-7,
     )
     BELOW: ClassVar = (1.0, 0.294494, 0.040980205, 0.0035230343, 0.00019203633, 8.952423e-6)
-    IS_FLAT: ClassVar = 5.9
+    FLAT_BEYOND: ClassVar = 5.9
 
     @staticmethod
     def function(x: Array) -> Array:
@@ -132,7 +132,7 @@ class GeluSlope(Unary, Composite):
                 )
                 for terms in (self.ABOVE, self.BELOW)
             )
-            slope, limit = x * above / below + 0.5, self.IS_FLAT**2
+            slope, limit = x * above / below + 0.5, self.FLAT_BEYOND**2
         return build.select(build.less(limit, square), build.cast(build.less(0, x), x.dtype), slope)
 
 

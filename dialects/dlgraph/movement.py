@@ -72,6 +72,11 @@ class Broadcast(View):
     input: Tensor
     shape: Sizes
 
+    @property
+    def source_shape(self) -> Sizes:
+        """That of `input`, at the rank of the result."""
+        return (1,) * (len(self.shape) - self.input.rank) + self.input.shape
+
     def infer(self) -> TensorType:
         given = self.input.shape
         if len(given) > len(self.shape) or any(

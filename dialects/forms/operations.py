@@ -87,7 +87,7 @@ def with_prelude(text: str, weights: Path | None) -> str:
     lines = ["from __future__ import annotations\n", *["import math"] * ("math." in text)]
     lines += ["import ml_dtypes"] * ("ml_dtypes." in text) + ["import numpy as np"]
     lines += ["from dlcomp.dialects.forms.tensors import evaluate"] * ("evaluate(" in text)
-    lines += [f"\nweights = np.load({str(weights)!r})"] * ("weights[" in text)
+    lines += [f"\nweights = np.load({str(weights)!r})"] * bool(re.search(r"\bweights\[", text))
     return "\n\n".join(["\n".join(lines) + "\n", *sources.values(), text])
 
 

@@ -10,6 +10,8 @@ from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.tensor import DYNAMIC
 from dlcomp.lowering.emit import constant, convert, element_bytes, integer_type, op
 
+WORD = 8
+"""The bytes of a pointer or a size."""
 _ALLOCATED, _ALIGNED, _OFFSET, _SIZES, _STRIDES = range(5)
 """The fields of a memref's descriptor. The first is null unless the memory is a counted block."""
 

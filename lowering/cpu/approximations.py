@@ -8,8 +8,9 @@ place, over every float32 whose magnitude is between 2**-27 and where the functi
     erf     5.96        6.83
     tanh    5.56        6.02
 
-NaN, infinities, signed zeros and denormal results are as in libm, except that an exp with the flag
-`afn`, as a softmax has, gives 0 for a denormal. `test_math.py` holds a sample to these bounds.
+NaN, infinities, signed zeros and denormal results are as in libm, except that an exp that is marked
+`AT_MOST_ZERO`, as a softmax's is, gives 0 for a denormal.
+`test_math.py` holds a sample to these bounds.
 """
 
 import math

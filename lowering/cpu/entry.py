@@ -36,7 +36,6 @@ from dlcomp.passes.registry import register_pass
 from dlcomp.program import WEIGHT_ALIGNMENT, FaultSite
 
 NATIVE_ENTRY = "dlcomp_main"
-_WORD = 8
 
 
 @register_pass("convert-to-runtime")
@@ -170,7 +169,7 @@ class _Entry:
     def _array(self, values: Sequence[int | ir.Value]) -> tuple[int, ir.Value]:
         """A count and a pointer, valid until the next call."""
         for number, value in enumerate(values):
-            abi.store(abi.word(value), abi.offset(self.words, number * _WORD))
+            abi.store(abi.word(value), abi.offset(self.words, number * abi.WORD))
         return len(values), self.words
 
     def _site(self, operation: ir.Operation, message: str) -> int:
@@ -221,10 +220,10 @@ class _Entry:
 def _input(inputs: ir.Value, number: int, to: ir.MemRefType) -> ir.Value:
     """`inputs` is an array of pairs of pointers: to the data, and to the shape."""
     data, shape = (
-        abi.load(abi.offset(inputs, (2 * number + field) * _WORD), abi.pointer_type())
+        abi.load(abi.offset(inputs, (2 * number + field) * abi.WORD), abi.pointer_type())
         for field in (0, 1)
     )
     axes = [axis for axis, size in enumerate(to.shape) if size == DYNAMIC]
     return abi.buffer_at(
-        data, to, [abi.load(abi.offset(shape, a * _WORD), integer_type(64)) for a in axes]
+        data, to, [abi.load(abi.offset(shape, a * abi.WORD), integer_type(64)) for a in axes]
     )

@@ -12,7 +12,6 @@ from dlcomp.dialects import functions, sizes, walk
 from dlcomp.dialects.locations import located
 from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.sizes import Size, Symbol
-from dlcomp.dialects.tensor import current_context
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.cpu.bodies import read_body
 from dlcomp.lowering.cpu.lanes import HORIZONTAL, Lane, VectorWriter, horizontal
@@ -20,10 +19,10 @@ from dlcomp.lowering.cpu.prefetch import emit_prefetches, emit_tile_prefetches
 from dlcomp.lowering.cpu.scratch import Scratch
 from dlcomp.lowering.cpu.vectorize import Evaluation, Point
 from dlcomp.lowering.emit import branch, compare, constant, loop, select
-from dlcomp.lowering.schedule.kernel import Stage, read_parts
+from dlcomp.lowering.schedule.kernel import Stage
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
-from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, from_attribute
-from dlcomp.passes.effects import erase, is_pure
+from dlcomp.lowering.schedule.replace import replace_by_loops
+from dlcomp.lowering.schedule.steps import SCHEDULE
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.target import find_target
 from dlcomp.passes.tiles import leftover_rows
@@ -43,22 +42,6 @@ def apply_schedules(root: ir.Operation, *, target: str = "host") -> None:
             with located(script.location):
                 apply_to_script(script, find_target(target))
     replace_by_loops(root, _generate)
-
-
-def replace_by_loops(root: ir.Operation, generate: Callable[[list[Nest]], None]) -> None:
-    """Puts what `generate` builds in the place of the stages of each kernel that has a schedule."""
-    for function in functions.kernels(root):
-        with located(function.location):
-            if SCHEDULE in function.attributes and (parts := read_parts(function)):
-                nests = apply_schedule(parts, from_attribute(function.attributes[SCHEDULE]))
-                *structured, end = walk.operations(walk.body(function))
-                with ir.InsertionPoint(end):
-                    generate(nests)
-                for operation in reversed(structured):
-                    if not (is_pure(operation) and any(map(walk.is_used, operation.results))):
-                        erase(operation)
-                del function.attributes[SCHEDULE]
-        current_context().facts.clear()
 
 
 def _generate(nests: list[Nest]) -> None:

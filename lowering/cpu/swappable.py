@@ -10,8 +10,6 @@ from dlcomp.passes.effects import erase
 from dlcomp.passes.registry import register_pass
 from dlcomp.runtime.trials import TABLE
 
-_WORD = 8
-
 
 @register_pass("call-through-table")
 def call_through_table(module: ir.Operation) -> None:
@@ -25,11 +23,11 @@ def call_through_table(module: ir.Operation) -> None:
     )
     calls = [x for x in walk.nested(entry, "func.call") if functions.callee_of(x) in names]
     with ir.InsertionPoint.at_block_begin(block := walk.body(entry)):
-        pair = abi.offset(block.arguments[1], 2 * _WORD * len(manifest.inputs))
+        pair = abi.offset(block.arguments[1], 2 * abi.WORD * len(manifest.inputs))
         table = abi.load(pair, abi.pointer_type())
     for number, call in enumerate(calls):
         with ir.InsertionPoint(call), call.location:
-            address = abi.load(abi.offset(table, number * _WORD), abi.pointer_type())
+            address = abi.load(abi.offset(table, number * abi.WORD), abi.pointer_type())
             signature = ir.FunctionType.get([x.type for x in call.operands], [])
             callee = abi.reinterpret(address, signature)
             ir.Operation.create("func.call_indirect", operands=[callee, *call.operands])

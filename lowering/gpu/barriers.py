@@ -76,6 +76,8 @@ class _Placement:
                 return self._varying.isdisjoint(list(operation.operands)[:3])
             case "scf.while":
                 return walk.terminator(walk.body(operation)).operands[0] not in self._varying
+            case "scf.execute_region":
+                return grid.ONE_STEP not in operation.attributes
         return False
 
 

@@ -29,7 +29,6 @@ from dlcomp.passes.target import Target
 
 SOURCES = [Path(__file__).with_name(x) for x in ("emulator.c", "emulated_driver.c")]
 _POSITIONS = ["gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim"]
-_WORD = 8
 
 
 @register_pass("emulate-gpu")
@@ -87,7 +86,7 @@ class _Emulation:
                 offset += padded_bytes(to)
             else:
                 value = abi.load(
-                    abi.load(abi.offset(parameters, number * _WORD), abi.pointer_type()), to
+                    abi.load(abi.offset(parameters, number * abi.WORD), abi.pointer_type()), to
                 )
             argument.replace_all_uses_with(value)
 

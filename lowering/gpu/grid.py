@@ -15,6 +15,7 @@ WARP, MOST_THREADS, SHARED_BYTES, REGISTERS = 32, 1024, 48 * 1024, 255
 """Of a warp and a block; that a block has without asking for more; and of a thread."""
 AXES = "xyz"
 LAUNCH = "gpu.launch"
+ONE_STEP = "dlcomp.one_step"
 _WORKGROUP = "#gpu.address_space<workgroup>"
 
 
@@ -64,6 +65,7 @@ def is_shared(buffer: ir.Value) -> bool:
 def one_step(writer: SizeWriter) -> Iterator[None]:
     """Promises that no thread touches what another writes inside, so that it needs no barrier."""
     region = ir.Operation.create("scf.execute_region", regions=1)
+    region.attributes[ONE_STEP] = ir.UnitAttr.get()
     with writer.inside(region.regions[0].blocks.append()):
         yield
         ir.Operation.create("scf.yield")

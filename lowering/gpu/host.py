@@ -13,7 +13,6 @@ from dlcomp.passes.registry import register_pass
 
 PREFIX = "dlcomp_gpu_"
 _OF_MEMORY = ("weights", "workspace", "scratch", "alloc", "retain", "release", "output")
-_WORD = 8
 
 
 @register_pass("call-device-runtime")
@@ -84,7 +83,7 @@ class _Host:
         """On the stack, each at the start of its word."""
         words = abi.stack_slot(self.function, integer_type(64), max(len(values), 1))
         for number, value in enumerate(values):
-            abi.store(value, abi.offset(words, number * _WORD))
+            abi.store(value, abi.offset(words, number * abi.WORD))
         return words
 
     def _call(self, name: str, *operands: int | ir.Value) -> None:

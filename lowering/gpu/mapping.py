@@ -14,12 +14,13 @@ from dlcomp.dialects import functions, scripts, sizes, walk
 from dlcomp.dialects.locations import LocatedError, located
 from dlcomp.dialects.size_ir import SizeWriter, emit
 from dlcomp.dialects.tensor import current_context
+from dlcomp.lowering.cpu.scratch import SCRATCH
 from dlcomp.lowering.emit import branch, compare, element_bytes, op
 from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.gpu.grid import AXES, LAUNCH, MOST_THREADS
 from dlcomp.lowering.scripts.buffers import move_to_scratch
 from dlcomp.lowering.scripts.expand import record_reports
-from dlcomp.lowering.scripts.variables import promote_variables, stack_slot
+from dlcomp.lowering.scripts.variables import promote_variables, stack_buffer
 from dlcomp.passes.effects import erase, is_pure
 from dlcomp.passes.pipeline import Step, run_pipeline
 from dlcomp.passes.registry import register_pass
@@ -48,7 +49,7 @@ def map_to_grid(root: ir.Operation) -> None:
                 run_pipeline(function, [Step("canonicalize"), Step("fold-memref-alias-ops")])
             _from_the_host(walk.body(function))
             on_host = [x for x in walk.nested(function, *_ALLOCATIONS) if not _is_launched(x)]
-            if on_host := [x for x in on_host if "dlcomp.scratch" not in x.attributes]:
+            if on_host := [x for x in on_host if SCRATCH not in x.attributes]:
                 move_to_scratch(function, {function: on_host})
         current_context().facts.clear()
 
@@ -83,7 +84,7 @@ def _with_results_in_memory(operation: ir.Operation) -> ir.Operation:
     if len(operation.results) == 0:
         return operation
     with ir.InsertionPoint(operation), operation.location:
-        cells = [stack_slot(ir.MemRefType.get([], x.type)) for x in operation.results]
+        cells = [stack_buffer(ir.MemRefType.get([], x.type)) for x in operation.results]
         holder = ir.Operation.create("scf.execute_region", regions=1)
         for cell, result in zip(cells, operation.results):
             result.replace_all_uses_with(emit("memref.load", cell, to=result.type))
@@ -216,7 +217,7 @@ class _Launch:
                 raise LocatedError(allocation.location, cause, "allocate it before the loops")
             with ir.InsertionPoint.at_block_begin(body), allocation.location:
                 placed = (
-                    stack_slot(to) if is_local else grid.shared_memory(to.element_type, to.shape)
+                    stack_buffer(to) if is_local else grid.shared_memory(to.element_type, to.shape)
                 )
             allocation.result.replace_all_uses_with(placed)
             _spread_space(placed)

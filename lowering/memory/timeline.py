@@ -3,7 +3,7 @@
 from mlir import ir
 
 from dlcomp.dialects import sizes, walk
-from dlcomp.dialects.size_ir import AxisOf
+from dlcomp.dialects.size_ir import origin_of
 from dlcomp.dialects.sizes import Size
 
 LOOPS = ("scf.for", "scf.while")
@@ -45,5 +45,4 @@ class Timeline:
 
 def sources(size: Size) -> set[object]:
     """The values that `size` is computed from, and None for a symbol that has none."""
-    origins = (symbol.origin for symbol in sizes.symbols(size))
-    return {origin.tensor if isinstance(origin, AxisOf) else origin for origin in origins}
+    return set(map(origin_of, sizes.symbols(size)))

@@ -8,7 +8,7 @@ from dlcomp.dialects import walk
 from dlcomp.dialects.fields import integer
 from dlcomp.dialects.memory import space_number
 from dlcomp.dialects.size_ir import SizeWriter, emit, index_constant
-from dlcomp.dialects.tensor import DYNAMIC, Sizes
+from dlcomp.dialects.tensor import DYNAMIC, Sizes, static_shape
 from dlcomp.lowering.emit import integer_type
 from dlcomp.passes.effects import erase, is_pure
 
@@ -27,7 +27,7 @@ def space_of(buffer: ir.Value) -> int:
 
 
 def buffer_type(shape: Sizes, element: ir.Type, space: int) -> ir.MemRefType:
-    static = [size if isinstance(size, int) else DYNAMIC for size in shape]
+    static = static_shape(shape)
     return ir.MemRefType.get(static, element, memory_space=integer(space))
 
 

@@ -6,9 +6,9 @@ from itertools import groupby
 
 from dlcomp.choices import doublings
 from dlcomp.lowering.polyhedral import dependences, nests
-from dlcomp.lowering.polyhedral.caches import PARTS
 from dlcomp.lowering.polyhedral.dependences import is_sequential
 from dlcomp.lowering.polyhedral.draft import Draft, Stride, extent, iterations, stride, widest
+from dlcomp.lowering.polyhedral.partials import PARTS
 from dlcomp.lowering.polyhedral.program import (
     PARALLEL,
     SERIAL,

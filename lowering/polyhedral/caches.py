@@ -1,4 +1,4 @@
-"""The steps that add buffers and copies: caches, prefetches, and partial results of reductions."""
+"""The steps that add buffers and copies: caches and prefetches."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,10 +10,9 @@ from dlcomp.dialects import walk
 from dlcomp.dialects.scripts import unused_name
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import element_bytes
-from dlcomp.lowering.polyhedral import dependences, nests, sets
+from dlcomp.lowering.polyhedral import dependences, sets
 from dlcomp.lowering.polyhedral.program import (
     IF_ADJACENT,
-    PARALLEL,
     SERIAL,
     Access,
     Buffer,
@@ -27,10 +26,6 @@ from dlcomp.lowering.polyhedral.sets import IN, SET
 from dlcomp.passes.effects import is_pure
 
 Uses = Sequence[tuple[Statement, Access]]
-PARTS = 32
-"""Of a parallel reduction. It is fixed, so that the result is the same on any number of threads."""
-PART_STEP = 4096
-"""The iterations that a part takes at a time, if their number is symbolic and each is short."""
 
 
 def expanded(
@@ -51,20 +46,20 @@ def _redirected(
     ]
 
 
-def _in_own_copies(
+def in_own_copies(
     statements: Sequence[Statement], uses: Uses, to: Buffer, depth: int
 ) -> list[Statement]:
     """The uses go to `to`, of which each iteration of the outermost loops has a part."""
     return _redirected(statements, uses, lambda each, x: expanded(x, to, each, each.values(depth)))
 
 
-def _footprint(uses: Uses, depth: int) -> isl.Set:
+def footprint_of(uses: Uses, depth: int) -> isl.Set:
     """The counters of the outermost loops, then the index of an element that they touch."""
     return sets.pairs(sets.union(statement.touched(access, depth) for statement, access in uses))
 
 
 @dataclass
-class _Adding:
+class Adding:
     """Makes the statements that go into one piece."""
 
     program: Program
@@ -100,13 +95,13 @@ def _in_each_piece(
     program: Program,
     name: str,
     loop: str,
-    change: Callable[[_Adding, Buffer, Uses], Sequence[Statement] | None],
+    change: Callable[[Adding, Buffer, Uses], Sequence[Statement] | None],
 ) -> Program:
     """`change` gives the piece's new statements, or None to leave it."""
     buffer, is_changed = program.buffer(name), False
     for piece in reversed(program.pieces_of(loop)):
         uses = [x for x in program.uses(buffer, piece) if x[0].work != Move("fetch")]
-        adding = _Adding(program, piece)
+        adding = Adding(program, piece)
         if uses and (statements := change(adding, buffer, uses)) is not None:
             program, is_changed = adding.program.replacing(piece, statements), True
     if not is_changed:
@@ -115,7 +110,7 @@ def _in_each_piece(
 
 
 def cache(program: Program, name: str, loop: str, cache_name: str, *, writes: bool) -> Program:
-    def change(adding: _Adding, buffer: Buffer, uses: Uses) -> Sequence[Statement] | None:
+    def change(adding: Adding, buffer: Buffer, uses: Uses) -> Sequence[Statement] | None:
         stores, piece = [x for x in uses if x[1].writes], adding.piece
         if stores and not writes:
             raise DlcompError(f"the loop '{loop}' also writes '{name}'", "use cache_write")
@@ -126,15 +121,15 @@ def cache(program: Program, name: str, loop: str, cache_name: str, *, writes: bo
         )
         if not writes and (packed := _packed(adding, local, uses)) is not None:
             return packed
-        footprint = _footprint(uses, piece.depth)
+        footprint = footprint_of(uses, piece.depth)
         at = sets.axes(footprint.dim(SET))
         places = [(buffer, at[piece.depth :]), (local, at)]
-        inside = _in_own_copies(adding.program.within(piece), uses, local, piece.depth)
+        inside = in_own_copies(adding.program.within(piece), uses, local, piece.depth)
         is_needed = dependences.has_exposed_reads(adding.program, buffer, piece)
         if is_needed or not all(access.is_sure for _, access in stores):
             inside.insert(0, adding.statement(Move("copy"), footprint, places, local.name))
         if stores:
-            written = _footprint(stores, piece.depth)
+            written = footprint_of(stores, piece.depth)
             inside.append(
                 adding.statement(Move("copy"), written, places[::-1], f"{local.name}_out")
             )
@@ -150,7 +145,7 @@ def pack(program: Program, name: str, number: int, loop: str) -> Program:
     """
     statement = program[name]
     (piece,) = (x for x in program.pieces_of(loop) if statement in program.within(x))
-    adding, access = _Adding(program, piece), statement.accesses[number]
+    adding, access = Adding(program, piece), statement.accesses[number]
     assert access.operation is not None
     buffer, value = access.buffer, _derived(access.operation.result, program.defined)
     local = Buffer(unused_name(f"{buffer.name}_packed", program.buffers), value.type, ())
@@ -171,7 +166,7 @@ def _derived(value: ir.Value, defined: frozenset[ir.Value]) -> ir.Value:
 
 
 def _packed(
-    adding: _Adding, local: Buffer, uses: Uses, value: ir.Value | None = None
+    adding: Adding, local: Buffer, uses: Uses, value: ir.Value | None = None
 ) -> list[Statement] | None:
     """The copy has an axis for each inner loop that moves the access, so it is read in order."""
     (statement, access), depth = uses[0], adding.piece.depth
@@ -210,98 +205,18 @@ def _packed(
 
 
 def fetch(program: Program, name: str, loop: str, distance: int, line_bytes: int) -> Program:
-    def change(adding: _Adding, buffer: Buffer, uses: Uses) -> Sequence[Statement]:
+    def change(adding: Adding, buffer: Buffer, uses: Uses) -> Sequence[Statement]:
         if buffer.value is None or not buffer.shape or not all(x.is_sure for _, x in uses):
             raise DlcompError(f"'{name}' must be an argument or a result, with affine indices")
         depth, length = adding.piece.depth, max(line_bytes // element_bytes(buffer.element), 1)
-        footprint = _footprint(uses, depth)
+        footprint = footprint_of(uses, depth)
         at = sets.axes(footprint.dim(SET))
         ahead = [*at[: depth - 1], sets.shifted(at[depth - 1], -distance), *at[depth:-1]]
         lines = sets.graph(footprint, [*ahead, sets.quotient(at[-1], length)]).range()
-        present = sets.union(each.time(depth) for each, _ in uses[:1]).range()
+        present = uses[0][0].time(depth).range()
         lines = lines.intersect(present.add_dims(SET, len(at) - depth))
         places = [(buffer, [*at[depth:-1], sets.scaled(at[-1], length)])]
         fetching = adding.statement(Move("fetch"), lines, places, f"{name}_ahead")
         return [fetching] * (not lines.is_empty()) + [*adding.program.within(adding.piece)]
 
     return _in_each_piece(program, name, loop, change)
-
-
-def with_partial_results(program: Program) -> Program:
-    """Makes each outermost parallel loop free of reductions, or else serial."""
-    for piece in program.pieces:
-        outer = program.statements[piece.first].loops[: piece.depth]
-        kinds = [program.marks[name].kind for name in outer]
-        if kinds[-1] == "parallel" and (
-            found := [x for x, _ in dependences.carried(program, piece)]
-        ):
-            # The loop may be in other pieces too, which keep their mark.
-            name = unused_name(f"{piece.name}_rest", program.marks)
-            inside = program.with_statements(program.within(piece))
-            renamed = nests.rename(inside, piece.name, name)
-            program = program.replacing(piece, renamed.statements).with_marks({name: SERIAL})
-            if "parallel" not in kinds[:-1]:
-                accesses = {access for each in found for access in each.accesses}
-                program = _in_parts(program, replace(piece, name=name), accesses) or program
-            return with_partial_results(program)
-    return program
-
-
-def _in_parts(program: Program, piece: Piece, accesses: set[Access]) -> Program | None:
-    uses = [(each, x) for each in program.within(piece) for x in each.accesses if x in accesses]
-    inside = {statement.name for statement in program.within(piece)}
-    is_entangled = any(
-        {x.source, x.sink} <= inside and not x.is_reduction and not accesses.isdisjoint(x.accesses)
-        for x in program.dependences
-    )
-    groups = {(x.buffer, x.combiner): None for _, x in uses}
-    if (
-        is_entangled
-        or any(x.converts for x in accesses)
-        or len({x for x, _ in groups}) < len(groups)
-    ):
-        return None
-    low, high = nests.span(program, piece.name)
-    is_deep = any(len(x.levels) > piece.depth for x in program.within(piece))
-    step = 16 if is_deep else PART_STEP
-    step = step if low is None or high is None else -(-(high - low + 1) // PARTS)
-    part, turn = (unused_name(f"{piece.name}_{x}", program.marks) for x in ("part", "turn"))
-
-    def in_turns(_: Statement, level: Level) -> list[Level]:
-        block = sets.quotient(sets.shifted(level.value, -(low or 0)), step)
-        return [
-            Level(part, sets.remainder(block, PARTS)),
-            Level(turn, sets.quotient(block, PARTS)),
-            level,
-        ]
-
-    program = nests.changing(program, piece.name, in_turns).with_marks(
-        {part: PARALLEL, turn: SERIAL}
-    )
-    statements, depth = list(program.within(piece)), piece.depth
-    adding, starts, ends = _Adding(program, replace(piece, name=part)), [], []
-    for buffer, combiner in groups:
-        own = [
-            (each, x)
-            for each in statements
-            for x in each.accesses
-            if x in accesses and x.buffer is buffer
-        ]
-        partial = Buffer(
-            unused_name(f"{buffer.name}_part", program.buffers), buffer.element, buffer.shape
-        )
-        footprint = _footprint(own, depth)
-        at = sets.axes(footprint.dim(SET))
-        starts.append(
-            adding.statement(Move("start", str(combiner)), footprint, [(partial, at)], partial.name)
-        )
-        places = [(partial, at), (buffer, at[depth:])]
-        adding.piece = replace(piece, depth=depth - 1)
-        ends.append(
-            adding.statement(
-                Move("combine", str(combiner)), footprint, places, f"{partial.name}_all"
-            )
-        )
-        adding.piece = replace(piece, name=part)
-        statements = _in_own_copies(statements, own, partial, depth)
-    return dependences.analysed(adding.program.replacing(piece, [*starts, *statements, *ends]))

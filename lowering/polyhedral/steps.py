@@ -23,7 +23,7 @@ from dlcomp.lowering.polyhedral.storage import check_storage
 from dlcomp.lowering.polyhedral.syntax import For, loops_of, nested
 from dlcomp.lowering.schedule import script_steps as own
 from dlcomp.lowering.schedule import steps as common
-from dlcomp.lowering.schedule.steps import Step
+from dlcomp.lowering.schedule.steps import Step, require
 from dlcomp.passes.target import Target
 
 LARGEST_FACTOR = 2**31
@@ -66,13 +66,13 @@ class Scheduled:
             return tuple(programs)
         loops, new = _names(step)
         for name in loops:
-            _require(
+            require(
                 name in self.loops, f"there is no loop '{name}'; there are {', '.join(self.loops)}"
             )
         for name in new:
-            _require(name.isidentifier(), f"{name!r} is no name for a loop")
-            _require(name not in self.loops, f"there already is a loop '{name}'")
-        _require(len(set(loops)) == len(loops), "a loop is named twice")
+            require(name.isidentifier(), f"{name!r} is no name for a loop")
+            require(name not in self.loops, f"there already is a loop '{name}'")
+        require(len(set(loops)) == len(loops), "a loop is named twice")
         number = next((n for n, x in enumerate(programs) if set(loops) <= x.marks.keys()), None)
         if number is None:
             raise DlcompError(
@@ -93,11 +93,11 @@ class Scheduled:
                     _plain(_single(program, loop), loop), loop, _positive(factor), inner
                 )
             case common.Fuse(loop, inner):
-                return nests.fuse(_plain(program, loop, inner), loop, inner)
+                return nests.fuse(_plain(_single(program, loop, inner), loop, inner), loop, inner)
             case common.Reorder(loops):
                 return nests.reorder(_single(program, *loops), loops)
             case own.Skew(loop, outer, factor):
-                _require(abs(factor) <= LARGEST_FACTOR, "the factor is too large")
+                require(abs(factor) <= LARGEST_FACTOR, "the factor is too large")
                 return nests.skew(_single(program, loop, outer), loop, outer, factor)
             case own.Interleave(loop, count, inner):
                 return nests.interleave(_single(program, loop), loop, _positive(count), inner)
@@ -112,17 +112,16 @@ class Scheduled:
             case common.Tensorize(rows, columns, lanes):
                 return _marked(_marked(program, UNROLLED, *rows), _vector(lanes), columns)
             case own.Substitute(loop, name):
-                _require(name in self.intrinsics, f"there is no intrinsic '{name}'")
+                require(name in self.intrinsics, f"there is no intrinsic '{name}'")
                 return _marked(program, Mark("intrinsic", name), loop)
             case own.ComputeAt(buffer, loop):
                 return compute_at(program, buffer, loop)
             case own.CacheRead(buffer, loop, name) | own.CacheWrite(buffer, loop, name):
-                _require(name.isidentifier(), f"{name!r} is no name for a buffer")
+                require(name.isidentifier(), f"{name!r} is no name for a buffer")
                 return caches.cache(
                     program, buffer, loop, name, writes=isinstance(step, own.CacheWrite)
                 )
             case own.Fetch(buffer, loop, distance):
-                _require(loop != "", "it needs a loop")
                 return caches.fetch(
                     program, buffer, loop, _positive(distance), self.target.line_bytes
                 )
@@ -150,7 +149,8 @@ def _names(step: Step) -> tuple[list[str], list[str]]:
     """The loops that a step works on, and those that it adds."""
     fields = vars(step)
     is_new = isinstance(step, common.Split | own.Interleave)
-    single = [fields[x] for x in ("loop", "outer", "columns") if fields.get(x)]
+    is_whole = isinstance(step, own.CacheRead | own.CacheWrite) and not step.loop
+    single = [fields[x] for x in ("loop", "outer", "columns") if x in fields and not is_whole]
     inner = [fields["inner"]] if "inner" in fields else []
     named = (
         [*fields.get("loops", ()), *fields.get("rows", ()), *single]
@@ -160,18 +160,13 @@ def _names(step: Step) -> tuple[list[str], list[str]]:
     return (named, inner) if is_new else (named + inner, [])
 
 
-def _require(condition: bool, message: str) -> None:
-    if not condition:
-        raise DlcompError(message)
-
-
 def _positive(count: int) -> int:
-    _require(0 < count <= LARGEST_FACTOR, f"{count} must be from 1 to {LARGEST_FACTOR}")
+    require(0 < count <= LARGEST_FACTOR, f"{count} must be from 1 to {LARGEST_FACTOR}")
     return count
 
 
 def _vector(lanes: int) -> Mark:
-    _require(lanes in (0, 2, 4, 8, 16, 32, 64), "lanes must be a power of two from 2 to 64")
+    require(lanes in (0, 2, 4, 8, 16, 32, 64), "lanes must be a power of two from 2 to 64")
     return Mark("vectorize", lanes=lanes)
 
 
@@ -182,16 +177,14 @@ def _joined(program: Program, loop: str) -> list[str]:
 def _single(program: Program, *loops: str) -> Program:
     for loop in loops:
         is_single = len(_joined(program, loop)) == 1
-        _require(is_single, f"'{loop}' was fused with a symbolic extent, and can only be marked")
+        require(is_single, f"'{loop}' was fused with a symbolic extent, and can only be marked")
     return program
 
 
 def _plain(program: Program, *loops: str) -> Program:
     for loop in loops:
         mark = program.marks[loop]
-        _require(
-            mark in (SERIAL, IF_ADJACENT), f"the loop '{loop}' is marked `{mark.kind}` already"
-        )
+        require(mark in (SERIAL, IF_ADJACENT), f"the loop '{loop}' is marked `{mark.kind}` already")
     return program.with_marks(dict.fromkeys(loops, SERIAL))
 
 

@@ -12,7 +12,7 @@ from dlcomp.dialects.sizes import Size
 from dlcomp.lowering.cpu.scratch import allocate_scratch
 from dlcomp.lowering.emit import element_bytes, op
 from dlcomp.lowering.schedule.kernel import shape_of
-from dlcomp.lowering.scripts.variables import stack_slot
+from dlcomp.lowering.scripts.variables import stack_buffer
 from dlcomp.passes.effects import erase
 from dlcomp.program import WEIGHT_ALIGNMENT as ALIGNMENT
 
@@ -41,7 +41,7 @@ def place_buffers(script: ir.Operation) -> None:
 
 def _move_to_stack(allocation: ir.Operation, owner: ir.Operation) -> None:
     with ir.InsertionPoint.at_block_begin(walk.body(owner)), allocation.location:
-        slot = stack_slot(allocation.result.type, alignment=integer(ALIGNMENT))
+        slot = stack_buffer(allocation.result.type, alignment=integer(ALIGNMENT))
     allocation.result.replace_all_uses_with(slot)
     erase(allocation)
 

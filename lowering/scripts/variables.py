@@ -16,13 +16,13 @@ Contents = dict[ir.Value, ir.Value]
 _CARRIERS = ("scf.for", "scf.if", "scf.while")
 
 
-def stack_slot(to: ir.Type, **attributes: ir.Attribute) -> ir.Value:
+def stack_buffer(to: ir.Type, **attributes: ir.Attribute) -> ir.Value:
     segments = ir.DenseI32ArrayAttr.get([0, 0])
     return emit("memref.alloca", to=to, operandSegmentSizes=segments, **attributes)
 
 
 def new_variable(element: ir.Type, name: str = "t") -> ir.Value:
-    return stack_slot(ir.MemRefType.get([], element), **{functions.NAME: ir.StringAttr.get(name)})
+    return stack_buffer(ir.MemRefType.get([], element), **{functions.NAME: ir.StringAttr.get(name)})
 
 
 @register_pass("promote-variables")

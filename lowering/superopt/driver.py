@@ -149,7 +149,7 @@ def _run(
         price, count = search.price, len(search.proved)
         return time.monotonic() - gained > patience
 
-    patience = effort.patience or math.inf
+    patience = math.inf if effort.patience is None else effort.patience
     search.synthesize(start + SYNTHESIS_SHARE * seconds, lambda: after_round(patience / 2))
     gained = time.monotonic()
     search.optimize(start + seconds, lambda: after_round(patience))

@@ -1,5 +1,6 @@
 """Where chains run: on this machine's cores, and on the workers of a Dask pool too."""
 
+import time
 from collections.abc import Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
@@ -40,9 +41,10 @@ class Runners:
                 client.submit(partial(run_chain, x), pure=False) for x in jobs[self._threads :]
             ]
             reports = list(self._local.map(run_chain, jobs[: self._threads]))
+            deadline = time.monotonic() + _GRACE_SECONDS
             for future in futures:
                 try:
-                    reports.append(future.result(timeout=_GRACE_SECONDS))
+                    reports.append(future.result(timeout=max(0.1, deadline - time.monotonic())))
                     self.remote_proposals += reports[-1].proposals
                 except (TimeoutError, CancelledError, KilledWorker):
                     continue

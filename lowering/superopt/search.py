@@ -74,7 +74,6 @@ def restart_lengths() -> Iterator[int]:
 @dataclass
 class Tally:
     proposals: int = 0
-    proofs: int = 0
     counterexamples: int = 0
     undecided: int = 0
     """Neither proved nor refuted by a test case."""
@@ -210,7 +209,6 @@ class Search:
         self._judged.add(rewrite)
         proof = prove(self._snippet, rewrite, self._proof_seconds)
         if proof.holds:
-            self.tally.proofs += 1
             self.proved[rewrite] = find
         elif proof.counterexample is None:
             self.tally.undecided += 1

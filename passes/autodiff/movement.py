@@ -53,9 +53,8 @@ def transpose(op: Transpose, g: Tensor, _: Backward) -> Shares:
 @gradient_rule
 def broadcast(op: Broadcast, g: Tensor, _: Backward) -> Shares:
     """An axis that may or may not have been repeated is cut into its copies, however many."""
-    given = (1,) * (g.rank - op.input.rank) + op.input.shape
     shape, summed = list[Size](), list[int]()
-    for old, new in zip(given, g.shape, strict=True):
+    for old, new in zip(op.source_shape, g.shape, strict=True):
         summed += [len(shape)] * (old != new)
         shape += [new] if old in (1, new) else [sizes.select(sizes.equal(old, new), 1, new), old]
     yield op.input, reshaped(build.reduce(reshaped(g, shape), "sum", summed), op.input.shape)

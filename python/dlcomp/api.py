@@ -52,9 +52,9 @@ def compile(
             a `torch.export.ExportedProgram`.
         shapes: Fixes the shapes of the named inputs; the others stay as the model declares them.
         threads: The most threads for one call; by default, the CPUs that the process may use.
-        precision: "f32" computes in the model's own types. With "bf16", float32 products with
-            constant weights round their factors to bfloat16, if the CPU has such products.
-        target: The CPU to generate code for, or several, of which loading picks the best.
+        precision: "f32" computes in the model's own types. With "bf16", float32 products round
+            their factors to bfloat16, if the CPU has such products.
+        target: The CPU to generate code for, or several, of which loading picks the best; or a GPU.
         winograd: Whether 3 × 3 convolutions may use Winograd's algorithm. It is faster, but rounds
             more, and spreads a NaN or an infinity over a tile of the output.
         blas: The name or path of a CBLAS library to compute matrix products, or True to find one.

@@ -1,5 +1,6 @@
 """Names for contents, which weights and cache entries go by. Imports neither MLIR nor onnx."""
 
+import hashlib
 from pathlib import Path
 
 from blake3 import blake3  # as safe as SHA-256, and up to ten times as fast
@@ -26,5 +27,5 @@ def file_digest(path: Path) -> str | None:
 
 
 def short_key(title: str, content: str) -> str:
-    """As kernels are named."""
-    return f"{title}_{digest(content.encode())[:12]}"
+    """Names a kernel, a script or an op. Tuning logs store these, so they may not change."""
+    return f"{title}_{hashlib.sha256(content.encode()).hexdigest()[:12]}"

@@ -77,7 +77,7 @@ def superopt(
 def _compile(source: Path, effort: Effort, path: Path, progress: Progress) -> Findings:
     from dlcomp.lowering.superopt.driver import superoptimize  # It needs a solver.
 
-    options = Options(target=effort.target, superopt=effort.seconds)
+    options = Options(target=effort.target, superopt=1)  # That step only marks the place.
     steps, module = build.planned_steps(options, STAGES[-1]), read_module(source)
     cut = [step.name for step in steps].index("superoptimize")
     build.run_steps(module, steps[:cut], lambda *_: None)

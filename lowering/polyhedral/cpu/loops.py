@@ -14,12 +14,12 @@ from dlcomp.dialects.tensor import DYNAMIC
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.cpu.lanes import VectorWriter, varies
 from dlcomp.lowering.emit import branch, loop
-from dlcomp.lowering.polyhedral.caches import with_partial_results
 from dlcomp.lowering.polyhedral.cpu.expansion import Expansion, likely_counts
 from dlcomp.lowering.polyhedral.cpu.point import Arguments, Outside, Point
 from dlcomp.lowering.polyhedral.cpu.registers import accumulators, in_registers
 from dlcomp.lowering.polyhedral.cpu.statements import Evaluation, masked
 from dlcomp.lowering.polyhedral.intrinsics import Match
+from dlcomp.lowering.polyhedral.partials import with_partial_results
 from dlcomp.lowering.polyhedral.program import Program
 from dlcomp.lowering.polyhedral.steps import Scheduled
 from dlcomp.lowering.polyhedral.syntax import Allocate, For, If, Node, loops_of

@@ -18,7 +18,7 @@ from dlcomp.lowering.memory import views
 from dlcomp.lowering.polyhedral.storage import Storage
 from dlcomp.lowering.polyhedral.syntax import Element
 from dlcomp.lowering.schedule.kernel import shape_of
-from dlcomp.lowering.scripts.variables import stack_slot
+from dlcomp.lowering.scripts.variables import stack_buffer
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ class Point:
         is_flag = element == integer_type(1) and count != 1  # Vectors of them would be packed.
         to = views.buffer_type((count,), integer_type(8) if is_flag else element, 0)
         if count == 1:
-            row = stack_slot(to)
+            row = stack_buffer(to)
         elif isinstance(count, int):
             row = views.allocate(to, [])
         else:  # With its axes, so that whoever finds it room can tell if their product overflows.

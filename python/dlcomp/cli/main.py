@@ -13,6 +13,7 @@ from click.core import ParameterSource
 
 from dlcomp import api
 from dlcomp.atomic import write_text
+from dlcomp.cli import COMPILER_FAULT, INTERRUPTED, REFUSED
 from dlcomp.cli.arrays import inputs_for, write_arrays
 from dlcomp.cli.compare import run_onnx_reference
 from dlcomp.cli.options import (
@@ -40,8 +41,6 @@ from dlcomp.runtime.inputs import Array, format_shape
 from dlcomp.runtime.model import Model, load
 from dlcomp.specialization import Undecided
 from dlcomp.version import __version__
-
-REFUSED, COMPILER_FAULT, INTERRUPTED = 1, 70, 130
 
 
 class _Commands(click.Group):

@@ -29,7 +29,7 @@ _SECONDS = click.FloatRange(0, 1e9)
 @seed_option
 @click.option("--patience", type=_SECONDS, help="Leave a piece after so many seconds without gain.")
 @click.option(
-    "--proof-seconds", type=_SECONDS, help="For one proof. Default: a tenth of a piece's."
+    "--proof-seconds", type=_SECONDS, help="For one proof. Default: a tenth of a piece's, 1 to 30."
 )
 @click.option("--method", type=click.Choice(METHODS), default=METHODS[0], show_default=True)
 @target_option

@@ -23,6 +23,7 @@ from dlcomp.cli.options import (
     target_option,
     threads_option,
 )
+from dlcomp.tuning.cost_models import COST_MODELS
 from dlcomp.tuning.searches import SEARCHES
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ _KERNELS_SHOWN = 12
 @click.option("--search", type=click.Choice([*SEARCHES]), default="genetic", show_default=True)
 @click.option(
     "--cost-model",
-    type=click.Choice(["learned", "analytic", "measured"]),
+    type=click.Choice([*COST_MODELS]),
     help="Default: learned, if the extra `tune` is installed.",
 )
 @seed_option

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from os import PathLike
-from typing import Any
+from typing import Any, NoReturn
 
 from dlcomp.compiler.options import Options
 from dlcomp.errors import DlcompError
 from dlcomp.program import TensorSpec
 from dlcomp.runtime.arguments import Watch
-from dlcomp.runtime.inputs import check_names, prepare_inputs, to_array
+from dlcomp.runtime.inputs import Array, check_names, prepare_inputs, to_array
 from dlcomp.runtime.model import Model
 from dlcomp.specialization import LARGEST_VALUE, MANY, Answer, Observations, Question, Undecided
 
@@ -32,6 +32,9 @@ class DeferredModel(Model):
         self._compiling = threading.Lock()
 
     def save(self, path: str | PathLike[str]) -> None:
+        raise self._undecided.as_refusal()
+
+    def to_device(self, array: Array) -> NoReturn:
         raise self._undecided.as_refusal()
 
     def __reduce__(self) -> tuple[Any, ...]:

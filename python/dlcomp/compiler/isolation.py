@@ -19,15 +19,12 @@ from dlcomp.compiler.options import Progress
 from dlcomp.compiler.worker import FIRST_STEP, Done, Request, Step
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.runtime import _native
+from dlcomp.runtime.children import cause_of, serving_command
 
 T = TypeVar("T")
 
 TICK_SECONDS = 0.1
 MAX_IDLE_BYTES = 1 << 30
-_BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[2:];"
-    "from dlcomp.compiler.worker import serve; serve(int(sys.argv[1]))"
-)
 
 
 def run_isolated(job: Callable[[Progress], T], progress: Progress, *, reuse: bool = True) -> T:
@@ -58,7 +55,7 @@ class _Worker:
             self.connection, theirs = Pipe()
             with theirs:
                 self.process = subprocess.Popen(
-                    [sys.executable, "-uc", _BOOTSTRAP, str(theirs.fileno()), *_import_path()],
+                    serving_command("dlcomp.compiler.worker", theirs.fileno(), _import_path()),
                     bufsize=0,
                     stdin=subprocess.PIPE,  # never written to: the worker dies when it closes
                     stdout=self.log,
@@ -114,7 +111,7 @@ class _Worker:
 
     def _explain_death(self, step: Step) -> CompilerFault:
         status = self.process.wait()
-        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        cause = cause_of(status)
         # faulthandler's stack comes last and has the innermost frames first.
         output, marker, stack = self._new_output().partition("Fatal Python error")
         lines = output.splitlines()[-20:] + (marker + stack).splitlines()[:10]

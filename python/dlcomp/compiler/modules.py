@@ -1,7 +1,6 @@
 """Modules that this process builds, from a Python function or a script, and their compile."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,6 @@ from dlcomp.compiler import driver
 from dlcomp.compiler.arguments import check_choice
 from dlcomp.compiler.options import Options
 from dlcomp.dialects import functions
-from dlcomp.dialects.context import Context
-from dlcomp.dialects.fields import integer
 from dlcomp.dialects.files import write_module
 from dlcomp.dialects.sizes import Symbol
 from dlcomp.dialects.tensor import TensorType
@@ -21,19 +18,6 @@ from dlcomp.runtime.model import Model
 
 Input = tuple[str, np.dtype[Any], Sequence[int | str]]
 """A name, a type and a shape, in which a size may be a name."""
-
-
-@contextmanager
-def new_module() -> Iterator[ir.Module]:
-    """In a context of its own, with the insertion point in it."""
-    with Context() as context, ir.Location.unknown():
-        module = ir.Module.create()
-        module.operation.attributes[functions.VERSION] = integer(functions.CURRENT_VERSION)
-        try:
-            with ir.InsertionPoint(module.body):
-                yield module
-        finally:
-            context.facts.clear()
 
 
 def new_entry(inputs: Sequence[Input]) -> ir.Operation:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import reduce
 
-from dlcomp.dialects import build, sizes
+from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.dtypes import INT64, DType
 from dlcomp.dialects.sizes import Size
@@ -190,3 +190,12 @@ def ravel(indices: Sequence[Tensor], shape: Sequence[Size]) -> Tensor:
     for index, size in zip(indices[1:], shape[1:], strict=True):
         position = position * size + index
     return position
+
+
+def counted_back(index: Size, size: Size) -> Size:
+    """A negative index counts from the end."""
+    return sizes.select(sizes.less_equal(0, index), index, index + size)
+
+
+def is_float(x: Tensor) -> bool:
+    return dtypes.kind(x.dtype) == "float"

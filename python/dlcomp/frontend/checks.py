@@ -1,4 +1,4 @@
-"""Checks on what comes from data."""
+"""Checks at compile time, and on what comes from data."""
 
 from collections.abc import Iterable
 

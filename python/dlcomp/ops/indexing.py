@@ -52,7 +52,7 @@ def _entry(x: Tensor, axis: int, index: Any) -> Tensor:
     size, at = x.shape[axis], int(index)
     is_inside = sizes.less_equal(-size, at) * sizes.less_equal(at, size - 1)
     build.check(is_inside, "index {} is out of range for an axis of size {}", at, size)
-    return arrays.entry(x, axis, sizes.select(sizes.less_equal(0, at), at, at + size))
+    return arrays.entry(x, axis, arrays.counted_back(at, size))
 
 
 def _gathered(x: Tensor, picked: dict[int, Any], place: int) -> Tensor:

@@ -178,7 +178,7 @@ def attention(
     scale: float | None = None,
 ) -> Tensor:
     """On [..., tokens, width]. A mask of bools says what may be seen; one of floats is added."""
-    q, k, v = floating(query, key, value)
+    q, k, v = map(widen, given := floating(query, key, value))
     require(min(q.rank, k.rank, v.rank) >= 2, "attention needs arrays of [..., tokens, width]")
     scores = build.matmul(q, arrays.move_axis(k, -1, -2))
     factor = 1 / build.sqrt(build.scalar(q.shape[-1], q.dtype)) if scale is None else scale
@@ -190,7 +190,7 @@ def attention(
     if causal:
         rows, columns = (build.iota(scores.shape[-2:], axis) for axis in (0, 1))
         scores = build.select(build.less_equal(columns, rows), scores, -math.inf)
-    return build.matmul(activations.softmax(scores), v)
+    return build.cast(build.matmul(activations.softmax(scores), v), given[0].dtype)
 
 
 @operation

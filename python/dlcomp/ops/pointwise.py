@@ -9,6 +9,7 @@ from dlcomp.dialects import build, dtypes
 from dlcomp.dialects.dlgraph.marks import StopGradient
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.frontend import arrays
+from dlcomp.frontend.arrays import is_float
 from dlcomp.frontend.onnx.operators import arithmetic, unary
 from dlcomp.tracing import trees
 from dlcomp.tracing.tracer import Array, operation
@@ -25,10 +26,6 @@ def _flags(*operands: Any) -> list[Tensor]:
     return [tensor(x, dtypes.BOOL) for x in operands]
 
 
-def _is_float(x: Tensor) -> bool:
-    return dtypes.kind(x.dtype) == "float"
-
-
 def _or_on_bools(
     on_numbers: Callable[..., Tensor], on_bools: Callable[..., Tensor]
 ) -> Callable[..., Any]:
@@ -36,7 +33,7 @@ def _or_on_bools(
 
 
 def _rounding(builder: Callable[[Tensor], Tensor]) -> Callable[..., Any]:
-    return _on(promoted, lambda x: builder(x) if _is_float(x) else x)
+    return _on(promoted, lambda x: builder(x) if is_float(x) else x)
 
 
 def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
@@ -45,7 +42,7 @@ def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
     quotient = (a - rest) / b - build.cast(overshoots, a.dtype)
     return (
         build.select(build.equal(b, 0), build.floor(a / b), build.round_even(quotient))
-        if _is_float(a)
+        if is_float(a)
         else quotient
     )
 
@@ -53,7 +50,7 @@ def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
 def _mod(a: Tensor, b: Tensor) -> Tensor:
     return (
         arithmetic.mod(a, b)
-        if _is_float(a)
+        if is_float(a)
         else build.select(build.equal(b, 0), 0, a - _floor_divide(a, b) * b)
     )
 

@@ -150,6 +150,7 @@ def stack(pieces: Sequence[Any], axis: int = 0) -> Tensor:
 def split(x: Any, sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
     """Into equal parts, or at the given places."""
     size = (x := tensor(x)).shape[axis := build.axis_index(axis, x.rank)]
+    sections = sections.tolist() if isinstance(sections, np.ndarray) else sections
     if not isinstance(sections, Sequence):
         return arrays.split(x, axis, [arrays.exact_quotient(size, sections, "the axis")] * sections)
     return [
@@ -158,7 +159,10 @@ def split(x: Any, sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
 
 
 def sliced(x: Tensor, axis: int, part: slice) -> Tensor:
-    """As Python slices. The bounds may be traced or symbolic."""
+    """As Python slices. The bounds may be traced or symbolic.
+
+    Unlike ONNX's Slice, one that runs backwards from before the start is empty.
+    """
     step, size = 1 if part.step is None else shape_from(part.step)[0], x.shape[axis]
     if not isinstance(step, int) or step == 0:
         raise DlcompError("the step of a slice must be a constant, and not 0")
@@ -168,7 +172,7 @@ def sliced(x: Tensor, axis: int, part: slice) -> Tensor:
         if given is None:
             return default
         (at,) = shape_from(given)
-        at = sizes.select(sizes.less_equal(0, at), at, at + size)
+        at = arrays.counted_back(at, size)
         return sizes.minimum(sizes.maximum(at, -back), size - back)
 
     start, stop = bound(part.start, (size - 1) * back), bound(part.stop, -1 if back else size)

@@ -74,7 +74,9 @@ def deliver(results: Mapping[str, object], out: Mapping[str, Array]) -> None:
     """Writes to every array of `out`, or to none."""
     for name, array in out.items():
         if not isinstance(result := results[name], np.ndarray):
-            raise DlcompError(f"output {name!r} is not a tensor, so it cannot be in out")
+            raise DlcompError(
+                f"output {name!r} is not a tensor on the host, so it cannot be in out"
+            )
         if (result.dtype, result.shape) != (array.dtype, array.shape):
             raise DlcompError(
                 f"output {name!r} is {result.dtype} of shape {format_shape(result.shape)}, "

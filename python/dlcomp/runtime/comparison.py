@@ -1,6 +1,7 @@
 """How far one result is from another."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -28,3 +29,7 @@ def relative_error(actual: Array, expected: Array) -> float:
     if error == 0:
         return 0.0
     return error / scale if scale else math.inf
+
+
+def largest_error(actual: Mapping[str, Array], expected: Mapping[str, Array]) -> float:
+    return max(relative_error(actual[name], expected[name]) for name in expected)

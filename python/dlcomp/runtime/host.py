@@ -52,8 +52,12 @@ def is_amd() -> bool:
     return _first_cpu().get("vendor_id") == "AuthenticAMD"
 
 
+def supports(architecture: str, features: Sequence[str]) -> bool:
+    return architecture == machine() and all(map(has, features))
+
+
 def can_run(program: Program) -> bool:
-    return program.machine == machine() and all(map(has, program.features))
+    return supports(program.machine, program.features)
 
 
 def refusal(programs: Sequence[Program]) -> DlcompError:

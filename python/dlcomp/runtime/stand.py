@@ -17,13 +17,9 @@ from typing import Any
 from dlcomp.errors import DlcompError
 from dlcomp.runtime import host
 from dlcomp.runtime.arguments import default_threads
+from dlcomp.runtime.children import cause_of, serving_command
 from dlcomp.runtime.trials import CRASHED, HUNG, Outcome, Race, Rig, Trials
 from dlcomp.version import __version__
-
-_BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[2:];"
-    "from dlcomp.runtime.referee import serve; serve(int(sys.argv[1]))"
-)
 
 
 class Died(DlcompError):
@@ -42,8 +38,7 @@ class Machine:
 
 
 def describe(machine: str, features: Sequence[str]) -> Machine:
-    can_run = machine == host.machine() and all(map(host.has, features))
-    return Machine(host.cpu_name(), default_threads(), can_run)
+    return Machine(host.cpu_name(), default_threads(), host.supports(machine, features))
 
 
 @contextmanager
@@ -101,7 +96,7 @@ class Stand:
                 running = answer
         except (EOFError, ConnectionError):
             status = process.wait()
-            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            cause = cause_of(status)
             death = Died(f"the model {'hung' if status == -signal.SIGALRM else 'died'} ({cause})")
             death.status, death.culprit = HUNG if status == -signal.SIGALRM else CRASHED, running
             self.close()
@@ -119,7 +114,7 @@ class Stand:
         self._connection, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOTSTRAP, str(theirs.fileno()), *sys.path],
+                serving_command("dlcomp.runtime.referee", theirs.fileno(), sys.path),
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is this process's to handle

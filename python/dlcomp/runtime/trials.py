@@ -1,5 +1,6 @@
 """What a tuner asks of the machine that measures for it, and what it hears back."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -104,3 +105,8 @@ def summary(logarithms: Sequence[float] | NDArray[np.float64]) -> Outcome:
     middle = float(np.median(logarithms))
     spread = 1.4826 * float(np.median(np.abs(np.subtract(logarithms, middle))))
     return Outcome(TIMED, float(np.exp(middle)), len(logarithms), spread)
+
+
+def standard_error(spread: float, samples: int) -> float:
+    """Of a median, which is a quarter more than a mean's."""
+    return 1.25 * spread / math.sqrt(max(samples, 1))

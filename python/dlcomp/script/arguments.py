@@ -12,7 +12,7 @@ from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.program import Placeholder
 from dlcomp.script import numbers
-from dlcomp.script.numbers import Number, Type
+from dlcomp.script.numbers import Number, Type, as_shape
 from dlcomp.tracing.values import Traced, tensor
 
 
@@ -21,7 +21,7 @@ def placeholder(shape: Any, dtype: Any = "float32", name: str | None = None) -> 
 
     `name` is ignored: an argument has its parameter's.
     """
-    sizes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+    sizes = as_shape(shape)
     for size in sizes:
         is_count = isinstance(size, int | np.integer) and 0 <= size <= LARGEST_SIZE
         if not (is_count or (isinstance(size, str) and size.isidentifier())):

@@ -13,11 +13,11 @@ from dlcomp.dialects.tensor import Sizes
 from dlcomp.errors import DlcompError
 from dlcomp.lowering import scalars
 from dlcomp.script import arithmetic, indices, keywords, numbers
-from dlcomp.script.definition import Definition, as_shape
+from dlcomp.script.definition import Definition
 from dlcomp.script.expressions import Closure, Expressions, is_known
 from dlcomp.script.inference import same_size, unequal_axes
 from dlcomp.script.kernel import Array
-from dlcomp.script.numbers import INT, Type
+from dlcomp.script.numbers import INT, Type, as_shape
 from dlcomp.script.scopes import COMPUTE, REDUCTION, joined
 from dlcomp.script.source import Beyond, Node
 from dlcomp.script.sugar import FromEnd

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from dlcomp.compiler.modules import new_entry, new_module
+from dlcomp.compiler.modules import new_entry
 from dlcomp.dialects import functions, walk
-from dlcomp.dialects.context import Context
+from dlcomp.dialects.context import Context, new_module
 from dlcomp.dialects.files import module_text
 from dlcomp.dialects.lifetime import keep_while_in_use
 from dlcomp.dialects.tensor import Tensor

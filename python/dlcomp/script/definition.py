@@ -15,14 +15,10 @@ from dlcomp.errors import DlcompError
 from dlcomp.script.exits import without_exits
 from dlcomp.script.inference import same_size
 from dlcomp.script.keywords import KEYWORDS
+from dlcomp.script.numbers import as_shape
 from dlcomp.script.scopes import UNSET
 from dlcomp.script.source import Source
 from dlcomp.script.sugar import FromEnd, desugared
-
-
-def as_shape(shape: Any) -> tuple[Any, ...]:
-    return tuple(shape) if isinstance(shape, tuple | list) else (shape,)
-
 
 _FOR_SUGAR = {"_FromEnd": FromEnd, "_same_size": same_size, "_as_shape": as_shape, "_UNSET": UNSET}
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.compiler.modules import new_module
+from dlcomp.dialects.context import new_module
 from dlcomp.errors import DlcompError
 from dlcomp.script import arithmetic, keywords, numbers
 from dlcomp.script.arguments import Signature, check_updatable, describe, is_array

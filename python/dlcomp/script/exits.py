@@ -39,6 +39,8 @@ def _own(body: Sequence[ast.stmt], into_loops: bool = True) -> Iterator[ast.stmt
         is_loop = isinstance(statement, ast.For | ast.While)
         if isinstance(statement, ast.If | ast.For | ast.While) and (into_loops or not is_loop):
             yield from _own([*statement.body, *statement.orelse], into_loops)
+        elif isinstance(statement, ast.For | ast.While):  # Exits in `else` are the outer loop's.
+            yield from _own(statement.orelse, into_loops)
 
 
 def _set(flag: str, value: str, at: Node) -> ast.stmt:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from dlcomp.compiler.modules import new_module
 from dlcomp.dialects import functions, walk
+from dlcomp.dialects.context import new_module
 from dlcomp.dialects.dtypes import Array
 from dlcomp.dialects.files import module_text
 from dlcomp.dialects.tensor import DYNAMIC

@@ -1,6 +1,5 @@
 """Builds the call of a script in a model."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from dlcomp.dialects.locations import describe as describe_location
 from dlcomp.dialects.size_ir import SizeWriter
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import Sizes, Tensor, TensorType
+from dlcomp.digest import short_key
 from dlcomp.passes.effects import erase
 from dlcomp.program import Placeholder
 from dlcomp.script.arguments import Leaf, describe
@@ -24,8 +24,6 @@ from dlcomp.script.kernel import AsSize, Interface, Port
 from dlcomp.script.translation import Translation, map_results, translate
 from dlcomp.tracing.tracer import Array
 from dlcomp.tracing.values import tensor as plain
-
-_KEY_LENGTH = 12
 
 
 def call_in_model(
@@ -130,9 +128,8 @@ def _publish(
     """Names the script by its contents, and declares it on tensors. Gives both names."""
     types = [x.type for x in operands]
     text = f"{function.get_asm(use_local_scope=True, print_generic_op_form=True)}{types}{written}"
-    key = hashlib.sha256(text.encode()).hexdigest()[:_KEY_LENGTH]
     name = functions.name_of(function).encode("ascii", "replace").decode().replace("?", "_")
-    script, module = f"{name}_{key}", function.parent
+    script, module = short_key(name, text), function.parent
     if script in ir.SymbolTable(module):
         erase(function)
     else:

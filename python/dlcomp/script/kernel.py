@@ -15,7 +15,7 @@ from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.scripts import Report
 from dlcomp.dialects.size_ir import AxisOf, SizeWriter, emit
 from dlcomp.dialects.sizes import Expr, Size, Symbol
-from dlcomp.dialects.tensor import DYNAMIC, Sizes, TensorType
+from dlcomp.dialects.tensor import Sizes, TensorType, static_shape
 from dlcomp.errors import DlcompError
 from dlcomp.lowering import scalars
 from dlcomp.lowering.emit import branch, compare, constant, convert, integer_type
@@ -374,5 +374,5 @@ class Kernel:
 
 
 def _buffer_type(shape: Sizes, dtype: DType) -> ir.MemRefType:
-    static = [size if isinstance(size, int) else DYNAMIC for size in shape]
+    static = static_shape(shape)
     return ir.MemRefType.get(static, scalars.memory_type(dtype))

@@ -15,7 +15,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.runtime import _native
 from dlcomp.script import arithmetic, numbers
 from dlcomp.script.arithmetic import ceil_div, popcount, power
-from dlcomp.script.numbers import Number, Type
+from dlcomp.script.numbers import Number, Type, as_shape
 
 SCOPES = ("global", "shared", "local")
 ZERO_STEP = "the step of a loop must not be 0"
@@ -61,14 +61,17 @@ def check_among(name: object, choices: Sequence[str], what: str) -> None:
 
 
 def max_num_threads(allow_none: bool = True) -> int:
-    """How many CPUs this process may use. Compiled code keeps the number that it was built with."""
+    """How many CPUs this process may use. Compiled code keeps the number that it was built with.
+
+    `allow_none` is accepted, as in TVM's hybrid scripts, and ignored.
+    """
     return _native.available_cpus()
 
 
 def allocate(shape: Any, dtype: Any = "float32", scope: str = "global") -> Array:
     """An array of zeros, which lasts until the end of its block."""
     check_among(scope, SCOPES, "the scope")
-    extents = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+    extents = as_shape(shape)
     if negative := [size for size in extents if size < 0]:
         raise DlcompError(f"a size of the result would be {negative[0]}")
     return np.zeros(extents, numbers.dtype_of(dtype))

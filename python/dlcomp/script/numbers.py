@@ -178,3 +178,7 @@ def select(condition: Number, then: Number, otherwise: Number) -> Number:
         return convert(then if condition else otherwise, to)
     choices = (register(convert(x, to)) for x in (then, otherwise))
     return Computed(emit.select(condition.value, *choices), to)
+
+
+def as_shape(shape: Any) -> tuple[Any, ...]:
+    return tuple(shape) if isinstance(shape, tuple | list) else (shape,)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from dlcomp.compiler.arguments import check_source
-from dlcomp.compiler.modules import new_module
+from dlcomp.dialects import dtypes
+from dlcomp.dialects.context import new_module
 from dlcomp.dialects.dtypes import Array as Numbers
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
@@ -43,7 +44,7 @@ class ImportedModel:
     @property
     def weights(self) -> dict[str, Numbers]:
         """Copies of the initializers that are floats, by name."""
-        floats = (x for x in self._initializers.items() if "float" in x[1].dtype.name)
+        floats = (x for x in self._initializers.items() if dtypes.kind(x[1].dtype) == "float")
         return {name: array.copy() for name, array in floats}
 
     def __call__(

@@ -12,8 +12,9 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.compiler.arguments import check_options
-from dlcomp.compiler.modules import Input, compile_module, new_entry, new_module
+from dlcomp.compiler.modules import Input, compile_module, new_entry
 from dlcomp.dialects import functions, walk
+from dlcomp.dialects.context import new_module
 from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.lifetime import keep_while_in_use
 from dlcomp.errors import DlcompError

@@ -10,8 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 from mlir import ir
 
-from dlcomp.compiler.modules import new_entry, new_module
+from dlcomp.compiler.modules import new_entry
 from dlcomp.dialects import build, dtypes, functions, sizes, walk
+from dlcomp.dialects.context import new_module
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.dialects.locations import LocatedError, located
 from dlcomp.dialects.sizes import Size
@@ -201,7 +202,7 @@ def operation(builder: Callable[..., Any], *, keeps_weak: bool = False) -> Calla
     def build(*positional: Any, **named: Any) -> Any:
         with at_users_line():
             results = builder(*positional, **named)
-        weak = keeps_weak and all(map(is_weak, positional))
+        weak = keeps_weak and all(x is None or is_weak(x) for x in (*positional, *named.values()))
         return trees.tree_map(
             lambda x: (
                 x if isinstance(x, Array) else Array(x.value, weak and x.dtype != dtypes.BOOL)

@@ -165,6 +165,7 @@ def floating(*operands: Any) -> list[Tensor]:
 
 def shape_from(shape: Any) -> Sizes:
     """A traced integer gives a size that is known only at run time."""
+    shape = shape.tolist() if isinstance(shape, np.ndarray) else shape
     found = []
     for size in shape if isinstance(shape, tuple | list) else (shape,):
         if dtypes.kind(dtype_of(size)) not in ("signed", "unsigned"):

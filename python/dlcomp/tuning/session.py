@@ -13,7 +13,7 @@ import numpy as np
 from dlcomp.compiler.options import Progress
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.comparison import TOLERANCE
-from dlcomp.runtime.trials import Laps, Race, summary
+from dlcomp.runtime.trials import Laps, Race, standard_error, summary
 from dlcomp.tuning.algorithms import Algorithms
 from dlcomp.tuning.cost_models import CostModel
 from dlcomp.tuning.explorer import Explorer
@@ -177,7 +177,7 @@ class Session:
         race = Race([{}, libraries], seconds, _VERDICT_LAPS)
         before, after = self.stands.submit(race, plain.rig, version.rig)()
         ratios = summary(np.log(after.wholes / before.wholes))
-        doubt = 1.25 * ratios.spread / math.sqrt(ratios.samples)
+        doubt = standard_error(ratios.spread, ratios.samples)
         cost = math.log(ratios.ratio or 1)
         return _Verdict(float(np.median(before.wholes)), cost, doubt, after.error)
 

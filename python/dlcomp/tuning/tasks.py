@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from dlcomp.choices import THREAD_SPLIT, Choices, Decision, departures
 from dlcomp.compiler.tuning_log import Steps, Trial, identity_of
-from dlcomp.runtime.trials import TIMED
+from dlcomp.runtime.trials import TIMED, standard_error
 from dlcomp.tuning.cost_models import Example
 from dlcomp.tuning.explorer import Explorer
 from dlcomp.tuning.jobs import Built, Kernel, Order
@@ -55,7 +55,7 @@ class Tried:
 
     def at_worst(self, spread: float, errors: float = 1.0) -> float:
         """The cost, with so many standard errors of a median added."""
-        return self.cost + errors * 1.25 * spread / math.sqrt(max(self.samples, 1))
+        return self.cost + errors * standard_error(spread, self.samples)
 
     def example(self) -> Example:
         return Example(self.trials[0].features, self.cost, min(1 + self.samples / 6, 4))

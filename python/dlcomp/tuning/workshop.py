@@ -52,7 +52,7 @@ class Workshop:
 
     def version(self, choices: Mapping[str, Choices], progress: Progress) -> Version:
         path = self._folder / (key := token_hex(8))
-        tuning = json.dumps({key: {"choices": own} for key, own in choices.items()})
+        tuning = json.dumps({op: {"choices": own} for op, own in choices.items()})
         while True:
             job = partial(build_rig, self._source, replace(self._options, tuning=tuning), path)
             try:

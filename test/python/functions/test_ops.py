@@ -98,3 +98,25 @@ def test_refusals_name_the_line(text, message):
     with pytest.raises(DlcompError, match=message) as caught:
         dlcomp.jit(lambda given: eval(text, {"ops": ops, **given}))(GIVEN)
     assert "<string>:1" in str(caught.value)
+
+
+def test_abs_keeps_the_wrapped_negation_of_an_unsigned_number():
+    assert dlcomp.jit(lambda x: ops.abs(-x))(np.uint8([3, 0])).tolist() == [253, 0]
+
+
+def test_attention_in_float16_scales_its_scores_before_it_rounds_them():
+    q = np.full((2, 64), 40, np.float16)
+    np.testing.assert_array_equal(dlcomp.jit(lambda q: ops.attention(q, q, q))(q), q, strict=True)
+
+
+def test_the_type_of_a_result_does_not_depend_on_how_arguments_are_passed():
+    def f(x, y, rate):
+        return x * ops.clip(rate, None, 1.0), x * ops.clip(rate, max=1.0), x * ops.clip(rate, min=y)
+
+    results = dlcomp.jit(f)(np.float32([1]), np.float64([1]), 0.5)
+    assert [x.dtype for x in results] == [np.float32, np.float32, np.float64]
+
+
+def test_sizes_may_be_in_a_numpy_array():
+    assert ops.zeros(np.array([2, 3])).shape == (2, 3)
+    assert [len(x) for x in ops.split(np.arange(6), np.array([1, 3]))] == [1, 2, 3]

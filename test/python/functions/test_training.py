@@ -156,3 +156,11 @@ def test_the_pass_from_the_command_line(tmp_path):
     y, by_w = (model := dlcomp.compile(path))(x, w)
     np.testing.assert_allclose([*y, *by_w], [*np.sin(x @ w), *np.cos(x @ w) @ x])
     assert model.outputs[1].name == "w_gradient"
+
+
+def test_a_recurrent_softplus_has_its_slope_at_zero():
+    model = dlcomp.import_onnx(
+        parse("""(float[1, 1, 1] x) => (y) <float[1, 1, 1] w = {1}> {
+        y = RNN<hidden_size = 1, activations = ["Softplus"]>(x, w, w) }""")
+    )
+    assert dlcomp.grad(lambda x: ops.sum(model(x)))(np.zeros((1, 1, 1), np.float32)) == 0.5

@@ -99,3 +99,17 @@ def test_too_much_shared_memory_is_refused():
     s = product.schedule(a, a.T, target="cuda:sm_80").cache_read("a", "i").bind("i", "blockIdx.x")
     with pytest.raises(dlcomp.DlcompError, match=r"needs 80000 bytes of shared memory"):
         s.bind("j", "threadIdx.x").compile()
+
+
+def test_a_loop_that_carries_a_variable_gets_barriers():
+    @script
+    def f(a):
+        b, total = output_tensor(64, a.dtype), 0.0
+        for _ in range(4):
+            for t in bind("threadIdx.x", 64):
+                b[t] = a[t] + total
+            total += b[63]
+        return b
+
+    a = np.arange(64, dtype=np.float32)
+    assert f.compile(a, target=EMULATOR)(a).tolist() == (a + 7 * 63).tolist()

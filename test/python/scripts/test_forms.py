@@ -99,6 +99,11 @@ def test_each_step_of_the_normal_form_has_a_name(tmp_path):
     assert not any(isinstance(side, ast.BinOp) for x in sums for side in (x.left, x.right))
 
 
+def test_a_buffer_may_be_named_like_the_file_of_weights():
+    f, a = parse("def f(own_weights):\n  return own_weights[1]"), floats(3)
+    assert interpret(f.lower(a), [a]) == [a[1]]
+
+
 def test_the_interpreter_runs_scripts_and_their_checks():
     f, a = parse("def f(a, at):\n  return a[at[0]]"), floats(3)
     assert interpret(f.lower(a, np.int8([0])), [a, np.int8([2])]) == [a[2]]

@@ -196,6 +196,24 @@ def test_while_with_values_that_swap():
     assert "alloca" not in text
 
 
+def test_an_exit_in_a_loops_else_leaves_the_outer_loop():
+    @script
+    def f(a):
+        count = 0
+        for i in range(len(a)):
+            for j in range(2):
+                if a[i, j] < 0:
+                    break
+            else:
+                if a[i, 0] == 9:
+                    break
+                continue
+            count += 1
+        return count
+
+    assert agree(f, np.array([[1, 1], [1, -1], [1, 1], [9, 1], [-1, 1]])) == 1
+
+
 def test_break_continue_and_early_returns():
     @script
     def f(a, wanted):

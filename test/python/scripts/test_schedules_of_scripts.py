@@ -318,6 +318,7 @@ def test_released_files_still_open():
     ("steps", "message"),
     [
         (lambda s: s.split("z", 2), "there is no loop 'z'; there are i, j, k"),
+        (lambda s: s.unroll(""), "there is no loop ''"),
         (lambda s: s.split("i", 0), "must be from 1"),
         (lambda s: s.split("i", 2.5), "factors are ints"),
         (lambda s: s.split("i", 2, "j"), "there already is a loop 'j'"),

@@ -155,6 +155,7 @@ def test_a_script_gives_the_same_with_faster_code():
     best = dlcomp.superopt(ones, a, seconds=2)
     np.testing.assert_array_equal(best(a), np.bitwise_count(a))
     assert [x.instructions_after for x in best.findings.pieces if x.is_replaced] == [1]
+    np.testing.assert_array_equal(dlcomp.superopt(ones, a, seconds=0, cache=False)(a), best(a))
 
 
 def test_the_pass_on_the_vectors_of_a_model():

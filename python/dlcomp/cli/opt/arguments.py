@@ -63,7 +63,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--pass-pipeline", dest="pipeline", metavar="TEXT", help="as 'builtin.module(a,b{x=1})'")
     add("--from", dest="start", choices=STAGES, help="the stage that the input has reached")
     add("--to", dest="end", choices=STAGES, help="run the compiler's passes as far as this stage")
-    add("--target", help="the CPU that --to compiles for; by default, host")
+    add("--target", help="the CPU or GPU that --to compiles for; by default, host")
     add("--emit", choices=("mlir", "python", "cps"), help="print functions as runnable Python")
     add(
         "--load-pass-plugin",

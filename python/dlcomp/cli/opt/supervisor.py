@@ -8,7 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable
 
-DONE, REFUSED, USAGE, COMPILER_FAULT = 0, 1, 2, 70
+from dlcomp.cli import COMPILER_FAULT
 
 Announce = Callable[[str], None]
 """Told what the child is about to do, such as "running the pass 'cse'"."""

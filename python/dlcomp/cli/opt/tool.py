@@ -10,10 +10,11 @@ from pathlib import Path
 
 from mlir import ir
 
+from dlcomp.cli import COMPILER_FAULT, DONE, REFUSED, USAGE
 from dlcomp.cli.opt import diagnostics
 from dlcomp.cli.opt.arguments import Arguments, make_parser
 from dlcomp.cli.opt.diagnostics import Source
-from dlcomp.cli.opt.supervisor import COMPILER_FAULT, DONE, REFUSED, USAGE, Announce
+from dlcomp.cli.opt.supervisor import Announce
 from dlcomp.dialects import files, functions
 from dlcomp.dialects.context import Context
 from dlcomp.dialects.forms.continuations import with_continuations

@@ -8,8 +8,7 @@ from mlir import ir
 from onnx import GraphProto, ModelProto
 
 from dlcomp.dialects import build, functions, sizes, walk
-from dlcomp.dialects.context import Context
-from dlcomp.dialects.fields import integer
+from dlcomp.dialects.context import new_module
 from dlcomp.dialects.locations import located
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import Tensor, current_context
@@ -38,22 +37,18 @@ def import_onnx(
     """
     model = read_model(source)
     scope = scope_of(model, source)
-    with Context() as context, ir.Location.unknown():
+    with new_module() as module:
         declared = signature.with_shapes(
             signature.declared_inputs(model, scope.tensors), shapes or {}
         )
         inputs = signature.with_observations(declared, observations)
         outputs = signature.declared_outputs(model)
-        module, context.metadata = ir.Module.create(), read_metadata(model)
-        module.operation.attributes[functions.VERSION] = integer(functions.CURRENT_VERSION)
+        current_context().metadata = metadata = read_metadata(model)
         try:
-            with ir.InsertionPoint(module.body):
-                _build_entry(model.graph, scope, inputs, outputs, observations)
+            _build_entry(model.graph, scope, inputs, outputs, observations)
         except Undecided as error:
-            known = (*declared,), (*outputs,), context.metadata
+            known = (*declared,), (*outputs,), metadata
             raise Undecided(error.message, error.questions, *known) from None
-        finally:
-            context.facts.clear()
     return module
 
 

@@ -34,7 +34,6 @@ def static_value(tensor: Tensor, what: str) -> Array:
 
 
 def static_ints(values: Tensor | Ints, what: str) -> Ints:
-    """Takes an attribute too, as many became inputs in later opsets."""
     if isinstance(values, Tensor):
         if sizes.product(values.shape) == 0:
             return ()
@@ -46,12 +45,10 @@ def static_int(value: Tensor, what: str) -> int:
     return static_ints(build.reshape(value, ()), what)[0]
 
 
-def size_list(values: Tensor | Ints, what: str) -> list[Size]:
+def size_list(values: Tensor, what: str) -> list[Size]:
     """A list of integers whose length is needed at compile time, but not its entries."""
-    if isinstance(values, Tensor):
-        check_rank(static_size(sizes.product(values.shape), f"the length of {what}"))
-        return build.to_sizes(values)
-    return list(values)
+    check_rank(static_size(sizes.product(values.shape), f"the length of {what}"))
+    return build.to_sizes(values)
 
 
 Origin: TypeAlias = ir.Value | AxisOf

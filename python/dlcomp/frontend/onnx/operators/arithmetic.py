@@ -9,7 +9,7 @@ import numpy as np
 from dlcomp.dialects import build, dtypes
 from dlcomp.dialects.dlgraph.marks import StopGradient
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend.arrays import raised
+from dlcomp.frontend.arrays import is_float, raised
 from dlcomp.frontend.checks import check_never
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.frontend.precision import in_working_type, widen
@@ -40,12 +40,8 @@ _binary("Greater", 7, lambda a, b: build.less(b, a))
 _binary("GreaterOrEqual", 12, lambda a, b: build.less_equal(b, a))
 
 
-def _is_float(x: Tensor) -> bool:
-    return dtypes.kind(x.dtype) == "float"
-
-
 def _checked_divisor(b: Tensor) -> Tensor:
-    if not _is_float(b):
+    if not is_float(b):
         check_never(build.equal(b, 0), "integer division by zero")
     return b
 
@@ -58,12 +54,12 @@ def div(a: Tensor, b: Tensor) -> Tensor:
 @importer("Mod", since=10)
 def mod(a: Tensor, b: Tensor, *, fmod: bool = False) -> Tensor:
     # Sizes can be followed through a division, but not through `rem`.
-    rest = build.rem(a, b) if _is_float(a) else a - div(a, b) * b
+    rest = build.rem(a, b) if is_float(a) else a - div(a, b) * b
     if fmod:
         return rest
     is_negative = build.less(b, 0)
     has_other_sign = build.select(is_negative, build.less(0, rest), build.less(rest, 0))
-    if _is_float(a):
+    if is_float(a):
         zero = build.select(is_negative, build.scalar(-0.0, a.dtype), 0.0)
         zero = zero - (StopGradient(rest).build() - rest)  # The same, with the slope of `rest`.
         rest = build.select(build.equal(rest, 0), zero, rest)
@@ -73,11 +69,11 @@ def mod(a: Tensor, b: Tensor, *, fmod: bool = False) -> Tensor:
 @importer("Pow", since=7)
 def power(x: Tensor, y: Tensor) -> Tensor:
     exponent = build.known(y) if y.rank <= x.rank and set(y.shape) <= {1} else None
-    if exponent is not None and (_is_float(x) or exponent.item() in (2, 3)):
+    if exponent is not None and (is_float(x) or exponent.item() in (2, 3)):
         return build.cast(raised(widen(x), exponent.item()), x.dtype)
-    if _is_float(x):
+    if is_float(x):
         base = x if x.dtype == y.dtype else widen(x)
-    elif _is_float(y):
+    elif is_float(y):
         base = build.cast(x, np.dtype(np.float64))
     else:
         return _integer_power(x, build.cast(y, dtypes.INT64))

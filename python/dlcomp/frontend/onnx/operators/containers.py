@@ -35,7 +35,7 @@ def sequence_length(sequence: TensorSequence) -> Tensor:
 def _checked(position: Size, length: Size, highest: Size) -> Size:
     is_inside = sizes.less_equal(-length, position) * sizes.less_equal(position, highest)
     build.check(is_inside, "position {} is outside a sequence of length {}", position, length)
-    return sizes.select(sizes.less_equal(0, position), position, position + length)
+    return arrays.counted_back(position, length)
 
 
 @importer("SequenceAt", since=11)

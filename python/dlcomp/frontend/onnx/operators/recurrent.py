@@ -10,6 +10,7 @@ from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import expect_shape, shape_of
+from dlcomp.frontend.onnx.operators.activations import relu, sigmoid, softplus, softsign
 from dlcomp.frontend.onnx.registry import Floats, Node, Strings, importer
 from dlcomp.frontend.precision import widen
 
@@ -17,11 +18,11 @@ Direction = Literal["forward", "reverse", "bidirectional"]
 Activation = Callable[[Tensor], Tensor]
 
 _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], Floats]] = {
-    "relu": (lambda x: build.maximum(x, 0), ()),
+    "relu": (relu, ()),
     "tanh": (build.tanh, ()),
-    "sigmoid": (lambda x: 1 / (1 + build.exp(-x)), ()),
-    "softsign": (lambda x: x / (1 + build.absolute(x)), ()),
-    "softplus": (lambda x: build.maximum(x, 0) + build.log1p(build.exp(-build.absolute(x))), ()),
+    "sigmoid": (sigmoid, ()),
+    "softsign": (softsign, ()),
+    "softplus": (softplus, ()),
     "elu": (lambda a, x: build.select(build.less(x, 0), a * build.expm1(x), x), (1.0,)),
     "leakyrelu": (lambda a, x: build.select(build.less(x, 0), a * x, x), (0.01,)),
     "thresholdedrelu": (lambda a, x: build.select(build.less(x, a), 0, x), (1.0,)),

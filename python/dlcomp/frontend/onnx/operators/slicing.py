@@ -7,6 +7,7 @@ from typing import Literal
 from dlcomp.dialects import build, sizes
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Operand, Tensor
+from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import indices_along, take
 from dlcomp.frontend.checks import checked_shape, require
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
@@ -112,7 +113,7 @@ def _clamp(index: Size, size: Size, low: Size, high: Size) -> Size:
         return high
     if sizes.at_most(index, -sizes.LARGEST_SIZE):
         return sizes.minimum(low, high)
-    index = sizes.select(sizes.less_equal(0, index), index, index + size)
+    index = arrays.counted_back(index, size)
     return sizes.minimum(sizes.maximum(index, low), high)
 
 

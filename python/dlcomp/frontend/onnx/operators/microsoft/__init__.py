@@ -1,3 +1,3 @@
-"""The operators of ONNX Runtime's own domain that optimised transformer files carry."""
+"""The operators of ONNX Runtime's own domain that its optimizer and quantizers write."""
 
 DOMAIN = "com.microsoft"

@@ -1,0 +1,29 @@
+"""Applies the schedules of kernels, with the generator of any target."""
+
+from collections.abc import Callable
+
+from mlir import ir
+
+from dlcomp.dialects import functions, walk
+from dlcomp.dialects.locations import located
+from dlcomp.dialects.tensor import current_context
+from dlcomp.lowering.schedule.kernel import read_parts
+from dlcomp.lowering.schedule.nest import Nest
+from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, from_attribute
+from dlcomp.passes.effects import erase, is_pure
+
+
+def replace_by_loops(root: ir.Operation, generate: Callable[[list[Nest]], None]) -> None:
+    """Puts what `generate` builds in the place of the stages of each kernel that has a schedule."""
+    for function in functions.kernels(root):
+        with located(function.location):
+            if SCHEDULE in function.attributes and (parts := read_parts(function)):
+                nests = apply_schedule(parts, from_attribute(function.attributes[SCHEDULE]))
+                *structured, end = walk.operations(walk.body(function))
+                with ir.InsertionPoint(end):
+                    generate(nests)
+                for operation in reversed(structured):
+                    if not (is_pure(operation) and any(map(walk.is_used, operation.results))):
+                        erase(operation)
+                del function.attributes[SCHEDULE]
+        current_context().facts.clear()
