@@ -1,3 +1,4 @@
+// RUN: rm -rf %t.cache
 // RUN: env DLCOMP_CACHE_DIR=%t.cache dlcomp-opt %s --superoptimize='seconds=2.5' | filecheck %s
 
 // CHECK-LABEL: @a_stored_value_is_forwarded

@@ -11,7 +11,7 @@
 // STEPS:       @neg_{{.*}}dlcomp.schedule = {{\[\[}}{do = "unroll", loop = "i0"}]]
 // STEPS:       @abs_{{.*}}do = "vectorize"
 // WARNING:     the tuned schedule of abs_{{.*}} is not used: {{.*}}there is no loop 'gone'
-module attributes {dlcomp.tuning = "{\"conv_9939eb87f427\": {\"choices\": {\"img2col\": 1}}, \"neg_70903ca9b0be\": {\"steps\": [[{\"do\": \"unroll\", \"loop\": \"i0\"}]]}, \"abs_a561bf44fa81\": {\"steps\": [[{\"do\": \"unroll\", \"loop\": \"gone\"}]]}}"} {
+module attributes {dlcomp.tuning = "{\"conv_50c9291fdeef\": {\"choices\": {\"img2col\": 1}}, \"neg_70903ca9b0be\": {\"steps\": [[{\"do\": \"unroll\", \"loop\": \"i0\"}]]}, \"abs_a561bf44fa81\": {\"steps\": [[{\"do\": \"unroll\", \"loop\": \"gone\"}]]}}"} {
   func.func @main(%x: tensor<1x3x7x6xf32>, %row: tensor<16xf32>) -> (tensor<1x7x5x4xf32>, tensor<1x7x3x2xf32>, tensor<16xf32>, tensor<16xf32>) {
     %w = "dlgraph.constant"() {value = dense<0.5> : tensor<7x3x3x3xf32>} : () -> tensor<7x3x3x3xf32>
     %0 = "dlgraph.conv"(%x, %w) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x3x7x6xf32>, tensor<7x3x3x3xf32>) -> tensor<1x7x5x4xf32>
