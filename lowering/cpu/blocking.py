@@ -21,6 +21,8 @@ from dlcomp.passes.target import KIB
 _USABLE_L2 = 0.8
 """The rest is lost to conflicts, and to outputs passing through."""
 _MOST_DEPTH_BLOCKS = 32
+_SHORTEST_SUM = 128
+"""In steps. With fewer, storing and loading the totals costs more than the streams gain."""
 _STREAM_AHEAD = 4096
 """How many bytes ahead to fetch weights that are read only once."""
 _SHORT_DEPTH = 512
@@ -231,6 +233,7 @@ class _Product:
         is_pointwise = apart == plan.depth[:1] and length == iterations(plan.depth[1:])
         if not (most and is_pointwise) or plan.first.dot:
             return 1
+        most = max(most, _SHORTEST_SUM // max(plan.typical(length), 1))
         return min(divisors(extent, extent), key=lambda count: abs(extent / count - most))
 
     def _block_rows(

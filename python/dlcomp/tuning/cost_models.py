@@ -63,8 +63,9 @@ class Analytic(CostModel):
 class Learned(Analytic):
     """Boosted trees, which take the analytic estimate as one feature among the others."""
 
-    proposals_per_trial = 24
-    FEWEST_EXAMPLES, MOST_EXAMPLES, TREES = 8, 4000, 50
+    PROPOSALS_PER_TRIAL = 24
+    """Once it has learned. The analytic estimate's best of so many are too alike to learn from."""
+    FEWEST_EXAMPLES, MOST_EXAMPLES, TREES = 4, 4000, 50
     WORST = 0.6
     """How slow a bad schedule is does not matter."""
 
@@ -93,6 +94,7 @@ class Learned(Analytic):
         )
         settings = {"max_depth": 5, "eta": 0.15, "colsample_bynode": 0.6, "nthread": 1}
         self._trees = self._xgboost.train(settings, data, self.TREES)
+        self.proposals_per_trial = self.PROPOSALS_PER_TRIAL
 
     def predict(self, candidates: Sequence[Features]) -> Sequence[float]:
         if self._trees is None:

@@ -79,7 +79,9 @@ def test_a_sum_down_the_columns_goes_along_the_rows():
 
 def test_other_nests():
     assert "vectorize" in check(LU, (70, 70))
-    assert "w_packed" in check(CONVOLUTION, (3, 12, 30), (7, 3, 3, 3))
+    windowed = check(CONVOLUTION, (3, 12, 30), (7, 3, 3, 3))
+    assert "in unroll(3)" in windowed
+    assert "_packed" not in windowed  # That would copy each element once for every tap.
 
 
 def test_steps_may_follow_and_the_tree_prints():
