@@ -32,7 +32,7 @@ from dlcomp.tuning.searches import SEARCHES
 from dlcomp.tuning.stands import ThisMachine
 from dlcomp.tuning.workshop import Workshop
 
-NEAR, ROUND, SEEDS = math.log(1.03), 4, range(5)
+NEAR, ROUND = math.log(1.03), 4
 LEADERS, RETIMINGS = 60, 6
 KERNELS = {
     "convolution": ("Conv", (1, 1024, 14, 14), (256, 1024, 1, 1)),
@@ -111,7 +111,8 @@ def trials_needed(table: Table, search: str, cost_model: str, seed: int) -> int:
 
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice([*KERNELS]))
-def main(names: tuple[str, ...]) -> None:
+@click.option("--seeds", type=click.IntRange(min=1), default=5, show_default=True)
+def main(names: tuple[str, ...], seeds: int) -> None:
     for name in names or KERNELS:
         with tempfile.TemporaryDirectory() as folder:
             table = measure(name, Path(folder))
@@ -123,7 +124,9 @@ def main(names: tuple[str, ...]) -> None:
         )
         print(f"| Search | {' | '.join(COST_MODELS)} |\n|---|{'--:|' * len(COST_MODELS)}")
         for search in SEARCHES:
-            needed = ([trials_needed(table, search, x, n) for n in SEEDS] for x in COST_MODELS)
+            needed = (
+                [trials_needed(table, search, x, n) for n in range(seeds)] for x in COST_MODELS
+            )
             cells = (f"{statistics.mean(x):.0f} ({min(x)} to {max(x)})" for x in needed)
             print(f"| {search} | {' | '.join(cells)} |", flush=True)
 

@@ -60,8 +60,13 @@ class Analytic(CostModel):
         return [x[_ANALYTIC] for x in candidates]
 
 
+def _guess(features: Features) -> float:
+    """The analytic estimate is trusted by half."""
+    return min(features.get(_ANALYTIC, 0), 1) / 2
+
+
 class Learned(Analytic):
-    """Boosted trees, which take the analytic estimate as one feature among the others."""
+    """Boosted trees, which correct a guess that is made from the analytic estimate."""
 
     PROPOSALS_PER_TRIAL = 24
     """Once it has learned. The analytic estimate's best of so many are too alike to learn from."""
@@ -88,7 +93,7 @@ class Learned(Analytic):
         self._columns = {name: number for number, name in enumerate(names)}
         data = self._xgboost.DMatrix(
             self._matrix([x.features for x in examples]),
-            [min(x.cost, self.WORST) for x in examples],
+            [min(x.cost, self.WORST) - _guess(x.features) for x in examples],
             weight=[x.weight for x in examples],
             nthread=1,  # Its threads would spin on through the next measurement.
         )
@@ -99,7 +104,8 @@ class Learned(Analytic):
     def predict(self, candidates: Sequence[Features]) -> Sequence[float]:
         if self._trees is None:
             return super().predict(candidates)
-        return list(self._trees.inplace_predict(self._matrix(candidates)))
+        corrections = self._trees.inplace_predict(self._matrix(candidates))
+        return [_guess(x) + y for x, y in zip(candidates, corrections)]
 
     def _matrix(self, rows: Sequence[Features]) -> Any:
         matrix = np.full((len(rows), len(self._columns)), np.nan, np.float32)

@@ -5,8 +5,8 @@
 // CHECK:      {do = "split", factor = 128 : i64, inner = "r2_1", loop = "r2"}{{.*}}{do = "spill", loop = "r2"}
 // AVX512:     dlcomp.schedule
 // AVX512-NOT: "spill"
-func.func @main(%x: tensor<1x512x14x14xf32>) -> tensor<1x32x14x14xf32> {
-  %w = "dlgraph.constant"() {value = dense<0.5> : tensor<32x512x1x1xf32>} : () -> tensor<32x512x1x1xf32>
-  %y = "dlgraph.conv"(%x, %w) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x512x14x14xf32>, tensor<32x512x1x1xf32>) -> tensor<1x32x14x14xf32>
-  return %y : tensor<1x32x14x14xf32>
+func.func @main(%x: tensor<1x1024x14x14xf32>) -> tensor<1x256x14x14xf32> {
+  %w = "dlgraph.constant"() {value = dense<0.5> : tensor<256x1024x1x1xf32>} : () -> tensor<256x1024x1x1xf32>
+  %y = "dlgraph.conv"(%x, %w) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x1024x14x14xf32>, tensor<256x1024x1x1xf32>) -> tensor<1x256x14x14xf32>
+  return %y : tensor<1x256x14x14xf32>
 }
