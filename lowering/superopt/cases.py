@@ -23,6 +23,8 @@ def first_cases(snippet: Snippet, random: Random, is_uniform: bool = False) -> l
     by_outputs = defaultdict(list)
     for case in cases_of(snippet, [*dict.fromkeys(drawn)]):
         by_outputs[None if is_uniform else case.outputs].append(case)
+    if is_uniform and not by_outputs:  # A shift by a uniform number is poison.
+        return first_cases(snippet, random)
     return [*filter(None, chain(*zip_longest(*by_outputs.values())))][:FIRST_CASES]
 
 

@@ -18,6 +18,7 @@ from dlcomp.dialects.dlgraph.movement import Broadcast
 from dlcomp.lowering import scalars
 from dlcomp.lowering.cpu import codegen
 from dlcomp.lowering.superopt import costs
+from dlcomp.lowering.superopt.cases import first_cases
 from dlcomp.lowering.superopt.prover import Proof, evaluate, prove
 from dlcomp.lowering.superopt.reading import Reader, refusal
 from dlcomp.passes.algebra import algebra
@@ -93,6 +94,10 @@ def test_wide_products_are_abstracted_only_soundly():
     halves += "muli %0, %2; muli %1, %2; muli %3, %0; addi %5, %6; shli %7, #32; addi %4, %8"
     assert verdict(halves, "muli %y, %x", "i64", seconds=8) == "proved"
     assert verdict(halves.replace("%5, %6", "%5, %5"), "muli %y, %x", "i64") == "refuted"
+
+
+def test_there_are_cases_where_uniform_inputs_give_only_poison():
+    assert first_cases(snippet("shli %x, %y"), Random(0), is_uniform=True)
 
 
 def test_a_timeout_is_no_proof():
