@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +71,8 @@ def test_what_was_proved_before_an_interrupt_is_kept():
     cache = cache_folder("superopt")
     known = set(cache.glob("*.json"))
     command = [programs.script("dlcomp"), "superopt", "f.mlir", "-o", "best.mlir", "--seconds=600"]
-    with subprocess.Popen(command) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # Background jobs ignore it.
+    with subprocess.Popen(command, preexec_fn=heed) as process:
         while not (new := set(cache.glob("*.json")) - known):
             assert process.poll() is None
             time.sleep(0.02)
