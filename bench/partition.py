@@ -161,7 +161,7 @@ def calls_of(module: ir.Module) -> Iterator[Call]:
     """`module` is at the `memref` stage, and has no loops outside its kernels."""
     nests = {
         functions.name_of(kernel): apply_schedule(
-            parts, from_attribute(kernel.attributes[SCHEDULE])
+            parts, from_attribute(kernel.attributes[SCHEDULE])[: len(parts)]
         )
         for kernel in functions.kernels(module.operation)
         if (parts := read_parts(kernel))

@@ -14,7 +14,7 @@ from dlcomp.dialects import sizes
 from dlcomp.lowering.cpu.planner import PARALLEL_WORK, Planner, iterations, names
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Loop
-from dlcomp.lowering.schedule.steps import Parallel, Prefetch, Spill, Tensorize, Unroll
+from dlcomp.lowering.schedule.steps import Balance, Parallel, Prefetch, Spill, Split, Tensorize, Unroll
 from dlcomp.passes import tiles
 from dlcomp.passes.target import KIB
 
@@ -167,7 +167,7 @@ class _Product:
         height, most = plan.typical(rows[-1].span), (target.registers - 1) // self.vectors
         cycles = partial(tiles.sweep_cycles, target, height, vectors=self.vectors)
         count = plan.choose("rows", count, range(1, min(height, most) + 1), cycles)
-        tile = [plan.split(rows[-1], count)]
+        tile = [plan.split(rows[-1], count, Split if rows[-1].counts else Balance)]
         is_whole = tile[0] is rows[-1] and isinstance(rows[-1].extent, int)
         if len(rows) > 1 and most // count > 1:
             usual = max(1, limit // count) if is_whole else 1

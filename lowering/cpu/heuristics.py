@@ -16,6 +16,7 @@ from dlcomp.lowering.schedule.steps import (
     Band,
     Dot,
     Fuse,
+    Single,
     Step,
     Unroll,
     Vectorize,
@@ -53,7 +54,26 @@ def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[
         _join_in_bands(plans, choose)
         for plan in plans:
             _schedule(plan)
+        if len(parts) == 1:
+            plans += _plan_shortcut(Planner(parts[0], target, choose.within("single")))
     return [plan.steps for plan in plans]
+
+
+def _plan_shortcut(plan: Planner) -> list[Planner]:
+    """A single row, as in decoding, waits for its weights, which are best read in another way."""
+    nest = plan.nest
+    dynamic = [x for x in plan.free if not isinstance(x.extent, int)]
+    has_weights = any(
+        all((nest.stride(access, x) == 0) == (x in dynamic) for x in plan.free)
+        and isinstance(length := iterations(x for x in nest.loops if x not in dynamic), int)
+        and length * access.size > plan.target.l2_bytes
+        for access in plan.first.reads
+    )
+    if not (dynamic and plan.depth and has_weights):
+        return []
+    plan.do(Single(names(dynamic)))
+    _schedule(plan)
+    return [plan]
 
 
 def band_loops(plans: list[Planner]) -> list[Loop]:

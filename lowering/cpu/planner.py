@@ -71,13 +71,13 @@ class Planner:
         """The loops of these names, as later steps have left them."""
         return [self.nest[loop.name] for loop in loops]
 
-    def split(self, loop: Loop, factor: int) -> Loop:
+    def split(self, loop: Loop, factor: int, step: type[Split] = Split) -> Loop:
         """The inner loop, which is `loop` itself if that is short enough."""
         if isinstance(loop.span, int) and loop.span <= factor:
             return loop
         taken = names(self.nest.loops)
         name = next(name for n in count(1) if (name := f"{loop.name}_{n}") not in taken)
-        self.do(Split(loop.name, factor, name))
+        self.do(step(loop.name, factor, name))
         return self.nest[name]
 
     def order(self, loops: Sequence[Loop]) -> None:

@@ -66,6 +66,8 @@ class Nest:
     """The loops that this part has in common with the kernel's others."""
     mapping: object = None
     """On a GPU, the step that has put the loops on blocks and threads."""
+    condition: Size | None = None
+    """Of a shortcut: when it runs in place of the kernel's general nest."""
 
     @staticmethod
     def of(kernel: Kernel) -> Nest:

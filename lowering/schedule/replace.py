@@ -6,7 +6,9 @@ from mlir import ir
 
 from dlcomp.dialects import functions, walk
 from dlcomp.dialects.locations import located
+from dlcomp.dialects.size_ir import SizeWriter
 from dlcomp.dialects.tensor import current_context
+from dlcomp.lowering.emit import branch
 from dlcomp.lowering.schedule.kernel import read_parts
 from dlcomp.lowering.schedule.nest import Nest
 from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, from_attribute
@@ -21,9 +23,23 @@ def replace_by_loops(root: ir.Operation, generate: Callable[[list[Nest]], None])
                 nests = apply_schedule(parts, from_attribute(function.attributes[SCHEDULE]))
                 *structured, end = walk.operations(walk.body(function))
                 with ir.InsertionPoint(end):
-                    generate(nests)
+                    _generate_versions(nests, generate)
                 for operation in reversed(structured):
                     if not (is_pure(operation) and any(map(walk.is_used, operation.results))):
                         erase(operation)
                 del function.attributes[SCHEDULE]
         current_context().facts.clear()
+
+
+def _generate_versions(nests: list[Nest], generate: Callable[[list[Nest]], None]) -> None:
+    def version(chosen: list[Nest]) -> list[ir.Value]:
+        generate(chosen)
+        return []
+
+    *general, last = nests
+    if last.condition is None:
+        generate(nests)
+        return
+    writer = SizeWriter()
+    flag = writer.condition(last.condition)
+    branch(writer, flag, [], lambda: version([last]), lambda: version(general))

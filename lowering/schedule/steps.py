@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, ClassVar, get_origin, get_type_hints
 
 from mlir import ir
@@ -17,6 +18,7 @@ from dlcomp.lowering.schedule.kernel import Kernel, shape_of
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest, new_loop
 from dlcomp.lowering.schedule.words import in_words
 from dlcomp.passes.target import DOTS
+from dlcomp.passes.tiles import leftover_rows
 
 SCHEDULE = "dlcomp.schedule"
 LARGEST_TILE = 1024
@@ -72,11 +74,12 @@ class Split(Step):
             span=sizes.ceildiv(old.span, factor),
             counts=old.counts and frozenset(-(-count // factor) for count in old.counts),
         )
-        start = outer.counter.expr * factor
+        length = self.block_length(old)
+        start = outer.counter.expr * length
         counts = old.counts and frozenset(
             part for count in old.counts for part in (min(count, factor), count % factor) if part
         )
-        extent = sizes.minimum(factor, old.extent - start)
+        extent = sizes.minimum(length, old.extent - start)
         if old.counts is None and old.extent % factor == 0:
             counts = frozenset([factor])
         if counts and len(counts) == 1:
@@ -84,6 +87,45 @@ class Split(Step):
         span = max(counts) if counts else factor
         inner = Loop(Symbol(self.inner, limit=span), extent, span, counts, old.source)
         return nest.replacing([old], [outer, inner], {old.counter: start + inner.counter.expr})
+
+    def block_length(self, loop: Loop) -> Size:
+        return self.factor
+
+
+@dataclass(frozen=True)
+class Balance(Split):
+    """As `Split`, but a dynamic extent gets the shortest tiles that need no more blocks.
+
+    So 7 rows are 4 and 3, not 6 and 1: a tile of very few rows waits for its own multiply-adds.
+    """
+
+    def block_length(self, loop: Loop) -> Size:
+        if loop.counts or loop.extent != loop.span or loop.extent % self.factor == 0:
+            return self.factor
+        blocks = sizes.ceildiv(loop.extent, self.factor)
+        lengths = [*(n for n in leftover_rows(self.factor) if 2 * n > self.factor), self.factor]
+        return lengths[0] + sum(
+            (longer - shorter) * sizes.less_equal(shorter * blocks + 1, loop.extent)
+            for shorter, longer in pairwise(lengths)
+        )
+
+
+@dataclass(frozen=True)
+class Single(Step):
+    """Drops the shared `loops`. It begins a shortcut, which runs if each has one iteration."""
+
+    loops: tuple[str, ...]
+
+    def apply(self, nest: Nest) -> Nest:
+        require(nest.condition is None, "there can be only one such step")
+        condition: Size = 1
+        for name in self.loops:
+            loop = _plain(nest, name)
+            is_own = nest.is_shared(loop) and loop.extent == loop.span
+            require(is_own, f"'{name}' must be a shared loop that depends on no other")
+            condition *= sizes.equal(loop.extent, 1)
+            nest = nest.replacing([loop], [], {loop.counter: 0})
+        return replace(nest, condition=condition)
 
 
 @dataclass(frozen=True)
@@ -270,7 +312,11 @@ def apply_steps(nest: Nest, steps: Iterable[Step]) -> Nest:
 
 
 def apply_schedule(parts: Sequence[Kernel], schedule: Sequence[Sequence[Step]]) -> list[Nest]:
-    """A schedule has a list of steps for each part."""
+    """A schedule has a list of steps for each part. A single part may have a shortcut after it."""
+    if len(parts) == 1 and len(schedule) == 2 and _is_shortcut(schedule[1]):
+        return [*apply_schedule(parts, schedule[:1]), apply_steps(Nest.of(parts[0]), schedule[1])]
+    is_general = not any(isinstance(step, Single) for steps in schedule for step in steps)
+    require(is_general, "'single' must begin a second list, for a kernel of one part")
     require(len(schedule) == len(parts), f"the schedule must have {len(parts)} lists of steps")
     if any(isinstance(step, Band) for steps in schedule for step in steps):
         firsts = {steps[0] if steps else None for steps in schedule}
@@ -281,6 +327,10 @@ def apply_schedule(parts: Sequence[Kernel], schedule: Sequence[Sequence[Step]]) 
     extents = {tuple(nest.kernel.axes[name].extent for name in nest.band) for nest in nests}
     require(len(extents) == 1, "the loops of a band must be equally long in all parts")
     return nests
+
+
+def _is_shortcut(steps: Sequence[Step]) -> bool:
+    return bool(steps) and isinstance(steps[0], Single)
 
 
 def fields_of(step: Step) -> dict[str, Any]:
