@@ -1,25 +1,37 @@
-"""The transforms of Winograd's F(tile × tile, 3 × 3) convolution, as ops of `dltensor`.
+"""The transforms of Winograd's convolution, as ops of `dltensor`.
 
-A tile of the output is `A (G g Gᵀ ∘ B d Bᵀ) Aᵀ`, for filter `g` and the patch `d` under the tile.
+Along one axis, a tile of the output is `A (G g ∘ B d)`, for filter `g` and the patch `d` under the
+tile. Each further axis is transformed in the same way.
 """
 
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.polynomial.polynomial import polyfromroots
 
 from dlcomp.dialects import sizes
-from dlcomp.dialects.declare import Op, common_size, declare, require_kind
-from dlcomp.dialects.dlgraph.movement import checked_shape, static
+from dlcomp.dialects.declare import Op, common_size, declare, require_axis, require_kind
+from dlcomp.dialects.dlgraph.movement import VIEW, View, checked_shape, require_per_axis, static
 from dlcomp.dialects.dlgraph.reductions import REDUCES, widen
 from dlcomp.dialects.dtypes import Array
+from dlcomp.dialects.fields import Ints
+from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Sizes, Tensor, TensorType
 
-TAPS = 3
-POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
-"""Where the polynomials are evaluated, besides infinity. These lose fewer bits than ±1 and ±2."""
+POINTS = {
+    1: (),
+    3: (0.625, -0.625),
+    4: (0, 1, -1),
+    5: (0.375, -0.375, 1.25, -1.25),
+    6: (0, 0.625, -0.625, 1.5, -1.5),
+    7: (0.25, -0.25, 0.875, -0.875, 1.75, -1.75),
+    8: (0, 0.5, -0.5, 1, -1, 2, -2),
+}
+"""For each width of a patch, where the polynomials are evaluated besides infinity.
+
+They lose few bits, and leave `A` and `B` exact in float32.
+"""
 
 
 @dataclass(frozen=True)
@@ -29,10 +41,44 @@ class Matrices:
     output: Array
 
 
+@dataclass(frozen=True)
+class Tiling:
+    """F(`tile`, `taps`) along one axis. The tiles of a dilated filter are interleaved."""
+
+    tile: int
+    taps: int
+    dilation: int
+
+    @property
+    def patch(self) -> int:
+        return self.tile + self.taps - 1
+
+    @property
+    def matrices(self) -> Matrices:
+        return _matrices(self.tile, self.taps)
+
+    def tiles_for(self, outputs: Size) -> Size:
+        return sizes.ceildiv(outputs, self.tile * self.dilation) * self.dilation
+
+    def patches_in(self, inputs: Size) -> Size:
+        outputs = sizes.maximum(inputs - (self.taps - 1) * self.dilation, 0)
+        return outputs // (self.tile * self.dilation) * self.dilation
+
+    def position(self, number: Size, within: Size) -> Size:
+        """Of an element of a tile or a patch."""
+        gap = self.dilation
+        return (number // gap * self.tile + within) * gap + number % gap
+
+    def place(self, position: Size) -> tuple[Size, Size]:
+        """The tile that has an output, and where in it."""
+        step, gap = position // self.dilation, self.dilation
+        return step // self.tile * gap + position % gap, step % self.tile
+
+
 @cache
-def matrices(tile: int) -> Matrices:
+def _matrices(tile: int, taps: int) -> Matrices:
     """B, G and A, by Lagrange interpolation. Only G, applied at compile time, needs rounding."""
-    points = np.array(POINTS[tile], np.float64)
+    points = np.array(POINTS[tile + taps - 1], np.float64)
     others = [np.delete(points, number) for number in range(len(points))]
     scales = [np.prod(point - rest) for point, rest in zip(points, others)] + [1]
 
@@ -40,66 +86,108 @@ def matrices(tile: int) -> Matrices:
         return np.vstack([np.vander(points, count, increasing=True), np.eye(count)[-1]])
 
     basis = [*(np.append(polyfromroots(rest), 0) for rest in others), polyfromroots(points)]
-    return Matrices(np.array(basis), powers(TAPS) / np.array(scales)[:, None], powers(tile).T)
+    return Matrices(np.array(basis), powers(taps) / np.array(scales)[:, None], powers(tile).T)
 
 
 class Transform(Op):
     input: Tensor
-    tile: int
+    tiles: Ints
+    taps: Ints
+    dilations: Ints
 
-    def require_input(self, rank: int) -> int:
-        """Gives the width of a patch."""
+    @property
+    def tilings(self) -> list[Tiling]:
+        return [*map(Tiling, self.tiles, self.taps, self.dilations)]
+
+    def require_input(self, rank: int) -> None:
         require_kind(self, self.input, "float")
         self.require(self.input.rank == rank, f"the input must have rank {rank}")
-        self.require(self.tile in POINTS, f"tile must be one of {', '.join(map(str, POINTS))}")
-        return self.tile + TAPS - 1
+        require_per_axis(self, len(self.tiles), taps=self.taps, dilations=self.dilations)
+        are_positive = all(n >= 1 for n in self.tiles + self.taps + self.dilations)
+        self.require(are_positive, "tiles, taps and dilations must be positive")
+        widths = ", ".join(map(str, POINTS))
+        fits = all(x.patch in POINTS for x in self.tilings)
+        self.require(fits, f"tile + taps - 1 must be one of {widths}")
 
 
 @declare("dltensor", REDUCES)
 class WinogradInput(Transform):
-    """From [batch, blocks, height, width, lanes] to [patch, patch, blocks, batch, y, x, lanes]."""
+    """From [batch, blocks, *space, lanes] to [*patch, blocks, batch, *tiles, lanes]."""
 
     input: Tensor
-    tile: int
+    tiles: Ints
+    taps: Ints
+    dilations: Ints
 
     def infer(self) -> TensorType:
-        patch = self.require_input(5)
+        self.require_input(len(self.tiles) + 3)
         batch, blocks, *space, lanes = self.input.shape
-        counts = [sizes.maximum(size - (TAPS - 1), 0) // self.tile for size in space]
-        return self.input.type.with_shape((patch, patch, blocks, batch, *counts, lanes))
+        counts = map(Tiling.patches_in, self.tilings, space)
+        patch = (x.patch for x in self.tilings)
+        return self.input.type.with_shape((*patch, blocks, batch, *counts, lanes))
 
     def evaluate(self, input: Array) -> Array:
-        matrix = matrices(self.tile).input
-        patch, (batch, blocks, *space, lanes) = len(matrix), input.shape
-        if min(space) < patch:
-            counts = [max(size - (TAPS - 1), 0) // self.tile for size in space]
-            return np.empty((patch, patch, blocks, batch, *counts, lanes), input.dtype)
-        patches = sliding_window_view(widen(input), (patch, patch), (2, 3))
-        patches = patches[:, :, :: self.tile, :: self.tile]
-        result = np.einsum("ai,nByxcij,bj->abBnyxc", matrix, patches, matrix, optimize=True)
-        return np.asarray(result).astype(input.dtype)
+        x = widen(input).swapaxes(0, 1)
+        for tiling in reversed(self.tilings):
+            axis = len(self.tiles) + 1  # Each turn puts one more axis in front.
+            (count,) = static((tiling.patches_in(x.shape[axis]),))
+            places = [[tiling.position(n, i) for n in range(count)] for i in range(tiling.patch)]
+            patches = np.take(x, np.array(places, np.intp), axis)
+            x = np.tensordot(tiling.matrices.input, patches, (1, axis))
+        return x.astype(input.dtype)
 
 
 @declare("dltensor", REDUCES)
 class WinogradOutput(Transform):
-    """From [patch, patch, blocks, batch, y, x, lanes] to [batch, blocks, *space, lanes]."""
+    """From [*patch, blocks, batch, *tiles, lanes] to [batch, blocks, *space, lanes]."""
 
     input: Tensor
-    tile: int
+    tiles: Ints
+    taps: Ints
+    dilations: Ints
     space: Sizes
 
     def infer(self) -> TensorType:
-        patch = self.require_input(7)
-        self.require(len(self.space) == 2, "space must have a height and a width")
-        high, wide, blocks, batch, *counts, lanes = self.input.shape
-        common_size(self, patch, high, wide)
-        for count, size in zip(counts, self.space):
-            common_size(self, count, sizes.ceildiv(size, self.tile))
+        rank = len(self.tiles)
+        self.require_input(2 * rank + 3)
+        require_per_axis(self, rank, space=self.space)
+        blocks, batch, *counts, lanes = self.input.shape[rank:]
+        for tiling, patch, count, size in zip(self.tilings, self.input.shape, counts, self.space):
+            common_size(self, tiling.patch, patch)
+            common_size(self, count, tiling.tiles_for(size))
         return self.input.type.with_shape(checked_shape(self, (batch, blocks, *self.space, lanes)))
 
     def evaluate(self, input: Array) -> Array:
-        matrix, (height, width) = matrices(self.tile).output, static(self.space)
-        blocks, batch, high, wide, lanes = input.shape[2:]
-        tiles = np.einsum("ia,abBnyxc,jb->nByixjc", matrix, widen(input), matrix, optimize=True)
-        whole = tiles.reshape(batch, blocks, high * self.tile, wide * self.tile, lanes)
-        return np.asarray(whole[:, :, :height, :width]).astype(input.dtype)
+        x, axis = widen(input), len(self.tiles) + 1
+        for tiling, size in zip(self.tilings, static(self.space)):
+            tiles = np.moveaxis(np.tensordot(tiling.matrices.output, x, 1), axis + 1, 0)
+            places = np.array([tiling.place(at) for at in range(size)], np.intp).reshape(size, 2)
+            x = np.moveaxis(tiles[places[:, 0], places[:, 1]], 0, axis)
+        return x.swapaxes(0, 1).astype(input.dtype)
+
+
+@declare("dltensor", VIEW)
+class Overlap(View):
+    """Puts a new axis of `count` after `axis`. Each of its places is `step` further along that."""
+
+    input: Tensor
+    axis: int
+    count: int
+    step: int
+
+    def infer(self) -> TensorType:
+        require_axis(self, self.input, self.axis)
+        self.require(self.count >= 1 and self.step >= 1, "count and step must be positive")
+        shape = list(self.input.shape)
+        length = sizes.maximum(shape[self.axis] - (self.count - 1) * self.step, 0)
+        shape[self.axis : self.axis + 1] = length, self.count
+        return self.input.type.with_shape(checked_shape(self, tuple(shape)))
+
+    def evaluate(self, input: Array) -> Array:
+        offsets = np.arange(self.count) * self.step
+        starts = np.arange(input.shape[self.axis] - offsets[-1])
+        return np.take(input, starts[:, None] + offsets, self.axis)
+
+    def source_index(self, index: Sizes) -> Sizes:
+        at = index[self.axis] + index[self.axis + 1] * self.step
+        return *index[: self.axis], at, *index[self.axis + 2 :]

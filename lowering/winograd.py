@@ -12,7 +12,7 @@ from dlcomp.dialects import sizes
 from dlcomp.dialects.dtypes import Array
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Sizes
-from dlcomp.dialects.winograd import WinogradInput, WinogradOutput, matrices
+from dlcomp.dialects.winograd import Tiling, WinogradInput, WinogradOutput
 from dlcomp.lowering import scalars
 from dlcomp.lowering.elements import Stage, element_rule
 from dlcomp.lowering.emit import multiply_add, op
@@ -43,33 +43,43 @@ def _times_row(stage: Stage, matrix: Array, row: Size, values: Sequence[ir.Value
     return from_case(0)
 
 
-def _sandwich(
-    stage: Stage, matrix: Array, row: Size, column: Size, read: Callable[[int, int], ir.Value]
+def _transformed(
+    stage: Stage, matrices: Sequence[Array], rows: Sizes, read: Callable[[Sizes], ir.Value]
 ) -> ir.Value:
-    """One element of `matrix · x · matrixᵀ`."""
-    span = range(matrix.shape[1])
-    lines = [_times_row(stage, matrix, row, [read(i, j) for i in span]) for j in span]
-    return _times_row(stage, matrix, column, lines)
+    """One element of a small tensor, once each axis is multiplied by its matrix."""
+
+    def along(count: int, later: Sizes) -> ir.Value:
+        if count == 0:
+            return read(later)
+        matrix = matrices[count - 1]
+        values = [along(count - 1, (at, *later)) for at in range(matrix.shape[1])]
+        return _times_row(stage, matrix, rows[count - 1], values)
+
+    return along(len(matrices), ())
 
 
 @element_rule
 def _input(source: WinogradInput, index: Sizes, stage: Stage) -> ir.Value:
-    row, column, block, batch, y, x, lane = index
+    tilings = source.tilings
+    rows, (block, batch, *numbers, lane) = index[: len(tilings)], index[len(tilings) :]
 
-    def read(i: int, j: int) -> ir.Value:
-        at = batch, block, y * source.tile + i, x * source.tile + j, lane
-        return stage.element(source.input, at)
+    def read(within: Sizes) -> ir.Value:
+        at = map(Tiling.position, tilings, numbers, within)
+        return stage.element(source.input, (batch, block, *at, lane))
 
-    total = _sandwich(stage, matrices(source.tile).input, row, column, read)
+    total = _transformed(stage, [x.matrices.input for x in tilings], rows, read)
     return scalars.rounded(total, source.input.dtype)
 
 
 @element_rule
 def _output(source: WinogradOutput, index: Sizes, stage: Stage) -> ir.Value:
-    (batch, block, y, x, lane), tile = index, source.tile
+    (batch, block, *position, lane), tilings = index, source.tilings
+    places = [*map(Tiling.place, tilings, position)]
 
-    def read(i: int, j: int) -> ir.Value:
-        return stage.element(source.input, (i, j, block, batch, y // tile, x // tile, lane))
+    def read(within: Sizes) -> ir.Value:
+        numbers = (number for number, _ in places)
+        return stage.element(source.input, (*within, block, batch, *numbers, lane))
 
-    total = _sandwich(stage, matrices(tile).output, y % tile, x % tile, read)
+    rows = tuple(row for _, row in places)
+    total = _transformed(stage, [x.matrices.output for x in tilings], rows, read)
     return scalars.rounded(total, source.input.dtype)

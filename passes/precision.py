@@ -14,7 +14,7 @@ from dlcomp.dialects.dtypes import BFLOAT16, FLOAT32
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.dialects.winograd import WinogradInput
-from dlcomp.passes.matching import is_constant
+from dlcomp.passes.matching import is_constant, unviewed
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 from dlcomp.passes.target import find_target
@@ -68,6 +68,6 @@ def round_factors(op: Contract | Conv) -> Tensor | None:
         return None
     if (depth := _depth(op)) is None or depth % 2 != 0:
         return None
-    if producer(data, WinogradInput):
+    if producer(unviewed(data), WinogradInput):
         return None  # Its transforms magnify the error of rounding many times.
     return into_new(op.mapped(lambda x: into_new(Widen(_rounded(x)))))

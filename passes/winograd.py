@@ -1,6 +1,8 @@
-"""Turns a 3 × 3 convolution into Winograd's transforms around a batch of matrix products."""
+"""Turns a convolution into Winograd's transforms around a batch of matrix products."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from mlir import ir
@@ -8,13 +10,13 @@ from mlir import ir
 from dlcomp.dialects import build, sizes
 from dlcomp.dialects.declare import producer
 from dlcomp.dialects.dlgraph.host import Literal
-from dlcomp.dialects.dlgraph.movement import Pad
+from dlcomp.dialects.dlgraph.movement import Pad, static
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.dltensor import into_new, pack, unpack
-from dlcomp.dialects.dtypes import FLOAT32, Array
+from dlcomp.dialects.dtypes import BFLOAT16, FLOAT32, Array
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.dialects.winograd import POINTS, TAPS, WinogradInput, WinogradOutput, matrices
+from dlcomp.dialects.winograd import Overlap, Tiling, WinogradInput, WinogradOutput
 from dlcomp.passes.layouts import channel_block, in_blocks
 from dlcomp.passes.matching import is_splat
 from dlcomp.passes.registry import register_pass
@@ -22,8 +24,11 @@ from dlcomp.passes.rewrite import Patterns
 from dlcomp.passes.target import Target, find_target
 from dlcomp.passes.tuned import choose_for
 
-_TYPICAL_SIDE = 56
-"""What a dynamic height or width is planned for."""
+_TILES = (2, 4)
+_WIDEST_LINE, _WIDEST_SQUARE = 8, 6
+"""Of a patch. Wider ones lose too many bits, and the losses of two axes multiply."""
+_TYPICAL_SIDES = {1: 256, 2: 56, 3: 16}
+"""By their number, what the dynamic spatial axes are planned for."""
 _LEAST_GAIN = 1.15
 """A smaller one is not worth the larger weights and the lost bits."""
 
@@ -31,19 +36,49 @@ algorithms = Patterns("dltensor")
 
 
 @register_pass("use-winograd")
-def use_winograd(root: ir.Operation, *, target: str = "host") -> None:
-    """Uses Winograd's algorithm for the 3 × 3 convolutions that it is estimated to speed up."""
-    algorithms.apply(root, find_target(target))
+def use_winograd(root: ir.Operation, *, target: str = "host", precision: str = "f32") -> None:
+    """Uses Winograd's algorithm for the convolutions that it is estimated to speed up."""
+    found = find_target(target)
+    # Along one axis it saves less than bfloat16 does, which it would rule out.
+    algorithms.apply(root, (found, 2 if precision == "bf16" and found.dot_of(BFLOAT16) else 1))
 
 
-def _best_tile(op: Conv, features: int, channels: int, target: Target) -> int:
+@dataclass(frozen=True)
+class _Cut(Tiling):
+    """A filter that is too long for one patch is cut into pieces as long as a tile.
+
+    Each piece then meets the patch of a later tile, and the products add them up.
+    """
+
+    pieces: int = 1
+
+
+def _cuts(op: Conv, tile: int) -> list[_Cut]:
+    """The last two axes that have taps are transformed, or else the last one."""
+    window = static(op.weights.shape[2:])
+    axes = [axis for axis, taps in enumerate(window) if taps > 1][-2:]
+    if any(tile + window[axis] - 1 > _WIDEST_SQUARE for axis in axes):
+        axes = axes[-1:]
+
+    def cut(axis: int, taps: int, dilation: int) -> _Cut:
+        if axis not in axes:
+            return _Cut(1, 1, dilation, taps)
+        if tile + taps - 1 <= _WIDEST_LINE:
+            return _Cut(tile, taps, dilation)
+        return _Cut(tile, tile, dilation, -(-taps // tile))
+
+    return [*map(cut, range(len(window)), window, op.dilations)]
+
+
+def _best_tile(op: Conv, target: Target, fewest_axes: int) -> int:
     """0 for none. Fewer multiplications are paid for by larger weights, and by passes over data."""
-    batch, _, *space = op.result.shape
+    (batch, _, *space), (features, channels, *window) = op.result.shape, static(op.weights.shape)
     images = batch if isinstance(batch, int) else 1
-    height, width = (n if isinstance(n, int) else _TYPICAL_SIDE for n in space)
+    sides = [n if isinstance(n, int) else _TYPICAL_SIDES[len(space)] for n in space]
     per_cycle = target.fma_units * target.lanes(FLOAT32)
 
-    def cycles(weights: int, positions: int, floats_moved: int = 0) -> float:
+    def cycles(taps: int, positions: int, floats_moved: int = 0) -> float:
+        weights = taps * features * channels
         products = weights * positions / per_cycle
         streaming = weights * FLOAT32.itemsize / target.memory_bytes_per_cycle
         return (
@@ -51,22 +86,33 @@ def _best_tile(op: Conv, features: int, channels: int, target: Target) -> int:
         )
 
     def with_tile(tile: int) -> float:
-        patch, count = (tile + TAPS - 1) ** 2, images * -(-height // tile) * -(-width // tile)
-        return cycles(patch * features * channels, count, 2 * patch * count * (features + channels))
+        if not tile:
+            return cycles(math.prod(window), images * math.prod(sides))
+        cuts = _cuts(op, tile)
+        patch, pieces = math.prod(x.patch for x in cuts), math.prod(x.pieces for x in cuts)
+        count = images * math.prod(static(tuple(map(Tiling.tiles_for, cuts, sides))))
+        return cycles(patch * pieces, count, 2 * patch * count * (features + channels))
 
-    best = min(POINTS, key=with_tile)
-    direct = cycles(TAPS**2 * features * channels, images * height * width)
-    usual = best if with_tile(best) * _LEAST_GAIN < direct else 0
-    return choose_for(op, "winograd", usual, [0, *POINTS], lambda n: with_tile(n) if n else direct)
+    tiles = [n for n in _TILES if sum(x.tile > 1 for x in _cuts(op, n)) >= fewest_axes]
+    best = min(tiles, key=with_tile, default=0)
+    usual = best if with_tile(best) * _LEAST_GAIN < with_tile(0) else 0
+    return choose_for(op, "winograd", usual, [0, *tiles], with_tile)
 
 
-def _transformed(filters: Array, tile: int, in_block: int, out_block: int) -> Array:
-    """As [patch, patch, feature blocks, channel blocks, channels, features]."""
-    matrix, (features, channels, *_) = matrices(tile).filter, filters.shape
-    blocks = filters.reshape(features // out_block, out_block, channels, TAPS**2)
-    taps_first = blocks.transpose(3, 0, 2, 1).reshape(TAPS**2, -1)
-    patches = (np.kron(matrix, matrix) @ taps_first).astype(filters.dtype)
-    return patches.reshape(len(matrix), len(matrix), -1, channels // in_block, in_block, out_block)
+def _transformed(filters: Array, cuts: list[_Cut], in_block: int, out_block: int) -> Array:
+    """As [*patch, feature blocks, *pieces if several, channel blocks, channels, features]."""
+    features, channels, *window = filters.shape
+    if any(missing := [x.pieces * x.taps - taps for x, taps in zip(cuts, window)]):
+        filters = np.pad(filters, [(0, n) for n in (0, 0, *missing)])
+    space = [n for x in cuts for n in (x.pieces, x.taps)]
+    blocks = filters.reshape(features // out_block, out_block, channels, *space)
+    order = *range(4, blocks.ndim, 2), 0, *range(3, blocks.ndim, 2), 2, 1
+    matrix = reduce(np.kron, (x.matrices.filter for x in cuts))
+    patches = (matrix @ blocks.transpose(order).reshape(matrix.shape[1], -1)).astype(filters.dtype)
+    pieces = (x.pieces for x in cuts if x.pieces > 1)
+    return patches.reshape(
+        *(x.patch for x in cuts), -1, *pieces, channels // in_block, in_block, out_block
+    )
 
 
 def _extended(x: Tensor, extra: list[Size]) -> Tensor:
@@ -80,26 +126,40 @@ def _extended(x: Tensor, extra: list[Size]) -> Tensor:
     return x if high == zeros else into_new(Pad(x, build.constant(0, x.dtype), zeros, high, zeros))
 
 
+def _products(patches: Tensor, weights: Array, cuts: list[_Cut]) -> Tensor:
+    patch, tiles, places, pieces = "abd"[: len(cuts)], "zyx"[-len(cuts) :], "", ""
+    for cut, tile, piece in zip(cuts, tiles, "ijk"):
+        places += tile
+        if cut.pieces > 1:
+            axis = len(f"{patch}Cn{places}") - 1
+            patches = into_new(Overlap(patches, axis, cut.pieces, cut.dilation))
+            places, pieces = places + piece, pieces + piece
+    equation = f"{patch}Cn{places}c,{patch}F{pieces}Ccf->{patch}Fn{tiles}f"
+    return into_new(Contract(patches, build.constant(weights), equation))
+
+
 @algorithms.pattern
-def winograd(op: Conv, target: Target) -> Tensor | None:
-    literal = producer(op.weights, Literal)
-    is_plain = (op.strides, op.dilations, op.groups) == ((1, 1), (1, 1), 1)
-    if not (literal and is_plain and op.weights.shape[2:] == (TAPS, TAPS)):
+def winograd(op: Conv, given: tuple[Target, int]) -> Tensor | None:
+    target, fewest_axes = given
+    literal, space = producer(op.weights, Literal), op.result.shape[2:]
+    is_plain = op.groups == 1 and set(op.strides) == {1} and len(space) in _TYPICAL_SIDES
+    if not (literal and is_plain and op.input.dtype == FLOAT32) or 0 in op.weights.shape:
         return None
     in_block, out_block = channel_block(op.input, target), channel_block(op.result, target)
-    if op.input.dtype != FLOAT32 or in_block is None or out_block is None:
+    if in_block is None or out_block is None or not (tile := _best_tile(op, target, fewest_axes)):
         return None
-    filters = literal.evaluate()
-    if not (tile := _best_tile(op, filters.shape[0], filters.shape[1], target)):
-        return None
+    cuts = _cuts(op, tile)
     with np.errstate(all="ignore"):
-        weights = _transformed(filters, tile, in_block, out_block)
+        weights = _transformed(literal.evaluate(), cuts, in_block, out_block)
     if not np.isfinite(weights).all():
         return None
 
-    space = op.result.shape[2:]
-    whole_tiles = _extended(op.input, [sizes.ceildiv(n, tile) * tile - n for n in space])
-    patches = into_new(WinogradInput(pack(whole_tiles, in_blocks(4, in_block)), tile))
-    products = into_new(Contract(patches, build.constant(weights), "abCnyxc,abFCcf->abFnyxf"))
-    result = into_new(WinogradOutput(products, tile, space))
-    return unpack(result, in_blocks(4, out_block), op.result.shape)
+    extra = [
+        x.tiles_for(size) * x.tile - size + (x.pieces * x.taps - taps) * x.dilation
+        for x, size, taps in zip(cuts, space, op.weights.shape[2:])
+    ]
+    whole_tiles = pack(_extended(op.input, extra), in_blocks(op.input.rank, in_block))
+    geometry = tuple(x.tile for x in cuts), tuple(x.taps for x in cuts), op.dilations
+    products = _products(into_new(WinogradInput(whole_tiles, *geometry)), weights, cuts)
+    result = into_new(WinogradOutput(products, *geometry, space))
+    return unpack(result, in_blocks(op.result.rank, out_block), op.result.shape)

@@ -136,7 +136,7 @@ def steps_between(
     steps = [step for stage in STAGES[first : STAGES.index(end) + 1] for step in pipelines[stage]]
     if is_gpu(target):
         steps = [new for step in steps for new in _on_a_gpu(step, target)]
-    given = {"superoptimize": f" seconds={superopt}"}
+    given = {"superoptimize": f" seconds={superopt}", "use-winograd": f" precision={precision}"}
     return [
         Step(step.name, f"target={target}{given.get(step.name, '')}")
         if step.name in PASSES and "target" in PASSES[step.name].options
