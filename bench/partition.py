@@ -22,7 +22,7 @@ from dlcomp.compiler.options import Options
 from dlcomp.dialects import functions, sizes, walk
 from dlcomp.dialects.size_ir import AxisOf
 from dlcomp.dialects.sizes import Apply, Atom, Size, Symbol
-from dlcomp.dialects.tensor import DYNAMIC, current_context
+from dlcomp.dialects.tensor import DYNAMIC, current_context, fill_dynamic
 from dlcomp.lowering.schedule.kernel import Stage, read_parts
 from dlcomp.lowering.schedule.nest import Mode, Nest
 from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, from_attribute
@@ -138,9 +138,8 @@ def host_shape(buffer: ir.Value) -> tuple[int, ...]:
         return tuple(shape)
     if source is None or source.name not in {"memref.alloc", "memref.view"}:
         raise click.ClickException(f"cannot tell the shape of {buffer}")
-    given = iter(list(source.operands)[-shape.count(DYNAMIC) :])
-    facts = current_context().facts
-    return tuple(host_value(facts.size(next(given))) if n == DYNAMIC else n for n in shape)
+    given = map(current_context().facts.size, list(source.operands)[-shape.count(DYNAMIC) :])
+    return tuple(fill_dynamic(shape, map(host_value, given)))
 
 
 def given_sizes(nests: Sequence[Nest], call: ir.Operation) -> Values:

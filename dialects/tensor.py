@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from mlir import ir
 
@@ -16,6 +16,7 @@ from dlcomp.dialects.sizes import Size
 if TYPE_CHECKING:
     from dlcomp.dialects.context import Context
 
+T = TypeVar("T")
 Sizes = tuple[Size, ...]
 DYNAMIC = ir.ShapedType.get_dynamic_size()
 
@@ -120,3 +121,9 @@ def _build(builder: str, *operands: Operand) -> Tensor:
 def static_shape(shape: Iterable[object]) -> list[int]:
     """As an MLIR type has it."""
     return [size if isinstance(size, int) else DYNAMIC for size in shape]
+
+
+def fill_dynamic(static: Iterable[int], given: Iterable[T]) -> list[int | T]:
+    """`static` with the next of `given` for each `?`. It takes no more than it needs."""
+    remaining = iter(given)
+    return [next(remaining) if size == DYNAMIC else size for size in static]

@@ -17,7 +17,7 @@ from dlcomp.dialects.dlgraph.host import Weight
 from dlcomp.dialects.forms import support
 from dlcomp.dialects.locations import LocatedError
 from dlcomp.dialects.scripts import Report
-from dlcomp.dialects.tensor import DYNAMIC, Tensor
+from dlcomp.dialects.tensor import Tensor, fill_dynamic
 from dlcomp.errors import DlcompError
 
 # In a formula, {0} is an operand, {u0} is it as an unsigned number, and {s0} as a signed one.
@@ -197,8 +197,8 @@ class Lines:
             case "memref.dim" | "tensor.dim", [buffer, axis]:
                 return f"{buffer}.shape[{axis}]"
             case "memref.alloc" | "memref.alloca" | "tensor.empty", _:
-                to, dynamic = operation.result.type, iter(given)
-                shape = tuple(_Text(next(dynamic)) if n == DYNAMIC else n for n in to.shape)
+                to = operation.result.type
+                shape = tuple(fill_dynamic(to.shape, map(_Text, given)))
                 return f"np.zeros({shape}, {_type_text(to.element_type)})"
             case "memref.copy", [source, destination]:
                 return f"np.copyto({destination}, {source})"

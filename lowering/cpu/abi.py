@@ -7,7 +7,7 @@ from mlir.dialects import llvm
 
 from dlcomp.dialects import functions, walk
 from dlcomp.dialects.size_ir import emit
-from dlcomp.dialects.tensor import DYNAMIC
+from dlcomp.dialects.tensor import DYNAMIC, fill_dynamic
 from dlcomp.lowering.emit import constant, convert, element_bytes, integer_type, op
 
 WORD = 8
@@ -111,8 +111,7 @@ def buffer_at(
     block: ir.Value | None = None,
 ) -> ir.Value:
     """`block` is the counted block that `data` lies in, if any."""
-    given = iter(dynamic)
-    shape = [next(given) if size == DYNAMIC else size for size in to.shape]
+    shape = fill_dynamic(to.shape, dynamic)
     descriptor = emit("llvm.mlir.poison", to=llvm_type(to))
     block = emit("llvm.mlir.zero", to=pointer_type()) if block is None else block
     for field, value in ((_ALLOCATED, block), (_ALIGNED, data), (_OFFSET, word(0))):

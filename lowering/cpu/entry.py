@@ -11,7 +11,7 @@ from dlcomp.dialects.declare import view
 from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES, Check, Draw
 from dlcomp.dialects.memory import Measure
 from dlcomp.dialects.size_ir import SizeWriter, opaque
-from dlcomp.dialects.tensor import DYNAMIC, current_context
+from dlcomp.dialects.tensor import DYNAMIC, current_context, fill_dynamic
 from dlcomp.dialects.weights import KEY_PATTERN
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.cpu import abi
@@ -189,8 +189,8 @@ class _Entry:
 
     def _allocate(self, operation: ir.Operation) -> ir.Value:
         to, pointer = ir.MemRefType(operation.result.type), abi.pointer_type()
-        dynamic, given = list(operation.operands), iter(operation.operands)
-        shape: list[int | ir.Value] = [next(given) if n == DYNAMIC else n for n in to.shape]
+        dynamic = list(operation.operands)
+        shape = fill_dynamic(to.shape, dynamic)
         if WORKSPACE in operation.attributes:
             return abi.buffer_at(self._call("workspace", *shape, to=pointer).result, to, dynamic)
         site, width = self._site(operation, ""), element_bytes(to)

@@ -15,7 +15,7 @@ from mlir import ir
 from dlcomp.dialects import functions, sizes, walk
 from dlcomp.dialects.size_ir import SizeWriter, emit, opaque
 from dlcomp.dialects.sizes import Atom, Size
-from dlcomp.dialects.tensor import DYNAMIC, current_context
+from dlcomp.dialects.tensor import current_context, fill_dynamic
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.memory.marks import WORKSPACE
 from dlcomp.lowering.memory.views import is_buffer
@@ -51,8 +51,8 @@ def note_kernels(module: ir.Operation) -> None:
             _note(_at_call(figure, kernel, call) for figure in cost)
     for number, view in enumerate(buffers, len(calls)):
         with _recording(view, number):
-            to, given = ir.MemRefType(view.result.type), iter(list(view.operands)[2:])
-            shape = [opaque(next(given)) if size == DYNAMIC else size for size in to.shape]
+            to = ir.MemRefType(view.result.type)
+            shape = fill_dynamic(to.shape, map(opaque, list(view.operands)[2:]))
             _note([opaque(view.operands[1]), sizes.product(shape) * element_bytes(to)])
 
 

@@ -4,8 +4,8 @@ from mlir import ir
 from mlir.dialects import llvm
 
 from dlcomp.dialects import functions, walk
-from dlcomp.dialects.size_ir import SizeWriter, emit, index_constant
-from dlcomp.dialects.tensor import DYNAMIC
+from dlcomp.dialects.size_ir import SizeWriter, emit, index_constant, opaque
+from dlcomp.dialects.tensor import fill_dynamic
 from dlcomp.lowering.cpu import abi
 from dlcomp.lowering.cpu.scratch import SCRATCH
 from dlcomp.lowering.emit import compare, loop, op, select
@@ -80,10 +80,10 @@ def _outline(
     context: ir.Value,
 ) -> None:
     """`blocks` has, for each allocation of scratch, where the first thread's part begins."""
-    index, given = ir.IndexType.get(), iter(forall.operands)
+    index = ir.IndexType.get()
     with ir.InsertionPoint(forall):
         static = ir.DenseI64ArrayAttr(forall.attributes["staticUpperBound"])
-        extents = [next(given) if n == DYNAMIC else SizeWriter().write(n) for n in static]
+        extents = SizeWriter().write_all(fill_dynamic(static, map(opaque, forall.operands)))
     with ir.InsertionPoint(kernel):
         task = functions.create(name, [abi.pointer_type(), index, index, index], private=True)
     closure, begin, end, thread = walk.body(task).arguments

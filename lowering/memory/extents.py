@@ -7,7 +7,7 @@ from mlir import ir
 from dlcomp.dialects import sizes, walk
 from dlcomp.dialects.size_ir import AxisOf, size_rule
 from dlcomp.dialects.sizes import Size, Symbol
-from dlcomp.dialects.tensor import DYNAMIC, Sizes, current_context
+from dlcomp.dialects.tensor import DYNAMIC, Sizes, current_context, fill_dynamic
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.memory.timeline import Timeline
 from dlcomp.lowering.memory.views import is_buffer
@@ -70,8 +70,7 @@ class Extents:
                 given = map(
                     self.size, operands[2:] if operation.name == "memref.view" else operands
                 )
-                static = ir.MemRefType(result.type).shape
-                self._record(result, [next(given) if n == DYNAMIC else n for n in static])
+                self._record(result, fill_dynamic(ir.MemRefType(result.type).shape, given))
             case "memref.cast":
                 self._record(result, self.shape(operands[0]))
             case "memref.dim":

@@ -8,7 +8,7 @@ from mlir import ir
 from dlcomp.dialects import functions, sizes, walk
 from dlcomp.dialects.size_ir import size_rule
 from dlcomp.dialects.sizes import Size, Symbol
-from dlcomp.dialects.tensor import DYNAMIC, Sizes, current_context
+from dlcomp.dialects.tensor import Sizes, current_context, fill_dynamic
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.generic import LOOPS, Axis
@@ -198,17 +198,11 @@ def _evaluate(expr: ir.AffineExpr, counters: list[Size]) -> Size:
     return sizes.ceildiv(left, right) if isinstance(expr, ir.AffineCeilDivExpr) else left // right
 
 
-def _mixed(static: list[int], dynamic: list[ir.Value]) -> Sizes:
-    """Takes what it uses off the front of `dynamic`."""
-    facts = current_context().facts
-    return tuple(facts.size(dynamic.pop(0)) if size == DYNAMIC else size for size in static)
-
-
 def _subview(operation: ir.Operation) -> list[Sizes]:
     """Its offsets, sizes and strides."""
-    dynamic = list(operation.operands)[1:]
+    dynamic = map(current_context().facts.size, list(operation.operands)[1:])
     lists = (operation.attributes[f"static_{name}"] for name in ("offsets", "sizes", "strides"))
-    return [_mixed(list(ir.DenseI64ArrayAttr(entries)), dynamic) for entries in lists]
+    return [tuple(fill_dynamic(ir.DenseI64ArrayAttr(entries), dynamic)) for entries in lists]
 
 
 def shape_of(buffer: ir.Value) -> Sizes:
@@ -217,7 +211,8 @@ def shape_of(buffer: ir.Value) -> Sizes:
         return current_context().facts.shape(buffer)
     if operation.name == "memref.subview":
         return _subview(operation)[1]
-    return _mixed(ir.MemRefType(buffer.type).shape, list(operation.operands))
+    dynamic = map(current_context().facts.size, operation.operands)
+    return tuple(fill_dynamic(ir.MemRefType(buffer.type).shape, dynamic))
 
 
 def _access(buffer: ir.Value, index: list[Size]) -> Access:
