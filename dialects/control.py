@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 from mlir import ir
 
-from dlcomp.dialects import build, sizes, walk
+from dlcomp.dialects import build, walk
 from dlcomp.dialects.dlgraph.movement import retype
 from dlcomp.dialects.dtypes import INT64
-from dlcomp.dialects.size_ir import SizeWriter, origin_of
+from dlcomp.dialects.size_ir import SizeWriter, sources
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import DYNAMIC, Tensor, current_context
 from dlcomp.errors import DlcompError
@@ -29,7 +29,7 @@ class Draft:
     def defines(self, size: Size) -> bool:
         """Whether `size` is known only in here."""
         inside = set(walk.values_within(self.block.owner.operation))
-        return any(origin_of(symbol) in inside for symbol in sizes.symbols(size))
+        return any(source in inside for source in sources(size))
 
 
 @contextmanager

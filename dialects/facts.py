@@ -14,7 +14,7 @@ from mlir import ir
 from dlcomp.dialects import dtypes, functions, scripts, sizes, walk
 from dlcomp.dialects.declare import DECLARED, Trait, view
 from dlcomp.dialects.dtypes import Array
-from dlcomp.dialects.size_ir import AxisOf, size_rule
+from dlcomp.dialects.size_ir import AxisOf, size_rule, sources
 from dlcomp.dialects.sizes import Expr, Size, Symbol
 from dlcomp.dialects.tensor import DYNAMIC, Sizes, Tensor, TensorType
 
@@ -92,8 +92,7 @@ class Facts:
         self._note_mentions(tensor, shape)
 
     def _note_mentions(self, value: ir.Value, facts: Iterable[object]) -> None:
-        for symbol in {x for size in facts if isinstance(size, Expr) for x in size.symbols}:
-            origin = symbol.origin.tensor if isinstance(symbol.origin, AxisOf) else symbol.origin
+        for origin in {x for size in facts if isinstance(size, Expr) for x in sources(size)}:
             self._mentions[origin].add(value)
             self._origins[value].add(origin)
 

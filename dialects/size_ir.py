@@ -28,6 +28,11 @@ def origin_of(symbol: Symbol) -> ir.Value:
     return symbol.origin.tensor if isinstance(symbol.origin, AxisOf) else symbol.origin
 
 
+def sources(size: Size) -> set[ir.Value | None]:
+    """The values that `size` is computed from, and None for a symbol that has none."""
+    return set(map(origin_of, sizes.symbols(size)))
+
+
 def opaque(value: ir.Value) -> Size:
     """An `index` as a size of which nothing is known."""
     return Symbol("value", value).expr

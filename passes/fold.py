@@ -13,7 +13,7 @@ from dlcomp.dialects.dlgraph.movement import Broadcast, Iota, Reshape, Retype, T
 from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dltensor import Pack, Unpack
 from dlcomp.dialects.dtypes import INT64, Array
-from dlcomp.dialects.size_ir import SizeWriter, origin_of
+from dlcomp.dialects.size_ir import SizeWriter, sources
 from dlcomp.dialects.tensor import Tensor, TensorType, current_context
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns, Replacement, states_more
@@ -136,6 +136,6 @@ def read_size_at_its_origin(operation: ir.Operation) -> Replacement:
     facts = current_context().facts
     size = facts.size(operation.result)
     own = operation.operands[0], operation.result
-    if any(origin_of(symbol) in own for symbol in sizes.symbols(size)):
+    if not sources(size).isdisjoint(own):
         return None
     return SizeWriter().write(size)

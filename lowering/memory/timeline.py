@@ -2,8 +2,8 @@
 
 from mlir import ir
 
-from dlcomp.dialects import sizes, walk
-from dlcomp.dialects.size_ir import origin_of
+from dlcomp.dialects import walk
+from dlcomp.dialects.size_ir import sources
 from dlcomp.dialects.sizes import Size
 
 LOOPS = ("scf.for", "scf.while")
@@ -41,8 +41,3 @@ class Timeline:
     def is_known(self, size: Size, time: int) -> bool:
         """Whether a size that is used at `time` or after it can be computed before it."""
         return all(isinstance(x, ir.Value) and self.birth(x) < time for x in sources(size))
-
-
-def sources(size: Size) -> set[object]:
-    """The values that `size` is computed from, and None for a symbol that has none."""
-    return set(map(origin_of, sizes.symbols(size)))

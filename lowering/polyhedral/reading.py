@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import islpy as isl
 from mlir import ir
 
-from dlcomp.dialects import scripts, sizes, walk
+from dlcomp.dialects import scripts, walk
 from dlcomp.dialects.scripts import unused_name
-from dlcomp.dialects.size_ir import origin_of
+from dlcomp.dialects.size_ir import sources
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import current_context
 from dlcomp.lowering.polyhedral import dependences, sets
@@ -98,7 +98,7 @@ class _Reader:
         ]
 
     def _is_unknown(self, size: Size) -> bool:
-        return any(origin_of(symbol) in self.defined for symbol in sizes.symbols(size))
+        return any(source in self.defined for source in sources(size))
 
     def _is_affine(self, place: _Place, *all_sizes: Size) -> bool:
         space = self._space(place)
