@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field, replace
 
 from dlcomp.choices import Chooser, Decision
-from dlcomp.errors import DlcompError, ScheduleError
+from dlcomp.errors import DlcompError, ScheduleError, require
 from dlcomp.lowering.polyhedral import caches, dependences, nests, sets
 from dlcomp.lowering.polyhedral.auto import schedule_automatically
 from dlcomp.lowering.polyhedral.intrinsics import Intrinsic
@@ -23,7 +23,7 @@ from dlcomp.lowering.polyhedral.storage import check_storage
 from dlcomp.lowering.polyhedral.syntax import For, loops_of, nested
 from dlcomp.lowering.schedule import script_steps as own
 from dlcomp.lowering.schedule import steps as common
-from dlcomp.lowering.schedule.steps import Step, require
+from dlcomp.lowering.schedule.steps import Step
 from dlcomp.passes.target import Target
 
 LARGEST_FACTOR = 2**31

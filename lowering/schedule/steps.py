@@ -13,6 +13,7 @@ from dlcomp.dialects import functions, sizes, walk
 from dlcomp.dialects.fields import integer
 from dlcomp.dialects.sizes import Atom, Size, Symbol
 from dlcomp.errors import DlcompError
+from dlcomp.errors import require as require
 from dlcomp.lowering.schedule.kernel import Kernel, shape_of
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest, new_loop
 from dlcomp.lowering.schedule.words import in_words
@@ -32,11 +33,6 @@ class Step:
 
     def apply(self, nest: Nest) -> Nest:
         raise DlcompError("this step is for scripts")
-
-
-def require(condition: bool, message: str) -> None:
-    if not condition:
-        raise DlcompError(message)
 
 
 def _plain(nest: Nest, name: str) -> Loop:

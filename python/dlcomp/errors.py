@@ -23,3 +23,9 @@ class ScheduleError(DlcompError):
 
 class RunTimeout(DlcompError):
     """A run took longer than its caller allowed."""
+
+
+def require(condition: bool, message: str) -> None:
+    """For what is known at compile time, such as attributes and ranks."""
+    if not condition:
+        raise DlcompError(message)

@@ -1,17 +1,10 @@
-"""Checks at compile time, and on what comes from data."""
+"""Checks on what comes from data."""
 
 from collections.abc import Iterable
 
 from dlcomp.dialects import build, sizes
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Sizes, Tensor
-from dlcomp.errors import DlcompError
-
-
-def require(condition: bool, message: str) -> None:
-    """For what is known at compile time, such as attributes and ranks."""
-    if not condition:
-        raise DlcompError(message)
 
 
 def check_never(mask: Tensor, message: str) -> None:

@@ -13,9 +13,8 @@ from dlcomp.dialects import build, sizes
 from dlcomp.dialects.dtypes import INT64, DType
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Sizes, Tensor
-from dlcomp.errors import DlcompError
+from dlcomp.errors import DlcompError, require
 from dlcomp.frontend import arrays
-from dlcomp.frontend.checks import require
 
 StaticShape = tuple[int | None, ...]
 """None stands for a size that is not known at compile time."""

@@ -10,8 +10,7 @@ from dlcomp.dialects.control import draft
 from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.tensor import Tensor, format_shape
-from dlcomp.errors import DlcompError
-from dlcomp.frontend.checks import require
+from dlcomp.errors import DlcompError, require
 from dlcomp.tracing import trees
 from dlcomp.tracing.tracer import Array, operation, traced
 from dlcomp.tracing.values import dtype_of, is_weak, new_scope, result_type, shape_from, tensor

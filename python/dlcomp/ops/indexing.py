@@ -6,9 +6,8 @@ import numpy as np
 
 from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.errors import DlcompError
+from dlcomp.errors import DlcompError, require
 from dlcomp.frontend import arrays
-from dlcomp.frontend.checks import require
 from dlcomp.ops.shapes import sliced
 from dlcomp.tracing.tracer import operation
 from dlcomp.tracing.values import dtype_of, tensor

@@ -8,8 +8,8 @@ import numpy as np
 
 from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import require
 from dlcomp.frontend import arrays
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.operators import activations, convolution, normalization, pooling, random
 from dlcomp.frontend.onnx.registry import Node
 from dlcomp.frontend.precision import widen

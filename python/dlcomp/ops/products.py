@@ -5,8 +5,8 @@ from typing import Any
 
 from dlcomp.dialects import build
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import require
 from dlcomp.frontend import arrays
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.operators.einsum import einsum as _einsum
 from dlcomp.tracing.tracer import operation
 from dlcomp.tracing.values import promoted

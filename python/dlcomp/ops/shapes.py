@@ -9,9 +9,8 @@ import numpy as np
 
 from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.errors import DlcompError
+from dlcomp.errors import DlcompError, require
 from dlcomp.frontend import arrays
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.operators import slicing
 from dlcomp.tracing import trees
 from dlcomp.tracing.tracer import operation

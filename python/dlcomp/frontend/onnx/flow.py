@@ -13,9 +13,9 @@ from dlcomp.dialects.dtypes import INT64
 from dlcomp.dialects.locations import LocatedError
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.errors import DlcompError
+from dlcomp.errors import DlcompError, require
 from dlcomp.frontend import arrays
-from dlcomp.frontend.checks import checked_shape, require
+from dlcomp.frontend.checks import checked_shape
 from dlcomp.frontend.onnx.forms import Form, pack_all, unpack_all
 from dlcomp.frontend.onnx.static import static_size
 from dlcomp.frontend.onnx.values import Value, content_of

@@ -11,8 +11,8 @@ from onnx import TensorProto
 from dlcomp.dialects import build
 from dlcomp.dialects.dtypes import INT64
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import require
 from dlcomp.frontend.arrays import lead
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.values import Value
 
 OLDEST_IMPORTED = 7

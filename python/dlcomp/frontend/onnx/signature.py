@@ -8,8 +8,7 @@ from onnx import ModelProto, TensorShapeProto, ValueInfoProto
 
 from dlcomp.dialects import dtypes
 from dlcomp.dialects.locations import located
-from dlcomp.errors import DlcompError
-from dlcomp.frontend.checks import require
+from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.onnx.tensors import TensorReader, check_rank, element_type
 from dlcomp.program import PART_SEPARATOR, TensorSpec
 from dlcomp.runtime.inputs import format_names, format_shape

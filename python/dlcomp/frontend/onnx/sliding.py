@@ -8,7 +8,7 @@ from dlcomp.dialects import build, sizes
 from dlcomp.dialects.fields import Ints
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Operand, Sizes, Tensor
-from dlcomp.frontend.checks import require
+from dlcomp.errors import require
 
 AutoPad = Literal["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"]
 

@@ -5,8 +5,9 @@ import numpy as np
 from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.dtypes import Array, DType
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import require
 from dlcomp.frontend.arrays import entry, flatten, indices_along, lead
-from dlcomp.frontend.checks import check_never, checked_shape, require
+from dlcomp.frontend.checks import check_never, checked_shape
 from dlcomp.frontend.onnx.registry import Floats, Ints, Strings, importer
 from dlcomp.frontend.onnx.static import size_list
 from dlcomp.frontend.precision import widen

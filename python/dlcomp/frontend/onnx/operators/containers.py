@@ -6,8 +6,8 @@ from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import require
 from dlcomp.frontend import arrays
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.operators.slicing import cut
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.frontend.onnx.values import OptionalValue, Value, content_of

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.errors import DlcompError
+from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.arrays import check_within, entry, expect_shape, move_axis, pad_end
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.flow import Body, Iteration, choose, repeat
 from dlcomp.frontend.onnx.forms import RanksDiffer
 from dlcomp.frontend.onnx.graph import Subgraph

@@ -4,8 +4,8 @@ from dlcomp.dialects import build, sizes
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.dialects.transposed import transposed_conv
+from dlcomp.errors import require
 from dlcomp.frontend.arrays import lead
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.sliding import AutoPad, Sliding, per_axis, split_padding
 

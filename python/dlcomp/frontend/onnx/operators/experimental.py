@@ -2,8 +2,8 @@
 
 from dlcomp.dialects import build, sizes
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import require
 from dlcomp.frontend import arrays
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.operators.activations import softplus
 from dlcomp.frontend.onnx.operators.slicing import slice_by_inputs
 from dlcomp.frontend.onnx.registry import Floats, Ints, importer

@@ -6,8 +6,8 @@ import numpy as np
 
 from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.tensor import Sizes, Tensor
+from dlcomp.errors import require
 from dlcomp.frontend.arrays import check_within, entry, flatten, indices_along, lead, ravel, take
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.frontend.onnx.static import static_size
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from dlcomp.dialects import build, dtypes
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import require
 from dlcomp.frontend.arrays import move_axis
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.registry import importer
 
 

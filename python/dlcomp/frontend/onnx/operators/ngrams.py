@@ -7,8 +7,9 @@ import numpy as np
 from dlcomp.dialects import build, sizes
 from dlcomp.dialects.dtypes import FLOAT32, INT64
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import require
 from dlcomp.frontend import arrays
-from dlcomp.frontend.checks import checked_shape, require
+from dlcomp.frontend.checks import checked_shape
 from dlcomp.frontend.onnx.registry import Floats, Ints, Strings, importer
 
 

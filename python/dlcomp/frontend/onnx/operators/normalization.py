@@ -6,8 +6,8 @@ from dlcomp.dialects import build, dtypes
 from dlcomp.dialects.dlgraph import composites
 from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import require
 from dlcomp.frontend.arrays import lead, merge_from, raised, with_size
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
 from dlcomp.frontend.precision import in_working_type, widen
 

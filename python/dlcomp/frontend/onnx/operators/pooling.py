@@ -6,8 +6,8 @@ from typing import Literal
 from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.dlgraph.movement import static
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import require
 from dlcomp.frontend.arrays import indices_along, lead, raised, ravel, take, unravel
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.operators.reductions import is_extreme
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
 from dlcomp.frontend.onnx.sliding import AutoPad, Sliding

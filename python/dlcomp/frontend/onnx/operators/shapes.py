@@ -6,7 +6,8 @@ from typing import Literal
 from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Sizes, Tensor
-from dlcomp.frontend.checks import checked_shape, require
+from dlcomp.errors import require
+from dlcomp.frontend.checks import checked_shape
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.static import size_list, static_ints, static_size
 from dlcomp.frontend.onnx.values import Value

@@ -7,9 +7,10 @@ from typing import Literal
 from dlcomp.dialects import build, sizes
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Operand, Tensor
+from dlcomp.errors import require
 from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import indices_along, take
-from dlcomp.frontend.checks import checked_shape, require
+from dlcomp.frontend.checks import checked_shape
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
 from dlcomp.frontend.onnx.static import size_list, static_ints
 

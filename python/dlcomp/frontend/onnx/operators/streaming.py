@@ -5,9 +5,9 @@ from typing import Literal
 from dlcomp.dialects import build, control, sizes
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import require
 from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import exact_quotient, expect_shape, shape_of
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.operators.activations import swish
 from dlcomp.frontend.onnx.registry import Node, importer
 from dlcomp.frontend.precision import widen

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from dlcomp.dialects import build
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import require
 from dlcomp.frontend import arrays
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.operators import activations, convolution, experimental, linear
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.registry import Floats, Ints, importer

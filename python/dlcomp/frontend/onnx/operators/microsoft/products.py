@@ -6,10 +6,9 @@ from dlcomp.dialects import build, sizes
 from dlcomp.dialects.dlgraph.factors import Decode
 from dlcomp.dialects.dtypes import FLOAT32
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.errors import DlcompError
+from dlcomp.errors import DlcompError, require
 from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import expect_shape
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.conversion import UINT8, unpack_bits
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.quantized import (

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dlcomp.dialects import build
 from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.errors import require
 from dlcomp.frontend import arrays
-from dlcomp.frontend.checks import require
 from dlcomp.frontend.onnx.operators import activations, pooling
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.quantized import dequantize_linear, quantize_linear
