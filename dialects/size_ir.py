@@ -71,10 +71,14 @@ class SizeWriter:
         return [self.write(size) for size in all_sizes]
 
     def write(self, size: Size) -> ir.Value:
+        return self.once(size, lambda: self._write_new(size))
+
+    def once(self, key: Hashable, build: Callable[[], ir.Value]) -> ir.Value:
+        """What was built for `key` in this block or around it, or else `build()`."""
         for scope in self.written.maps:  # ChainMap's own lookup raises at each scope that misses.
-            if (value := scope.get(size)) is not None:
+            if (value := scope.get(key)) is not None:
                 return value
-        self.written[size] = value = self._write_new(size)
+        self.written[key] = value = build()
         return value
 
     def condition(self, size: Size) -> ir.Value:

@@ -68,6 +68,11 @@ def ancestors(operation: ir.Operation) -> Iterator[ir.Operation]:
         current = current.parent
 
 
+def ancestor_in(block: ir.Block, operation: ir.Operation) -> ir.Operation:
+    """The op of `block` that is `operation` or holds it. There must be one."""
+    return next(x for x in ancestors(operation) if x.block == block)
+
+
 def captures(operation: ir.Operation) -> list[ir.Value]:
     """The values from outside that the regions of `operation` use, in order of first use."""
     inside = nested(operation)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import TypeVar, get_args, get_type_hints
 
 from mlir import ir
 
@@ -29,6 +29,7 @@ from dlcomp.lowering.emit import (
     compare,
     constant,
     convert,
+    fill,
     integer_type,
     multiply_add,
     op,
@@ -131,7 +132,7 @@ class Stage(Generic):
         with kernel.place:
             start = constant(reductions.neutral(kind, dtype), element)
             totals = empty(tuple(axis.extent for axis in axes), element)
-            totals = Storage(_fill(start, totals.value), totals.shape, element)
+            totals = Storage(fill(start, totals.value), totals.shape, element)
             stage, outputs = Stage(kernel, axes, over), [(totals, index)]
             with stage.body:
                 results = [update(stage, stage.operand(totals, index))]
@@ -161,14 +162,6 @@ class Stage(Generic):
 
     def integer(self, size: Size) -> ir.Value:
         return convert("arith.index_cast", self.write(size), integer_type(64))
-
-
-def _fill(value: ir.Value, tensor: ir.Value) -> ir.Value:
-    attributes: dict[str, Any] = {"operandSegmentSizes": ir.DenseI32ArrayAttr.get([1, 1])}
-    fill = ir.Operation.create("linalg.fill", [tensor.type], [value, tensor], attributes, regions=1)
-    block = fill.regions[0].blocks.append(value.type, value.type)
-    ir.Operation.create("linalg.yield", operands=[block.arguments[0]], ip=ir.InsertionPoint(block))
-    return fill.result
 
 
 def _summed_axes(extents: Sequence[Size]) -> list[Axis]:

@@ -1,4 +1,4 @@
-"""Builds `arith` and `scf` ops so that generated code reads like code."""
+"""Builds `arith`, `scf` and `linalg` ops so that generated code reads like code."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,6 +11,7 @@ from dlcomp.errors import DlcompError
 
 Values = Sequence[ir.Value]
 
+ALLOCATIONS = ("memref.alloc", "memref.alloca")
 CONTRACT = "#arith.fastmath<contract>"
 AT_MOST_ZERO = "dlcomp.at_most_zero"
 """On a `math.exp`: its operand is never positive, and a result near the denormals may be 0."""
@@ -137,3 +138,20 @@ def repeat_while(
 def move_operations(source: ir.Block, destination: ir.Block) -> None:
     for operation in walk.operations(source):
         destination.append(operation)
+
+
+def structured(
+    name: str, inputs: list[ir.Value], out: ir.Value, **attributes: ir.Attribute
+) -> tuple[ir.Value, ir.Block]:
+    """The result of a named op, and its empty body. Upstream's builders are slow to import."""
+    operands = [*inputs, out]
+    attributes["operandSegmentSizes"] = ir.DenseI32ArrayAttr.get([len(inputs), 1])
+    operation = ir.Operation.create(name, [out.type], operands, attributes, regions=1)
+    block = operation.regions[0].blocks.append(*(element_type(x.type) for x in operands))
+    return operation.result, block
+
+
+def fill(value: ir.Value, tensor: ir.Value) -> ir.Value:
+    filled, block = structured("linalg.fill", [value], tensor)
+    ir.Operation.create("linalg.yield", operands=[block.arguments[0]], ip=ir.InsertionPoint(block))
+    return filled

@@ -1,6 +1,6 @@
 """Builds a `linalg.generic` from a function of its indices, finding its inputs on the way."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -75,11 +75,6 @@ class Generic(SizeWriter):
             return super().symbol(symbol)
         with ir.InsertionPoint.at_block_begin(self._draft):  # It may not be nested in a guard.
             return emit("linalg.index", to=ir.IndexType.get(), dim=integer(self.axes.index(symbol)))
-
-    def once(self, key: Hashable, build: Callable[[], ir.Value]) -> ir.Value:
-        if key not in self.written:
-            self.written[key] = build()
-        return self.written[key]
 
     def operand(self, storage: Storage, index: Sizes) -> ir.Value:
         """The element at an affine `index`, as an argument of the body."""

@@ -9,12 +9,13 @@ from dlcomp.dialects.dlgraph.reductions import Contract, Window
 from dlcomp.dialects.dltensor import Border, Empty, Insert, Pack, Stash, into_new
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes import tiles
+from dlcomp.passes.editing import interpose
 from dlcomp.passes.fusion import is_kernel_op
 from dlcomp.passes.matching import only_user, unviewed, unwidened
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
+from dlcomp.passes.target import Target
 
-_LINE_BYTES = 64
 _LOOKBACK = 48
 _FEWEST_COLUMNS = 128
 """A narrower product reads each row too few times for conflicts to matter."""
@@ -30,7 +31,7 @@ def pad_in_place(root: ir.Operation) -> None:
         product = view(operation)
         assert isinstance(product, Contract)
         if rows := _conflicting_rows(product):
-            _widen_rows(rows)
+            interpose(rows.result, _with_wider_rows)
 
 
 def _is_epilogue(tensor: Tensor) -> bool:
@@ -78,14 +79,9 @@ def _conflicting_rows(product: Contract) -> Op | None:
     return source if is_read_by_kernels and not source.has(Trait.SEQUENTIAL) else None
 
 
-def _widen_rows(source: Op) -> None:
-    narrow = source.result
-    uses = [(use.owner.operation, use.operand_number) for use in narrow.value.uses]
+def _with_wider_rows(narrow: Tensor) -> Tensor:
     *leading, length = narrow.shape
     zeros, ones = (0,) * narrow.rank, (1,) * narrow.rank
-    with ir.InsertionPoint.after(source.operation), source.operation.location:
-        wide = Empty((*leading, length + _LINE_BYTES // narrow.dtype.itemsize), narrow.dtype)
-        stored = Insert(narrow, wide.build(), zeros).build()
-        same = into_new(Slice(stored, zeros, ones, narrow.shape))
-    for user, number in uses:
-        user.operands[number] = same.value
+    wide = Empty((*leading, length + Target.line_bytes // narrow.dtype.itemsize), narrow.dtype)
+    stored = Insert(narrow, wide.build(), zeros).build()
+    return into_new(Slice(stored, zeros, ones, narrow.shape))

@@ -1,6 +1,6 @@
 """Sizes that differ between the lanes of a vector, and the loads and stores at such addresses."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from mlir import ir
@@ -60,13 +60,6 @@ class VectorWriter(SizeWriter):
     def __init__(self) -> None:
         super().__init__()
         self._substituted: dict[Hashable, Size] = {}
-
-    def once(self, key: Hashable, build: Callable[[], ir.Value]) -> ir.Value:
-        for scope in self.written.maps:
-            if (value := scope.get(key)) is not None:
-                return value
-        self.written[key] = value = build()
-        return value
 
     def substitute(self, size: Size, values: Mapping[Atom, Size]) -> Size:
         """Remembers its results, since most points of a tile share each address with others."""

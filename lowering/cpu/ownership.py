@@ -49,7 +49,7 @@ def _users_in(block: ir.Block, buffer: ir.Value) -> list[ir.Operation]:
     found, pending = [], walk.users(buffer)
     while pending:
         user = pending.pop()
-        found.append(next(op for op in walk.ancestors(user) if op.block == block))
+        found.append(walk.ancestor_in(block, user))
         if user.name in VIEW_OPS:
             pending += walk.users(user.result)
     return found

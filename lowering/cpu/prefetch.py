@@ -11,8 +11,8 @@ from dlcomp.lowering.cpu.lanes import VectorWriter
 from dlcomp.lowering.cpu.vectorize import Point
 from dlcomp.lowering.schedule.kernel import Access, data_dependent
 from dlcomp.lowering.schedule.nest import Nest
+from dlcomp.passes.target import Target
 
-_LINE_BYTES = 64
 _MOST_REQUESTS = 16
 _FEWEST_DYNAMIC_REQUESTS = 4
 """Where the count of rows is dynamic, it may turn out to be lower than was planned for."""
@@ -80,7 +80,7 @@ def _fetch_next(writer: VectorWriter, nest: Nest, access: Access, name: str) -> 
     ]
     progress = sizes.dot([x.counter.expr for x in running], sizes.row_major_strides(extents))
     share = sizes.ceildiv(stretch, sizes.product(extents))
-    line = _LINE_BYTES // access.size
+    line = Target.line_bytes // access.size
 
     def requests_among(sharing: list[Size]) -> int:
         return min(

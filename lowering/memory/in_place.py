@@ -20,10 +20,10 @@ def reuse_in_place(root: ir.Operation) -> None:
     for host in functions.hosts(root):
         liveness = Liveness(host)
         for call in walk.nested(host, "func.call"):
-            callee = liveness.callees.of(call)
-            # A script's last argument may be a size.
-            is_filled = callee and views.is_buffer(last := list(call.operands)[-1])
-            if callee and is_filled and (out := liveness.fresh_at(last, call)):
+            if (callee := liveness.callees.of(call)) is None:
+                continue
+            last = list(call.operands)[-1]  # A script's may be a size.
+            if views.is_buffer(last) and (out := liveness.fresh_at(last, call)):
                 _reuse(call, callee, out, liveness)
         views.remove_unused(host)
 

@@ -10,8 +10,9 @@ from dlcomp.dialects.scripts import Report
 from dlcomp.dialects.size_ir import AxisOf
 from dlcomp.dialects.sizes import Apply, Atom, Size, Symbol
 from dlcomp.dialects.tensor import current_context
+from dlcomp.lowering.emit import ALLOCATIONS
 from dlcomp.lowering.polyhedral.program import IF_ADJACENT, Move, Program
-from dlcomp.lowering.polyhedral.statements import ALLOCATIONS, buffer_of
+from dlcomp.lowering.polyhedral.statements import buffer_of
 from dlcomp.lowering.polyhedral.syntax import Allocate, Element, For, If, Instance, Node, loops_of
 from dlcomp.lowering.schedule.kernel import is_index_arithmetic, shape_of
 
@@ -270,5 +271,4 @@ def _allocation(name: str, shape: Sequence[str], element: ir.Type) -> str:
 
 
 def _comes_after(user: ir.Operation, store: ir.Operation) -> bool:
-    sibling = next(x for x in walk.ancestors(user) if x.block == store.block)
-    return bool(store.is_before_in_block(sibling))
+    return bool(store.is_before_in_block(walk.ancestor_in(store.block, user)))

@@ -40,10 +40,8 @@ def changing(
     )
 
 
-def split(
-    program: Program, loop: str, factor: int, inner: str, start: int | None = None
-) -> Program:
-    start = span(program, loop)[0] or 0 if start is None else start
+def split(program: Program, loop: str, factor: int, inner: str) -> Program:
+    start = span(program, loop)[0] or 0
 
     def halves(_: Statement, level: Level) -> list[Level]:
         value = sets.shifted(level.value, -start)

@@ -15,6 +15,7 @@ from dlcomp.dialects.scripts import unused_name
 from dlcomp.dialects.size_ir import sources
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import current_context
+from dlcomp.lowering.emit import ALLOCATIONS
 from dlcomp.lowering.polyhedral import dependences, sets
 from dlcomp.lowering.polyhedral.guards import (
     condition_of,
@@ -35,7 +36,6 @@ from dlcomp.lowering.polyhedral.program import (
 from dlcomp.lowering.polyhedral.reductions import reduction_of
 from dlcomp.lowering.polyhedral.sets import OUT, Parameters, Space
 from dlcomp.lowering.polyhedral.statements import (
-    ALLOCATIONS,
     buffer_of,
     hoist_invariants,
     is_statement,

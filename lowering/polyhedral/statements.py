@@ -8,10 +8,9 @@ from mlir.dialects import memref
 from dlcomp.dialects import walk
 from dlcomp.dialects.locations import LocatedError
 from dlcomp.dialects.scripts import Report
+from dlcomp.lowering.emit import ALLOCATIONS
 from dlcomp.lowering.scripts.variables import new_variable
 from dlcomp.passes.effects import is_pure
-
-ALLOCATIONS = ("memref.alloc", "memref.alloca")
 
 
 def with_nested(operation: ir.Operation, *names: str) -> list[ir.Operation]:
@@ -100,7 +99,7 @@ def separate(
             raise LocatedError(
                 operation.location, "to be scheduled, this must keep its variables in memory"
             )
-        users = {_among(user, position) for result in used for user in walk.users(result)}
+        users = {walk.ancestor_in(operation.block, x) for y in used for x in walk.users(y)}
         owner, *others = {owners.get(user, user) for user in users} or {operation}
         between = stores[position[operation] : position[owner]]
         is_stale = any(not buffers(operation, "load").isdisjoint(x) for x in between)
@@ -110,10 +109,6 @@ def separate(
                 after[operation] += _through_variable(result, position, before)
         owners[operation] = owner
     return [x for each in operations for x in (*before[each], each, *after[each])]
-
-
-def _among(user: ir.Operation, siblings: dict[ir.Operation, int]) -> ir.Operation:
-    return next(x for x in walk.ancestors(user) if x in siblings)
 
 
 def _through_variable(

@@ -10,7 +10,7 @@ from dlcomp.dialects.locations import LocatedError
 from dlcomp.dialects.size_ir import SizeWriter, emit, opaque, origin_of
 from dlcomp.dialects.sizes import Size
 from dlcomp.lowering.cpu.scratch import allocate_scratch
-from dlcomp.lowering.emit import element_bytes, op
+from dlcomp.lowering.emit import ALLOCATIONS, element_bytes, op
 from dlcomp.lowering.schedule.kernel import shape_of
 from dlcomp.lowering.scripts.variables import stack_buffer
 from dlcomp.passes.effects import erase
@@ -26,7 +26,7 @@ _TOO_MANY_BYTES = 2**52
 def place_buffers(script: ir.Operation) -> None:
     """What is allocated inside a parallel loop is there once for each thread."""
     room, large = STACK_BYTES, dict[ir.Operation, list[ir.Operation]]()
-    for allocation in walk.nested(script, "memref.alloc", "memref.alloca"):
+    for allocation in walk.nested(script, *ALLOCATIONS):
         to = ir.MemRefType(allocation.result.type)
         owner = next((x for x in walk.ancestors(allocation) if x.name == "scf.forall"), script)
         size = math.prod(to.shape) * element_bytes(to) if to.has_static_shape else math.inf

@@ -7,13 +7,13 @@ from mlir import ir
 
 from dlcomp.dialects import walk
 from dlcomp.dialects.tensor import DYNAMIC
+from dlcomp.lowering.emit import ALLOCATIONS
 from dlcomp.lowering.superopt.prover import prove
 from dlcomp.lowering.superopt.reading import Reader, refusal, width_of
 from dlcomp.lowering.superopt.snippets import ADDRESS, Instruction
 from dlcomp.passes.effects import erase, is_pure
 
 LOAD, STORE = "memref.load", "memref.store"
-_ALLOCATIONS = ("memref.alloca", "memref.alloc")
 _NEAREST = 4
 """How many earlier accesses of its buffer a load is compared with."""
 _PROOF_SECONDS = 1.0
@@ -49,7 +49,7 @@ def _runs(block: ir.Block) -> Iterator[list[ir.Operation]]:
     for operation in walk.operations(block):
         if is_access(operation) or refusal(operation) is None:
             run.append(operation)
-        elif not (is_pure(operation) or operation.name in _ALLOCATIONS):
+        elif not (is_pure(operation) or operation.name in ALLOCATIONS):
             yield from [run] * any(map(is_access, run))
             run = []
 
@@ -142,7 +142,7 @@ def _buffer(access: ir.Operation) -> ir.Value:
 def _is_private(buffer: ir.Value) -> bool:
     """Whether no other name can have been given to it."""
     source = walk.defining(buffer)
-    is_allocated = source is not None and source.name in _ALLOCATIONS
+    is_allocated = source is not None and source.name in ALLOCATIONS
     return is_allocated and all(is_access(x) and _buffer(x) == buffer for x in walk.users(buffer))
 
 

@@ -14,11 +14,19 @@ from dlcomp.dialects.sizes import Atom, Size, Symbol
 from dlcomp.dialects.tensor import current_context
 from dlcomp.lowering.cpu.lanes import horizontal, is_vector, varies
 from dlcomp.lowering.cpu.prefetch import prefetch_element
-from dlcomp.lowering.emit import branch, constant, convert, element_type, integer_type, select
+from dlcomp.lowering.emit import (
+    ALLOCATIONS,
+    branch,
+    constant,
+    convert,
+    element_type,
+    integer_type,
+    select,
+)
 from dlcomp.lowering.polyhedral.cpu.point import Place, Point
 from dlcomp.lowering.polyhedral.program import Move
 from dlcomp.lowering.polyhedral.reductions import neutral
-from dlcomp.lowering.polyhedral.statements import ALLOCATIONS, buffer_of
+from dlcomp.lowering.polyhedral.statements import buffer_of
 from dlcomp.lowering.polyhedral.syntax import Element, Instance
 from dlcomp.lowering.schedule.kernel import is_index_arithmetic, shape_of
 
