@@ -16,8 +16,12 @@ Kind = Literal["bool", "signed", "unsigned", "float", "coded"]
 """A "coded" type is kept in one byte, and can only be moved, or bitcast to a byte and back."""
 
 BOOL = np.dtype(np.bool_)
+INT8 = np.dtype(np.int8)
+UINT8 = np.dtype(np.uint8)
+INT32 = np.dtype(np.int32)
 INT64 = np.dtype(np.int64)
 FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
 _CODED: dict[DType, str] = {

@@ -10,11 +10,10 @@ from dlcomp.dialects.declare import Op, Trait, producer
 from dlcomp.dialects.dlgraph.elementwise import Cast, Mul, Sub
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Pad, Transpose, View
-from dlcomp.dialects.dtypes import FLOAT32, Array, DType
+from dlcomp.dialects.dtypes import FLOAT32, INT8, INT32, UINT8, Array, DType
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes.matching import is_splat, unbroadcast, unviewed
 
-INT8, UINT8, INT32 = map(np.dtype, ("int8", "uint8", "int32"))
 _LOOKBACK = 12
 
 

@@ -11,10 +11,10 @@ from mlir import ir
 from dlcomp.dialects import build, sizes
 from dlcomp.dialects.dlgraph.factors import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
-from dlcomp.dialects.dtypes import DType
+from dlcomp.dialects.dtypes import INT8, INT32, DType
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.passes.codes import INT8, INT32, Quantized, as_quantized, constant_value
+from dlcomp.passes.codes import Quantized, as_quantized, constant_value
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 from dlcomp.passes.target import WORD_BYTES, Dot, find_target

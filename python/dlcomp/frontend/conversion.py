@@ -7,15 +7,11 @@ import numpy as np
 
 from dlcomp.dialects import build, dtypes
 from dlcomp.dialects.dlgraph.movement import Gather
-from dlcomp.dialects.dtypes import FLOAT32, INT64, DType
+from dlcomp.dialects.dtypes import FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8, DType
 from dlcomp.dialects.tensor import Tensor
 
 Rounding = Literal["up", "down", "nearest"]
 
-INT8 = np.dtype(np.int8)
-UINT8 = np.dtype(np.uint8)
-INT32 = np.dtype(np.int32)
-FLOAT64 = np.dtype(np.float64)
 POWER_OF_TWO = np.dtype(ml_dtypes.float8_e8m0fnu)
 
 _SUB_BYTE_INTEGERS = {np.dtype(name) for name in ("int2", "uint2", "int4", "uint4")}

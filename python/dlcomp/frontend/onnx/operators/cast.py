@@ -4,10 +4,10 @@ import ml_dtypes
 import numpy as np
 
 from dlcomp.dialects import build
-from dlcomp.dialects.dtypes import BOOL, FLOAT32, DType
+from dlcomp.dialects.dtypes import BOOL, FLOAT32, UINT8, DType
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.conversion import UINT8, Rounding, bit_width, convert
+from dlcomp.frontend.conversion import Rounding, bit_width, convert
 from dlcomp.frontend.onnx.registry import importer
 
 _WITHOUT_NEGATIVE_ZERO = {np.dtype(ml_dtypes.float8_e4m3fnuz), np.dtype(ml_dtypes.float8_e5m2fnuz)}

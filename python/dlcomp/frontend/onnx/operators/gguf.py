@@ -7,11 +7,11 @@ import ml_dtypes
 import numpy as np
 
 from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.dtypes import FLOAT32, DType
+from dlcomp.dialects.dtypes import FLOAT32, INT8, INT32, UINT8, DType
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import arrays
-from dlcomp.frontend.conversion import INT8, INT32, UINT8, unpack_bits
+from dlcomp.frontend.conversion import unpack_bits
 from dlcomp.frontend.onnx.registry import Ints, importer
 
 _NON_LINEAR = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113]

@@ -1,12 +1,12 @@
 """Linear quantization, and products of quantized tensors, which are exact in int32."""
 
 from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.dtypes import FLOAT32, DType
+from dlcomp.dialects.dtypes import FLOAT32, INT32, UINT8, DType
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import expect_shape
-from dlcomp.frontend.conversion import INT32, UINT8, convert, is_integer, round_and_saturate
+from dlcomp.frontend.conversion import convert, is_integer, round_and_saturate
 from dlcomp.frontend.onnx.operators.convolution import conv
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.sliding import AutoPad

@@ -10,11 +10,11 @@ import ml_dtypes
 import numpy as np
 
 from dlcomp.dialects import build, control, dtypes, sizes
-from dlcomp.dialects.dtypes import BOOL, FLOAT32, INT64, DType
+from dlcomp.dialects.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 from dlcomp.dialects.tensor import Sizes, Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import arrays
-from dlcomp.frontend.conversion import FLOAT64, INT32, convert, decode
+from dlcomp.frontend.conversion import convert, decode
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
 from dlcomp.frontend.precision import widen
 

@@ -6,13 +6,13 @@ from functools import partial, reduce
 from typing import Literal
 
 from dlcomp.dialects import build, control, dtypes, sizes
-from dlcomp.dialects.dtypes import FLOAT32, INT64, DType
+from dlcomp.dialects.dtypes import FLOAT32, FLOAT64, INT64, DType
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Sizes, Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import arrays
 from dlcomp.frontend.checks import checked_shape
-from dlcomp.frontend.conversion import FLOAT64, round_and_saturate
+from dlcomp.frontend.conversion import round_and_saturate
 from dlcomp.frontend.interpolation import cubic_weight, linear_weight
 from dlcomp.frontend.onnx.registry import Floats, Ints, importer
 from dlcomp.frontend.precision import widen

@@ -3,14 +3,13 @@
 from typing import Literal
 
 from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.dtypes import INT64
+from dlcomp.dialects.dtypes import FLOAT64, INT64
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import exact_quotient, expect_shape, shape_of
 from dlcomp.frontend.checks import checked_shape
-from dlcomp.frontend.conversion import FLOAT64
 from dlcomp.frontend.interpolation import Tap, cubic_taps, linear_taps, weighted_corners
 from dlcomp.frontend.onnx.operators.patches import window_places
 from dlcomp.frontend.onnx.registry import Ints, importer

@@ -6,14 +6,13 @@ A complex number is a last axis of size 2, and a real one of size 1.
 import math
 
 from dlcomp.dialects import build, sizes
-from dlcomp.dialects.dtypes import FLOAT32, DType
+from dlcomp.dialects.dtypes import FLOAT32, FLOAT64, DType
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import expect_shape, shape_of
 from dlcomp.frontend.checks import checked_shape
-from dlcomp.frontend.conversion import FLOAT64
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.frontend.onnx.static import static_int
 from dlcomp.frontend.precision import in_working_type

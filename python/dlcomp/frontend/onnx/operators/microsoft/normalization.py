@@ -2,12 +2,11 @@
 
 from dlcomp.dialects import build
 from dlcomp.dialects.dlgraph.composites import LayerNorm
-from dlcomp.dialects.dtypes import FLOAT32, DType
+from dlcomp.dialects.dtypes import FLOAT32, INT32, DType
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import expect_shape, shape_of
-from dlcomp.frontend.conversion import INT32
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.normalization import inverse_root_mean_square, rms_normalization
 from dlcomp.frontend.onnx.registry import importer

@@ -4,12 +4,12 @@ from typing import Literal
 
 from dlcomp.dialects import build, sizes
 from dlcomp.dialects.dlgraph.factors import Decode
-from dlcomp.dialects.dtypes import FLOAT32
+from dlcomp.dialects.dtypes import FLOAT32, UINT8
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError, require
 from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import expect_shape
-from dlcomp.frontend.conversion import UINT8, unpack_bits
+from dlcomp.frontend.conversion import unpack_bits
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.quantized import (
     dynamic_quantize_linear,

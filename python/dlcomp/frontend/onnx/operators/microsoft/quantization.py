@@ -3,10 +3,11 @@
 from typing import Literal
 
 from dlcomp.dialects import build
+from dlcomp.dialects.dtypes import UINT8
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import require
 from dlcomp.frontend import arrays
-from dlcomp.frontend.conversion import UINT8, unpack_bits
+from dlcomp.frontend.conversion import unpack_bits
 from dlcomp.frontend.onnx.operators import quantized
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.registry import importer
