@@ -18,7 +18,7 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.compiler.build import lower_source
-from dlcomp.compiler.options import Options
+from dlcomp.compiler.options import Options, silent
 from dlcomp.dialects import functions, sizes, walk
 from dlcomp.dialects.size_ir import AxisOf
 from dlcomp.dialects.sizes import Apply, Atom, Size, Symbol
@@ -176,7 +176,7 @@ def calls_of(module: ir.Module) -> Iterator[Call]:
 
 def measure(name: str) -> Counter[Call]:
     shapes = {port: array.shape for port, array in model_inputs(name).items()}
-    module = lower_source(model_path(name), Options(shapes=shapes), "memref", lambda *_: None)
+    module = lower_source(model_path(name), Options(shapes=shapes), "memref", silent)
     with module.context:
         return Counter(calls_of(module))
 

@@ -11,7 +11,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from dlcomp.compiler.build import build_program
-from dlcomp.compiler.options import Options
+from dlcomp.compiler.options import Options, silent
 from dlcomp.compiler.worker import collect_garbage_rarely
 from probe import peak_megabytes
 from processes import cpu_seconds, in_new_process
@@ -112,7 +112,7 @@ def measure(kind: str, nodes: int) -> tuple[dict[str, float], float]:
     """The CPU seconds of each step, and by how many megabytes the compiler's peak rose."""
     collect_garbage_rarely()
     compile = partial(build_program, options=Options())
-    compile(model_of(kind, 1), progress=lambda step, share: None)  # Start-up does not count.
+    compile(model_of(kind, 1), progress=silent)  # Start-up does not count.
     model, before, marks = model_of(kind, nodes), peak_megabytes(), []
     compile(model, progress=lambda step, share: marks.append((step, cpu_seconds())))
     seconds = defaultdict[str, float](float)

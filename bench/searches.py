@@ -21,7 +21,7 @@ import numpy as np
 import onnx
 
 from dlcomp.choices import Choices, Decision
-from dlcomp.compiler.options import Options
+from dlcomp.compiler.options import Options, silent
 from dlcomp.compiler.tuning_log import identity_of
 from dlcomp.runtime.trials import Candidate, Race, Trials
 from dlcomp.seeded import seeded_inputs
@@ -60,7 +60,7 @@ def measure(name: str, folder: Path) -> Table:
     values = np.random.default_rng(0).standard_normal(weights, np.float32)
     model.graph.initializer.append(onnx.numpy_helper.from_array(values, "w"))
     workshop = Workshop(model.SerializeToString(), Options(), seeded_inputs, 1, folder)
-    version = workshop.version({}, lambda *_: None)
+    version = workshop.version({}, silent)
     with closing(ThisMachine("host")) as stand:
         slowest = stand.submit(Race(), version.rig)()[0].slots.sum(axis=0).argmax()
         kernel = next(

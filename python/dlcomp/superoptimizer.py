@@ -12,7 +12,7 @@ from dlcomp.compiler import build, driver
 from dlcomp.compiler.arguments import check_choice
 from dlcomp.compiler.isolation import run_isolated
 from dlcomp.compiler.jobs import writing_to
-from dlcomp.compiler.options import STAGES, Options, Progress
+from dlcomp.compiler.options import STAGES, Options, Progress, silent
 from dlcomp.compiler.progress import show_progress
 from dlcomp.dialects import functions
 from dlcomp.dialects.files import read_module, write_module, write_text
@@ -80,11 +80,11 @@ def _compile(source: Path, effort: Effort, path: Path, progress: Progress) -> Fi
     options = Options(target=effort.target, superopt=1)  # That step only marks the place.
     steps, module = build.planned_steps(options, STAGES[-1]), read_module(source)
     cut = [step.name for step in steps].index("superoptimize")
-    build.run_steps(module, steps[:cut], lambda *_: None)
+    build.run_steps(module, steps[:cut], silent)
     with module.context, ir.Location.unknown():
         findings = superoptimize(functions.kernels(module.operation), effort, True, progress)
         module.context.facts.clear()
-    build.run_steps(module, steps[cut + 1 :], lambda *_: None)
+    build.run_steps(module, steps[cut + 1 :], silent)
     with writing_to(path.parent):
         write_container(path, build.to_program(module, find_target(effort.target)))
     return findings

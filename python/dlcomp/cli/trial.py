@@ -11,7 +11,7 @@ import click
 from dlcomp.cli.compare import Arrays, run_oracle
 from dlcomp.compiler import probe
 from dlcomp.compiler.isolation import run_isolated, stop_idle_workers
-from dlcomp.compiler.options import Options
+from dlcomp.compiler.options import Options, silent
 from dlcomp.compiler.probe import IMPORTED, Stop
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.runtime.comparison import TOLERANCE, relative_error
@@ -23,7 +23,7 @@ def ask(options: Options, job: Callable[..., T], *arguments: Any) -> T:
     """A worker that has loaded the command's plugins serves until the command ends."""
     if options.plugins:
         click.get_current_context().call_on_close(stop_idle_workers)
-    return run_isolated(partial(job, *arguments), lambda *_: None)
+    return run_isolated(partial(job, *arguments), silent)
 
 
 def run_reference(path: Path, options: Options, inputs: Arrays) -> tuple[str, Arrays]:

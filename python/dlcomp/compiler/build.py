@@ -10,7 +10,7 @@ from mlir import ir
 
 from dlcomp import operators
 from dlcomp.compiler.forks import run_in_forks
-from dlcomp.compiler.options import STAGES, Options, Progress, Source
+from dlcomp.compiler.options import STAGES, Options, Progress, Source, silent
 from dlcomp.compiler.stages import steps_between
 from dlcomp.dialects.files import read_module, weight_keys
 from dlcomp.dialects.tensor import current_context
@@ -83,7 +83,7 @@ def build_objects(source: Source, options: Options, progress: Progress) -> Unlin
 
 def _compile(unit: Unit, steps: list[Step], target: Target) -> tuple[bytes, Manifest | None]:
     module = unit.extract()
-    run_steps(module, steps, lambda *_: None)
+    run_steps(module, steps, silent)
     unit.expose(module)
     manifest = Manifest.of(module.operation) if unit.is_entry else None
     return codegen.machine_code(module, target), manifest

@@ -17,6 +17,10 @@ Progress = Callable[[str, float], None]
 """Told the name of each step as it starts, and the share of the steps that are done."""
 
 
+def silent(step: str, share_done: float) -> None:
+    """The `Progress` that shows nothing."""
+
+
 @dataclass(frozen=True)
 class Options:
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from dlcomp.compiler.isolation import run_isolated
-from dlcomp.compiler.options import Options, Progress, Source
+from dlcomp.compiler.options import Options, Progress, Source, silent
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.folders import cache_folder
 
@@ -26,7 +26,7 @@ def with_reproducer(fault: CompilerFault, source: Source, options: Options) -> C
         with suppress(DlcompError, OSError):
             if (number := _failing_step(source, options)) is not None:
                 job = partial(_save, source, options, number, _new_folder() / "reproducer.mlir")
-                return CompilerFault(fault.message, run_isolated(job, _ignore, reuse=False))
+                return CompilerFault(fault.message, run_isolated(job, silent, reuse=False))
     return fault
 
 
@@ -54,19 +54,15 @@ def _new_folder() -> Path:
     return Path(tempfile.mkdtemp(dir=root, prefix=""))
 
 
-def _ignore(name: str, share_done: float) -> None:
-    pass
-
-
 def _count_steps(source: Source, options: Options, progress: Progress) -> None:
     """Compiles the model in one piece, and reports each step by its number."""
     from dlcomp.compiler.build import lower_source, planned_steps, run_steps, to_objects
     from dlcomp.passes.target import find_target
 
-    module, steps = lower_source(source, options, "import", _ignore), planned_steps(options, "llvm")
+    module, steps = lower_source(source, options, "import", silent), planned_steps(options, "llvm")
     for number, step in enumerate(steps):
         progress(str(number), 0)
-        run_steps(module, [step], _ignore)
+        run_steps(module, [step], silent)
     progress(str(len(steps)), 0)
     to_objects(module, find_target(options.target))
 
@@ -76,8 +72,8 @@ def _save(source: Source, options: Options, number: int, path: Path, progress: P
     from dlcomp.compiler.build import lower_source, planned_steps, run_steps
     from dlcomp.dialects.files import write_module
 
-    module, steps = lower_source(source, options, "import", _ignore), planned_steps(options, "llvm")
-    run_steps(module, steps[:number], _ignore)
+    module, steps = lower_source(source, options, "import", silent), planned_steps(options, "llvm")
+    run_steps(module, steps[:number], silent)
     write_module(module, path)
     if number == len(steps):
         return f"every pass ran, and LLVM failed on their result, which is saved in {path}"

@@ -11,7 +11,7 @@ from mlir import ir
 
 from dlcomp.compiler import build
 from dlcomp.compiler.jobs import writing_to
-from dlcomp.compiler.options import STAGES, Options, Progress, Source
+from dlcomp.compiler.options import STAGES, Options, Progress, Source, silent
 from dlcomp.dialects import functions, walk
 from dlcomp.explain.dataflow import graph_of_kernels, graph_of_nodes, nodes_of
 from dlcomp.explain.findings import Anatomy, Call, Lifetime, Node
@@ -37,12 +37,12 @@ def dissect(
         anatomy.before = graph_of_nodes(functions.entry(module.operation))
         for done, step in enumerate(steps, 1):
             progress(step.name, done / (len(steps) + 1))
-            build.run_steps(module, [step], lambda *_: None)
+            build.run_steps(module, [step], silent)
             if (stage := ends.get(done)) == "dltensor":
                 anatomy.after = graph_of_kernels(functions.entry(module.operation))
             if stage == "memref":
                 _read_plan(functions.entry(module.operation), anatomy)
-                build.run_steps(module, [Step("note-kernels")], lambda *_: None)
+                build.run_steps(module, [Step("note-kernels")], silent)
             if with_listings and stage == "dlgraph":
                 graph_lines = list(_lines_with_nodes(functions.entry(module.operation)))
             elif with_listings and stage:

@@ -11,7 +11,7 @@ from mlir import ir
 from dlcomp.choices import Choices, Chooser, Decision, Site, departures
 from dlcomp.compiler import build
 from dlcomp.compiler.jobs import writing_to
-from dlcomp.compiler.options import STAGES, Options, Progress, Source
+from dlcomp.compiler.options import STAGES, Options, Progress, Source, silent
 from dlcomp.compiler.tuning_log import Steps, identity_of
 from dlcomp.dialects import dtypes, functions, locations, walk
 from dlcomp.dialects.context import Context
@@ -94,10 +94,10 @@ def build_rig(source: Source, options: Options, path: Path, progress: Progress) 
             [_describe(module, kernel, needs_plugins) for kernel in kernels.values()],
             module.context.sites,
         )
-    build.run_steps(module, [Step("note-kernels")], _silent)
+    build.run_steps(module, [Step("note-kernels")], silent)
     entry, target = Unit(module, [*kernels.values()], is_entry=True).extract(), options.target
     tail.insert([x.name for x in tail].index("convert-to-runtime") + 1, Step("call-through-table"))
-    build.run_steps(entry, tail, _silent)
+    build.run_steps(entry, tail, silent)
     code = codegen.machine_code(entry, find_target(target))
     unlinked = build.unlinked(entry, Manifest.of(entry.operation), [code], find_target(target))
     with writing_to(path.parent):
@@ -109,10 +109,6 @@ def _steps(options: Options) -> tuple[list[Step], list[Step]]:
     steps = build.planned_steps(options, STAGES[-1])
     cut = [step.name for step in steps].index(build.FIRST_BY_KERNEL)
     return steps[:cut], steps[cut:]
-
-
-def _silent(step: str, share_done: float) -> None:
-    pass
 
 
 def _slot(call: ir.Operation, kernel: ir.Operation) -> Slot:
@@ -164,7 +160,7 @@ def build_kernel(order: Order, options: Options, progress: Progress) -> Built:
             context.facts.clear()
     if identity_of(steps) in order.known:
         return Built(steps, decisions, None)
-    build.run_steps(module, tail, _silent)
+    build.run_steps(module, tail, silent)
     exported = ir.SymbolTable(module.operation)[order.kernel.name]
     exported.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>", context)
     code = codegen.machine_code(module, target)
