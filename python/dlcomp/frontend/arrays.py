@@ -129,6 +129,10 @@ def clamp(x: Tensor, lowest: Operand, highest: Operand) -> Tensor:
     return build.minimum(build.maximum(x, lowest), highest)
 
 
+def is_nan(x: Tensor) -> Tensor:
+    return build.invert(build.equal(x, x))
+
+
 def magnitude(x: Tensor) -> Tensor:
     """`|x|`, for a smooth formula that treats the two signs apart: at 0 it has the slope of `x`."""
     return build.select(build.less(x, 0), -x, x)

@@ -9,6 +9,7 @@ from dlcomp.dialects import build, dtypes
 from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.dtypes import FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8, DType
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.frontend import arrays
 
 Rounding = Literal["up", "down", "nearest"]
 
@@ -60,7 +61,7 @@ def round_and_saturate(x: Tensor, dtype: DType, offset: Tensor | None = None) ->
     """The floats `x` as the nearest integers, plus `offset`, limited to the range of `dtype`."""
     whole = build.round_even(x) if offset is None else build.round_even(x) + offset
     lowest, highest = dtypes.extremes(dtype)
-    return convert(build.minimum(build.maximum(whole, float(lowest)), float(highest)), dtype)
+    return convert(arrays.clamp(whole, float(lowest), float(highest)), dtype)
 
 
 def decode(x: Tensor) -> Tensor:
@@ -106,7 +107,7 @@ def _encode_power_of_two(x: Tensor, saturate: bool, rounding: Rounding) -> Tenso
     # The least power, 2^-127, is subnormal in float32.
     magnitude = build.absolute(build.cast(x, FLOAT64))
     source, target = np.finfo(FLOAT64), ml_dtypes.finfo(POWER_OF_TWO)
-    limited = build.minimum(build.maximum(magnitude, float(target.min)), float(target.max))
+    limited = arrays.clamp(magnitude, float(target.min), float(target.max))
     carry = {"down": 0, "nearest": 2 ** (source.nmant - 1), "up": 2**source.nmant - 1}[rounding]
     exponent = build.shift_right(build.bitcast(limited, INT64) + carry, source.nmant)
     codes = exponent - (source.maxexp - 1) - target.minexp

@@ -11,6 +11,7 @@ from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.tensor import Tensor, format_shape
 from dlcomp.errors import DlcompError, require
+from dlcomp.frontend import arrays
 from dlcomp.tracing import trees
 from dlcomp.tracing.tracer import Array, operation, traced
 from dlcomp.tracing.values import dtype_of, is_weak, new_scope, result_type, shape_from, tensor
@@ -175,9 +176,9 @@ def scan(
         at = build.sub(count - 1, turn) if reverse else turn
         with new_scope():
             after, ys = step(at, state.tree(carried[:width]))
-            new = (build.unsqueeze(tensor(y), [0]) for y in trees.leaves_like(outputs, ys, "y"))
+            new = map(tensor, trees.leaves_like(outputs, ys, "y"))
             return state.checked(after) + [
-                build.scatter(x, build.reshape(at, [1]), y) for x, y in zip(carried[width:], new)
+                arrays.put(x, at, y) for x, y in zip(carried[width:], new)
             ]
 
     results = control.iterate(count, iteration, state.tensors + stacks)

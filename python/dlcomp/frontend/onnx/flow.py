@@ -191,4 +191,4 @@ class _Stack:
                 lambda: [build.pad(buffer, [0] * buffer.rank, room)],
                 lambda: [buffer],
             )
-        return build.scatter(buffer, build.reshape(count, [1]), build.unsqueeze(row, [0]))
+        return arrays.put(buffer, count, row)

@@ -8,7 +8,7 @@ import numpy as np
 from dlcomp.dialects import build, dtypes
 from dlcomp.dialects.dlgraph import composites
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend.arrays import indices_along, magnitude, merge_from
+from dlcomp.frontend.arrays import clamp, indices_along, magnitude, merge_from
 from dlcomp.frontend.onnx.operators.reductions import first_extreme
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.frontend.precision import in_working_type
@@ -65,7 +65,7 @@ def sigmoid(x: Tensor) -> Tensor:
 @importer("HardSigmoid", since=6)
 @in_working_type
 def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
-    return build.minimum(build.maximum(x * alpha + beta, 0), 1)
+    return clamp(x * alpha + beta, 0, 1)
 
 
 @importer("Swish", since=24)

@@ -7,7 +7,7 @@ import numpy as np
 
 from dlcomp.dialects import build, dtypes, sizes
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend.arrays import indices_along, with_size
+from dlcomp.frontend.arrays import indices_along, is_nan, with_size
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.static import static_int, static_ints
 from dlcomp.frontend.precision import widen
@@ -106,7 +106,7 @@ def is_extreme(x: Tensor, extreme: Tensor) -> Tensor:
     is_equal = build.equal(x, extreme)
     if dtypes.kind(x.dtype) != "float":
         return is_equal
-    return build.bitwise_or(is_equal, build.invert(build.equal(x, x)))
+    return build.bitwise_or(is_equal, is_nan(x))
 
 
 def first_extreme(x: Tensor, kind: str, axis: int) -> Tensor:

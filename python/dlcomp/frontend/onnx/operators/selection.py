@@ -52,7 +52,7 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: bool = True) -> tuple[
     index = arrays.arange(count)
     row, before = (arrays.take(rows, arrays.take(order, at)) for at in (index, index - 1))
     is_same = build.bitwise_or(
-        build.equal(row, before), arrays.all_of(_is_nan(row), _is_nan(before))
+        build.equal(row, before), arrays.all_of(arrays.is_nan(row), arrays.is_nan(before))
     )
     is_new = build.bitwise_or(
         build.invert(build.reduce(is_same, "min", [1])), build.equal(index, 0)
@@ -81,7 +81,3 @@ def _lexicographic_order(rows: Tensor) -> Tensor:
         return [arrays.take(order, build.argsort(arrays.take(column, order)))]
 
     return control.iterate(width, sort_by_column, [arrays.arange(count)])[0]
-
-
-def _is_nan(x: Tensor) -> Tensor:
-    return build.invert(build.equal(x, x))

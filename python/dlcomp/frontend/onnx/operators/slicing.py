@@ -173,7 +173,7 @@ def _pad(
 
 def _fold_into(index: Tensor, size: Size, mode: PadMode) -> Tensor:
     if mode == "edge":
-        return build.minimum(build.maximum(index, 0), size - 1)
+        return arrays.clamp(index, 0, size - 1)
     if mode == "wrap":
         return build.rem(build.rem(index, size) + size, size)
     phase = build.rem(build.absolute(index), 2 * (size - 1))

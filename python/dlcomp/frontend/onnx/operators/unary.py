@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from dlcomp.dialects import build, dtypes
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import ceil, magnitude
 from dlcomp.frontend.conversion import convert
 from dlcomp.frontend.onnx.registry import importer
@@ -59,8 +60,7 @@ def sign(x: Tensor) -> Tensor:
 
 @importer("IsNaN", since=9)
 def is_nan(x: Tensor) -> Tensor:
-    x = _comparable(x)
-    return build.invert(build.equal(x, x))
+    return arrays.is_nan(_comparable(x))
 
 
 @importer("IsInf", since=10)
