@@ -11,10 +11,10 @@ from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import require
 from dlcomp.frontend import arrays
 from dlcomp.frontend.onnx.operators import activations, convolution, normalization, pooling, random
+from dlcomp.frontend.onnx.operators.reductions import shifted_log_sum
 from dlcomp.frontend.onnx.registry import Node
 from dlcomp.frontend.precision import widen
 from dlcomp.ops.indexing import take
-from dlcomp.ops.reductions import shifted_log_sum
 from dlcomp.tracing.tracer import operation
 from dlcomp.tracing.values import checked_dtype, dtype_of, floating, promoted, shape_from, tensor
 

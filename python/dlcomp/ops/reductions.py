@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.dlgraph.marks import StopGradient
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.frontend import arrays
-from dlcomp.frontend.onnx.operators.reductions import first_extreme
+from dlcomp.frontend.onnx.operators.reductions import first_extreme, shifted_log_sum
 from dlcomp.frontend.precision import widen
 from dlcomp.tracing.tracer import operation
 from dlcomp.tracing.values import axes_from, floating, tensor
@@ -62,13 +61,6 @@ def var(x: Any, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> 
 @operation
 def std(x: Any, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
     return build.sqrt(_variance(x, axis, ddof, keepdims))
-
-
-def shifted_log_sum(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """A shift that keeps `exp` finite, and `log(sum(exp(x - shift)))`. Both keep `axes`."""
-    peak = StopGradient(build.reduce(x, "max", axes, keepdims=True)).build()
-    shift = build.select(build.less(build.absolute(peak), np.inf), peak, 0)
-    return shift, build.log(build.reduce(build.exp(x - shift), "sum", axes, keepdims=True))
 
 
 @operation

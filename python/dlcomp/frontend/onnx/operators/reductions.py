@@ -1,11 +1,12 @@
 """Operators that combine the elements along axes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from dlcomp.dialects import build, dtypes, sizes
+from dlcomp.dialects.dlgraph.marks import StopGradient
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.frontend.arrays import indices_along, is_nan, with_size
 from dlcomp.frontend.onnx.registry import Ints, importer
@@ -93,12 +94,17 @@ def log_sum(x: Tensor, axes: Ints) -> Tensor:
     return build.log(total(_real(x), axes))
 
 
+def shifted_log_sum(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """A shift that keeps `exp` finite, and `log(sum(exp(x - shift)))`. Both keep `axes`."""
+    peak = StopGradient(build.reduce(x, "max", axes, keepdims=True)).build()
+    shift = build.select(build.less(build.absolute(peak), math.inf), peak, 0)
+    return shift, build.log(build.reduce(build.exp(x - shift), "sum", axes, keepdims=True))
+
+
 @_reduction("ReduceLogSumExp")
 def log_sum_exp(x: Tensor, axes: Ints) -> Tensor:
-    x = _real(x)
-    peak = maximum(x, axes)
-    shift = build.select(build.less(build.absolute(peak), math.inf), peak, 0)
-    return log_sum(build.exp(x - build.unsqueeze(shift, axes)), axes) + shift
+    kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
+    return build.reshape(build.add(*shifted_log_sum(_real(x), axes)), kept)
 
 
 def is_extreme(x: Tensor, extreme: Tensor) -> Tensor:
