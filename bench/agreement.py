@@ -3,7 +3,6 @@
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from dlcomp.cli.compare import Arrays
 from dlcomp.runtime.comparison import TOLERANCE, largest_error
 from dlcomp.runtime.inputs import format_shape
 from engines import Runner
-from models import continuation, image, model_path, phonemes, sentence, spectrogram
+from models import MODELS, continuation, image, model_path, phonemes, sentence, spectrogram
 from suites import MOST_DISTANCE
 
 Feeds = Callable[[np.random.Generator, Runner], Iterator[Arrays]]
@@ -51,24 +50,16 @@ def utterances(random: np.random.Generator, run: Runner) -> Iterator[Arrays]:
     return (phonemes(random, length) for length in (5, 33, 64))
 
 
-@dataclass(frozen=True)
-class Case:
-    feeds: Feeds
-    tolerance: float = TOLERANCE
-    original: str | None = None
-    """Of a quantized model: the float one, from which each engine's distance is taken."""
-
-
-CASES = {
-    "resnet50": Case(batches(image)),
-    "mobilenetv2": Case(batches(image)),
-    "vit": Case(batches(image)),
-    "minilm": Case(sentences),
-    "bert": Case(sentences),
-    "distilgpt2": Case(generation),
-    "whisper": Case(batches(spectrogram)),
-    "piper": Case(utterances, tolerance=1e-3),
-    "minilm-int8": Case(sentences, original="minilm"),
+FEEDS: dict[str, Feeds] = {
+    "resnet50": batches(image),
+    "mobilenetv2": batches(image),
+    "vit": batches(image),
+    "minilm": sentences,
+    "bert": sentences,
+    "distilgpt2": generation,
+    "whisper": batches(spectrogram),
+    "piper": utterances,
+    "minilm-int8": sentences,
 }
 
 
@@ -89,17 +80,23 @@ def distance(actual: Arrays, expected: Arrays) -> float:
     return float(np.sqrt(np.mean(errors**2)))
 
 
-def agrees(name: str, path: Path, case: Case) -> bool:
+def agrees(
+    name: str,
+    path: Path,
+    feeds: Feeds,
+    tolerance: float = TOLERANCE,
+    unquantized: str | None = None,
+) -> bool:
     start = time.perf_counter()
     run = dlcomp.compile(path).run
     click.echo(f"{name}: compiled in {time.perf_counter() - start:.1f} s", err=True)
     peer = onnxruntime_runner(path)
-    original = onnxruntime_runner(model_path(case.original)) if case.original else None
+    original = onnxruntime_runner(model_path(unquantized)) if unquantized else None
     verdicts = []
-    for inputs in case.feeds(np.random.default_rng(0), run):
+    for inputs in feeds(np.random.default_rng(0), run):
         if original is None:
             error = largest_error(run(inputs), peer(inputs))
-            verdicts.append(error <= case.tolerance)
+            verdicts.append(error <= tolerance)
             figure = f"error {error:.1e}"
         else:
             exact = original(inputs)
@@ -114,30 +111,32 @@ def agrees(name: str, path: Path, case: Case) -> bool:
 def light_agrees(name: str) -> bool:
     model = light.with_seeded_weights(light.GRAPHS[name])
     port = model.graph.input[0].name
-    case = Case(lambda random, run: ({port: x} for x in image(random).values()))
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, path := Path(folder, "model.onnx"))
-        return agrees(name, path, case)
+        return agrees(name, path, lambda random, run: ({port: x} for x in image(random).values()))
 
 
 def exported_agrees(folder: Path) -> bool:
     feeds = (dict(np.load(path)) for path in sorted(folder.glob("inputs-*.npz")))
-    return agrees(folder.name, folder / "model.onnx", Case(lambda random, run: feeds))
+    return agrees(folder.name, folder / "model.onnx", lambda random, run: feeds)
 
 
 def named_agrees(name: str) -> bool:
-    return agrees(name, model_path(name), CASES[name]) if name in CASES else light_agrees(name)
+    if name not in FEEDS:
+        return light_agrees(name)
+    model = next(x for x in MODELS.values() if x.file == name)
+    return agrees(name, model_path(name), FEEDS[name], model.tolerance, model.original)
 
 
 @click.command(help=__doc__)
-@click.argument("names", nargs=-1, type=click.Choice([*CASES, *light.GRAPHS]))
+@click.argument("names", nargs=-1, type=click.Choice([*FEEDS, *light.GRAPHS]))
 @click.option(
     "--exported",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Check the models in this folder instead, which the scripts in bench/zoo have written.",
 )
 def main(names: tuple[str, ...], exported: Path | None) -> None:
-    checks = {name: partial(named_agrees, name) for name in names or (*CASES, *light.GRAPHS)}
+    checks = {name: partial(named_agrees, name) for name in names or (*FEEDS, *light.GRAPHS)}
     if exported:
         folders = (path.parent for path in sorted(exported.glob("**/inputs-0.npz")))
         checks = {folder.name: partial(exported_agrees, folder) for folder in folders}
