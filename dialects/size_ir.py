@@ -71,15 +71,22 @@ class SizeWriter:
         return [self.write(size) for size in all_sizes]
 
     def write(self, size: Size) -> ir.Value:
-        return self.once(size, lambda: self._write_new(size))
+        # Not through `once`: a long sum recurses here for each term, so frames are scarce.
+        if (value := self._find(size)) is None:
+            self.written[size] = value = self._write_new(size)
+        return value
 
     def once(self, key: Hashable, build: Callable[[], ir.Value]) -> ir.Value:
         """What was built for `key` in this block or around it, or else `build()`."""
+        if (value := self._find(key)) is None:
+            self.written[key] = value = build()
+        return value
+
+    def _find(self, key: Hashable) -> ir.Value | None:
         for scope in self.written.maps:  # ChainMap's own lookup raises at each scope that misses.
             if (value := scope.get(key)) is not None:
                 return value
-        self.written[key] = value = build()
-        return value
+        return None
 
     def condition(self, size: Size) -> ir.Value:
         """An `i1` that is true unless `size` is 0."""
