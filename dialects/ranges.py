@@ -7,8 +7,9 @@ from dlcomp.dialects.declare import Op, Trait, producer
 from dlcomp.dialects.dlgraph import elementwise as pointwise
 from dlcomp.dialects.dlgraph.host import FromSizes, Literal
 from dlcomp.dialects.dlgraph.movement import Gather, Iota
+from dlcomp.dialects.dltensor import Pack
 from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.tensor import Tensor, current_context
 
 Range = tuple[Size, Size]
 
@@ -29,7 +30,9 @@ class _Search:
             least, most = (0, 1) if tensor.dtype == dtypes.BOOL else dtypes.extremes(tensor.dtype)
             self.found[tensor] = int(least), int(most)
             op = producer(tensor, Op) if len(self.found) <= _MOST_OPS_VISITED else None
-            derived = self._derive(op) if op and all(map(_is_integral, op.inputs)) else None
+            derived = _of_contents(tensor)
+            if derived is None and op and all(map(_is_integral, op.inputs)):
+                derived = self._derive(op)
             # Beyond the type's own range, the elements would have wrapped around.
             if derived and all(least <= x <= most for end in derived for x in sizes.bounds(end)):
                 self.found[tensor] = derived
@@ -46,6 +49,8 @@ class _Search:
                 return _hull([(value, value) for value in op.values])
             case Gather() if sizes.at_most(1, op.data.shape[op.axis]):
                 return self.range(op.data)
+            case Pack():
+                return _hull([self.range(op.input), (0, 0)])
             case pointwise.Cast() if op.dtype != dtypes.BOOL:
                 return self.range(op.input)
             case pointwise.Select():
@@ -53,6 +58,15 @@ class _Search:
             case pointwise.Binary():
                 return _of_binary(op, *map(self.range, op.inputs))
         return _hull([*map(self.range, op.inputs)]) if op.has(Trait.REARRANGES) else None
+
+
+def _of_contents(tensor: Tensor) -> Range | None:
+    contents = current_context().facts.contents(tensor.value)
+    if contents is None or contents.size == 0:
+        return None
+    if contents.dtype != object:
+        return int(contents.min()), int(contents.max())
+    return (contents.item(), contents.item()) if contents.size == 1 else None
 
 
 def _of_binary(op: pointwise.Binary, left: Range, right: Range) -> Range | None:

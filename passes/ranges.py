@@ -2,20 +2,18 @@
 
 from mlir import ir
 
-from dlcomp.dialects import build, sizes, walk
-from dlcomp.dialects.declare import Op, producer, view
-from dlcomp.dialects.dlgraph.elementwise import Add, Less, LessEqual
+from dlcomp.dialects import sizes, walk
+from dlcomp.dialects.declare import producer, view
+from dlcomp.dialects.dlgraph.elementwise import Less, LessEqual
 from dlcomp.dialects.dlgraph.host import Check, Item
-from dlcomp.dialects.dlgraph.movement import Iota, View
 from dlcomp.dialects.dlgraph.reductions import Reduce
 from dlcomp.dialects.dtypes import INT64
+from dlcomp.dialects.ranges import element_range
 from dlcomp.dialects.sizes import Apply, Size, Symbol
-from dlcomp.dialects.tensor import Tensor, current_context
+from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes.matching import filled_like
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns, Replacement
-
-_DEPTH = 12
 
 ranges = Patterns("dlgraph")
 
@@ -26,34 +24,11 @@ def use_value_ranges(root: ir.Operation) -> None:
     ranges.apply(root)
 
 
-def value_range(tensor: Tensor, depth: int = _DEPTH) -> tuple[Size, Size] | None:
-    """No element is less than the first, or greater than the second."""
-    if tensor.dtype != INT64 or depth == 0:
-        return None
-    if (known := build.known(tensor)) is not None:
-        return (int(known.min()), int(known.max())) if known.size else None
-    contents = current_context().facts.contents(tensor.value)
-    if contents is not None and contents.size == 1:
-        return _unless_it_wraps(contents.item(), contents.item())
-    match producer(tensor, Op):
-        case Iota(shape=shape, axis=axis):
-            return 0, shape[axis] - 1
-        case View(input=source):
-            return value_range(source, depth - 1)
-        case Add(lhs=lhs, rhs=rhs):
-            if (a := value_range(lhs, depth - 1)) and (b := value_range(rhs, depth // 2)):
-                return _unless_it_wraps(a[0] + b[0], a[1] + b[1])
-    return None
-
-
-def _unless_it_wraps(low: Size, high: Size) -> tuple[Size, Size] | None:
-    return (low, high) if sizes.at_most(-(2**63), low) and sizes.at_most(high, 2**63 - 1) else None
-
-
 @ranges.pattern
 def decide_comparison(op: Less | LessEqual) -> Tensor | None:
-    if not (left := value_range(op.lhs)) or not (right := value_range(op.rhs)):
+    if op.lhs.dtype != INT64:
         return None
+    left, right = element_range(op.lhs), element_range(op.rhs)
     gap = int(isinstance(op, Less))
     if sizes.at_most(left[1] + gap, right[0]):
         return filled_like(op.result, True)
@@ -70,9 +45,9 @@ def _limit(size: Size, kind: str) -> Size:
         return size
     item = (source := walk.defining(symbol.origin)) and view(source)
     extreme = producer(item.input, Reduce) if isinstance(item, Item) else None
-    if extreme is None or extreme.kind != kind or not (limits := value_range(extreme.input)):
+    if extreme is None or extreme.kind != kind or extreme.input.dtype != INT64:
         return size
-    return limits[kind == "max"]
+    return element_range(extreme.input)[kind == "max"]
 
 
 def _holds(condition: Size) -> bool:
