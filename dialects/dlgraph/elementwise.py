@@ -90,10 +90,15 @@ def _divide(lhs: Array, rhs: Array) -> Array:
     return np.asarray((lhs - np.fmod(lhs, rhs)) // rhs)
 
 
-def _divide_sizes(lhs: Size, rhs: Size) -> Size:
+def truncated_quotient(lhs: Size, rhs: Size) -> Size:
+    """Rounded toward zero. `rhs` must not be 0."""
     magnitude = sizes.floordiv(sizes.maximum(lhs, -lhs), sizes.maximum(rhs, -rhs))
     same_sign = sizes.equal(sizes.less_equal(0, lhs), sizes.less_equal(0, rhs))
     return sizes.select(same_sign, magnitude, -magnitude)
+
+
+def _divide_sizes(lhs: Size, rhs: Size) -> Size:
+    return sizes.select(sizes.equal(rhs, 0), 0, truncated_quotient(lhs, rhs))
 
 
 @declare("dlgraph", COMMUTATIVE)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from functools import reduce
+from itertools import starmap
 from typing import Literal
 
 import numpy as np
 
 from dlcomp.dialects import build, dtypes
+from dlcomp.dialects.dlgraph.elementwise import truncated_quotient
 from dlcomp.dialects.dlgraph.marks import StopGradient
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.tensor import Tensor, current_context
 from dlcomp.frontend.arrays import is_float, raised
 from dlcomp.frontend.checks import check_never
 from dlcomp.frontend.onnx.registry import importer
@@ -40,15 +42,20 @@ _binary("Greater", 7, lambda a, b: build.less(b, a))
 _binary("GreaterOrEqual", 12, lambda a, b: build.less_equal(b, a))
 
 
-def _checked_divisor(b: Tensor) -> Tensor:
-    if not is_float(b):
-        check_never(build.equal(b, 0), "integer division by zero")
-    return b
-
-
 @importer("Div", since=7)
 def div(a: Tensor, b: Tensor) -> Tensor:
-    return a / _checked_divisor(b)
+    if is_float(b):
+        return a / b
+    check_never(build.equal(b, 0), "integer division by zero")
+    quotient = a / b
+    dividends, divisors, known = (
+        current_context().facts.contents(x.value) for x in (a, b, quotient)
+    )
+    if known is None or known.dtype != object or divisors is None or divisors.dtype != object:
+        return quotient
+    # `Div` allows for a divisor of 0, which would keep `4 * n / n` from being known as 4.
+    pairs = np.broadcast(np.asarray(dividends, object), divisors)
+    return build.reshape(build.from_sizes(starmap(truncated_quotient, pairs)), quotient.shape)
 
 
 @importer("Mod", since=10)
