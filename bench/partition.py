@@ -18,11 +18,11 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.compiler.build import lower_source
-from dlcomp.compiler.options import Options
+from dlcomp.compiler.options import Options, silent
 from dlcomp.dialects import functions, sizes, walk
 from dlcomp.dialects.size_ir import AxisOf
 from dlcomp.dialects.sizes import Apply, Atom, Size, Symbol
-from dlcomp.dialects.tensor import DYNAMIC, current_context
+from dlcomp.dialects.tensor import DYNAMIC, current_context, fill_dynamic
 from dlcomp.lowering.schedule.kernel import Stage, read_parts
 from dlcomp.lowering.schedule.nest import Mode, Nest
 from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, from_attribute
@@ -138,9 +138,8 @@ def host_shape(buffer: ir.Value) -> tuple[int, ...]:
         return tuple(shape)
     if source is None or source.name not in {"memref.alloc", "memref.view"}:
         raise click.ClickException(f"cannot tell the shape of {buffer}")
-    given = iter(list(source.operands)[-shape.count(DYNAMIC) :])
-    facts = current_context().facts
-    return tuple(host_value(facts.size(next(given))) if n == DYNAMIC else n for n in shape)
+    given = map(current_context().facts.size, list(source.operands)[-shape.count(DYNAMIC) :])
+    return tuple(fill_dynamic(shape, map(host_value, given)))
 
 
 def given_sizes(nests: Sequence[Nest], call: ir.Operation) -> Values:
@@ -177,7 +176,7 @@ def calls_of(module: ir.Module) -> Iterator[Call]:
 
 def measure(name: str) -> Counter[Call]:
     shapes = {port: array.shape for port, array in model_inputs(name).items()}
-    module = lower_source(model_path(name), Options(shapes=shapes), "memref", lambda *_: None)
+    module = lower_source(model_path(name), Options(shapes=shapes), "memref", silent)
     with module.context:
         return Counter(calls_of(module))
 

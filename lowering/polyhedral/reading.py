@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 import islpy as isl
 from mlir import ir
 
-from dlcomp.dialects import scripts, sizes, walk
+from dlcomp.dialects import scripts, walk
 from dlcomp.dialects.scripts import unused_name
-from dlcomp.dialects.size_ir import origin_of
+from dlcomp.dialects.size_ir import sources
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import current_context
+from dlcomp.lowering.emit import ALLOCATIONS
 from dlcomp.lowering.polyhedral import dependences, sets
 from dlcomp.lowering.polyhedral.guards import (
     condition_of,
@@ -35,7 +36,6 @@ from dlcomp.lowering.polyhedral.program import (
 from dlcomp.lowering.polyhedral.reductions import reduction_of
 from dlcomp.lowering.polyhedral.sets import OUT, Parameters, Space
 from dlcomp.lowering.polyhedral.statements import (
-    ALLOCATIONS,
     buffer_of,
     hoist_invariants,
     is_statement,
@@ -98,7 +98,7 @@ class _Reader:
         ]
 
     def _is_unknown(self, size: Size) -> bool:
-        return any(origin_of(symbol) in self.defined for symbol in sizes.symbols(size))
+        return any(source in self.defined for source in sources(size))
 
     def _is_affine(self, place: _Place, *all_sizes: Size) -> bool:
         space = self._space(place)

@@ -7,9 +7,10 @@ from typing import Literal
 from dlcomp.dialects import build, sizes
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Operand, Tensor
+from dlcomp.errors import require
 from dlcomp.frontend import arrays
 from dlcomp.frontend.arrays import indices_along, take
-from dlcomp.frontend.checks import checked_shape, require
+from dlcomp.frontend.checks import checked_shape
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
 from dlcomp.frontend.onnx.static import size_list, static_ints
 
@@ -172,7 +173,7 @@ def _pad(
 
 def _fold_into(index: Tensor, size: Size, mode: PadMode) -> Tensor:
     if mode == "edge":
-        return build.minimum(build.maximum(index, 0), size - 1)
+        return arrays.clamp(index, 0, size - 1)
     if mode == "wrap":
         return build.rem(build.rem(index, size) + size, size)
     phase = build.rem(build.absolute(index), 2 * (size - 1))
