@@ -31,7 +31,6 @@ from dlcomp.dialects.dlgraph.movement import Broadcast, Gather, Pad, Reshape
 from dlcomp.dialects.dlgraph.reductions import Conv, Reduce, Window
 from dlcomp.dialects.dltensor import Border, Insert, Pack, Stash
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.dialects.winograd import WinogradInput
 
 MOST_OPS = 64
 LONGEST_PATH = 8
@@ -89,12 +88,6 @@ def _keeps_order(op: Op) -> bool:
     if isinstance(op, Pack):
         return producer(op.input, Conv) is not None and op.input.shape[op.axis] % op.block == 0
     return False
-
-
-def _reads_a_line(read: Read) -> bool:
-    """Whether it is for patches along one axis, which have each element about twice."""
-    first = next((op for op in read.path if op.has(Trait.REDUCES)), None)
-    return isinstance(first, WinogradInput) and sum(x.patch > 1 for x in first.tilings) == 1
 
 
 def _passed_on(read: Read, op: Op, operand: Tensor) -> Read:
@@ -196,10 +189,7 @@ class _Grouping:
         if read.repeats:
             # Testing for the border is cheaper than a copy, unless each tap is a multiply-add.
             is_border = isinstance(op, Pad) and isinstance(read.path[-1], Window)
-            is_cheap = isinstance(op, Pad | _CHEAP) and op.result.value not in self.epilogues
-            if is_border or (is_cheap and _reads_a_line(read)):
-                return None
-            return "each element would be computed many times"
+            return None if is_border else "each element would be computed many times"
         if op.has(Trait.ROWWISE) and read.path:
             return "its rows are not the kernel's rows"
         if op.result.value in self.epilogues and read.part.has_reduction:
