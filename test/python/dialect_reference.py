@@ -2,12 +2,12 @@
 
 import inspect
 from itertools import groupby
-from pathlib import Path
 
 import dlcomp.dialects.context  # noqa: F401  (It declares the ops.)
 from dlcomp.dialects.declare import DECLARED, Composite, Trait
+from places import DOCS
 
-PAGE = Path(__file__).parents[2] / "docs" / "dialects.md"
+PAGE = DOCS / "dialects.md"
 MARK = "<!-- The rest is written by test/python/dialect_reference.py. -->\n"
 TITLES = {
     "elementwise": "Elementwise ops",

@@ -1,7 +1,6 @@
 """Reads lit tests as models, so that what a pass makes of them can be run."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 from mlir import ir
@@ -15,7 +14,6 @@ from dlcomp.passes.pipeline import Step
 from dlcomp.passes.registry import PASSES, load_builtin_passes
 from dlcomp.passes.rewrite import copy_block
 
-LIT = Path(__file__).parents[1] / "lit"
 SPECIAL_FLOATS = [np.nan, np.inf, -np.inf, 0.0, -0.0]
 
 

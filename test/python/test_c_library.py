@@ -9,8 +9,8 @@ import pytest
 
 from dlcomp.lowering.cpu.toolchain import llvm_tool
 from networks import endless
+from places import EXAMPLES, RELEASED
 from programs import dlcomp, require, run, script
-from test_saved_models import RELEASED
 
 HERE = Path(__file__).parent
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-I."]
@@ -68,7 +68,7 @@ def test_names_stay_text(tmp_path):
 
 
 def test_the_example_builds_with_cmake_and_runs_under_a_leak_checker(tmp_path):
-    cmake, example = require("cmake"), HERE.parents[1] / "examples/c"
+    cmake, example = require("cmake"), EXAMPLES / "c"
     flags = [f"-DDLCOMP={script('dlcomp')}", "-DCMAKE_C_FLAGS=-fsanitize=address"]
     run(cmake, "-S", example, "-B", tmp_path, *flags)
     run(cmake, "--build", tmp_path)

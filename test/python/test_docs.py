@@ -5,7 +5,6 @@ import os
 import re
 import sys
 import textwrap
-from pathlib import Path
 
 import onnx
 import pytest
@@ -13,9 +12,9 @@ import pytest
 import dlcomp
 from networks import with_weights
 from onnx_text import parse
+from places import ROOT
 from programs import missing, run, script
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOT_RUN = re.compile(
     r"(make|pip|apt|cd|python bench/|python -m random_graphs|dask)\b.*"  # installs, or is slow

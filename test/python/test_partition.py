@@ -1,17 +1,17 @@
 """The account that `bench/partition.py` gives of how work divides among cores."""
 
 import importlib
-from pathlib import Path
 
 import pytest
 
 from dlcomp.dialects import build
 from native import floats, lower, trace
+from places import BENCH
 
 
 @pytest.fixture
 def partition(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "bench")
+    monkeypatch.syspath_prepend(BENCH)
     return importlib.import_module("partition")
 
 

@@ -6,9 +6,7 @@ import dialect_reference
 from dlcomp import extend
 from dlcomp.compiler.stages import PIPELINES
 from dlcomp.dialects.declare import Trait
-from lit_files import LIT
-
-DOCS = dialect_reference.PAGE.parent
+from places import DOCS, LIT
 
 
 def test_the_reference_of_ops_is_up_to_date():

@@ -10,7 +10,8 @@ from dlcomp.dialects.interpreter import interpret
 from dlcomp.dialects.verify import verify
 from dlcomp.errors import DlcompError
 from dlcomp.passes.pipeline import run_pipeline
-from lit_files import LIT, passes_of, seeded_inputs
+from lit_files import passes_of, seeded_inputs
+from places import LIT
 
 NAMES = [
     "absorb",

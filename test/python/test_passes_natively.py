@@ -11,8 +11,9 @@ from dlcomp.dialects.verify import verify
 from dlcomp.passes.pipeline import run_pipeline
 from dlcomp.plugins import load_plugin
 from interpreted import run_interpreted
-from lit_files import LIT, as_one_model, passes_of, seeded_inputs
+from lit_files import as_one_model, passes_of, seeded_inputs
 from onnx_text import parse
+from places import LIT
 
 PASS_TESTS = [
     "attention",

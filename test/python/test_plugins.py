@@ -1,7 +1,6 @@
 """The plugin of `examples/softcap`, which adds an op, an importer and a pass."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,8 +11,9 @@ from dlcomp.dialects.declare import Op, Trait, declare
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes.registry import PASSES, Pass
 from dlcomp.plugins import find_plugin, plugin_digest
+from places import EXAMPLES
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "softcap"
+EXAMPLE = EXAMPLES / "softcap"
 PACKAGE, MODEL = EXAMPLE / "dlcomp_softcap", EXAMPLE / "model.onnxtxt"
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import platform
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,10 +11,10 @@ from dlcomp.dialects.functions import CURRENT_VERSION
 from dlcomp.instruction_sets import runnable_targets
 from dlcomp.runtime.container import MAGIC, VERSION, write_container
 from networks import transformer
+from places import RELEASED
 from standins import run_python
 from test_runtime import constant
 
-RELEASED = Path(__file__).with_name("released")
 IDS = np.arange(13) % 9
 
 

@@ -18,11 +18,11 @@ from dlcomp.lowering.gpu.emulation import SOURCES
 from dlcomp.runtime import cuda, device_arrays
 from networks import with_weights
 from onnx_text import parse
+from places import BENCH
 
 MODEL = with_weights(parse("(float[n, 16] x) => (y) { a = MatMul(x, w)  y = Relu(a) }"), w=(16, 16))
 X = np.random.default_rng(0).standard_normal((20, 16), np.float32)
 W = onnx.numpy_helper.to_array(MODEL.graph.initializer[0])
-BENCH = Path(__file__).parents[3] / "bench"
 
 
 def layer(x):

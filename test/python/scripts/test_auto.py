@@ -1,16 +1,16 @@
 """`.auto()` on the benchmark's kernels and others: what it finds, and that the result stays."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from both_modes import assert_same, numbers
 from dlcomp.script import parse, placeholder
+from places import BENCH
 
 with pytest.MonkeyPatch.context() as patch:
-    patch.syspath_prepend(Path(__file__).parents[3] / "bench")
+    patch.syspath_prepend(BENCH)
     from polybench import KERNELS
 
 SOFTMAX = parse("""

@@ -4,7 +4,6 @@ import json
 import re
 import sys
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +16,7 @@ import random_nests
 from both_modes import agree, floats, numbers, symbolic
 from dlcomp.instruction_sets import runnable_targets
 from dlcomp.script import ScheduleError, intrinsic, parse, placeholder, script
+from places import RELEASED
 
 
 @script
@@ -307,11 +307,11 @@ def test_a_saved_schedule_replays_on_other_sizes_and_is_checked_again(tmp_path):
 
 
 def test_released_files_still_open():
-    folder, arrays = Path(__file__).parents[1] / "released", (floats(5, 10), floats(5), floats(10))
-    schedule = outer.schedule(*arrays).replay(folder / "schedule1.json")
+    arrays = floats(5, 10), floats(5), floats(10)
+    schedule = outer.schedule(*arrays).replay(RELEASED / "schedule1.json")
     agree(outer, *arrays, native=schedule.compile())
     wanted = arrays[0] + np.outer(*arrays[1:])
-    np.testing.assert_allclose(dlcomp.compile(folder / "script1.mlir")(*arrays), wanted, 1e-5)
+    np.testing.assert_allclose(dlcomp.compile(RELEASED / "script1.mlir")(*arrays), wanted, 1e-5)
 
 
 @pytest.mark.parametrize(

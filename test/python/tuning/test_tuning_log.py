@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -10,8 +9,8 @@ import dlcomp
 from dlcomp.compiler.tuning_log import Trial, Verdict, append, read, winners_for
 from dlcomp.instruction_sets import plain_name
 from dlcomp.runtime import host
+from places import RELEASED
 
-RELEASED = Path(__file__).parents[1] / "released"
 HERE = {"target": plain_name("host"), "cpu": host.cpu_name(), "threads": 1}
 TRIAL = Trial(key="k", traits={}, choices={"rows": 4}, steps=[], status="timed", **HERE)
 
