@@ -1,17 +1,14 @@
 """Small networks with seeded weights, for tests of whole models."""
 
 import numpy as np
-import onnx
 
-from onnx_text import parse
+from onnx_text import parse, with_initializers
 
 
 def with_weights(model, **shapes):
     random = np.random.default_rng(0)
-    for name, shape in shapes.items():
-        values = random.normal(0, shape[0] ** -0.5, shape).astype(np.float32)
-        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
-    return model
+    weights = {name: np.float32(random.normal(0, x[0] ** -0.5, x)) for name, x in shapes.items()}
+    return with_initializers(model, **weights)
 
 
 def transformer():
@@ -38,3 +35,19 @@ def endless():
     return parse("""(int64 count) => (y) <bool go = {1}, float start = {0}> {
         y = Loop<body = body (int64 i, bool c, float x) => (bool c2, float x2) {
             c2 = Identity(c)  x2 = Cos(x) }>(count, go, start) }""")
+
+
+def convolution():
+    """Large enough for Winograd's algorithm to pay."""
+    model = parse("(float[1, 64, 48, 48] x) => (y) { y = Conv<pads = [1, 1, 1, 1]>(x, w) }")
+    weights = np.random.default_rng(0).random((64, 64, 3, 3), np.float32)
+    return with_initializers(model, w=weights)
+
+
+def biased():
+    return parse("(float[n, 3] x) => (float[n, 3] y) <float[3] b = {1, 2, 3}> { y = Add(x, b) }")
+
+
+def compiled_late():
+    """An input names the axis, so the compile waits for a call."""
+    return parse("(float[2, 3] x, int64[1] a) => (y) { y = CumSum(x, a) }")

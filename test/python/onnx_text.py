@@ -28,11 +28,15 @@ def identity(**inputs):
 def scaling(weight):
     """`y = x * w`, with `w` stored as raw bytes so that it can be saved as external data."""
     model = parse(f"(float[{len(weight)}] x) => (y) {{ y = Mul(x, w) }}")
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(weight), "w"))
-    return model
+    return with_initializers(model, w=np.float32(weight))
 
 
 def save_with_external_data(model, path, location="weights.bin"):
     (path.parent / location).unlink(missing_ok=True)  # onnx would append to it
     onnx.save(model, path, save_as_external_data=True, location=location, size_threshold=0)
     return path
+
+
+def with_initializers(model, **arrays):
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, n) for n, x in arrays.items())
+    return model

@@ -75,3 +75,8 @@ def eventually(condition):
     while not (met := condition()) and time.monotonic() < deadline:
         time.sleep(0.02)
     return met
+
+
+def constant(value):
+    body = f"int v = {value}; dlcomp_rt_output(c, 0, 0, &v, 4, 0, 0);"
+    return program(body, [], [spec("v", "int32")])

@@ -11,10 +11,11 @@ import pytest
 
 import dlcomp
 from dlcomp.compiler.options import STAGES
-from onnx_text import parse
+from networks import biased, convolution
+from onnx_text import parse, with_initializers
 from programs import script
 
-MODEL = parse("(float[n, 3] x) => (float[n, 3] y) <float[3] b = {1, 2, 3}> { y = Add(x, b) }")
+MODEL = biased()
 
 
 @pytest.mark.parametrize(
@@ -65,14 +66,6 @@ def test_compile_stops_at_a_stage(stage):
     assert f"{stage}." in str(module)
 
 
-def convolution():
-    """Large enough for Winograd's algorithm to pay."""
-    model = parse("(float[1, 64, 48, 48] x) => (y) { y = Conv<pads = [1, 1, 1, 1]>(x, w) }")
-    weights = np.random.default_rng(0).random((64, 64, 3, 3), np.float32)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
-    return model
-
-
 def test_without_winograd_a_nan_reaches_only_its_neighbours():
     x = np.ones((1, 64, 48, 48), np.float32)
     x[0, 0, 20, 20] = np.nan
@@ -118,8 +111,7 @@ def lookup():
         [embed] rows = Gather(table, ids)
         twice = Add(w, w)
         y = MatMul(rows, twice) }""")
-    model.graph.initializer.append(onnx.numpy_helper.from_array(TABLE, "table"))
-    return dlcomp.compile(model, threads=2)
+    return dlcomp.compile(with_initializers(model, table=TABLE), threads=2)
 
 
 def test_several_threads_call_one_model_at_once(lookup):

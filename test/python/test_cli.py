@@ -15,14 +15,14 @@ from dlcomp import CompilerFault, compile
 from dlcomp.cli.arrays import inputs_for, write_arrays
 from dlcomp.cli.main import main
 from dlcomp.runtime.comparison import relative_error
+from networks import biased, compiled_late, convolution
 from onnx_text import identity, parse
-from test_api import MODEL, convolution
 
 
 @pytest.fixture(autouse=True)
 def folder_with_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    onnx.save(MODEL, "model.onnx")
+    onnx.save(biased(), "model.onnx")
 
 
 def dlcomp(line, status=0):
@@ -88,7 +88,7 @@ def test_run_and_bench_what_was_compiled():
     ],
 )
 def test_a_refused_compile_writes_nothing(line, message):
-    onnx.save(parse("(float[2, 3] x, int64[1] a) => (y) { y = CumSum(x, a) }"), "late.onnx")
+    onnx.save(compiled_late(), "late.onnx")
     onnx.save(parse("(float[2] x) => (y) { y = SequenceConstruct(x) }"), "list.onnx")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in dlcomp(f"compile {line}", status=1).stderr
@@ -140,7 +140,7 @@ def test_winograd_can_be_turned_off():
 
 
 def test_check_fails_on_a_wrong_result(monkeypatch):
-    wrong = compile(MODEL)
+    wrong = compile(biased())
     monkeypatch.setattr(wrong, "run", lambda inputs: {"y": inputs["x"]})
     monkeypatch.setattr("dlcomp.api.compile", lambda path, **options: wrong)
     assert "DIFFERS" in dlcomp("check model.onnx", status=1).stdout

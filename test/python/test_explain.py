@@ -10,7 +10,7 @@ import pytest
 from selenium import webdriver
 
 from dlcomp.cli.demo import build_cnn
-from networks import endless, transformer, with_weights
+from networks import compiled_late, endless, transformer, with_weights
 from onnx_text import parse
 from programs import dlcomp, require
 from standins import run_python
@@ -83,14 +83,13 @@ def test_the_calls_in_a_loop_are_counted(tmp_path, count, is_complete):
 
 
 @pytest.mark.parametrize(
-    ("text", "kernels"),
-    [("(float[2] x) => (x) {}", 0), ("(float[2, 3] x, int64[1] a) => (y) { y = CumSum(x, a) }", 1)],
+    ("model", "kernels"),
+    [(parse("(float[2] x) => (x) {}"), 0), (compiled_late(), 1)],
+    ids=["empty", "late"],
 )
-def test_a_model_without_kernels_or_one_that_is_compiled_late(tmp_path, text, kernels):
-    assert (
-        len(json.loads(explain(tmp_path, parse(text), "--json", "--html", "x"))["kernels"])
-        == kernels
-    )
+def test_a_model_without_kernels_or_one_that_is_compiled_late(tmp_path, model, kernels):
+    report = json.loads(explain(tmp_path, model, "--json", "--html", "x"))
+    assert len(report["kernels"]) == kernels
 
 
 def test_the_trace_has_one_call_after_another(explained):

@@ -14,10 +14,9 @@ import programs
 from dlcomp.cli.demo import build_cnn
 from dlcomp.lowering.cpu.toolchain import c_compiler
 from dlcomp.runtime.comparison import TOLERANCE, relative_error
-from networks import transformer
-from onnx_text import parse
+from networks import convolution, transformer
+from onnx_text import parse, with_initializers
 from programs import require, run
-from test_api import convolution
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the guests are for x86")
 RANDOM = np.random.default_rng(0)
@@ -28,8 +27,7 @@ ARM_LIBRARIES = "/usr/aarch64-linux-gnu"
 def integer_product():
     model = parse("(uint8[n, 70] x) => (y) <uint8 zero = {3}> { y = MatMulInteger(x, w, zero) }")
     weights = np.random.default_rng(0).integers(-128, 128, (70, 37), np.int8)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
-    return model
+    return with_initializers(model, w=weights)
 
 
 def narrow_floats():

@@ -10,12 +10,7 @@ import pytest
 from dlcomp import DlcompError
 from dlcomp.program import FaultSite
 from dlcomp.runtime.container import read_container, write_container
-from standins import echo, load, program, run_python, spec
-
-
-def constant(value):
-    body = f"int v = {value}; dlcomp_rt_output(c, 0, 0, &v, 4, 0, 0);"
-    return program(body, [], [spec("v", "int32")])
+from standins import constant, echo, load, program, run_python, spec
 
 
 def filled():

@@ -12,8 +12,7 @@ from dlcomp.instruction_sets import runnable_targets
 from dlcomp.runtime.container import MAGIC, VERSION, write_container
 from networks import transformer
 from places import RELEASED
-from standins import run_python
-from test_runtime import constant
+from standins import constant, run_python
 
 IDS = np.arange(13) % 9
 

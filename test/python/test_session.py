@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 
 import dlcomp
-from networks import endless
+from networks import compiled_late, endless
 from onnx_text import parse
 from standins import run_python
 
@@ -62,7 +62,7 @@ def test_mistakes_are_named(path):
 
 
 def test_models_and_sessions_go_to_worker_processes(path):
-    late = dlcomp.compile(parse("(float[2, 3] x, int64[1] a) => (y) { y = CumSum(x, a) }"))
+    late = dlcomp.compile(compiled_late())
     model, session = dlcomp.compile(path, threads=1), dlcomp.InferenceSession(path)
     assert pickle.loads(pickle.dumps(model)).threads == 1
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as workers:

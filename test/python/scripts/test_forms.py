@@ -11,9 +11,9 @@ from both_modes import assert_same, floats
 from dlcomp.dialects.files import write_module
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.script import parse
+from formulas import ANY, BITS, edges, over_pairs
 from networks import with_weights
 from onnx_text import parse as parse_onnx
-from test_numbers import ANY, BITS, edges, over_pairs
 
 FORMS = ["python", "cps"]
 SWAPS = parse("""
