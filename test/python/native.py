@@ -1,11 +1,9 @@
 """Builds graphs from Python functions, and compares their native code with the interpreter."""
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
 from mlir import ir
 
+import standins
 from dlcomp.compiler.build import run_steps, to_program
 from dlcomp.compiler.stages import steps_between
 from dlcomp.dialects import functions, walk
@@ -14,8 +12,6 @@ from dlcomp.dialects.interpreter import interpret
 from dlcomp.dialects.sizes import Symbol
 from dlcomp.dialects.tensor import Tensor, TensorType
 from dlcomp.passes.target import find_target
-from dlcomp.runtime.container import read_container, write_container
-from dlcomp.runtime.model import Model
 
 
 def floats(*shape, dtype=np.float32):
@@ -56,9 +52,7 @@ def lower(module, end, start=None, target="host", precision="f32"):
 
 def load(module, start=None, target="host", threads=2, precision="f32"):
     program = to_program(lower(module, "llvm", start, target, precision), find_target(target))
-    with tempfile.TemporaryDirectory() as folder:
-        write_container(Path(folder, "model"), program)
-        return Model(read_container(Path(folder, "model")), threads)
+    return standins.load(program, threads)
 
 
 def run(model, inputs):

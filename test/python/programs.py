@@ -1,12 +1,18 @@
-"""Runs the programs that tests need beside Python."""
+"""Runs the programs that tests need, and waits for them."""
 
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
+import textwrap
+import time
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from dlcomp.cli.main import main
 
 
 def script(name):
@@ -31,3 +37,24 @@ def run(*command, **options):
 
 def dlcomp(*arguments, **options):
     return run(script("dlcomp"), *arguments, **options)
+
+
+def invoke(line, status=0):
+    """Runs the `dlcomp` command in this process, which is quicker and sees what is patched."""
+    result = CliRunner().invoke(main, line, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def run_python(code):
+    """Runs `code` in a new process that can import the tests' modules; returns what it printed."""
+    changes = {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+    return run(sys.executable, "-c", textwrap.dedent(code), env=os.environ | changes).strip()
+
+
+def eventually(condition):
+    """The deadline only keeps a broken build from hanging."""
+    deadline = time.monotonic() + 60
+    while not (met := condition()) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return met

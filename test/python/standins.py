@@ -1,12 +1,8 @@
 """Models written in C in place of generated code, to test the runtime without the compiler."""
 
 import functools
-import os
 import subprocess
-import sys
 import tempfile
-import textwrap
-import time
 from pathlib import Path
 
 import numpy as np
@@ -55,26 +51,6 @@ def echo(*inputs):
         for i, x in enumerate(inputs)
     )
     return program(body, inputs, [spec(f"{x.name}_out", x.dtype, *x.shape) for x in inputs])
-
-
-def run_python(code):
-    """Runs `code` in a new process that can import the tests' modules; returns what it printed."""
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(sys.path),
-        "OPENBLAS_NUM_THREADS": "1",
-    }
-    command = [sys.executable, "-c", textwrap.dedent(code)]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
-
-
-def eventually(condition):
-    """The deadline only keeps a broken build from hanging."""
-    deadline = time.monotonic() + 60
-    while not (met := condition()) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return met
 
 
 def constant(value):

@@ -11,10 +11,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from click.testing import CliRunner
 
 import dlcomp
-from dlcomp.cli.main import main
+import standins
 from dlcomp.compiler.blas import find_blas
 from dlcomp.compiler.build import run_steps, to_program
 from dlcomp.compiler.stages import steps_between
@@ -23,10 +22,9 @@ from dlcomp.dialects.interpreter import interpret
 from dlcomp.lowering.cpu.toolchain import c_compiler
 from dlcomp.passes.pipeline import Step
 from dlcomp.passes.target import find_target
-from dlcomp.runtime.container import read_container, write_container
-from dlcomp.runtime.model import Model
 from native import assert_agree, floats, run, trace
 from onnx_text import parse
+from programs import invoke
 
 PRODUCT = parse("(float[M, 5] x, float[5, 3] w) => (float[M, 3] y) { y = MatMul(x, w) }")
 
@@ -52,7 +50,7 @@ def calling(library, times):
 
 
 @pytest.fixture
-def check(library, tmp_path):
+def check(library):
     """Each case is the inputs, and how many calls of the library they should take."""
 
     def check(function, *cases, dynamic=False, options="", tolerance=2e-6):
@@ -64,8 +62,7 @@ def check(library, tmp_path):
         run_steps(module, steps[:cut], lambda *_: None)
         assert_agree(interpret(module, cases[0][0]), expected[0], tolerance)
         run_steps(module, steps[cut:], lambda *_: None)
-        write_container(tmp_path / "model", to_program(module, find_target("host"), str(library)))
-        model = Model(read_container(tmp_path / "model"), 2)
+        model = standins.load(to_program(module, find_target("host"), str(library)), 2)
         for (inputs, times), wanted in zip(cases, expected):
             with calling(library, times):
                 assert_agree(run(model, inputs), wanted, tolerance)
@@ -197,9 +194,7 @@ def test_compile_from_the_command_line(library, tmp_path):
     onnx.save(PRODUCT, path := str(tmp_path / "model.onnx"))
 
     def output(*line):
-        result = CliRunner().invoke(main, [*line, path, "--blas", str(library)])
-        assert result.exit_code == 0, result.output
-        return result.stdout
+        return invoke([*line, path, "--blas", str(library)]).stdout
 
     assert "@cblas_sgemm" in output("import", "--to", "llvm")
     assert json.loads(output("check", "--bisect", "--json"))["passed"]

@@ -14,7 +14,7 @@ import dlcomp
 from dlcomp.compiler import cache, driver, fingerprint, isolation
 from dlcomp.dialects.files import write_module
 from onnx_text import parse, save_with_external_data, scaling
-from standins import run_python
+from programs import run_python
 
 
 @pytest.fixture(autouse=True)

@@ -9,14 +9,13 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from click.testing import CliRunner
 
 from dlcomp import CompilerFault, compile
 from dlcomp.cli.arrays import inputs_for, write_arrays
-from dlcomp.cli.main import main
 from dlcomp.runtime.comparison import relative_error
 from networks import biased, compiled_late, convolution
 from onnx_text import identity, parse
+from programs import invoke
 
 
 @pytest.fixture(autouse=True)
@@ -25,19 +24,13 @@ def folder_with_model(tmp_path, monkeypatch):
     onnx.save(biased(), "model.onnx")
 
 
-def dlcomp(line, status=0):
-    result = CliRunner().invoke(main, line, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
 def test_compile_demo():
-    assert "agrees with onnx's reference" in dlcomp("demo").stdout
+    assert "agrees with onnx's reference" in invoke("demo").stdout
 
 
 def test_compile_and_run_between_files():
     np.savez("in.npz", x=np.ones((2, 3), np.float32))
-    printed = dlcomp("run model.onnx --input in.npz --output out.npz --json").stdout
+    printed = invoke("run model.onnx --input in.npz --output out.npz --json").stdout
     assert json.loads(printed) == {"outputs": {"y": {"dtype": "float32", "shape": [2, 3]}}}
     assert np.load("out.npz")["y"].tolist() == [[2, 3, 4]] * 2
 
@@ -46,30 +39,30 @@ def test_compile_and_run_between_files():
 def test_compile_and_check(reference, monkeypatch):
     if reference != "onnxruntime":
         monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    report = json.loads(dlcomp("check model.onnx --shape x=4x3 --json").stdout)
+    report = json.loads(invoke("check model.onnx --shape x=4x3 --json").stdout)
     assert (report["passed"], report["reference"]) == (True, reference)
 
 
 def test_compile_and_bench():
-    report = json.loads(dlcomp("bench model.onnx --seconds 0 --threads 1 --json").stdout)
+    report = json.loads(invoke("bench model.onnx --seconds 0 --threads 1 --json").stdout)
     assert (report["threads"], report["runs"]) == (1, 3)
 
 
 def test_compile_what_was_imported():
-    assert "dlgraph.add" in dlcomp("import model.onnx").stdout
-    dlcomp("import model.onnx -o model.mlir")
-    assert dlcomp("run model.mlir").stdout == dlcomp("run model.onnx").stdout
+    assert "dlgraph.add" in invoke("import model.onnx").stdout
+    invoke("import model.onnx -o model.mlir")
+    assert invoke("run model.mlir").stdout == invoke("run model.onnx").stdout
 
 
 def test_run_and_bench_what_was_compiled():
-    assert dlcomp("compile model.onnx -o model.dlc").stdout == "wrote model.dlc\n"
+    assert invoke("compile model.onnx -o model.dlc").stdout == "wrote model.dlc\n"
     for shape in ("", "--shape x=5x3"):
-        assert dlcomp(f"run model.dlc {shape}").stdout == dlcomp(f"run model.onnx {shape}").stdout
-    assert "median" in dlcomp("bench model.dlc --seconds 0 --threads 1").stdout
-    assert "--precision cannot" in dlcomp("run model.dlc --precision bf16", status=2).stderr
-    assert "no input 'z'" in dlcomp("run model.dlc --shape z=1", status=1).stderr
-    assert "expects nx3" in dlcomp("run model.dlc --shape x=2x4", status=1).stderr
-    assert "compiled already" in dlcomp("compile model.dlc -o other.dlc", status=1).stderr
+        assert invoke(f"run model.dlc {shape}").stdout == invoke(f"run model.onnx {shape}").stdout
+    assert "median" in invoke("bench model.dlc --seconds 0 --threads 1").stdout
+    assert "--precision cannot" in invoke("run model.dlc --precision bf16", status=2).stderr
+    assert "no input 'z'" in invoke("run model.dlc --shape z=1", status=1).stderr
+    assert "expects nx3" in invoke("run model.dlc --shape x=2x4", status=1).stderr
+    assert "compiled already" in invoke("compile model.dlc -o other.dlc", status=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -91,7 +84,7 @@ def test_a_refused_compile_writes_nothing(line, message):
     onnx.save(compiled_late(), "late.onnx")
     onnx.save(parse("(float[2] x) => (y) { y = SequenceConstruct(x) }"), "list.onnx")
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    assert message in dlcomp(f"compile {line}", status=1).stderr
+    assert message in invoke(f"compile {line}", status=1).stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
@@ -113,7 +106,7 @@ def two_inputs():
 )
 def test_inputs_come_from_each_kind_of_file(two_inputs, files):
     flags = " ".join(f"--input {file}" for file in files.split())
-    assert dlcomp(f"run sub.onnx {flags}").stdout == "y: float32 2 [4.0 5.0]\n"
+    assert invoke(f"run sub.onnx {flags}").stdout == "y: float32 2 [4.0 5.0]\n"
 
 
 @pytest.mark.parametrize(
@@ -129,32 +122,32 @@ def test_inputs_come_from_each_kind_of_file(two_inputs, files):
 )
 def test_bad_input_files_are_refused(two_inputs, files, message):
     flags = " ".join(f"--input {file}" for file in files.split())
-    assert message in dlcomp(f"run sub.onnx {flags}", status=1).stderr
+    assert message in invoke(f"run sub.onnx {flags}", status=1).stderr
 
 
 def test_winograd_can_be_turned_off():
     onnx.save(convolution(), "conv.onnx")
-    assert "winograd" in dlcomp("import conv.onnx --to dltensor").stdout
-    assert "winograd" not in dlcomp("import conv.onnx --to dltensor --no-winograd").stdout
-    dlcomp("run model.onnx --no-winograd")
+    assert "winograd" in invoke("import conv.onnx --to dltensor").stdout
+    assert "winograd" not in invoke("import conv.onnx --to dltensor --no-winograd").stdout
+    invoke("run model.onnx --no-winograd")
 
 
 def test_check_fails_on_a_wrong_result(monkeypatch):
     wrong = compile(biased())
     monkeypatch.setattr(wrong, "run", lambda inputs: {"y": inputs["x"]})
     monkeypatch.setattr("dlcomp.api.compile", lambda path, **options: wrong)
-    assert "DIFFERS" in dlcomp("check model.onnx", status=1).stdout
+    assert "DIFFERS" in invoke("check model.onnx", status=1).stdout
 
 
 def test_exit_statuses(monkeypatch):
-    assert dlcomp("run absent.onnx", status=1).stderr.startswith("error: cannot read the model")
-    assert "x=1x3x224x224" in dlcomp("run model.onnx --shape x=1,3", status=2).stderr
+    assert invoke("run absent.onnx", status=1).stderr.startswith("error: cannot read the model")
+    assert "x=1x3x224x224" in invoke("run model.onnx --shape x=1,3", status=2).stderr
 
     def break_down(path, **options):
         raise CompilerFault("crashed")
 
     monkeypatch.setattr("dlcomp.api.compile", break_down)
-    assert dlcomp("run model.onnx", status=70).stderr == "error: crashed\n"
+    assert invoke("run model.onnx", status=70).stderr == "error: crashed\n"
 
 
 @pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16, ml_dtypes.float8_e5m2])

@@ -12,7 +12,7 @@ from dlcomp.compiler import probe
 from dlcomp.compiler.options import Options
 from native import assert_agree, floats
 from onnx_text import parse
-from test_cli import dlcomp
+from programs import invoke
 
 MODEL = """(float[n, 8] x) => (y) <float[8] w = {1, 2, 3, 4, 5, 6, 7, 8}> {
     a = Mul(x, w)
@@ -75,11 +75,11 @@ def folder_with_model(tmp_path, monkeypatch):
 
 def findings(plugin, flags):
     Path("plugin.py").write_text(plugin)
-    return json.loads(dlcomp(f"check model.onnx --plugin plugin.py --json {flags}", 1).stdout)
+    return json.loads(invoke(f"check model.onnx --plugin plugin.py --json {flags}", 1).stdout)
 
 
 def test_a_right_model_has_no_culprit():
-    assert dlcomp("check model.onnx --bisect --reduce").stdout.startswith("agrees with")
+    assert invoke("check model.onnx --bisect --reduce").stdout.startswith("agrees with")
     assert not Path("model.reduced.onnx").exists()
 
 
@@ -112,8 +112,8 @@ def test_the_reduced_model_is_as_dynamic_and_still_fails():
     assert [node.op_type for node in graph.node] == ["Sin"]
     assert graph.input[0].type.tensor_type.shape.dim[0].dim_param == "n"
     again = "check model.reduced.onnx --input model.reduced.npz"
-    assert "DIFFERS" in dlcomp(f"{again} --plugin plugin.py", 1).stdout
-    assert "agrees" in dlcomp(again).stdout
+    assert "DIFFERS" in invoke(f"{again} --plugin plugin.py", 1).stdout
+    assert "agrees" in invoke(again).stdout
 
 
 @pytest.mark.parametrize("needed", [{0}, {99}, {3, 4}, {1, 50, 98}, set(range(100))])

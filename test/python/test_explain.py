@@ -12,8 +12,7 @@ from selenium import webdriver
 from dlcomp.cli.demo import build_cnn
 from networks import compiled_late, endless, transformer, with_weights
 from onnx_text import parse
-from programs import dlcomp, require
-from standins import run_python
+from programs import dlcomp, require, run_python
 
 ODD = "</pre><script>document.title = 'x'</script><img src=x>\x1b[2J\""
 

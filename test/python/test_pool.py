@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from dlcomp.runtime import _native
-from standins import eventually, load, program, run_python, spec
+from programs import eventually, run_python
+from standins import load, program, spec
 
 
 def counter(threads):

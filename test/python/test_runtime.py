@@ -10,7 +10,8 @@ import pytest
 from dlcomp import DlcompError
 from dlcomp.program import FaultSite
 from dlcomp.runtime.container import read_container, write_container
-from standins import constant, echo, load, program, run_python, spec
+from programs import run_python
+from standins import constant, echo, load, program, spec
 
 
 def filled():

@@ -12,7 +12,8 @@ from dlcomp.instruction_sets import runnable_targets
 from dlcomp.runtime.container import MAGIC, VERSION, write_container
 from networks import transformer
 from places import RELEASED
-from standins import constant, run_python
+from programs import run_python
+from standins import constant
 
 IDS = np.arange(13) % 9
 

@@ -13,7 +13,7 @@ import pytest
 import dlcomp
 from networks import compiled_late, endless
 from onnx_text import parse
-from standins import run_python
+from programs import run_python
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 

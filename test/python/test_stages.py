@@ -1,11 +1,8 @@
 """A compile can stop at any stage, be printed with its weights, and go on in `dlcomp-opt`."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
+import programs
 from dlcomp.compiler.options import STAGES
 from dlcomp.dialects import build
 from dlcomp.dialects.control import cond
@@ -57,11 +54,11 @@ def test_resuming_gives_the_same_code(stopped, stage):
 
 
 def test_a_model_that_stopped_at_every_stage_runs(tmp_path):
-    tool, path = Path(sys.executable).with_name("dlcomp-opt"), tmp_path / "traced.mlir"
+    tool, path = programs.script("dlcomp-opt"), tmp_path / "traced.mlir"
     write_module(traced(), path)
     for start, stage in zip([None, *STAGES], STAGES):
         flags = [f"--from={start}"] * bool(start) + [f"--to={stage}"]
-        subprocess.run([tool, path, *flags, "-o", path := tmp_path / f"{stage}.mlir"], check=True)
+        programs.run(tool, path, *flags, "-o", path := tmp_path / f"{stage}.mlir")
     compiled = load(read_module(path), STAGES[-1])
     for inputs in INPUTS:
         assert_agree(run(compiled, inputs), interpret(traced(), inputs), 1e-5)

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+import standins
 from dlcomp import DlcompError
 from dlcomp.compiler import forks
 from dlcomp.compiler.build import build_program
@@ -13,8 +14,6 @@ from dlcomp.dialects.files import write_module
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.dialects.memory import ToSpace
 from dlcomp.lowering.cpu.units import FEWEST_KERNELS, units_of
-from dlcomp.runtime.container import read_container, write_container
-from dlcomp.runtime.model import Model
 from looping import number, repeat
 from native import assert_agree, floats, lower, run, trace
 
@@ -43,8 +42,7 @@ def test_units_link_to_the_same_right_library_on_any_number_of_cpus(cpus, tmp_pa
         cpus(count)
         programs.append(build_program(source, Options(), lambda *_: None))
     assert programs[0].library == programs[1].library
-    write_container(tmp_path / "model", programs[1])
-    model = Model(read_container(tmp_path / "model"), 2)
+    model = standins.load(programs[1], 2)
     for inputs in ([number(0), floats(1, 5)], [number(3), floats(700, 5)]):
         assert_agree(run(model, inputs), interpret(traced(), inputs), 1e-4)
 

@@ -9,7 +9,7 @@ import pytest
 import worker_jobs as jobs
 from dlcomp import CompilerFault, DlcompError
 from dlcomp.compiler import isolation, progress
-from standins import eventually, run_python
+from programs import eventually, run_python
 
 
 def ask(job, **options):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections import Counter
 
 import numpy as np
@@ -340,7 +339,7 @@ def test_a_step_that_does_not_apply(steps, message):
 
 
 def test_only_schedules_need_islpy():
-    program = """if True:
+    program = """
         import sys; sys.modules["islpy"] = None
         import dlcomp
         f = dlcomp.script.parse("def f(n):\\n  return sum(i for i in range(n))")
@@ -350,4 +349,4 @@ def test_only_schedules_need_islpy():
         except dlcomp.DlcompError as error:
             print(error)
     """
-    assert "pip install 'dlcomp[script]'" in programs.run(sys.executable, "-c", program)
+    assert "pip install 'dlcomp[script]'" in programs.run_python(program)

@@ -10,11 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import dlcomp
 import programs
-from dlcomp.cli.main import main
 from dlcomp.folders import cache_folder
 from dlcomp.lowering.superopt import search
 from dlcomp.lowering.superopt.prover import Proof
@@ -22,6 +20,7 @@ from dlcomp.lowering.superopt.runners import Runners
 from dlcomp.lowering.superopt.snippets import Builder
 from dlcomp.script import output_tensor, script, uint32
 from onnx_text import parse
+from programs import invoke
 
 DETOUR = """
 func.func @clear_lowest(%x: i32, %f: f32) -> (i32, f32) {
@@ -43,9 +42,7 @@ def in_a_folder(tmp_path, monkeypatch):
 
 
 def superopt(line, status=0):
-    result = CliRunner().invoke(main, f"superopt {line}", catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
+    return invoke(f"superopt {line}", status)
 
 
 def test_the_command_shortens_a_function_and_remembers_it():

@@ -13,11 +13,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from click.testing import CliRunner
 
 import dlcomp
 import programs
-from dlcomp.cli.main import main
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.tuning_log import Trial, read
 from dlcomp.lowering.cpu.toolchain import c_compiler, run_tool
@@ -30,6 +28,7 @@ from dlcomp.tuning.workshop import Workshop
 from networks import with_weights
 from onnx_text import parse
 from plain_scripts import product
+from programs import invoke
 
 PRODUCT = with_weights(parse("(float[m, 96] x) => (y) { y = MatMul(x, w) }"), w=(96, 128))
 X = np.random.default_rng(0).standard_normal((64, 96), np.float32)
@@ -110,7 +109,7 @@ def test_a_killed_run_keeps_its_trials_and_the_next_goes_on():
     before = trials()
     with Path("tuning.jsonl").open("a") as log:
         log.write('{"format": "dlcomp.tuning", "version": 1, "ki')
-    done = CliRunner().invoke(main, f"{line} 0.05 --trials 2 --json", catch_exceptions=False)
+    done = invoke(f"{line} 0.05 --trials 2 --json")
     assert trials()[: len(before)] == before
     old = {repr(x.steps) for x in before if x.steps}
     assert len({repr(x.steps) for x in trials() if x.steps} - old) == 2
@@ -186,7 +185,7 @@ def space(s, choose):
 """
     )
     line = "tune kernels.py --schedule space --shape a=32x64 --threads 1 --cost-model measured"
-    assert "1 trials" in CliRunner().invoke(main, line, catch_exceptions=False).stdout
+    assert "1 trials" in invoke(line).stdout
     assert {tuple(x.choices.items()) for x in trials()} == {(("width", 8),)}
 
 
