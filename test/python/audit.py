@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import pytest
+
 import native
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.lowering.cpu.toolchain import c_compiler
 
 WRAPPED = ("workspace", "scratch", "alloc", "retain", "release", "output")
+both_ways = pytest.mark.parametrize("dynamic", [False, True])
 
 
 class Use(NamedTuple):

@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 
 import audit
+from audit import both_ways
 from dlcomp import DlcompError
 from dlcomp.dialects import build, sizes
 from dlcomp.dialects.control import cond
 from dlcomp.dialects.locations import node_location
 from looping import number, repeat, set_row
 from native import floats, run, trace
-
-both_ways = pytest.mark.parametrize("dynamic", [False, True])
 
 
 def is_odd(i):

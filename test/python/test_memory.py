@@ -7,14 +7,13 @@ from hypothesis import strategies as st
 from mlir import ir
 
 import audit
+from audit import both_ways
 from dlcomp.dialects import build, functions, walk
 from dlcomp.dialects.memory import ToSpace
 from dlcomp.lowering.memory.packing import Item, pack
 from dlcomp.lowering.memory.reads import MOST_SHARED_READS
 from looping import number, repeat, set_row
 from native import floats, lower, trace
-
-both_ways = pytest.mark.parametrize("dynamic", [False, True])
 
 
 def running_maxima(x, times):

@@ -4,12 +4,13 @@ import numpy as np
 
 import dlcomp
 from dlcomp import ops
+from seeded import floats
 
 STEP = 1e-6
 
 
 def normal(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).normal(size=shape)
+    return floats(*shape, dtype=np.float64, seed=seed)
 
 
 def drawn(*given):

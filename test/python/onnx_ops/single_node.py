@@ -4,6 +4,7 @@ With DLCOMP_TEST_NATIVE=1 in the environment they are compiled instead, which ta
 """
 
 import os
+from functools import partial
 
 import numpy as np
 import onnxruntime
@@ -13,18 +14,9 @@ from onnx.reference import ReferenceEvaluator
 
 import dlcomp
 from interpreted import run_interpreted
+from seeded import floats
 
 MICROSOFT = "com.microsoft"
-
-
-def floats(*shape, dtype=np.float32, seed=0):
-    """Normal numbers that depend on the shape and the seed alone."""
-    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
-
-
-def integers(*shape, dtype, low=None, high=None, seed=0):
-    low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if low is None else (low, high)
-    return np.random.default_rng([seed, *shape]).integers(low, high, shape, dtype, endpoint=True)
 
 
 def scales(*shape):
@@ -118,3 +110,6 @@ class SingleNode:
         for dynamic in ((), list(self.feeds)[:1]):
             with pytest.raises(dlcomp.DlcompError, match=message):
                 self.run(dynamic=dynamic)
+
+
+microsoft = partial(SingleNode, domain=MICROSOFT)

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
-from single_node import SingleNode, f32, floats, i64
+from single_node import SingleNode, f32, i64
+
+from seeded import floats
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,10 @@ from functools import partial
 import numpy as np
 import pytest
 from onnx import TensorProto
-from single_node import MICROSOFT, SingleNode, floats, i32, i64, integers
+from single_node import SingleNode, i32, i64, microsoft
 
-microsoft = partial(SingleNode, domain=MICROSOFT)
+from seeded import floats, integers
+
 BATCH, HEADS, QUERIES, FEATURES = 2, 4, 3, 16
 HIDDEN = HEADS * FEATURES
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from onnx import parser
 from onnx.reference import ReferenceEvaluator
-from single_node import f32, floats, i64
+from single_node import f32, i64
 
 import dlcomp
+from seeded import floats
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21]>'
 

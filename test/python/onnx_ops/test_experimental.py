@@ -1,5 +1,7 @@
 import pytest
-from single_node import SingleNode, floats, i64
+from single_node import SingleNode, i64
+
+from seeded import floats
 
 IMAGES = floats(2, 3, 5, 6)
 

@@ -2,9 +2,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-from single_node import MICROSOFT, SingleNode, floats, i32, integers
+from single_node import SingleNode, i32, microsoft
 
-microsoft = partial(SingleNode, domain=MICROSOFT)
+from seeded import floats, integers
+
 X, GAMMA, BETA, BIAS = floats(2, 3, 8), floats(8), floats(8, seed=1), floats(8, seed=2)
 
 

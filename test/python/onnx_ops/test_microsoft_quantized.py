@@ -1,10 +1,9 @@
-from functools import partial
-
 import numpy as np
 import pytest
-from single_node import MICROSOFT, SingleNode, floats, i32, i64, integers, scales
+from single_node import i32, i64, microsoft, scales
 
-microsoft = partial(SingleNode, domain=MICROSOFT)
+from seeded import floats, integers
+
 RESULT = np.float32(0.0431), np.uint8(101)
 
 

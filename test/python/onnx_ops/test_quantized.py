@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from single_node import MICROSOFT, SingleNode, f32, floats, integers, scales
+from single_node import MICROSOFT, SingleNode, f32, scales
 
 from dlcomp.frontend.onnx.operators.gguf import FORMATS
+from seeded import floats, integers
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint16])

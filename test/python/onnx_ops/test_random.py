@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
-from single_node import SingleNode, f32, floats
+from single_node import SingleNode, f32
+
+from seeded import floats
 
 COUNT = 100_000
 

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
-from single_node import SingleNode, floats, i32
+from single_node import SingleNode, i32
+
+from seeded import floats
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 TIME, BATCH, FEATURES, HIDDEN = 4, 3, 5, 2

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
-from single_node import SingleNode, f32, floats, i64, integers
+from single_node import SingleNode, f32, i64
+
+from seeded import floats, integers
 
 IMAGES = floats(2, 3, 6, 7)
 

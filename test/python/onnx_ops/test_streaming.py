@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
-from single_node import SingleNode, floats
+from single_node import SingleNode
+
+from seeded import floats
 
 
 @pytest.mark.parametrize("length", [0, 1, 6])

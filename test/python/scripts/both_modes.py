@@ -5,18 +5,12 @@ import copy
 import numpy as np
 
 from dlcomp.script import placeholder
+from seeded import floats, integers
 
 
 def numbers(dtype, *shape, seed=0):
-    random, dtype = np.random.default_rng([seed, *shape]), np.dtype(dtype)
-    if dtype.kind == "f":
-        return random.normal(size=shape).astype(dtype)
-    limits = np.iinfo(dtype)
-    return random.integers(limits.min, limits.max, shape, dtype, endpoint=True)
-
-
-def floats(*shape, seed=0):
-    return numbers(np.float32, *shape, seed=seed)
+    draw = floats if np.dtype(dtype).kind == "f" else integers
+    return draw(*shape, dtype=dtype, seed=seed)
 
 
 def symbolic(*arrays):

@@ -8,11 +8,11 @@ import pytest
 
 import dlcomp
 import programs
-from both_modes import floats
 from dlcomp import operators
 from dlcomp.dialects import walk
 from dlcomp.script import placeholder, script
 from onnx_text import parse
+from seeded import floats
 
 GAIN = 2
 

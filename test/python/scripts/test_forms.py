@@ -7,13 +7,14 @@ import pytest
 
 import dlcomp
 import programs
-from both_modes import assert_same, floats
+from both_modes import assert_same
 from dlcomp.dialects.files import write_module
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.script import parse
 from formulas import ANY, BITS, edges, over_pairs
 from networks import with_weights
 from onnx_text import parse as parse_onnx
+from seeded import floats
 
 FORMS = ["python", "cps"]
 SWAPS = parse("""

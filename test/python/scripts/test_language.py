@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import dlcomp
-from both_modes import agree, floats, numbers, symbolic
+from both_modes import agree, numbers, symbolic
 from dlcomp.script import parse, placeholder, script
+from seeded import floats
 
 SCALE = 3
 TABLE = np.arange(256, dtype=np.int32) ** 2

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import dlcomp
-from both_modes import agree, floats
+from both_modes import agree
 from dlcomp.script import ScriptError, placeholder, script
+from seeded import floats
 
 
 @script

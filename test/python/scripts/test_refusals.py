@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import dlcomp
-from both_modes import floats
 from dlcomp.script import ScriptError, parse, placeholder, script
+from seeded import floats
 
 WRONG = {
     "for i in range(2):\n  c = a.shape[i]": ("3:17", "an index of a shape must be a constant"),

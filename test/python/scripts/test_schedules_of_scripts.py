@@ -12,10 +12,11 @@ from mlir.dialects import arith, memref, vector
 import dlcomp
 import programs
 import random_nests
-from both_modes import agree, floats, numbers, symbolic
+from both_modes import agree, numbers, symbolic
 from dlcomp.instruction_sets import runnable_targets
 from dlcomp.script import ScheduleError, intrinsic, parse, placeholder, script
 from places import RELEASED
+from seeded import floats
 
 
 @script
