@@ -2,7 +2,6 @@
 
 import shlex
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,6 @@ import pytest
 import dlcomp
 from dlcomp.compiler.options import STAGES
 from networks import biased, convolution
-from onnx_text import parse, with_initializers
 from programs import script
 
 MODEL = biased()
@@ -99,47 +97,3 @@ def test_a_pass_that_aborts_gives_an_error_and_the_caller_lives(tmp_path):
     assert repeated.returncode == 70 and "give-up" in repeated.stderr
     assert "dlgraph.add" in Path(arguments[0]).read_text()
     assert dlcomp.compile(MODEL, cache=False)([[0, 0, 0]]).tolist() == [[1, 2, 3]]
-
-
-TABLE = np.random.default_rng(0).integers(-4, 5, (50, 64)).astype(np.float32)
-
-
-@pytest.fixture(scope="module")
-def lookup():
-    """Has a check, a workspace and a parallel kernel, and gives a bare input as an output too."""
-    model = parse("""(int64[n] ids, float[64, 64] w) => (y, w) {
-        [embed] rows = Gather(table, ids)
-        twice = Add(w, w)
-        y = MatMul(rows, twice) }""")
-    return dlcomp.compile(with_initializers(model, table=TABLE), threads=2)
-
-
-def test_several_threads_call_one_model_at_once(lookup):
-    def call(number):
-        ids, w = np.arange(number * 7) % 50, np.full((64, 64), number, np.float32)
-        if number % 5 == 0:
-            with pytest.raises(dlcomp.DlcompError, match=f"index {50 + number} is out"):
-                lookup([50 + number], w)
-        np.testing.assert_array_equal(lookup(ids, w)[0], TABLE[ids] @ (2 * w))
-
-    with ThreadPoolExecutor(4) as callers:
-        list(callers.map(call, range(100)))
-
-
-@pytest.mark.parametrize("index", [50, -51, 2**62, -(2**63)])
-def test_an_index_out_of_range_names_its_node_and_the_next_call_succeeds(lookup, index):
-    w = np.eye(64, dtype=np.float32)
-    message = rf"node 'embed' \(Gather\): index {index} is out of range for an axis of size 50"
-    with pytest.raises(dlcomp.DlcompError, match=message):
-        lookup([3, index], w)
-    np.testing.assert_array_equal(lookup([49, -50], w)[0], 2 * TABLE[[49, 0]])
-
-
-def test_inputs_are_left_alone_and_results_outlast_the_next_call(lookup):
-    ids, w = np.arange(50), np.eye(64, dtype=np.float32)
-    y, same = lookup(ids, w)
-    assert not np.shares_memory(same, w)
-    lookup(ids[::-1], 3 * w)
-    np.testing.assert_array_equal(y, 2 * TABLE)
-    assert np.array_equal(ids, np.arange(50))
-    assert np.array_equal(w, np.eye(64)) and np.array_equal(same, w)

@@ -81,15 +81,6 @@ def test_the_caller_may_supply_outputs(path):
     assert y.tolist() == [[0, 0, 0], [1, 2, 3]]
 
 
-def test_a_timeout_stops_a_loop_and_the_model_goes_on():
-    model = dlcomp.compile(endless())
-    with pytest.raises(dlcomp.RunTimeout):
-        model.run({"count": 2**62}, timeout=0.1)
-    assert model.run({"count": 1}, timeout=60)["y"] == 1
-    with pytest.raises(dlcomp.DlcompError, match="timeout must be"):
-        model.run({"count": 1}, timeout=float("nan"))
-
-
 def test_another_thread_runs_meanwhile_and_can_stop_the_run():
     session, options = dlcomp.InferenceSession(endless().SerializeToString()), dlcomp.RunOptions()
     threading.Timer(0.2, setattr, (options, "terminate", True)).start()

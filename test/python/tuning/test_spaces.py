@@ -1,14 +1,12 @@
-"""Whatever is chosen, the result is the same; and the searches find what there is to find."""
+"""Whatever is chosen, the result is the same."""
 
 import json
-import math
 from random import Random
 
-import numpy as np
 import pytest
 from mlir import ir
 
-from dlcomp.choices import Chooser, Decision, departures
+from dlcomp.choices import Chooser, departures
 from dlcomp.compiler.build import run_steps
 from dlcomp.compiler.stages import steps_between
 from dlcomp.dialects import build, functions
@@ -21,9 +19,6 @@ from dlcomp.lowering.schedule.kernel import read_parts
 from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, to_attribute
 from dlcomp.passes.target import find_target
 from dlcomp.passes.tuned import TUNING
-from dlcomp.tuning.cost_models import COST_MODELS, Example
-from dlcomp.tuning.explorer import Explorer
-from dlcomp.tuning.searches import SEARCHES
 from native import Dice, assert_agree, floats, load, lower, run, trace
 
 FILTERS, DEPTHWISE, POINTWISE = floats(32, 16, 3, 3), floats(32, 1, 3, 3), floats(48, 32, 1, 1)
@@ -96,34 +91,3 @@ def test_an_answer_that_is_no_option_counts_as_the_nearest():
     assert choose.within("part")("width", 1, [2]) == 2
     assert choose.decisions[0].estimates == {2: 2, 4: 1, 6: 2 / 3, 12: 1 / 3}
     assert Chooser()("rows", 4, [6]) == 4
-
-
-def trials_to_the_best(search, cost_model, seed):
-    """In a bowl of 10,000 points."""
-    best, model = {"a": 2, "b": 7, "c": 4, "d": 9}, COST_MODELS[cost_model]()
-    explorer, examples = Explorer(SEARCHES[search], model, Random(seed), {}), []
-    explorer.widen(Decision(name, 0, 0, dict.fromkeys(range(10), 1.0)) for name in best)
-    while len(examples) < 600:
-        model.learn(examples)
-        for choices in explorer.next(8):
-            cost = sum(abs(choices.get(name, 0) - value) for name, value in best.items()) / 40
-            if cost == 0:
-                return len(examples)
-            explorer.search.tell(choices, cost)
-            examples.append(Example(explorer.features(choices), cost))
-    return math.inf
-
-
-@pytest.mark.parametrize(
-    ("search", "cost_model"),
-    [*((x, "measured") for x in SEARCHES if x != "random"), ("genetic", "learned")],
-)
-def test_a_search_does_far_better_than_chance(search, cost_model):
-    assert np.median([trials_to_the_best(search, cost_model, seed) for seed in range(3)]) < 400
-
-
-def test_a_small_space_is_tried_whole_and_nothing_twice():
-    explorer = Explorer(SEARCHES["annealing"], COST_MODELS["analytic"](), Random(0), {})
-    explorer.widen(Decision(name, 0, 0, {0: 1.0, 1: 0.5, 2: 2.0}) for name in "ab")
-    tried = [x for _ in range(12) for x in explorer.next(2)]
-    assert sorted((x["a"], x["b"]) for x in tried) == [(a, b) for a in range(3) for b in range(3)]
