@@ -153,9 +153,9 @@ def test_exit_statuses(monkeypatch):
 @pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16, ml_dtypes.float8_e5m2])
 def test_arrays_survive_a_file(dtype):
     model = compile(identity(file=(dtype, 2, 3)))
-    seeded = inputs_for(model.inputs)
-    write_arrays(Path("arrays.npz"), seeded)
-    assert relative_error(inputs_for(model.inputs, ["arrays.npz"])["file"], seeded["file"]) == 0
+    x = -inputs_for(model.inputs)["file"]  # Not what it would give without the file.
+    write_arrays(Path("arrays.npz"), {"file": x})
+    assert relative_error(inputs_for(model.inputs, ["arrays.npz"])["file"], x) == 0
 
 
 @pytest.mark.parametrize(

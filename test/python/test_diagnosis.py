@@ -95,9 +95,10 @@ def test_each_native_stop_of_a_bisection_gives_the_right_result():
     def run_until(stop):
         return list(probe.run_until(stop, source, Options(), inputs, 1, lambda *_: None).values())
 
-    for stop in probe.list_stops(Options(), lambda *_: None):
-        if stop.is_native:
-            assert_agree(run_until(stop), run_until(probe.IMPORTED))
+    stops = [x for x in probe.list_stops(Options(), lambda *_: None) if x.is_native]
+    assert stops
+    for stop in stops:
+        assert_agree(run_until(stop), run_until(probe.IMPORTED))
 
 
 def test_reduce_keeps_the_node_that_crashes():

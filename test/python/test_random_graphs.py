@@ -17,14 +17,17 @@ from random_graphs.judge import after_stage, judge, natively
 FOUND = Path(__file__).parent / "random_graphs" / "found"
 
 
-def mismatches(drawn, engine, **keywords):
-    verdicts = zip(drawn, judge(drawn, engine, **keywords), strict=True)
-    return [f"{case}\n{problems}" for case, (problems, _) in verdicts if problems]
+def mismatches(drawn, engine, fewest_peers=0, **keywords):
+    """ONNX Runtime must run `fewest_peers` of them, since the judge passes over its errors."""
+    verdicts = judge(drawn, engine, **keywords)
+    assert sum(has_peer for _, has_peer in verdicts) >= fewest_peers
+    pairs = zip(drawn, verdicts, strict=True)
+    return [f"{case}\n{problems}" for case, (problems, _) in pairs if problems]
 
 
 @pytest.mark.parametrize(("seed", "target"), [*enumerate(runnable_targets()[-2:])])
 def test_native_code_agrees_with_the_interpreter_and_onnxruntime(seed, target):
-    assert mismatches(draw_cases(20, seed), natively(target)) == []
+    assert mismatches(draw_cases(20, seed), natively(target), fewest_peers=10) == []
 
 
 @settings(max_examples=30, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -10,7 +10,13 @@ OPERATORS = sorted(RECIPES)
 
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_importers(operator):
-    assert interpreted_objections([Variation.draw(operator, seed) for seed in range(2)]) == []
+    variations, judged = [], 0
+    for seed in range(10):  # Nothing objects to a node that neither oracle can run.
+        variations.append(Variation.draw(operator, seed))
+        judged += any(variations[-1].opinions())
+        if judged == 2:
+            break
+    assert (judged, interpreted_objections(variations)) == (2, [])
 
 
 def test_compiled():

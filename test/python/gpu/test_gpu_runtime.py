@@ -87,7 +87,7 @@ def test_loops_and_sizes_that_depend_on_data():
         z = NonZero(x) }"""
     cpu, gpu = (dlcomp.compile(parse(text), target=x) for x in ("host", "gpu-emulator"))
     for n in (0, 5, 1):
-        for got, wanted in zip(gpu(n, x := np.float32([1, 0, 2])), cpu(n, x)):
+        for got, wanted in zip(gpu(n, x := np.float32([1, 0, 2])), cpu(n, x), strict=True):
             np.testing.assert_allclose(got, wanted, atol=1e-6)
 
 

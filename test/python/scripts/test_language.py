@@ -61,14 +61,14 @@ def test_it_is_plain_python(capsys):
     assert (seen, sorted(set(lines))) == ([3] * 4, [1, 2, 3, 4, 5])
 
 
-def test_compiled_code_passes_over_print(capsys):
+def test_compiled_code_passes_over_print(capfd):
     @script
     def f(a):
         print("only in Python", a[0])
         return a[0]
 
     assert f.compile(floats(1))(np.float32([2])) == 2
-    assert capsys.readouterr().out == ""
+    assert capfd.readouterr().out == ""
 
 
 def test_keywords_can_be_imported_or_spelled_as_in_numpy():

@@ -40,6 +40,7 @@ def test_keywords_are_never_left_in_the_globals():
     with pytest.raises(IndexError):
         outer_product(floats(101), floats(99))
     assert globals() == before
+    assert "output_tensor" not in before  # An earlier test may have made the first call.
 
 
 def test_the_five_loops():

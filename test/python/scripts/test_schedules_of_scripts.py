@@ -103,10 +103,11 @@ def test_other_instruction_sets(target):
     agree(matmul, a, b, native=matmul.schedule(*symbolic(a, b), target=target).auto().compile())
 
 
-@pytest.mark.parametrize("target", ["x86-64-v4", "aarch64"])
-def test_targets_that_need_not_run_here(target):
+@pytest.mark.parametrize(("target", "machine"), [("x86-64-v4", "x86_64"), ("aarch64", "aarch64")])
+def test_targets_that_need_not_run_here(target, machine):
     a, b = floats(13, 19), floats(19, 37)
-    assert matmul.schedule(*symbolic(a, b), target=target).auto().compile().model.inputs
+    model = matmul.schedule(*symbolic(a, b), target=target).auto().compile().model
+    assert [x.machine for x in model._container.programs] == [machine]
 
 
 def test_random_steps_on_random_nests():

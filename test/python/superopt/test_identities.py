@@ -22,7 +22,7 @@ from native import trace
 def as_snippet(module):
     """A graph of elementwise ops on scalars, as it is lowered."""
     graph = walk.body(functions.entry(module.operation))
-    with module.context, ir.Location.unknown(), ir.InsertionPoint(ir.Module.create().body) as place:
+    with module.context, ir.Location.unknown(), ir.InsertionPoint(ir.Module.create().body):
         types = [scalars.register_type(build.Tensor(x).dtype) for x in graph.arguments]
         block = walk.body(functions.create("f", types))
         values, (*operations, end) = (
@@ -38,7 +38,6 @@ def as_snippet(module):
                     values[op.result.value] = given[0]
                 else:
                     values[op.result.value] = scalars.apply(op, *given)
-        assert place
         return read_block(block, [values[x] for x in end.operands])
 
 

@@ -231,8 +231,7 @@ def test_a_pool_loses_no_trial_when_a_worker_is_killed(rig):
         with closing(Pool(address, "host")) as pool:
             assert pool.capacity == 2
             answer = pool.submit(Trials(candidates), rig)
-            while not (Path("pid").exists() and Path("pid").read_text()):
-                time.sleep(0.01)
+            assert programs.eventually(lambda: Path("pid").exists() and Path("pid").read_text())
             workers[int(Path("pid").read_text())].send_signal(signal.SIGKILL)
             assert [x.status for x in answer()] == ["timed", "wrong"]
             assert pool.capacity == 1
