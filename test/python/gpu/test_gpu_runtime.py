@@ -16,7 +16,7 @@ import dlcomp
 import programs
 from dlcomp.lowering.gpu.emulation import SOURCES
 from dlcomp.runtime import cuda, device_arrays
-from networks import with_weights
+from networks import compiled_late, with_weights
 from onnx_text import parse
 from places import BENCH
 
@@ -72,6 +72,12 @@ def test_a_tensor_with_strides_is_refused(model):
 
     with pytest.raises(dlcomp.DlcompError, match="must be contiguous"):
         model(Strided())
+
+
+def test_a_model_that_waits_for_a_call_has_no_device_yet():
+    late = dlcomp.compile(compiled_late(), target="gpu-emulator")
+    with pytest.raises(dlcomp.DlcompError, match=r"(?s)ahead of a call.*make that input a const"):
+        late.to_device(X)
 
 
 def test_threads_take_turns(model):

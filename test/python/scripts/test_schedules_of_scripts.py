@@ -16,6 +16,7 @@ from both_modes import agree, numbers, symbolic
 from dlcomp.instruction_sets import runnable_targets
 from dlcomp.script import ScheduleError, intrinsic, parse, placeholder, script
 from places import RELEASED
+from plain_scripts import product
 from seeded import floats
 
 
@@ -338,6 +339,14 @@ def test_released_files_still_open():
 def test_a_step_that_does_not_apply(steps, message):
     with pytest.raises(ScheduleError, match=message):
         steps(matmul.schedule(floats(4, 4), floats(4, 4)))
+
+
+@pytest.mark.parametrize(("first", "second"), [("ij", "ik"), ("jk", "ij")], ids=["outer", "inner"])
+def test_a_loop_that_was_fused_with_a_symbolic_extent_is_not_fused_again(first, second):
+    a, b = numbers("int32", 3, 4), numbers("int32", 4, 5)
+    with pytest.raises(ScheduleError, match=f"'{first[0]}' was fused with a symbolic extent"):
+        product.schedule(*symbolic(a, b)).fuse(*first).fuse(*second)
+    agree(product, a, b, native=product.schedule(a, b).fuse(*first).fuse(*second).compile())
 
 
 def test_only_schedules_need_islpy():

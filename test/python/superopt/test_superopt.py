@@ -63,6 +63,11 @@ def test_the_command_shortens_a_function_and_remembers_it():
     assert Path("best.mlir").read_text() == best
 
 
+def test_without_patience_each_phase_has_one_round():
+    line = "f.mlir --seconds 20 --patience 0 --threads 1 --no-cache --json"
+    assert 0 < json.loads(superopt(line).stdout)["proposals"] <= 2 * next(search.restart_lengths())
+
+
 def test_what_was_proved_before_an_interrupt_is_kept():
     Path("f.mlir").write_text(DETOUR.replace("i32", "i16"))
     cache = cache_folder("superopt")
