@@ -166,7 +166,9 @@ def test_the_pass_on_the_vectors_of_a_model():
     text = """(uint32[n] x, uint32[n] y) => (z) {
         a = BitwiseAnd(x, y)  o = BitwiseOr(x, y)  d = Sub(o, a)  m = Mul(d, x)  z = Add(m, a) }"""
     x, y = np.random.default_rng(0).integers(0, 2**32, (2, 1003), np.uint32)
+    known = set(cache_folder("superopt").glob("*.json"))
     model = dlcomp.compile(parse(text), superopt=1)
+    assert set(cache_folder("superopt").glob("*.json")) > known, "no piece was searched"
     np.testing.assert_array_equal(model(x, y), (x ^ y) * x + (x & y))
 
 
