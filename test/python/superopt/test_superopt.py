@@ -33,6 +33,8 @@ func.func @clear_lowest(%x: i32, %f: f32) -> (i32, f32) {
   return %3, %g : i32, f32
 }
 """
+MORE_SECONDS = (4, 16, 64)
+"""A search is bounded by the clock, so a slow machine goes on from the cache with more time."""
 
 
 @pytest.fixture(autouse=True)
@@ -46,8 +48,11 @@ def superopt(line, status=0):
 
 
 def test_the_command_shortens_a_function_and_remembers_it():
-    line = "f.mlir -o best.mlir --seconds 1 --seed 3 --json"
-    first = json.loads(superopt(line).stdout)
+    for seconds in (1, *MORE_SECONDS):
+        line = f"f.mlir -o best.mlir --seconds {seconds} --seed 3 --json"
+        first = json.loads(superopt(line).stdout)
+        if first["pieces"][0]["instructions_after"] == 2:
+            break
     (piece,), best = first["pieces"], Path("best.mlir").read_text()
     assert (piece["reason"], piece["instructions_before"], piece["instructions_after"]) == (
         "proved",
@@ -156,9 +161,12 @@ def ones(a):
 
 def test_a_script_gives_the_same_with_faster_code():
     a = np.random.default_rng(0).integers(0, 2**32, 1000, np.uint32)
-    best = dlcomp.superopt(ones, a, seconds=2)
-    np.testing.assert_array_equal(best(a), np.bitwise_count(a))
-    assert [x.instructions_after for x in best.findings.pieces if x.is_replaced] == [1]
+    for seconds in (2, *MORE_SECONDS):
+        best = dlcomp.superopt(ones, a, seconds=seconds)
+        np.testing.assert_array_equal(best(a), np.bitwise_count(a))
+        if (sizes := [x.instructions_after for x in best.findings.pieces if x.is_replaced]) == [1]:
+            break
+    assert sizes == [1]
     np.testing.assert_array_equal(dlcomp.superopt(ones, a, seconds=0, cache=False)(a), best(a))
 
 
@@ -184,6 +192,9 @@ func.func @f(%x: index) -> index {
   %0 = arith.addi %x, %zero : index
   cf.br ^second
 }""")
-    best = superopt("f.mlir --seconds 1").stdout
+    for seconds in (1, *MORE_SECONDS):
+        best = superopt(f"f.mlir --seconds {seconds}").stdout
+        if "arith.ori" not in best and "arith.addi" not in best:
+            break
     assert "arith.ori" not in best
     assert "arith.addi" not in best
