@@ -206,7 +206,7 @@ def test_bad_arguments(keywords, message):
         dlcomp.tune(PRODUCT, **QUICK | keywords)
 
 
-def test_a_pool_loses_no_trial_when_a_worker_is_killed(rig):
+def test_a_pool_loses_no_trial_when_a_worker_is_killed(rig, monkeypatch):
     from distributed import LocalCluster
 
     with ExitStack() as stack:
@@ -235,6 +235,9 @@ def test_a_pool_loses_no_trial_when_a_worker_is_killed(rig):
             workers[int(Path("pid").read_text())].send_signal(signal.SIGKILL)
             assert [x.status for x in answer()] == ["timed", "wrong"]
             assert pool.capacity == 1
+        # Only one round is sure to happen, and it has a schedule for each CPU.
+        monkeypatch.setattr("dlcomp.tuning.rounds.default_threads", lambda: 2)
+        monkeypatch.setattr("dlcomp.tuning.session.ALGORITHMS_END", 0)
         result = dlcomp.tune(
             PRODUCT, inputs={"x": X}, minutes=0.01, trials=2, scheduler=address, **QUICK
         )
