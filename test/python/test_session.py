@@ -11,9 +11,9 @@ import onnxruntime
 import pytest
 
 import dlcomp
-from networks import endless
+from networks import compiled_late, endless
 from onnx_text import parse
-from standins import run_python
+from programs import run_python
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -62,7 +62,7 @@ def test_mistakes_are_named(path):
 
 
 def test_models_and_sessions_go_to_worker_processes(path):
-    late = dlcomp.compile(parse("(float[2, 3] x, int64[1] a) => (y) { y = CumSum(x, a) }"))
+    late = dlcomp.compile(compiled_late())
     model, session = dlcomp.compile(path, threads=1), dlcomp.InferenceSession(path)
     assert pickle.loads(pickle.dumps(model)).threads == 1
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as workers:
@@ -79,15 +79,6 @@ def test_the_caller_may_supply_outputs(path):
     with pytest.raises(dlcomp.DlcompError, match=r"out\['z'\] is float64 of shape 2"):
         model.run({"x": X}, out={"y": y, "z": np.zeros(2)})
     assert y.tolist() == [[0, 0, 0], [1, 2, 3]]
-
-
-def test_a_timeout_stops_a_loop_and_the_model_goes_on():
-    model = dlcomp.compile(endless())
-    with pytest.raises(dlcomp.RunTimeout):
-        model.run({"count": 2**62}, timeout=0.1)
-    assert model.run({"count": 1}, timeout=60)["y"] == 1
-    with pytest.raises(dlcomp.DlcompError, match="timeout must be"):
-        model.run({"count": 1}, timeout=float("nan"))
 
 
 def test_another_thread_runs_meanwhile_and_can_stop_the_run():

@@ -16,13 +16,13 @@ import dlcomp
 import programs
 from dlcomp.lowering.gpu.emulation import SOURCES
 from dlcomp.runtime import cuda, device_arrays
-from networks import with_weights
+from networks import compiled_late, with_weights
 from onnx_text import parse
+from places import BENCH
 
 MODEL = with_weights(parse("(float[n, 16] x) => (y) { a = MatMul(x, w)  y = Relu(a) }"), w=(16, 16))
 X = np.random.default_rng(0).standard_normal((20, 16), np.float32)
 W = onnx.numpy_helper.to_array(MODEL.graph.initializer[0])
-BENCH = Path(__file__).parents[3] / "bench"
 
 
 def layer(x):
@@ -74,6 +74,12 @@ def test_a_tensor_with_strides_is_refused(model):
         model(Strided())
 
 
+def test_a_model_that_waits_for_a_call_has_no_device_yet():
+    late = dlcomp.compile(compiled_late(), target="gpu-emulator")
+    with pytest.raises(dlcomp.DlcompError, match=r"(?s)ahead of a call.*make that input a const"):
+        late.to_device(X)
+
+
 def test_threads_take_turns(model):
     inputs = [X[:n] for n in range(20)]
     for x, y in zip(inputs, ThreadPoolExecutor(4).map(model, inputs)):
@@ -87,7 +93,7 @@ def test_loops_and_sizes_that_depend_on_data():
         z = NonZero(x) }"""
     cpu, gpu = (dlcomp.compile(parse(text), target=x) for x in ("host", "gpu-emulator"))
     for n in (0, 5, 1):
-        for got, wanted in zip(gpu(n, x := np.float32([1, 0, 2])), cpu(n, x)):
+        for got, wanted in zip(gpu(n, x := np.float32([1, 0, 2])), cpu(n, x), strict=True):
             np.testing.assert_allclose(got, wanted, atol=1e-6)
 
 

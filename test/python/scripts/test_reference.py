@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import dlcomp
-from both_modes import agree, floats
+from both_modes import agree
 from dlcomp.script import ScriptError, placeholder, script
+from seeded import floats
 
 
 @script
@@ -39,6 +40,7 @@ def test_keywords_are_never_left_in_the_globals():
     with pytest.raises(IndexError):
         outer_product(floats(101), floats(99))
     assert globals() == before
+    assert "output_tensor" not in before  # An earlier test may have made the first call.
 
 
 def test_the_five_loops():

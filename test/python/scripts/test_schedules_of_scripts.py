@@ -2,9 +2,7 @@
 
 import json
 import re
-import sys
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,9 +12,12 @@ from mlir.dialects import arith, memref, vector
 import dlcomp
 import programs
 import random_nests
-from both_modes import agree, floats, numbers, symbolic
+from both_modes import agree, numbers, symbolic
 from dlcomp.instruction_sets import runnable_targets
 from dlcomp.script import ScheduleError, intrinsic, parse, placeholder, script
+from places import RELEASED
+from plain_scripts import product
+from seeded import floats
 
 
 @script
@@ -103,10 +104,11 @@ def test_other_instruction_sets(target):
     agree(matmul, a, b, native=matmul.schedule(*symbolic(a, b), target=target).auto().compile())
 
 
-@pytest.mark.parametrize("target", ["x86-64-v4", "aarch64"])
-def test_targets_that_need_not_run_here(target):
+@pytest.mark.parametrize(("target", "machine"), [("x86-64-v4", "x86_64"), ("aarch64", "aarch64")])
+def test_targets_that_need_not_run_here(target, machine):
     a, b = floats(13, 19), floats(19, 37)
-    assert matmul.schedule(*symbolic(a, b), target=target).auto().compile().model.inputs
+    model = matmul.schedule(*symbolic(a, b), target=target).auto().compile().model
+    assert [x.machine for x in model._container.programs] == [machine]
 
 
 def test_random_steps_on_random_nests():
@@ -307,11 +309,11 @@ def test_a_saved_schedule_replays_on_other_sizes_and_is_checked_again(tmp_path):
 
 
 def test_released_files_still_open():
-    folder, arrays = Path(__file__).parents[1] / "released", (floats(5, 10), floats(5), floats(10))
-    schedule = outer.schedule(*arrays).replay(folder / "schedule1.json")
+    arrays = floats(5, 10), floats(5), floats(10)
+    schedule = outer.schedule(*arrays).replay(RELEASED / "schedule1.json")
     agree(outer, *arrays, native=schedule.compile())
     wanted = arrays[0] + np.outer(*arrays[1:])
-    np.testing.assert_allclose(dlcomp.compile(folder / "script1.mlir")(*arrays), wanted, 1e-5)
+    np.testing.assert_allclose(dlcomp.compile(RELEASED / "script1.mlir")(*arrays), wanted, 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -339,8 +341,16 @@ def test_a_step_that_does_not_apply(steps, message):
         steps(matmul.schedule(floats(4, 4), floats(4, 4)))
 
 
+@pytest.mark.parametrize(("first", "second"), [("ij", "ik"), ("jk", "ij")], ids=["outer", "inner"])
+def test_a_loop_that_was_fused_with_a_symbolic_extent_is_not_fused_again(first, second):
+    a, b = numbers("int32", 3, 4), numbers("int32", 4, 5)
+    with pytest.raises(ScheduleError, match=f"'{first[0]}' was fused with a symbolic extent"):
+        product.schedule(*symbolic(a, b)).fuse(*first).fuse(*second)
+    agree(product, a, b, native=product.schedule(a, b).fuse(*first).fuse(*second).compile())
+
+
 def test_only_schedules_need_islpy():
-    program = """if True:
+    program = """
         import sys; sys.modules["islpy"] = None
         import dlcomp
         f = dlcomp.script.parse("def f(n):\\n  return sum(i for i in range(n))")
@@ -350,4 +360,4 @@ def test_only_schedules_need_islpy():
         except dlcomp.DlcompError as error:
             print(error)
     """
-    assert "pip install 'dlcomp[script]'" in programs.run(sys.executable, "-c", program)
+    assert "pip install 'dlcomp[script]'" in programs.run_python(program)

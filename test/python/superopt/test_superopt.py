@@ -10,11 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import dlcomp
 import programs
-from dlcomp.cli.main import main
 from dlcomp.folders import cache_folder
 from dlcomp.lowering.superopt import search
 from dlcomp.lowering.superopt.prover import Proof
@@ -22,6 +20,7 @@ from dlcomp.lowering.superopt.runners import Runners
 from dlcomp.lowering.superopt.snippets import Builder
 from dlcomp.script import output_tensor, script, uint32
 from onnx_text import parse
+from programs import invoke
 
 DETOUR = """
 func.func @clear_lowest(%x: i32, %f: f32) -> (i32, f32) {
@@ -34,6 +33,8 @@ func.func @clear_lowest(%x: i32, %f: f32) -> (i32, f32) {
   return %3, %g : i32, f32
 }
 """
+MORE_SECONDS = (4, 16, 64)
+"""A search is bounded by the clock, so a slow machine goes on from the cache with more time."""
 
 
 @pytest.fixture(autouse=True)
@@ -43,14 +44,15 @@ def in_a_folder(tmp_path, monkeypatch):
 
 
 def superopt(line, status=0):
-    result = CliRunner().invoke(main, f"superopt {line}", catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
+    return invoke(f"superopt {line}", status)
 
 
 def test_the_command_shortens_a_function_and_remembers_it():
-    line = "f.mlir -o best.mlir --seconds 1 --seed 3 --json"
-    first = json.loads(superopt(line).stdout)
+    for seconds in (1, *MORE_SECONDS):
+        line = f"f.mlir -o best.mlir --seconds {seconds} --seed 3 --json"
+        first = json.loads(superopt(line).stdout)
+        if first["pieces"][0]["instructions_after"] == 2:
+            break
     (piece,), best = first["pieces"], Path("best.mlir").read_text()
     assert (piece["reason"], piece["instructions_before"], piece["instructions_after"]) == (
         "proved",
@@ -64,6 +66,11 @@ def test_the_command_shortens_a_function_and_remembers_it():
     again = json.loads(superopt(line).stdout)
     assert (again["pieces"][0]["is_cached"], again["proposals"]) == (True, 0)
     assert Path("best.mlir").read_text() == best
+
+
+def test_without_patience_each_phase_has_one_round():
+    line = "f.mlir --seconds 20 --patience 0 --threads 1 --no-cache --json"
+    assert 0 < json.loads(superopt(line).stdout)["proposals"] <= 2 * next(search.restart_lengths())
 
 
 def test_what_was_proved_before_an_interrupt_is_kept():
@@ -154,9 +161,12 @@ def ones(a):
 
 def test_a_script_gives_the_same_with_faster_code():
     a = np.random.default_rng(0).integers(0, 2**32, 1000, np.uint32)
-    best = dlcomp.superopt(ones, a, seconds=2)
-    np.testing.assert_array_equal(best(a), np.bitwise_count(a))
-    assert [x.instructions_after for x in best.findings.pieces if x.is_replaced] == [1]
+    for seconds in (2, *MORE_SECONDS):
+        best = dlcomp.superopt(ones, a, seconds=seconds)
+        np.testing.assert_array_equal(best(a), np.bitwise_count(a))
+        if (sizes := [x.instructions_after for x in best.findings.pieces if x.is_replaced]) == [1]:
+            break
+    assert sizes == [1]
     np.testing.assert_array_equal(dlcomp.superopt(ones, a, seconds=0, cache=False)(a), best(a))
 
 
@@ -164,7 +174,9 @@ def test_the_pass_on_the_vectors_of_a_model():
     text = """(uint32[n] x, uint32[n] y) => (z) {
         a = BitwiseAnd(x, y)  o = BitwiseOr(x, y)  d = Sub(o, a)  m = Mul(d, x)  z = Add(m, a) }"""
     x, y = np.random.default_rng(0).integers(0, 2**32, (2, 1003), np.uint32)
+    known = set(cache_folder("superopt").glob("*.json"))
     model = dlcomp.compile(parse(text), superopt=1)
+    assert set(cache_folder("superopt").glob("*.json")) > known, "no piece was searched"
     np.testing.assert_array_equal(model(x, y), (x ^ y) * x + (x & y))
 
 
@@ -180,6 +192,9 @@ func.func @f(%x: index) -> index {
   %0 = arith.addi %x, %zero : index
   cf.br ^second
 }""")
-    best = superopt("f.mlir --seconds 1").stdout
+    for seconds in (1, *MORE_SECONDS):
+        best = superopt(f"f.mlir --seconds {seconds}").stdout
+        if "arith.ori" not in best and "arith.addi" not in best:
+            break
     assert "arith.ori" not in best
     assert "arith.addi" not in best
