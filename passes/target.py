@@ -5,9 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from dlcomp.dialects.dtypes import BFLOAT16, DType, working_type
+from dlcomp.dialects.dtypes import BFLOAT16, INT8, UINT8, DType, working_type
 from dlcomp.instruction_sets import is_gpu, level_and_extensions, needs_of, plain_name, resolved
 from dlcomp.runtime import host
 
@@ -30,13 +28,12 @@ class Dot:
         return WORD_BYTES // self.data.itemsize
 
 
-_UNSIGNED, _SIGNED = np.dtype(np.uint8), np.dtype(np.int8)
 DOTS = {
     dot.name: dot
     for dot in (
-        Dot("pmaddwd", _UNSIGNED, _SIGNED, spare_registers=5),
-        Dot("vpdpbusd", _UNSIGNED, _SIGNED),
-        Dot("sdot", _SIGNED, _SIGNED),
+        Dot("pmaddwd", UINT8, INT8, spare_registers=5),
+        Dot("vpdpbusd", UINT8, INT8),
+        Dot("sdot", INT8, INT8),
         Dot("vdpbf16ps", BFLOAT16, BFLOAT16),
     )
 }

@@ -11,10 +11,18 @@ from mlir import ir
 
 from dlcomp.choices import THREAD_SPLIT, divisors, doublings
 from dlcomp.dialects import sizes
-from dlcomp.lowering.cpu.planner import PARALLEL_WORK, Planner, iterations, names
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Loop
-from dlcomp.lowering.schedule.steps import Balance, Parallel, Prefetch, Spill, Split, Tensorize, Unroll
+from dlcomp.lowering.schedule.planner import PARALLEL_WORK, Planner, iterations, names
+from dlcomp.lowering.schedule.steps import (
+    Balance,
+    Parallel,
+    Prefetch,
+    Spill,
+    Split,
+    Tensorize,
+    Unroll,
+)
 from dlcomp.passes import tiles
 from dlcomp.passes.target import KIB
 

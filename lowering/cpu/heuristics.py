@@ -1,17 +1,25 @@
 """Chooses each kernel's schedule from its addresses and the target, whatever ops it came from."""
 
-from collections.abc import Iterator
 from itertools import product
 
 from mlir import ir
 
 from dlcomp.choices import Chooser
 from dlcomp.dialects import sizes
-from dlcomp.dialects.sizes import Apply, Size
 from dlcomp.lowering.cpu.blocking import tile_reduction
-from dlcomp.lowering.cpu.planner import Planner, iterations, names, planners, schedule_kernels
 from dlcomp.lowering.schedule.kernel import Access, Kernel, data_dependent
 from dlcomp.lowering.schedule.nest import Loop, Mode
+from dlcomp.lowering.schedule.planner import (
+    Planner,
+    band_loops,
+    indices,
+    iterations,
+    names,
+    planners,
+    schedule_kernels,
+    split_at_blocks,
+    tested_loops,
+)
 from dlcomp.lowering.schedule.steps import (
     Band,
     Dot,
@@ -76,18 +84,6 @@ def _plan_shortcut(plan: Planner) -> list[Planner]:
     return [plan]
 
 
-def band_loops(plans: list[Planner]) -> list[Loop]:
-    """The outer loops across which the parts of a kernel exchange nothing."""
-    loops = list(plans[0].free) if len(plans) > 1 else []
-    while loops and not all(
-        Band.can_run(plan.nest, names(loops))
-        and [x.extent for x in plan.current(loops)] == [x.extent for x in loops]
-        for plan in plans
-    ):
-        loops.pop()
-    return loops
-
-
 def _join_in_bands(plans: list[Planner], choose: Chooser) -> None:
     """What one part hands to the next then stays in the cache."""
     if not (loops := band_loops(plans)):
@@ -128,42 +124,6 @@ def _vector_loop(plan: Planner, candidates: list[Loop]) -> Loop:
     return candidates[plan.choose("vector_loop", best, plausible, costs.__getitem__)]
 
 
-def _indices(plan: Planner) -> list[Size]:
-    """Every expression of the counters that the kernel uses, the first stage's first."""
-    found = []
-    for stage in plan.kernel.stages:
-        found += [access.address for access in stage.reads[::-1] + stage.writes]
-        found += stage.other_indices
-    return [plan.nest.in_loops(index) for index in found]
-
-
-def _applications(size: Size) -> Iterator[Apply]:
-    for atom in sizes.atoms(size):
-        if isinstance(atom, Apply):
-            yield atom
-            for argument in atom.arguments:
-                yield from _applications(argument)
-
-
-def _tested_loops(plan: Planner, function: str) -> Iterator[tuple[Loop, int]]:
-    """The loops whose counter is an argument of `function`, with a constant as the other."""
-    counters: dict[Size, Loop] = {
-        x.counter.expr: x for x in plan.nest.loops if x.mode is Mode.SERIAL
-    }
-    for index in _indices(plan):
-        for atom in _applications(index):
-            tested, constant = atom.arguments[0], atom.arguments[-1]
-            if atom.function == function and tested in counters and isinstance(constant, int):
-                yield counters[tested], constant
-
-
-def split_at_blocks(plan: Planner) -> None:
-    """Splits a loop where an address divides it, which makes that address linear."""
-    while found := next(_tested_loops(plan, "floordiv"), None):
-        if plan.split(*found) is found[0]:
-            return
-
-
 def _use_dot_instruction(plan: Planner) -> None:
     if len(plan.nest.loops) < 2:
         return  # There would be none left for the lanes.
@@ -185,14 +145,14 @@ def _fuse_contiguous(plan: Planner) -> None:
         if not {outer.counter, inner.counter} & depended_on and all(
             (step := sizes.slope(index, inner.counter)) is not None
             and sizes.slope(index, outer.counter) == step * inner.extent
-            for index in _indices(plan)
+            for index in indices(plan)
         ):
             plan.do(Fuse(outer.name, inner.name))
 
 
 def _case_loops(plan: Planner) -> list[Loop]:
     """Short loops that compute something else in each iteration, as Winograd's transforms do."""
-    tested = {loop.name for loop, _ in _tested_loops(plan, "eq")}
+    tested = {loop.name for loop, _ in tested_loops(plan, "eq")}
     loops = [x for x in plan.free if x.name in tested]
     is_small = sizes.at_most(iterations(loops), MOST_CASES)
     is_last = not any(x.counter in sizes.symbols(y.extent) for x in loops for y in plan.nest.loops)

@@ -13,12 +13,12 @@ from dlcomp.dialects.locations import located
 from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.errors import DlcompError
-from dlcomp.lowering.cpu.bodies import read_body
 from dlcomp.lowering.cpu.lanes import HORIZONTAL, Lane, VectorWriter, horizontal
 from dlcomp.lowering.cpu.prefetch import emit_prefetches, emit_tile_prefetches
 from dlcomp.lowering.cpu.scratch import Scratch
 from dlcomp.lowering.cpu.vectorize import Evaluation, Point
 from dlcomp.lowering.emit import branch, compare, constant, loop, select
+from dlcomp.lowering.schedule.bodies import read_body
 from dlcomp.lowering.schedule.kernel import Stage
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.replace import replace_by_loops

@@ -7,7 +7,15 @@ from mlir import ir
 
 from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.sizes import Atom, Size, Symbol
-from dlcomp.lowering.cpu.bodies import (
+from dlcomp.lowering.cpu.dots import INSTRUCTIONS
+from dlcomp.lowering.cpu.lanes import Lane, Lanes, VectorWriter, is_vector, varies
+from dlcomp.lowering.emit import (
+    branch,
+    compare,
+    multiply_add,
+    select,
+)
+from dlcomp.lowering.schedule.bodies import (
     MULTIPLY_ADD,
     RUNNING_MAXIMUM,
     Body,
@@ -18,14 +26,6 @@ from dlcomp.lowering.cpu.bodies import (
     Outcome,
     Outside,
     Read,
-)
-from dlcomp.lowering.cpu.dots import INSTRUCTIONS
-from dlcomp.lowering.cpu.lanes import Lane, Lanes, VectorWriter, is_vector, varies
-from dlcomp.lowering.emit import (
-    branch,
-    compare,
-    multiply_add,
-    select,
 )
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Nest

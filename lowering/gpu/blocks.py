@@ -10,10 +10,10 @@ from mlir import ir
 from dlcomp.dialects import sizes
 from dlcomp.dialects.sizes import Atom, Size, Symbol
 from dlcomp.lowering.cpu.lanes import VectorWriter
-from dlcomp.lowering.cpu.planner import iterations
 from dlcomp.lowering.emit import Values, branch, loop
 from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.schedule.nest import Loop
+from dlcomp.lowering.schedule.planner import iterations
 
 Counters = Mapping[Atom, Size]
 

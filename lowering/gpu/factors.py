@@ -10,7 +10,8 @@ from mlir import ir
 
 from dlcomp.dialects import sizes
 from dlcomp.dialects.sizes import Size, Symbol
-from dlcomp.lowering.cpu.bodies import (
+from dlcomp.lowering.scalars import FROM_BFLOAT16
+from dlcomp.lowering.schedule.bodies import (
     MULTIPLY_ADD,
     Body,
     Choice,
@@ -21,7 +22,6 @@ from dlcomp.lowering.cpu.bodies import (
     Read,
     read_body,
 )
-from dlcomp.lowering.scalars import FROM_BFLOAT16
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 

@@ -9,13 +9,20 @@ from mlir import ir
 
 from dlcomp.choices import Chooser
 from dlcomp.errors import DlcompError
-from dlcomp.lowering.cpu.heuristics import band_loops, split_at_blocks
-from dlcomp.lowering.cpu.planner import Planner, iterations, names, planners, schedule_kernels
 from dlcomp.lowering.gpu.factors import Product, product_of
 from dlcomp.lowering.gpu.grid import SHARED_BYTES, WARP
 from dlcomp.lowering.gpu.kernels import shared_bytes
 from dlcomp.lowering.gpu.steps import Mma, Multiply, Spread
 from dlcomp.lowering.schedule.kernel import Kernel
+from dlcomp.lowering.schedule.planner import (
+    Planner,
+    band_loops,
+    iterations,
+    names,
+    planners,
+    schedule_kernels,
+    split_at_blocks,
+)
 from dlcomp.lowering.schedule.steps import Band, Step
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.target import Target, find_target

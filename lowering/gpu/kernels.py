@@ -10,7 +10,6 @@ from dlcomp.dialects.locations import located
 from dlcomp.dialects.sizes import Size
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.cpu.lanes import VectorWriter
-from dlcomp.lowering.cpu.planner import iterations
 from dlcomp.lowering.cpu.scratch import Scratch
 from dlcomp.lowering.emit import Values, element_type
 from dlcomp.lowering.gpu import grid
@@ -19,6 +18,7 @@ from dlcomp.lowering.gpu.products import Multiplying
 from dlcomp.lowering.gpu.spreading import Spreading
 from dlcomp.lowering.gpu.steps import Multiply, Spread
 from dlcomp.lowering.schedule.nest import Nest
+from dlcomp.lowering.schedule.planner import iterations
 from dlcomp.lowering.schedule.replace import replace_by_loops
 from dlcomp.lowering.schedule.steps import SCHEDULE
 from dlcomp.passes.registry import register_pass

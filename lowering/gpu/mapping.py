@@ -15,7 +15,7 @@ from dlcomp.dialects.locations import LocatedError, located
 from dlcomp.dialects.size_ir import SizeWriter, emit
 from dlcomp.dialects.tensor import current_context
 from dlcomp.lowering.cpu.scratch import SCRATCH
-from dlcomp.lowering.emit import branch, compare, element_bytes, op
+from dlcomp.lowering.emit import ALLOCATIONS, branch, compare, element_bytes, op
 from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.gpu.grid import AXES, LAUNCH, MOST_THREADS
 from dlcomp.lowering.scripts.buffers import move_to_scratch
@@ -31,7 +31,6 @@ LOCAL_BYTES = 16 * 1024
 _BLOCKS = 64
 """For a loop whose length the host cannot know."""
 _MOST_BLOCKS, _MOST_THREADS = (2**31 - 1, 65535, 65535), (1024, 1024, 64)
-_ALLOCATIONS = ("memref.alloc", "memref.alloca")
 
 
 @register_pass("map-to-grid")
@@ -48,7 +47,7 @@ def map_to_grid(root: ir.Operation) -> None:
             else:  # Its loops still carry the buffer that they fill.
                 run_pipeline(function, [Step("canonicalize"), Step("fold-memref-alias-ops")])
             _from_the_host(walk.body(function))
-            on_host = [x for x in walk.nested(function, *_ALLOCATIONS) if not _is_launched(x)]
+            on_host = [x for x in walk.nested(function, *ALLOCATIONS) if not _is_launched(x)]
             if on_host := [x for x in on_host if SCRATCH not in x.attributes]:
                 move_to_scratch(function, {function: on_host})
         current_context().facts.clear()
@@ -207,7 +206,7 @@ class _Launch:
         """One that a thread declares is its own, and any other is its block's."""
         own = {*self.alone, *(loop for nest in self.phases for loop in nest.values())}
         own |= {self.root} if self.is_flat else set()
-        for allocation in walk.nested(self.root, *_ALLOCATIONS):
+        for allocation in walk.nested(self.root, *ALLOCATIONS):
             to, is_local = allocation.result.type, not own.isdisjoint(walk.ancestors(allocation))
             if not to.has_static_shape:
                 cause = "on a GPU, a buffer inside a loop must have a constant size"

@@ -8,8 +8,6 @@ from mlir.dialects import memref
 
 from dlcomp.dialects import sizes
 from dlcomp.dialects.sizes import Size
-from dlcomp.lowering.cpu.bodies import read_body
-from dlcomp.lowering.cpu.planner import iterations
 from dlcomp.lowering.cpu.vectorize import Evaluation, Point
 from dlcomp.lowering.emit import Values, constant
 from dlcomp.lowering.gpu import grid
@@ -17,7 +15,9 @@ from dlcomp.lowering.gpu.blocks import Block, Counters
 from dlcomp.lowering.gpu.factors import Factor, product_of
 from dlcomp.lowering.gpu.steps import Mma, Multiply
 from dlcomp.lowering.gpu.tiles import ThreadTile, Tile, WarpTile
+from dlcomp.lowering.schedule.bodies import read_body
 from dlcomp.lowering.schedule.nest import Nest
+from dlcomp.lowering.schedule.planner import iterations
 
 Buffers = Sequence[ir.Value]
 """In shared memory: that of the rows, and that of the columns."""

@@ -6,17 +6,17 @@ from mlir.dialects import memref
 from dlcomp.dialects import sizes, walk
 from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.sizes import Size
-from dlcomp.lowering.cpu.bodies import read_body
 from dlcomp.lowering.cpu.lanes import HORIZONTAL
-from dlcomp.lowering.cpu.planner import iterations
 from dlcomp.lowering.cpu.vectorize import Evaluation, Point
 from dlcomp.lowering.emit import Values, constant
 from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.gpu.blocks import Block, Counters
 from dlcomp.lowering.gpu.grid import WARP
 from dlcomp.lowering.gpu.steps import Spread
+from dlcomp.lowering.schedule.bodies import read_body
 from dlcomp.lowering.schedule.kernel import Stage
 from dlcomp.lowering.schedule.nest import Mode, Nest
+from dlcomp.lowering.schedule.planner import iterations
 
 Totals = dict[ir.Value, ir.Value]
 """By temporary."""

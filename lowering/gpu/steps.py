@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+from dlcomp.errors import require
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.gpu.factors import Product, product_of
 from dlcomp.lowering.gpu.grid import MOST_THREADS, REGISTERS, SHARED_BYTES, WARP
 from dlcomp.lowering.schedule.nest import Mode, Nest
-from dlcomp.lowering.schedule.steps import Step, require
+from dlcomp.lowering.schedule.steps import Step
 
 MMA_ROWS, MMA_COLUMNS, MMA_DEPTH = 16, 8, 16
 """The shape of one product on a tensor core."""

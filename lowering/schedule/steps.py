@@ -13,8 +13,7 @@ from mlir import ir
 from dlcomp.dialects import functions, sizes, walk
 from dlcomp.dialects.fields import integer
 from dlcomp.dialects.sizes import Atom, Size, Symbol
-from dlcomp.errors import DlcompError
-from dlcomp.errors import require as require
+from dlcomp.errors import DlcompError, require
 from dlcomp.lowering.schedule.kernel import Kernel, shape_of
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest, new_loop
 from dlcomp.lowering.schedule.words import in_words

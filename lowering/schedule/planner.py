@@ -1,6 +1,6 @@
 """A schedule in the making, and what can be asked about the memory that its loops touch."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -10,10 +10,18 @@ from mlir import ir
 from dlcomp.choices import THREAD_SPLIT, Chooser, doublings
 from dlcomp.dialects import functions, sizes
 from dlcomp.dialects.locations import located
-from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.sizes import Apply, Size
 from dlcomp.lowering.schedule.kernel import Access, Kernel, Stage, read_parts
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
-from dlcomp.lowering.schedule.steps import SCHEDULE, Parallel, Reorder, Split, Step, to_attribute
+from dlcomp.lowering.schedule.steps import (
+    SCHEDULE,
+    Band,
+    Parallel,
+    Reorder,
+    Split,
+    Step,
+    to_attribute,
+)
 from dlcomp.passes.target import Target
 
 TASK_WORK = 1024
@@ -119,6 +127,54 @@ class Planner:
             break
         if outer:
             self.do(Parallel(names(outer)))
+
+
+def indices(plan: Planner) -> list[Size]:
+    """Every expression of the counters that the kernel uses, the first stage's first."""
+    found = []
+    for stage in plan.kernel.stages:
+        found += [access.address for access in stage.reads[::-1] + stage.writes]
+        found += stage.other_indices
+    return [plan.nest.in_loops(index) for index in found]
+
+
+def _applications(size: Size) -> Iterator[Apply]:
+    for atom in sizes.atoms(size):
+        if isinstance(atom, Apply):
+            yield atom
+            for argument in atom.arguments:
+                yield from _applications(argument)
+
+
+def tested_loops(plan: Planner, function: str) -> Iterator[tuple[Loop, int]]:
+    """The loops whose counter is an argument of `function`, with a constant as the other."""
+    counters: dict[Size, Loop] = {
+        x.counter.expr: x for x in plan.nest.loops if x.mode is Mode.SERIAL
+    }
+    for index in indices(plan):
+        for atom in _applications(index):
+            tested, constant = atom.arguments[0], atom.arguments[-1]
+            if atom.function == function and tested in counters and isinstance(constant, int):
+                yield counters[tested], constant
+
+
+def split_at_blocks(plan: Planner) -> None:
+    """Splits a loop where an address divides it, which makes that address linear."""
+    while found := next(tested_loops(plan, "floordiv"), None):
+        if plan.split(*found) is found[0]:
+            return
+
+
+def band_loops(plans: list[Planner]) -> list[Loop]:
+    """The outer loops across which the parts of a kernel exchange nothing."""
+    loops = list(plans[0].free) if len(plans) > 1 else []
+    while loops and not all(
+        Band.can_run(plan.nest, names(loops))
+        and [x.extent for x in plan.current(loops)] == [x.extent for x in loops]
+        for plan in plans
+    ):
+        loops.pop()
+    return loops
 
 
 def planners(parts: list[Kernel], target: Target, choose: Chooser) -> list[Planner]:
