@@ -1,5 +1,7 @@
 """Lets a kernel write its result into a larger tensor, where a copy or a bad stride would cost."""
 
+from collections.abc import Iterator
+
 from mlir import ir
 
 from dlcomp.dialects import sizes, walk
@@ -11,7 +13,7 @@ from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes import tiles
 from dlcomp.passes.editing import interpose
 from dlcomp.passes.fusion import is_kernel_op
-from dlcomp.passes.matching import only_user, unviewed, unwidened
+from dlcomp.passes.matching import only_user, stride_along, unviewed, unwidened
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 from dlcomp.passes.target import Target
@@ -30,8 +32,9 @@ def pad_in_place(root: ir.Operation) -> None:
     for operation in walk.nested(root, str(Contract.destination_name())):
         product = view(operation)
         assert isinstance(product, Contract)
-        if rows := _conflicting_rows(product):
-            interpose(rows.result, _with_wider_rows)
+        for tensor in dict.fromkeys(_crowded_operands(product)):
+            if _can_have_wider_rows(tensor):
+                interpose(tensor, _with_wider_rows)
 
 
 def _is_epilogue(tensor: Tensor) -> bool:
@@ -60,23 +63,38 @@ def write_inside_border(op: Pad) -> Tensor | None:
     return Insert(op.input, border, op.low).build()
 
 
-def _conflicting_rows(product: Contract) -> Op | None:
-    """The op that stores the streamed operand, if its rows all fall into one set of the cache."""
+def _crowded_operands(product: Contract) -> Iterator[Tensor]:
+    """Those whose rows fall into too few sets of the L1 cache for a tile to keep them there."""
     left, right, result = product.labels()
     extents = product.extents()
     columns = sizes.product(extents[x] for x in result if x not in left)
     rows = sizes.product(extents[x] for x in result if x not in right)
-    if sizes.at_most(columns, _FEWEST_COLUMNS - 1) or sizes.at_most(rows, tiles.STRIDED_ROWS // 2):
-        return None
-    tensor = unviewed(unwidened(product.lhs))
-    source, length = producer(tensor, Op), tensor.shape[-1] if tensor.rank else 0
-    if not isinstance(length, int) or not tiles.share_a_set(length * tensor.dtype.itemsize):
-        return None
+    if sizes.at_most(rows, tiles.STRIDED_ROWS // 2):
+        return
+    streamed, panel = unviewed(unwidened(product.lhs)), unviewed(product.rhs)
+    if not sizes.at_most(columns, _FEWEST_COLUMNS - 1) and tiles.share_a_set(_row_bytes(streamed)):
+        yield streamed
+    # The values of attention are read in place, as short pieces of a projection's rows.
+    summed = [right.index(x) for x in product.summed() if x in right]
+    if len(summed) == 1 and (length := _row_bytes(panel)) and columns != panel.shape[-1]:
+        depth, stride = product.rhs.shape[summed[0]], stride_along(product.rhs, summed[0])
+        is_crowded = not sizes.at_most(depth, tiles.rows_in_l1(length))
+        if stride == panel.shape[-1] and is_crowded and length % (4 * Target.line_bytes) == 0:
+            yield panel
+
+
+def _row_bytes(tensor: Tensor) -> int:
+    """0 if that is not known."""
+    length = tensor.shape[-1] if tensor.rank else 0
+    return length * tensor.dtype.itemsize if isinstance(length, int) else 0
+
+
+def _can_have_wider_rows(tensor: Tensor) -> bool:
+    source = producer(tensor, Op)
     if source is None or source.out is None or isinstance(source, Stash):
-        return None
-    users = [view(user) for user in walk.users(tensor.value)]
-    is_read_by_kernels = all(x and is_kernel_op(x) and not x.has(Trait.SEQUENTIAL) for x in users)
-    return source if is_read_by_kernels and not source.has(Trait.SEQUENTIAL) else None
+        return False
+    ops = [source, *map(view, walk.users(tensor.value))]
+    return all(x and is_kernel_op(x) and not x.has(Trait.SEQUENTIAL) for x in ops)
 
 
 def _with_wider_rows(narrow: Tensor) -> Tensor:

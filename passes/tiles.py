@@ -1,5 +1,7 @@
 """The shape of the register tile of a contraction: rows by vectors of accumulators."""
 
+import math
+
 from dlcomp.dialects.sizes import Size
 from dlcomp.passes.target import Target
 
@@ -12,12 +14,18 @@ _FEW_ROWS = 4
 """A tile of fewer waits for its own multiply-adds, and so is no faster."""
 _MOST_LEFTOVER_TILES = 6
 _WAY_BYTES = 4096
+_SPARE_WAYS = 4
 _USABLE_LOADS = 0.8
 
 
 def share_a_set(stride_bytes: int) -> bool:
     """Whether rows that lie so far apart all compete for one set of the L1 cache."""
     return stride_bytes > 0 and stride_bytes % _WAY_BYTES == 0
+
+
+def rows_in_l1(stride_bytes: int) -> int:
+    """How many rows that lie so far apart can each keep a line there, beside other data."""
+    return _WAY_BYTES // math.gcd(stride_bytes, _WAY_BYTES) * _SPARE_WAYS
 
 
 def most_rows(target: Target, vectors: int) -> int:

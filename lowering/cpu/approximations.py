@@ -8,8 +8,8 @@ place, over every float32 whose magnitude is between 2**-27 and where the functi
     erf     5.96        6.83
     tanh    5.56        6.02
 
-NaN, infinities, signed zeros and denormal results are as in libm, except that an exp that is marked
-`AT_MOST_ZERO`, as a softmax's is, gives 0 for a denormal.
+NaN, infinities, signed zeros and denormal results are as in libm. An exp that is marked
+`AT_MOST_ZERO`, as a softmax's is, gives 0 for a denormal, and is within 3 + |x| units.
 `test_math.py` holds a sample to these bounds.
 """
 
@@ -40,6 +40,8 @@ _LN2_HIGH = 0.693359375
 """So few bits of ln 2 that its multiples are exact."""
 
 _EXP = (1.0, 1.0, 0.49999994, 0.16666521, 0.04166839, 0.008368716, 0.0013814602)
+_SMALL_EXP = (0.9999997, 0.49999148, 0.16667639, 0.04189816, 0.008290272)
+"""(exp(r) - 1) / r, with so few constants that they all stay in registers."""
 _EXP_IS_ZERO, _EXP_IS_DENORMAL, _EXP_IS_FINITE = -104.0, -87.3365, 88.72283
 
 _ERF_ABOVE = (1.1283791, 0.19040695, 0.052748792, 0.0037656387, 0.00028488346, 2.0500866e-06)
@@ -76,21 +78,20 @@ def _polynomial(x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
     return total
 
 
-def _reduced_exp(x: ir.Value, rounder: float) -> tuple[ir.Value, ir.Value]:
-    """exp(x) = exp(r) * 2**n, where r = x - n ln 2. Gives exp(r), and the bits of n + `rounder`."""
+def _exponent(x: ir.Value, rounder: float) -> tuple[ir.Value, ir.Value]:
+    """exp(x) = exp(x - n ln 2) * 2**n. Gives n, and the bits of n + `rounder`."""
     shifted = multiply_add(1 / math.log(2), x, rounder)
-    n = op("arith.subf", shifted, rounder)
-    r = multiply_add(_LN2_HIGH - math.log(2), n, multiply_add(-_LN2_HIGH, n, x))
-    return _polynomial(r, _EXP), convert("arith.bitcast", shifted, integer_type(32))
+    return op("arith.subf", shifted, rounder), convert("arith.bitcast", shifted, integer_type(32))
 
 
 def _small_exp(x: ir.Value) -> ir.Value:
     """A denormal takes some CPUs a hundred cycles, which a masked softmax would pay often."""
     least = -_EXPONENT_BIAS * math.log(2)  # 2**n then has the bits of 0.
     clamped = select(compare("olt", x, least), least, x)
-    mantissa, biased = _reduced_exp(clamped, _ROUNDER + _EXPONENT_BIAS)
+    n, biased = _exponent(clamped, _ROUNDER + _EXPONENT_BIAS)
+    r = multiply_add(-math.log(2), n, clamped)  # It loses no more than rounding x has.
     power = convert("arith.bitcast", op("arith.shli", biased, _MANTISSA_BITS), ir.F32Type.get())
-    return op("arith.mulf", mantissa, power)
+    return multiply_add(op("arith.mulf", r, power), _polynomial(r, _SMALL_EXP), power)
 
 
 @approximations.on("math.exp")
@@ -101,7 +102,9 @@ def exp(operation: ir.Operation) -> ir.Value | None:
     if AT_MOST_ZERO in operation.attributes:
         return _small_exp(x)
     vanishes, is_tiny = compare("olt", x, _EXP_IS_ZERO), compare("olt", x, _EXP_IS_DENORMAL)
-    mantissa, exponent = _reduced_exp(x, _ROUNDER)
+    n, exponent = _exponent(x, _ROUNDER)
+    r = multiply_add(_LN2_HIGH - math.log(2), n, multiply_add(-_LN2_HIGH, n, x))
+    mantissa = _polynomial(r, _EXP)
     exponent = select(is_tiny, op("arith.addi", exponent, 64), exponent)
     bits = op(
         "arith.addi",

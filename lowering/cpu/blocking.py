@@ -28,6 +28,9 @@ from dlcomp.passes.target import KIB
 
 _USABLE_L2 = 0.8
 """The rest is lost to conflicts, and to outputs passing through."""
+_L3_OVER_L2 = 32
+_HIDDEN = 16
+"""A fetch goes unnoticed if the arithmetic beside it takes so many times as long."""
 _MOST_DEPTH_BLOCKS = 32
 _SHORTEST_SUM = 128
 """In steps. With fewer, storing and loading the totals costs more than the streams gain."""
@@ -232,13 +235,24 @@ class _Product:
                 if extent > blocks:
                     plan.split(outermost, extent // blocks)
                 plan.do(Spill(outermost.name))
-        return room(blocks)
+        return min(room(blocks), self._enough_rows(weights, panel // blocks))
+
+    def _enough_rows(self, weights: int, panel: int) -> int:
+        """The bytes of as many rows as hide fetching the weights again, if the L3 cache has them.
+
+        More gain nothing, and begin to lose their place in the L2 cache.
+        """
+        plan, target = self.plan, self.plan.target
+        if weights > _L3_OVER_L2 * target.l2_bytes:
+            return target.l2_bytes
+        rows = _HIDDEN * target.fma_units * target.vector_bytes // target.l3_bytes_per_cycle
+        return max(target.l2_bytes // 4, rows * panel // (self.vectors * plan.lanes))
 
     def _blocks_for_streams(self, extent: int) -> int:
         """Each block of channels is a stream of its own, which a pointwise tile soon leaves."""
         plan, most = self.plan, self.plan.target.followed_streams
         length, apart = plan.nest.stretch(self.streamed, plan.depth)
-        is_pointwise = apart == plan.depth[:1] and length == iterations(plan.depth[1:])
+        is_pointwise = apart == plan.depth[:1] and length == iterations(plan.depth[1:]) != 1
         if not (most and is_pointwise) or plan.first.dot:
             return 1
         most = max(most, _SHORTEST_SUM // max(plan.typical(length), 1))
