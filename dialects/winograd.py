@@ -19,8 +19,10 @@ from dlcomp.dialects.fields import Ints
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Sizes, Tensor, TensorType
 
+TILES = (2, 4)
+MOST_CASES = 81
+"""The elements of a patch. A kernel writes out the formula of each."""
 POINTS = {
-    1: (),
     3: (0.625, -0.625),
     4: (0, 1, -1),
     5: (0.375, -0.375, 1.25, -1.25),
@@ -43,31 +45,40 @@ class Matrices:
 
 @dataclass(frozen=True)
 class Tiling:
-    """F(`tile`, `taps`) along one axis. The tiles of a dilated filter are interleaved."""
+    """F(`tile`, `taps`) along one axis, with a stride or a dilation but not both.
+
+    A strided filter is the sum of its phases. The tiles of a dilated one are interleaved.
+    """
 
     tile: int
     taps: int
+    stride: int
     dilation: int
 
     @property
     def patch(self) -> int:
-        return self.tile + self.taps - 1
+        return (self.tile - 1) * self.stride + self.taps
+
+    @property
+    def widest_phase(self) -> int:
+        """How many points it is interpolated from, if it has more than one tap."""
+        return self.tile + -(-self.taps // self.stride) - 1
 
     @property
     def matrices(self) -> Matrices:
-        return _matrices(self.tile, self.taps)
+        return _of_phases(self.tile, self.taps, self.stride)
 
     def tiles_for(self, outputs: Size) -> Size:
         return sizes.ceildiv(outputs, self.tile * self.dilation) * self.dilation
 
     def patches_in(self, inputs: Size) -> Size:
-        outputs = sizes.maximum(inputs - (self.taps - 1) * self.dilation, 0)
-        return outputs // (self.tile * self.dilation) * self.dilation
+        steps = sizes.maximum(inputs - (self.taps - self.stride) * self.dilation, 0)
+        return steps // (self.tile * self.stride * self.dilation) * self.dilation
 
     def position(self, number: Size, within: Size) -> Size:
         """Of an element of a tile or a patch."""
         gap = self.dilation
-        return (number // gap * self.tile + within) * gap + number % gap
+        return (number // gap * self.tile * self.stride + within) * gap + number % gap
 
     def place(self, position: Size) -> tuple[Size, Size]:
         """The tile that has an output, and where in it."""
@@ -76,8 +87,20 @@ class Tiling:
 
 
 @cache
+def _of_phases(tile: int, taps: int, stride: int) -> Matrices:
+    patch = (tile - 1) * stride + taps
+    whole = Matrices(np.zeros((patch, patch)), np.zeros((patch, taps)), np.zeros((tile, patch)))
+    for phase in range(stride):
+        own, at = _matrices(tile, len(range(phase, taps, stride))), slice(phase, None, stride)
+        whole.input[at, at], whole.filter[at, at] = own.input, own.filter
+        whole.output[:, at] = own.output
+    return whole
+
+
 def _matrices(tile: int, taps: int) -> Matrices:
     """B, G and A, by Lagrange interpolation. Only G, applied at compile time, needs rounding."""
+    if taps == 1:
+        return Matrices(np.eye(tile), np.ones((tile, 1)), np.eye(tile))
     points = np.array(POINTS[tile + taps - 1], np.float64)
     others = [np.delete(points, number) for number in range(len(points))]
     scales = [np.prod(point - rest) for point, rest in zip(points, others)] + [1]
@@ -93,21 +116,26 @@ class Transform(Op):
     input: Tensor
     tiles: Ints
     taps: Ints
+    strides: Ints
     dilations: Ints
 
     @property
     def tilings(self) -> list[Tiling]:
-        return [*map(Tiling, self.tiles, self.taps, self.dilations)]
+        return [*map(Tiling, self.tiles, self.taps, self.strides, self.dilations)]
 
     def require_input(self, rank: int) -> None:
         require_kind(self, self.input, "float")
         self.require(self.input.rank == rank, f"the input must have rank {rank}")
-        require_per_axis(self, len(self.tiles), taps=self.taps, dilations=self.dilations)
-        are_positive = all(n >= 1 for n in self.tiles + self.taps + self.dilations)
-        self.require(are_positive, "tiles, taps and dilations must be positive")
-        widths = ", ".join(map(str, POINTS))
-        fits = all(x.patch in POINTS for x in self.tilings)
-        self.require(fits, f"tile + taps - 1 must be one of {widths}")
+        count = len(self.tiles)
+        require_per_axis(
+            self, count, taps=self.taps, strides=self.strides, dilations=self.dilations
+        )
+        for x in self.tilings:
+            self.require(x.tile in (1, *TILES), f"a tile must be 1 or one of {TILES}")
+            is_plain = min(x.stride, x.dilation) == 1 and x.stride <= x.taps
+            self.require(is_plain, "an axis may have a dilation, or a stride of at most its taps")
+            is_known = x.taps == x.stride or (x.tile > 1 and x.widest_phase in POINTS)
+            self.require(is_known, f"there is no algorithm for {x.taps} taps and tiles of {x.tile}")
 
 
 @declare("dltensor", REDUCES)
@@ -117,6 +145,7 @@ class WinogradInput(Transform):
     input: Tensor
     tiles: Ints
     taps: Ints
+    strides: Ints
     dilations: Ints
 
     def infer(self) -> TensorType:
@@ -144,6 +173,7 @@ class WinogradOutput(Transform):
     input: Tensor
     tiles: Ints
     taps: Ints
+    strides: Ints
     dilations: Ints
     space: Sizes
 

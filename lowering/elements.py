@@ -19,13 +19,11 @@ from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce, Window
 from dlcomp.dialects.dltensor import Border, Pack, Stash
 from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.locations import located
-from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import Sizes, Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.lowering import scalars
 from dlcomp.lowering.emit import (
-    AT_MOST_ZERO,
     compare,
     constant,
     convert,
@@ -34,6 +32,7 @@ from dlcomp.lowering.emit import (
     multiply_add,
     op,
     select,
+    small_exp,
 )
 from dlcomp.lowering.generic import Axis, Generic, Storage, counters, empty
 from dlcomp.passes.matching import splat, underlying
@@ -377,8 +376,7 @@ def _softmax(source: Softmax, index: Sizes, stage: Stage) -> ir.Value:
 
     def power(inner: Stage) -> ir.Value:
         def compute() -> ir.Value:
-            shifted = op("arith.subf", inner.element(x, index), peak(inner))
-            return emit("math.exp", shifted, **{AT_MOST_ZERO: ir.UnitAttr.get()})
+            return small_exp(op("arith.subf", inner.element(x, index), peak(inner)))
 
         return inner.once(power, compute)
 

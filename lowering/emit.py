@@ -71,6 +71,19 @@ def multiply_add(a: ir.Value | float, b: ir.Value, c: ir.Value | float) -> ir.Va
     return emit("arith.addf", emit("arith.mulf", a, b, fastmath=flags), c, fastmath=flags)
 
 
+def polynomial(x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
+    """The constant term comes first."""
+    *lower, second, highest = coefficients
+    total = multiply_add(highest, x, second)
+    for coefficient in reversed(lower):
+        total = multiply_add(total, x, coefficient)
+    return total
+
+
+def small_exp(x: ir.Value) -> ir.Value:
+    return emit("math.exp", x, **{AT_MOST_ZERO: ir.UnitAttr.get()})
+
+
 def compare(predicate: str, left: ir.Value, right: ir.Value | float) -> ir.Value:
     """`predicate` is one of `arith.cmpf`'s for floats, else one of `arith.cmpi`'s."""
     left, right = _as_values([left, right])

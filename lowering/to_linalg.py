@@ -16,6 +16,7 @@ from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Sizes, Tensor, current_context, static_shape
 from dlcomp.errors import DlcompError
 from dlcomp.lowering import scalars
+from dlcomp.lowering.activations import has_formula
 from dlcomp.lowering.elements import Kernel, storage_of
 from dlcomp.lowering.generic import Storage
 from dlcomp.lowering.memory.marks import REARRANGES, ROLE, Role
@@ -34,7 +35,7 @@ decompositions = Patterns()
 
 @decompositions.pattern
 def decompose(op: Composite) -> Tensor | None:
-    return op.decompose() if op.has(Trait.ELEMENTWISE) else None
+    return op.decompose() if op.has(Trait.ELEMENTWISE) and not has_formula(op) else None
 
 
 @register_pass("convert-to-linalg")

@@ -16,7 +16,14 @@ from dlcomp.dialects.dltensor import into_new, pack, unpack
 from dlcomp.dialects.dtypes import BFLOAT16, FLOAT32, Array
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
-from dlcomp.dialects.winograd import Overlap, Tiling, WinogradInput, WinogradOutput
+from dlcomp.dialects.winograd import (
+    MOST_CASES,
+    TILES,
+    Overlap,
+    Tiling,
+    WinogradInput,
+    WinogradOutput,
+)
 from dlcomp.passes.layouts import channel_block, in_blocks
 from dlcomp.passes.matching import is_splat
 from dlcomp.passes.registry import register_pass
@@ -24,9 +31,8 @@ from dlcomp.passes.rewrite import Patterns
 from dlcomp.passes.target import Target, find_target
 from dlcomp.passes.tuned import choose_for
 
-_TILES = (2, 4)
 _WIDEST_LINE, _WIDEST_SQUARE = 8, 6
-"""Of a patch. Wider ones lose too many bits, and the losses of two axes multiply."""
+"""Of a phase's patch. Wider ones lose too many bits, and the losses of two axes multiply."""
 _TYPICAL_SIDES = {1: 256, 2: 56, 3: 16}
 """By their number, what the dynamic spatial axes are planned for."""
 _LEAST_GAIN = 1.15
@@ -53,25 +59,27 @@ class _Cut(Tiling):
     pieces: int = 1
 
 
-def _cuts(op: Conv, tile: int) -> list[_Cut]:
+def _cuts(op: Conv, tile: int) -> list[_Cut] | None:
     """The last two axes that have taps are transformed, or else the last one."""
     window = static(op.weights.shape[2:])
-    axes = [axis for axis, taps in enumerate(window) if taps > 1][-2:]
-    if any(tile + window[axis] - 1 > _WIDEST_SQUARE for axis in axes):
+    whole = [_Cut(tile, *x) for x in zip(window, op.strides, op.dilations)]
+    axes = [axis for axis, x in enumerate(whole) if x.taps > x.stride][-2:]
+    if any(whole[axis].widest_phase > _WIDEST_SQUARE for axis in axes):
         axes = axes[-1:]
+    cuts = []
+    for axis, x in enumerate(whole):
+        if axis in axes and x.widest_phase <= _WIDEST_LINE and 1 in (x.stride, x.dilation):
+            cuts.append(x)
+        elif x.stride == 1:
+            length = tile if axis in axes else 1
+            cuts.append(_Cut(length, length, 1, x.dilation, -(-x.taps // length)))
+        else:
+            return None
+    return cuts if math.prod(x.patch for x in cuts) <= MOST_CASES else None
 
-    def cut(axis: int, taps: int, dilation: int) -> _Cut:
-        if axis not in axes:
-            return _Cut(1, 1, dilation, taps)
-        if tile + taps - 1 <= _WIDEST_LINE:
-            return _Cut(tile, taps, dilation)
-        return _Cut(tile, tile, dilation, -(-taps // tile))
 
-    return [*map(cut, range(len(window)), window, op.dilations)]
-
-
-def _best_tile(op: Conv, target: Target, fewest_axes: int) -> int:
-    """0 for none. Fewer multiplications are paid for by larger weights, and by passes over data."""
+def _best_cuts(op: Conv, target: Target, fewest_axes: int) -> list[_Cut] | None:
+    """Fewer multiplications are paid for by larger weights, and by passes over data."""
     (batch, _, *space), (features, channels, *window) = op.result.shape, static(op.weights.shape)
     images = batch if isinstance(batch, int) else 1
     sides = [n if isinstance(n, int) else _TYPICAL_SIDES[len(space)] for n in space]
@@ -88,15 +96,19 @@ def _best_tile(op: Conv, target: Target, fewest_axes: int) -> int:
     def with_tile(tile: int) -> float:
         if not tile:
             return cycles(math.prod(window), images * math.prod(sides))
-        cuts = _cuts(op, tile)
+        cuts = options[tile]
         patch, pieces = math.prod(x.patch for x in cuts), math.prod(x.pieces for x in cuts)
         count = images * math.prod(static(tuple(map(Tiling.tiles_for, cuts, sides))))
         return cycles(patch * pieces, count, 2 * patch * count * (features + channels))
 
-    tiles = [n for n in _TILES if sum(x.tile > 1 for x in _cuts(op, n)) >= fewest_axes]
-    best = min(tiles, key=with_tile, default=0)
+    options = {
+        tile: cuts
+        for tile in TILES
+        if (cuts := _cuts(op, tile)) and sum(x.tile > 1 for x in cuts) >= fewest_axes
+    }
+    best = min(options, key=with_tile, default=0)
     usual = best if with_tile(best) * _LEAST_GAIN < with_tile(0) else 0
-    return choose_for(op, "winograd", usual, [0, *tiles], with_tile)
+    return options.get(choose_for(op, "winograd", usual, [0, *options], with_tile))
 
 
 def _transformed(filters: Array, cuts: list[_Cut], in_block: int, out_block: int) -> Array:
@@ -117,7 +129,7 @@ def _transformed(filters: Array, cuts: list[_Cut], in_block: int, out_block: int
 
 def _extended(x: Tensor, extra: list[Size]) -> Tensor:
     """With more zeros after each spatial axis."""
-    high = (0, 0, *extra)
+    high = (0, 0, *(sizes.maximum(n, 0) for n in extra))
     pad = producer(x, Pad)
     is_plain = pad and is_splat(pad.value, 0) and not any(pad.interior)
     if pad and is_plain and all(sizes.at_most(0, amount) for amount in pad.high):
@@ -142,24 +154,25 @@ def _products(patches: Tensor, weights: Array, cuts: list[_Cut]) -> Tensor:
 def winograd(op: Conv, given: tuple[Target, int]) -> Tensor | None:
     target, fewest_axes = given
     literal, space = producer(op.weights, Literal), op.result.shape[2:]
-    is_plain = op.groups == 1 and set(op.strides) == {1} and len(space) in _TYPICAL_SIDES
+    is_plain = op.groups == 1 and len(space) in _TYPICAL_SIDES
     if not (literal and is_plain and op.input.dtype == FLOAT32) or 0 in op.weights.shape:
         return None
     in_block, out_block = channel_block(op.input, target), channel_block(op.result, target)
-    if in_block is None or out_block is None or not (tile := _best_tile(op, target, fewest_axes)):
+    if in_block is None or out_block is None or not (cuts := _best_cuts(op, target, fewest_axes)):
         return None
-    cuts = _cuts(op, tile)
     with np.errstate(all="ignore"):
         weights = _transformed(literal.evaluate(), cuts, in_block, out_block)
     if not np.isfinite(weights).all():
         return None
 
     extra = [
-        x.tiles_for(size) * x.tile - size + (x.pieces * x.taps - taps) * x.dilation
-        for x, size, taps in zip(cuts, space, op.weights.shape[2:])
+        x.tiles_for(outputs) * x.tile * x.stride
+        + (x.pieces * x.taps - x.stride) * x.dilation
+        - size
+        for x, outputs, size in zip(cuts, space, op.input.shape[2:])
     ]
     whole_tiles = pack(_extended(op.input, extra), in_blocks(op.input.rank, in_block))
-    geometry = tuple(x.tile for x in cuts), tuple(x.taps for x in cuts), op.dilations
+    geometry = tuple(x.tile for x in cuts), tuple(x.taps for x in cuts), op.strides, op.dilations
     products = _products(into_new(WinogradInput(whole_tiles, *geometry)), weights, cuts)
     result = into_new(WinogradOutput(products, *geometry, space))
     return unpack(result, in_blocks(op.result.rank, out_block), op.result.shape)

@@ -1,8 +1,6 @@
 """Ops that could be written with the others, but are faster or more exact as one."""
 
 import math
-import sys
-from functools import reduce
 from typing import ClassVar
 
 import numpy as np
@@ -101,17 +99,6 @@ class Gelu(Unary, Composite):
 class GeluSlope(Unary, Composite):
     """The derivative of `gelu`."""
 
-    ABOVE: ClassVar = (
-        0.79788536,
-        -0.030995874,
-        0.014230307,
-        1.9220173e-5,
-        3.5955953e-5,
-        1.9292938e-7,
-    )
-    BELOW: ClassVar = (1.0, 0.294494, 0.040980205, 0.0035230343, 0.00019203633, 8.952423e-6)
-    FLAT_BEYOND: ClassVar = 5.9
-
     @staticmethod
     def function(x: Array) -> Array:
         x = widen(x)
@@ -120,20 +107,9 @@ class GeluSlope(Unary, Composite):
 
     def decompose(self) -> Tensor:
         x, square = self.input, self.input * self.input
-        if x.dtype.itemsize > 4:
-            bump = x * build.exp(square * -0.5) * (1 / math.sqrt(2 * math.pi))
-            slope, limit = build.erf(x * math.sqrt(0.5)) * 0.5 + 0.5 + bump, sys.float_info.max
-        else:  # A minimax fit, within 4e-7, for a third of the work.
-            above, below = (
-                reduce(
-                    lambda total, c: total * square + c,
-                    terms[-3::-1],
-                    square * terms[-1] + terms[-2],
-                )
-                for terms in (self.ABOVE, self.BELOW)
-            )
-            slope, limit = x * above / below + 0.5, self.FLAT_BEYOND**2
-        return build.select(build.less(limit, square), build.cast(build.less(0, x), x.dtype), slope)
+        bump = x * build.exp(square * -0.5) * (1 / math.sqrt(2 * math.pi))
+        rise = build.erf(x * math.sqrt(0.5)) * 0.5 + 0.5
+        return build.select(build.equal(square, math.inf), rise, rise + bump)
 
 
 @declare("dlgraph", ELEMENTWISE)

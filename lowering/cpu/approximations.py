@@ -28,6 +28,7 @@ from dlcomp.lowering.emit import (
     integer_type,
     multiply_add,
     op,
+    polynomial,
     select,
 )
 from dlcomp.passes.registry import register_pass
@@ -70,14 +71,6 @@ def _is_float32(operation: ir.Operation) -> bool:
     return isinstance(element_type(operation.result.type), ir.F32Type)
 
 
-def _polynomial(x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
-    *lower, second, highest = coefficients
-    total = multiply_add(highest, x, second)
-    for coefficient in reversed(lower):
-        total = multiply_add(total, x, coefficient)
-    return total
-
-
 def _exponent(x: ir.Value, rounder: float) -> tuple[ir.Value, ir.Value]:
     """exp(x) = exp(x - n ln 2) * 2**n. Gives n, and the bits of n + `rounder`."""
     shifted = multiply_add(1 / math.log(2), x, rounder)
@@ -91,7 +84,7 @@ def _small_exp(x: ir.Value) -> ir.Value:
     n, biased = _exponent(clamped, _ROUNDER + _EXPONENT_BIAS)
     r = multiply_add(-math.log(2), n, clamped)  # It loses no more than rounding x has.
     power = convert("arith.bitcast", op("arith.shli", biased, _MANTISSA_BITS), ir.F32Type.get())
-    return multiply_add(op("arith.mulf", r, power), _polynomial(r, _SMALL_EXP), power)
+    return multiply_add(op("arith.mulf", r, power), polynomial(r, _SMALL_EXP), power)
 
 
 @approximations.on("math.exp")
@@ -104,7 +97,7 @@ def exp(operation: ir.Operation) -> ir.Value | None:
     vanishes, is_tiny = compare("olt", x, _EXP_IS_ZERO), compare("olt", x, _EXP_IS_DENORMAL)
     n, exponent = _exponent(x, _ROUNDER)
     r = multiply_add(_LN2_HIGH - math.log(2), n, multiply_add(-_LN2_HIGH, n, x))
-    mantissa = _polynomial(r, _EXP)
+    mantissa = polynomial(r, _EXP)
     exponent = select(is_tiny, op("arith.addi", exponent, 64), exponent)
     bits = op(
         "arith.addi",
@@ -122,7 +115,7 @@ def expm1(operation: ir.Operation) -> ir.Value | None:
     x = operation.operands[0]
     if (count := _EXPM1_TERMS.get(element_type(x.type).width)) is None:
         return None
-    series = _polynomial(x, [1 / math.factorial(n + 1) for n in range(count)])
+    series = polynomial(x, [1 / math.factorial(n + 1) for n in range(count)])
     is_small = compare("olt", op("math.absf", x), _EXPM1_IS_SMALL)
     return select(is_small, op("arith.mulf", x, series), op("arith.subf", op("math.exp", x), 1))
 
@@ -133,7 +126,7 @@ def _odd_sigmoid(
     """x P(x²) / Q(x²) up to `limit`, and exactly ±1 from there on."""
     square = op("arith.mulf", x, x)
     ratio = op(
-        "arith.divf", op("arith.mulf", _polynomial(square, above), x), _polynomial(square, below)
+        "arith.divf", op("arith.mulf", polynomial(square, above), x), polynomial(square, below)
     )
     is_saturated = op(
         "arith.ori", compare("ogt", square, limit**2), compare("ogt", op("math.absf", ratio), 1)

@@ -16,6 +16,7 @@ from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.planner import PARALLEL_WORK, Planner, iterations, names
 from dlcomp.lowering.schedule.steps import (
     Balance,
+    Fuse,
     Parallel,
     Prefetch,
     Spill,
@@ -39,6 +40,8 @@ _STREAM_AHEAD = 4096
 _SHORT_DEPTH = 512
 """A tile of so few steps is over before the hardware has fetched for the next one."""
 _UNROLLINGS = (4, 3, 2)
+_JOINING = 1.1
+"""What it costs to find each row of a tile by a division."""
 _SMALL_TILE = 16
 _MOST_FIELDS = 8
 _MOST_TAPS = 25
@@ -131,7 +134,7 @@ class _Product:
 
     def schedule(self, all_rows: list[Loop]) -> None:
         plan = self.plan
-        tile = self._tile_rows(plan.sunk(all_rows, "tiled_loop"))
+        tile = self._tile_rows(self._join_rows(plan.sunk(all_rows, "tiled_loop")))
         loops = [x for x in plan.free if x.name not in names([*tile, self.columns])]
         rows = [x for x in loops if plan.nest.stride(self.panel, x) == 0]
         panels = [x for x in loops if x not in rows and plan.nest.stride(self.streamed, x) == 0]
@@ -165,6 +168,26 @@ class _Product:
             blocks = []  # There may be no next block, and many panels share the wait for one.
         self._prefetch_activations(blocks, outside if keeps_panels else inside)
         self._unroll_depth(plan.typical(iterations(tile)) * self.vectors)
+
+    def _join_rows(self, rows: list[Loop]) -> list[Loop]:
+        """Lets tiles run on from one line of an image into the next, if a line fills them badly."""
+        plan = self.plan
+        if len(rows) < 2 or not plan.can_fuse(*rows[-2:]):
+            return rows
+        height, width = rows[-2].extent, rows[-1].extent
+        most = tiles.most_rows(plan.target, self.vectors)
+        if not isinstance(height, int) or not isinstance(width, int) or width <= most:
+            return rows
+
+        def cycles(is_joined: int) -> float:
+            count, limit = (height * width, tiles.STRIDED_ROWS) if is_joined else (width, most)
+            best = tiles.best_rows(plan.target, count, self.vectors, limit)
+            return tiles.sweep_cycles(plan.target, count, best, self.vectors) / count
+
+        if not plan.choose("joined_rows", int(cycles(1) * _JOINING < cycles(0)), (0, 1), cycles):
+            return rows
+        plan.do(Fuse(*names(rows[-2:])))
+        return plan.current(rows[:-1])
 
     def _tile_rows(self, rows: list[Loop]) -> list[Loop]:
         plan, target = self.plan, self.plan.target

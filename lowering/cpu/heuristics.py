@@ -6,6 +6,7 @@ from mlir import ir
 
 from dlcomp.choices import Chooser
 from dlcomp.dialects import sizes
+from dlcomp.dialects.winograd import MOST_CASES
 from dlcomp.lowering.cpu.blocking import tile_reduction
 from dlcomp.lowering.schedule.kernel import Access, Kernel, data_dependent
 from dlcomp.lowering.schedule.nest import Loop, Mode
@@ -40,8 +41,6 @@ SHORT_ROW = 32
 """In vectors."""
 INTERLEAVED_ROWS = 4
 FEWEST_LANES = 4
-MOST_CASES = 64
-"""How many copies of the body to make, so that it need not test which case it is in."""
 BAND_ROWS = 24
 """A whole number of the usual tiles. More are no faster, and leave fewer tasks for the threads."""
 _OTHER_BAND_ROWS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128)
@@ -138,11 +137,7 @@ def _fuse_contiguous(plan: Planner) -> None:
     """Two loops that every index steps through evenly are one."""
     for pair in zip(plan.nest.loops[-2::-1], plan.nest.loops[::-1]):
         outer, inner = plan.current(pair)
-        is_box = all(x.extent == x.span and x.mode is Mode.SERIAL for x in (outer, inner))
-        depended_on = {s for loop in plan.nest.loops for s in sizes.symbols(loop.extent)}
-        if not is_box or plan.nest.roles(outer) != plan.nest.roles(inner):
-            continue
-        if not {outer.counter, inner.counter} & depended_on and all(
+        if plan.can_fuse(outer, inner) and all(
             (step := sizes.slope(index, inner.counter)) is not None
             and sizes.slope(index, outer.counter) == step * inner.extent
             for index in indices(plan)

@@ -88,6 +88,16 @@ class Planner:
         self.do(step(loop.name, factor, name))
         return self.nest[name]
 
+    def can_fuse(self, outer: Loop, inner: Loop) -> bool:
+        loops = self.nest.loops
+        depended_on = {symbol for loop in loops for symbol in sizes.symbols(loop.extent)}
+        return (
+            all(x.extent == x.span and x.mode is Mode.SERIAL for x in (outer, inner))
+            and loops.index(inner) == loops.index(outer) + 1
+            and self.nest.roles(outer) == self.nest.roles(inner)
+            and not {outer.counter, inner.counter} & depended_on
+        )
+
     def order(self, loops: Sequence[Loop]) -> None:
         wanted = names(loops)
         if wanted != tuple(name for name in names(self.nest.loops) if name in wanted):
