@@ -1,16 +1,21 @@
 """Lets a kernel write its result into a larger tensor, where a copy or a bad stride would cost."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
 
 from mlir import ir
 
 from dlcomp.dialects import sizes, walk
 from dlcomp.dialects.declare import Op, Trait, producer, view
-from dlcomp.dialects.dlgraph.movement import Pad, Slice
-from dlcomp.dialects.dlgraph.reductions import Contract, Window
+from dlcomp.dialects.dlgraph.movement import Pad, Slice, View, retype
+from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Window
 from dlcomp.dialects.dltensor import Border, Empty, Insert, Pack, Stash, into_new
 from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.winograd import WinogradInput
 from dlcomp.passes import tiles
+from dlcomp.passes.cleanup import remove_dead_code
 from dlcomp.passes.editing import interpose
 from dlcomp.passes.fusion import is_kernel_op
 from dlcomp.passes.matching import only_user, stride_along, unviewed, unwidened
@@ -28,6 +33,7 @@ in_place = Patterns("dltensor")
 @register_pass("pad-in-place")
 def pad_in_place(root: ir.Operation) -> None:
     """Has products write into padded tensors, and pads rows that would share a cache set."""
+    _share_pads(root)
     in_place.apply(root)
     for operation in walk.nested(root, str(Contract.destination_name())):
         product = view(operation)
@@ -35,6 +41,44 @@ def pad_in_place(root: ir.Operation) -> None:
         for tensor in dict.fromkeys(_crowded_operands(product)):
             if _can_have_wider_rows(tensor):
                 interpose(tensor, _with_wider_rows)
+
+
+def _only_grows(op: Pad) -> bool:
+    return all(sizes.at_most(0, n) for n in op.low + op.high) and not any(op.interior)
+
+
+def _is_filtered(value: ir.Value) -> bool:
+    """Whether only convolutions read it, for which it has to be stored."""
+    return all(
+        isinstance(op, Conv | WinogradInput)
+        or (isinstance(op, View) and _is_filtered(op.result.value))
+        for op in map(view, walk.users(value))
+    )
+
+
+def _share_pads(root: ir.Operation) -> None:
+    """Several filters of one input each read a part of its widest padding."""
+    families: dict[object, list[Pad]] = defaultdict(list)
+    for operation in walk.nested(root, str(Pad.destination_name())):
+        if isinstance(op := view(operation), Pad) and _only_grows(op):
+            # Amounts that come from the input's own sizes are known before the first of the pads.
+            own, needed = (
+                {s for n in x for s in sizes.symbols(n)} for x in (op.input.shape, op.low + op.high)
+            )
+            if needed <= own and _is_filtered(operation.result):
+                families[operation.block, *op.inputs].append(op)
+    for family in (x for x in families.values() if len(x) > 1):
+        low, high = (
+            tuple(reduce(sizes.maximum, amounts) for amounts in zip(*sides))
+            for sides in ([x.low for x in family], [x.high for x in family])
+        )
+        with ir.InsertionPoint(family[0].operation), family[0].operation.location:
+            widest = into_new(replace(family[0], low=low, high=high))
+            for op in family:
+                starts = tuple(most - own for most, own in zip(low, op.low))
+                part = into_new(Slice(widest, starts, (1,) * widest.rank, op.result.shape))
+                op.result.value.replace_all_uses_with(retype(part, op.result.value.type).value)
+    remove_dead_code(root)
 
 
 def _is_epilogue(tensor: Tensor) -> bool:
@@ -56,8 +100,7 @@ def write_inside_border(op: Pad) -> Tensor | None:
     user = only_user(op.result.value)
     if user is not None and user.name == Window.destination_name():
         return None  # Pooling tests for the border as it goes.
-    only_grows = all(sizes.at_most(0, n) for n in op.low + op.high) and not any(op.interior)
-    if not only_grows or op.low[-1:] + op.high[-1:] != (0, 0) or not _is_epilogue(op.input):
+    if not _only_grows(op) or op.low[-1:] + op.high[-1:] != (0, 0) or not _is_epilogue(op.input):
         return None
     border = into_new(Border(op.value, op.result.shape, op.low, op.high))
     return Insert(op.input, border, op.low).build()

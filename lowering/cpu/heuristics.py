@@ -8,6 +8,7 @@ from dlcomp.choices import Chooser
 from dlcomp.dialects import sizes
 from dlcomp.dialects.winograd import MOST_CASES
 from dlcomp.lowering.cpu.blocking import tile_reduction
+from dlcomp.lowering.cpu.transposing import QUAD, can_transpose
 from dlcomp.lowering.schedule.kernel import Access, Kernel, data_dependent
 from dlcomp.lowering.schedule.nest import Loop, Mode
 from dlcomp.lowering.schedule.planner import (
@@ -198,6 +199,19 @@ def _interleave_rows(plan: Planner, columns: Loop) -> int:
     return 1
 
 
+def _transposed_loop(plan: Planner, columns: Loop) -> Loop | None:
+    """The loop along which an operand lies, if the lanes would have to gather it."""
+    if len(plan.kernel.stages) > 1 or plan.first.other_indices or plan.nest.band:
+        return None
+    gathered = [x for x in plan.first.reads if plan.nest.stride(x, columns) not in (0, 1)]
+    for access, loop in product(gathered, plan.free):
+        is_plain = loop.counts == {loop.span} and sizes.at_most(QUAD, loop.span)
+        bounds_another = any(loop.counter in sizes.symbols(x.extent) for x in plan.nest.loops)
+        if is_plain and not bounds_another and can_transpose(plan.nest, access, loop):
+            return loop
+    return None
+
+
 def _vectorize(plan: Planner, columns: Loop, cases: list[Loop]) -> None:
     """Vectors along one loop, and no accumulators to share."""
     is_shared = plan.nest.is_shared(columns)
@@ -205,6 +219,8 @@ def _vectorize(plan: Planner, columns: Loop, cases: list[Loop]) -> None:
     vectors = 1 if cases else tiles.MOST_VECTORS if longest <= SHORT_BODY or not is_shared else 2
     if not is_shared and len(plan.kernel.stages) > 2 and plan.free:
         vectors = _interleave_rows(plan, columns)
+    if not cases and (across := _transposed_loop(plan, columns)):
+        cases, vectors = [plan.split(across, QUAD)], 2
     most = min(-(-plan.typical(columns.span) // plan.lanes), 2 if cases else 8)
     vectors = plan.choose("vectors", vectors, (n for n in (1, 2, 3, 4, 6, 8) if n <= most))
     columns = plan.split(columns, vectors * plan.lanes)

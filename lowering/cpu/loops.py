@@ -16,6 +16,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.lowering.cpu.lanes import HORIZONTAL, Lane, VectorWriter, horizontal
 from dlcomp.lowering.cpu.prefetch import emit_prefetches, emit_tile_prefetches
 from dlcomp.lowering.cpu.scratch import Scratch
+from dlcomp.lowering.cpu.transposing import QUAD
 from dlcomp.lowering.cpu.vectorize import Evaluation, Point
 from dlcomp.lowering.emit import branch, compare, constant, loop, select
 from dlcomp.lowering.schedule.bodies import read_body
@@ -177,11 +178,13 @@ class _Generator:
                         exists * sizes.less_equal(at + 1, active),
                     )
                 counters = {**point.counters, each.counter: at}
-                return replace(point, counters=counters, slot=slot, exists=exists)
+                quad = (each, offset) if count == QUAD and active is None else point.quad
+                return replace(point, counters=counters, slot=slot, exists=exists, quad=quad)
             lane = self.lanes[each.lanes]
             used = min(count - offset, each.lanes) if active is None else active
             counters = {**point.counters, each.counter: at + lane.expr}
-            return Point(counters, slot, 0 if is_shared else offset, lane, used, point.exists)
+            part = 0 if is_shared else offset
+            return replace(point, counters=counters, slot=slot, part=part, lane=lane, active=used)
 
         offsets = range(0, count, each.lanes)
         if is_shared:

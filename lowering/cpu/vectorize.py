@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 from mlir import ir
 
+from dlcomp.dialects import sizes
 from dlcomp.dialects.size_ir import emit
 from dlcomp.dialects.sizes import Atom, Size, Symbol
 from dlcomp.lowering.cpu.dots import INSTRUCTIONS
 from dlcomp.lowering.cpu.lanes import Lane, Lanes, VectorWriter, is_vector, varies
+from dlcomp.lowering.cpu.transposing import QUAD, can_transpose, transposed_load
 from dlcomp.lowering.emit import (
     branch,
     compare,
@@ -28,7 +30,7 @@ from dlcomp.lowering.schedule.bodies import (
     Read,
 )
 from dlcomp.lowering.schedule.kernel import Access
-from dlcomp.lowering.schedule.nest import Nest
+from dlcomp.lowering.schedule.nest import Loop, Nest
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Point:
     """How many of its lanes are in use."""
     exists: Size = 1
     """0 where a tile overhangs the last row. The point repeats that row, but stores nothing."""
+    quad: tuple[Loop, int] | None = None
+    """A loop that the tile has four iterations of, and which of them this is."""
 
 
 class Evaluation:
@@ -62,6 +66,8 @@ class Evaluation:
         self.values: dict[Node | Choice, list[ir.Value]] = {}
         self.counters = dict(point.counters)
         self.mask: ir.Value | None = None
+        self.may_read_ahead = True
+        """False once the body has tested its indices: other points may not read what it does."""
         if point.lane is not None and point.active != point.lane.width:
             self.mask = writer.first_lanes(point.active, point.lane.width)
 
@@ -85,6 +91,7 @@ class Evaluation:
                 return False
 
         def write() -> list[ir.Value]:
+            self.may_read_ahead = False
             self.results(Body([step for step in body.steps if step is not choice], []))
             self.store(out, self.results(changed)[0])
             return []
@@ -144,6 +151,7 @@ class Evaluation:
         return result
 
     def _choose(self, choice: Choice) -> list[ir.Value]:
+        self.may_read_ahead = False
         condition, then, otherwise = self._here(choice.condition), choice.then, choice.otherwise
         if isinstance(condition, int):
             return self.results(then if condition else otherwise)
@@ -169,8 +177,25 @@ class Evaluation:
         address = self._address(access)
         if access.buffer in self.nest.kernel.written:
             return self._new_load(access, address)
+        if (value := self._load_transposed(access, address)) is not None:
+            return value
         key = access.buffer, access.group, address, self.mask
         return self.writer.once(key, lambda: self._new_load(access, address))
+
+    def _load_transposed(self, access: Access, address: Size) -> ir.Value | None:
+        lane, writer = self.point.lane, self.writer
+        if not (self.point.quad and lane and self.may_read_ahead and self.mask is None):
+            return None
+        loop, offset = self.point.quad
+        is_gathered = sizes.slope(address, lane) not in (0, 1) and lane.width in (4, 8, 16)
+        if not (is_gathered and can_transpose(self.nest, access, loop)):
+            return None
+        row = writer.row_of(access)
+        starts = [sizes.substitute(address - offset, {lane: n}) for n in range(lane.width)]
+        keys = [("quad", row, *starts, n) for n in range(QUAD)]
+        if keys[offset] not in writer.written:
+            writer.written.update(zip(keys, transposed_load(row, writer.write_all(starts))))
+        return writer.written[keys[offset]]
 
     def _new_load(self, access: Access, address: Size) -> ir.Value:
         return self._lanes.load(self.writer.row_of(access), address)
