@@ -35,8 +35,11 @@ _HIDDEN = 16
 _MOST_DEPTH_BLOCKS = 32
 _SHORTEST_SUM = 128
 """In steps. With fewer, storing and loading the totals costs more than the streams gain."""
+_NEAR = 128
+"""Steps of so few bytes are one stream to the hardware."""
 _STREAM_AHEAD = 4096
 """How many bytes ahead to fetch weights that are read only once."""
+_BEST_STREAMS = 3
 _SHORT_DEPTH = 512
 """A tile of so few steps is over before the hardware has fetched for the next one."""
 _UNROLLINGS = (4, 3, 2)
@@ -105,7 +108,8 @@ def _stream(plan: Planner, panel: Access, columns: Loop) -> None:
         return
     if len(plan.depth) == 1 and isinstance(extent := (summed := plan.depth[0]).extent, int):
         most = min(plan.target.streams, plan.footprint(panel, [columns, summed]) // _STREAM_AHEAD)
-        count = plan.choose("streams", divisors(extent, max(most, 1))[-1], divisors(extent, 16))
+        usual = min(divisors(extent, max(most, 1))[::-1], key=lambda n: abs(n - _BEST_STREAMS))
+        count = plan.choose("streams", usual, divisors(extent, 16))
         if count > 1:
             plan.order(plan.current([plan.split(summed, extent // count), summed]))
             plan.do(Unroll(summed.name))
@@ -275,8 +279,11 @@ class _Product:
         """Each block of channels is a stream of its own, which a pointwise tile soon leaves."""
         plan, most = self.plan, self.plan.target.followed_streams
         length, apart = plan.nest.stretch(self.streamed, plan.depth)
-        is_pointwise = apart == plan.depth[:1] and length == iterations(plan.depth[1:]) != 1
+        is_pointwise = apart == plan.depth[:1] and length == iterations(plan.depth[1:])
         if not (most and is_pointwise) or plan.first.dot:
+            return 1
+        stride = plan.nest.stride(self.streamed, apart[0])
+        if stride is not None and sizes.at_most(stride * self.streamed.size, _NEAR):
             return 1
         most = max(most, _SHORTEST_SUM // max(plan.typical(length), 1))
         return min(divisors(extent, extent), key=lambda count: abs(extent / count - most))

@@ -92,7 +92,7 @@ def _fetch_next(writer: VectorWriter, nest: Nest, access: Access, name: str) -> 
         )
 
     requests = requests_among([x.span for x in running])
-    if not isinstance(share, int):
+    if any(x.counts is None and nest.stride(access, x) == 0 for x in running):
         alone = requests_among([x.span for x in running if not nest.is_shared(x)])
         requests = min(alone, max(requests, _FEWEST_DYNAMIC_REQUESTS))
     # Each request walks a part of its own: memory serves several streams faster than one.

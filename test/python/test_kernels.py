@@ -54,12 +54,44 @@ def test_matmul_compiled_once_serves_every_size(target):
 
 @every_target
 def test_a_vector_times_weights_that_no_cache_holds(target):
-    shapes = [(768, 530), (603, 700), (514, 650), (601, 700)]  # in 4, 3, 2 and 1 streams
+    shapes = [(772, 530), (603, 700), (514, 650), (601, 700)]  # in 4, 3, 2 and 1 streams
 
     def layers(*inputs):
         return [relu(build.matmul(x, weights(*shape))) for x, shape in zip(inputs, shapes)]
 
     check(layers, [floats(1, k) for k, _ in shapes], target=target)
+
+
+@every_target
+def test_large_weights_with_one_dynamic_row_or_more(target):
+    runs = [[floats(b, s, 600)] for b, s in [(2, 5), (1, 1), (1, 7), (2, 1), (0, 1), (1, 25)]]
+    check(
+        lambda x: relu(build.matmul(x, weights(600, 530)) + weights(530)),
+        *runs,
+        dynamic=[["b", "s", None]],
+        target=target,
+    )
+
+
+@every_target
+def test_transposes(target):
+    shapes = [(16, 32), (37, 50), (3, 70), (70, 3), (64, 4)]
+    inputs = [floats(2, *shape) for shape in shapes]
+    inputs += [(floats(2, 20, 24) * 99).astype(x) for x in (np.int32, np.int16, np.float64)]
+
+    def transposed(*inputs):
+        turned = [build.transpose(x, [0, 2, 1]) for x in inputs]
+        return [*turned, build.pad(turned[1], [0, 2, 0], [0, 3, 0]), turned[0] + weights(32, 16)]
+
+    check(transposed, inputs, target=target)
+
+
+@every_target
+def test_tiles_that_run_on_into_the_next_line(target):
+    def network(x):
+        return conv(relu(conv(conv(x, 32, 1, stride=2), 32, 1)), 32, 3, groups=2)
+
+    check(network, [floats(2, 32, 13, 14)], target=target)
 
 
 def test_matmul_too_large_for_one_cache_block():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from dlcomp.dialects import build
+from dlcomp.dialects.dlgraph.composites import Gelu, GeluSlope, GeluTanh, Softmax
 from dlcomp.dialects.dlgraph.elementwise import Expm1
 from dlcomp.instruction_sets import runnable_targets
 from dlcomp.passes.target import find_target
@@ -69,3 +70,23 @@ def test_expm1_is_exact_near_zero(dtype):
     x = sample().astype(dtype)
     (got,) = run(load(trace(lambda x: Expm1(x).build(), [x])), [x])
     assert last_places(got, np.expm1(x.astype(np.longdouble))).max() <= 4
+
+
+@pytest.mark.parametrize("target", sorted({runnable_targets()[i] for i in (0, -1)}))
+def test_the_powers_of_a_softmax(target):
+    """Beside a 0, a score below -17 changes no sum, and so comes out as its exp."""
+    x = np.linspace(-87, -17, 200_000, dtype=np.float32)
+    rows = np.stack([x, 0 * x], 1)
+    (got,) = run(load(trace(lambda x: Softmax(x, 1).build(), [rows]), target=target), [rows])
+    assert (last_places(got[:, 0], np.exp(x.astype(np.float64))) <= 3 - x).all()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("kind", [Gelu, GeluSlope, GeluTanh])
+def test_gelu_and_its_kin(kind):
+    x = np.concatenate([sample(), SPECIAL])
+    (got,) = run(load(trace(lambda x: kind(x).build(), [x])), [x])
+    exact, is_finite = kind.function(x.astype(np.float64)), np.isfinite(x)
+    scale = 1 if kind is GeluSlope else np.maximum(np.abs(x[is_finite]), 1e-37)
+    assert (np.abs(got - exact)[is_finite] / scale).max() <= 4e-7
+    np.testing.assert_array_equal(got[~is_finite], exact[~is_finite])

@@ -6,6 +6,7 @@ from dlcomp.dialects import build, functions
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.lowering.schedule.steps import (
     SCHEDULE,
+    Balance,
     Fuse,
     Parallel,
     Prefetch,
@@ -33,6 +34,7 @@ ANY_SIZE = {
         Reorder(("i1", "b")),
         Unroll("b"),
     ],
+    "balance": [Balance("i0", 6, "a"), Reorder(("i1", "a")), Unroll("a")],
     "gather": [Split("i0", 4, "a"), Reorder(("i0", "i1", "a")), Vectorize("a", 4)],
     "lanes along the sum": [Split("r0", 8, "lanes"), Vectorize("lanes", 4)],
     "tile": [
@@ -50,7 +52,9 @@ CASES = [(name, False) for name in ANY_SIZE | STATIC] + [(name, True) for name i
 
 @pytest.mark.parametrize(("name", "dynamic"), CASES)
 def test_a_product_with_an_epilogue(name, dynamic):
-    shapes = [(10, 12, 20), (1, 1, 1), (8, 0, 33), (0, 3, 2)] if dynamic else [(10, 12, 20)]
+    shapes = (
+        [(10, 12, 20), (7, 2, 3), (1, 1, 1), (8, 0, 33), (0, 3, 2)] if dynamic else [(10, 12, 20)]
+    )
     runs = [[floats(m, k), floats(k, n)] for m, k, n in shapes]
     axes = dynamic and [["m", "k"], ["k", "n"]]
     module = trace(lambda x, y: build.maximum(build.matmul(x, y), -1), runs[0], axes)

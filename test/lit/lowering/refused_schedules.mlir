@@ -6,7 +6,7 @@ func.func private @kernel() attributes {like = @negate, dlcomp.schedule =
   [[{do = "unroll", loop = "z"}]]}
 
 // -----
-// expected-error @below {{is not a list of lists of steps: split, fuse}}
+// expected-error @below {{is not a list of lists of steps: split, balance}}
 func.func private @kernel() attributes {like = @negate, dlcomp.schedule =
   [[{do = "skew", loop = "i"}]]}
 
@@ -19,6 +19,16 @@ func.func private @kernel() attributes {like = @negate, dlcomp.schedule =
 // expected-error @below {{the schedule must have 2 lists of steps}}
 func.func private @kernel() attributes {like = @negate_then_abs, dlcomp.schedule =
   [[]]}
+
+// -----
+// expected-error @below {{'single' must begin a second list, for a kernel of one part}}
+func.func private @kernel() attributes {like = @negate_any, dlcomp.schedule =
+  [[{do = "single", loops = ["i"]}]]}
+
+// -----
+// expected-error @below {{'k' must be a shared loop that depends on no other}}
+func.func private @kernel() attributes {like = @product, dlcomp.schedule =
+  [[], [{do = "single", loops = ["k"]}]]}
 
 // -----
 // expected-error @below {{the factor must be positive}}

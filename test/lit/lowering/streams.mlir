@@ -10,6 +10,24 @@ func.func @large_weights_are_read_in_streams(%x: tensor<1x1024xf32>, %w: tensor<
   return %0 : tensor<1x1024xf32>
 }
 
+// A dynamic count of rows is cut evenly, and one row alone has a schedule of its own.
+// CHECK-LABEL: func.func private @contract
+// CHECK-SAME:  do = "balance"
+// CHECK-SAME:  [{do = "single", loops = ["i0"]}
+// AVX2-SAME:   {do = "unroll", loop = "r0"}
+func.func @dynamic_rows(%x: tensor<?x1024xf32>, %w: tensor<1024x1024xf32>) -> tensor<?x1024xf32> {
+  %0 = "dlgraph.contract"(%x, %w) {equation = "mk,kn->mn"} : (tensor<?x1024xf32>, tensor<1024x1024xf32>) -> tensor<?x1024xf32>
+  return %0 : tensor<?x1024xf32>
+}
+
+// CHECK-LABEL: func.func private @contract
+// CHECK-NOT:   "single"
+// CHECK:       return
+func.func @cached_weights_need_no_shortcut(%x: tensor<?x1024xf32>, %w: tensor<1024x64xf32>) -> tensor<?x64xf32> {
+  %0 = "dlgraph.contract"(%x, %w) {equation = "mk,kn->mn"} : (tensor<?x1024xf32>, tensor<1024x64xf32>) -> tensor<?x64xf32>
+  return %0 : tensor<?x64xf32>
+}
+
 // CHECK-LABEL: func.func private @contract
 // CHECK-NOT:   do = "unroll"
 // CHECK:       return

@@ -86,3 +86,48 @@ func.func @other_rows_stay(%arg0: tensor<32x1000xf32>) -> tensor<32x256xf32> {
   %2 = "dlgraph.contract"(%0, %1) {equation = "mk,kn->mn"} : (tensor<32x1000xf32>, tensor<1000x256xf32>) -> tensor<32x256xf32>
   return %2 : tensor<32x256xf32>
 }
+
+// CHECK-LABEL: @rows_that_a_panel_is_a_piece_of_are_widened(
+// CHECK:       dltensor.insert{{.*}} -> tensor<128x784xf32>
+func.func @rows_that_a_panel_is_a_piece_of_are_widened(%arg0: tensor<24x128xf32>, %arg1: tensor<128x768xf32>) -> tensor<24x32xf32> {
+  %0 = "dlgraph.tanh"(%arg1) : (tensor<128x768xf32>) -> tensor<128x768xf32>
+  %1 = "dlgraph.slice"(%0) {shape = [128, 32], starts = [0, 32], steps = [1, 1]} : (tensor<128x768xf32>) -> tensor<128x32xf32>
+  %2 = "dlgraph.contract"(%arg0, %1) {equation = "mk,kn->mn"} : (tensor<24x128xf32>, tensor<128x32xf32>) -> tensor<24x32xf32>
+  return %2 : tensor<24x32xf32>
+}
+
+// CHECK-LABEL: @pieces_that_use_every_set_stay(
+// CHECK-NOT:   dltensor.insert
+// CHECK:       return
+func.func @pieces_that_use_every_set_stay(%arg0: tensor<24x128xf32>, %arg1: tensor<128x784xf32>) -> tensor<24x32xf32> {
+  %0 = "dlgraph.tanh"(%arg1) : (tensor<128x784xf32>) -> tensor<128x784xf32>
+  %1 = "dlgraph.slice"(%0) {shape = [128, 32], starts = [0, 32], steps = [1, 1]} : (tensor<128x784xf32>) -> tensor<128x32xf32>
+  %2 = "dlgraph.contract"(%arg0, %1) {equation = "mk,kn->mn"} : (tensor<24x128xf32>, tensor<128x32xf32>) -> tensor<24x32xf32>
+  return %2 : tensor<24x32xf32>
+}
+
+// CHECK-LABEL: @filters_share_a_pad(
+// CHECK:       "dltensor.pad"({{.*}}) {high = [0, 0, 3], interior = [0, 0, 0], low = [0, 0, 2]}
+// CHECK-NOT:   dltensor.pad
+// CHECK:       return
+func.func @filters_share_a_pad(%arg0: tensor<1x2x8xf32>, %arg1: tensor<2x2x3xf32>) -> (tensor<1x2x9xf32>, tensor<1x2x10xf32>) {
+  %0 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %2 = "dlgraph.pad"(%arg0, %0) {high = [0, 0, 1], interior = [0, 0, 0], low = [0, 0, 2]} : (tensor<1x2x8xf32>, tensor<f32>) -> tensor<1x2x11xf32>
+  %3 = "dlgraph.conv"(%2, %arg1) {dilations = [1], groups = 1, strides = [1]} : (tensor<1x2x11xf32>, tensor<2x2x3xf32>) -> tensor<1x2x9xf32>
+  %4 = "dlgraph.pad"(%arg0, %0) {high = [0, 0, 3], interior = [0, 0, 0], low = [0, 0, 1]} : (tensor<1x2x8xf32>, tensor<f32>) -> tensor<1x2x12xf32>
+  %5 = "dlgraph.conv"(%4, %arg1) {dilations = [1], groups = 1, strides = [1]} : (tensor<1x2x12xf32>, tensor<2x2x3xf32>) -> tensor<1x2x10xf32>
+  return %3, %5 : tensor<1x2x9xf32>, tensor<1x2x10xf32>
+}
+
+// CHECK-LABEL: @pads_of_two_values_stay(
+// CHECK-NOT:   dltensor.slice
+// CHECK:       return
+func.func @pads_of_two_values_stay(%arg0: tensor<1x2x8xf32>, %arg1: tensor<2x2x3xf32>) -> (tensor<1x2x9xf32>, tensor<1x2x10xf32>) {
+  %0 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %1 = "dlgraph.constant"() {value = dense<1.0> : tensor<f32>} : () -> tensor<f32>
+  %2 = "dlgraph.pad"(%arg0, %0) {high = [0, 0, 1], interior = [0, 0, 0], low = [0, 0, 2]} : (tensor<1x2x8xf32>, tensor<f32>) -> tensor<1x2x11xf32>
+  %3 = "dlgraph.conv"(%2, %arg1) {dilations = [1], groups = 1, strides = [1]} : (tensor<1x2x11xf32>, tensor<2x2x3xf32>) -> tensor<1x2x9xf32>
+  %4 = "dlgraph.pad"(%arg0, %1) {high = [0, 0, 3], interior = [0, 0, 0], low = [0, 0, 1]} : (tensor<1x2x8xf32>, tensor<f32>) -> tensor<1x2x12xf32>
+  %5 = "dlgraph.conv"(%4, %arg1) {dilations = [1], groups = 1, strides = [1]} : (tensor<1x2x12xf32>, tensor<2x2x3xf32>) -> tensor<1x2x10xf32>
+  return %3, %5 : tensor<1x2x9xf32>, tensor<1x2x10xf32>
+}

@@ -1,4 +1,6 @@
 // RUN: dlcomp-opt %s --convert-to-dltensor --use-winograd=target=x86-64-v4 | filecheck %s
+// RUN: dlcomp-opt %s --convert-to-dltensor '--use-winograd=target=x86-64-v4+avx512_bf16 precision=bf16' \
+// RUN:   | filecheck %s --check-prefix=BF16
 
 // CHECK-LABEL: @sizes_that_tiles_do_not_divide(
 // CHECK-NOT:   dltensor.conv
@@ -26,22 +28,50 @@ func.func @dynamic_sizes(%arg0: tensor<?x64x?x?xf32> {dlcomp.axes = ["n", "", "h
   return %3 : tensor<?x64x?x?xf32>
 }
 
-// CHECK-LABEL: @strided_stays(
+// CHECK-LABEL: @dilated_line(
+// CHECK:       "dltensor.winograd_input"({{.*}}) {dilations = [3], strides = [1], taps = [5], tiles = [4]}
+// BF16-LABEL:  @dilated_line(
+// BF16-NOT:    winograd
+// BF16:        dltensor.conv
+func.func @dilated_line(%arg0: tensor<1x64x212xf32>) -> tensor<1x64x200xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x5xf32>} : () -> tensor<64x64x5xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [3], groups = 1, strides = [1]} : (tensor<1x64x212xf32>, tensor<64x64x5xf32>) -> tensor<1x64x200xf32>
+  return %1 : tensor<1x64x200xf32>
+}
+
+// CHECK-LABEL: @long_filter_in_pieces(
+// CHECK:       taps = [4], tiles = [4]
+// CHECK:       "dltensor.overlap"({{.*}}) {axis = 3 : i64, count = 3 : i64, step = 1 : i64}
+func.func @long_filter_in_pieces(%arg0: tensor<1x64x210xf32>) -> tensor<1x64x200xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x11xf32>} : () -> tensor<64x64x11xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1], groups = 1, strides = [1]} : (tensor<1x64x210xf32>, tensor<64x64x11xf32>) -> tensor<1x64x200xf32>
+  return %1 : tensor<1x64x200xf32>
+}
+
+// CHECK-LABEL: @strided_line(
+// CHECK:       strides = [2], taps = [3], tiles = [4]
+func.func @strided_line(%arg0: tensor<1x512x801xf32>) -> tensor<1x512x400xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<512x512x3xf32>} : () -> tensor<512x512x3xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1], groups = 1, strides = [2]} : (tensor<1x512x801xf32>, tensor<512x512x3xf32>) -> tensor<1x512x400xf32>
+  return %1 : tensor<1x512x400xf32>
+}
+
+// CHECK-LABEL: @small_strided_image_stays(
 // CHECK-NOT:   winograd
 // CHECK:       dltensor.conv
-func.func @strided_stays(%arg0: tensor<1x64x15x14xf32>) -> tensor<1x64x7x6xf32> {
+func.func @small_strided_image_stays(%arg0: tensor<1x64x15x14xf32>) -> tensor<1x64x7x6xf32> {
   %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x3x3xf32>} : () -> tensor<64x64x3x3xf32>
   %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [2, 2]} : (tensor<1x64x15x14xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x7x6xf32>
   return %1 : tensor<1x64x7x6xf32>
 }
 
-// CHECK-LABEL: @dilated_stays(
+// CHECK-LABEL: @stride_with_dilation_stays(
 // CHECK-NOT:   winograd
 // CHECK:       dltensor.conv
-func.func @dilated_stays(%arg0: tensor<1x64x15x14xf32>) -> tensor<1x64x11x10xf32> {
-  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x3x3xf32>} : () -> tensor<64x64x3x3xf32>
-  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [2, 2], groups = 1, strides = [1, 1]} : (tensor<1x64x15x14xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x11x10xf32>
-  return %1 : tensor<1x64x11x10xf32>
+func.func @stride_with_dilation_stays(%arg0: tensor<1x64x409xf32>) -> tensor<1x64x199xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x5xf32>} : () -> tensor<64x64x5xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [3], groups = 1, strides = [2]} : (tensor<1x64x409xf32>, tensor<64x64x5xf32>) -> tensor<1x64x199xf32>
+  return %1 : tensor<1x64x199xf32>
 }
 
 // CHECK-LABEL: @grouped_stays(
@@ -53,13 +83,13 @@ func.func @grouped_stays(%arg0: tensor<1x64x15x14xf32>) -> tensor<1x64x13x12xf32
   return %1 : tensor<1x64x13x12xf32>
 }
 
-// CHECK-LABEL: @other_window_stays(
+// CHECK-LABEL: @taps_that_do_not_overlap_stay(
 // CHECK-NOT:   winograd
 // CHECK:       dltensor.conv
-func.func @other_window_stays(%arg0: tensor<1x64x15x14xf32>) -> tensor<1x64x14x13xf32> {
+func.func @taps_that_do_not_overlap_stay(%arg0: tensor<1x64x28x28xf32>) -> tensor<1x64x14x14xf32> {
   %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x2x2xf32>} : () -> tensor<64x64x2x2xf32>
-  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x15x14xf32>, tensor<64x64x2x2xf32>) -> tensor<1x64x14x13xf32>
-  return %1 : tensor<1x64x14x13xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [2, 2]} : (tensor<1x64x28x28xf32>, tensor<64x64x2x2xf32>) -> tensor<1x64x14x14xf32>
+  return %1 : tensor<1x64x14x14xf32>
 }
 
 // CHECK-LABEL: @weights_that_are_an_input_stay(

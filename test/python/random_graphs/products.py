@@ -136,7 +136,7 @@ def conv(draft, x):
     attributes, counts = sliding(draft, x, (1, 1, 1, 2, 3, 3, 3, 3, 5, 7))
     channels, window = x.shape[1].fixed, attributes["kernel_shape"]
     groups, features = _grouping(draft, channels)
-    if channels // groups >= WINOGRAD_CHANNELS and window == (3, 3):
+    if channels // groups >= WINOGRAD_CHANNELS and max(window) > 1:
         draft.specials = [-0.0]
     scale = 1 / math.sqrt(channels // groups * math.prod(window))
     weights = draft.weights([features, channels // groups, *window], F32, scale)
@@ -168,7 +168,7 @@ def conv_transpose(draft, x):
     channels, axes = x.shape[1].fixed, x.rank - 2
     groups, features = _grouping(draft, channels)
     width, stride, low = draft.pick((2, 2, 0), (3, 2, 1), (4, 2, 1), (3, 1, 1), (5, 3, 0))
-    if channels // groups >= WINOGRAD_CHANNELS and width == 3:
+    if channels // groups >= WINOGRAD_CHANNELS and width > stride:
         draft.specials = [-0.0]
     weights = draft.sample([channels, features // groups, *[width] * axes], F32, 0.2)
     counts = [per_run(lambda n: (n - 1) * stride + width - 2 * low, size) for size in x.shape[2:]]
