@@ -70,6 +70,11 @@ class Target:
     device: str | None = None
     """The name of a GPU's target. The rest is then of the CPU that launches its kernels."""
 
+    @property
+    def l3_bytes(self) -> int:
+        """What a model can count on, since other cores and other tenants share that cache."""
+        return 32 * self.l2_bytes
+
     def lanes(self, dtype: DType) -> int:
         """Narrow types get as many lanes as float32, so that mixed kernels have one width."""
         return self.vector_bytes // max(working_type(dtype).itemsize, WORD_BYTES)

@@ -35,6 +35,8 @@ _WIDEST_LINE, _WIDEST_SQUARE = 8, 6
 """Of a phase's patch. Wider ones lose too many bits, and the losses of two axes multiply."""
 _TYPICAL_SIDES = {1: 256, 2: 56, 3: 16}
 """By their number, what the dynamic spatial axes are planned for."""
+_UNSHARED_CYCLES = 4
+"""For each element of its patch, an output takes so long if its tile is interleaved."""
 _LEAST_GAIN = 1.15
 """A smaller one is not worth the larger weights and the lost bits."""
 
@@ -78,33 +80,42 @@ def _cuts(op: Conv, tile: int) -> list[_Cut] | None:
     return cuts if math.prod(x.patch for x in cuts) <= MOST_CASES else None
 
 
-def _best_cuts(op: Conv, target: Target, fewest_axes: int) -> list[_Cut] | None:
+def _cycles(op: Conv, cuts: list[_Cut] | None, target: Target) -> float:
     """Fewer multiplications are paid for by larger weights, and by passes over data."""
     (batch, _, *space), (features, channels, *window) = op.result.shape, static(op.weights.shape)
-    images = batch if isinstance(batch, int) else 1
+    images, lanes = batch if isinstance(batch, int) else 1, target.lanes(FLOAT32)
     sides = [n if isinstance(n, int) else _TYPICAL_SIDES[len(space)] for n in space]
-    per_cycle = target.fma_units * target.lanes(FLOAT32)
+    outputs = images * math.prod(sides)
 
-    def cycles(taps: int, positions: int, floats_moved: int = 0) -> float:
+    def products(taps: int, positions: int) -> float:
         weights = taps * features * channels
-        products = weights * positions / per_cycle
         streaming = weights * FLOAT32.itemsize / target.memory_bytes_per_cycle
-        return (
-            max(products, streaming) + floats_moved * FLOAT32.itemsize / target.l3_bytes_per_cycle
-        )
+        return max(weights * positions / (target.fma_units * lanes), streaming)
 
+    if cuts is None:
+        return products(math.prod(window), outputs)
+    patch, pieces = math.prod(x.patch for x in cuts), math.prod(x.pieces for x in cuts)
+    count = images * math.prod(static(tuple(map(Tiling.tiles_for, cuts, sides))))
+    stored = patch * count * (features + channels) * FLOAT32.itemsize
+    rate = target.l3_bytes_per_cycle if stored <= target.l3_bytes else target.memory_bytes_per_cycle
+    transforms = 2 * stored / rate
+    if _transformed_axes(cuts) > 1 and max(op.dilations) > 1:
+        transforms += _UNSHARED_CYCLES * patch * outputs * features / lanes
+    return products(patch * pieces, count) + transforms
+
+
+def _transformed_axes(cuts: list[_Cut]) -> int:
+    return sum(x.tile > 1 for x in cuts)
+
+
+def _best_cuts(op: Conv, target: Target, fewest_axes: int) -> list[_Cut] | None:
     def with_tile(tile: int) -> float:
-        if not tile:
-            return cycles(math.prod(window), images * math.prod(sides))
-        cuts = options[tile]
-        patch, pieces = math.prod(x.patch for x in cuts), math.prod(x.pieces for x in cuts)
-        count = images * math.prod(static(tuple(map(Tiling.tiles_for, cuts, sides))))
-        return cycles(patch * pieces, count, 2 * patch * count * (features + channels))
+        return _cycles(op, options.get(tile), target)
 
     options = {
         tile: cuts
         for tile in TILES
-        if (cuts := _cuts(op, tile)) and sum(x.tile > 1 for x in cuts) >= fewest_axes
+        if (cuts := _cuts(op, tile)) and _transformed_axes(cuts) >= fewest_axes
     }
     best = min(options, key=with_tile, default=0)
     usual = best if with_tile(best) * _LEAST_GAIN < with_tile(0) else 0

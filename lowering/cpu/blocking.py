@@ -29,7 +29,6 @@ from dlcomp.passes.target import KIB
 
 _USABLE_L2 = 0.8
 """The rest is lost to conflicts, and to outputs passing through."""
-_L3_OVER_L2 = 32
 _HIDDEN = 16
 """A fetch goes unnoticed if the arithmetic beside it takes so many times as long."""
 _MOST_DEPTH_BLOCKS = 32
@@ -270,7 +269,7 @@ class _Product:
         More gain nothing, and begin to lose their place in the L2 cache.
         """
         plan, target = self.plan, self.plan.target
-        if weights > _L3_OVER_L2 * target.l2_bytes:
+        if weights > target.l3_bytes:
             return target.l2_bytes
         rows = _HIDDEN * target.fma_units * target.vector_bytes // target.l3_bytes_per_cycle
         return max(target.l2_bytes // 4, rows * panel // (self.vectors * plan.lanes))

@@ -205,7 +205,7 @@ def _transposed_loop(plan: Planner, columns: Loop) -> Loop | None:
         return None
     gathered = [x for x in plan.first.reads if plan.nest.stride(x, columns) not in (0, 1)]
     for access, loop in product(gathered, plan.free):
-        is_plain = loop.counts == {loop.span} and sizes.at_most(QUAD, loop.span)
+        is_plain = isinstance(loop.extent, int) and loop.extent >= QUAD
         bounds_another = any(loop.counter in sizes.symbols(x.extent) for x in plan.nest.loops)
         if is_plain and not bounds_another and can_transpose(plan.nest, access, loop):
             return loop
