@@ -32,7 +32,7 @@ in_place = Patterns("dltensor")
 
 @register_pass("pad-in-place")
 def pad_in_place(root: ir.Operation) -> None:
-    """Has products write into padded tensors, and pads rows that would share a cache set."""
+    """Saves the copies that padding takes, and pads rows that would crowd some cache sets."""
     _share_pads(root)
     in_place.apply(root)
     for operation in walk.nested(root, str(Contract.destination_name())):

@@ -1,6 +1,7 @@
 """The steps that only a script's loops can take.
 
-Those of `steps` apply to scripts too, except `Band`, `Spill`, `Dot` and `Prefetch`.
+Those of `steps` apply to scripts too, except `Balance`, `Single`, `Band`, `Spill`, `Dot` and
+`Prefetch`.
 """
 
 from dataclasses import dataclass

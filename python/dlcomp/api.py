@@ -55,8 +55,8 @@ def compile(
         precision: "f32" computes in the model's own types. With "bf16", float32 products round
             their factors to bfloat16, if the CPU has such products.
         target: The CPU to generate code for, or several, of which loading picks the best; or a GPU.
-        winograd: Whether 3 × 3 convolutions may use Winograd's algorithm. It is faster, but rounds
-            more, and spreads a NaN or an infinity over a tile of the output.
+        winograd: Whether convolutions may use Winograd's algorithm. It is faster, but rounds more,
+            and spreads a NaN or an infinity over a tile of the output.
         blas: The name or path of a CBLAS library to compute matrix products, or True to find one.
         tuning: A log that `tune` wrote, or several.
         superopt: The seconds in which to search for faster integer code that is proved equal.

@@ -49,7 +49,7 @@ threads_option = click.option(
 winograd_option = click.option(
     "--winograd/--no-winograd",
     default=True,
-    help="Whether 3x3 convolutions may use Winograd's algorithm. Default: yes.",
+    help="Whether convolutions may use Winograd's algorithm. Default: yes.",
 )
 precision_option = click.option(
     "--precision",
