@@ -1,15 +1,22 @@
 """The gradients of contractions and convolutions, which are more of the same."""
 
-from dlcomp.dialects import build
+from itertools import permutations
+
+from dlcomp.dialects import build, dtypes
+from dlcomp.dialects.dlgraph.elementwise import Add, Mul
+from dlcomp.dialects.dlgraph.movement import Broadcast
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.dialects.transposed import transposed_conv
 from dlcomp.passes.autodiff.movement import reshaped, spread
-from dlcomp.passes.autodiff.rules import Backward, Shares, gradient_rule
+from dlcomp.passes.autodiff.rules import Backward, Contribution, Shares, gradient_rule
 
 
 @gradient_rule
 def contract(op: Contract, g: Tensor, backward: Backward) -> Shares:
+    if shares := _through_affine(op, g, backward):
+        yield from shares
+        return
     left, right, result = op.labels()
     for x, own, other, theirs in ((op.lhs, left, op.rhs, right), (op.rhs, right, op.lhs, left)):
         if not backward.wants(x):
@@ -24,6 +31,44 @@ def contract(op: Contract, g: Tensor, backward: Backward) -> Shares:
                 places = (build.iota(x.shape, n) for n in (axis, own.index(label)))
                 share = build.select(build.equal(*places), share, 0)
         yield x, share
+
+
+def _with_vector(
+    tensor: Tensor, kind: type[Add | Mul], backward: Backward
+) -> tuple[Tensor, Tensor] | None:
+    """The operands of an op of this `kind`, if one is a vector along the last axis: that last."""
+    op = backward.producer(tensor, kind)
+    for other, repeated in permutations(op.inputs) if op else ():
+        repeat = backward.producer(repeated, Broadcast)
+        if repeat and repeat.source_shape == (*[1] * (tensor.rank - 1), tensor.shape[-1]):
+            return other, repeat.input
+    return None
+
+
+def _through_affine(op: Contract, g: Tensor, backward: Backward) -> list[Contribution]:
+    """For `(x * scale + shift) @ w`, where `x` needs no gradient, as under the first trained norm.
+
+    The gradients of all three then follow from `xᵀ g`, and `g wᵀ` need not be computed.
+    """
+    (left, right, result), w = op.labels(), op.rhs
+    is_layer = w.rank == 2 and left[-1:] == right[0] and result == left[:-1] + right[1]
+    is_wide = w.dtype == dtypes.working_type(w.dtype)  # Unscaled, a half float may overflow.
+    if not (is_layer and is_wide and len(set(left + right)) == len(left) + 1):
+        return []
+    scaled, shift = _with_vector(op.lhs, Add, backward) or (op.lhs, None)
+    x, scale = _with_vector(scaled, Mul, backward) or (scaled, None)
+    if backward.wants(x) or not (backward.wants(op.lhs) and backward.wants(w)):
+        return []
+    of_weights = Contract(g, x, f"{result},{left}->{right}").build()
+    shares: list[Contribution] = []
+    if scale:
+        shares.append((scale, build.reduce(of_weights * w, "sum", [1])))
+        of_weights = of_weights * reshaped(scale, [w.shape[0], 1])
+    if shift:
+        totals = build.reduce(g, "sum", range(g.rank - 1))
+        shares.append((shift, build.reduce(w * totals, "sum", [1])))
+        of_weights = of_weights + reshaped(shift, [w.shape[0], 1]) * totals
+    return [*shares, (w, of_weights)]
 
 
 @gradient_rule

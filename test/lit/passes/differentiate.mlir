@@ -11,6 +11,33 @@ func.func @product(%arg0: tensor<2x3xf32>, %arg1: tensor<3x4xf32>) -> tensor<2x4
 
 // -----
 
+// CHECK-LABEL: @scaled_data_needs_one_product(
+// CHECK-NOT:   "mn,kn->mk"
+// CHECK:       "mn,mk->kn"
+// CHECK-NOT:   "mn,kn->mk"
+// CHECK:       return
+func.func @scaled_data_needs_one_product(%arg0: tensor<2x3xf32>, %arg1: tensor<3xf32>, %arg2: tensor<3x4xf32>) -> tensor<2x4xf32> {
+  %0 = "dlgraph.stop_gradient"(%arg0) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %1 = "dlgraph.broadcast"(%arg1) {shape = [2, 3]} : (tensor<3xf32>) -> tensor<2x3xf32>
+  %2 = "dlgraph.mul"(%0, %1) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  %3 = "dlgraph.contract"(%2, %arg2) {equation = "mk,kn->mn"} : (tensor<2x3xf32>, tensor<3x4xf32>) -> tensor<2x4xf32>
+  return %3 : tensor<2x4xf32>
+}
+
+// -----
+
+// CHECK-LABEL: @scaled_activations_need_both(
+// CHECK:       "mn,kn->mk"
+func.func @scaled_activations_need_both(%arg0: tensor<2x3xf32>, %arg1: tensor<3xf32>, %arg2: tensor<3x4xf32>) -> tensor<2x4xf32> {
+  %0 = "dlgraph.tanh"(%arg0) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %1 = "dlgraph.broadcast"(%arg1) {shape = [2, 3]} : (tensor<3xf32>) -> tensor<2x3xf32>
+  %2 = "dlgraph.mul"(%0, %1) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  %3 = "dlgraph.contract"(%2, %arg2) {equation = "mk,kn->mn"} : (tensor<2x3xf32>, tensor<3x4xf32>) -> tensor<2x4xf32>
+  return %3 : tensor<2x4xf32>
+}
+
+// -----
+
 // CHECK-LABEL: @neither_integers_nor_what_is_stopped(
 // CHECK-SAME:  -> (tensor<3xf32> {
 // CHECK-NOT:   dlgraph.cos

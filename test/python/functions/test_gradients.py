@@ -40,6 +40,24 @@ def test_control_flow():
     check_gradients(nested, [M, (4,)])
 
 
+@pytest.mark.parametrize(
+    "affine",
+    [lambda x, s, b: x * s + b, lambda x, s, b: b[None] + s * x, lambda x, s, b: x + s * b],
+)
+def test_an_affine_layer_on_data_that_needs_no_gradient(affine):
+    data = normal(2, 3, 4)
+
+    def layers(scale, shift, w):
+        hidden = affine(ops.tanh(ops.asarray(data)), scale, shift)
+        return ops.sin(hidden @ w), ops.cos((data * scale) @ w), hidden
+
+    def curvature(*given):
+        return grad(lambda *x: ops.sum(layers(*x)[0]), (0, 1, 2))(*given)
+
+    check_gradients(layers, [(4,), (4,), (4, 5)])
+    check_gradients(curvature, [(4,), (4,), (4, 5)])
+
+
 def test_a_loop_that_never_runs():
     found = grad(lambda x, y: ops.sum(until_large(x, y) * 2), (0, 1))(np.full(3, 9.0), np.ones(3))
     np.testing.assert_array_equal(found, [[2] * 3, [0] * 3])
