@@ -44,7 +44,8 @@ def step_cycles(target: Target, rows: int, vectors: int) -> float:
 
 def _stream_cycles(target: Target, vectors: int) -> float:
     """Loop overhead, and the part of reading the panel from the L2 cache that is not hidden."""
-    return 0.25 + 0.25 * vectors * target.vector_bytes / target.line_bytes
+    is_a_line = target.vector_bytes == target.line_bytes  # Every load then misses the L1 cache.
+    return 0.25 + vectors * (0.25 if is_a_line else 0.0625)
 
 
 def sweep_cycles(target: Target, rows: int, tile_rows: int, vectors: int) -> float:
