@@ -42,7 +42,7 @@ _LN2_HIGH = 0.693359375
 
 _EXP = (1.0, 1.0, 0.49999994, 0.16666521, 0.04166839, 0.008368716, 0.0013814602)
 _SMALL_EXP = (0.9999997, 0.49999148, 0.16667639, 0.04189816, 0.008290272)
-"""(exp(r) - 1) / r, with so few constants that they all stay in registers."""
+"""(exp(r) - 1) / r. A softmax is worth the term that this saves."""
 _EXP_IS_ZERO, _EXP_IS_DENORMAL, _EXP_IS_FINITE = -104.0, -87.3365, 88.72283
 
 _ERF_ABOVE = (1.1283791, 0.19040695, 0.052748792, 0.0037656387, 0.00028488346, 2.0500866e-06)

@@ -7,10 +7,9 @@ all rows; the *streamed* one is broadcast to the lanes.
 from dataclasses import dataclass
 from functools import partial
 
-from mlir import ir
-
 from dlcomp.choices import THREAD_SPLIT, divisors, doublings
 from dlcomp.dialects import sizes
+from dlcomp.lowering.cpu.fetching import fetch_ahead, prefetch, stream
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.planner import PARALLEL_WORK, Planner, iterations, names
@@ -18,7 +17,6 @@ from dlcomp.lowering.schedule.steps import (
     Balance,
     Fuse,
     Parallel,
-    Prefetch,
     Spill,
     Split,
     Tensorize,
@@ -36,9 +34,6 @@ _SHORTEST_SUM = 128
 """In steps. With fewer, storing and loading the totals costs more than the streams gain."""
 _NEAR = 128
 """Steps of so few bytes are one stream to the hardware."""
-_STREAM_AHEAD = 4096
-"""How many bytes ahead to fetch weights that are read only once."""
-_BEST_STREAMS = 3
 _SHORT_DEPTH = 512
 """A tile of so few steps is over before the hardware has fetched for the next one."""
 _UNROLLINGS = (4, 3, 2)
@@ -76,7 +71,7 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     plan.do(Tensorize((), columns.name, plan.lanes))
     plan.parallelize()
     if is_product and panel:
-        _stream(plan, panel, columns)
+        stream(plan, panel, columns)
     if scales:
         _unroll_fields(plan)
 
@@ -94,37 +89,6 @@ def _unroll_fields(plan: Planner) -> None:
     """The fields of a byte then share its load, and have constant shifts."""
     if sizes.at_most(plan.depth[-1].extent, _MOST_FIELDS) and plan.depth[-1].counts:
         plan.do(Unroll(plan.depth[-1].name))
-
-
-def _prefetch(plan: Planner, access: Access, loop: Loop) -> None:
-    if not access.is_scratch and plan.nest.stride(access, plan.nest[loop.name]) not in (0, None):
-        plan.do(Prefetch(ir.BlockArgument(access.buffer).arg_number, loop.name))
-
-
-def _stream(plan: Planner, panel: Access, columns: Loop) -> None:
-    """For weights that are read once, from memory: in several places at once, or fetched ahead."""
-    if plan.footprint(panel, plan.nest.loops) <= plan.target.l2_bytes:
-        return
-    if len(plan.depth) == 1 and isinstance(extent := (summed := plan.depth[0]).extent, int):
-        most = min(plan.target.streams, plan.footprint(panel, [columns, summed]) // _STREAM_AHEAD)
-        usual = min(divisors(extent, max(most, 1))[::-1], key=lambda n: abs(n - _BEST_STREAMS))
-        count = plan.choose("streams", usual, divisors(extent, 16))
-        if count > 1:
-            plan.order(plan.current([plan.split(summed, extent // count), summed]))
-            plan.do(Unroll(summed.name))
-            return
-    _fetch_ahead(plan, panel, columns, _STREAM_AHEAD)
-
-
-def _fetch_ahead(plan: Planner, panel: Access, columns: Loop, distance: int) -> None:
-    """Along the sum, by `distance` bytes. With 0, the hardware is left to do it."""
-    if not (distance := plan.choose("prefetch_distance", distance, [0, *doublings(256, 8192)])):
-        return
-    for number, depth in reversed([*enumerate(plan.depth)]):
-        steps = distance // plan.footprint(panel, [columns, *plan.depth[number + 1 :]])
-        if plan.split(depth, max(1, steps)) != depth:
-            _prefetch(plan, panel, depth)
-            return
 
 
 @dataclass
@@ -161,11 +125,11 @@ class _Product:
                 plan.do(Parallel(names(plan.free[:count])))
         is_large = plan.footprint(self.panel, plan.nest.loops) > plan.target.l1_bytes
         if not rows:
-            _stream(plan, self.panel, self.columns)
+            stream(plan, self.panel, self.columns)
         elif batch + panels and plan.choose.whether("fetch_panel", is_large and not keeps_panels):
-            _prefetch(plan, self.panel, (batch + panels)[-1])
+            prefetch(plan, self.panel, (batch + panels)[-1])
         else:
-            _fetch_ahead(plan, self.panel, self.columns, 0)
+            fetch_ahead(plan, self.panel, self.columns, 0)
         blocks = plan.current(batch + outside)
         if blocks and not keeps_panels and not isinstance(blocks[-1].extent, int):
             blocks = []  # There may be no next block, and many panels share the wait for one.
@@ -315,7 +279,7 @@ class _Product:
             return plan.footprint(access, plan.nest.loops) > plan.target.l2_bytes // 2
 
         if blocks and plan.choose.whether("fetch_rows", is_large(self.streamed)):
-            _prefetch(plan, self.streamed, blocks[-1])
+            prefetch(plan, self.streamed, blocks[-1])
         last = plan.kernel.stages[-1]
         tile = [x for x in plan.nest.shared if x.is_expanded]
         is_short = plan.typical(iterations(plan.depth)) <= _SHORT_DEPTH
@@ -329,7 +293,7 @@ class _Product:
                 usual = [way] * len(usual)
             for access, way in zip(accesses, usual):
                 if way == _THIS_TILE or (way == _NEXT_TILE and tiles):
-                    _prefetch(plan, access, tile[0] if way == _THIS_TILE else tiles[-1])
+                    prefetch(plan, access, tile[0] if way == _THIS_TILE else tiles[-1])
 
     def _unroll_depth(self, accumulators: int) -> None:
         """A large tile hides the loop's overhead, and LLVM would spill it if it were unrolled."""

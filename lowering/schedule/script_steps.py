@@ -1,7 +1,6 @@
 """The steps that only a script's loops can take.
 
-Those of `steps` apply to scripts too, except `Balance`, `Single`, `Band`, `Spill`, `Dot` and
-`Prefetch`.
+Those of `steps` apply to scripts too, except `Single`, `Band`, `Spill`, `Dot` and `Prefetch`.
 """
 
 from dataclasses import dataclass

@@ -6,7 +6,7 @@ from mlir import ir
 import standins
 from dlcomp.compiler.build import run_steps, to_program
 from dlcomp.compiler.stages import steps_between
-from dlcomp.dialects import functions, walk
+from dlcomp.dialects import build, functions, walk
 from dlcomp.dialects.context import Context
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.dialects.sizes import Symbol
@@ -15,12 +15,20 @@ from dlcomp.passes.target import find_target
 
 
 def floats(*shape, dtype=np.float32):
-    """Seeded by the shape and by how many were asked for in a row with it."""
+    """Seeded by the shape and by how many the test has asked for with it."""
     floats.calls[shape] = floats.calls.get(shape, 0) + 1
     return np.random.default_rng([floats.calls[shape], *shape]).normal(size=shape).astype(dtype)
 
 
 floats.calls = {}
+
+
+def weights(*shape):
+    return build.constant(floats(*shape))
+
+
+def relu(x):
+    return build.maximum(x, 0)
 
 
 def trace(function, examples, dynamic=False):

@@ -6,19 +6,11 @@ import numpy as np
 import pytest
 
 from dlcomp.dialects import build
-from native import floats, kernel_calls
+from native import floats, kernel_calls, relu, weights
 
 REDUCING = ("conv", "contract", "winograd", "window", "reduce")
 
 every_target = pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4"])
-
-
-def weights(*shape):
-    return build.constant(floats(*shape))
-
-
-def relu(x):
-    return build.maximum(x, 0)
 
 
 def padded(x, width, value=0):

@@ -7,18 +7,10 @@ from dlcomp.dialects import build
 from dlcomp.dialects.dlgraph.composites import Gelu, LayerNorm, Softmax
 from dlcomp.instruction_sets import runnable_targets
 from dlcomp.passes.outline import MOST_PIECES
-from native import check, floats
+from native import check, floats, relu, weights
 
 # The first x86 level differs from the second only in what LLVM selects.
 every_target = pytest.mark.parametrize("target", [t for t in runnable_targets() if t != "x86-64"])
-
-
-def weights(*shape):
-    return build.constant(floats(*shape))
-
-
-def relu(x):
-    return build.maximum(x, 0)
 
 
 def conv(x, features, size, stride=1, dilation=1, groups=1):

@@ -57,14 +57,26 @@ def test_a_product_with_an_epilogue(name, dynamic):
     )
     runs = [[floats(m, k), floats(k, n)] for m, k, n in shapes]
     axes = dynamic and [["m", "k"], ["k", "n"]]
-    module = trace(lambda x, y: build.maximum(build.matmul(x, y), -1), runs[0], axes)
+    steps = (ANY_SIZE | STATIC)[name]
+    check_scheduled(lambda x, y: build.maximum(build.matmul(x, y), -1), runs, steps, axes)
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+def test_a_transpose_in_registers_of_any_width(lanes):
+    steps = [Split("i0", 4, "quad"), Split("i1", lanes, "lanes"), Reorder(("i1", "quad"))]
+    steps += [Unroll("quad"), Vectorize("lanes", lanes)]
+    check_scheduled(lambda x: -build.transpose(x, [1, 0]), [[floats(37, 10)]], steps)
+
+
+def check_scheduled(function, runs, steps, axes=False):
+    module = trace(function, runs[0], axes)
     expected = [interpret(module, inputs) for inputs in runs]
     # The passes on dltensor could pack an operand, which would give the kernel other loops.
     load_builtin_passes()
     with module.context:
         run_pipeline(module.operation, parse_pipeline("convert-to-dltensor,fuse"))
         (kernel,) = functions.kernels(module.operation)
-        kernel.attributes[SCHEDULE] = to_attribute([(ANY_SIZE | STATIC)[name]])
+        kernel.attributes[SCHEDULE] = to_attribute([steps])
     model = load(module, "dltensor")
     for inputs, wanted in zip(runs, expected):
         assert_agree(run(model, inputs), wanted)

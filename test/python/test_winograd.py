@@ -6,7 +6,7 @@ import pytest
 from dlcomp.dialects import build
 from dlcomp.dialects.winograd import TILES, Tiling
 from dlcomp.instruction_sets import runnable_targets
-from dlcomp.passes import winograd
+from dlcomp.passes import winograd_cuts
 from native import check, kernel_calls
 from seeded import floats
 
@@ -44,7 +44,7 @@ def layer(name, channels=16, features=16):
 @pytest.fixture(params=TILES)
 def forced_tile(request, monkeypatch):
     """As a tuning log may choose it, whatever the estimate."""
-    monkeypatch.setattr(winograd, "choose_for", lambda *_: request.param)
+    monkeypatch.setattr(winograd_cuts, "choose_for", lambda *_: request.param)
 
 
 @pytest.mark.usefixtures("forced_tile")
@@ -57,7 +57,7 @@ def test_fixed_sizes_that_tiles_do_not_divide(name):
 
 @pytest.mark.parametrize("name", [x for x in FILTERS if len(FILTERS[x][0]) == 1])
 def test_every_length_with_one_compile(name, monkeypatch):
-    monkeypatch.setattr(winograd, "choose_for", lambda *_: max(TILES))
+    monkeypatch.setattr(winograd_cuts, "choose_for", lambda *_: max(TILES))
     runs = [[floats(1 + n % 2, 6, n)] for n in (30, *range(1, 27))]
     function = layer(name, channels=6, features=20)
     assert "winograd_input" in kernel_calls(function, runs[0], [["b", None, "n"]])

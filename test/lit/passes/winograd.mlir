@@ -56,6 +56,17 @@ func.func @strided_line(%arg0: tensor<1x512x801xf32>) -> tensor<1x512x400xf32> {
   return %1 : tensor<1x512x400xf32>
 }
 
+// CHECK-LABEL: @strided_image(
+// CHECK:       strides = [2, 2], taps = [3, 3]
+// BF16-LABEL:  @strided_image(
+// BF16-NOT:    winograd
+// BF16:        dltensor.conv
+func.func @strided_image(%arg0: tensor<1x256x57x57xf32>) -> tensor<1x512x28x28xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<512x256x3x3xf32>} : () -> tensor<512x256x3x3xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [2, 2]} : (tensor<1x256x57x57xf32>, tensor<512x256x3x3xf32>) -> tensor<1x512x28x28xf32>
+  return %1 : tensor<1x512x28x28xf32>
+}
+
 // CHECK-LABEL: @small_strided_image_stays(
 // CHECK-NOT:   winograd
 // CHECK:       dltensor.conv
