@@ -15,6 +15,7 @@ from onnx_text import parse
 from programs import dlcomp, require, run_python
 
 ODD = "</pre><script>document.title = 'x'</script><img src=x>\x1b[2J\""
+WIDE = 192  # Whole panels on every target, so that packing adds no bytes.
 
 
 def layers():
@@ -22,7 +23,7 @@ def layers():
         [first] a = MatMul(x, w1)  [odd] b = Relu(a)
         c = MatMul(b, w2)  e = Tanh(c)  [third] d = MatMul(e, w3)  [sum] f = Add(d, b)
         y = MatMul(f, w2) }"""
-    model = with_weights(parse(text), w1=(48, 64), w2=(64, 32), w3=(32, 64))
+    model = with_weights(parse(text), w1=(48, WIDE), w2=(WIDE, 32), w3=(32, WIDE))
     model.graph.node[1].name = ODD
     return model
 
@@ -62,9 +63,9 @@ def test_costs_follow_the_sizes_of_the_run(tmp_path):
         {"name": "first", "operator": "MatMul"},
         {"name": ODD, "operator": "Relu"},
     ]
-    assert first["operations"] == 10 * 64 * (2 * 48 + 1)
-    assert first["bytes"] == 4 * (10 * 48 + 48 * 64 + 10 * 64)
-    assert report["workspace_bytes"] == 4 * 10 * (64 + 32)
+    assert first["operations"] == 10 * WIDE * (2 * 48 + 1)
+    assert first["bytes"] == 4 * (10 * 48 + 48 * WIDE + 10 * WIDE)
+    assert report["workspace_bytes"] == 4 * 10 * (WIDE + 32)
     assert first["share_of_peak"] == pytest.approx(
         first["operations"] / first["ms"] / 1e6 / report["peak_gflops"]
     )
