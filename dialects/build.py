@@ -266,6 +266,11 @@ def mean(x: Tensor, axes: Iterable[int] | None, *, keepdims: bool = False) -> Te
     return unsqueeze(result, indices) if keepdims else result
 
 
+def exact_mean(x: Tensor, axes: Iterable[int] | None, *, keepdims: bool = False) -> Tensor:
+    """Summed in float64, for a norm: it would magnify what is left of equal values less this."""
+    return cast(mean(cast(x, np.dtype(np.float64)), axes, keepdims=keepdims), x.dtype)
+
+
 def log_sum_exp(shifted: Tensor, axes: Sequence[int]) -> Tensor:
     """Over `axes`, along which the greatest value is 0.
 

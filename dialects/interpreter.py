@@ -16,7 +16,7 @@ from dlcomp.dialects.size_ir import size_rule
 from dlcomp.dialects.tensor import DYNAMIC, current_context
 from dlcomp.errors import DlcompError
 
-Adjust = Callable[[Op, Any], Any]
+Evaluate = Callable[[Op, Sequence[Any]], Any]
 
 
 def interpret(
@@ -24,14 +24,14 @@ def interpret(
     inputs: Sequence[Array],
     *,
     function: str | None = None,
-    adjust: Adjust = lambda op, result: result,
+    evaluate: Evaluate = lambda op, operands: op.evaluate(*operands),
 ) -> list[Array]:
     """The results of the named function, or else of the module's entry.
 
-    `adjust` sees each declared op with its result, and gives the result to go on with.
+    `evaluate` gives the result of each declared op from the arrays that it reads.
     """
     with module.context, np.errstate(all="ignore"):
-        interpreter, root = _Interpreter(module, adjust), module.operation
+        interpreter, root = _Interpreter(module, evaluate), module.operation
         entry = interpreter.body_of(function or functions.name_of(functions.entry(root)))
         arrays = [np.asarray(x) for x in inputs]
         _check_inputs(arrays, [argument.type for argument in entry.arguments])
@@ -54,8 +54,8 @@ def _check_inputs(arrays: Sequence[Array], types: Sequence[ir.Type]) -> None:
 
 
 class _Interpreter:
-    def __init__(self, module: ir.Module, adjust: Adjust) -> None:
-        self.adjust = adjust
+    def __init__(self, module: ir.Module, evaluate: Evaluate) -> None:
+        self.evaluate = evaluate
         self.functions = {functions.name_of(f): f for f in functions.definitions(module.operation)}
         self.values: dict[ir.Value, Any] = {}
 
@@ -76,8 +76,8 @@ class _Interpreter:
 
     def _run(self, operation: ir.Operation, operands: list[Any]) -> list[Any]:
         if op := view(operation, self.values.__getitem__):
-            result = op.evaluate(*operands[: len(op.inputs)])
-            return [] if result is None else [self.adjust(op, result)]
+            result = self.evaluate(op, operands[: len(op.inputs)])
+            return [] if result is None else [result]
         if rule := size_rule(operation):
             return [rule(*operands)]
         regions = walk.blocks(operation)

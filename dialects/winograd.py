@@ -4,7 +4,7 @@ Along one axis, a tile of the output is `A (G g ∘ B d)`, for filter `g` and th
 tile. Each further axis is transformed in the same way.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -14,7 +14,7 @@ from dlcomp.dialects import sizes
 from dlcomp.dialects.declare import Op, common_size, declare, require_axis, require_kind
 from dlcomp.dialects.dlgraph.movement import VIEW, View, checked_shape, require_per_axis, static
 from dlcomp.dialects.dlgraph.reductions import REDUCES, widen
-from dlcomp.dialects.dtypes import Array
+from dlcomp.dialects.dtypes import BOOL, Array
 from dlcomp.dialects.fields import Ints
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Sizes, Tensor, TensorType
@@ -79,6 +79,9 @@ class Tiling:
         """Of an element of a tile or a patch."""
         gap = self.dilation
         return (number // gap * self.tile * self.stride + within) * gap + number % gap
+
+    def output_position(self, number: Size, row: Size) -> Size:
+        return replace(self, stride=1).position(number, row)
 
     def place(self, position: Size) -> tuple[Size, Size]:
         """The tile that has an output, and where in it."""
@@ -168,9 +171,13 @@ class WinogradInput(Transform):
 
 @declare("dltensor", REDUCES)
 class WinogradOutput(Transform):
-    """From [*patch, blocks, batch, *tiles, lanes] to [batch, blocks, *space, lanes]."""
+    """From [*patch, blocks, batch, *tiles, lanes] to [batch, blocks, *space, lanes].
+
+    If the scalar `is_direct` is true, the start of each patch holds the tile's outputs already.
+    """
 
     input: Tensor
+    is_direct: Tensor
     tiles: Ints
     taps: Ints
     strides: Ints
@@ -181,16 +188,18 @@ class WinogradOutput(Transform):
         rank = len(self.tiles)
         self.require_input(2 * rank + 3)
         require_per_axis(self, rank, space=self.space)
+        self.require(self.is_direct.type == TensorType(BOOL, ()), "is_direct must be one bool")
         blocks, batch, *counts, lanes = self.input.shape[rank:]
         for tiling, patch, count, size in zip(self.tilings, self.input.shape, counts, self.space):
             common_size(self, tiling.patch, patch)
             common_size(self, count, tiling.tiles_for(size))
         return self.input.type.with_shape(checked_shape(self, (batch, blocks, *self.space, lanes)))
 
-    def evaluate(self, input: Array) -> Array:
+    def evaluate(self, input: Array, is_direct: Array) -> Array:
         x, axis = widen(input), len(self.tiles) + 1
         for tiling, size in zip(self.tilings, static(self.space)):
-            tiles = np.moveaxis(np.tensordot(tiling.matrices.output, x, 1), axis + 1, 0)
+            tiles = x if is_direct else np.tensordot(tiling.matrices.output, x, 1)
+            tiles = np.moveaxis(tiles, axis + 1, 0)
             places = np.array([tiling.place(at) for at in range(size)], np.intp).reshape(size, 2)
             x = np.moveaxis(tiles[places[:, 0], places[:, 1]], 0, axis)
         return x.swapaxes(0, 1).astype(input.dtype)

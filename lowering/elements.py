@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar, get_args, get_type_hints
 
+import numpy as np
 from mlir import ir
 
 from dlcomp.dialects import dtypes, sizes, walk
@@ -118,35 +120,38 @@ class Stage(Generic):
         kind: str,
         dtype: DType,
         over: Sequence[Axis],
-        update: Callable[[Stage, ir.Value], ir.Value],
+        *updates: Callable[[Stage, ir.Value], ir.Value],
         keep: Callable[[Stage], ir.Value] | None = None,
-    ) -> Callable[[Stage], ir.Value]:
-        """Adds an earlier stage that reduces `over` some loops; gives the way to read its total.
+    ) -> list[Callable[[Stage], ir.Value]]:
+        """Adds an earlier stage that reduces `over` some loops; gives the ways to read its totals.
 
-        `update` maps the running total to the next. What `keep` gives is stored in the output.
+        Each of `updates` maps a running total to the next. What `keep` gives goes to the output.
         """
         kernel = self.kernel
         axes = [axis for axis in kernel.axes if axis not in over]
         element, index = scalars.memory_type(dtypes.working_type(dtype)), counters(axes)
+        shape = tuple(axis.extent for axis in axes)
         with kernel.place:
             start = constant(reductions.neutral(kind, dtype), element)
-            totals = empty(tuple(axis.extent for axis in axes), element)
-            totals = Storage(fill(start, totals.value), totals.shape, element)
-            stage, outputs = Stage(kernel, axes, over), [(totals, index)]
+            outputs = [
+                (Storage(fill(start, empty(shape, element).value), shape, element), index)
+                for _ in updates
+            ]
+            stage = Stage(kernel, axes, over)
             with stage.body:
-                results = [update(stage, stage.operand(totals, index))]
+                results = [update(stage, stage.operand(*x)) for update, x in zip(updates, outputs)]
                 if keep is not None:
                     outputs.append((kernel.out, counters(kernel.axes)))
                     results.append(keep(stage))
-            totals, *kept = stage.finish(outputs, results)
-        kernel.out = kept[0] if kept else kernel.out
-        return lambda reader: reader.operand(totals, index)
+            totals = stage.finish(outputs, results)
+        kernel.out = totals.pop() if keep is not None else kernel.out
+        return [partial(Stage.operand, storage=total, index=index) for total in totals]
 
     def reduce(
         self, kind: str, dtype: DType, over: Sequence[Axis], term: Callable[[Stage], ir.Value]
     ) -> Callable[[Stage], ir.Value]:
         combine = scalars.RULES[reductions.COMBINERS[kind]]
-        return self.fold(kind, dtype, over, lambda stage, total: combine(dtype, total, term(stage)))
+        return self.fold(kind, dtype, over, lambda stage, x: combine(dtype, x, term(stage)))[0]
 
     def sum_of_products(
         self, dtype: DType, over: Sequence[Axis], factors: Callable[[Stage], Sequence[ir.Value]]
@@ -157,13 +162,13 @@ class Stage(Generic):
                 return multiply_add(left, right, total)
             return op("arith.addi", op("arith.muli", left, right), total)
 
-        return self.fold("sum", dtype, over, update)
+        return self.fold("sum", dtype, over, update)[0]
 
     def integer(self, size: Size) -> ir.Value:
         return convert("arith.index_cast", self.write(size), integer_type(64))
 
 
-def _summed_axes(extents: Sequence[Size]) -> list[Axis]:
+def summed_axes(extents: Sequence[Size]) -> list[Axis]:
     return [Axis(f"r{number}", extent) for number, extent in enumerate(extents)]
 
 
@@ -193,6 +198,8 @@ def _cast(source: Cast, index: Sizes, stage: Stage) -> ir.Value:
 @element_rule
 def _widen(source: Widen, index: Sizes, stage: Stage) -> ir.Value:
     narrow, to = source.input.dtype, scalars.register_type(source.result.dtype)
+    if narrow == np.float16:
+        return stage.element(source.input, index)
     if narrow != dtypes.BFLOAT16:
         name = "arith.extsi" if dtypes.kind(narrow) == "signed" else "arith.extui"
         return convert(name, stage.element(source.input, index), to)
@@ -310,7 +317,7 @@ def _combined(
 @element_rule
 def _reduce(source: Reduce, index: Sizes, stage: Stage) -> ir.Value:
     x = source.input
-    over = _summed_axes([x.shape[axis] for axis in source.axes])
+    over = summed_axes([x.shape[axis] for axis in source.axes])
     summed, kept = iter(counters(over)), iter(index)
     at = [next(summed if axis in source.axes else kept) for axis in range(x.rank)]
     return _combined(source.kind, x, at, over, stage)
@@ -323,7 +330,7 @@ def _tapped(index: Sizes, taps: Sequence[Axis], source: Window | Conv) -> list[S
 
 @element_rule
 def _window(source: Window, index: Sizes, stage: Stage) -> ir.Value:
-    x, taps = source.input, _summed_axes(source.window)
+    x, taps = source.input, summed_axes(source.window)
     at = _tapped(index, taps, source)
     at = [sizes.substitute(each, {tap: 0 for tap in taps if tap.extent == 1}) for each in at]
     over = [tap for tap in taps if tap.extent != 1]
@@ -333,7 +340,7 @@ def _window(source: Window, index: Sizes, stage: Stage) -> ir.Value:
 @element_rule
 def _contract(source: Contract, index: Sizes, stage: Stage) -> ir.Value:
     left, right, result = source.labels()
-    over = _summed_axes([source.extents()[label] for label in source.summed()])
+    over = summed_axes([source.extents()[label] for label in source.summed()])
     at = dict(zip([*result, *source.summed()], index + counters(over), strict=True))
 
     def factors(inner: Stage) -> list[ir.Value]:
@@ -348,7 +355,7 @@ def _contract(source: Contract, index: Sizes, stage: Stage) -> ir.Value:
 def _conv(source: Conv, index: Sizes, stage: Stage) -> ir.Value:
     batch, feature, *position = index
     features, depth, *window = source.weights.shape
-    *taps, channel = over = _summed_axes([*window, depth])
+    *taps, channel = over = summed_axes([*window, depth])
     group = feature // (features // source.groups) if source.groups > 1 else 0
 
     def factors(inner: Stage) -> list[ir.Value]:
@@ -370,7 +377,7 @@ def _row(source: Softmax | LayerNorm, index: Sizes, stage: Stage) -> list[Axis]:
 def _softmax(source: Softmax, index: Sizes, stage: Stage) -> ir.Value:
     x, row = source.input, _row(source, index, stage)
     # The peak may pass over a NaN, which spoils the sum anyway.
-    peak = stage.fold(
+    (peak,) = stage.fold(
         "max", x.dtype, row, lambda inner, most: op("arith.maxnumf", most, inner.element(x, index))
     )
 
@@ -382,12 +389,12 @@ def _softmax(source: Softmax, index: Sizes, stage: Stage) -> ir.Value:
 
     # The powers wait in the output, if it can hold them, so as not to be computed twice.
     keeps = stage.kernel.out.element == scalars.register_type(x.dtype)
-    total = stage.fold(
+    (total,) = stage.fold(
         "sum",
         x.dtype,
         row,
         lambda inner, t: op("arith.addf", t, power(inner)),
-        power if keeps else None,
+        keep=power if keeps else None,
     )
     numerator = stage.operand(stage.kernel.out, index) if keeps else power(stage)
     return scalars.rounded(op("arith.mulf", numerator, op("arith.divf", 1, total(stage))), x.dtype)
@@ -406,10 +413,23 @@ def _layer_norm(source: LayerNorm, index: Sizes, stage: Stage) -> ir.Value:
     total = stage.reduce("sum", x.dtype, row, lambda inner: inner.element(x, index))
 
     def centred(inner: Stage) -> ir.Value:
-        return op("arith.subf", inner.element(x, index), averaged(total, inner))
+        return inner.once(
+            centred, lambda: op("arith.subf", inner.element(x, index), averaged(total, inner))
+        )
 
-    squares = stage.sum_of_products(x.dtype, row, lambda inner: [centred(inner)] * 2)
-    deviation = op("math.sqrt", op("arith.addf", averaged(squares, stage), source.epsilon))
+    # The corrected two-pass algorithm: the mean of what is centred is the first mean's error.
+    squares, residue = stage.fold(
+        "sum",
+        x.dtype,
+        row,
+        lambda inner, t: multiply_add(centred(inner), centred(inner), t),
+        lambda inner, t: op("arith.addf", t, centred(inner)),
+    )
+    error, largest = averaged(residue, stage), np.finfo(dtypes.working_type(x.dtype)).max
+    excess = op("arith.mulf", error, error)
+    excess = select(compare("olt", excess, largest), excess, largest)  # Infinities must not cancel.
+    variance = op("math.absf", op("arith.subf", averaged(squares, stage), excess))
+    factor = op("arith.divf", 1, op("math.sqrt", op("arith.addf", variance, source.epsilon)))
     return scalars.rounded(
-        op("arith.mulf", centred(stage), op("arith.divf", 1, deviation)), x.dtype
+        op("arith.mulf", op("arith.subf", centred(stage), error), factor), x.dtype
     )

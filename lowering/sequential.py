@@ -77,16 +77,17 @@ def _each(
 
 
 def _cumulative(source: Cumulative, out: ir.Value, writer: SizeWriter) -> ir.Value:
-    x, axis = source.input, source.axis
+    x, axis, wide = source.input, source.axis, source.total_type
     combine = scalars.RULES[COMBINERS[source.kind]]
 
     def scan_row(others: list[ir.Value], tensor: ir.Value) -> ir.Value:
         def step(at: ir.Value, carried: list[ir.Value]) -> Values:
             index = [*others[:axis], at, *others[axis:]]
-            total = combine(x.dtype, carried[1], _read(x.value, x.dtype, index))
-            return _write(carried[0], x.dtype, index, total), total
+            term = scalars.cast(_read(x.value, x.dtype, index), x.dtype, wide)
+            total = combine(wide, carried[1], term)
+            return _write(carried[0], x.dtype, index, scalars.cast(total, wide, x.dtype)), total
 
-        start = constant(neutral(source.kind, x.dtype), scalars.register_type(x.dtype))
+        start = constant(neutral(source.kind, x.dtype), scalars.register_type(wide))
         return loop(writer, writer.write_all([0, x.shape[axis], 1]), [tensor, start], step)[0]
 
     return _each(writer, x.shape[:axis] + x.shape[axis + 1 :], out, scan_row)

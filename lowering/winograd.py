@@ -1,21 +1,25 @@
-"""The element rules of Winograd's transforms.
+"""The element rules of Winograd's transforms, and of their guard.
 
 An element is one case of several, chosen by its index. A schedule unrolls the cases, and they then
 share their loads and the sums along one axis.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
 
+import numpy as np
 from mlir import ir
 
 from dlcomp.dialects import sizes
-from dlcomp.dialects.dtypes import Array
+from dlcomp.dialects.dtypes import INT32, Array
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Sizes
 from dlcomp.dialects.winograd import Tiling, WinogradInput, WinogradOutput
+from dlcomp.dialects.winograd_guard import CEILING, MOST_GAP, WinogradGuard
 from dlcomp.lowering import scalars
-from dlcomp.lowering.elements import Stage, element_rule
-from dlcomp.lowering.emit import multiply_add, op
+from dlcomp.lowering.elements import Stage, element_rule, summed_axes
+from dlcomp.lowering.emit import compare, constant, integer_type, multiply_add, op, select
+from dlcomp.lowering.generic import counters
 
 
 def _weighted_sum(factors: Sequence[float], values: Sequence[ir.Value]) -> ir.Value:
@@ -82,4 +86,26 @@ def _output(source: WinogradOutput, index: Sizes, stage: Stage) -> ir.Value:
 
     rows = tuple(row for _, row in places)
     total = _transformed(stage, [x.matrices.output for x in tilings], rows, read)
-    return scalars.rounded(total, source.input.dtype)
+    direct = _transformed(stage, [np.eye(x.tile) for x in tilings], rows, read)
+    chosen = select(stage.element(source.is_direct, ()), direct, total)
+    return scalars.rounded(chosen, source.input.dtype)
+
+
+@element_rule
+def _guard(source: WinogradGuard, index: Sizes, stage: Stage) -> ir.Value:
+    over = summed_axes([source.input.shape[0], *source.pieces, *source.counts])
+    (batch, *rest), rank = counters(over), len(source.tiles)
+    pieces, numbers = tuple(rest[:rank]), tuple(rest[rank:])
+
+    def gap(inner: Stage) -> ir.Value:
+        def greatest(positions: Iterable[Sizes]) -> ir.Value:
+            values = (inner.element(source.input, (batch, *at)) for at in positions)
+            return reduce(partial(op, "arith.maxsi"), values)
+
+        least = constant(CEILING, integer_type(32))
+        for exists, taps in source.outputs(numbers):
+            lower = op("arith.minsi", least, greatest(taps))
+            least = select(inner.condition(exists), lower, least)
+        return op("arith.subi", greatest(source.patch(numbers, pieces)), least)
+
+    return compare("sgt", stage.reduce("max", INT32, over, gap)(stage), MOST_GAP)

@@ -1,7 +1,10 @@
-"""Folds constant scales, such as batch norm's, into the weights of the product next to them.
+"""Weight folding: moves constant scales, such as batch norm's, into the weights next to them.
 
-The sums are reordered, as they may be anywhere. A constant that is not finite, or that would
-overflow or vanish, stops the fold: it decides whether an infinite input gives infinity or NaN.
+    (x @ w + b) * s + t    =>    x @ (w * s) + (b * s + t)
+
+The constants must show that this is as accurate as the written order. Trained weights do: each of
+their products is rounded anyway. Weights such as 1 and -1 do not, since their sums can be exact.
+A constant that is not finite, or that would overflow or vanish, also stops the fold.
 """
 
 import string
@@ -20,10 +23,19 @@ from dlcomp.dialects.dtypes import Array
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes.fold import FREE_GROWTH
 from dlcomp.passes.matching import either_way, is_splat, only_user, sole_producer
+from dlcomp.passes.numerics import Liberty, Numerics
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
-absorption = Patterns("dlgraph")
+_SHORT_BITS = 12
+"""A weight of so few significant bits may well have exact products."""
+_MOST_SHORT_WEIGHTS = 1 / 256
+_GREATEST_SCALE = 2**10
+"""Terms that cancel in a sum grow by its scale, and must not overflow for that."""
+_MOST_CANCELLATION = 2**16
+"""A bias that is taken back this exactly is there for the rounding that it causes."""
+
+absorption = Patterns("dlgraph", needs=Liberty.GUARDED)
 
 
 @register_pass("fold-into-weights")
@@ -79,6 +91,29 @@ def _scaled(value: Array, scale: Array, op: Mul | Div) -> Array | None:
     return result if np.isfinite(magnitude).all() else None
 
 
+def _may_regroup(op: Op) -> bool:
+    return Numerics.of(op.operation).allows(Liberty.REGROUPING)
+
+
+def _is_short(value: Array, bits: int) -> Array:
+    spare = np.finfo(value.dtype).nmant + 1 - bits
+    return np.asarray(value.view(f"u{value.itemsize}") & (2**spare - 1) == 0)
+
+
+def _rounds_anyway(product: Conv | Contract) -> bool:
+    """Whether its terms are rounded whatever the data, so that one more rounding costs no digit."""
+    return any(
+        np.count_nonzero(value[_is_short(value, _SHORT_BITS)])
+        < _MOST_SHORT_WEIGHTS * np.count_nonzero(value)
+        for value in map(_stored, product.inputs)
+        if value is not None
+    )
+
+
+def _can_scale(product: Conv | Contract, scale: Array) -> bool:
+    return _may_regroup(product) or bool(_is_short(scale, 1).all()) or _rounds_anyway(product)
+
+
 def _labels(product: Conv | Contract) -> tuple[str, str, str]:
     """As an equation would name the axes. The channels within a group are not the input's."""
     if isinstance(product, Contract):
@@ -115,6 +150,10 @@ def scale_weights(op: Mul | Div) -> Tensor | None:
     if not (found := _with_constant(op)) or not (parts := _biased_product(found[0])):
         return None
     scale, (product, bias) = found[1], parts
+    growth = _scaled(np.ones_like(scale), np.abs(scale), op)
+    is_moderate = growth is not None and growth.max(initial=0) <= _GREATEST_SCALE
+    if not (is_moderate or _may_regroup(op)) or not _can_scale(product, scale):
+        return None
     if bias is not None and (
         not _stays_small(bias, scale) or (bias := _scaled(bias, scale, op)) is None
     ):
@@ -136,6 +175,8 @@ def scale_weights_instead_of_input(product: Conv | Contract) -> Tensor | None:
     if not isinstance(op, Mul | Div) or not (found := _with_constant(op)):
         return None
     x, scale = found
+    if not _can_scale(product, scale):
+        return None
     if pad:
         amounts = zip(scale.shape, pad.low, pad.high, pad.interior, strict=True)
         if not is_splat(pad.value, 0) or any(n != 1 and rest != [0] * 3 for n, *rest in amounts):
@@ -155,4 +196,6 @@ def merge_biases(op: Add | Sub) -> Tensor | None:
         return None
     with np.errstate(over="ignore"):
         total = np.asarray(bias + found[1])
-    return _plus(product.result, total) if np.isfinite(total).all() else None
+    cancels = (np.abs(total) < np.abs(bias) / _MOST_CANCELLATION).any()
+    is_safe = _may_regroup(op) or (not cancels and _rounds_anyway(product))
+    return _plus(product.result, total) if is_safe and np.isfinite(total).all() else None

@@ -29,6 +29,7 @@ from dlcomp.dialects.dlgraph.movement import Broadcast
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce, Window, neutral
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes.matching import either_way, filled_like, is_splat, sole_producer, splat
+from dlcomp.passes.numerics import Liberty
 from dlcomp.passes.rewrite import Patterns
 
 algebra = Patterns("dlgraph", "tensor")
@@ -64,14 +65,20 @@ def drop_unit_window(op: Window) -> Tensor | None:
     return op.input if all(count == 1 for count in op.window + op.strides) else None
 
 
-@algebra.pattern
+@algebra.inexact(Liberty.REGROUPING)
 def merge_reductions(outer: Reduce) -> Tensor | None:
+    """An inner sum may cancel, and an inner product stay in range, where the whole does not."""
     inner = sole_producer(outer.input, Reduce)
     if inner is None or inner.kind != outer.kind or not _is_computed_as_stored(outer.input):
         return None
     kept = [axis for axis in range(inner.input.rank) if axis not in inner.axes]
     axes = sorted([*inner.axes, *(kept[axis] for axis in outer.axes)])
     return Reduce(inner.input, outer.kind, tuple(axes)).build()
+
+
+@algebra.pattern
+def merge_extremes(outer: Reduce) -> Tensor | None:
+    return merge_reductions(outer) if outer.kind in {"max", "min"} else None
 
 
 def _is_computed_as_stored(tensor: Tensor) -> bool:
@@ -185,7 +192,7 @@ def drop_neutral_operand(op: Add | Sub | Mul | Div | Pow) -> Tensor | None:
     return None
 
 
-@algebra.pattern
+@algebra.inexact(Liberty.ROUNDING)
 def small_power(op: Pow) -> Tensor | None:
     x = op.lhs
     match splat(op.rhs):
@@ -202,7 +209,7 @@ def small_power(op: Pow) -> Tensor | None:
     return None
 
 
-@algebra.pattern
+@algebra.inexact(Liberty.ROUNDING)
 def divide_by_multiplying(op: Div) -> Tensor | None:
     """x / c = x * (1 / c), where 1 / c is exact or x is a sum whose last bit is open anyway"""
     divisor = splat(op.rhs)

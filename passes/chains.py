@@ -1,7 +1,9 @@
-"""Regroups chains of matrix products, so that they take fewer multiplications.
+"""Matrix-chain ordering: regroups products, so that they take fewer multiplications.
 
-This is exact for integers. For floats the intermediate product is another one, so where the
-result is not finite it may be NaN instead of infinite, or the reverse.
+    (a @ b) @ c    =>    a @ (b @ c)
+
+This is exact for integers. For floats the new intermediate may overflow, vanish or lose what the
+written one cancels exactly, so they are regrouped only on request.
 """
 
 import string
@@ -15,25 +17,28 @@ from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes.matching import sole_producer
+from dlcomp.passes.numerics import Liberty
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
 Factor = tuple[Tensor, str]
 """A tensor, with a label for each axis."""
 
-chains = Patterns("dlgraph")
+_LOOKBACK = 16
+"""How many products are searched for an operand that is no constant."""
+
+chains = Patterns("dlgraph", needs=Liberty.REGROUPING)
 
 
 @register_pass("reorder-contractions")
 def reorder_contractions(root: ir.Operation, *, floats: bool = True) -> None:
     """Computes (a·b)·c as a·(b·c) where that saves a quarter of the work."""
-    chains.apply(root, floats)
+    chains.apply(root, requested=Liberty.REGROUPING if floats else Liberty.NONE)
 
 
 @chains.pattern
-def regroup(outer: Contract, floats: bool) -> Tensor | None:
-    dtype = outer.lhs.dtype
-    if dtypes.kind(dtype) == "float" and (not floats or dtypes.working_type(dtype) != dtype):
+def regroup(outer: Contract) -> Tensor | None:
+    if dtypes.working_type(outer.lhs.dtype) != outer.lhs.dtype:
         return None
     left, right, result = outer.labels()
     sides = (outer.lhs, left), (outer.rhs, right)
@@ -52,11 +57,11 @@ def regroup(outer: Contract, floats: bool) -> Tensor | None:
 
 def _will_fold(tensor: Tensor) -> bool:
     """Such a product counts as free when it is made, so taking it apart would go round."""
-    pending = [tensor]
-    while pending:
-        if product := producer(current := pending.pop(), Contract):
-            pending += dict.fromkeys(product.inputs)
-        elif not producer(current, Literal):
+    found = [tensor]
+    for each in found:
+        if (product := producer(each, Contract)) and len(found) < 2 * _LOOKBACK:
+            found += dict.fromkeys(product.inputs)
+        elif not producer(each, Literal):
             return False
     return True
 

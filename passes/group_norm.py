@@ -4,6 +4,7 @@ Importers flatten each group to one row. But a convolution's result lies in bloc
 which the elements of such a row are far apart.
 """
 
+import numpy as np
 from mlir import ir
 
 from dlcomp.dialects import build, sizes
@@ -15,12 +16,13 @@ from dlcomp.dialects.dlgraph.reductions import Conv
 from dlcomp.dialects.dtypes import FLOAT32
 from dlcomp.dialects.tensor import Sizes, Tensor
 from dlcomp.passes.matching import elementwise_cone, unbroadcast
+from dlcomp.passes.numerics import Liberty
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
 _LOOKBACK = 24
 
-by_channel = Patterns("dlgraph")
+by_channel = Patterns("dlgraph", needs=Liberty.ROUNDING)
 
 
 @register_pass("normalise-by-channel")
@@ -59,13 +61,14 @@ def normalise_in_place(op: LayerNorm) -> Tensor | None:
     batch, groups, count = op.input.shape
 
     def means(terms: Tensor) -> Tensor:
-        # In steps, each sum is short enough to be accurate, and threads can share the first.
+        # In steps, so that threads can share the first.
         lines = build.reduce(terms, "sum", [-1])
         totals = build.reduce(lines, "sum", range(2, lines.rank))
         grouped = build.reshape(totals, [batch, groups, sizes.floordiv(x.shape[1], groups)])
-        return build.reduce(grouped, "sum", [2], keepdims=True) / build.scalar(count, FLOAT32)
+        return build.reduce(grouped, "sum", [2], keepdims=True) / count
 
-    centred = x - _for_each_channel(means(x), x.shape)
+    mean = build.cast(means(build.cast(x, np.dtype(np.float64))), FLOAT32)  # As `exact_mean`.
+    centred = x - _for_each_channel(mean, x.shape)
     factor = 1 / build.sqrt(means(centred * centred) + op.epsilon)
     return build.reshape(centred * _for_each_channel(factor, x.shape), op.input.shape)
 

@@ -37,8 +37,8 @@ def _only_grows(op: Pad) -> bool:
 
 
 def _is_filtered(value: ir.Value) -> bool:
-    """Whether only convolutions read it, for which it has to be stored."""
-    return all(
+    """Whether a convolution reads it, for which it has to be stored."""
+    return any(
         isinstance(op, Conv | WinogradInput)
         or (isinstance(op, View) and _is_filtered(op.result.value))
         for op in map(view, walk.users(value))

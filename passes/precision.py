@@ -15,6 +15,7 @@ from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.dialects.winograd import WinogradInput
 from dlcomp.passes.matching import is_constant, unviewed
+from dlcomp.passes.numerics import Liberty
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 from dlcomp.passes.target import find_target
@@ -22,14 +23,14 @@ from dlcomp.passes.target import find_target
 _FEW_ROWS = 255
 """So few do not repay rounding and packing a factor at run time."""
 
-rounding = Patterns("dltensor")
+rounding = Patterns("dltensor", needs=Liberty.LOWER_PRECISION)
 
 
 @register_pass("use-bfloat16")
 def use_bfloat16(root: ir.Operation, *, target: str = "host") -> None:
     """Computes float32 products on bfloat16 factors, if the target has an instruction for that."""
     if find_target(target).dot_of(BFLOAT16):
-        rounding.apply(root)
+        rounding.apply(root, requested=Liberty.LOWER_PRECISION)
 
 
 def _rounded(x: Tensor) -> Tensor:

@@ -15,13 +15,14 @@ from dlcomp.dialects.dtypes import INT8, INT32, DType
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes.codes import Quantized, as_quantized, constant_value
+from dlcomp.passes.numerics import Liberty
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 from dlcomp.passes.target import WORD_BYTES, Dot, find_target
 
 _LONGEST_EXACT_SUM = 2**31 // 255**2
 
-integers = Patterns("dlgraph")
+integers = Patterns("dlgraph", needs=Liberty.ROUNDING)
 
 
 @register_pass("use-integer-products")

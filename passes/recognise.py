@@ -30,6 +30,7 @@ from dlcomp.dialects.fields import Ints
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor, current_context
 from dlcomp.passes.matching import either_way, is_splat, splat, unrepeated
+from dlcomp.passes.numerics import Liberty
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
@@ -37,7 +38,7 @@ _ROUNDINGS = 2
 """How many units in the last place a constant may be from its ideal value."""
 _POLYNOMIAL_DEPTH = 6
 
-composites = Patterns("dlgraph")
+composites = Patterns("dlgraph", needs=Liberty.ROUNDING)
 
 
 @register_pass("recognise-composites")

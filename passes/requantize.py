@@ -26,6 +26,7 @@ from dlcomp.dialects.dtypes import FLOAT32, extremes, kind
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes.codes import as_quantized, constant_value
 from dlcomp.passes.matching import elementwise_cone, is_splat, sole_producer, splat, unbroadcast
+from dlcomp.passes.numerics import Liberty
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
@@ -47,7 +48,7 @@ def _follows_integer_product(x: Tensor) -> bool:
     return any(isinstance(op, Contract | Conv) and producer(op.inputs[0], Widen) for op in ops)
 
 
-@requantizing.pattern
+@requantizing.inexact(Liberty.GUARDED)
 def multiply_by_reciprocal_scale(op: Round) -> Tensor | None:
     """The sum has been rounded in another order anyway, and a division takes several cycles."""
     division = producer(op.input, Div)
@@ -56,7 +57,10 @@ def multiply_by_reciprocal_scale(op: Round) -> Tensor | None:
     scale = constant_value(unbroadcast(division.rhs))
     if scale is None or not np.all((scale > 1 / _EXTREME) & (scale < _EXTREME)):
         return None
-    return build.round_even(_times(division.lhs, build.constant(1 / scale)))
+    factor = build.constant(1 / scale)
+    # Terms of unknown size may cancel as written, and overflow once each is scaled.
+    is_bounded = _magnitude(division.lhs) / scale.min() < _EXTREME
+    return build.round_even(_times(division.lhs, factor) if is_bounded else division.lhs * factor)
 
 
 def _times(x: Tensor, factor: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import inspect
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Sequence
 from itertools import takewhile
-from typing import Any, Self, TypeAlias, TypeVar, get_type_hints
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar, get_type_hints
 
 from mlir import ir
 
@@ -18,6 +18,7 @@ from dlcomp.dialects.verify import is_compatible
 from dlcomp.errors import CompilerFault
 from dlcomp.passes.effects import erase, is_dead
 from dlcomp.passes.matching import only_user
+from dlcomp.passes.numerics import Liberty, Numerics
 
 Replacement: TypeAlias = Tensor | ir.Value | Sequence[Tensor | ir.Value | None] | None
 """`None` means no match. A list has a value for each result, or `None` for one that is unused."""
@@ -31,51 +32,78 @@ _REWRITES_PER_OP = 50
 _REWRITES_REPORTED = 100
 
 
+class _Rule(NamedTuple):
+    root: Any
+    """The name of an upstream op, or the classes of declared ones."""
+    pattern: Callable[..., Replacement]
+    needs: Liberty
+
+
 class Patterns:
     """A set of patterns, tried in the order of their definition."""
 
-    def __init__(self, *dialects: str) -> None:
-        """Declared ops are matched only in `dialects`, if any is given."""
+    def __init__(self, *dialects: str, needs: Liberty = Liberty.NONE) -> None:
+        """Declared ops are matched only in `dialects`, if any is given.
+
+        `needs` is the liberty with floats that each of the patterns takes.
+        """
         self._dialects = tuple(f"{dialect}." for dialect in dialects) or ("",)
-        self._roots: list[tuple[Any, Callable[..., Replacement]]] = []
+        self._needs = needs
+        self._rules: list[_Rule] = []
 
     def __add__(self, other: Self) -> "Patterns":
         both = Patterns()
-        both._dialects, both._roots = self._dialects + other._dialects, self._roots + other._roots
+        both._dialects, both._rules = self._dialects + other._dialects, self._rules + other._rules
         return both
 
     def pattern(self, function: Pattern) -> Pattern:
         """Adds a pattern on the op classes that its first parameter is annotated with."""
-        first = next(iter(inspect.signature(function).parameters))
-        self._roots.append((get_type_hints(function)[first], function))
-        return function
+        return self.inexact(Liberty.NONE)(function)
+
+    def inexact(self, needs: Liberty) -> Callable[[Pattern], Pattern]:
+        """As `pattern`, for one that is tried on floats only if the policy allows `needs`."""
+
+        def add(function: Pattern) -> Pattern:
+            first = next(iter(inspect.signature(function).parameters))
+            root = get_type_hints(function)[first]
+            self._rules.append(_Rule(root, function, self._needs | needs))
+            return function
+
+        return add
 
     def on(self, *names: str) -> Callable[[Pattern], Pattern]:
         """Adds a pattern on upstream's ops, which it is given as `ir.Operation`."""
 
         def add(function: Pattern) -> Pattern:
-            self._roots += [(name, function) for name in names]
+            self._rules += [_Rule(name, function, self._needs) for name in names]
             return function
 
         return add
 
-    def matching(self, name: str) -> list[Callable[..., Replacement]]:
+    def matching(self, name: str) -> list[_Rule]:
         cls = DECLARED.get(name) if name.startswith(self._dialects) else None
         return [
-            function
-            for root, function in self._roots
-            if (root == name if isinstance(root, str) else cls and issubclass(cls, root))
+            x
+            for x in self._rules
+            if (x.root == name if isinstance(x.root, str) else cls and issubclass(cls, x.root))
         ]
 
-    def apply(self, root: ir.Operation, *arguments: object) -> None:
-        """Rewrites inside `root` until nothing matches. Patterns get `arguments` after the op."""
-        _Driver(self, root, arguments).run()
+    def apply(
+        self, root: ir.Operation, *arguments: object, requested: Liberty = Liberty.NONE
+    ) -> None:
+        """Rewrites inside `root` until nothing matches. Patterns get `arguments` after the op.
+
+        `requested` is what a user has asked of this pass, beyond the module's policy.
+        """
+        _Driver(self, root, arguments, Numerics(Numerics.of(root).allowed | requested)).run()
 
 
 class _Driver:
-    def __init__(self, patterns: Patterns, root: ir.Operation, arguments: Sequence[object]) -> None:
-        self.patterns, self.root, self.arguments = patterns, root, arguments
-        self.by_name: dict[str, list[Callable[..., Replacement]]] = {}
+    def __init__(
+        self, patterns: Patterns, root: ir.Operation, arguments: Sequence[object], policy: Numerics
+    ) -> None:
+        self.patterns, self.root, self.arguments, self.policy = patterns, root, arguments, policy
+        self.by_name: dict[str, list[_Rule]] = {}
         # The only handles that outlive a rewrite. Whatever is erased is taken out first.
         self.pending = OrderedDict.fromkeys(functions.outside_scripts(root))
         self.fired: deque[str] = deque(maxlen=_REWRITES_REPORTED)
@@ -102,7 +130,9 @@ class _Driver:
         with locations.located(operation.location), ir.InsertionPoint(self.draft):
             if (subject := view(operation) if name in DECLARED else operation) is None:
                 return False
-            for pattern in self.by_name[name]:
+            for _, pattern, needs in self.by_name[name]:
+                if needs and not self.policy.allows(needs) and _gives_floats(operation):
+                    continue
                 values = None
                 try:
                     if (replacement := pattern(subject, *self.arguments)) is not None:
@@ -187,6 +217,12 @@ class _Driver:
 
     def _owns(self, operation: ir.Operation) -> bool:
         return operation != self.root and self.root in walk.ancestors(operation)
+
+
+def _gives_floats(operation: ir.Operation) -> bool:
+    """Integers wrap around, so algebra on them is exact."""
+    types = (getattr(x.type, "element_type", x.type) for x in operation.results)
+    return any(isinstance(element, ir.FloatType) for element in types)
 
 
 def _is_plain_view(operation: ir.Operation) -> bool:

@@ -9,11 +9,12 @@ from dlcomp.dialects.dlgraph.elementwise import Pow
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.passes.algebra import algebra
 from dlcomp.passes.matching import splat
+from dlcomp.passes.numerics import Liberty
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 from dlcomp.passes.views import views
 
-roots = Patterns("dlgraph")
+roots = Patterns("dlgraph", needs=Liberty.ROUNDING)
 
 
 @register_pass("simplify")

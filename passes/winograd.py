@@ -1,4 +1,11 @@
-"""Turns a convolution into Winograd's transforms around a batch of matrix products."""
+"""Turns a convolution into Winograd's transforms around a batch of matrix products.
+
+    is_direct = winograd_guard(magnitudes(x))
+    products = tile_windows(x) @ w if is_direct else winograd_input(x) @ transformed(w)
+    y = winograd_output(products, is_direct)
+
+Both paths end in the output transform, so they share its buffer and its fused epilogue.
+"""
 
 from dataclasses import replace
 from functools import reduce
@@ -6,24 +13,30 @@ from functools import reduce
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import build, sizes
+from dlcomp.dialects import build, control, sizes
 from dlcomp.dialects.declare import producer
+from dlcomp.dialects.dlgraph.elementwise import Abs, Bitcast, Mul
 from dlcomp.dialects.dlgraph.host import Literal
-from dlcomp.dialects.dlgraph.movement import Pad
-from dlcomp.dialects.dlgraph.reductions import Contract, Conv
-from dlcomp.dialects.dltensor import into_new, pack, unpack
-from dlcomp.dialects.dtypes import BFLOAT16, FLOAT32, Array
+from dlcomp.dialects.dlgraph.movement import Broadcast, Pad, static
+from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce
+from dlcomp.dialects.dltensor import Empty, Insert, into_new, pack, unpack
+from dlcomp.dialects.dtypes import BFLOAT16, FLOAT32, INT32, Array
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.dialects.winograd import Overlap, WinogradInput, WinogradOutput
+from dlcomp.dialects.winograd_guard import TileWindows, WinogradGuard
 from dlcomp.passes.layouts import channel_block, in_blocks
 from dlcomp.passes.matching import is_splat
+from dlcomp.passes.numerics import Liberty, Numerics
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 from dlcomp.passes.target import Target, find_target
 from dlcomp.passes.winograd_cuts import Cut, best_cuts
 
-algorithms = Patterns("dltensor")
+_LEAST_GAIN = 2.0**-30
+"""What the guard weights a channel by, since its transform can overflow even if it is unused."""
+
+algorithms = Patterns("dltensor", needs=Liberty.GUARDED)
 
 
 @register_pass("use-winograd")
@@ -72,6 +85,28 @@ def _products(patches: Tensor, weights: Array, cuts: list[Cut]) -> Tensor:
     return into_new(Contract(patches, build.constant(weights), equation))
 
 
+def _magnitudes(x: Tensor, filters: Array) -> Tensor:
+    """For each position of a blocked input, the bits of its greatest value, weighted by channel."""
+    gains = np.abs(filters).max((0, *range(2, filters.ndim)))
+    gains = np.maximum(gains / (gains.mean() or 1), _LEAST_GAIN) * max(gains.mean(), 1)
+    per_channel = build.constant(gains.reshape(x.shape[1], *[1] * (x.rank - 3), -1))
+    terms = into_new(Mul(x, into_new(Broadcast(per_channel, x.shape))))
+    bits = into_new(Bitcast(into_new(Abs(terms)), INT32))
+    return into_new(Reduce(bits, "max", (1, x.rank - 1)))
+
+
+def _direct(windows: Tensor, filters: Array, out_block: int) -> Tensor:
+    """The outputs of each tile, with the axes that `_products` gives."""
+    (_, _, *window), rank = filters.shape, filters.ndim - 2
+    blocks = filters.reshape(
+        -1, out_block, *static((windows.shape[rank], windows.shape[-1])), *window
+    )
+    weights = build.constant(blocks.transpose(0, 2, *range(4, blocks.ndim), 3, 1))
+    rows, tiles, taps = "abd"[:rank], "zyx"[-rank:], "ijk"[:rank]
+    equation = f"{rows}Cn{tiles}{taps}c,FC{taps}cf->{rows}Fn{tiles}f"
+    return into_new(Contract(windows, weights, equation))
+
+
 @algorithms.pattern
 def winograd(op: Conv, target: Target, has_bfloat16: bool) -> Tensor | None:
     literal, space = producer(op.weights, Literal), op.result.shape[2:]
@@ -80,8 +115,9 @@ def winograd(op: Conv, target: Target, has_bfloat16: bool) -> Tensor | None:
     in_block, out_block = channel_block(op.input, target), channel_block(op.result, target)
     if in_block is None or out_block is None or not (cuts := best_cuts(op, target, has_bfloat16)):
         return None
+    filters = literal.evaluate()
     with np.errstate(all="ignore"):
-        weights = _transformed(literal.evaluate(), cuts, in_block, out_block)
+        weights = _transformed(filters, cuts, in_block, out_block)
     if not np.isfinite(weights).all():
         return None
 
@@ -93,6 +129,27 @@ def winograd(op: Conv, target: Target, has_bfloat16: bool) -> Tensor | None:
     ]
     whole_tiles = pack(_extended(op.input, extra), in_blocks(op.input.rank, in_block))
     geometry = tuple(x.tile for x in cuts), tuple(x.taps for x in cuts), op.strides, op.dilations
-    products = _products(into_new(WinogradInput(whole_tiles, *geometry)), weights, cuts)
-    result = into_new(WinogradOutput(products, *geometry, space))
+
+    def transformed() -> Tensor:
+        return _products(into_new(WinogradInput(whole_tiles, *geometry)), weights, cuts)
+
+    if Numerics.of(op.operation).allows(Liberty.REGROUPING):
+        products, is_direct = transformed(), build.constant(False)
+    else:
+        tiled = geometry[0], filters.shape[2:], op.strides, op.dilations, space
+        pieces = tuple(x.pieces for x in cuts)
+        is_direct = into_new(WinogradGuard(_magnitudes(whole_tiles, filters), *tiled, pieces))
+        windows = TileWindows(whole_tiles, *tiled)
+        counts = len(filters) // out_block, op.result.shape[0], *windows.counts, out_block
+        shared = Empty((*(x.patch for x in cuts), *counts), FLOAT32).build()
+
+        def stored(part: Tensor) -> list[Tensor]:
+            return [Insert(part, shared, (0,) * shared.rank).build()]
+
+        (products,) = control.cond(
+            build.item(is_direct),
+            lambda: stored(_direct(into_new(windows), filters, out_block)),
+            lambda: stored(transformed()),
+        )
+    result = into_new(WinogradOutput(products, is_direct, *geometry, space))
     return unpack(result, in_blocks(op.result.rank, out_block), op.result.shape)

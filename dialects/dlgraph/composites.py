@@ -59,7 +59,7 @@ class LayerNorm(AlongAxis):
         return np.asarray(centred / np.sqrt(variance + self.epsilon)).astype(input.dtype)
 
     def decompose(self) -> Tensor:
-        centred = self.input - build.mean(self.input, [self.axis], keepdims=True)
+        centred = self.input - build.exact_mean(self.input, [self.axis], keepdims=True)
         variance = build.mean(centred * centred, [self.axis], keepdims=True)
         return centred / build.sqrt(variance + self.epsilon)
 

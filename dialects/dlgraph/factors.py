@@ -5,25 +5,26 @@ Unlike casts, these ops are neither folded nor stored, but done in registers whe
 
 import numpy as np
 
-from dlcomp.dialects import dtypes
 from dlcomp.dialects.declare import Op, Trait, common_size, declare, require_axis
-from dlcomp.dialects.dtypes import FLOAT32, Array
+from dlcomp.dialects.dtypes import FLOAT32, INT32, Array
 from dlcomp.dialects.tensor import Tensor, TensorType
+
+_WIDE = {"int8": INT32, "uint8": INT32, "float16": FLOAT32, "bfloat16": FLOAT32}
 
 
 @declare("dlgraph", Trait.PURE | Trait.VIEW)
 class Widen(Op):
-    """8-bit integers as int32, or bfloat16 as float32: what a dot instruction multiplies."""
+    """8-bit integers as int32, or half floats as float32: what a dot instruction multiplies."""
 
     input: Tensor
 
     def infer(self) -> TensorType:
-        wide = {"int8": "int32", "uint8": "int32", "bfloat16": "float32"}.get(self.input.dtype.name)
-        self.require(wide is not None, "the input must be of int8, uint8 or bfloat16")
-        return TensorType(np.dtype(wide), self.input.shape)
+        name = self.input.dtype.name
+        self.require(name in _WIDE, f"the input must be of one of {', '.join(_WIDE)}")
+        return TensorType(_WIDE[name], self.input.shape)
 
     def evaluate(self, input: Array) -> Array:
-        return input.astype(np.float32 if input.dtype == dtypes.BFLOAT16 else np.int32)
+        return input.astype(_WIDE[input.dtype.name])
 
 
 @declare("dlgraph", Trait.PURE | Trait.VIEW)

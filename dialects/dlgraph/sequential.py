@@ -15,7 +15,7 @@ from dlcomp.dialects.declare import (
 from dlcomp.dialects.dlgraph.elementwise import ALL_KINDS
 from dlcomp.dialects.dlgraph.movement import checked_shape, static
 from dlcomp.dialects.dlgraph.reductions import UFUNCS, require_combiner
-from dlcomp.dialects.dtypes import INT64, Array
+from dlcomp.dialects.dtypes import INT64, Array, DType
 from dlcomp.dialects.tensor import Sizes, Tensor, TensorType
 
 SEQUENTIAL = Trait.PURE | Trait.SEQUENTIAL
@@ -35,8 +35,14 @@ class Cumulative(Op):
         return self.input.type
 
     def evaluate(self, input: Array) -> Array:
-        wide = dtypes.working_type(input.dtype)
+        wide = self.total_type
         return UFUNCS[self.kind].accumulate(input.astype(wide), self.axis, wide).astype(input.dtype)
+
+    @property
+    def total_type(self) -> DType:
+        """A float32 sum would drift, and stop growing at 2**24 times its terms."""
+        is_float_sum = self.kind == "sum" and dtypes.kind(self.input.dtype) == "float"
+        return np.dtype(np.float64) if is_float_sum else dtypes.working_type(self.input.dtype)
 
 
 @declare("dlgraph", SEQUENTIAL)

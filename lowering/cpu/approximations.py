@@ -31,6 +31,7 @@ from dlcomp.lowering.emit import (
     polynomial,
     select,
 )
+from dlcomp.passes.numerics import Liberty
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
@@ -57,7 +58,7 @@ _EXPM1_IS_SMALL = 0.5
 _EXPM1_TERMS = {32: 8, 64: 15}
 """By the width of the float: the next term of the series is below half a rounding."""
 
-approximations = Patterns()
+approximations = Patterns(needs=Liberty.ROUNDING)
 
 
 @register_pass("approximate-math")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 
 from mlir import ir
@@ -21,6 +21,7 @@ from dlcomp.lowering.cpu.vectorize import Evaluation, Point
 from dlcomp.lowering.emit import branch, compare, constant, loop, select
 from dlcomp.lowering.schedule.bodies import read_body
 from dlcomp.lowering.schedule.kernel import Stage
+from dlcomp.lowering.schedule.long_sums import Blocks, blocks_of, carry_over
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.replace import replace_by_loops
 from dlcomp.lowering.schedule.steps import SCHEDULE
@@ -301,7 +302,11 @@ class _Generator:
                     state[buffer, point.slot, part] = start
         if is_first and nest.spilled:
             state = self._resume(tile, state, nest.spilled)
-        state = self._loops([x for x in loops if not x.is_expanded], tile, state, innermost)
+        serial = [x for x in loops if not x.is_expanded]
+        if set(combiners.values()) == {"arith.addf"} and (blocks := blocks_of(nest, stage)):
+            state = self._sum_in_blocks(serial, blocks, tile, state, innermost)
+        else:
+            state = self._loops(serial, tile, state, innermost)
         if across is None:
             return state
         return {
@@ -313,6 +318,39 @@ class _Generator:
             for buffer, combiner in combiners.items()
             for point in tile
         }
+
+    def _sum_in_blocks(
+        self, loops: list[Loop], blocks: Blocks, tile: list[Point], starts: State, body: Body
+    ) -> State:
+        """As `_loops`. Each accumulator gets a carry, which is in the state as a negative part."""
+        carries = {(buffer, slot, part): (buffer, slot, ~part) for buffer, slot, part in starts}
+        depth = loops.index(blocks.loop) if blocks.loop else len(loops)
+        outer, inner = loops[:depth], loops[depth + 1 :]
+
+        def carried(state: State) -> State:
+            after = dict(state)
+            for own, carry in carries.items():
+                after[carry], after[own] = carry_over(state[carry], state[own])
+            return after
+
+        def all_blocks(points: list[Point], state: State) -> State:
+            if (cut := blocks.loop) is None:
+                return body(points, state)
+            first = Symbol("block")
+            is_first = sizes.equal(first.expr + sum(x.counter.expr for x in outer), 0)
+            limits = first.expr, sizes.minimum(first.expr + blocks.length, cut.extent), 1
+
+            def one_block(before: State) -> State:
+                fresh = self._choose([(is_first, lambda same: same), (1, carried)], before)
+                steps = partial(self._loops, inner, points, body=body)
+                return self._repeat(cut.counter, limits, fresh, steps)
+
+            return self._repeat(first, (0, cut.extent, blocks.length), state, one_block)
+
+        state = {key: constant(0, start.type) for key, start in starts.items()}
+        state |= {carries[key]: start for key, start in starts.items()}
+        state = self._loops(outer, tile, state, all_blocks)
+        return {own: emit("arith.addf", state[x], state[own]) for own, x in carries.items()}
 
     def _starts(
         self, initial: ir.Value, combiner: str, point: Point, across: Loop | None

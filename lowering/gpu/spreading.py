@@ -15,6 +15,7 @@ from dlcomp.lowering.gpu.grid import WARP
 from dlcomp.lowering.gpu.steps import Spread
 from dlcomp.lowering.schedule.bodies import read_body
 from dlcomp.lowering.schedule.kernel import Stage
+from dlcomp.lowering.schedule.long_sums import PLAIN_BLOCK, carry_over
 from dlcomp.lowering.schedule.nest import Mode, Nest
 from dlcomp.lowering.schedule.planner import iterations
 
@@ -57,14 +58,22 @@ class Spreading:
 
             return block.at(number, loops, counters, update, totals)
 
+        def compensated(number: Size, state: list[ir.Value]) -> Values:
+            pairs = map(carry_over, state[::2], step(number, state[1::2]))
+            return [value for pair in pairs for value in pair]
+
+        def from_term(first: Size, starts: list[ir.Value]) -> Values:
+            limits = first, iterations(loops), self.lanes
+            is_short = sizes.at_most(limits[1], PLAIN_BLOCK * self.lanes)
+            if is_short or set(combiners.values()) != {"arith.addf"}:
+                return block.repeat(limits, starts, step)
+            state = [x for start in starts for x in (start, constant(0, start.type))]
+            state = block.repeat(limits, state, compensated)
+            return [emit("arith.addf", *pair) for pair in zip(state[::2], state[1::2])]
+
         initial = [nest.kernel.initial[buffer] for buffer in combiners]
         if self.lanes == 1:
-            found = (
-                block.repeat((0, iterations(loops), 1), initial, step)
-                if loops
-                else step(0, initial)
-            )
-            return dict(zip(combiners, found))
+            return dict(zip(combiners, from_term(0, initial) if loops else step(0, initial)))
         lane = block.thread % self.lanes
         starts = [
             x
@@ -72,7 +81,7 @@ class Spreading:
             else _unless_first(block, lane, x, neutral)
             for x, name in zip(initial, combiners.values())
         ]
-        parts = block.repeat((lane, iterations(loops), self.lanes), starts, step)
+        parts = from_term(lane, starts)
         return {x: self._combine(block, y, part) for (x, y), part in zip(combiners.items(), parts)}
 
     def _combine(self, block: Block, combiner: str, total: ir.Value) -> ir.Value:

@@ -169,7 +169,7 @@ def normalise(op: composites.LayerNorm | composites.RmsNorm, g: Tensor, _: Backw
     x, y, g = (build.cast(t, working_type(t.dtype)) for t in (op.input, op.result, g))
     along = y * mean(g * y)
     if isinstance(op, composites.LayerNorm):
-        x, g = x - mean(x), g - mean(g)
+        x, g = x - build.exact_mean(x, [op.axis], keepdims=True), g - mean(g)
     scale = 1 / build.sqrt(mean(x * x) + op.epsilon)
     yield op.input, build.cast((g - along) * scale, op.input.dtype)
 

@@ -3,6 +3,8 @@
 from itertools import permutations
 
 from dlcomp.dialects import build, dtypes
+from dlcomp.dialects.declare import producer
+from dlcomp.dialects.dlgraph.composites import LayerNorm, RmsNorm
 from dlcomp.dialects.dlgraph.elementwise import Add, Mul
 from dlcomp.dialects.dlgraph.movement import Broadcast
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
@@ -46,9 +48,10 @@ def _with_vector(
 
 
 def _through_affine(op: Contract, g: Tensor, backward: Backward) -> list[Contribution]:
-    """For `(x * scale + shift) @ w`, where `x` needs no gradient, as under the first trained norm.
+    """For `(x * scale + shift) @ w`, where `x` is a norm's result that needs no gradient.
 
-    The gradients of all three then follow from `xᵀ g`, and `g wᵀ` need not be computed.
+    The gradients of all three then follow from `xᵀ g`, and `g wᵀ` need not be computed. Any other
+    `x` may be so large that the shift cancels its digits in `xᵀ g`, or that this overflows.
     """
     (left, right, result), w = op.labels(), op.rhs
     is_layer = w.rank == 2 and left[-1:] == right[0] and result == left[:-1] + right[1]
@@ -57,7 +60,8 @@ def _through_affine(op: Contract, g: Tensor, backward: Backward) -> list[Contrib
         return []
     scaled, shift = _with_vector(op.lhs, Add, backward) or (op.lhs, None)
     x, scale = _with_vector(scaled, Mul, backward) or (scaled, None)
-    if backward.wants(x) or not (backward.wants(op.lhs) and backward.wants(w)):
+    is_normalised = producer(x, LayerNorm) or producer(x, RmsNorm)
+    if not is_normalised or backward.wants(x) or not all(map(backward.wants, op.inputs)):
         return []
     of_weights = Contract(g, x, f"{result},{left}->{right}").build()
     shares: list[Contribution] = []

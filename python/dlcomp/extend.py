@@ -11,6 +11,7 @@ from dlcomp.passes.editing import interpose, retype_argument, visit
 from dlcomp.passes.effects import erase
 from dlcomp.passes.erased import is_erased
 from dlcomp.passes.matching import either_way, sole_producer, splat
+from dlcomp.passes.numerics import Liberty
 from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
@@ -18,6 +19,7 @@ __all__ = [
     "Array",
     "Composite",
     "Ints",
+    "Liberty",
     "Op",
     "Patterns",
     "Sizes",

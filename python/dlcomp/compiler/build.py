@@ -22,6 +22,7 @@ from dlcomp.lowering.cpu.toolchain import c_compiler
 from dlcomp.lowering.cpu.units import Unit, units_of
 from dlcomp.lowering.gpu import emulation, nvvm
 from dlcomp.lowering.gpu.device_module import take_out
+from dlcomp.passes.numerics import Numerics
 from dlcomp.passes.pipeline import Step, run_pipeline
 from dlcomp.passes.registry import is_from_plugin, load_builtin_passes
 from dlcomp.passes.target import Target, find_target
@@ -116,6 +117,7 @@ def planned_steps(options: Options, stage: str) -> list[Step]:
 
 def _read(source: Source, options: Options) -> ir.Module:
     module = _import(source, options)
+    Numerics.requested(fast_math=options.fast_math, precision=options.precision).attach(module)
     if options.tuning is not None:
         module.operation.attributes[TUNING] = ir.StringAttr.get(options.tuning, module.context)
     return module

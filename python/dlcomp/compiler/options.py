@@ -38,3 +38,4 @@ class Options:
     """JSON: what a log has chosen for each kernel and op, by key."""
     superopt: float = 0
     """The seconds that the superoptimizer may search for."""
+    fast_math: bool = False

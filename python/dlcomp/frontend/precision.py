@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 from dlcomp.dialects import build, dtypes
 from dlcomp.dialects.tensor import Tensor
 
 P = ParamSpec("P")
+Results = TypeVar("Results", bound=Tensor | tuple[Tensor | None, ...])
 
 
 def widen(x: Tensor) -> Tensor:
@@ -15,12 +16,15 @@ def widen(x: Tensor) -> Tensor:
     return build.cast(x, dtypes.working_type(x.dtype))
 
 
-def in_working_type(formula: Callable[P, Tensor]) -> Callable[P, Tensor]:
-    """Widens the positional tensors, and gives the result the type of the first."""
+def in_working_type(formula: Callable[P, Results]) -> Callable[P, Results]:
+    """Widens the positional tensors, and gives each result the type of the first."""
 
     @functools.wraps(formula)
-    def widened(*operands: Any, **keywords: Any) -> Tensor:
+    def widened(*operands: Any, **keywords: Any) -> Any:
         wide: Any = [widen(x) if isinstance(x, Tensor) else x for x in operands]
-        return build.cast(formula(*wide, **keywords), operands[0].dtype)
+        results, dtype = formula(*wide, **keywords), operands[0].dtype
+        if isinstance(results, Tensor):
+            return build.cast(results, dtype)
+        return tuple(x and build.cast(x, dtype) for x in results)
 
     return widened

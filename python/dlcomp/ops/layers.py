@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dlcomp.dialects import build, dtypes, sizes
+from dlcomp.dialects.dtypes import DType
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import require
 from dlcomp.frontend import arrays
@@ -62,29 +63,35 @@ def log_softmax(x: Any, axis: int = -1) -> Tensor:
     return _log_softmax(floating(x)[0], axis)
 
 
-def _affine(x: Tensor, scale: Any, bias: Any) -> Tensor:
-    x = x if scale is None else build.mul(*promoted(x, scale))
-    return x if bias is None else build.add(*promoted(x, bias))
+def _affine(x: Tensor, scale: Any, bias: Any, dtype: DType) -> Tensor:
+    """`x` is what an array of `dtype` became in the working type. The result is rounded once."""
+    for parameter, combine in ((scale, build.mul), (bias, build.add)):
+        if parameter is not None:
+            dtype = promoted(build.scalar(0, dtype), parameter)[0].dtype
+            x = combine(*promoted(x, parameter))
+    return build.cast(x, dtype)
 
 
 @operation
 def linear(x: Any, weight: Any, bias: Any = None) -> Tensor:
     """`x @ weight + bias`: the weight is [inputs, outputs]."""
-    return _affine(build.matmul(*promoted(x, weight)), None, bias)
+    x, weight = promoted(x, weight)
+    return _affine(build.matmul(widen(x), widen(weight)), None, bias, x.dtype)
 
 
 @operation
 def layer_norm(x: Any, scale: Any = None, bias: Any = None, epsilon: float = 1e-5) -> Tensor:
     """Over the last axis."""
     (x,) = floating(x)
-    return _affine(normalization.standardize(x, build.axis_index(-1, x.rank), epsilon), scale, bias)
+    y = normalization.standardize(widen(x), build.axis_index(-1, x.rank), epsilon)
+    return _affine(y, scale, bias, x.dtype)
 
 
 @operation
 def rms_norm(x: Any, scale: Any = None, epsilon: float = 1e-6) -> Tensor:
     (x,) = floating(x)
-    y = normalization.standardize(x, build.axis_index(-1, x.rank), epsilon, centre=False)
-    return _affine(y, scale, None)
+    y = normalization.standardize(widen(x), build.axis_index(-1, x.rank), epsilon, centre=False)
+    return _affine(y, scale, None, x.dtype)
 
 
 @operation
@@ -183,14 +190,24 @@ def attention(
     scores = build.matmul(q, arrays.move_axis(k, -1, -2))
     factor = 1 / build.sqrt(build.scalar(q.shape[-1], q.dtype)) if scale is None else scale
     scores = scores * factor
+    seen = []
     if mask is not None and dtype_of(mask) != dtypes.BOOL:
-        scores = scores + tensor(mask, q.dtype)
+        scores = scores + (bias := tensor(mask, q.dtype))
+        seen.append(build.invert(build.equal(bias, -math.inf)))
     elif mask is not None:
-        scores = build.select(tensor(mask), scores, -math.inf)
+        seen.append(tensor(mask))
     if causal:
         rows, columns = (build.iota(scores.shape[-2:], axis) for axis in (0, 1))
-        scores = build.select(build.less_equal(columns, rows), scores, -math.inf)
-    return build.cast(build.matmul(activations.softmax(scores), v), given[0].dtype)
+        seen.append(build.less_equal(columns, rows))
+    if mask is None:
+        scores = build.select(seen[0], scores, -math.inf) if causal else scores
+        return build.cast(build.matmul(activations.softmax(scores), v), given[0].dtype)
+    # A query that sees no key gives 0. Its softmax must not be NaN, or the gradients would be.
+    is_seen = build.unsqueeze(both := arrays.all_of(*seen), range(scores.rank - both.rank))
+    sees_any = build.reduce(is_seen, "max", [-1], keepdims=True)
+    hidden = build.select(sees_any, build.scalar(-math.inf, q.dtype), 0)
+    output = build.matmul(activations.softmax(build.select(is_seen, scores, hidden)), v)
+    return build.cast(build.select(sees_any, output, 0), given[0].dtype)
 
 
 @operation
@@ -214,11 +231,11 @@ def one_hot(labels: Any, classes: Any, dtype: Any = np.float32) -> Tensor:
 def cross_entropy(logits: Any, labels: Any) -> Tensor:
     """The mean loss. The classes are along the last axis; `labels` are indices or probabilities."""
     (x,) = floating(logits)
-    logs = _log_softmax(x, -1)
+    logs = _log_softmax(widen(x), -1)
     if dtypes.kind(dtype_of(labels)) == "float":
-        terms = logs * arrays.expect_shape(tensor(labels, x.dtype), "the labels", *x.shape)
+        terms = logs * arrays.expect_shape(tensor(labels, logs.dtype), "the labels", *x.shape)
     else:
         labels = arrays.expect_shape(tensor(labels), "the labels", *x.shape[:-1])
         terms = build.select(_is_class(labels, x.shape[-1]), logs, 0)
-    total = build.reduce(widen(terms), "sum", None)
+    total = build.reduce(terms, "sum", None)
     return build.cast(-total / sizes.product(x.shape[:-1]), x.dtype)

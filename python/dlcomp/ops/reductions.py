@@ -45,22 +45,24 @@ def mean(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     return build.mean(x, axes_from(axis, x.rank), keepdims=keepdims)
 
 
-def _variance(x: Any, axis: Axes, ddof: int, keepdims: bool) -> Tensor:
-    (x,) = floating(x)
+def _variance(x: Tensor, axis: Axes, ddof: int, keepdims: bool) -> Tensor:
+    """In the working type: it may overflow a half float where its root does not."""
     axes, wide = axes_from(axis, x.rank), widen(x)
-    centred = wide - build.mean(wide, axes, keepdims=True)
+    centred = wide - build.exact_mean(wide, axes, keepdims=True)
     total = build.reduce(centred * centred, "sum", axes, keepdims=keepdims)
-    return build.cast(total / (sizes.product(x.shape[n] for n in axes) - ddof), x.dtype)
+    return total / (sizes.product(x.shape[n] for n in axes) - ddof)
 
 
 @operation
 def var(x: Any, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    return _variance(x, axis, ddof, keepdims)
+    (x,) = floating(x)
+    return build.cast(_variance(x, axis, ddof, keepdims), x.dtype)
 
 
 @operation
 def std(x: Any, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    return build.sqrt(_variance(x, axis, ddof, keepdims))
+    (x,) = floating(x)
+    return build.cast(build.sqrt(_variance(x, axis, ddof, keepdims)), x.dtype)
 
 
 @operation

@@ -61,7 +61,7 @@ def verdicts_of(cases, engine):
 def save(case, problems, stem):
     stem.parent.mkdir(parents=True, exist_ok=True)
     onnx.save(case.model, f"{stem}.onnx")
-    for run, inputs in enumerate(case.runs):
+    for run, inputs in enumerate([*case.runs, *case.hostile_runs]):
         np.savez(f"{stem}.run{run}.npz", **inputs)
     Path(f"{stem}.txt").write_text("\n".join(problems) + "\n")
 

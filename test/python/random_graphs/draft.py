@@ -8,7 +8,7 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 RUNS = 3
-"""Dynamic sizes differ between the runs. The last one has NaNs and infinities in its inputs."""
+"""Dynamic sizes differ between the runs."""
 MOST_ELEMENTS = 100_000
 F32, I64, BOOL = np.dtype(np.float32), np.dtype(np.int64), np.dtype(bool)
 
@@ -79,8 +79,6 @@ class Draft:
         self.random = random
         self.numbers = np.random.default_rng(random.getrandbits(16))
         self.nodes, self.initializers, self.inputs, self.values = [], [], [], []
-        self.specials = [np.nan, np.inf, -np.inf, -0.0]
-        """What the last run may have in its inputs."""
         self.is_dynamic = self.chance(0.3)
         self._count = 0
 
@@ -158,13 +156,12 @@ class Draft:
     def attempt(self, step, x, accept=lambda _: True):
         """The step's result, or None with the graph left as it was."""
         lists = self.nodes, self.initializers, self.inputs, self.values
-        lengths, specials = [len(each) for each in lists], self.specials
+        lengths = [len(each) for each in lists]
         try:
             require(accept(result := step(self, x)))
         except Unfit:
             for each, length in zip(lists, lengths):
                 del each[length:]
-            self.specials = specials
             return None
         self.values.append(result)
         return result

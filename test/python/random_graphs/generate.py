@@ -1,5 +1,6 @@
 """Puts steps together into graphs, with control flow around some of them."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from onnx import helper
 
-from random_graphs import movement, pointwise, products, reductions
+from random_graphs import hostile, movement, pointwise, products, reductions
 from random_graphs.draft import BOOL, F32, I64, RUNS, Draft, Extent, per_run, require
 
 _ATTEMPTS = 12
@@ -20,6 +21,7 @@ class Case:
     model: onnx.ModelProto
     runs: list
     """The inputs of each run, by name."""
+    hostile_runs: tuple = ()
 
     def __repr__(self):
         return onnx.printer.to_text(self.model)
@@ -125,10 +127,21 @@ def _tokens(draft):
     return draft.input(shape, F32), ALL | steps | {products.gated: 5}
 
 
+def _long_axis(draft):
+    shape = [draft.extent(3000, 5000, 8192, 30000), draft.pick(1, 2, 3)]
+    shape = shape[:1] if draft.chance(0.2) else draft.random.sample(shape, 2)
+    steps = {reductions.reduce: 40, reductions.layer_norm: 20, reductions.softmax: 15}
+    steps |= {reductions.running_sum: 8, products.matmul: 20}
+    return draft.input(shape, np.dtype(draft.pick(F32, F32, F32, np.float16))), ALL | steps
+
+
+_STARTS = {_any_tensor: 18, _image: 5, _tokens: 4, _feature_map: 2, _long_axis: 2}
+
+
 def generate(random):
     """A valid graph with inputs for it. Every choice is drawn from `random`."""
     draft = Draft(random)
-    x, steps = draft.pick(*[_any_tensor] * 18, *[_image] * 5, *[_tokens] * 4, _feature_map)(draft)
+    x, steps = draft.pick(*Counter(_STARTS).elements())(draft)
     draft.values.append(x)
     for _ in range(draft.pick(1, 1, 2, 2, 2, 3, 3, 4, 6)):
         x = _advance(draft, x if draft.chance(0.8) else draft.pick(*draft.values), steps)
@@ -137,12 +150,10 @@ def generate(random):
     outputs = [draft.op("Identity", y).info() for y in [*wanted, draft.values[-1]]]
     inputs = [info for info, _ in draft.inputs]
     runs = [{info.name: arrays[run] for info, arrays in draft.inputs} for run in range(RUNS)]
-    floats = [array for array in runs[-1].values() if array.dtype.kind == "f" and array.size]
-    for array in floats[: draft.pick(1, 1, 2, 9)]:
-        places = draft.numbers.integers(array.size, size=draft.pick(1, 1, 3))
-        array.flat[places] = draft.numbers.choice(draft.specials, len(places))
+    spoiled = [hostile.spoiled(runs[0], draft.numbers, [hostile.specials])]
+    spoiled += [hostile.spoiled(inputs, draft.numbers) for inputs in runs]
     graph = helper.make_graph(draft.nodes, "random", inputs, outputs, draft.initializers)
-    return Case(as_model(graph), runs)
+    return Case(as_model(graph), runs, tuple(spoiled))
 
 
 def cases(*, shrinkable=True):

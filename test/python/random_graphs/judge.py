@@ -6,12 +6,12 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from dlcomp.dialects.declare import Composite, Trait
+from dlcomp.dialects.declare import Trait
 from dlcomp.dialects.dlgraph.elementwise import Abs, Cast, Floor, Max, Min, Neg, Round, Select
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.frontend.onnx import import_onnx
-from dlcomp.passes.rewrite import Patterns
 from native import load, lower
+from random_graphs.float64 import Reference, decompose
 from random_graphs.generate import Case, as_model
 
 ROUNDINGS = 32
@@ -22,15 +22,20 @@ _EXACT = Abs | Cast | Floor | Max | Min | Neg | Round | Select
 
 
 def side_by_side(cases):
-    graph, runs = onnx.GraphProto(name="many"), [{} for _ in cases[0].runs]
+    """One case, whose runs are the hostile ones too."""
+    graph, runs = onnx.GraphProto(name="many"), [{} for _ in _all_runs(cases[0])]
     for number, case in enumerate(cases):
         own = onnx.GraphProto()
         own.CopyFrom(case.model.graph)
         _add_prefix(own, f"g{number}_")
         graph.MergeFrom(own)
-        for merged, inputs in zip(runs, case.runs):
+        for merged, inputs in zip(runs, _all_runs(case)):
             merged.update({f"g{number}_{name}": array for name, array in inputs.items()})
     return Case(as_model(graph), runs)
+
+
+def _all_runs(case):
+    return [*case.runs, *case.hostile_runs]
 
 
 def _add_prefix(graph, prefix):
@@ -75,7 +80,8 @@ def judge(cases, engine, *, with_onnxruntime=True):
     """For each case: its mismatches in words, and whether ONNX Runtime could run it."""
     merged = side_by_side(cases)
     module = _imported(merged)
-    expected = _interpreted(module, merged)
+    tame = len(cases[0].runs)
+    expected = _interpreted(module, Case(merged.model, merged.runs[:tame]))
     actual = engine(module, merged)
     verdicts, start = [], 0
     for case in cases:
@@ -84,19 +90,20 @@ def judge(cases, engine, *, with_onnxruntime=True):
         oracles = {"the interpreter": [results[start:end] for results in expected]}
         if with_onnxruntime and (theirs := _onnxruntime_results(case)) is not None:
             oracles["ONNX Runtime"] = theirs
-        verdicts.append((_mismatches(case, ours, oracles), len(oracles) > 1))
+        problems = _mismatches(case, ours, oracles) + _hostile_mismatches(case, ours)
+        verdicts.append((problems, len(oracles) > 1))
         start = end
     return verdicts
 
 
 def _onnxruntime_results(case):
-    """Of the runs with finite inputs: its kernels do not all pass NaN on as ONNX defines."""
+    """Not of the hostile runs: its kernels do not all pass NaN on as ONNX defines."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
         session = onnxruntime.InferenceSession(case.model.SerializeToString(), options)
-        return [session.run(None, inputs) for inputs in case.runs[:-1]]
+        return [session.run(None, inputs) for inputs in case.runs]
     except Exception:  # It lacks some ops on some types, and refuses some empty tensors.
         return None
 
@@ -111,6 +118,16 @@ def _mismatches(case, ours, oracles):
                     pair = [x.astype(np.float32) for x in pair]  # Its constants are floats.
                 if _difference(*pair, 0) and (words := _difference(*pair, noise()[run][number])):
                     found.append(f"output {number} of run {run} against {oracle}: {words}")
+    return found
+
+
+def _hostile_mismatches(case, ours):
+    module, found = decompose(_imported(case)), []
+    for run, inputs in enumerate(case.hostile_runs, len(case.runs)):
+        reference = Reference(module, list(inputs.values()))
+        for number, got in enumerate(ours[run]):
+            if words := reference.mismatch(number, got):
+                found.append(f"output {number} of run {run} against float64: {words}")
     return found
 
 
@@ -136,26 +153,15 @@ def _rounding(dtype):
     return float(np.finfo(dtype).eps) / (16 if dtype == np.float16 else 1)
 
 
-_decompositions = Patterns()
-
-
-@_decompositions.pattern
-def _decompose(op: Composite):
-    """Sums cancel inside composites too: a norm's x - mean, and GELU's 1 + erf."""
-    return op.decompose()
-
-
 def _rounding_noise(case):
     """For each run and output, how far it moves if each op errs by one rounding.
 
     This tells a sum that cancels or a division by almost nothing from a wrong number.
     """
-    module, random = _imported(case), np.random.default_rng(0)
-    with module.context, module.operation.location:
-        _decompositions.apply(module.operation)
-        module.context.facts.clear()
+    module, random = decompose(_imported(case)), np.random.default_rng(0)
 
-    def blur(op, result):
+    def blur(op, operands):
+        result = op.evaluate(*operands)
         narrows = isinstance(op, Cast) and op.dtype.itemsize < op.input.dtype.itemsize
         computes = narrows or not (isinstance(op, _EXACT) or op.has(Trait.REARRANGES))
         if not op.inputs or not computes or np.asarray(result).dtype.kind != "f":
@@ -172,7 +178,7 @@ def _rounding_noise(case):
         return float(gaps[np.isfinite(gaps)].max(initial=0))
 
     clean = _interpreted(module, case)
-    trials = [_interpreted(module, case, adjust=blur) for _ in range(3)]
+    trials = [_interpreted(module, case, evaluate=blur) for _ in range(3)]
     return [
         [max(distance(x, trial[run][i]) for trial in trials) for i, x in enumerate(results)]
         for run, results in enumerate(clean)

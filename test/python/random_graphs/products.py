@@ -11,8 +11,6 @@ from random_graphs.reductions import batch_norm, sliding
 
 COLUMNS = (1, 2, 3, 5, 8, 15, 16, 17, 24, 32, 33, 48, 64, 65, 100, 128)
 FEATURES = (1, 2, 3, 4, 7, 8, 12, 16, 16, 24, 32, 32, 33, 48, 64, 64, 96, 128)
-WINOGRAD_CHANNELS = 2
-"""From here on a convolution may spread a NaN or an infinity within a tile."""
 
 
 def times(draft, x, y):
@@ -31,15 +29,8 @@ def _linear(draft, x, columns):
     return draft.op("Add", y, draft.weights([columns], x.dtype)) if draft.chance(0.6) else y
 
 
-def _may_be_regrouped(draft):
-    """A chain of products may be regrouped, which turns some infinities into NaN."""
-    if sum(node.op_type in ("MatMul", "Gemm") for node in draft.nodes) > 0:
-        draft.specials = [special for special in draft.specials if not np.isinf(special)]
-
-
 def matmul(draft, x):
     require(x.rank > 0 and x.dtype.itemsize > 1)
-    _may_be_regrouped(draft)
     columns = draft.extent(*COLUMNS) if draft.chance(0.3) else draft.pick(*COLUMNS)
     match draft.pick(*["linear"] * 4, "batched", "batched", "left", "gram", "vector"):
         case "linear":
@@ -57,9 +48,30 @@ def matmul(draft, x):
     return times(draft, x, permuted(draft, x, [*range(x.rank - 2), x.rank - 1, x.rank - 2]))
 
 
+def regroupable(draft, x):
+    """A product among constants that a compiler is tempted to move, some of them extreme."""
+    require(x.rank > 1 and x.dtype == F32 and min(volume(x.shape)) > 0)
+    depth = x.shape[-1].fixed
+    require(depth <= 128)
+
+    def constant():
+        return draft.pick(0.3, -3.7, 1e5, -1e5, 1e-20, 1e20, 2.0**-40, 12582912.0)
+
+    x = draft.op("Mul", x, constant()) if draft.chance(0.3) else x
+    differences = np.eye(depth) - np.eye(depth, k=1)
+    matrix = draft.constant(differences, F32) if draft.chance(0.4) else _matrix(draft, x, depth)
+    y = times(draft, x, matrix)
+    for _ in range(draft.pick(1, 2, 3)):
+        operator = draft.pick("Add", "Sub", "Mul", "Div", "MatMul")
+        if operator == "MatMul":
+            y = times(draft, y, _matrix(draft, y, draft.pick(1, 2, depth)))
+        else:
+            y = draft.op(operator, y, constant())
+    return y
+
+
 def gemm(draft, x):
     require(x.rank == 2 and x.is_float and min(volume(x.shape)) > 0)
-    _may_be_regrouped(draft)
     flip_a, flip_b, columns = draft.pick(0, 0, 1), draft.pick(0, 1), draft.pick(*COLUMNS)
     rows, depth = x.shape[::-1] if flip_a else x.shape
     y = draft.weights([columns, depth] if flip_b else [depth, columns], x.dtype, 0.3)
@@ -72,7 +84,6 @@ def gemm(draft, x):
 def gated(draft, x):
     """Two products of one input."""
     require(x.rank > 1 and x.is_float)
-    _may_be_regrouped(draft)
     columns = draft.pick(*COLUMNS)
     gate = activation(draft, _linear(draft, x, columns))
     return draft.op("Mul", gate, _linear(draft, x, columns))
@@ -94,7 +105,6 @@ def quantized_matmul(draft, x):
 
 def attention(draft, x):
     require(x.rank == 3 and x.dtype == F32 and min(volume(x.shape)) > 0)
-    _may_be_regrouped(draft)
     (batch, length, _), heads = x.shape, draft.pick(1, 2, 3)
     depth, is_projected = draft.pick(3, 8, 16, 20, 32, 64), draft.chance(0.4)
     keys = length if is_projected or draft.chance(0.5) else draft.extent(1, 5, 16, 37, 70)
@@ -132,20 +142,18 @@ def _grouping(draft, channels):
 
 
 def conv(draft, x):
-    require(x.dtype == F32)
+    require(x.dtype in (F32, np.float16))
     attributes, counts = sliding(draft, x, (1, 1, 1, 2, 3, 3, 3, 3, 5, 7))
     channels, window = x.shape[1].fixed, attributes["kernel_shape"]
     groups, features = _grouping(draft, channels)
-    if channels // groups >= WINOGRAD_CHANNELS and max(window) > 1:
-        draft.specials = [-0.0]
     scale = 1 / math.sqrt(channels // groups * math.prod(window))
-    weights = draft.weights([features, channels // groups, *window], F32, scale)
-    bias = draft.weights([features], F32) if draft.chance(0.6) else None
+    weights = draft.weights([features, channels // groups, *window], x.dtype, scale)
+    bias = draft.weights([features], x.dtype) if draft.chance(0.6) else None
     shape = [x.shape[0], features, *counts]
     y = draft.op("Conv", x, weights, bias, shape=shape, group=groups, **attributes)
     y = batch_norm(draft, y) if draft.chance(0.3) else y
     if draft.chance(0.3):
-        y = combine(draft, "Add", y, x if x.shape == y.shape else draft.input(y.shape, F32))
+        y = combine(draft, "Add", y, x if x.shape == y.shape else draft.input(y.shape, x.dtype))
     return activation(draft, y) if draft.chance(0.5) else y
 
 
@@ -154,7 +162,6 @@ def wide_conv(draft, x):
     require(x.dtype == F32 and x.rank == 4 and min(volume(x.shape)) > 0)
     channels, features = x.shape[1].fixed, draft.pick(48, 64, 64, 65, 96)
     pad = draft.pick(0, 1, 1) if min(min(size) for size in x.shape[2:]) > 2 else 1
-    draft.specials = [-0.0]
     weights = draft.sample([features, channels, 3, 3], F32, 1 / math.sqrt(9 * channels))
     counts = [per_run(lambda n: n + 2 * pad - 2, size) for size in x.shape[2:]]
     shape, bias = [x.shape[0], features, *counts], draft.weights([features], F32)
@@ -168,8 +175,6 @@ def conv_transpose(draft, x):
     channels, axes = x.shape[1].fixed, x.rank - 2
     groups, features = _grouping(draft, channels)
     width, stride, low = draft.pick((2, 2, 0), (3, 2, 1), (4, 2, 1), (3, 1, 1), (5, 3, 0))
-    if channels // groups >= WINOGRAD_CHANNELS and width > stride:
-        draft.specials = [-0.0]
     weights = draft.sample([channels, features // groups, *[width] * axes], F32, 0.2)
     counts = [per_run(lambda n: (n - 1) * stride + width - 2 * low, size) for size in x.shape[2:]]
     attributes = {"strides": [stride] * axes, "pads": [low] * 2 * axes, "group": groups}
@@ -180,6 +185,7 @@ def conv_transpose(draft, x):
 
 STEPS = {
     matmul: 7,
+    regroupable: 2,
     gemm: 3,
     gated: 1,
     quantized_matmul: 1,

@@ -116,6 +116,7 @@ def minimum(*inputs: Tensor) -> Tensor:
 
 
 @importer("Sum", since=6)
+@in_working_type
 def total(*inputs: Tensor) -> Tensor:
     return reduce(build.add, inputs)
 

@@ -8,9 +8,11 @@ from dlcomp.errors import require
 from dlcomp.frontend.arrays import lead
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.sliding import AutoPad, Sliding, per_axis, split_padding
+from dlcomp.frontend.precision import in_working_type
 
 
 @importer("Conv")
+@in_working_type
 def conv(
     x: Tensor,
     w: Tensor,
@@ -29,6 +31,7 @@ def conv(
 
 
 @importer("ConvTranspose")
+@in_working_type
 def conv_transpose(
     x: Tensor,
     w: Tensor,

@@ -7,6 +7,7 @@ from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import require
 from dlcomp.frontend.arrays import move_axis
 from dlcomp.frontend.onnx.registry import importer
+from dlcomp.frontend.precision import in_working_type
 
 
 @importer("MatMul")
@@ -15,6 +16,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 
 @importer("Gemm", since=7)
+@in_working_type
 def gemm(
     a: Tensor,
     b: Tensor,

@@ -31,10 +31,21 @@ def _stashed(x: Tensor, stash_type: DType) -> Tensor:
     return build.cast(x, stash_type) if stash_type.itemsize > x.dtype.itemsize else x
 
 
+def _affine(y: Tensor, scale: Tensor, bias: Tensor | None = None) -> Tensor:
+    """In the type of `scale`, rounded once."""
+    y = build.cast(y, dtypes.working_type(scale.dtype)) * build.broadcast(widen(scale), y.shape)
+    return build.cast(y if bias is None else y + build.broadcast(widen(bias), y.shape), scale.dtype)
+
+
 def _per_channel(parameter: Tensor, x: Tensor) -> Tensor:
     require(x.rank >= 2 and parameter.rank >= 1, f"{parameter.type} is not per channel of {x.type}")
     build.check_equal(x.shape[1], parameter.shape[0], "the channels of the input and a parameter")
     return lead(build.cast(parameter, x.dtype), x.rank - 1)
+
+
+@in_working_type
+def _moving_average(old: Tensor, new: Tensor, momentum: float) -> Tensor:
+    return old * momentum + build.cast(new, old.dtype) * (1 - momentum)
 
 
 @importer("BatchNormalization", since=7)
@@ -57,15 +68,13 @@ def batch_normalization(
     if training_mode if node.opset >= 14 else any(node.outputs[1:]):
         others = [0, *range(2, data.rank)] if spatial else [0]
         running = mean, variance
-        mean = build.mean(data, others)
+        mean = build.exact_mean(data, others)
         centred = data - _per_channel(mean, data)
         variance = build.mean(centred * centred, others)
-        batch = [build.cast(new, old.dtype) for old, new in zip(running, (mean, variance))]
-        updated = [old * momentum + new * (1 - momentum) for old, new in zip(running, batch)]
-        statistics = updated + batch
+        updated = [_moving_average(*pair, momentum) for pair in zip(running, (mean, variance))]
+        statistics = updated + [build.cast(x, running[0].dtype) for x in (mean, variance)]
     scale, bias, mean, variance = (_per_channel(p, data) for p in (scale, bias, mean, variance))
-    factor = scale / build.sqrt(variance + epsilon)
-    y = (data - mean) * factor + bias if statistics else data * factor + (bias - mean * factor)
+    y = (data - mean) * (scale / build.sqrt(variance + epsilon)) + bias
     return [build.reshape(build.cast(y, x.dtype), x.shape), *statistics]
 
 
@@ -91,6 +100,7 @@ def group_normalization_scaled_by_group(
 
 
 @importer("GroupNormalization", since=21)
+@in_working_type
 def group_normalization(
     x: Tensor,
     scale: Tensor,
@@ -117,12 +127,10 @@ def layer_normalization(
     node: Node,
 ) -> list[Tensor]:
     axis, data = build.axis_index(axis, x.rank), _stashed(x, stash_type)
-    y = build.cast(standardize(data, axis, epsilon), x.dtype) * build.broadcast(scale, x.shape)
-    if bias is not None:
-        y += build.broadcast(bias, x.shape)
+    y = _affine(standardize(data, axis, epsilon), scale, bias)
     if not any(node.outputs[1:]):
         return [y]
-    mean = build.mean(data, range(axis, x.rank), keepdims=True)
+    mean = build.exact_mean(data, range(axis, x.rank), keepdims=True)
     inverse_deviation = inverse_root_mean_square(data - mean, axis, epsilon)
     return [y, build.cast(mean, stash_type), build.cast(inverse_deviation, stash_type)]
 
@@ -137,7 +145,7 @@ def rms_normalization(
     stash_type: DType = dtypes.FLOAT32,
 ) -> Tensor:
     y = standardize(_stashed(x, stash_type), build.axis_index(axis, x.rank), epsilon, centre=False)
-    return build.cast(y, scale.dtype) * build.broadcast(scale, x.shape)
+    return _affine(y, scale)
 
 
 @importer("MeanVarianceNormalization", since=9)
@@ -146,7 +154,7 @@ def mean_variance_normalization(
     x: Tensor, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9
 ) -> Tensor:
     """onnx's function body takes only float32, and its variance cancels if the mean is large."""
-    centred = x - build.mean(x, axes or None, keepdims=True)
+    centred = x - build.exact_mean(x, axes or None, keepdims=True)
     variance = build.mean(centred * centred, axes or None, keepdims=True)
     return centred / (build.sqrt(variance) + epsilon)
 

@@ -23,9 +23,11 @@ from dlcomp.frontend.attention import (
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.microsoft.products import matmul_integer_to_float
 from dlcomp.frontend.onnx.registry import Ints, importer
+from dlcomp.frontend.precision import in_working_type
 
 
 @importer("Attention", domain=DOMAIN)
+@in_working_type
 def attention(
     x: Tensor,
     weights: Tensor,
@@ -112,6 +114,7 @@ def _attend_to_projection(
 
 
 @importer("MultiHeadAttention", domain=DOMAIN)
+@in_working_type
 def multi_head_attention(
     query: Tensor,
     key: Tensor | None = None,
@@ -156,7 +159,8 @@ def multi_head_attention(
         masks.append(build.select(seen, build.scalar(0, FLOAT32), mask_filter_value))
     if attention_bias is not None:
         masks.append(attention_bias)
-    result = attend(query, key, value, scale=scale or None, masks=masks)
+    may_mask_all = attention_bias is not None or math.isinf(mask_filter_value)
+    result = attend(query, key, value, scale=scale or None, masks=masks, may_mask_all=may_mask_all)
     return merge_heads(result.output), key, value, result.masked
 
 
@@ -282,7 +286,7 @@ def group_query_attention(
         scale=scale or None,
         softcap=softcap,
         masks=masks,
-        may_mask_all=left is not None,
+        may_mask_all=left is not None or attention_bias is not None,
         sink=head_sink,
     )
     scores = build.select(build.equal(result.masked, -math.inf), 0, result.masked)

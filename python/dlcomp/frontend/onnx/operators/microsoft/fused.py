@@ -10,6 +10,7 @@ from dlcomp.frontend.onnx.operators import activations, convolution, experimenta
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.registry import Floats, Ints, importer
 from dlcomp.frontend.onnx.sliding import AutoPad
+from dlcomp.frontend.precision import in_working_type
 
 _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], list[str]]] = {
     "": (lambda x: x, []),
@@ -39,6 +40,7 @@ def _activate(x: Tensor, name: str, parameters: Floats) -> Tensor:
 
 
 @importer("FusedConv", domain=DOMAIN)
+@in_working_type
 def fused_conv(
     x: Tensor,
     w: Tensor,
@@ -69,6 +71,7 @@ def fused_conv(
 
 
 @importer("FusedGemm", domain=DOMAIN)
+@in_working_type
 def fused_gemm(
     a: Tensor,
     b: Tensor,

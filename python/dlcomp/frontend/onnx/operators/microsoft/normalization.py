@@ -24,7 +24,7 @@ def skip_layer_normalization(
     epsilon: float = 1e-12,
 ) -> tuple[Tensor, ...]:
     total = _sum(x, skip, bias)
-    mean = build.mean(total, [-1], keepdims=True)
+    mean = build.exact_mean(total, [-1], keepdims=True)
     inverse = inverse_root_mean_square(total - mean, -1, epsilon)
     statistics = build.cast(mean, FLOAT32), build.cast(inverse, FLOAT32)
     y = _normalize(total, gamma, beta, epsilon)
