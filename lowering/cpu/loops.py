@@ -21,7 +21,7 @@ from dlcomp.lowering.cpu.vectorize import Evaluation, Point
 from dlcomp.lowering.emit import branch, compare, constant, loop, select
 from dlcomp.lowering.schedule.bodies import read_body
 from dlcomp.lowering.schedule.kernel import Stage
-from dlcomp.lowering.schedule.long_sums import Blocks, blocks_of, carry_over
+from dlcomp.lowering.schedule.long_sums import Blocks, blocks_of
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.replace import replace_by_loops
 from dlcomp.lowering.schedule.steps import SCHEDULE
@@ -248,15 +248,24 @@ class _Generator:
         """The way to the spilled totals."""
         return Evaluation(self.writer, self.nest, point)
 
-    def _resume(self, tile: list[Point], starts: State, outermost: Loop) -> State:
-        def reload(_: State) -> State:
-            return {
+    def _resume(
+        self,
+        tile: list[Point],
+        totals: State,
+        outermost: Loop,
+        join: Callable[[ir.Value, ir.Value], ir.Value],
+    ) -> State:
+        """Joins `totals` with those that the K blocks before this one have spilled, if any."""
+
+        def reload(own: State) -> State:
+            spilled = {
                 (access.buffer, point.slot, 0): self._in_memory(point).load(access)
                 for access, point in product(self.nest.kernel.stages[0].outputs, tile)
             }
+            return {key: join(own[key], value) for key, value in spilled.items()}
 
         is_first = sizes.equal(outermost.counter.expr, 0)
-        return self._choose([(is_first, lambda state: state), (1, reload)], starts)
+        return self._choose([(is_first, lambda state: state), (1, reload)], totals)
 
     def _stage(self, stage: Stage, tile: list[Point], finished: State) -> State:
         """Gives the totals that the stage has computed."""
@@ -300,13 +309,16 @@ class _Generator:
                     nest.kernel.initial[buffer], combiner, point, across
                 ):
                     state[buffer, point.slot, part] = start
-        if is_first and nest.spilled:
-            state = self._resume(tile, state, nest.spilled)
+        is_float_sum = set(combiners.values()) == {"arith.addf"}
+        if is_first and nest.spilled and not is_float_sum:
+            state = self._resume(tile, state, nest.spilled, lambda _, spilled: spilled)
         serial = [x for x in loops if not x.is_expanded]
-        if set(combiners.values()) == {"arith.addf"} and (blocks := blocks_of(nest, stage)):
+        if is_float_sum and (blocks := blocks_of(nest, stage)):
             state = self._sum_in_blocks(serial, blocks, tile, state, innermost)
         else:
             state = self._loops(serial, tile, state, innermost)
+        if is_first and nest.spilled and is_float_sum:  # Each K block is summed from 0.
+            state = self._resume(tile, state, nest.spilled, partial(emit, "arith.addf"))
         if across is None:
             return state
         return {
@@ -324,18 +336,16 @@ class _Generator:
     ) -> State:
         """As `_loops`. Each accumulator gets a carry, which is in the state as a negative part."""
         carries = {(buffer, slot, part): (buffer, slot, ~part) for buffer, slot, part in starts}
-        depth = loops.index(blocks.loop) if blocks.loop else len(loops)
+        depth = loops.index(cut := blocks.loop)
         outer, inner = loops[:depth], loops[depth + 1 :]
 
         def carried(state: State) -> State:
             after = dict(state)
             for own, carry in carries.items():
-                after[carry], after[own] = carry_over(state[carry], state[own])
+                after[carry], after[own] = blocks.carry_over(state[carry], state[own])
             return after
 
         def all_blocks(points: list[Point], state: State) -> State:
-            if (cut := blocks.loop) is None:
-                return body(points, state)
             first = Symbol("block")
             is_first = sizes.equal(first.expr + sum(x.counter.expr for x in outer), 0)
             limits = first.expr, sizes.minimum(first.expr + blocks.length, cut.extent), 1

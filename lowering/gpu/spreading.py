@@ -15,7 +15,7 @@ from dlcomp.lowering.gpu.grid import WARP
 from dlcomp.lowering.gpu.steps import Spread
 from dlcomp.lowering.schedule.bodies import read_body
 from dlcomp.lowering.schedule.kernel import Stage
-from dlcomp.lowering.schedule.long_sums import PLAIN_BLOCK, carry_over
+from dlcomp.lowering.schedule.long_sums import LONGEST_CHAIN, compensated_add
 from dlcomp.lowering.schedule.nest import Mode, Nest
 from dlcomp.lowering.schedule.planner import iterations
 
@@ -59,12 +59,12 @@ class Spreading:
             return block.at(number, loops, counters, update, totals)
 
         def compensated(number: Size, state: list[ir.Value]) -> Values:
-            pairs = map(carry_over, state[::2], step(number, state[1::2]))
+            pairs = map(compensated_add, state[::2], step(number, state[1::2]))
             return [value for pair in pairs for value in pair]
 
         def from_term(first: Size, starts: list[ir.Value]) -> Values:
             limits = first, iterations(loops), self.lanes
-            is_short = sizes.at_most(limits[1], PLAIN_BLOCK * self.lanes)
+            is_short = sizes.at_most(limits[1], LONGEST_CHAIN * self.lanes)
             if is_short or set(combiners.values()) != {"arith.addf"}:
                 return block.repeat(limits, starts, step)
             state = [x for start in starts for x in (start, constant(0, start.type))]
