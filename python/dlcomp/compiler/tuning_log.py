@@ -82,6 +82,7 @@ def append(path: Path, records: Sequence[Trial | Verdict]) -> None:
         is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
         file.write(b"\n" * is_torn + text)
         file.flush()
+        fcntl.flock(file, fcntl.LOCK_UN)  # Closing is not enough if a fork has the file too.
         os.fsync(file.fileno())
 
 
@@ -95,15 +96,32 @@ def read(path: Path) -> list[Trial | Verdict]:
         raise DlcompError(f"cannot read the tuning log {path}: {error.strerror}") from None
     records = []
     for number, line in enumerate(text.split("\n"), 1):
-        for piece in filter(None, re.split(f"(?={re.escape(_START)})", line.strip(" \r\0"))):
+        pieces = (x.strip(" \r\0") for x in re.split(f"(?={re.escape(_START)})", line))
+        for piece in filter(None, pieces):
             try:
                 entry = json.loads(piece)
-            except (ValueError, RecursionError):
-                if piece.startswith(_START) or _START.startswith(piece):
+            except (ValueError, RecursionError) as error:
+                if not (piece.startswith(_START) or _START.startswith(piece)):
+                    entry = None
+                elif _is_cut_short(error):
                     continue
-                entry = None
+                else:
+                    cause = getattr(error, "msg", "it is no JSON").lower()
+                    raise _damaged(f"{path}:{number}", f" ({cause})") from None
             records.append(_record(entry, f"{path}:{number}"))
     return records
+
+
+def _is_cut_short(error: Exception) -> bool:
+    """Whether the parser ran out of text, perhaps within a string, a number or a word."""
+    if not isinstance(error, json.JSONDecodeError) or error.msg == "Extra data":
+        return False
+    is_last_token = re.fullmatch(r"[\w.+\\-]*", error.doc[error.pos :])
+    return bool(is_last_token) or error.msg.startswith("Unterminated string")
+
+
+def _damaged(place: str, cause: str = "") -> DlcompError:
+    return DlcompError(f"{place}: the line is damaged{cause}", "delete it; each line stands alone")
 
 
 def _record(entry: Any, place: str) -> Trial | Verdict:
@@ -118,7 +136,7 @@ def _record(entry: Any, place: str) -> Trial | Verdict:
             return record
     except (KeyError, TypeError, AttributeError):
         pass
-    raise DlcompError(f"{place}: the line is damaged", "delete it; each line stands alone")
+    raise _damaged(place)
 
 
 def _is_sound(record: Trial | Verdict) -> bool:

@@ -86,12 +86,30 @@ def test_a_bad_line_is_named(tmp_path, change, message):
         read(log)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("}\n", "},\n"),
+        ("}\n", ",}\n"),
+        ("}\n", "}x\n"),
+        ('"k"', '"k'),
+        ('"k",', '"k"'),
+        ("null", "None"),
+    ],
+)
+def test_a_line_that_is_whole_but_no_json_is_named(tmp_path, old, new):
+    line = written(log := tmp_path / "log", TRIAL).read_text()
+    log.write_text(line + line.replace(old, new))
+    with pytest.raises(dlcomp.DlcompError, match=":2: the line is damaged"):
+        read(log)
+
+
 def test_a_file_that_is_no_log_is_not_appended_to(tmp_path):
     (model := tmp_path / "model.onnxtxt").write_text(
         text := (RELEASED / "model.onnxtxt").read_text()
     )
     with pytest.raises(dlcomp.DlcompError, match=":1: this is no line"):
-        dlcomp.tune(model, output=model)
+        dlcomp.tune(RELEASED / "model.onnxtxt", output=model)
     assert model.read_text() == text
     with pytest.raises(dlcomp.DlcompError, match="cannot read the tuning log"):
         dlcomp.compile(model, tuning=tmp_path / "absent")
