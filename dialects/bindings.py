@@ -2,14 +2,15 @@
 
 import ctypes
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
 from mlir import ir
 
-_ONE_STAND_IN = threading.Lock()
+from dlcomp.runtime.locks import fork_guard
+
+_ONE_STAND_IN = fork_guard()
 _address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )

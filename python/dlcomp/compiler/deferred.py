@@ -1,6 +1,5 @@
 """A model that is compiled when it is called, since its inputs decide a rank or name axes."""
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -12,6 +11,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.program import TensorSpec
 from dlcomp.runtime.arguments import Watch
 from dlcomp.runtime.inputs import Array, check_names, prepare_inputs, to_array
+from dlcomp.runtime.locks import ProcessLock
 from dlcomp.runtime.model import Model
 from dlcomp.specialization import LARGEST_VALUE, MANY, Answer, Observations, Question, Undecided
 
@@ -29,7 +29,7 @@ class DeferredModel(Model):
         self._undecided, self._metadata = undecided, undecided.metadata
         self._compile = compile
         self._variant = lru_cache(MOST_VARIANTS)(self._compile_or_ask)
-        self._compiling = threading.Lock()
+        self._compiling = ProcessLock()
 
     def save(self, path: str | PathLike[str]) -> None:
         raise self._undecided.as_refusal()
@@ -56,7 +56,7 @@ class DeferredModel(Model):
         found: Model | tuple[Question, ...] = self._undecided.questions
         while not isinstance(found, Model):
             observations += observe(found, self._parameters, inputs)
-            with self._compiling:
+            with self._compiling():
                 found = self._variant(observations)
         return found._run_by_name(inputs, watch)
 

@@ -20,6 +20,7 @@ from dlcomp.compiler.worker import FIRST_STEP, Done, Request, Step
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.runtime import _native
 from dlcomp.runtime.children import cause_of, serving_command
+from dlcomp.runtime.locks import no_fork
 
 T = TypeVar("T")
 
@@ -134,8 +135,8 @@ class _Pool:
             if worker.digest == digest and worker.process.poll() is None:
                 return worker
             worker.stop()
-        worker = _Worker(digest)
-        self.everyone.add(worker)
+        with no_fork:  # A child that had its pipes would keep this thread and the worker waiting.
+            self.everyone.add(worker := _Worker(digest))
         return worker
 
     def pop_idle(self) -> _Worker | None:

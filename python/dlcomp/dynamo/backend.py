@@ -1,6 +1,5 @@
 """The function that PyTorch calls with each graph that it has captured."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from dlcomp.compiler.arguments import check_choice
 from dlcomp.dynamo import aliases, weights
 from dlcomp.dynamo.variant import Variant
 from dlcomp.errors import DlcompError
+from dlcomp.runtime.locks import ProcessLock
 
 OPTIONS = ("freeze", "threads", "precision", "winograd", "blas", "cache", "plugins")
 MOST_VARIANTS = 16
@@ -41,7 +41,7 @@ class _CompiledGraph:
         self.graph, self.options = graph, options
         self.has_aliases = aliases.has_aliases(graph)
         self.variants: deque[tuple[Hashable, Variant]] = deque(maxlen=MOST_VARIANTS)
-        self.lock = threading.Lock()
+        self.lock = ProcessLock()
 
     def call(self, *arguments: Any) -> Any:
         tracked = [x for x in arguments if getattr(x, "requires_grad", False)]
@@ -51,7 +51,7 @@ class _CompiledGraph:
 
     def _run(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
         with torch.no_grad():
-            with self.lock:
+            with self.lock():
                 variant = self._variant(arguments)
             results = variant.run(arguments)
             return aliases.restore(self.graph, arguments, results) if self.has_aliases else results

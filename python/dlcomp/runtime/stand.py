@@ -53,6 +53,7 @@ def using_the_cores(*, alone: bool) -> Iterator[None]:
         fcntl.flock(lock, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
         yield
     finally:
+        fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough if a fork has the file too.
         os.close(lock)
 
 

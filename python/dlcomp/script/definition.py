@@ -5,12 +5,12 @@ import builtins
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from dlcomp.dialects.lazy import lazy
 from dlcomp.errors import DlcompError
 from dlcomp.script.exits import without_exits
 from dlcomp.script.inference import same_size
@@ -33,23 +33,23 @@ class Definition:
         with suppress(DlcompError):  # Read it before the file can change; a failure can wait.
             self.source = Source.of(function)
 
-    @cached_property
+    @lazy
     def source(self) -> Source:
         return Source.of(self.function)
 
-    @cached_property
+    @lazy
     def tree(self) -> ast.FunctionDef:
         return desugared(self.source)
 
-    @cached_property
+    @lazy
     def body(self) -> list[ast.stmt]:
         return without_exits(self.tree)
 
-    @cached_property
+    @lazy
     def _nodes(self) -> list[ast.AST]:
         return [node for statement in self.tree.body for node in ast.walk(statement)]
 
-    @cached_property
+    @lazy
     def local_names(self) -> set[str]:
         """Not those of generators and lambdas, which are scopes of their own in Python too."""
         inner = {
@@ -61,7 +61,7 @@ class Definition:
         names = (x for x in self._nodes if isinstance(x, ast.Name) and id(x) not in inner)
         return {x.id for x in names if isinstance(x.ctx, ast.Store)} | {*self.signature.parameters}
 
-    @cached_property
+    @lazy
     def _free_names(self) -> dict[str, bool]:
         """Whether each is called."""
         called = {

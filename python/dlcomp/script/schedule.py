@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +24,7 @@ from dlcomp.lowering.schedule import steps as common
 from dlcomp.lowering.schedule.steps import Step, fields_of, step_from
 from dlcomp.passes.target import find_target
 from dlcomp.runtime.arguments import check_path, check_threads
+from dlcomp.runtime.locks import fork_guard
 from dlcomp.script import keywords
 from dlcomp.script.compiled import CompiledScript, Standalone
 from dlcomp.script.plan import Plan, has_marked_loops
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from dlcomp.lowering.polyhedral.steps import Scheduled
     from dlcomp.script.intrinsics import Intrinsic
 
-_ONE_AT_A_TIME = threading.RLock()
+_ONE_AT_A_TIME = fork_guard()
 """isl's context is not safe for threads."""
 
 
