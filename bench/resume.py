@@ -14,9 +14,10 @@ import numpy as np
 import dlcomp
 from dlcomp.compiler.build import to_program
 from dlcomp.compiler.options import STAGES
-from dlcomp.dialects.files import read_module, weights_path
+from dlcomp.dialects.files import read_module
 from dlcomp.passes.target import find_target
 from dlcomp.runtime.container import read_container, write_container
+from dlcomp.sources import weights_path
 from models import MODELS, model_inputs, model_path
 
 

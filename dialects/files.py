@@ -1,24 +1,22 @@
 """Modules as text, with their weights in a file beside it."""
 
+import glob
 import re
 import zipfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 from mlir import ir
 
-from dlcomp.atomic import blaming, replacing
+from dlcomp.atomic import blaming, is_same_file, replacing
 from dlcomp.dialects import walk
 from dlcomp.dialects.context import Context
 from dlcomp.dialects.verify import from_mlir_error, verify
 from dlcomp.dialects.weights import KEY_PATTERN, WeightStore
 from dlcomp.errors import DlcompError
-
-
-def weights_path(path: Path) -> Path:
-    return path.with_name(f"{path.stem}.weights.npz")
+from dlcomp.sources import is_mlir, weights_path
 
 
 def module_text(module: ir.Module) -> str:
@@ -33,17 +31,47 @@ def weight_keys(module: ir.Module) -> set[str]:
     return {key for text in texts for key in re.findall(KEY_PATTERN, text)}
 
 
-def write_module(module: ir.Module, path: Path) -> None:
-    write_text(module_text(module), cast("Context", module.context).weights, path)
+def write_module(module: ir.Module, path: Path, source: Path | None = None) -> None:
+    write_text(module_text(module), cast("Context", module.context).weights, path, source)
 
 
-def write_text(text: str, store: WeightStore, path: Path) -> None:
-    """Writes printed IR and the weights that it names. Neither appears until both are whole."""
+def write_text(text: str, store: WeightStore, path: Path, source: Path | None = None) -> None:
+    """Writes printed IR and the weights that it names. Neither appears until both are whole.
+
+    `source` is the file that the IR was read from.
+    """
     keys = sorted(set(re.findall(KEY_PATTERN, text)).intersection(store))
     with blaming(path), ExitStack() as drafts:
         drafts.enter_context(replacing(path)).write_text(text, encoding="utf-8")
-        if keys and (path.is_file() or not path.exists()):  # Nothing goes beside a device.
+        is_file = path.is_file() or not path.exists()  # Nothing goes beside a device.
+        if keys and is_file and _must_write_weights(keys, path, source):
             _write_weights(keys, store, drafts.enter_context(replacing(weights_path(path))))
+
+
+def _must_write_weights(keys: list[str], path: Path, source: Path | None) -> bool:
+    """Refuses to replace a file of that name which is the user's own, or another module's."""
+    if not (beside := weights_path(path)).exists():
+        return True
+    hint = "choose another name for the output, or delete that file"
+    if (held := _keys_in(beside)) is None:
+        raise DlcompError(f"the weights would replace {beside}, which dlcomp did not write", hint)
+    namesakes = filter(is_mlir, path.parent.glob(f"{glob.escape(path.stem)}.*"))
+    for other in filter(None, (source, *namesakes)):
+        if not is_same_file(other, path) and is_same_file(weights_path(other), beside):
+            if held.issuperset(keys):
+                return False
+            raise DlcompError(f"the weights would replace {beside}, which {other} needs", hint)
+    return True
+
+
+def _keys_in(path: Path) -> set[str] | None:
+    """None if it is no file of weights."""
+    if not (path.is_file() and zipfile.is_zipfile(path)):
+        return None
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        keys = {name.removesuffix(".npy") for name in archive.namelist()}
+        return keys if all(re.fullmatch(KEY_PATTERN, key) for key in keys) else None
+    return None
 
 
 def _write_weights(keys: list[str], store: WeightStore, path: Path) -> None:

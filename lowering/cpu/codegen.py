@@ -1,11 +1,11 @@
 """From the LLVM dialect to a shared object, with LLVM's own tools and a C compiler's linker."""
 
-import tempfile
 from pathlib import Path
 
 from mlir import ir
 from mlir.dialects import llvm
 
+from dlcomp.folders import scratch_folder
 from dlcomp.lowering.cpu.toolchain import c_compiler, llvm_tool, run_tool
 from dlcomp.passes.target import Target
 
@@ -30,7 +30,7 @@ def machine_code(
 
 def link(*codes: bytes, machine: str, needed: str | None = None) -> bytes:
     """`needed` is the name or the path of a library to be loaded with this one."""
-    with tempfile.TemporaryDirectory(prefix="dlcomp-") as folder:
+    with scratch_folder() as folder:
         library = Path(folder, "model.so")
         sources = [Path(folder, f"unit{number}.o") for number in range(len(codes))]
         for source, code in zip(sources, codes, strict=True):

@@ -6,7 +6,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ from pathlib import Path
 from dlcomp.atomic import replacing
 from dlcomp.digest import digest
 from dlcomp.errors import CompilerFault, DlcompError
-from dlcomp.folders import cache_folder
+from dlcomp.folders import cache_folder, scratch_folder
 from dlcomp.runtime import host
 
 OLDEST_GLIBC = "2.28"
@@ -62,7 +61,7 @@ def compile_c(source: Path, *flags: str) -> bytes:
         checksum, _, code = kept.read_bytes().partition(b"\n")
         if checksum == digest(code).encode():
             return code
-    with tempfile.TemporaryDirectory(prefix="dlcomp-") as folder:
+    with scratch_folder() as folder:
         run_tool([*c_compiler(), str(source), "-fPIC", *flags, "-o", f"{folder}/code.o"])
         code = Path(folder, "code.o").read_bytes()
     with suppress(OSError):

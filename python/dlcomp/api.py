@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, TypeAlias
 from dlcomp.compiler import driver
 from dlcomp.compiler.arguments import check_choice, check_options, check_source, check_targets
 from dlcomp.compiler.deferred import DeferredModel
-from dlcomp.compiler.options import STAGES, Options, Source
+from dlcomp.compiler.options import STAGES, Options
 from dlcomp.errors import DlcompError
-from dlcomp.plugins import load_plugin
+from dlcomp.folders import scratch_folder
+from dlcomp.plugins import load_plugin, plugin_digest
 from dlcomp.runtime.arguments import check_threads
 from dlcomp.runtime.model import Model
+from dlcomp.sources import Snapshot, Source
 from dlcomp.specialization import Observations, Undecided
 
 if TYPE_CHECKING:
@@ -74,22 +76,31 @@ def compile(
         for name in check_targets(target)
     ]
     check_choice("cache", cache, [True, False])
-    if isinstance(source, Path):
-        source = source.absolute()  # It may be read again, from another working directory.
-    compile_for = partial(_compile_for, source, targets, cache, threads)
     try:
-        return compile_for(())
+        return Model(driver.compile_for_targets(source, targets, cache=cache), threads)
     except Undecided as undecided:
-        return DeferredModel(undecided, compile_for, threads)
+        if isinstance(source, Path):
+            source = Snapshot.of(source, undecided.external)
+        plugins_now = {plugin: plugin_digest(plugin) for plugin in targets[0].plugins}
+        compile_late = partial(_compile_late, source, targets, cache, threads, plugins_now)
+        # The traceback would keep this frame alive, and with it a second copy of the model.
+        return DeferredModel(undecided.with_traceback(None), compile_late, threads)
 
 
-def _compile_for(
+def _compile_late(
     source: Source,
     targets: list[Options],
     cache: bool,
     threads: int | None,
+    plugins: Mapping[Path, str | None],
     observations: Observations,
 ) -> Model:
+    for plugin, known in plugins.items():
+        if plugin_digest(plugin) != known:  # Its variants would not be of one model.
+            raise DlcompError(
+                f"this call needs a compile, but the plugin {plugin} has changed or is gone",
+                "call dlcomp.compile again",
+            )
     specialized = [replace(options, observations=observations) for options in targets]
     return Model(driver.compile_for_targets(source, specialized, cache=cache), threads)
 
@@ -113,7 +124,7 @@ def lower(
     source = check_source(model)
     options = check_options(shapes, target, plugins, winograd, precision, blas, tuning)
     check_choice("to", to, STAGES)
-    with driver.scratch_folder() as folder:
+    with scratch_folder() as folder:
         path = folder / "model.mlir"
         driver.lower_to_file(source, options, to, path)
         from dlcomp.dialects.files import read_module

@@ -34,10 +34,13 @@ class Undecided(DlcompError):
         inputs: tuple[TensorSpec, ...] = (),
         outputs: tuple[TensorSpec, ...] = (),
         metadata: Metadata | None = None,
+        external: tuple[str, ...] = (),
     ) -> None:
         super().__init__(message, "pass shapes=, or use dlcomp.compile, which waits for a call")
         self.questions, self.inputs, self.outputs = questions, inputs, outputs
         self.metadata = metadata or {}
+        self.external = external
+        """The locations of the model's external data."""
 
     def as_refusal(self) -> DlcompError:
         """For what must be compiled ahead of any call."""
@@ -50,4 +53,5 @@ class Undecided(DlcompError):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Undecided, (self.message, self.questions, self.inputs, self.outputs, self.metadata)
+        known = self.inputs, self.outputs, self.metadata, self.external
+        return Undecided, (self.message, self.questions, *known)

@@ -8,7 +8,7 @@ from typing import Any
 
 from mlir import ir
 
-from dlcomp.compiler import build, driver
+from dlcomp.compiler import build
 from dlcomp.compiler.arguments import check_choice
 from dlcomp.compiler.isolation import run_isolated
 from dlcomp.compiler.jobs import writing_to
@@ -18,6 +18,7 @@ from dlcomp.dialects import functions
 from dlcomp.dialects.files import read_module, write_module, write_text
 from dlcomp.dialects.verify import verify
 from dlcomp.errors import DlcompError
+from dlcomp.folders import scratch_folder
 from dlcomp.passes.target import find_target
 from dlcomp.runtime.arguments import check_threads
 from dlcomp.runtime.container import write_container
@@ -66,7 +67,7 @@ def superopt(
     check_choice("cache", cache, [True, False])
     effort = Effort(seconds, seed, target_of(schedule), scheduler=scheduler, cache=cache)
     threads = check_threads(threads)
-    with driver.scratch_folder() as folder, show_progress("searching") as progress:
+    with scratch_folder() as folder, show_progress("searching") as progress:
         write_module(schedule.lower(), source := folder / "script.mlir")
         findings = run_isolated(partial(_compile, source, effort, folder / "model"), progress)
         compiled = SuperoptimizedScript(source_of(schedule), load(folder / "model", threads))
@@ -104,5 +105,5 @@ def superoptimize_file(
     verify(module.operation)
     text = str(module)
     if output is not None:
-        write_text(text, module.context.weights, output)
+        write_text(text, module.context.weights, output, source)
     return findings, text

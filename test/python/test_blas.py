@@ -198,5 +198,5 @@ def test_compile_from_the_command_line(library, tmp_path):
 
     assert "@cblas_sgemm" in output("import", "--to", "llvm")
     assert json.loads(output("check", "--bisect", "--json"))["passed"]
-    with calling(library, 1):
+    with calling(library, 3):  # once for each size that it tries
         assert json.loads(output("check", "--precision", "bf16", "--json"))["passed"]

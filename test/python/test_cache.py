@@ -14,7 +14,7 @@ import dlcomp
 from dlcomp.compiler import cache, driver, fingerprint, isolation
 from dlcomp.dialects.files import write_module
 from onnx_text import parse, save_with_external_data, scaling
-from programs import run_python
+from programs import eventually, run_python
 
 
 @pytest.fixture(autouse=True)
@@ -100,6 +100,56 @@ def test_an_edited_plugin_misses(compiles):
         Path("plugin.py").write_text(text)
         value_of(1, plugins=["plugin.py"])
     assert len(compiles) == 2
+
+
+SCALE = """
+from dlcomp.extend import Tensor, importer
+{}
+@importer("Scale", domain="local", since=1)
+def scale(x: Tensor) -> Tensor:
+    {}
+"""
+
+
+def scaled():
+    model = parse("(float[1] x) => (y) { y = local.Scale(x) }")
+    return dlcomp.compile(model, plugins=["plugin.py"])([1])
+
+
+@pytest.mark.parametrize(
+    ("above", "within"),
+    [
+        ("import middle", "return x * middle.FACTOR"),
+        ("", "import settings; return x * settings.FACTOR"),
+        ("import runpy", "return x * runpy.run_path('settings.py')['FACTOR']"),
+    ],
+    ids=["through another", "late", "by path"],
+)
+def test_what_a_plugin_imports_counts(compiles, monkeypatch, tmp_path, above, within):
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("plugin.py").write_text(SCALE.format(above, within))
+    Path("middle.py").write_text("from settings import FACTOR")
+    for factor in (2, 2, 3):
+        Path("settings.py").write_text(f"FACTOR = {factor}")
+        assert scaled() == factor
+    assert len(compiles) == 2
+
+
+def test_it_counts_which_file_a_plugins_import_finds(monkeypatch, tmp_path):
+    above = "try: from settings import FACTOR\nexcept ImportError: FACTOR = 1"
+    Path("plugin.py").write_text(SCALE.format(above, "return x * FACTOR"))
+    assert scaled() == 1
+    for factor in (2, 3):
+        (folder := tmp_path / str(factor)).mkdir()
+        (folder / "settings.py").write_text(f"FACTOR = {factor}")
+        monkeypatch.syspath_prepend(folder)
+        assert scaled() == factor
+
+
+def test_an_entry_is_private_in_a_folder_that_is_not():
+    cache.cache_folder().mkdir(0o755, parents=True)
+    value_of(1)
+    assert [path.stat().st_mode & 0o777 for path in files()] == [0o600]
 
 
 def test_an_edited_compiler_misses(compiles, monkeypatch):
@@ -201,6 +251,6 @@ def test_a_process_that_is_killed_while_it_stores_leaves_no_entry(compiles, tmp_
     )
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     assert subprocess.run([sys.executable, "-c", code], env=environment).returncode == -9
-    assert [path.suffix for path in files()] == [".partial"]
+    assert eventually(lambda: not files())
     assert dlcomp.compile("model.onnx")([0]) == dlcomp.compile("model.onnx")([0]) == 1
     assert len(compiles) == 1

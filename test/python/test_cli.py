@@ -14,7 +14,7 @@ from dlcomp import CompilerFault, compile
 from dlcomp.cli.arrays import inputs_for, write_arrays
 from dlcomp.runtime.comparison import relative_error
 from networks import biased, compiled_late, convolution
-from onnx_text import identity, parse
+from onnx_text import identity, parse, source
 from programs import invoke
 
 
@@ -137,6 +137,61 @@ def test_check_fails_on_a_wrong_result(monkeypatch):
     monkeypatch.setattr(wrong, "run", lambda inputs: {"y": inputs["x"]})
     monkeypatch.setattr("dlcomp.api.compile", lambda path, **options: wrong)
     assert "DIFFERS" in invoke("check model.onnx", status=1).stdout
+
+
+@pytest.mark.parametrize("flags", ["", "--bisect"])
+def test_check_fails_on_what_is_right_only_for_sizes_of_one(flags):
+    onnx.save(parse("(float[a, b] x) => (y) { y = Softmax(x) }"), "m.onnx")
+    Path("plugin.py").write_text("""
+from dlcomp.extend import Patterns, dlgraph, register_pass
+patterns = Patterns()
+@patterns.pattern
+def wrong(op: dlgraph.composites.Softmax):
+    return op.input * 0 + 1
+register_pass("wrong", before="simplify")(lambda root: patterns.apply(root))
+""")
+    invoke(f"check m.onnx --plugin plugin.py --shape x=1x1 {flags}")
+    assert "DIFFERS" in invoke(f"check m.onnx --plugin plugin.py {flags}", status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "largest"),
+    [
+        ("(float[a, b] x) => (y) { y = Neg(x) }", {"x": [2, 19]}),
+        ("(float[?, ?] x, float[?, ?] z) => (y) { y = Add(x, z) }", {"x": [2, 32], "z": [2, 32]}),
+        ("(float[a, b] x) => (y) { y = MatMul(x, x) }", {"x": [3, 3]}),
+        ("(float[n] x) => (y) <int64[1] to = {1}> { y = Reshape(x, to) }", {"x": [1]}),
+        ("(float[n] x, float[n] w) => (y) <float[2] w = {1, 2}> { y = Mul(x, w) }", {"x": [2]}),
+        (
+            "(float[n, 1, h, w] x) => (y) { y = SpaceToDepth<blocksize = 16>(x) }",
+            {"x": [2, 1, 64, 96]},
+        ),
+    ],
+    ids=["free", "unnamed", "square", "only one", "default", "multiples"],
+)
+def test_check_finds_sizes_that_the_model_takes(text, largest):
+    onnx.save(parse(text), "m.onnx")
+    assert largest in json.loads(invoke("check m.onnx --json").stdout)["shapes"]
+
+
+@pytest.mark.parametrize("flags", ["", "--bisect"])
+def test_check_passes_over_an_image_that_is_smaller_than_its_window(flags):
+    pool = "y = AveragePool<kernel_shape = [3, 3], strides = [2, 2]>(x)"
+    onnx.save(parse(f"(float[n, 1, h, w] x) => (y) {{ {pool} }}"), "m.onnx")
+    assert "passing over x=3x1x2x5" in invoke(f"check m.onnx {flags}").stderr
+
+
+def test_outputs_can_be_thrown_away():
+    invoke("run model.onnx -o /dev/null")
+
+
+def test_suffixes_may_be_in_upper_case(two_inputs):
+    Path("M.ONNXTXT").write_text(source("(float[2] a, float[2] b) => (y) { y = Sub(a, b) }"))
+    Path("a.pb").rename("A.PB")
+    invoke("check M.ONNXTXT")
+    invoke("import M.ONNXTXT -o M.MLIR")
+    assert invoke("run M.MLIR --input A.PB --input b.npy").stdout == "y: float32 2 [4.0 5.0]\n"
+    assert "no other runtime" in invoke("check M.MLIR", status=1).stderr
 
 
 def test_exit_statuses(monkeypatch):

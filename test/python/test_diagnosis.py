@@ -108,11 +108,13 @@ def test_reduce_keeps_the_node_that_crashes():
 
 
 def test_the_reduced_model_is_as_dynamic_and_still_fails():
+    Path("model.reduced.npz").write_text("the user's own")
     findings(SINE_BECOMES_COSINE, "--reduce")
-    graph = onnx.load("model.reduced.onnx").graph
+    assert Path("model.reduced.npz").read_text() == "the user's own"
+    graph = onnx.load("model.reduced2.onnx").graph
     assert [node.op_type for node in graph.node] == ["Sin"]
     assert graph.input[0].type.tensor_type.shape.dim[0].dim_param == "n"
-    again = "check model.reduced.onnx --input model.reduced.npz"
+    again = "check model.reduced2.onnx --input model.reduced2.npz"
     assert "DIFFERS" in invoke(f"{again} --plugin plugin.py", 1).stdout
     assert "agrees" in invoke(again).stdout
 

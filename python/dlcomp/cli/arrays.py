@@ -1,5 +1,6 @@
 """Where the commands get their inputs and put their outputs."""
 
+import io
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -38,12 +39,20 @@ def read_arrays(files: Sequence[str], names: Sequence[str]) -> dict[str, Array]:
     return _assign([found for text in files for found in _read(text, names)], names)
 
 
+def input_paths(files: Sequence[str]) -> list[Path]:
+    """All that the texts may stand for: which `=` ends a name is known only from the model."""
+    parts = [text.split("=") for text in files]
+    return [Path("=".join(words[n:])) for words in parts for n in range(len(words))]
+
+
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     # np.savez would take an output that is called "file" for its own argument.
-    with blaming(path), replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:  # It cannot seek in a device.
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array.view(_stored_dtype(array.dtype)))
+    with blaming(path), replacing(path) as partial:
+        partial.write_bytes(content.getbuffer())
 
 
 def _stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -57,10 +66,11 @@ def _read(text: str, names: Sequence[str]) -> list[Found]:
     path = Path(text if name is None else text.removeprefix(f"{name}="))
     try:
         if path.is_dir():
-            files = sorted(path.glob("input_*.pb"), key=lambda file: (len(file.name), file.name))
+            files = sorted(path.glob("input_*.[pP][bB]"), key=lambda x: (len(x.name), x.name))
             found = [_read_proto(file, names) for file in files]
         else:
-            found = [_read_proto(path, names)] if path.suffix == ".pb" else _read_numpy(path)
+            is_proto = path.suffix.lower() == ".pb"
+            found = [_read_proto(path, names)] if is_proto else _read_numpy(path)
     except OSError as error:
         raise DlcompError(f"cannot read {path}: {error.strerror or error}") from None
     if name is not None and len(found) != 1:

@@ -14,8 +14,8 @@ from click.core import ParameterSource
 from dlcomp import api
 from dlcomp.atomic import write_text
 from dlcomp.cli import COMPILER_FAULT, INTERRUPTED, REFUSED
-from dlcomp.cli.arrays import inputs_for, write_arrays
-from dlcomp.cli.compare import run_onnx_reference
+from dlcomp.cli.arrays import input_paths, inputs_for, write_arrays
+from dlcomp.cli.compare import largest_errors, run_onnx_reference
 from dlcomp.cli.options import (
     PATH,
     compile_options,
@@ -31,14 +31,17 @@ from dlcomp.cli.timing import time_calls
 from dlcomp.cli.tune import tune
 from dlcomp.compiler import driver, progress
 from dlcomp.compiler.arguments import check_options, check_source, check_targets
+from dlcomp.compiler.inputs import check_outputs
 from dlcomp.compiler.options import STAGES
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.instruction_sets import CUDA_TARGETS, is_gpu
+from dlcomp.plugins import find_plugin
 from dlcomp.runtime.arguments import check_threads
 from dlcomp.runtime.comparison import TOLERANCE, relative_error
-from dlcomp.runtime.container import is_container
+from dlcomp.runtime.container import check_name, is_container
 from dlcomp.runtime.inputs import Array, format_shape
 from dlcomp.runtime.model import Model, load
+from dlcomp.sources import is_mlir
 from dlcomp.specialization import Undecided
 from dlcomp.version import __version__
 
@@ -109,6 +112,7 @@ def run(
     path: Path, input_files: Sequence[str], output: Path | None, as_json: bool, **options: Any
 ) -> None:
     """Run MODEL once. It is an ONNX file, or one that `dlcomp compile` wrote."""
+    _check_outputs([output], path, options, input_files)
     model = _compile_or_load(path, options)
     outputs = model.run(inputs_for(model.inputs, input_files, options["shapes"]))
     if output:
@@ -142,9 +146,9 @@ def check(
     That is onnxruntime if it is installed, else onnx's reference. The largest error may be 1e-4
     of the largest output.
     """
-    if path.suffix == ".mlir" or is_container(path):
+    if is_mlir(path) or is_container(path):
         raise DlcompError(f"cannot check {path}: no other runtime reads it", "pass the ONNX file")
-    from dlcomp.cli.trial import run_reference  # This loads MLIR.
+    from dlcomp.cli.trial import reference_cases  # This loads MLIR.
 
     check_source(path)
     checked = check_options(threads=threads, **options)
@@ -158,15 +162,20 @@ def check(
         _report(as_json, facts, *lines)
         sys.exit(0 if facts["passed"] else REFUSED)
     model = api.compile(path, threads=threads, **options)
-    inputs = inputs_for(model.inputs, input_files)
-    outputs = model.run(inputs)
-    oracle, expected = run_reference(path, checked, inputs)
-    errors = {name: relative_error(outputs[name], expected[name]) for name in outputs}
+    oracle, cases = reference_cases(path, checked, model.inputs, input_files)
+    errors = largest_errors(path, model.run, cases)
+    shapes = [{name: x.shape for name, x in inputs.items()} for inputs, _ in cases]
     passed = all(error <= TOLERANCE for error in errors.values())
     finite = {name: None if error == float("inf") else error for name, error in errors.items()}
     _report(
         as_json,
-        {"passed": passed, "reference": oracle, "tolerance": TOLERANCE, "errors": finite},
+        {
+            "passed": passed,
+            "reference": oracle,
+            "tolerance": TOLERANCE,
+            "errors": finite,
+            "shapes": shapes,
+        },
         *(f"{name}: relative error {error:.1e}" for name, error in errors.items()),
         f"{'agrees with' if passed else 'DIFFERS from'} {oracle} (tolerance {TOLERANCE:.0e})",
     )
@@ -235,8 +244,9 @@ def compile_(
         raise click.UsageError("--name is for --emit c-library")
     if emit == "ptx" and checked[0].target not in CUDA_TARGETS:
         raise click.UsageError(f"--emit ptx needs a --target such as {CUDA_TARGETS[0]}")
-    if output.exists() and output.samefile(path):
-        raise DlcompError(f"writing {output} would replace the model itself")
+    _check_outputs([output], path, options)
+    if emit == "dlc":
+        check_name(output)
     try:
         if emit == "dlc":
             driver.compile_for_targets(source, checked, cache=True).save(output)
@@ -280,6 +290,7 @@ def explain(
     check_source(path)
     threads = check_threads(threads)
     checked = check_options(target="host", threads=threads, **options)
+    _check_outputs([html, trace], path, options, input_files)
     from dlcomp.explain import page, profiling, reports  # This loads MLIR.
 
     found = profiling.explain(
@@ -304,11 +315,23 @@ def import_(path: Path, output: Path | None, stage: str | None, **options: Any) 
     if output is None or output == Path("-"):
         click.echo(driver.lower_to_text(*request).rstrip())
     else:
+        _check_outputs([output], path, options)
         driver.lower_to_file(*request, output)
 
 
+def _check_outputs(
+    outputs: Sequence[Path | None],
+    path: Path,
+    options: Mapping[str, Any],
+    files: Sequence[str] = (),
+) -> None:
+    read = [*input_paths(files), *map(find_plugin, options["plugins"]), *(options["tuning"] or ())]
+    blas = [Path(options["blas"])] if isinstance(options["blas"], str) else []
+    check_outputs(outputs, path, [*read, *blas])
+
+
 def _compile_or_load(path: Path, options: Mapping[str, Any]) -> Model:
-    if not (is_container(path) or path.suffix == ".dlc"):
+    if not (is_container(path) or path.suffix.lower() == ".dlc"):
         return api.compile(path, **options)
     context = click.get_current_context()
     for option in context.command.params:

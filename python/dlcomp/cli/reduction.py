@@ -14,9 +14,9 @@ from dlcomp.atomic import blaming, replacing
 from dlcomp.cli.arrays import write_arrays
 from dlcomp.cli.compare import Arrays, load_model
 from dlcomp.cli.subgraphs import Cutter, with_every_value_as_output
-from dlcomp.cli.trial import Failure, Trial, run_reference
-from dlcomp.compiler.driver import scratch_folder
+from dlcomp.cli.trial import Failure, Trial, reference_outputs
 from dlcomp.errors import DlcompError
+from dlcomp.folders import scratch_folder
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ def reduce_model(trial: Trial, failure: Failure, path: Path) -> list[onnx.NodePr
         def reference(part: onnx.ModelProto, inputs: Arrays) -> Arrays:
             onnx.save(part, candidate)
             with redirect_stderr(io.StringIO()):  # The notes of which runtime it is were shown.
-                return run_reference(candidate, options, inputs)[1]
+                return reference_outputs(candidate, options, inputs)
 
         def fails(nodes: list[onnx.NodeProto]) -> bool:
             if not cutter.can_cut(nodes):

@@ -37,8 +37,8 @@ class FoundScript:
 def script_in_file(argument: Path) -> FoundScript | None:
     """None if `argument` names no Python file. The name may be left out if it has one script."""
     file, colon, name = str(argument).rpartition(":")
-    path, name = (Path(file), name) if colon and file.endswith(".py") else (argument, "")
-    if path.suffix != ".py":
+    path, name = (Path(file), name) if colon and file.lower().endswith(".py") else (argument, "")
+    if path.suffix.lower() != ".py":
         return None
     try:
         names = runpy.run_path(str(path))

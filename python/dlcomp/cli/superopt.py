@@ -16,7 +16,9 @@ from dlcomp.cli.options import (
     target_option,
     threads_option,
 )
+from dlcomp.compiler.inputs import check_outputs
 from dlcomp.compiler.progress import show_progress
+from dlcomp.sources import weights_path
 from dlcomp.superopt_results import METHODS, Effort
 
 _SECONDS = click.FloatRange(0, 1e9)
@@ -43,6 +45,7 @@ def superopt(path: Path, output: Path | None, as_json: bool, **effort: Any) -> N
     from dlcomp.superoptimizer import superoptimize_file  # This loads MLIR.
 
     output = None if output == Path("-") else output
+    check_outputs([output], None, [path, weights_path(path)])
     with show_progress("searching") as progress:
         job = partial(superoptimize_file, path, Effort(**effort), output)
         findings, text = run_isolated(job, progress)

@@ -1,6 +1,6 @@
 """A model with its inputs and right outputs, to be tried in processes that may crash."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,12 +8,15 @@ from typing import Any, Literal, TypeVar
 
 import click
 
-from dlcomp.cli.compare import Arrays, run_oracle
+from dlcomp.cli.arrays import inputs_for
+from dlcomp.cli.compare import Arrays, Case, Cases, run_oracle
+from dlcomp.cli.sizes import at_several_sizes
 from dlcomp.compiler import probe
 from dlcomp.compiler.isolation import run_isolated, stop_idle_workers
 from dlcomp.compiler.options import Options, silent
 from dlcomp.compiler.probe import IMPORTED, Stop
 from dlcomp.errors import CompilerFault, DlcompError
+from dlcomp.program import TensorSpec
 from dlcomp.runtime.comparison import TOLERANCE, relative_error
 
 T = TypeVar("T")
@@ -26,15 +29,37 @@ def ask(options: Options, job: Callable[..., T], *arguments: Any) -> T:
     return run_isolated(partial(job, *arguments), silent)
 
 
-def run_reference(path: Path, options: Options, inputs: Arrays) -> tuple[str, Arrays]:
+def reference_cases(
+    path: Path, options: Options, specs: Sequence[TensorSpec], files: Sequence[str]
+) -> tuple[str, list[Case]]:
+    """At the inputs in the files, or else at seeded ones of several sizes."""
+    if files:
+        inputs = inputs_for(specs, files)
+        found = _run_reference(path, options, lambda run: [(inputs, run(inputs))])
+    else:
+        found = _run_reference(path, options, partial(at_several_sizes, specs))
+    if options.plugins:  # A compile must see them load, to know what they read.
+        stop_idle_workers()
+    return found
+
+
+def reference_outputs(path: Path, options: Options, inputs: Arrays) -> Arrays:
+    _, ((_, outputs),) = _run_reference(path, options, lambda run: [(inputs, run(inputs))])
+    return outputs
+
+
+def _run_reference(path: Path, options: Options, cases: Cases) -> tuple[str, list[Case]]:
     """As `run_oracle`. No other runtime knows a plugin's operators, but the interpreter does."""
     try:
-        return run_oracle(path, inputs)
+        return run_oracle(path, cases)
     except DlcompError:
         if not options.plugins:
             raise
-    outputs = ask(options, probe.run_until, IMPORTED, path, options, inputs, None)
-    return "dlcomp's interpreter", outputs
+
+    def interpret(inputs: Arrays) -> Arrays:
+        return ask(options, probe.run_until, IMPORTED, path, options, inputs, None)
+
+    return "dlcomp's interpreter", cases(interpret)
 
 
 @dataclass(frozen=True)

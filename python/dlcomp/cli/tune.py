@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dlcomp.cli.arrays import inputs_for
+from dlcomp.cli.arrays import input_paths, inputs_for
 from dlcomp.cli.options import (
     PATH,
     input_option,
@@ -23,6 +23,7 @@ from dlcomp.cli.options import (
     target_option,
     threads_option,
 )
+from dlcomp.compiler.inputs import check_outputs
 from dlcomp.tuning.cost_models import COST_MODELS
 from dlcomp.tuning.searches import SEARCHES
 
@@ -69,7 +70,10 @@ def tune(
     from dlcomp.cli.scripts import script_in_file  # These load MLIR.
     from dlcomp.tuning import api
 
-    if found := script_in_file(path):
+    found = script_in_file(path)
+    read = [*input_paths(input_files), found.path if found else path]
+    check_outputs([options["output"], options["plot"]], None, read)
+    if found:
         examples = found.examples(options.pop("shapes"), input_files)
         template = found.function(schedule) if schedule else None
         result = api.tune(found.script, *examples, schedule=template, **options)

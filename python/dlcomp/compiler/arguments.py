@@ -9,13 +9,14 @@ from pathlib import Path
 
 from dlcomp import operators
 from dlcomp.compiler.blas import find_blas
-from dlcomp.compiler.options import PRECISIONS, Options, Source
+from dlcomp.compiler.options import PRECISIONS, Options
 from dlcomp.compiler.tuning_log import with_tuning
 from dlcomp.errors import DlcompError
 from dlcomp.instruction_sets import is_gpu, resolved
 from dlcomp.plugins import find_plugin
 from dlcomp.runtime.arguments import check_duration, integer_within
-from dlcomp.runtime.container import is_container
+from dlcomp.runtime.container import check_name, is_container
+from dlcomp.sources import Source
 
 MAX_SIZE = 2**63 - 1
 
@@ -23,6 +24,7 @@ MAX_SIZE = 2**63 - 1
 def check_source(model: object) -> Source:
     if isinstance(model, str | os.PathLike):
         if is_container(path := _readable_file(model, "model")):
+            check_name(path)
             raise DlcompError(
                 f"{path} is compiled already", "use dlcomp.load, or pass the ONNX file"
             )

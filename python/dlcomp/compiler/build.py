@@ -10,7 +10,7 @@ from mlir import ir
 
 from dlcomp import operators
 from dlcomp.compiler.forks import run_in_forks
-from dlcomp.compiler.options import STAGES, Options, Progress, Source, silent
+from dlcomp.compiler.options import STAGES, Options, Progress, silent
 from dlcomp.compiler.stages import steps_between
 from dlcomp.dialects.files import read_module, weight_keys
 from dlcomp.dialects.tensor import current_context
@@ -29,6 +29,7 @@ from dlcomp.passes.tuned import TUNING
 from dlcomp.plugins import load_plugin
 from dlcomp.program import EMULATOR, DeviceCode, Program
 from dlcomp.runtime import host
+from dlcomp.sources import Source, is_mlir
 
 _IMPORTED, _LOWERED = 0.1, 0.5
 """Rough shares of a compile's time."""
@@ -122,7 +123,7 @@ def _read(source: Source, options: Options) -> ir.Module:
 
 
 def _import(source: Source, options: Options) -> ir.Module:
-    if isinstance(source, Path) and source.suffix == ".mlir":
+    if isinstance(source, Path) and is_mlir(source):
         if options.shapes:
             raise DlcompError("the shapes of a .mlir file are its function's types; edit those")
         return read_module(source)

@@ -3,27 +3,30 @@
 There are no locks: an entry appears by a rename, is checked when it is read, and stays usable to
 whoever has loaded it. Trouble with the cache is never an error; it only costs a compile.
 
-Which other files a model needs is known only once it has been read. So a compile leaves their
-names in a list under the model's key, and the entry goes by that key and those files' digests.
+What else a compile depends on is known only once it has run. So it leaves their names in a list
+under the model's key, and the entry goes by that key and their states.
 """
 
+import json
 import os
 import shutil
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from dlcomp.atomic import PARTIAL_SUFFIX, replacing
+from dlcomp.compiler.dependencies import Dependency, States, state_of
 from dlcomp.compiler.fingerprint import compiler_digest
-from dlcomp.compiler.options import Options, Source
-from dlcomp.compiler.outcomes import read_outcome
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.outcomes import read_outcome, with_sources
 from dlcomp.digest import digest, file_digest
 from dlcomp.errors import DlcompError
 from dlcomp.folders import cache_folder
 from dlcomp.plugins import plugin_digest
 from dlcomp.runtime import host
 from dlcomp.runtime.container import Container
+from dlcomp.sources import Snapshot, Source, is_mlir
 from dlcomp.specialization import Undecided
 
 MAX_BYTES = 4 << 30
@@ -31,9 +34,6 @@ MAX_FILES = 4096
 ABANDONED_AFTER_SECONDS = 3600
 ENTRY_SUFFIX = ".entry"
 LIST_SUFFIX = ".names"
-
-OtherFiles = Mapping[str, str | None]
-"""The digests of the files beside a model that went into it, by name; None for a missing one."""
 
 
 class CacheEntry:
@@ -45,7 +45,7 @@ class CacheEntry:
         self._list = self._folder / (self._key + LIST_SUFFIX)
 
     def load(self) -> Container | Undecided | None:
-        path = self._path(self._digests(self._listed_names()))
+        path = self._path(states := self._states(self._listed_names()))
         try:
             outcome = read_outcome(path)
         except DlcompError:
@@ -53,19 +53,21 @@ class CacheEntry:
         with suppress(OSError):  # The least recently used are the first to go.
             os.utime(path)
             os.utime(self._list)
-        return outcome
+        return with_sources(outcome, self._source, states)
 
-    def store(self, file: Path, others: OtherFiles) -> None:
+    def store(self, file: Path, others: States) -> None:
         """Moves the outcome in `file` into the cache."""
-        if self._current_key() != self._key or self._digests(others) != others:
+        if self._current_key() != self._key or self._states(others) != others:
             return  # Something was edited during the compile.
         with suppress(OSError):
             # Entries are code that will be run, so keep other users out.
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if others:
                 with replacing(self._list) as partial:
-                    partial.write_bytes(b"\0".join(map(os.fsencode, others)))
+                    partial.write_text(json.dumps([*others]))
             with replacing(self._path(others)) as partial:
+                for private in (file, partial):  # A folder that was there may be open to all.
+                    private.chmod(0o600)
                 shutil.move(file, partial)
             _evict(self._folder, keep=(self._path(others), self._list))
 
@@ -74,24 +76,24 @@ class CacheEntry:
         model: tuple[str | None, ...]
         if isinstance(source, Path):
             # The name of a .mlir file decides where its weights are.
-            model = file_digest(source), source.name if source.suffix == ".mlir" else source.suffix
+            model = file_digest(source), source.name if is_mlir(source) else source.suffix
+        elif isinstance(source, Snapshot):
+            model = digest(source.content), source.path.suffix
         else:
             model = (digest(source),)
         plugins = [plugin_digest(plugin) for plugin in options.plugins]
         return _name_of(model, options, plugins, host.identity(), compiler_digest())
 
-    def _listed_names(self) -> list[str]:
+    def _listed_names(self) -> list[Dependency]:
         try:
-            return os.fsdecode(self._list.read_bytes()).split("\0")
-        except OSError:
+            return [(str(kind), str(name)) for kind, name in json.loads(self._list.read_bytes())]
+        except (OSError, ValueError, TypeError):
             return []
 
-    def _digests(self, names: Iterable[str]) -> OtherFiles:
-        if not isinstance(self._source, Path):
-            return {}
-        return {name: file_digest(self._source.parent / name) for name in names}
+    def _states(self, names: Iterable[Dependency]) -> States:
+        return {name: state_of(name, self._source) for name in names}
 
-    def _path(self, others: OtherFiles) -> Path:
+    def _path(self, others: States) -> Path:
         return self._folder / (_name_of(self._key, sorted(others.items())) + ENTRY_SUFFIX)
 
 

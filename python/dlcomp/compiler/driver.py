@@ -1,19 +1,21 @@
 """The caller's side of a compile: the cache, a worker, progress. Imports neither MLIR nor onnx."""
 
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from dlcomp.compiler import jobs
 from dlcomp.compiler.cache import CacheEntry
-from dlcomp.compiler.options import Options, Source
-from dlcomp.compiler.outcomes import read_outcome
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.outcomes import read_outcome, with_sources
 from dlcomp.compiler.progress import show_progress
-from dlcomp.errors import CompilerFault, DlcompError
+from dlcomp.errors import CompilerFault
+from dlcomp.folders import scratch_folder
 from dlcomp.runtime.container import Container, read_container, write_container
+from dlcomp.runtime.locks import no_fork
+from dlcomp.sources import Source
 from dlcomp.specialization import Undecided
 
 T = TypeVar("T")
@@ -25,7 +27,7 @@ def compile_for_targets(source: Source, targets: Sequence[Options], *, cache: bo
         return each[0]
     with scratch_folder() as folder, jobs.writing_to(folder):
         write_container(folder / "model", *(x for container in each for x in container.programs))
-        return read_container(folder / "model")
+        return replace(read_container(folder / "model", mapped=True), sources=each[0].sources)
 
 
 def compile_source(source: Source, options: Options, *, cache: bool) -> Container:
@@ -45,7 +47,7 @@ def _compile_anew(
         outcome = read_outcome(path)
         if entry:
             entry.store(path, others)
-    return outcome
+    return with_sources(outcome, source, others)
 
 
 def lower_to_file(source: Source, options: Options, stage: str, path: Path) -> None:
@@ -56,23 +58,11 @@ def lower_to_text(source: Source, options: Options, stage: str) -> str:
     return run_job(jobs.lower_to_text, source, options, stage)
 
 
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    try:
-        folder = tempfile.TemporaryDirectory(prefix="dlcomp-", ignore_cleanup_errors=True)
-    except OSError as error:
-        raise DlcompError(
-            f"cannot make a temporary folder: {error}", "set TMPDIR to a writable folder"
-        ) from None
-    with folder as name:
-        yield Path(name)
-
-
 def run_job(job: Callable[..., T], source: Source, options: Options, *others: object) -> T:
     """Calls `job(source, options, *others, progress)` in a worker."""
-    # A cache hit need not wait for these.
-    from dlcomp.compiler.isolation import run_isolated
-    from dlcomp.compiler.reproducer import with_reproducer
+    with no_fork:  # A cache hit need not wait for these.
+        from dlcomp.compiler.isolation import run_isolated
+        from dlcomp.compiler.reproducer import with_reproducer
 
     try:
         with show_progress() as progress:

@@ -1,30 +1,36 @@
 """What a worker can be asked to do. The caller imports this too, so heavy imports wait."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from dlcomp.compiler.cache import OtherFiles
-from dlcomp.compiler.options import Options, Progress, Source
+from dlcomp.compiler.dependencies import DATA, States, noting_plugins
+from dlcomp.compiler.options import Options, Progress
 from dlcomp.compiler.outcomes import write_outcome
 from dlcomp.digest import file_digest
 from dlcomp.errors import DlcompError
 from dlcomp.program import Program
+from dlcomp.sources import Source, is_mlir, weights_path
 from dlcomp.specialization import Undecided
 
 
-def compile_to_file(source: Source, options: Options, path: Path, progress: Progress) -> OtherFiles:
+def compile_to_file(source: Source, options: Options, path: Path, progress: Progress) -> States:
     from dlcomp.compiler.build import build_program
 
     outcome: Program | Undecided
-    with _noting_other_files(source) as others:
+    used: States = {}
+    with _noting_data(source) as data, ExitStack() as stack:
+        if options.plugins:
+            used = stack.enter_context(noting_plugins(source))
         try:
             outcome = build_program(source, options, progress)
         except Undecided as undecided:
-            outcome = undecided
+            from dlcomp.frontend.onnx.files import external_locations
+
+            undecided.external, outcome = external_locations(source), undecided
     with writing_to(path.parent):
         write_outcome(path, outcome)
-    return others
+    return {**used, **{(DATA, name): state for name, state in data.items()}}
 
 
 def compile_to_objects(
@@ -51,10 +57,8 @@ def writing_to(scratch: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _noting_other_files(source: Source) -> Iterator[OtherFiles]:
-    if isinstance(source, Path) and source.suffix == ".mlir":
-        from dlcomp.dialects.files import weights_path
-
+def _noting_data(source: Source) -> Iterator[Mapping[str, str | None]]:
+    if isinstance(source, Path) and is_mlir(source):
         yield {weights_path(source).name: file_digest(weights_path(source))}
     else:
         from dlcomp.frontend.onnx.tensors import noting_external_data
@@ -69,7 +73,8 @@ def lower_to_file(
     from dlcomp.compiler.build import lower_source
     from dlcomp.dialects.files import write_module
 
-    write_module(lower_source(source, options, stage, progress), path)
+    module = lower_source(source, options, stage, progress)
+    write_module(module, path, source if isinstance(source, Path) and is_mlir(source) else None)
 
 
 def lower_to_text(source: Source, options: Options, stage: str, progress: Progress) -> str:

@@ -13,6 +13,7 @@ from dlcomp.dialects import functions
 from dlcomp.dialects.files import write_module
 from dlcomp.dialects.sizes import Symbol
 from dlcomp.dialects.tensor import TensorType
+from dlcomp.folders import scratch_folder
 from dlcomp.runtime.arguments import check_threads
 from dlcomp.runtime.model import Model
 
@@ -36,6 +37,6 @@ def new_entry(inputs: Sequence[Input]) -> ir.Operation:
 def compile_module(module: ir.Module, options: Options, threads: int | None, cache: bool) -> Model:
     threads = check_threads(threads)
     check_choice("cache", cache, [True, False])
-    with driver.scratch_folder() as folder:
+    with scratch_folder() as folder:
         write_module(module, path := folder / "model.mlir")
         return Model(driver.compile_source(path, options, cache=cache), threads)

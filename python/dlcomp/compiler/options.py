@@ -10,9 +10,6 @@ from dlcomp.specialization import Observations
 STAGES = ("dlgraph", "dltensor", "linalg", "memref", "llvm")
 PRECISIONS = ("f32", "bf16")
 
-Source = Path | bytes
-"""An ONNX file, a `.mlir` file, or a serialized ONNX model."""
-
 Progress = Callable[[str, float], None]
 """Told the name of each step as it starts, and the share of the steps that are done."""
 

@@ -5,13 +5,17 @@ cache too. Imports neither MLIR nor onnx.
 """
 
 import pickle
+from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from dlcomp.compiler.dependencies import DATA, FILE, Dependency
 from dlcomp.digest import digest
 from dlcomp.errors import DlcompError
 from dlcomp.program import Program
 from dlcomp.runtime.container import Container, read_container, write_container
+from dlcomp.sources import Source
 from dlcomp.specialization import Undecided
 
 _QUESTIONS = b"dlcomp questions\n"
@@ -35,4 +39,17 @@ def read_outcome(path: Path) -> Container | Undecided:
                 raise DlcompError(f"{path} is damaged")
             undecided: Undecided = pickle.loads(content)
             return undecided
-    return read_container(path)
+    return read_container(path, mapped=True)
+
+
+def with_sources(
+    outcome: Container | Undecided, source: Source, others: Collection[Dependency]
+) -> Container | Undecided:
+    """Tells a container which files it must not be saved over."""
+    if isinstance(outcome, Undecided):
+        return outcome
+    files = [Path(name) for kind, name in others if kind == FILE]
+    if isinstance(source, Path):
+        model = source.absolute()
+        files += [model, *(model.parent / name for kind, name in others if kind == DATA)]
+    return replace(outcome, sources=tuple(files))

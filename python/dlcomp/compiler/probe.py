@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -11,10 +9,11 @@ from mlir import ir
 
 from dlcomp.compiler.build import lower_source, planned_steps, run_steps, to_program
 from dlcomp.compiler.deferred import with_answers
-from dlcomp.compiler.options import Options, Progress, Source
+from dlcomp.compiler.options import Options, Progress
 from dlcomp.compiler.stages import is_optional
 from dlcomp.dialects import functions
 from dlcomp.dialects.interpreter import interpret
+from dlcomp.folders import scratch_folder
 from dlcomp.lowering.cpu.manifest import read_ports
 from dlcomp.passes.pipeline import Step
 from dlcomp.passes.target import find_target
@@ -23,6 +22,7 @@ from dlcomp.runtime.bundles import put_together, take_apart, whole_specs
 from dlcomp.runtime.container import read_container, write_container
 from dlcomp.runtime.inputs import prepare_inputs
 from dlcomp.runtime.model import Model
+from dlcomp.sources import Source
 from dlcomp.specialization import Undecided
 
 Values = dict[str, Any]
@@ -85,11 +85,11 @@ def run_until(
         return _interpret(module, inputs)
     run_steps(module, [*_needed(steps[count:])], progress)
     progress("generating code", 1)
-    with TemporaryDirectory(prefix="dlcomp-") as folder:
+    with scratch_folder() as folder:
         program = to_program(module, find_target(options.target), options.blas)
-        write_container(Path(folder, "model"), program)
+        write_container(folder / "model", program)
         progress("the run", 1)
-        return Model(read_container(Path(folder, "model")), threads).run(inputs)
+        return Model(read_container(folder / "model"), threads).run(inputs)
 
 
 def _needed(steps: list[Step]) -> Iterator[Step]:

@@ -1,9 +1,11 @@
 """After a fault of the compiler, saves the IR on which one pass of `dlcomp-opt` repeats it.
 
 A compile keeps no copy of its IR, and its process may have died. So the model is compiled twice
-more: until the fault, to find the pass, and then up to that pass.
+more: until the fault, to find the pass, and then up to that pass. The second time, random numbers
+stand in for its weights, unless the user has asked for those.
 """
 
+import os
 import shlex
 import shutil
 import tempfile
@@ -12,12 +14,14 @@ from functools import partial
 from pathlib import Path
 
 from dlcomp.compiler.isolation import run_isolated
-from dlcomp.compiler.options import Options, Progress, Source, silent
+from dlcomp.compiler.options import Options, Progress, silent
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.folders import cache_folder
+from dlcomp.sources import Source
 
 MOST_KEPT = 4
-"""Each has a model's weights."""
+"""Each is as large as its model."""
+KEEP_WEIGHTS = "DLCOMP_REPRODUCER_WEIGHTS"
 
 
 def with_reproducer(fault: CompilerFault, source: Source, options: Options) -> CompilerFault:
@@ -70,14 +74,20 @@ def _count_steps(source: Source, options: Options, progress: Progress) -> None:
 def _save(source: Source, options: Options, number: int, path: Path, progress: Progress) -> str:
     """Writes the IR as it is before that step. Gives the words for the user."""
     from dlcomp.compiler.build import lower_source, planned_steps, run_steps
+    from dlcomp.compiler.redaction import with_random_weights
     from dlcomp.dialects.files import write_module
 
     module, steps = lower_source(source, options, "import", silent), planned_steps(options, "llvm")
+    note = "it holds the model's weights"
+    if os.environ.get(KEEP_WEIGHTS, "0") in ("", "0"):
+        module = with_random_weights(module)
+        note = f"its weights are random; set {KEEP_WEIGHTS}=1 for the model's own"
     run_steps(module, steps[:number], silent)
     write_module(module, path)
     if number == len(steps):
-        return f"every pass ran, and LLVM failed on their result, which is saved in {path}"
+        return f"every pass ran, and LLVM failed on their result, saved in {path} ({note})"
     plugins = (f"--load-pass-plugin={plugin}" for plugin in options.plugins)
     pipeline = f"--pass-pipeline=builtin.module({steps[number]})"
     command = shlex.join(["dlcomp-opt", str(path), *plugins, pipeline])
-    return f"pass '{steps[number].name}' failed, and a reproducer was saved; run it with\n{command}"
+    name = steps[number].name
+    return f"pass '{name}' failed, and a reproducer was saved ({note}); run it with\n{command}"

@@ -10,9 +10,9 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from dlcomp.compiler.driver import scratch_folder
 from dlcomp.errors import DlcompError
 from dlcomp.explain.findings import Ceilings
+from dlcomp.folders import scratch_folder
 from dlcomp.lowering.cpu.toolchain import c_compiler, run_tool
 from dlcomp.passes.target import find_target
 

@@ -11,7 +11,7 @@ from mlir import ir
 
 from dlcomp.compiler import build
 from dlcomp.compiler.jobs import writing_to
-from dlcomp.compiler.options import STAGES, Options, Progress, Source, silent
+from dlcomp.compiler.options import STAGES, Options, Progress, silent
 from dlcomp.dialects import functions, walk
 from dlcomp.explain.dataflow import graph_of_kernels, graph_of_nodes, nodes_of
 from dlcomp.explain.findings import Anatomy, Call, Lifetime, Node
@@ -22,6 +22,7 @@ from dlcomp.lowering.memory.views import is_buffer
 from dlcomp.passes.pipeline import Step
 from dlcomp.passes.target import find_target
 from dlcomp.runtime.container import write_container
+from dlcomp.sources import Source
 
 
 def dissect(

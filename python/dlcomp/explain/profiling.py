@@ -12,6 +12,7 @@ from dlcomp.compiler.options import Options
 from dlcomp.explain.ceilings import measure_ceilings
 from dlcomp.explain.dissection import dissect
 from dlcomp.explain.findings import Anatomy, Cost, Explanation, Place, Profile, Span
+from dlcomp.folders import scratch_folder
 from dlcomp.program import TensorSpec
 from dlcomp.runtime import _native
 from dlcomp.runtime.inputs import Array
@@ -28,7 +29,7 @@ def explain(
 ) -> Explanation:
     """`feed` gives the inputs. The model runs for about `seconds`."""
     inputs = None
-    with driver.scratch_folder() as folder:
+    with scratch_folder() as folder:
         while True:
             try:
                 anatomy = driver.run_job(dissect, path, options, folder / "model", listings)

@@ -11,14 +11,15 @@ import stat
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from dlcomp.atomic import replacing
+from dlcomp.atomic import replacing, spare
 from dlcomp.errors import DlcompError
 from dlcomp.program import DeviceCode, FaultSite, Program, TensorSpec, preference
 from dlcomp.version import __version__
@@ -31,6 +32,7 @@ PREFIX = struct.Struct("<8sIIQ")
 PAGE = 4096
 SMALL_FILE = 1 << 20
 _CHUNK = 1 << 16
+_DATA_SUFFIXES = ("onnx", "onnxtxt", "onnxtext", "ort", "mlir")
 
 Span = tuple[int, int]
 
@@ -41,8 +43,12 @@ class Container:
     """The whole file."""
     programs: list[Program]
     """The best first. Each has its weights as one block, which like its library is in `data`."""
+    sources: tuple[Path, ...] = ()
+    """The files that it was compiled from, if that was in this process."""
 
     def save(self, path: Path) -> None:
+        spare(self.sources, path)
+        check_name(path)
         try:
             with replacing(path) as partial, partial.open("wb") as file:
                 file.write(self.data)
@@ -124,22 +130,35 @@ def is_container(source: object) -> bool:
     return isinstance(source, bytes) and source.startswith(MAGIC)
 
 
-def read_container(source: Path | bytes) -> Container:
-    """The result stays usable after the file is deleted, or another is renamed to its name."""
+def check_name(path: Path) -> None:
+    """People open these files trusting that they hold no code, also as `model.onnx.1`."""
+    suffixes = path.name.lower().split(".")[1:]
+    if suffixes[-1:] != ["dlc"] and (kinds := [x for x in suffixes if x in _DATA_SUFFIXES]):
+        raise DlcompError(
+            f"{path} is named as data (.{kinds[0]}), but a saved model is native code",
+            "end its name in .dlc, if you trust it as you would a library",
+        )
+
+
+def read_container(source: Path | bytes, *, mapped: bool = False) -> Container:
+    """The result has a copy of the file, so nothing that is done to the file can change it.
+
+    `mapped` saves the copy. It is for dlcomp's own files, which may be deleted or replaced, but
+    are never written into.
+    """
     if isinstance(source, bytes):
         name = "the saved model"
         checksum, header_offset = _read_prefix(source, name)
-        mapping = mmap.mmap(-1, len(source))  # for its alignment
-        mapping.write(source)
+        (mapping := _aligned(len(source))).write(source)
         actual = zlib.crc32(memoryview(source)[PREFIX.size :])
     else:
-        name, actual = str(source), 0
+        name = str(source)
         with _opened(source) as file:
             checksum, header_offset = _read_prefix(file.read(PREFIX.size), name)
-            # Not read through the mapping: weights that no run touches should not become resident.
-            while chunk := file.read(_CHUNK):
-                actual = zlib.crc32(chunk, actual)
-            mapping = _map(file)
+            check_name(source)
+            size = os.fstat(file.fileno()).st_size
+            # A file's mapping holds a descriptor, and thousands of small models would run out.
+            mapping, actual = (_map if mapped and size > SMALL_FILE else _copy)(file, size)
     if _with_offset(actual, header_offset) != checksum:
         cause = "it is truncated" if header_offset >= len(mapping) else "its checksum is wrong"
         raise DlcompError(f"{name} is damaged: {cause}", "copy it or compile it again")
@@ -149,7 +168,7 @@ def read_container(source: Path | bytes) -> Container:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[BinaryIO]:
+def _opened(path: Path) -> Iterator[BufferedReader]:
     try:
         if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait.
             raise DlcompError(f"cannot read {path}: it is not a regular file")
@@ -181,12 +200,25 @@ def _read_prefix(start: bytes, name: str) -> tuple[int, int]:
     return checksum, header_offset
 
 
-def _map(file: BinaryIO) -> mmap.mmap:
-    if (size := file.tell()) > SMALL_FILE:
-        return mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
-    # A file's mapping holds a descriptor, and thousands of small models would run out.
-    mapping = mmap.mmap(-1, size)
-    mapping.write(os.pread(file.fileno(), size, 0))
+def _map(file: BufferedReader, size: int) -> tuple[mmap.mmap, int]:
+    """With the CRC of what follows the prefix."""
+    checksum = 0
+    # Not read through the mapping: weights that no run touches should not become resident.
+    while chunk := file.read(_CHUNK):
+        checksum = zlib.crc32(chunk, checksum)
+    return mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ), checksum
+
+
+def _copy(file: BufferedReader, size: int) -> tuple[mmap.mmap, int]:
+    file.seek(0)
+    file.readinto(mapping := _aligned(size))
+    return mapping, zlib.crc32(memoryview(mapping)[PREFIX.size :])
+
+
+def _aligned(size: int) -> mmap.mmap:
+    mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    with suppress(OSError):  # Faults on small pages would take as long as the copy.
+        mapping.madvise(mmap.MADV_HUGEPAGE)
     return mapping
 
 

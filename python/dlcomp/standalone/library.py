@@ -8,17 +8,19 @@ from pathlib import Path
 
 from dlcomp.atomic import blaming, replacing
 from dlcomp.compiler import driver, jobs
-from dlcomp.compiler.options import Options, Source
+from dlcomp.compiler.options import Options
 from dlcomp.errors import DlcompError
+from dlcomp.folders import scratch_folder
 from dlcomp.instruction_sets import is_gpu
 from dlcomp.lowering.cpu.toolchain import c_compiler, llvm_tool, run_tool
 from dlcomp.passes.target import find_target
 from dlcomp.program import PART_SEPARATOR, preference
 from dlcomp.runtime.container import read_container
+from dlcomp.sources import Source
 from dlcomp.standalone import sources
 from dlcomp.standalone.objects import Variant, write_objects
 
-_LIBRARY = re.compile(r"(?:lib)?(.*?)\.(a|so(?:\.[0-9]+)*)", re.DOTALL)
+_LIBRARY = re.compile(r"(?:lib)?(.*?)\.(a|so(?:\.[0-9]+)*)", re.DOTALL | re.IGNORECASE)
 _NAME = re.compile("(?!dlcomp(_|$))[a-z][a-z0-9_]*", re.IGNORECASE | re.ASCII)
 _EXPORTED = ("inputs", "outputs", "context_new", "context_free", "run", "error", "watch")
 
@@ -38,16 +40,20 @@ def write_library(
     libraries = [output] if is_file else [output / f"lib{name}.{kind}" for kind in ("so", "a")]
     targets = [options.target for options in each]
     _check_request(each[0], targets, libraries[0].parent if is_file else output, is_file is None)
-    with driver.scratch_folder() as folder, jobs.writing_to(folder):
+    header_path = libraries[0].with_name(f"{name}.h")
+    _check_ours(header_path, f"#ifndef DLCOMP_MODEL_{name}_H")
+    for path in () if is_file else libraries:
+        _check_ours(path, f"{name}_context_new")
+    with scratch_folder() as folder, jobs.writing_to(folder):
         variants = [_compile(source, options, folder) for options in each]
         variants.sort(key=lambda variant: preference(variant.program))
         header = sources.header(name, variants[0].program, targets)
         objects = write_objects(folder, name, header, variants)
-        made = {libraries[0].with_name(f"{name}.h"): folder / "interface.h"}
+        made = {header_path: folder / "interface.h"}
         for path in libraries:
             made[path] = (
                 _archive(folder, objects)
-                if path.suffix == ".a"
+                if path.suffix.lower() == ".a"
                 else _link(folder, objects, name, path.name, variants[0].program.machine)
             )
         _install(made)
@@ -70,9 +76,19 @@ def _check_request(options: Options, targets: Sequence[str], folder: Path, is_ne
         raise DlcompError(f"cannot write the library: {folder} is not a folder")
 
 
+def _check_ours(path: Path, mark: str) -> None:
+    """A file that the user did not name is replaced only if it is what an earlier run wrote."""
+    with blaming(path):
+        if path.exists() and not (path.is_file() and mark.encode() in path.read_bytes()):
+            raise DlcompError(
+                f"the library needs {path}, but that is a file which dlcomp did not write",
+                "choose another --name or another folder, or delete that file",
+            )
+
+
 def _compile(source: Source, options: Options, folder: Path) -> Variant:
     objects = driver.run_job(jobs.compile_to_objects, source, options, folder / "program")
-    (program,) = read_container(folder / "program").programs
+    (program,) = read_container(folder / "program", mapped=True).programs
     for spec in (*program.inputs, *program.outputs):
         if PART_SEPARATOR in spec.name:
             raise DlcompError(

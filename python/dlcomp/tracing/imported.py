@@ -1,7 +1,6 @@
 """An ONNX model as a function that a traced one can call."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +8,18 @@ from dlcomp.compiler.arguments import check_source
 from dlcomp.dialects import dtypes
 from dlcomp.dialects.context import new_module
 from dlcomp.dialects.dtypes import Array as Numbers
+from dlcomp.dialects.lazy import lazy
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.arrays import expect_shape
 from dlcomp.frontend.onnx import signature
-from dlcomp.frontend.onnx.files import read_model
+from dlcomp.frontend.onnx.files import external_locations, read_model
 from dlcomp.frontend.onnx.graph import import_graph
 from dlcomp.frontend.onnx.model import scope_of
 from dlcomp.program import TensorSpec
 from dlcomp.runtime.inputs import check_names
+from dlcomp.sources import Snapshot, Source
 from dlcomp.specialization import Undecided
 from dlcomp.tracing.tracer import operation, plain_errors
 from dlcomp.tracing.values import dtype_of, is_weak, tensor
@@ -27,17 +28,19 @@ from dlcomp.tracing.values import dtype_of, is_weak, tensor
 def import_onnx(model: Any) -> "ImportedModel":
     """`model` is what `dlcomp.compile` takes. The result can be called inside `jit` and `grad`."""
     source = check_source(model)
-    return ImportedModel(source.absolute() if isinstance(source, Path) else source)
+    if isinstance(source, Path):  # Weights are read at each trace, when the files may be others.
+        source = Snapshot.of(source, external_locations(source))
+    return ImportedModel(source)
 
 
 class ImportedModel:
-    def __init__(self, source: Path | bytes) -> None:
+    def __init__(self, source: Source) -> None:
         self._model = read_model(source)
         with new_module(), plain_errors():
             self._scope = scope_of(self._model, source)
             self.inputs = signature.declared_inputs(self._model, self._scope.tensors)
 
-    @cached_property
+    @lazy
     def _initializers(self) -> dict[str, Numbers]:
         return {x.name: self._scope.tensors.read(x) for x in self._model.graph.initializer}
 

@@ -11,16 +11,17 @@ from typing import Any
 
 from dlcomp.api import ModelSource
 from dlcomp.compiler.arguments import check_choice, check_options, check_source
-from dlcomp.compiler.driver import scratch_folder
-from dlcomp.compiler.options import Source
+from dlcomp.compiler.inputs import check_outputs
 from dlcomp.compiler.progress import show_progress
 from dlcomp.errors import DlcompError
+from dlcomp.folders import scratch_folder
 from dlcomp.instruction_sets import is_gpu, plain_name
 from dlcomp.program import TensorSpec
 from dlcomp.runtime.arguments import check_duration, check_path, check_threads, integer_within
 from dlcomp.runtime.inputs import check_names
 from dlcomp.script.function import Script
 from dlcomp.seeded import seeded_inputs
+from dlcomp.sources import Source
 from dlcomp.tuning import plots, scripts
 from dlcomp.tuning.cost_models import COST_MODELS
 from dlcomp.tuning.journal import Journal
@@ -76,7 +77,10 @@ def tune(
     if is_gpu(target):
         raise DlcompError(f"the tuner times code on CPUs, and not on {target}")
     log, threads = check_path(output).absolute(), check_threads(threads)
-    figure = None if plot is None else plots.blank_figure(check_path(plot))
+    picture = None if plot is None else check_path(plot)
+    figure = None if picture is None else plots.blank_figure(picture)
+    origin = check_path(model) if isinstance(model, str | PathLike) else None
+    check_outputs([log, picture], origin, options.plugins)
     with scratch_folder() as folder:
         source: Source
         subject = None
@@ -96,8 +100,8 @@ def tune(
             journal = Journal(log, plain_name(target), stands.machine.cpu, threads)
             workshop = Workshop(source, options, feed, threads, folder)
             result = Session(strategy, workshop, stands, journal, progress, subject).run()
-    if plot is not None:
-        plots.draw(result.curve, figure, check_path(plot))
+    if picture is not None:
+        plots.draw(result.curve, figure, picture)
     return result
 
 

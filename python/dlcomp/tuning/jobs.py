@@ -11,7 +11,7 @@ from mlir import ir
 from dlcomp.choices import Choices, Chooser, Decision, Site, departures
 from dlcomp.compiler import build
 from dlcomp.compiler.jobs import writing_to
-from dlcomp.compiler.options import STAGES, Options, Progress, Source, silent
+from dlcomp.compiler.options import STAGES, Options, Progress, silent
 from dlcomp.compiler.tuning_log import Steps, identity_of
 from dlcomp.dialects import dtypes, functions, locations, walk
 from dlcomp.dialects.context import Context
@@ -41,6 +41,7 @@ from dlcomp.passes.target import find_target
 from dlcomp.runtime.container import write_container
 from dlcomp.runtime.trials import Slot, Written
 from dlcomp.script.plan import Plan
+from dlcomp.sources import Source
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from secrets import token_hex
 from dlcomp.choices import Choices
 from dlcomp.compiler.deferred import with_answers
 from dlcomp.compiler.isolation import run_isolated
-from dlcomp.compiler.options import Options, Progress, Source
+from dlcomp.compiler.options import Options, Progress
 from dlcomp.errors import DlcompError
 from dlcomp.program import TensorSpec
 from dlcomp.runtime.arguments import default_threads
@@ -22,6 +22,7 @@ from dlcomp.runtime.container import read_container
 from dlcomp.runtime.inputs import Array
 from dlcomp.runtime.stand import using_the_cores
 from dlcomp.runtime.trials import Rig
+from dlcomp.sources import Source
 from dlcomp.specialization import Undecided
 from dlcomp.tuning.jobs import Built, Order, Parts, build_kernel, build_rig
 
@@ -63,7 +64,8 @@ class Workshop:
                 self._inputs = self._inputs or self._feed(undecided.inputs)
                 self._options = with_answers(self._options, undecided, self._inputs)
         if self._inputs is None:
-            self._inputs = self._feed(whole_specs(read_container(path).programs[0].inputs[:-1]))
+            (program,) = read_container(path, mapped=True).programs
+            self._inputs = self._feed(whole_specs(program.inputs[:-1]))
         new = [x for x in parts.kernels if x.name not in self.defaults]
         for kernel, built in zip(new, self.build([*map(Order, new)], patience=None)):
             if isinstance(built, DlcompError):

@@ -15,6 +15,7 @@ from dlcomp.cli.opt import diagnostics
 from dlcomp.cli.opt.arguments import Arguments, make_parser
 from dlcomp.cli.opt.diagnostics import Source
 from dlcomp.cli.opt.supervisor import Announce
+from dlcomp.compiler.inputs import check_outputs
 from dlcomp.dialects import files, functions
 from dlcomp.dialects.context import Context
 from dlcomp.dialects.forms.continuations import with_continuations
@@ -26,6 +27,7 @@ from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.passes.pipeline import Step, check_pipeline, parse_pipeline, run_pipeline
 from dlcomp.passes.registry import PASSES, load_builtin_passes
 from dlcomp.plugins import find_plugin, load_plugin
+from dlcomp.sources import weights_path
 
 _SEPARATOR = "// -----"
 
@@ -91,6 +93,11 @@ class _Tool:
         context.attach_diagnostic_handler(self._collect)
 
     def run(self) -> int:
+        source = None if self.arguments.input == "-" else Path(self.arguments.input)
+        if self.arguments.output != "-":
+            read = [source, weights_path(source)] if source else [Path("/dev/stdin")]
+            plugins = map(find_plugin, self.arguments.plugins)
+            check_outputs([Path(self.arguments.output)], None, [*read, *plugins])
         separator = _SEPARATOR if self.arguments.emit == "mlir" else f"# {_SEPARATOR}"
         text = f"{separator}\n".join(map(self._process, self._read()))
         if self.arguments.output == "-":
@@ -101,7 +108,7 @@ class _Tool:
             except OSError as error:
                 raise DlcompError(f"cannot write the output: {error.strerror}") from None
         elif self.status == DONE:
-            files.write_text(text, self.context.weights, Path(self.arguments.output))
+            files.write_text(text, self.context.weights, Path(self.arguments.output), source)
         if self.arguments.mlir_timing:
             self._report_times()
         return self.status
@@ -179,7 +186,7 @@ class _Tool:
         form = in_normal_form if arguments.emit == "python" else with_continuations
         beside = Path(arguments.input if arguments.output == "-" else arguments.output).absolute()
         text = "\n\n".join(map(form, functions.definitions(module)))
-        return with_prelude(text, files.weights_path(beside))
+        return with_prelude(text, weights_path(beside))
 
     def _printed(self, root: ir.Operation) -> str:
         text = root.get_asm(

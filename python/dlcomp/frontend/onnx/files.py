@@ -1,12 +1,13 @@
 """Reads a model file, or says what the file is instead."""
 
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
-from onnx import ModelProto, parser
+from onnx import ModelProto, TensorProto, parser
 
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx import limits
@@ -14,6 +15,7 @@ from dlcomp.frontend.onnx.schemas import read_opsets
 from dlcomp.frontend.onnx.tensors import LFS_HINT, LFS_POINTER
 from dlcomp.program import Metadata
 from dlcomp.runtime.container import MAGIC
+from dlcomp.sources import Snapshot, Source, is_onnx_text
 
 _EXPORT_HINT = "export the model with torch.onnx.export"
 _KERAS_HINT = 'export the model with model.export(path, format="onnx")'
@@ -35,12 +37,11 @@ _OTHER_FORMATS = (
     (0, b"<!", "a web page", "download the raw file, not the page that shows it"),
     (0, b"<html", "a web page", "download the raw file, not the page that shows it"),
 )
-_TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
 _LARGEST_PROTOBUF = 2**31 - 1
 _UNREAD_FIELDS = ("doc_string", "metadata_props", "value_info", "training_info")
 
 
-def read_model(source: Path | bytes) -> ModelProto:
+def read_model(source: Source) -> ModelProto:
     """External data is left where it is."""
     model = _parse(source)
     _repair_names(model)
@@ -52,6 +53,22 @@ def read_model(source: Path | bytes) -> ModelProto:
             hint="export it for an older opset, or upgrade dlcomp",
         )
     return model
+
+
+def external_locations(source: Source) -> tuple[str, ...]:
+    """The files that the model names for its tensors, whether or not it uses those."""
+    return tuple(sorted(set(_locations(read_model(source)))))
+
+
+def _locations(message: Any) -> Iterator[str]:
+    if isinstance(message, TensorProto):
+        if message.data_location == TensorProto.EXTERNAL:
+            yield {x.key: x.value for x in message.external_data}.get("location", "")
+        return
+    for field, value in message.ListFields():
+        if field.message_type and field.name not in _UNREAD_FIELDS:
+            for child in [value] if hasattr(value, "DESCRIPTOR") else value:
+                yield from _locations(child)
 
 
 def read_metadata(model: ModelProto) -> Metadata:
@@ -67,12 +84,15 @@ def read_metadata(model: ModelProto) -> Metadata:
     }
 
 
-def _parse(source: Path | bytes) -> ModelProto:
-    name = str(source) if isinstance(source, Path) else "the model"
-    content = _read_file(source) if isinstance(source, Path) else source
+def _parse(source: Source) -> ModelProto:
+    if isinstance(source, Path):
+        source = Snapshot(source, _read_file(source), {})
+    if isinstance(source, Snapshot):
+        name, content, is_text = str(source.path), source.content, is_onnx_text(source.path)
+    else:
+        name, content, is_text = "the model", source, False
     if not content:
         raise DlcompError(f"{name} is empty")
-    is_text = isinstance(source, Path) and source.suffix in _TEXT_SUFFIXES
     try:
         model = parser.parse_model(content.decode()) if is_text else ModelProto.FromString(content)
     except (DecodeError, parser.ParseError, UnicodeDecodeError) as error:

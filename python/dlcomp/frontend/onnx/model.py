@@ -1,7 +1,6 @@
 """Imports a whole model as the function `@main`."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 from mlir import ir
@@ -21,13 +20,14 @@ from dlcomp.frontend.onnx.tensors import TensorReader
 from dlcomp.frontend.onnx.values import Value
 from dlcomp.frontend.sequences import TensorList
 from dlcomp.program import PART_SEPARATOR, TensorSpec
+from dlcomp.sources import Source
 from dlcomp.specialization import MANY, Observations, Question, Undecided
 
 Attributes = dict[str, ir.Attribute]
 
 
 def import_onnx(
-    source: Path | bytes,
+    source: Source,
     shapes: Mapping[str, tuple[int, ...]] | None = None,
     observations: Observations = (),
 ) -> ir.Module:
@@ -52,10 +52,10 @@ def import_onnx(
     return module
 
 
-def scope_of(model: ModelProto, source: Path | bytes) -> Scope:
+def scope_of(model: ModelProto, source: Source) -> Scope:
     """Refuses a model with operators that are not supported."""
     scope = Scope(
-        TensorReader(source if isinstance(source, Path) else None),
+        TensorReader(source),
         {(schemas.canonical_domain(f.domain), f.name, f.overload): f for f in model.functions},
         schemas.read_opsets(model.opset_import),
     )

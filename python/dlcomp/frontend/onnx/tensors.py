@@ -16,6 +16,7 @@ from dlcomp.dialects.tensor import format_shape
 from dlcomp.digest import digest
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx import limits
+from dlcomp.sources import Snapshot, Source, external_path
 
 LFS_POINTER = b"version https://git-lfs"
 LFS_HINT = "fetch the real file with `git lfs pull`"
@@ -50,11 +51,16 @@ def check_rank(rank: int) -> None:
         raise DlcompError(f"a tensor has rank {rank}, and the limit is {limits.HIGHEST_RANK}")
 
 
-class TensorReader:
-    """`model_path` is None for a model that came from memory, which can have no external data."""
+def _refuse_pointer(location: str, start: bytes) -> None:
+    if start == LFS_POINTER:
+        raise DlcompError(f"the external data '{location}' is a Git LFS pointer", LFS_HINT)
 
-    def __init__(self, model_path: Path | None) -> None:
-        self._model_path = model_path
+
+class TensorReader:
+    """A model that came as bytes can have no external data."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
         self._files: dict[str, memoryview] = {}
 
     def read(self, tensor: TensorProto | SparseTensorProto) -> Array:
@@ -114,39 +120,17 @@ class TensorReader:
         )
 
     def _map(self, location: str) -> memoryview:
-        path = external_path(self._model_path, location)
+        if isinstance(self._source, Snapshot):
+            if (content := self._source.external.get(location)) is None:
+                raise DlcompError(f"{self._source.path} was replaced while it was being read")
+            _refuse_pointer(location, content[: len(LFS_POINTER)])
+            return memoryview(content)
+        path = external_path(self._source if isinstance(self._source, Path) else None, location)
         try:
             with path.open("rb") as file:
                 if not (start := file.read(len(LFS_POINTER))):
                     return memoryview(b"")
-                if start == LFS_POINTER:
-                    cause = f"the external data '{location}' is a Git LFS pointer"
-                    raise DlcompError(cause, LFS_HINT)
+                _refuse_pointer(location, start)
                 return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         except OSError as error:
             raise DlcompError(f"cannot read the external data {path}: {error.strerror}") from None
-
-
-def external_path(model_path: Path | None, location: str) -> Path:
-    """The file that a model means by `location`, if it exists and the model may read it."""
-    if model_path is None:
-        raise DlcompError(
-            f"the model keeps weights in the external file '{location}', but came from memory",
-            hint="pass the model's path, so that the file can be found beside it",
-        )
-    # Download caches keep a model and its data as links into one other folder.
-    folders = model_path.parent.resolve(), model_path.resolve().parent
-    try:
-        path = (model_path.parent / location).resolve()
-        is_inside = not Path(location).is_absolute() and any(map(path.is_relative_to, folders))
-        exists = is_inside and path.is_file()
-    except (OSError, ValueError, RuntimeError):
-        raise DlcompError(f"the external data {location!r} has no usable path") from None
-    if not is_inside:
-        raise DlcompError(f"the external data '{location}' is outside the model's folder")
-    if not exists:
-        raise DlcompError(
-            f"the external data '{location}' is missing",
-            hint=f"it belongs beside the model, in {folders[0]}",
-        )
-    return path

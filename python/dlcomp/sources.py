@@ -1,0 +1,66 @@
+"""A model's files: what their names mean, and a copy in memory. Imports neither MLIR nor onnx."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dlcomp.errors import DlcompError
+
+
+def is_mlir(path: Path) -> bool:
+    return path.suffix.lower() == ".mlir"
+
+
+def is_onnx_text(path: Path) -> bool:
+    return path.suffix.lower() in (".onnxtxt", ".onnxtext")
+
+
+def weights_path(path: Path) -> Path:
+    return path.parent / f"{path.stem}.weights.npz"
+
+
+def external_path(model_path: Path | None, location: str) -> Path:
+    """The file that a model means by `location`, if it exists and the model may read it."""
+    if model_path is None:
+        raise DlcompError(
+            f"the model keeps weights in the external file '{location}', but came from memory",
+            hint="pass the model's path, so that the file can be found beside it",
+        )
+    # Download caches keep a model and its data as links into one other folder.
+    folders = model_path.parent.resolve(), model_path.resolve().parent
+    try:
+        path = (model_path.parent / location).resolve()
+        is_inside = not Path(location).is_absolute() and any(map(path.is_relative_to, folders))
+        exists = is_inside and path.is_file()
+    except (OSError, ValueError, RuntimeError):
+        raise DlcompError(f"the external data {location!r} has no usable path") from None
+    if not is_inside:
+        raise DlcompError(f"the external data '{location}' is outside the model's folder")
+    if not exists:
+        raise DlcompError(
+            f"the external data '{location}' is missing",
+            hint=f"it belongs beside the model, in {folders[0]}",
+        )
+    return path
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """An ONNX file and its external data as they were, for a model that is compiled later."""
+
+    path: Path
+    content: bytes = field(repr=False)
+    external: Mapping[str, bytes] = field(repr=False)
+    """By location."""
+
+    @staticmethod
+    def of(path: Path, locations: Iterable[str]) -> "Snapshot":
+        try:
+            external = {name: external_path(path, name).read_bytes() for name in locations}
+            return Snapshot(path, path.read_bytes(), external)
+        except OSError as error:
+            raise DlcompError(f"cannot read {error.filename or path}: {error.strerror}") from None
+
+
+Source = Path | bytes | Snapshot
+"""An ONNX file, a `.mlir` file, a serialized ONNX model, or an ONNX file that has been read."""
