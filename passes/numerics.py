@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from dlcomp.dialects import functions, walk
-from dlcomp.errors import DlcompError
+from dlcomp.dialects.locations import LocatedError
 
 NUMERICS = "dlcomp.numerics"
 """On a module whose policy is not the default: the names of the liberties that it allows."""
@@ -43,15 +43,16 @@ class Numerics:
     @staticmethod
     def of(operation: ir.Operation) -> Numerics:
         """The policy of the module that `operation` is, or is in."""
-        attributes = [*walk.ancestors(operation)][-1].attributes
-        if NUMERICS not in attributes:
+        module = [*walk.ancestors(operation)][-1]
+        if NUMERICS not in (attributes := module.attributes):
             return Numerics()
         try:
             names = functions.read_strings(attributes[NUMERICS])
             return Numerics(Liberty(sum({Liberty[name.upper()].value for name in names})))
         except (KeyError, ValueError):
             known = ", ".join(_names(~Liberty.NONE))
-            raise DlcompError(f"{NUMERICS} must be a list of some of {known}") from None
+            cause = f"{NUMERICS} must be a list of some of {known}"
+            raise LocatedError(module.location, cause) from None
 
     def allows(self, needs: Liberty) -> bool:
         return needs in self.allowed

@@ -298,6 +298,8 @@ class _Product:
     def _unroll_depth(self, accumulators: int) -> None:
         """A large tile hides the loop's overhead, and LLVM would spill it if it were unrolled."""
         plan = self.plan
+        if any(loop.is_expanded for loop in plan.depth):
+            return  # It is read in several streams.
         plan.order(plan.sunk(plan.depth, "inner_sum"))
         if not plan.depth or not isinstance(extent := plan.depth[-1].extent, int):
             return

@@ -16,10 +16,9 @@ from dlcomp.lowering.schedule.kernel import Stage
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.planner import iterations
 
-import os
-BLOCK = int(os.environ.get("BLK", 256))
+BLOCK = 256
 """In terms for each accumulator."""
-LONGEST_CHAIN = int(os.environ.get("LCH", 512))
+LONGEST_CHAIN = 512
 _MOST_PLAIN_BLOCKS = 64
 
 

@@ -38,6 +38,7 @@ def compile(
     precision: str = "f32",
     target: str | Sequence[str] = "host",
     winograd: bool = True,
+    fast_math: bool = False,
     blas: str | PathLike[str] | bool | None = None,
     tuning: Logs | None = None,
     superopt: float = 0,
@@ -57,8 +58,9 @@ def compile(
         precision: "f32" computes in the model's own types. With "bf16", float32 products round
             their factors to bfloat16, if the CPU has such products.
         target: The CPU to generate code for, or several, of which loading picks the best; or a GPU.
-        winograd: Whether convolutions may use Winograd's algorithm. It is faster, but rounds more,
-            and spreads a NaN or an infinity over a tile of the output.
+        winograd: Whether convolutions may use Winograd's algorithm, behind its run-time guard.
+        fast_math: Whether floats may be regrouped as real numbers can, with no guard. That may
+            overflow, cancel digits or spread a NaN where the written order does not.
         blas: The name or path of a CBLAS library to compute matrix products, or True to find one.
         tuning: A log that `tune` wrote, or several.
         superopt: The seconds in which to search for faster integer code that is proved equal.
@@ -72,7 +74,18 @@ def compile(
     source = check_source(model)
     threads = check_threads(threads)
     targets = [
-        check_options(shapes, name, plugins, winograd, precision, blas, tuning, threads, superopt)
+        check_options(
+            shapes,
+            name,
+            plugins,
+            winograd,
+            precision,
+            blas,
+            tuning,
+            threads,
+            superopt,
+            fast_math=fast_math,
+        )
         for name in check_targets(target)
     ]
     check_choice("cache", cache, [True, False])
@@ -113,6 +126,7 @@ def lower(
     precision: str = "f32",
     target: str = "host",
     winograd: bool = True,
+    fast_math: bool = False,
     blas: str | PathLike[str] | bool | None = None,
     plugins: Iterable[str | PathLike[str]] = (),
     tuning: Logs | None = None,
@@ -122,7 +136,9 @@ def lower(
     `to` is "dlgraph", "dltensor", "linalg", "memref" or "llvm". The rest is as for `compile`.
     """
     source = check_source(model)
-    options = check_options(shapes, target, plugins, winograd, precision, blas, tuning)
+    options = check_options(
+        shapes, target, plugins, winograd, precision, blas, tuning, fast_math=fast_math
+    )
     check_choice("to", to, STAGES)
     with scratch_folder() as folder:
         path = folder / "model.mlir"

@@ -21,6 +21,7 @@ TITLES = {
     "memory": "Memory",
     "dltensor": "Destinations and layouts",
     "winograd": "Winograd's transforms",
+    "winograd_guard": "Winograd's guard",
 }
 
 

@@ -304,3 +304,8 @@ def test_grouped_convolutions_and_group_norm(dynamic):
 
     inputs = [[floats(2, 8, 7, 9)], [floats(1, 8, 1, 40)], [floats(0, 8, 2, 2)]]
     check(network, *inputs[: 3 if dynamic else 1], dynamic=dynamic, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("rows", [2, 3, 4])
+def test_one_tile_of_rows_streams_weights_that_no_cache_holds(rows):
+    check(lambda x: build.matmul(x, weights(768, 1024)), [floats(rows, 768)], target="x86-64-v2")

@@ -79,4 +79,6 @@ def test_pass_keeps_results_and_failed_checks(name):
 
 def test_every_graph_pass_has_lit_tests():
     tested = {step.name for path in LIT.rglob("*.mlir") for step in passes_of(path)}
-    assert {*PIPELINES["dlgraph"], *PIPELINES["dltensor"]} <= tested
+    assert {
+        name.partition("{")[0] for name in PIPELINES["dlgraph"] + PIPELINES["dltensor"]
+    } <= tested

@@ -19,6 +19,7 @@ PASS_TESTS = [
     "attention",
     "destinations",
     "fuse",
+    "half_operands",
     "img2col",
     "layouts",
     "outputs",
@@ -62,8 +63,8 @@ def test_pass(name):
 
 
 def test_winograd():
-    """It may spread a NaN within a tile, and loses a few bits."""
-    assert_results_are_kept(LIT / "passes" / "winograd.mlir", FINITE_SEEDS, 1e-5)
+    """It loses a few bits."""
+    assert_results_are_kept(LIT / "passes" / "winograd.mlir", SEEDS, 1e-5)
 
 
 @pytest.mark.parametrize("number", TRAPS)

@@ -10,6 +10,7 @@ from dlcomp.dialects import walk
 from dlcomp.frontend.onnx import import_onnx
 from dlcomp.instruction_sets import runnable_targets
 from dlcomp.passes import algebra
+from dlcomp.passes.numerics import Numerics
 from native import floats, lower
 from random_graphs.generate import Case, cases, draw_cases
 from random_graphs.judge import after_stage, judge, natively
@@ -65,6 +66,16 @@ def test_a_graph_that_once_failed(path):
 
 def has_node(case, *operators):
     return any(node.op_type in operators for node in case.model.graph.node)
+
+
+def test_hostile_inputs_show_what_fast_math_does():
+    def unguarded(module, case):
+        Numerics.requested(fast_math=True, precision="f32").attach(module)
+        return after_stage("dltensor")(module, case)
+
+    drawn = (case for case in draw_cases(100, 1) if has_node(case, "Conv"))
+    found = (x for case in drawn for x in mismatches([case], unguarded, with_onnxruntime=False))
+    assert "against float64" in next(found)
 
 
 def test_a_broken_guard_is_found(monkeypatch):

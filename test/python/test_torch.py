@@ -152,3 +152,16 @@ def test_overlapping_arguments_and_unknown_options_are_refused():
         compiled(x[:2], x[1:3])
     with pytest.raises(Exception, match="dlcomp has no option 'fast'"):
         torch.compile(torch.relu, backend="dlcomp", options={"fast": True})(x)
+
+
+def test_an_exported_program_refuses_sizes_outside_its_ranges():
+    class Pool(torch.nn.Module):
+        def forward(self, x):
+            return x.mean(0) if x.shape[0] > 8 or x.shape[0] < 3 else x.sum(0)
+
+    rows = [{0: torch.export.Dim("rows", min=3, max=8)}]
+    model = dlcomp.compile(torch.export.export(Pool(), (torch.ones(4, 2),), dynamic_shapes=rows))
+    assert model(torch.ones(8, 2)).tolist() == [8, 8]
+    for count in (2, 9):
+        with pytest.raises(dlcomp.DlcompError, match=f"size {count}, .* from 3 to 8"):
+            model(torch.ones(count, 2))

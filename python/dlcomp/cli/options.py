@@ -51,6 +51,9 @@ winograd_option = click.option(
     default=True,
     help="Whether convolutions may use Winograd's algorithm. Default: yes.",
 )
+fast_math_option = click.option(
+    "--fast-math", is_flag=True, help="Regroup floats as real numbers can be, with no guard."
+)
 precision_option = click.option(
     "--precision",
     type=click.Choice(PRECISIONS),
@@ -112,6 +115,7 @@ def compile_options(command: Command) -> Command:
 
 def model_options(command: Command) -> Command:
     """Those that decide which kernels there are."""
-    for option in (plugin_option, blas_option, winograd_option, precision_option, shape_option):
+    numerics = fast_math_option, winograd_option, precision_option
+    for option in (plugin_option, blas_option, *numerics, shape_option):
         command = option(command)
     return command

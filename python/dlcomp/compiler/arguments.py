@@ -63,19 +63,21 @@ def check_options(
     tuning: object = None,
     threads: int | None = None,
     superopt: object = 0,
+    *,
+    fast_math: bool = False,
 ) -> Options:
     if not isinstance(target, str):
         raise DlcompError(f'target must be a name such as "host", not {target!r}')
     check_choice("winograd", winograd, [True, False])
+    check_choice("fast_math", fast_math, [True, False])
     check_choice("precision", precision, PRECISIONS)
     sizes, paths = _check_shapes(shapes), _check_plugins(plugins)
     library, shipped = find_blas(blas), operators.shipped()
     if is_gpu(target) and (library or superopt):
         raise DlcompError(f"{'blas' if library else 'superopt'} is for a CPU, and not for {target}")
     options = Options(sizes, resolved(target), paths, winograd, precision, library, shipped)
-    return with_tuning(
-        replace(options, superopt=check_duration("superopt", superopt)), tuning, threads
-    )
+    options = replace(options, superopt=check_duration("superopt", superopt), fast_math=fast_math)
+    return with_tuning(options, tuning, threads)
 
 
 def check_targets(target: object) -> list[str]:

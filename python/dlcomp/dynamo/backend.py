@@ -12,7 +12,7 @@ from dlcomp.dynamo.variant import Variant
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.locks import ProcessLock
 
-OPTIONS = ("freeze", "threads", "precision", "winograd", "blas", "cache", "plugins")
+OPTIONS = ("freeze", "threads", "precision", "winograd", "fast_math", "blas", "cache", "plugins")
 MOST_VARIANTS = 16
 
 

@@ -50,6 +50,7 @@ def tune(
     precision: str = "f32",
     target: str = "host",
     winograd: bool = True,
+    fast_math: bool = False,
     blas: str | PathLike[str] | bool | None = None,
     plugins: Iterable[str | PathLike[str]] = (),
 ) -> TuningResult:
@@ -73,7 +74,7 @@ def tune(
     The rest is as for `compile`, and must be the same there.
     """
     strategy = _strategy(minutes, trials, search, cost_model, seed)
-    options = check_options(shapes, target, plugins, winograd, precision, blas)
+    options = check_options(shapes, target, plugins, winograd, precision, blas, fast_math=fast_math)
     if is_gpu(target):
         raise DlcompError(f"the tuner times code on CPUs, and not on {target}")
     log, threads = check_path(output).absolute(), check_threads(threads)

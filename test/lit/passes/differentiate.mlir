@@ -11,12 +11,25 @@ func.func @product(%arg0: tensor<2x3xf32>, %arg1: tensor<3x4xf32>) -> tensor<2x4
 
 // -----
 
-// CHECK-LABEL: @scaled_data_needs_one_product(
+// CHECK-LABEL: @normalised_data_needs_one_product(
 // CHECK-NOT:   "mn,kn->mk"
 // CHECK:       "mn,mk->kn"
 // CHECK-NOT:   "mn,kn->mk"
 // CHECK:       return
-func.func @scaled_data_needs_one_product(%arg0: tensor<2x3xf32>, %arg1: tensor<3xf32>, %arg2: tensor<3x4xf32>) -> tensor<2x4xf32> {
+func.func @normalised_data_needs_one_product(%arg0: tensor<2x3xf32>, %arg1: tensor<3xf32>, %arg2: tensor<3x4xf32>) -> tensor<2x4xf32> {
+  %data = "dlgraph.stop_gradient"(%arg0) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %0 = "dlgraph.layer_norm"(%data) {axis = 1, epsilon = 1.0e-5} : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  %1 = "dlgraph.broadcast"(%arg1) {shape = [2, 3]} : (tensor<3xf32>) -> tensor<2x3xf32>
+  %2 = "dlgraph.mul"(%0, %1) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  %3 = "dlgraph.contract"(%2, %arg2) {equation = "mk,kn->mn"} : (tensor<2x3xf32>, tensor<3x4xf32>) -> tensor<2x4xf32>
+  return %3 : tensor<2x4xf32>
+}
+
+// -----
+
+// CHECK-LABEL: @raw_data_needs_both(
+// CHECK:       "mn,kn->mk"
+func.func @raw_data_needs_both(%arg0: tensor<2x3xf32>, %arg1: tensor<3xf32>, %arg2: tensor<3x4xf32>) -> tensor<2x4xf32> {
   %0 = "dlgraph.stop_gradient"(%arg0) : (tensor<2x3xf32>) -> tensor<2x3xf32>
   %1 = "dlgraph.broadcast"(%arg1) {shape = [2, 3]} : (tensor<3xf32>) -> tensor<2x3xf32>
   %2 = "dlgraph.mul"(%0, %1) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>

@@ -369,10 +369,28 @@ func.func @unit_window_goes_unless_strided(%arg0: tensor<5xf32>) -> (tensor<5xf3
   return %0, %1 : tensor<5xf32>, tensor<3xf32>
 }
 
-// CHECK-LABEL: @sums_merge(
+// CHECK-LABEL: @sums_of_integers_merge(
 // CHECK-NEXT:  axes = [0, 2]
 // CHECK-NEXT:  return
-func.func @sums_merge(%arg0: tensor<2x3x4xf32>) -> tensor<3xf32> {
+func.func @sums_of_integers_merge(%arg0: tensor<2x3x4xi32>) -> tensor<3xi32> {
+  %0 = "dlgraph.reduce"(%arg0) {axes = [0], kind = "sum"} : (tensor<2x3x4xi32>) -> tensor<3x4xi32>
+  %1 = "dlgraph.reduce"(%0) {axes = [1], kind = "sum"} : (tensor<3x4xi32>) -> tensor<3xi32>
+  return %1 : tensor<3xi32>
+}
+
+// CHECK-LABEL: @maxima_merge(
+// CHECK-NEXT:  axes = [0, 2]
+// CHECK-NEXT:  return
+func.func @maxima_merge(%arg0: tensor<2x3x4xf32>) -> tensor<3xf32> {
+  %0 = "dlgraph.reduce"(%arg0) {axes = [0], kind = "max"} : (tensor<2x3x4xf32>) -> tensor<3x4xf32>
+  %1 = "dlgraph.reduce"(%0) {axes = [1], kind = "max"} : (tensor<3x4xf32>) -> tensor<3xf32>
+  return %1 : tensor<3xf32>
+}
+
+// CHECK-LABEL: @sums_of_floats_stay(
+// CHECK-NEXT:  axes = [0]
+// CHECK-NEXT:  axes = [1]
+func.func @sums_of_floats_stay(%arg0: tensor<2x3x4xf32>) -> tensor<3xf32> {
   %0 = "dlgraph.reduce"(%arg0) {axes = [0], kind = "sum"} : (tensor<2x3x4xf32>) -> tensor<3x4xf32>
   %1 = "dlgraph.reduce"(%0) {axes = [1], kind = "sum"} : (tensor<3x4xf32>) -> tensor<3xf32>
   return %1 : tensor<3xf32>

@@ -4,6 +4,10 @@
 
 // CHECK-LABEL: @sizes_that_tiles_do_not_divide(
 // CHECK-NOT:   dltensor.conv
+// CHECK:       dltensor.winograd_guard
+// CHECK:       scf.if
+// CHECK:       dltensor.tile_windows
+// CHECK:       } else {
 // CHECK:       dltensor.winograd_input
 // CHECK:       dltensor.contract
 // CHECK:       dltensor.winograd_output

@@ -48,7 +48,7 @@ def test_an_affine_layer_on_data_that_needs_no_gradient(affine):
     data = normal(2, 3, 4)
 
     def layers(scale, shift, w):
-        hidden = affine(ops.tanh(ops.asarray(data)), scale, shift)
+        hidden = affine(ops.layer_norm(ops.asarray(data)), scale, shift)
         return ops.sin(hidden @ w), ops.cos((data * scale) @ w), hidden
 
     def curvature(*given):

@@ -15,6 +15,7 @@ from dlcomp.frontend.onnx import schemas, signature
 from dlcomp.frontend.onnx.files import read_metadata, read_model
 from dlcomp.frontend.onnx.forms import Form, Part, unpack_all
 from dlcomp.frontend.onnx.graph import Scope, import_graph
+from dlcomp.frontend.onnx.size_ranges import check_size_ranges
 from dlcomp.frontend.onnx.survey import check_supported
 from dlcomp.frontend.onnx.tensors import TensorReader
 from dlcomp.frontend.onnx.values import Value
@@ -81,6 +82,7 @@ def _build_entry(
         values = unpack_all(forms, map(Tensor, walk.body(entry).arguments))
         named = {spec.name: value for spec, value in zip(inputs, values)}
         _assume_rough_sizes(named, observations)
+        check_size_ranges(graph, named)
         results = import_graph(graph, scope, named | _observed_values(inputs, observations))
         ports = [port for pair in zip(outputs, results) for port in _result_ports(*pair)]
     functions.finish(entry, [tensor.value for tensor, _ in ports])

@@ -1,6 +1,7 @@
 """From an exported program to an ONNX model."""
 
 import importlib.util
+import json
 import logging
 import warnings
 from collections.abc import Iterator
@@ -10,9 +11,11 @@ import torch
 from torch.export import ExportedProgram
 
 from dlcomp.errors import DlcompError
+from dlcomp.frontend.onnx.size_ranges import KEY as SIZE_RANGES
 from dlcomp.frontend.torch.fused import DECOMPOSITIONS
 
 OPSET = 20
+MAX_SIZE = 2**63 - 1
 
 
 def to_onnx(program: ExportedProgram) -> bytes:
@@ -30,7 +33,21 @@ def to_onnx(program: ExportedProgram) -> bytes:
     with exporting():
         # dlcomp has its own rewrites, which unlike the exporter's keep NaN and small constants.
         exported = torch.onnx.export(program, opset_version=OPSET, optimize=False, verbose=False)
-        return bytes(exported.model_proto.SerializeToString())
+        model = exported.model_proto
+    placeholders = {node.name: node.meta.get("val") for node in program.graph.nodes}
+    for declared in model.graph.input:
+        shape = getattr(placeholders.get(declared.name), "shape", ())
+        ranges = [_size_range(program, size) for size in shape]
+        declared.metadata_props.add(key=SIZE_RANGES, value=json.dumps(ranges))
+    return bytes(model.SerializeToString())
+
+
+def _size_range(program: ExportedProgram, size: "int | torch.SymInt") -> tuple[int, int]:
+    """As in PyTorch's own check, a least size of 2 is only what tracing assumed."""
+    found = None if isinstance(size, int) else program.range_constraints.get(size.node.expr)
+    if found is None:
+        return 0, MAX_SIZE
+    return (int(found.lower) if found.lower > 2 else 0), int(min(found.upper, MAX_SIZE))
 
 
 def without_writes(program: ExportedProgram) -> ExportedProgram:
