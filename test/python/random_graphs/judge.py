@@ -88,12 +88,26 @@ def judge(cases, engine, *, with_onnxruntime=True):
         end = start + len(case.model.graph.output)
         ours = [results[start:end] for results in actual]
         oracles = {"the interpreter": [results[start:end] for results in expected]}
-        if with_onnxruntime and (theirs := _onnxruntime_results(case)) is not None:
+        is_comparable = with_onnxruntime and not _overflows_a_half(case)
+        if is_comparable and (theirs := _onnxruntime_results(case)) is not None:
             oracles["ONNX Runtime"] = theirs
         problems = _mismatches(case, ours, oracles) + _hostile_mismatches(case, ours)
         verdicts.append((problems, len(oracles) > 1))
         start = end
     return verdicts
+
+
+def _overflows_a_half(case):
+    """As written. ONNX Runtime keeps float32 between float16 operators, and so does not."""
+    found = []
+
+    def evaluate(op, operands):
+        result = op.evaluate(*operands)
+        found.append(getattr(result, "dtype", None) == np.float16 and np.isinf(result).any())
+        return result
+
+    _interpreted(_imported(case), case, evaluate=evaluate)
+    return any(found)
 
 
 def _onnxruntime_results(case):
