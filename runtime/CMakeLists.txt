@@ -10,7 +10,8 @@ add_compile_options(-Wall -Wextra)
 find_package(Threads REQUIRED)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 
-python_add_library(_native MODULE WITH_SOABI python.c context.c cpu.c device.c heap.c machine.c pool.c)
+python_add_library(_native MODULE WITH_SOABI
+  python.c affinity.c context.c cpu.c device.c dlpack.c heap.c machine.c pool.c watch.c)
 target_compile_definitions(_native PRIVATE _GNU_SOURCE=1)
 target_link_libraries(_native PRIVATE Python::NumPy Threads::Threads m ${CMAKE_DL_LIBS})
 install(TARGETS _native DESTINATION dlcomp/runtime)

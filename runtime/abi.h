@@ -22,6 +22,9 @@ typedef void dlcomp_task(void *closure, int64_t begin, int64_t end, int64_t thre
 
 DLCOMP_EXPORT dlcomp_entry dlcomp_main;
 
+/* As dlcomp_rt_poll, for a task. If the run is stopped, the task is left. */
+DLCOMP_EXPORT void dlcomp_rt_poll_task(void);
+
 /* These may be called only on the thread that runs dlcomp_main, never from a task. */
 DLCOMP_EXPORT const void *dlcomp_rt_weights(dlcomp_context *);
 DLCOMP_EXPORT int64_t dlcomp_rt_measure(dlcomp_context *, int64_t element_bytes, int64_t rank,

@@ -11,15 +11,15 @@
 #include "heap.h"
 #include "pool.h"
 
-enum { NO_SITE = -1, POLL_INTERVAL_US = 50000 };
+enum { NO_SITE = -1 };
 
 struct dlcomp_context {
   dlcomp_model *model;
-  dlcomp_should_stop *should_stop;
-  void *host, *device;
+  dlcomp_watch watch;
+  void *device;
+  int64_t largest_buffer; /* the bytes of the memory that buffers are in */
   dlcomp_heap heap;
   dlcomp_output *outputs;
-  int64_t last_poll_us; /* 0 before a run's first poll */
   dlcomp_note *notes;
   int64_t note_count;
   dlcomp_fault fault;
@@ -30,7 +30,9 @@ dlcomp_context *dlcomp_context_new(dlcomp_model *model, dlcomp_should_stop *shou
                                    void *host) {
   dlcomp_context *context = malloc(sizeof *context);
   if (!context) return NULL;
-  *context = (dlcomp_context){.model = model, .should_stop = should_stop, .host = host};
+  *context = (dlcomp_context){.model = model,
+                              .watch = {.should_stop = should_stop, .host = host},
+                              .largest_buffer = model->memory_limit};
   dlcomp_heap_init(&context->heap, model->memory_limit);
   return context;
 }
@@ -46,7 +48,8 @@ const dlcomp_fault *dlcomp_run(dlcomp_context *context, const dlcomp_input *inpu
   const dlcomp_model *model = context->model;
   for (int64_t i = 0; i < model->output_count; i++) outputs[i].data = NULL;
   context->outputs = outputs;
-  context->last_poll_us = context->note_count = 0;
+  context->watch.last_asked_us = context->note_count = 0;
+  atomic_store_explicit(&context->watch.stopped, false, memory_order_relaxed);
   context->fault.status = DLCOMP_OK;
 
   /* Every thread computes in the default mode, so it does not matter which one gets a task. */
@@ -66,7 +69,11 @@ const dlcomp_fault *dlcomp_run(dlcomp_context *context, const dlcomp_input *inpu
 
 void dlcomp_free_output(void *data) { dlcomp_heap_free_given(data); }
 
-void dlcomp_context_set_device(dlcomp_context *context, void *device) { context->device = device; }
+void dlcomp_context_set_device(dlcomp_context *context, void *device, int64_t memory_bytes) {
+  context->device = device;
+  context->largest_buffer = memory_bytes;
+}
+
 void *dlcomp_context_device(const dlcomp_context *context) { return context->device; }
 
 const dlcomp_note *dlcomp_notes(const dlcomp_context *context, int64_t *count) {
@@ -97,7 +104,7 @@ const void *dlcomp_rt_weights(dlcomp_context *context) { return context->model->
 int64_t dlcomp_rt_measure(dlcomp_context *context, int64_t element_bytes, int64_t rank,
                           const int64_t *sizes) {
   int64_t bytes = dlcomp_byte_count(element_bytes, rank, sizes);
-  if (bytes < 0 || bytes > context->heap.limit) return -1;
+  if (bytes < 0 || bytes > context->largest_buffer) return -1;
   return (bytes + DLCOMP_ALIGNMENT - 1) / DLCOMP_ALIGNMENT * DLCOMP_ALIGNMENT;
 }
 
@@ -135,7 +142,8 @@ void dlcomp_rt_release(dlcomp_context *context, void *block) {
 }
 
 void dlcomp_rt_parallel(dlcomp_context *context, dlcomp_task *task, void *closure, int64_t count) {
-  if (count > 0) dlcomp_pool_run(context->model->threads, task, closure, count);
+  if (count > 0) dlcomp_pool_run(context->model->threads, &context->watch, task, closure, count);
+  if (atomic_load(&context->watch.stopped)) stop(context, DLCOMP_INTERRUPTED, NO_SITE, 0, NULL);
 }
 
 void dlcomp_rt_fail(dlcomp_context *context, int64_t site, int64_t count, const int64_t *values) {
@@ -143,12 +151,7 @@ void dlcomp_rt_fail(dlcomp_context *context, int64_t site, int64_t count, const 
 }
 
 void dlcomp_rt_poll(dlcomp_context *context) {
-  if (!context->should_stop) return;
-  int64_t now = microseconds(CLOCK_MONOTONIC_COARSE);
-  if (!context->last_poll_us) context->last_poll_us = now;
-  if (now - context->last_poll_us < POLL_INTERVAL_US) return;
-  context->last_poll_us = now;
-  if (context->should_stop(context->host)) stop(context, DLCOMP_INTERRUPTED, NO_SITE, 0, NULL);
+  if (dlcomp_watch_poll(&context->watch)) stop(context, DLCOMP_INTERRUPTED, NO_SITE, 0, NULL);
 }
 
 void dlcomp_rt_note(dlcomp_context *context, int64_t value) {

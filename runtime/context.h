@@ -38,8 +38,8 @@ void dlcomp_context_free(dlcomp_context *);
 const dlcomp_fault *dlcomp_run(dlcomp_context *, const dlcomp_input *, dlcomp_output *);
 void dlcomp_free_output(void *data);
 
-/* For a model whose buffers are on a GPU: the dlcomp_device of its next run. */
-void dlcomp_context_set_device(dlcomp_context *, void *device);
+/* For a model whose buffers are on a GPU: the dlcomp_device of its next run, and its memory. */
+void dlcomp_context_set_device(dlcomp_context *, void *device, int64_t memory_bytes);
 void *dlcomp_context_device(const dlcomp_context *);
 
 /* Those of the context's last run. */

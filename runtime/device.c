@@ -91,6 +91,7 @@ void dlcomp_gpu_output(dlcomp_context *context, int64_t index, uint64_t block, u
 
 void dlcomp_gpu_launch(dlcomp_context *context, int64_t kernel, int64_t count, int64_t *words) {
   dlcomp_device *device = device_of(context);
+  dlcomp_rt_poll(context);
   void *parameters[count + 1];
   for (int64_t i = 0; i < count; i++) parameters[i] = words + 6 + i;
   if (words[0] <= 0 || words[1] <= 0 || words[2] <= 0) return;

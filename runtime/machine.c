@@ -1,13 +1,14 @@
 #include "machine.h"
 
 #include <inttypes.h>
-#include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { PATH_BYTES = 4096, MAX_CPUS = 8192 };
+#include "affinity.h"
+
+enum { PATH_BYTES = 4096 };
 
 /* A cgroup's own limit, or something not positive if it has none. */
 typedef int64_t limit_reader(const char *folder);
@@ -77,11 +78,9 @@ static int64_t within_cgroups(int64_t limit, const char *root, const char *contr
 }
 
 int dlcomp_available_cpus(const char *root) {
-  int64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef __linux__
-  cpu_set_t allowed[MAX_CPUS / CPU_SETSIZE];
-  if (!sched_getaffinity(0, sizeof allowed, allowed)) cpus = CPU_COUNT_S(sizeof allowed, allowed);
-#endif
+  dlcomp_cpus allowed = dlcomp_process_cpus(0);
+  int64_t cpus = dlcomp_cpu_count(&allowed);
+  if (!cpus) cpus = sysconf(_SC_NPROCESSORS_ONLN);
   return (int)within_cgroups(cpus > 0 ? cpus : 1, root, "cpu", cpu_quota);
 }
 

@@ -9,7 +9,9 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <string.h>
 
+#include "affinity.h"
 #include "clock.h"
 
 enum {
@@ -27,6 +29,7 @@ typedef struct {
 } grains;
 
 typedef struct {
+  dlcomp_watch *watch;
   dlcomp_task *task;
   void *closure;
   int64_t count, grain_count;
@@ -44,7 +47,9 @@ typedef struct {
 
 static struct {
   _Alignas(LINE) atomic_bool busy;
-  int workers; /* guarded by `busy` */
+  int workers;     /* guarded by `busy`, as the next two are */
+  bool is_crowded; /* there are more threads than CPUs */
+  dlcomp_cpus callers_cpus; /* when the workers were given theirs */
   _Alignas(LINE) atomic_bool within_run, dismissed;
   _Alignas(LINE) _Atomic int64_t unfinished;
   slot slots[DLCOMP_MAX_THREADS]; /* the first is the caller's */
@@ -84,11 +89,12 @@ static int64_t boundary(int64_t total, int64_t part, int64_t parts) {
  * its first claim and reports only after its last. */
 static void work(int self, grains chunk) {
   const region job = pool.slots[self].region;
+  dlcomp_runner runner = {job.watch, job.task, job.closure, self, 1};
   int64_t finished = 0;
   for (int step = 0; step < job.threads;) {
     if (chunk.begin < chunk.end)
-      job.task(job.closure, boundary(job.count, chunk.begin, job.grain_count),
-               boundary(job.count, chunk.end, job.grain_count), self);
+      dlcomp_run_slices(&runner, boundary(job.count, chunk.begin, job.grain_count),
+                        boundary(job.count, chunk.end, job.grain_count));
     finished += chunk.end - chunk.begin;
     while (step < job.threads && !claim(&pool.slots[(self + step) % job.threads], !step, &chunk))
       step++;
@@ -154,6 +160,20 @@ static bool start_worker(slot *worker) {
   return started;
 }
 
+/* Workers would inherit the caller's CPUs, and it may be bound to one. */
+static void place_workers(void) {
+  dlcomp_cpus cpus = dlcomp_process_cpus(pool.workers + 1);
+  for (int i = 1; i <= pool.workers; i++)
+    pthread_setaffinity_np(pool.slots[i].thread, sizeof cpus, cpus.sets);
+  pool.is_crowded = dlcomp_cpu_count(&cpus) <= pool.workers;
+  pool.callers_cpus = dlcomp_thread_cpus(0);
+}
+
+static bool caller_has_moved(void) {
+  dlcomp_cpus cpus = dlcomp_thread_cpus(0);
+  return memcmp(&cpus, &pool.callers_cpus, sizeof cpus);
+}
+
 /* Only the forking thread lives on in a child: neither the workers nor another caller do. */
 static void forget_threads(void) {
   pool.workers = 0;
@@ -180,21 +200,28 @@ static void publish(region job) {
     if (atomic_load(&pool.slots[i].asleep)) wake(&pool.slots[i]);
 }
 
-void dlcomp_pool_run(int threads, dlcomp_task *task, void *closure, int64_t count) {
+void dlcomp_pool_run(int threads, dlcomp_watch *watch, dlcomp_task *task, void *closure,
+                     int64_t count) {
   if (threads > count) threads = (int)count;
   if (threads > DLCOMP_MAX_THREADS) threads = DLCOMP_MAX_THREADS;
   if (threads <= 1 || atomic_exchange(&pool.busy, true)) {
-    task(closure, 0, count, 0);
+    dlcomp_run_slices(&(dlcomp_runner){watch, task, closure, 0, 1}, 0, count);
     return;
   }
+  int workers_before = pool.workers;
   while (pool.workers + 1 < threads && start_worker(&pool.slots[pool.workers + 1])) pool.workers++;
   if (threads > pool.workers + 1) threads = pool.workers + 1;
-  if (!atomic_load(&pool.within_run)) atomic_store(&pool.within_run, true);
+  bool begins_run = !atomic_load(&pool.within_run);
+  if (begins_run) atomic_store(&pool.within_run, true);
+  if (pool.workers > workers_before || (begins_run && pool.is_crowded && caller_has_moved()))
+    place_workers();
 
   int64_t most_grains = (int64_t)threads * GRAINS_PER_SHARE;
-  publish((region){task, closure, count, count < most_grains ? count : most_grains, threads});
+  int64_t grain_count = count < most_grains ? count : most_grains;
+  publish((region){watch, task, closure, count, grain_count, threads});
   work(0, (grains){0, 0});
-  for (unsigned spins = 0; atomic_load(&pool.unfinished);) spin(&spins);
+  for (unsigned spins = 0; atomic_load(&pool.unfinished);)
+    if (spin(&spins)) dlcomp_watch_poll(watch);
   atomic_store_explicit(&pool.busy, false, memory_order_release);
 }
 

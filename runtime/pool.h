@@ -1,12 +1,13 @@
 /* The process's one pool of worker threads. */
 #pragma once
 
-#include "abi.h"
+#include "watch.h"
 
 enum { DLCOMP_MAX_THREADS = 1024 };
 
-/* Covers [0, count) with calls of `task` on at most `threads` threads, the caller's among them. */
-void dlcomp_pool_run(int threads, dlcomp_task *task, void *closure, int64_t count);
+/* Covers [0, count) with calls of `task` on at most `threads` threads, the caller's among them.
+ * If the watch stops the run, a part is left undone. No call is still running on return. */
+void dlcomp_pool_run(int threads, dlcomp_watch *, dlcomp_task *task, void *closure, int64_t count);
 
 /* Tells the workers that a run is over, so that they go to sleep soon. */
 void dlcomp_pool_rest(void);

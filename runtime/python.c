@@ -4,9 +4,12 @@
 #include <Python.h>
 #include <dlfcn.h>
 #include <numpy/arrayobject.h>
+#include <sys/syscall.h>
 
+#include "affinity.h"
 #include "context.h"
 #include "cpu.h"
+#include "dlpack.h"
 #include "machine.h"
 #include "pool.h"
 
@@ -40,6 +43,8 @@ typedef struct {
 
 static bool python_raised(void *host) {
   call *running = host;
+  /* Only the main thread handles signals, so no other need wait for the GIL. */
+  if (running->watch == Py_None && syscall(SYS_gettid) != getpid()) return false;
   PyEval_RestoreThread(running->thread);
   bool raised = PyErr_CheckSignals() < 0;
   if (!raised && running->watch != Py_None) {
@@ -167,10 +172,11 @@ static PyObject *executable_run_on_device(PyObject *object, PyObject *arguments)
   Executable *self = (Executable *)object;
   PyObject *watch;
   unsigned long long device, inputs;
-  if (!PyArg_ParseTuple(arguments, "OKK", &watch, &device, &inputs)) return NULL;
+  long long memory;
+  if (!PyArg_ParseTuple(arguments, "OKLK", &watch, &device, &memory, &inputs)) return NULL;
   call *running = take_call(self);
   if (!running) return PyErr_NoMemory();
-  dlcomp_context_set_device(running->context, (void *)device);
+  dlcomp_context_set_device(running->context, (void *)device, memory);
   const dlcomp_fault *fault = run_unlocked(running, watch, (const dlcomp_input *)inputs);
   PyObject *result = fault ? raise_fault(fault) : Py_NewRef(Py_None);
   running->next = self->idle_calls;
@@ -244,6 +250,15 @@ static PyObject *available_cpus(PyObject *module, PyObject *arguments) {
   return PyLong_FromLong(dlcomp_available_cpus(root));
 }
 
+static PyObject *process_cpus(PyObject *module, PyObject *Py_UNUSED(arguments)) {
+  (void)module;
+  dlcomp_cpus cpus = dlcomp_process_cpus(0);
+  npy_intp numbers[DLCOMP_MAX_CPUS], count = 0;
+  for (int cpu = 0; cpu < DLCOMP_MAX_CPUS; cpu++)
+    if (CPU_ISSET_S(cpu, sizeof cpus, cpus.sets)) numbers[count++] = cpu;
+  return PyArray_IntTupleFromIntp((int)count, numbers);
+}
+
 static PyObject *available_memory(PyObject *module, PyObject *arguments) {
   (void)module;
   const char *root = "";
@@ -263,6 +278,8 @@ static PyModuleDef definition = {
     .m_size = -1,
     .m_methods = (PyMethodDef[]){{"available_cpus", available_cpus, METH_VARARGS, NULL},
                                  {"available_memory", available_memory, METH_VARARGS, NULL},
+                                 {"process_cpus", process_cpus, METH_NOARGS, NULL},
+                                 {"lend", dlcomp_lend, METH_VARARGS, NULL},
                                  {"cpu_has", cpu_has, METH_O, NULL},
                                  {0}},
 };

@@ -32,7 +32,7 @@ typedef struct {
   const dlcomp_tensor *default_value; /* NULL unless the input may be left out */
 } dlcomp_port;
 
-/* Asked about every 50 ms while a model is in a loop; true stops the run. */
+/* Asked about every 50 ms during a run, on the thread that called it; true stops the run. */
 typedef bool dlcomp_should_stop(void *argument);
 
 #endif

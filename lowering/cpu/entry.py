@@ -18,16 +18,15 @@ from dlcomp.lowering.cpu import abi
 from dlcomp.lowering.cpu.manifest import Manifest, read_ports
 from dlcomp.lowering.cpu.notes import NOTE
 from dlcomp.lowering.cpu.ownership import count_references
+from dlcomp.lowering.cpu.polling import add_polls
 from dlcomp.lowering.cpu.tasks import outline_tasks
 from dlcomp.lowering.emit import (
     branch,
     compare,
-    constant,
     convert,
     element_bytes,
     integer_type,
     move_operations,
-    op,
 )
 from dlcomp.lowering.memory import views
 from dlcomp.lowering.memory.marks import WORKSPACE
@@ -49,9 +48,8 @@ def convert_to_runtime(module: ir.Operation) -> None:
     runtime = abi.Runtime(module)
     for kernel in functions.kernels(module):
         context = _take_pointers(kernel)
+        add_polls(kernel, runtime, context)
         outline_tasks(kernel, runtime, context)
-        if functions.is_script(kernel):
-            _poll_now_and_then(kernel, runtime, context)
     if entry is not None:
         with entry.location:
             _Entry(entry, runtime).manifest.attach(module)
@@ -78,24 +76,6 @@ def _take_pointers(kernel: ir.Operation) -> ir.Value:
     if "arg_attrs" in kernel.attributes:
         del kernel.attributes["arg_attrs"]
     return context
-
-
-def _poll_now_and_then(script: ir.Operation, runtime: abi.Runtime, context: ir.Value) -> None:
-    """Lets a timeout or Ctrl-C stop a `while` that never ends, unless it is in a task."""
-
-    def poll() -> list[ir.Value]:
-        runtime.call("poll", context)
-        return []
-
-    if not (loops := walk.nested(script, "scf.while")):
-        return
-    turns = abi.stack_slot(script, integer_type(16))
-    with ir.InsertionPoint.after(turns.owner.operation), script.location:
-        abi.store(constant(0, integer_type(16)), turns)
-    for loop in loops:
-        with ir.InsertionPoint.at_block_begin(walk.body(loop)), loop.location:
-            abi.store(count := op("arith.addi", abi.load(turns, integer_type(16)), 1), turns)
-            branch(SizeWriter(), compare("eq", count, 0), [], poll)
 
 
 class _Entry:

@@ -1,5 +1,7 @@
 """The thread pool and the limits that size it."""
 
+import ast
+import ctypes.util
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -162,3 +164,51 @@ def test_cpu_quotas_are_read(tmp_path, membership, files, limit):
 )
 def test_memory_limits_are_read(tmp_path, membership, file):
     assert _native.available_memory(fake_root(tmp_path, membership, {file: 12345})) == 12345
+
+
+ALLOWED = sorted(os.sched_getaffinity(0))
+several_cpus = pytest.mark.skipif(len(ALLOWED) < 2, reason="needs two CPUs")
+
+
+def placed(before_import="", call="work()"):
+    """The default count of threads, and the CPUs of the one worker that `call` starts."""
+    code = f"""
+        import ctypes, os, threading
+        def pin(): os.sched_setaffinity(0, {ALLOWED[:1]})
+        {before_import}
+        import test_pool
+        model, found = test_pool.counter(2), []
+        def work():
+            found[:] = [test_pool._native.available_cpus()]
+            before = set(os.listdir("/proc/self/task"))
+            model(100, 1)
+            workers.update(set(os.listdir("/proc/self/task")) - before)
+        workers = set()
+        {call}
+        print([*found, *(sorted(os.sched_getaffinity(int(x))) for x in workers)])"""
+    return ast.literal_eval(run_python(code))
+
+
+@several_cpus
+def test_workers_do_not_inherit_the_cpu_of_a_bound_thread():
+    call = "t = threading.Thread(target=lambda: (pin(), work())); t.start(); t.join()"
+    assert placed(call=call) == [_native.available_cpus(), ALLOWED]
+
+
+@several_cpus
+def test_workers_spread_out_once_the_process_may():
+    call = f"work(); os.sched_setaffinity(0, {ALLOWED}); work()"
+    assert placed("pin()", call) == [_native.available_cpus(), ALLOWED]
+
+
+@several_cpus
+@pytest.mark.skipif(not ctypes.util.find_library("gomp"), reason="needs OpenMP")
+def test_the_cpus_that_openmp_took_from_the_main_thread_count():
+    bind = "os.environ['OMP_PROC_BIND'] = 'true'; ctypes.CDLL('libgomp.so.1')"
+    assert placed(bind) == [_native.available_cpus(), ALLOWED]
+    assert placed(f"pin(); {bind}") == [1, ALLOWED[:1]]
+
+
+@several_cpus
+def test_a_confined_process_stays_confined():
+    assert placed("pin()") == [1, ALLOWED[:1]]

@@ -15,6 +15,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.explain.findings import Ceilings
 from dlcomp.lowering.cpu.toolchain import c_compiler, run_tool
 from dlcomp.passes.target import find_target
+from dlcomp.runtime import _native
 
 _STEPS = 20_000_000
 _TRIES = 7
@@ -87,7 +88,7 @@ def _loops() -> ctypes.CDLL:
 
 
 def _best_time(threads: int, work: Callable[[int], object]) -> float:
-    cpus = list(islice(cycle(sorted(os.sched_getaffinity(0))), threads))
+    cpus = list(islice(cycle(_native.process_cpus()), threads))
 
     def run(thread: int) -> None:
         # New threads may share a CPU for longer than this takes.

@@ -33,17 +33,21 @@ class Executable:
     ) -> tuple[NDArray[Any], ...] | None:
         """Returns None, without running, unless the code can read every input as it is.
 
-        `watch` is called now and then during the model's loops, and raises to stop the run.
+        `watch` is called now and then during a long run, and raises to stop the run.
         """
 
     def run_on_device(
-        self, watch: Callable[[], object] | None, device: int, inputs: int, /
+        self, watch: Callable[[], object] | None, device: int, memory_bytes: int, inputs: int, /
     ) -> None:
         """Takes the addresses of a dlcomp_device, which gets the outputs, and of the inputs."""
 
     def notes(self) -> bytes:
         """Of the last run, pairs of int64: a value that the code noted, and when, in ns."""
 
+def lend(address: int, owner: object, /) -> object:
+    """A DLPack capsule of the DLManagedTensor there. `owner` lives until that is given back."""
+
 def cpu_has(feature: str, /) -> bool: ...
 def available_cpus(root: str = "", /) -> int: ...
+def process_cpus() -> tuple[int, ...]: ...
 def available_memory(root: str = "", /) -> int: ...

@@ -14,7 +14,7 @@ from dlcomp.runtime import _native
 from dlcomp.runtime.inputs import Array, format_names, format_shape
 
 Watch = Callable[[], None]
-"""Called now and then during a model's loops. It raises to stop the run."""
+"""Called now and then during a long run. It raises to stop the run."""
 
 
 def integer_within(value: object, lowest: int, highest: int) -> int | None:
@@ -50,7 +50,7 @@ def watch_the_clock(timeout: object) -> Watch:
 
     def watch() -> None:
         if time.monotonic() > deadline:
-            raise RunTimeout(f"the model was still in a loop after the timeout of {timeout} s")
+            raise RunTimeout(f"the model was still running after the timeout of {timeout} s")
 
     return watch
 

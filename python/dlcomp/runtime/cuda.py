@@ -1,14 +1,16 @@
 """CUDA's driver API, loaded when it is first needed. The emulator has the same functions."""
 
 import ctypes
+import os
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from functools import cache
 from typing import Any
 
 from dlcomp.errors import DlcompError
+from dlcomp.runtime import _native
 
 LIBRARY = "libcuda.so.1"
 OUT_OF_MEMORY, NO_DEVICE = 2, 100
@@ -23,9 +25,11 @@ SIGNATURES: dict[str, list[Any]] = {
     "cuGetErrorString": [c_int, POINTER(c_char_p)],
     "cuDeviceGet": [POINTER(c_int), c_int],
     "cuDeviceGetAttribute": [POINTER(c_int), c_int, c_int],
+    "cuDeviceTotalMem_v2": [POINTER(c_size_t), c_int],
     "cuDevicePrimaryCtxRetain": [_HANDLE, c_int],
     "cuCtxPushCurrent_v2": [c_void_p],
     "cuCtxPopCurrent_v2": [_HANDLE],
+    "cuCtxSynchronize": [],
     "cuStreamCreate": [_HANDLE, c_uint],
     "cuStreamSynchronize": [c_void_p],
     "cuStreamDestroy_v2": [c_void_p],
@@ -39,6 +43,19 @@ SIGNATURES: dict[str, list[Any]] = {
     "cuMemcpyDtoDAsync_v2": [c_uint64, c_uint64, c_size_t, c_void_p],
     "cuLaunchKernel": [c_void_p, *[c_uint] * 7, c_void_p, _HANDLE, _HANDLE],
 }
+_FOR_HARDWARE = ("cuDeviceTotalMem_v2", "cuCtxSynchronize")
+"""The emulator's memory is the host's, and its work is done when a call returns."""
+_ADDRESS_SPACE = 2**48
+
+
+class Turn:
+    """A reentrant lock that is free in a forked child, where its holder does not live on."""
+
+    def __init__(self) -> None:
+        self._locks: dict[int, threading.RLock] = {}
+
+    def __call__(self) -> AbstractContextManager[object]:
+        return self._locks.setdefault(os.getpid(), threading.RLock())
 
 
 class Driver:
@@ -46,12 +63,11 @@ class Driver:
 
     def __init__(self, library: ctypes.CDLL, is_emulated: bool = False) -> None:
         self.library, self.is_emulated = library, is_emulated
-        self._turn: AbstractContextManager[Any] = (
-            threading.RLock() if is_emulated else nullcontext()
-        )
+        self._turn = Turn()
         try:
             for name, arguments in SIGNATURES.items():
-                getattr(library, name).argtypes = arguments
+                if not (is_emulated and name in _FOR_HARDWARE):
+                    getattr(library, name).argtypes = arguments
         except AttributeError as error:
             raise DlcompError(f"the CUDA driver is too old: {error}") from None
         if (status := library.cuInit(0)) == NO_DEVICE:
@@ -68,10 +84,16 @@ class Driver:
         )
         return 10 * major + minor
 
+    @property
+    def memory_bytes(self) -> int:
+        if self.is_emulated:
+            return _native.available_memory()
+        return self.result("cuDeviceTotalMem_v2", c_size_t, self._device) or _ADDRESS_SPACE
+
     @contextmanager
     def current(self) -> Iterator[None]:
         """Leaves the thread's context as it was found."""
-        with self._turn:
+        with self._turn() if self.is_emulated else nullcontext():
             self.call("cuCtxPushCurrent_v2", self._context)
             try:
                 yield
@@ -102,6 +124,14 @@ class Driver:
         address = c_uint64()
         self.check(self.library.cuMemAlloc_v2(byref(address), max(count, 1)), "allocating", count)
         return address.value
+
+    def free(self, *addresses: int) -> None:
+        """Waits for every stream: another library's may still use what it has given back."""
+        with suppress(DlcompError), self.current():
+            if not self.is_emulated:
+                self.library.cuCtxSynchronize()
+            for address in filter(None, addresses):
+                self.library.cuMemFree_v2(address)
 
     def new_stream(self) -> int:
         return self.result("cuStreamCreate", c_void_p, _NON_BLOCKING)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import math
 import weakref
-from contextlib import suppress
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
 from typing import Any
 
@@ -13,14 +12,14 @@ import numpy as np
 
 from dlcomp.errors import DlcompError
 from dlcomp.program import TensorSpec
+from dlcomp.runtime import _native
 from dlcomp.runtime.cuda import Driver
-from dlcomp.runtime.inputs import Array
+from dlcomp.runtime.inputs import Array, format_shape
 
 _CUDA, _MANAGED = 2, 13
 """DLPack's kinds of device. The emulator's memory is of the second: the host can read it too."""
 _CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}
 _NAME = b"dltensor"
-_Callback = ctypes.CFUNCTYPE(None, c_void_p)
 
 
 class _Managed(ctypes.Structure):
@@ -38,31 +37,13 @@ class _Managed(ctypes.Structure):
         ("strides", POINTER(c_int64)),
         ("offset", c_uint64),
         ("owner", c_void_p),
-        ("deleter", _Callback),
+        ("deleter", c_void_p),
     )
 
 
-def _python(name: str, result: Any, *arguments: Any) -> Any:
-    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
-
-
-_new_capsule = _python("PyCapsule_New", ctypes.py_object, c_void_p, c_char_p, _Callback)
-_is_capsule = _python("PyCapsule_IsValid", ctypes.c_int, c_void_p, c_char_p)
-_inside_capsule = _python("PyCapsule_GetPointer", c_void_p, c_void_p, c_char_p)
-_lent: dict[int, object] = {}
-"""By the address of its DLManagedTensor, what another library has yet to give back."""
-
-
-def _give_back(address: int) -> None:
-    del _lent[address]
-
-
-def _drop_capsule(capsule: int) -> None:
-    if _is_capsule(capsule, _NAME):  # Whoever takes the tensor renames it.
-        del _lent[_inside_capsule(capsule, _NAME)]
-
-
-_DELETER, _DESTRUCTOR = _Callback(_give_back), _Callback(_drop_capsule)
+_inside_capsule = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
 def _device_type(driver: Driver) -> int:
@@ -81,7 +62,7 @@ class DeviceArray:
         self.nbytes = math.prod(shape) * dtype.itemsize
         with driver.current():
             self.address = driver.allocate(self.nbytes)
-        weakref.finalize(self, _free, driver, self.address).atexit = False
+        weakref.finalize(self, driver.free, self.address).atexit = False
 
     def numpy(self) -> Array:
         """A copy on the host."""
@@ -100,23 +81,22 @@ class DeviceArray:
         shape = (c_int64 * len(self.shape))(*self.shape)
         kind = code, 8 * self.dtype.itemsize, 1
         tensor = _Managed(self.address, *self.__dlpack_device__(), len(shape), *kind, shape)
-        tensor.deleter = _DELETER
-        _lent[ctypes.addressof(tensor)] = self, tensor, shape
-        return _new_capsule(ctypes.addressof(tensor), _NAME, _DESTRUCTOR)
+        return _native.lend(ctypes.addressof(tensor), (self, tensor, shape))
 
     def __repr__(self) -> str:
         return f"<DeviceArray {self.dtype} {self.shape}>"
 
 
-def _free(driver: Driver, address: int) -> None:
-    with suppress(DlcompError), driver.current():
-        driver.call("cuMemFree_v2", address)
-
-
 def download(
     driver: Driver, address: int, shape: tuple[int, ...], dtype: np.dtype[Any], stream: int | None
 ) -> Array:
-    array = np.empty(shape, dtype)
+    try:
+        array = np.empty(shape, dtype)
+    except MemoryError:
+        raise DlcompError(
+            f"out of memory: cannot copy a tensor of shape {format_shape(shape)} to the host",
+            "outputs stay on the GPU if an input is there; see Model.to_device",
+        ) from None
     if array.nbytes:
         driver.call("cuMemcpyDtoHAsync_v2", array.ctypes.data, address, array.nbytes, stream)
         driver.call("cuStreamSynchronize", stream)
@@ -136,7 +116,7 @@ class Borrowed:
     def __init__(self, spec: TensorSpec, value: Any, stream: int) -> None:
         try:
             self._capsule = value.__dlpack__(stream=stream)
-            tensor = _Managed.from_address(_inside_capsule(id(self._capsule), _NAME))
+            tensor = _Managed.from_address(_inside_capsule(self._capsule, _NAME))
         except (BufferError, RuntimeError, TypeError, ValueError) as error:
             raise DlcompError(f"input {spec.name!r} cannot be read by DLPack: {error}") from None
         self.shape, self.address = (

@@ -1,7 +1,6 @@
 """Runs a model whose kernels are on a GPU, or on the emulator."""
 
 import ctypes
-import threading
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.program import EMULATOR, DeviceCode, Program
 from dlcomp.runtime import _native
 from dlcomp.runtime.arguments import Watch
-from dlcomp.runtime.cuda import Driver, system_driver
+from dlcomp.runtime.cuda import Driver, Turn, system_driver
 from dlcomp.runtime.device_arrays import Borrowed, DeviceArray, download, is_on_device
 from dlcomp.runtime.inputs import Array, check_arrays, to_array
 from dlcomp.runtime.loader import load_executable, load_library
@@ -66,10 +65,10 @@ class DeviceExecutable:
 
     def __init__(self, program: Program, code: DeviceCode) -> None:
         self._program, self._code, self._host = program, code, load_executable(program, 1)
-        self._turn, self._opened = threading.RLock(), list[_Opened]()
+        self._turn, self._opened = Turn(), list[_Opened]()
 
     def open(self) -> "_Opened":
-        with self._turn:
+        with self._turn():
             if not self._opened:
                 self._opened.append(_Opened(self._program, self._code))
             return self._opened[0]
@@ -86,7 +85,7 @@ class DeviceExecutable:
             for x, y in zip(specs, values)
         ]
         check_arrays(specs, arrays)
-        with self._turn, driver.current():
+        with self._turn(), driver.current():
             try:
                 self._execute(opened, watch, arrays)
                 stays = any(isinstance(x, Borrowed) for x in arrays)
@@ -102,7 +101,7 @@ class DeviceExecutable:
     def to_device(self, array: Array) -> DeviceArray:
         opened, array = self.open(), np.asarray(array, array.dtype.newbyteorder("="), order="C")
         made = DeviceArray(opened.driver, array.shape, array.dtype)
-        with self._turn, opened.driver.current():
+        with self._turn(), opened.driver.current():
             opened.upload(made, array)
             opened.driver.call("cuStreamSynchronize", opened.device.stream)
         return made
@@ -123,7 +122,9 @@ class DeviceExecutable:
             inputs[number] = _Input(address, (c_int64 * len(array.shape))(*array.shape))
         device.error = 0
         try:
-            self._host.run_on_device(watch, ctypes.addressof(device), ctypes.addressof(inputs))
+            self._host.run_on_device(
+                watch, ctypes.addressof(device), opened.memory_bytes, ctypes.addressof(inputs)
+            )
         except _native.Fault:
             opened.driver.check(device.error, "the run", device.wanted_bytes)
             raise
@@ -143,6 +144,7 @@ class _Opened:
                 f"the model was compiled for sm_{needed}, but the device is sm_{driver.capability}",
                 'compile it for target="cuda"',
             )
+        self.memory_bytes = driver.memory_bytes
         device, modules, ((_, weights),) = self.device, list[int](), program.weights
         weakref.finalize(self, _close, driver, device, modules).atexit = False
         addresses = (
@@ -187,10 +189,9 @@ class _Opened:
 
 
 def _close(driver: Driver, device: _Device, modules: list[int]) -> None:
+    blocks = device.workspace, device.scratch, *device.blocks[: device.block_count]
+    driver.free(*(block.address for block in blocks))
     with suppress(DlcompError), driver.current():
-        for block in (device.workspace, device.scratch, *device.blocks[: device.block_count]):
-            if block.address:
-                driver.call("cuMemFree_v2", block.address)
         for module in modules:
             driver.call("cuModuleUnload", module)
         if device.stream:

@@ -122,7 +122,7 @@ class Model:
         Args:
             inputs: The inputs by name.
             out: Arrays to receive some or all of the outputs, by name. They may be inputs too.
-            timeout: The seconds after which a model's loop is stopped with `RunTimeout`.
+            timeout: The seconds after which the run is stopped with `RunTimeout`.
         """
         watch = None if timeout is None else watch_the_clock(timeout)
         if out is None:

@@ -5,6 +5,7 @@ import gc
 import importlib.util
 import re
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -47,11 +48,42 @@ def test_tensors_stay_on_the_device_from_one_call_to_the_next(model):
     np.testing.assert_allclose(y.numpy(), layer(layer(X)), atol=1e-5)
     taken = np.from_dlpack(y)
     y.__dlpack__()  # never taken
+    lent = weakref.ref(y)
     del y
     gc.collect()
     np.testing.assert_allclose(taken, layer(layer(X)), atol=1e-5)
     del taken
-    assert not device_arrays._lent
+    assert lent() is None
+
+
+@pytest.mark.parametrize("lend", [np.from_dlpack, lambda x: x.__dlpack__()])
+def test_an_exception_survives_the_end_of_a_loan(model, lend):
+    with pytest.raises(ZeroDivisionError):
+        [lend(model.to_device(X)), 1 / 0]
+
+
+def test_a_timeout_stops_a_run_between_launches():
+    text = "(float[n, n] x0) => (x99) {"
+    text += " ".join(f"x{i + 1} = MatMul(x{i}, x{i})" for i in range(99)) + "}"
+    model = dlcomp.compile(parse(text), target="gpu-emulator")
+    with pytest.raises(dlcomp.RunTimeout):
+        model.run({"x0": np.eye(256, dtype=np.float32)}, timeout=0)
+    assert model(np.ones((1, 1), np.float32)) == 1
+
+
+def test_a_child_forked_during_a_run_does_not_wait_for_it():
+    code = """
+        import os, threading, dlcomp, networks
+        model = dlcomp.compile(networks.endless(), target="gpu-emulator")
+        wanted = model(3)
+        running = threading.Event()
+        threading.Thread(target=model._execute, args=([2**62], running.set), daemon=True).start()
+        running.wait()
+        if not (child := os.fork()):
+            os._exit(7 if model(3) == wanted else 1)
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+        os._exit(0)"""
+    assert programs.run_python(code) == "7"
 
 
 @pytest.mark.parametrize(
@@ -156,6 +188,34 @@ def test_compiling_needs_no_device_and_running_says_what_is_wrong(driver, target
         model(X)
 
 
+def test_a_tensor_is_limited_by_the_devices_memory_and_not_the_hosts(driver):
+    driver(cuDeviceTotalMem_v2="(unsigned long *n) { *n = 1ul << 44; return 0; }")
+    text = """(float[n, 1] a, float[1, n] b) => (y) {
+        [outer] c = MatMul(a, b)  d = MatMul(c, c)  y = ReduceMax(d) }"""
+    model = dlcomp.compile(parse(text), target="cuda:sm_80")
+    column = np.zeros((2**22, 1), np.float32)
+    assert model(column[: 2**20], column[: 2**20].T).shape == (1, 1)
+    with pytest.raises(dlcomp.DlcompError, match=r"node .*out of memory"):
+        model(column, column.T)
+
+
+def test_memory_is_freed_only_when_no_stream_can_use_it(driver):
+    driver(
+        cuMemAlloc_v2="(long *p) { *p = 256; return 0; } int busy, frees, early_frees;",
+        cuCtxSynchronize="() { extern int busy; return busy = 0; }",
+        cuMemFree_v2="() { return frees++, early_frees += busy, 0; }",
+    )
+    model = dlcomp.compile(MODEL, target="cuda:sm_80")
+    lent = model.to_device(X).__dlpack__(stream=7)
+    busy, frees, early_frees = (
+        ctypes.c_int.in_dll(cuda.system_driver().library, x)
+        for x in ("busy", "frees", "early_frees")
+    )
+    busy.value = 1  # The other library has launched a kernel that reads it.
+    del lent
+    assert (frees.value, early_frees.value) == (1, 0)
+
+
 def test_cuda_is_the_best_target_of_the_present_device(driver):
     with pytest.raises(dlcomp.DlcompError, match="there is no CUDA driver"):
         dlcomp.compile(MODEL, target="cuda")
@@ -189,9 +249,8 @@ def test_the_calls_of_the_driver_are_as_nvidias_header_declares_them(tmp_path):
         plain = name.removesuffix("_v2")
         lines.append(f"#define IS_{name} 1\n#define IS(x) JOIN(IS_, x)\n#define JOIN(a, b) a##b")
         lines.append(f'_Static_assert(IS({plain}), "");')
-        declared = re.search(rf"CUDAAPI {plain}\((.*?)\);", header.read_text(), re.DOTALL)[1].split(
-            ","
-        )
+        listed = re.search(rf"CUDAAPI {plain}\((.*?)\);", header.read_text(), re.DOTALL)[1]
+        declared = [] if listed == "void" else listed.split(",")
         assert len(declared) == len(arguments), name
         lines += [
             f'_Static_assert(sizeof(struct {{ {x}; }}) == {ctypes.sizeof(y)}, "");'
