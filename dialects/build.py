@@ -14,12 +14,17 @@ from dlcomp.dialects.declare import producer
 from dlcomp.dialects.dlgraph import elementwise as pointwise
 from dlcomp.dialects.dlgraph import host, movement, reductions, sequential
 from dlcomp.dialects.dtypes import Array, DType
+from dlcomp.dialects.facts import DEEPEST_SHAPE, is_too_long
 from dlcomp.dialects.ranges import element_range
+from dlcomp.dialects.size_ir import SizeWriter
 from dlcomp.dialects.sizes import Apply, Expr, Size, Symbol
 from dlcomp.dialects.tensor import Operand, Sizes, Tensor, current_context, format_shape
 from dlcomp.errors import DlcompError
 
 LARGEST_INLINE_CONSTANT = 64
+MOST_PIECES = 64
+"""More are joined in groups. Each reader of a concatenation looks at all of its pieces, and
+bufferization is quadratic in the writes to one tensor."""
 
 
 def constant(value: Any, dtype: DType | None = None) -> Tensor:
@@ -57,6 +62,26 @@ def check_shape(shape: Iterable[Size]) -> Sizes:
     for size in shape:
         check(sizes.less_equal(0, size), "a size of the result would be {}", size)
     return shape
+
+
+def shortened(size: Size) -> Size:
+    """`size`, computed here once and for all if it is too long for each op to write out."""
+    return current_context().facts.size(SizeWriter().write(size)) if is_too_long(size) else size
+
+
+def with_short_sizes(x: Tensor) -> Tensor:
+    """Ends the growth of sizes along a chain of ops that each infer theirs from the last."""
+    if not any(is_too_long(size, DEEPEST_SHAPE) for size in x.shape):
+        return x
+    return movement.Reshape(x, tuple(map(shortened, x.shape))).build()
+
+
+def offsets(lengths: Iterable[Size]) -> list[Size]:
+    """Where each of some pieces in a row begins, and then where the last ends."""
+    found: list[Size] = [0]
+    for length in lengths:
+        found.append(shortened(found[-1] + length))
+    return found
 
 
 def item(tensor: Tensor) -> Size:
@@ -103,6 +128,8 @@ def axis_index(axis: int, rank: int) -> int:
 
 def _covers(size: Size, other: Size) -> bool:
     """Whether `size` already is the broadcast of `other` with something."""
+    if not sizes.symbols(other) <= sizes.symbols(size):
+        return False
     match sizes.as_atom(size):
         case Apply(function="select", arguments=(test, a, b)) if test == sizes.equal(b, 1):
             return other in (a, b) or _covers(a, other) or _covers(b, other)
@@ -132,7 +159,7 @@ def broadcast_shapes(*shapes: Sequence[Size]) -> Sizes:
             if len({n for n in (size, result[axis]) if isinstance(n, int) and n != 1}) > 1:
                 listed = " and ".join(map(format_shape, shapes))
                 raise DlcompError(f"shapes {listed} do not broadcast")
-            result[axis] = _broadcast_size(result[axis], size)
+            result[axis] = shortened(_broadcast_size(result[axis], size))
     return tuple(result)
 
 
@@ -217,7 +244,15 @@ def concat(pieces: Sequence[Tensor], axis: int) -> Tensor:
         for other in range(len(shape)):
             if other != op.dim:
                 check_equal(shape[other], piece.shape[other], f"the sizes of axis {other}")
-    return op.build() if len(pieces) > 1 else pieces[0]
+    return with_short_sizes(join(pieces, op.dim))
+
+
+def join(pieces: Sequence[Tensor], axis: int) -> Tensor:
+    """As `concat`, for pieces that are known to fit."""
+    if len(pieces) > MOST_PIECES:
+        firsts = range(0, len(pieces), MOST_PIECES)
+        return join([join(pieces[first : first + MOST_PIECES], axis) for first in firsts], axis)
+    return movement.Concat(tuple(pieces), axis).build() if len(pieces) > 1 else pieces[0]
 
 
 def check_range(x: Tensor, low: Size, high: Size, message: str, *values: Size) -> None:

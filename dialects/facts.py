@@ -20,9 +20,11 @@ from dlcomp.dialects.tensor import DYNAMIC, Sizes, Tensor, TensorType
 
 LARGEST_TRACKED = 256
 """Contents are followed only through tensors of at most this many elements."""
-DEEPEST_SIZE = 24
-"""A size that nests deeper becomes a symbol. Each op writes out its sizes in full, so a chain of
+DEEPEST_SIZE, MOST_ATOMS, MOST_FACTORS = 24, 8, 128
+"""A size past any of these becomes a symbol. Each op writes out its sizes in full, so a chain of
 ops that each add to one would take quadratic time."""
+DEEPEST_SHAPE = 2 * DEEPEST_SIZE
+"""For the sizes of tensors, which lose more by it: equalities, and a place in the workspace."""
 
 
 class Facts:
@@ -62,7 +64,7 @@ class Facts:
 
     def record_shape(self, tensor: ir.Value, shape: Sizes) -> None:
         """Saves inferring the shape of a tensor that has just been built."""
-        if not any(map(_is_too_deep, shape)):
+        if not any(map(is_too_long, shape)):
             self._store_shape(tensor, shape)
 
     def forget(self, values: Iterable[ir.Value]) -> None:
@@ -101,10 +103,8 @@ class Facts:
 
     def _derive_size(self, index: ir.Value) -> None:
         size = self._infer_size(index)
-        # What depends on a kernel's counters must go on saying so.
-        if _is_too_deep(size) and all(x.origin and x.limit is None for x in sizes.symbols(size)):
-            low, high = sizes.bounds(size)
-            size = Symbol("?", index, low=low, high=high).expr
+        if is_too_long(size) and _may_abbreviate(size, index):
+            size = abbreviated(size, index)
         self._sizes[index] = size
         self._note_mentions(index, [size])
 
@@ -179,7 +179,9 @@ class Facts:
         for argument in entry.arguments:
             if not _is_dynamic_tensor(argument):
                 continue
-            names = functions.axis_names(entry.owner.operation, argument.arg_number)
+            names = functions.axis_names(
+                entry.owner.operation, argument.arg_number, argument.type.rank
+            )
             self._store_shape(
                 argument,
                 [
@@ -229,7 +231,8 @@ class Facts:
         if all(isinstance(item, int) for item in symbolic.flat):
             wrapped = [item % 2**64 for item in symbolic.flat]
             return np.array(wrapped, np.uint64).astype(op.result.dtype).reshape(symbolic.shape)
-        return None if any(map(_is_too_deep, symbolic.flat)) else symbolic
+        wraps = any(isinstance(x, int) and not -(2**63) <= x < 2**63 for x in symbolic.flat)
+        return None if wraps or any(map(is_too_long, symbolic.flat)) else symbolic
 
 
 def _operands_read(operation: ir.Operation) -> list[ir.Value]:
@@ -240,8 +243,32 @@ def _operands_read(operation: ir.Operation) -> list[ir.Value]:
     return operands
 
 
-def _is_too_deep(size: Size) -> bool:
-    return sizes.depth(size) > DEEPEST_SIZE
+def is_too_long(size: Size, deepest: int = DEEPEST_SIZE) -> bool:
+    return isinstance(size, Expr) and (
+        size.depth > deepest
+        or len(size.symbols) > MOST_ATOMS
+        or size.factors > MOST_FACTORS
+        or (size.factors > MOST_ATOMS and len([*sizes.atoms(size)]) > MOST_ATOMS)
+    )
+
+
+def _may_abbreviate(size: Size, index: ir.Value) -> bool:
+    """What depends on a kernel's counters must go on saying so. Kernels are small, and their
+    schedules write sizes anew, so there only depth counts."""
+    if not all(x.origin and x.limit is None for x in sizes.symbols(size)):
+        return False
+    around = walk.ancestors(index.owner.operation)
+    is_in_kernel = any(
+        x.name == "func.func" and (functions.KERNEL in x.attributes or functions.is_script(x))
+        for x in around
+    )
+    return not is_in_kernel or sizes.depth(size) > DEEPEST_SIZE
+
+
+def abbreviated(size: Size, index: ir.Value) -> Size:
+    """A symbol that stands for `index`, whose value is `size`."""
+    low, high = sizes.bounds(size)
+    return Symbol("?", index, low=max(low, -(2**64)), high=min(high, 2**64)).expr
 
 
 def _static_shape(value: ir.Value) -> list[int]:

@@ -97,9 +97,8 @@ def set_port_attributes(
     function.attributes[f"{group}_attrs"] = ir.ArrayAttr.get(entries)
 
 
-def axis_names(function: ir.Operation, number: int, group: str = "arg") -> list[str]:
-    signature = type_of(function)
-    rank = ir.ShapedType((signature.inputs if group == "arg" else signature.results)[number]).rank
+def axis_names(function: ir.Operation, number: int, rank: int, group: str = "arg") -> list[str]:
+    """The caller gives the rank, since the bindings list all of a signature to give one type."""
     names = port_attributes(function, group, number).get(AXES)
     if names is None:
         return [""] * rank

@@ -13,6 +13,7 @@ from dlcomp.dialects import sizes
 from dlcomp.dialects.sizes import Apply, Atom, Size, Symbol
 
 _PREDICATE = arith.CmpIPredicate
+_LONGEST_ROW = 32
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,9 @@ class SizeWriter:
         if (atom := sizes.as_atom(size)) is not None:
             return self.symbol(atom) if isinstance(atom, Symbol) else self._write_application(atom)
         (monomial, factor), *others = size.terms.items()
+        if len(others) > _LONGEST_ROW:  # Term by term, it would overflow the stack.
+            halves = [(monomial, factor), *others[1::2]], others[::2]
+            return self.combine("arith.addi", *self.write_all(map(sizes.from_terms, halves)))
         if others:
             # The constant comes first in `terms`, so it is added last: addresses share the rest.
             head, rest = sizes.from_terms([(monomial, factor)]), sizes.from_terms(others)

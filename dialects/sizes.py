@@ -110,6 +110,10 @@ class Expr:
         return max(atom.depth for monomial in self.terms for atom in monomial)
 
     @lazy
+    def factors(self) -> int:
+        return sum(map(len, self.terms))
+
+    @lazy
     def bounds(self) -> tuple[int, int]:
         low = high = 0
         for monomial, factor in self.terms.items():
@@ -195,15 +199,15 @@ def terms(size: Size) -> Mapping[Monomial, int]:
 
 
 def from_terms(items: Iterable[tuple[Monomial, int]]) -> Size:
-    total: dict[Monomial, int] = {}
+    summed: dict[Monomial, int] = {}
     for monomial, factor in items:
-        total[monomial] = total.get(monomial, 0) + factor
-    kept = [monomial for monomial, factor in total.items() if factor]
+        summed[monomial] = summed.get(monomial, 0) + factor
+    kept = [monomial for monomial, factor in summed.items() if factor]
     if not any(kept):
-        return total.get((), 0)
+        return summed.get((), 0)
     if len(kept) > 1:
         kept.sort(key=lambda monomial: [*map(_age, monomial)])
-    return Expr({monomial: total[monomial] for monomial in kept})
+    return Expr({monomial: summed[monomial] for monomial in kept})
 
 
 def atoms(size: Size) -> Iterator[Atom]:
@@ -224,6 +228,11 @@ def symbols(size: Size) -> frozenset[Symbol]:
 def depth(size: Size) -> int:
     """How deeply functions are nested in `size`."""
     return size.depth if isinstance(size, Expr) else 0
+
+
+def total(sizes: Iterable[Size]) -> Size:
+    """As `sum`, which would sort the terms again after each."""
+    return from_terms(term for size in sizes for term in terms(size).items())
 
 
 def product(sizes: Iterable[Size]) -> Size:

@@ -85,7 +85,7 @@ def _verify_axis_names(function: ir.Operation) -> None:
     for group, types in (("arg", signature.inputs), ("res", signature.results)):
         for number, port in enumerate(types):
             if isinstance(port, ir.RankedTensorType):
-                functions.axis_names(function, number, group)
+                functions.axis_names(function, number, port.rank, group)
 
 
 def _verify_place(operation: ir.Operation, unverified: dict[ir.Operation, None]) -> None:

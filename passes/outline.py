@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 
 from mlir import ir
 
-from dlcomp.dialects import functions, locations, sizes, walk
+from dlcomp.dialects import build, functions, locations, sizes, walk
 from dlcomp.dialects.declare import Op, Trait, producer
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Concat
@@ -22,8 +22,6 @@ from dlcomp.passes.registry import register_pass
 from dlcomp.passes.rewrite import Patterns
 
 _NAMED_OPS = 4
-MOST_PIECES = 64
-"""More are joined in groups first: bufferization is quadratic in the writes to one tensor."""
 
 _Built = dict[Hashable, tuple[str, list[Size]]]
 """For the description of a group, the name of its kernel and the sizes to pass to it."""
@@ -34,16 +32,13 @@ concatenation = Patterns()
 @concatenation.pattern
 def write_pieces_in_place(op: Concat) -> Tensor:
     """Each piece's kernel can then write straight into the result."""
-    if (count := len(op.pieces)) > MOST_PIECES:
-        groups = (op.pieces[first : first + MOST_PIECES] for first in range(0, count, MOST_PIECES))
-        return Concat(tuple(Concat(x, op.dim).build() for x in groups), op.dim).build()
+    if len(op.pieces) > build.MOST_PIECES:
+        return build.join(op.pieces, op.dim)
     whole = Empty(op.result.shape, op.result.dtype).build()
-    start: Size = 0
-    for piece in op.pieces:
+    for piece, start in zip(op.pieces, build.offsets(x.shape[op.dim] for x in op.pieces)):
         if 0 not in piece.shape:
             starts = tuple(start if axis == op.dim else 0 for axis in range(piece.rank))
             whole = Insert(piece, whole, starts).build()
-        start += piece.shape[op.dim]
     return whole
 
 

@@ -17,9 +17,7 @@ def finish_results_early(root: ir.Operation) -> None:
     """
     for function in functions.hosts(root):
         for block in walk.blocks(function):
-            operations = walk.operations(block)
-            for call in [x for x in operations if _only_gives_result(x, operations[-1])]:
-                _move_up(call, operations)
+            _move_up(walk.operations(block))
 
 
 def _only_gives_result(call: ir.Operation, end: ir.Operation) -> bool:
@@ -31,17 +29,33 @@ def _only_gives_result(call: ir.Operation, end: ir.Operation) -> bool:
     return is_fresh and set(walk.users(call.result)) == {end}
 
 
-def _move_up(call: ir.Operation, operations: list[ir.Operation]) -> None:
-    """With its destination and its sizes. It passes no check, which it may rely on."""
-    moved, needed = [call], set(call.operands)
-    for other in reversed(operations[: operations.index(call)]):
-        is_needed = not needed.isdisjoint(other.results)
-        if is_needed and (other.name == Empty.name or is_pure(other)):
-            moved.append(other)
-            needed.update(other.operands)
-        elif is_needed or has_effect(other):
-            for each in moved:
-                each.move_after(other)
-                operations.remove(each)
-                operations.insert(operations.index(other) + 1, each)
-            return
+def _move_up(operations: list[ir.Operation]) -> None:
+    """A call takes its destination and sizes along. It passes no check, which it may rely on."""
+    place: dict[ir.Operation, int] = {}
+    """The number of the op, or of the one that it was moved behind."""
+    earliest: dict[ir.Operation, int] = {}
+    """The number of the op, or if it can move, of the last that it must follow."""
+    numbers = {operation: number for number, operation in enumerate(operations)}
+    last_behind, last_effect = list(operations), -1
+    for number, operation in enumerate(operations):
+        place[operation] = earliest[operation] = number
+        if has_effect(operation):
+            last_effect = number
+            continue
+        anchor = max((earliest[x] for x in _sources(operation) if x in earliest), default=-1)
+        if operation.name == Empty.name or is_pure(operation):
+            earliest[operation] = anchor
+        elif _only_gives_result(operation, operations[-1]):
+            anchor, moved, pending = max(anchor, last_effect), [], [operation]
+            while pending and anchor >= 0:
+                if place.get(each := pending.pop(), -1) > anchor:
+                    place[each] = anchor
+                    moved.append(each)
+                    pending += _sources(each)
+            for each in sorted(moved, key=numbers.__getitem__):
+                each.move_after(last_behind[anchor])
+                last_behind[anchor] = each
+
+
+def _sources(operation: ir.Operation) -> list[ir.Operation]:
+    return [x for x in map(walk.defining, operation.operands) if x is not None]

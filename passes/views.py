@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dlcomp.dialects import build, sizes, walk
-from dlcomp.dialects.declare import producer
+from dlcomp.dialects.declare import producer, view
 from dlcomp.dialects.dlgraph.movement import (
     Broadcast,
     Concat,
@@ -22,7 +22,7 @@ from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.sizes import Size
 from dlcomp.dialects.tensor import Sizes, Tensor
-from dlcomp.passes.matching import sole_producer
+from dlcomp.passes.matching import only_user, sole_producer
 from dlcomp.passes.rewrite import Patterns, states_more, takes_any_sizes
 
 views = Patterns("dlgraph", "tensor")
@@ -196,11 +196,20 @@ def drop_empty_pieces(op: Concat) -> Tensor | None:
 
 @views.pattern
 def merge_concats(op: Concat) -> Tensor | None:
-    pieces: list[Tensor] = []
-    for piece in op.pieces:
-        inner = sole_producer(piece, Concat)
-        pieces += inner.pieces if inner and inner.dim == op.dim else [piece]
-    return None if tuple(pieces) == op.pieces else Concat(tuple(pieces), op.dim).build()
+    """All at once, from the outermost. The groups that `build.join` makes are left."""
+    user = only_user(op.result.value)
+    if user and isinstance(outer := view(user), Concat) and outer.dim == op.dim:
+        return None
+    pieces, pending, deepest = [], [(piece, 1) for piece in reversed(op.pieces)], 1
+    while pending:
+        piece, depth = pending.pop()
+        deepest = max(deepest, depth)
+        if (inner := sole_producer(piece, Concat)) and inner.dim == op.dim:
+            pending += [(x, depth + 1) for x in reversed(inner.pieces)]
+        else:
+            pieces.append(piece)
+    is_flat = deepest == 1 or build.MOST_PIECES ** (deepest - 1) < len(pieces)
+    return None if is_flat else build.join(pieces, op.dim)
 
 
 @views.pattern

@@ -252,7 +252,8 @@ class Concat(Op):
         self.require(all(x.rank == first.rank for x in self.pieces), "ranks must be equal")
         axes = enumerate(zip(*(piece.shape for piece in self.pieces), strict=True))
         return first.type.with_shape(
-            sum(axis) if number == self.dim else common_size(self, *axis) for number, axis in axes
+            sizes.total(axis) if number == self.dim else common_size(self, *axis)
+            for number, axis in axes
         )
 
     def evaluate(self, *pieces: Array) -> Array:

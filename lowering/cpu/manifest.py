@@ -34,9 +34,8 @@ def read_ports(entry: ir.Operation, group: str) -> list[Port]:
     for number, port_type in enumerate(signature.inputs if group == "arg" else signature.results):
         attributes = functions.port_attributes(entry, group, number)
         texts = {key: x.value for key, x in attributes.items() if isinstance(x, ir.StringAttr)}
-        axes = zip(
-            ir.ShapedType(port_type).shape, functions.axis_names(entry, number, group), strict=True
-        )
+        shape = ir.ShapedType(port_type).shape
+        axes = zip(shape, functions.axis_names(entry, number, len(shape), group), strict=True)
         ports.append(
             Port(
                 texts.get(functions.NAME, f"{'input' if group == 'arg' else 'output'}{number}"),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from mlir import ir
 
 from dlcomp.dialects import sizes, walk
+from dlcomp.dialects.facts import DEEPEST_SHAPE, abbreviated, is_too_long
 from dlcomp.dialects.size_ir import AxisOf, size_rule
 from dlcomp.dialects.sizes import Size, Symbol
 from dlcomp.dialects.tensor import DYNAMIC, Sizes, current_context, fill_dynamic
@@ -78,7 +79,9 @@ class Extents:
                 if isinstance(axis, int) and 0 <= axis < len(shape):
                     self._sizes[result] = shape[axis]
             case _ if rule := size_rule(operation):
-                self._sizes[result] = rule(*map(self.size, operands))
+                size = rule(*map(self.size, operands))
+                is_long = is_too_long(size, DEEPEST_SHAPE)
+                self._sizes[result] = abbreviated(size, result) if is_long else size
 
     def _read_regions(self, operation: ir.Operation) -> None:
         blocks, results = walk.blocks(operation), list(operation.results)

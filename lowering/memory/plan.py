@@ -8,6 +8,7 @@ from mlir import ir
 
 from dlcomp.dialects import build, functions, sizes, walk
 from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES
+from dlcomp.dialects.facts import is_too_long
 from dlcomp.dialects.memory import Measure
 from dlcomp.dialects.size_ir import SizeWriter
 from dlcomp.dialects.sizes import Size, Symbol
@@ -24,6 +25,7 @@ ASSUMED_SIZE = 128
 """What dynamic sizes are taken to be while buffers are arranged. The plan is right for any."""
 SURELY_FITS = 2**28
 """In bytes. A larger buffer is measured like a dynamic one, so that a failure names its node."""
+_MOST_COMPARED = 16
 
 
 @register_pass("plan-memory")
@@ -84,7 +86,7 @@ class _Arena:
             for item, below in stack.items():
                 start = self._highest(ends[each] for each in below)
                 starts[items[item]] = self.writer.write(start)
-                ends[item] = start + self._room(items[item])
+                ends[item] = self._shortened(start + self._room(items[item]))
             covered = {each for below in stack.values() for each in below}
             total = self._highest(end for item, end in ends.items() if item not in covered)
             to = views.buffer_type((total,), integer_type(8), views.space_of(largest.value))
@@ -119,12 +121,17 @@ class _Arena:
             message = f"out of memory: cannot allocate {what}"
             build.check(sizes.less_equal(0, key[0]), message, *shown)
 
+    def _shortened(self, end: Size) -> Size:
+        return Symbol("offset", self.writer.write(end)).expr if is_too_long(end) else end
+
     def _highest(self, ends: Iterable[Size]) -> Size:
         """A maximum that the algebra cannot decide is computed, and goes on as a new symbol."""
         candidates: list[Size] = []
         for end in dict.fromkeys(ends):
-            if not any(_never_above(end, other) for other in candidates):
-                candidates = [x for x in candidates if not _never_above(x, end)] + [end]
+            recent = candidates[-_MOST_COMPARED:]
+            if not any(_never_above(end, other) for other in recent):
+                candidates[-_MOST_COMPARED:] = [x for x in recent if not _never_above(x, end)]
+                candidates.append(end)
         if len(candidates) <= 1:
             return candidates[0] if candidates else 0
         if (key := frozenset(candidates)) not in self.highest:

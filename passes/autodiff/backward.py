@@ -29,11 +29,18 @@ def gradients(output: Tensor, sources: Sequence[Tensor]) -> list[Tensor]:
     for tensor in (output, *sources):
         if not is_float(tensor.value):
             raise DlcompError(f"only floats have gradients, not {tensor.type}")
-    operations = _so_far()
-    flow = Flow(operations)
-    for source in sources:
-        flow.check(source.value, {output.value})
+    operations = _since(sources)
+    Flow(operations).check([x.value for x in sources], {output.value})
     return _pull_back(operations, [(output, build.full(output.shape, 1, output.dtype))], sources)
+
+
+def _since(sources: Sequence[Tensor]) -> list[ir.Operation]:
+    """Nothing earlier depends on them, and a trace may take many gradients."""
+    operations, missing = _so_far(), {walk.defining(x.value) for x in sources}
+    first = len(operations)
+    while missing and first > 0:
+        missing.discard(operations[first := first - 1])
+    return operations[first:]
 
 
 def _so_far() -> list[ir.Operation]:

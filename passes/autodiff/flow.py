@@ -48,10 +48,12 @@ class Flow:
                 pending += [edge.to for edge in self._edges[value] if not edge.is_flat]
         return found
 
-    def check(self, source: ir.Value, outputs: set[ir.Value]) -> None:
+    def check(self, sources: Sequence[ir.Value], outputs: set[ir.Value]) -> None:
         """Refuses a dependence through bits, and one that goes through steps alone."""
-        for wanted in (_reads_bits, None if outputs & self.smoothly_from([source]) else _is_step):
-            if wanted and (culprit := self._between(source, outputs, wanted)):
+        smooth = self._smoothly_to(outputs)
+        rough = [source for source in sources if source not in smooth]
+        for starts, wanted in ((sources, _reads_bits), (rough, _is_step)):
+            if culprit := self._between(starts, outputs, wanted):
                 cls = DECLARED.get(culprit.name)
                 reason = WITHOUT_RULE[cls].text if cls in WITHOUT_RULE else "it gives integers"
                 raise LocatedError(
@@ -60,11 +62,26 @@ class Flow:
                     "if a gradient of 0 is meant, pass its operand through ops.stop_gradient",
                 )
 
+    def _smoothly_to(self, outputs: set[ir.Value]) -> set[ir.Value]:
+        backwards: dict[ir.Value, list[ir.Value]] = defaultdict(list)
+        for source, edges in self._edges.items():
+            for edge in edges:
+                backwards[edge.to] += [source] * (not edge.is_flat)
+        found, pending = set[ir.Value](), list(outputs)
+        while pending:
+            if (value := pending.pop()) not in found:
+                found.add(value)
+                pending += backwards[value]
+        return found
+
     def _between(
-        self, source: ir.Value, outputs: set[ir.Value], wanted: Callable[[ir.Value, _Edge], bool]
+        self,
+        sources: Sequence[ir.Value],
+        outputs: set[ir.Value],
+        wanted: Callable[[ir.Value, _Edge], bool],
     ) -> ir.Operation | None:
         """The first op of that kind on some path to an output."""
-        pending: list[tuple[ir.Value, ir.Operation | None]] = [(source, None)]
+        pending: list[tuple[ir.Value, ir.Operation | None]] = [(x, None) for x in sources[::-1]]
         seen = set[tuple[ir.Value, bool]]()
         while pending:
             value, culprit = pending.pop()

@@ -30,7 +30,7 @@ def seeded_inputs(function, seed, largest_size=4):
     dynamic, inputs = {}, []
     for number, port in enumerate(functions.type_of(function).inputs):
         shape = list(port.shape)
-        for axis, name in enumerate(functions.axis_names(function, number)):
+        for axis, name in enumerate(functions.axis_names(function, number, len(shape))):
             if shape[axis] == DYNAMIC:
                 size = random.integers(largest_size) + 1
                 shape[axis] = dynamic.setdefault(name or (number, axis), size)
@@ -55,7 +55,7 @@ def as_one_model(path):
             {functions.AXES: functions.strings([x and f"{x}{number}" for x in names])}
             for number, part in enumerate(parts)
             for port in walk.body(part).arguments
-            for names in [functions.axis_names(part, port.arg_number)]
+            for names in [functions.axis_names(part, port.arg_number, port.type.rank)]
         ]
         with ir.InsertionPoint(module.body):
             main = functions.create(functions.ENTRY, types)

@@ -6,7 +6,6 @@ import pytest
 from dlcomp.dialects import build
 from dlcomp.dialects.dlgraph.composites import Gelu, LayerNorm, Softmax
 from dlcomp.instruction_sets import runnable_targets
-from dlcomp.passes.outline import MOST_PIECES
 from native import check, floats, relu, weights
 
 # The first x86 level differs from the second only in what LLVM selects.
@@ -268,7 +267,7 @@ def test_sequential_ops(dynamic):
 
 def test_more_pieces_than_are_joined_at_once():
     def join(x):
-        return build.concat([x + float(n) for n in range(MOST_PIECES + 1)], 0)
+        return build.concat([x + float(n) for n in range(build.MOST_PIECES + 1)], 0)
 
     check(join, [floats(2, 3)], [floats(1, 20)], dynamic=True)
 

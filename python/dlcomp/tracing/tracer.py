@@ -12,6 +12,7 @@ from mlir import ir
 
 from dlcomp.compiler.modules import new_entry
 from dlcomp.dialects import build, dtypes, functions, sizes, walk
+from dlcomp.dialects.build import with_short_sizes
 from dlcomp.dialects.context import new_module
 from dlcomp.dialects.interpreter import interpret
 from dlcomp.dialects.locations import LocatedError, located
@@ -201,7 +202,10 @@ def operation(builder: Callable[..., Any], *, keeps_weak: bool = False) -> Calla
 
     def build(*positional: Any, **named: Any) -> Any:
         with at_users_line():
-            results = builder(*positional, **named)
+            results = trees.tree_map(
+                lambda x: x if isinstance(x, Array) else with_short_sizes(x),
+                builder(*positional, **named),
+            )
         weak = keeps_weak and all(x is None or is_weak(x) for x in (*positional, *named.values()))
         return trees.tree_map(
             lambda x: (

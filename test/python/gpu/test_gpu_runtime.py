@@ -189,12 +189,12 @@ def test_compiling_needs_no_device_and_running_says_what_is_wrong(driver, target
 
 
 def test_a_tensor_is_limited_by_the_devices_memory_and_not_the_hosts(driver):
-    driver(cuDeviceTotalMem_v2="(unsigned long *n) { *n = 1ul << 44; return 0; }")
+    driver(cuDeviceTotalMem_v2="(unsigned long *n) { *n = 1ul << 40; return 0; }")
     text = """(float[n, 1] a, float[1, n] b) => (y) {
         [outer] c = MatMul(a, b)  d = MatMul(c, c)  y = ReduceMax(d) }"""
     model = dlcomp.compile(parse(text), target="cuda:sm_80")
-    column = np.zeros((2**22, 1), np.float32)
-    assert model(column[: 2**20], column[: 2**20].T).shape == (1, 1)
+    column = np.zeros((2**20, 1), np.float32)
+    assert model(column[: 2**18], column[: 2**18].T).shape == (1, 1)
     with pytest.raises(dlcomp.DlcompError, match=r"node .*out of memory"):
         model(column, column.T)
 

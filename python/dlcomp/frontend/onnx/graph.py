@@ -131,6 +131,7 @@ def _bind_outputs(node: NodeProto, results: Iterable[Value | None], scope: Scope
             raise DlcompError(f"it has no output {number} to give to '{name}'")
         if isinstance(result, Tensor):
             check_rank(result.rank)
+            result = build.with_short_sizes(result)
         scope.values[name] = result
 
 

@@ -1,7 +1,7 @@
 """Operators that cut, join and pad tensors."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Literal
 
 from dlcomp.dialects import build, sizes
@@ -55,8 +55,8 @@ def split(
 def cut(x: Tensor, axis: int, lengths: Sequence[Size]) -> list[Tensor]:
     size = x.shape[build.axis_index(axis, x.rank)]
     lengths = [checked_shape([length])[0] for length in lengths]
-    build.check_equal(sum(lengths), size, "the sum of the lengths and the size of the axis")
-    starts = accumulate(lengths, initial=0)
+    *starts, end = build.offsets(lengths)
+    build.check_equal(end, size, "the sum of the lengths and the size of the axis")
     return [build.narrow(x, axis, start, length) for start, length in zip(starts, lengths)]
 
 
