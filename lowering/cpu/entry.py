@@ -95,8 +95,14 @@ class _Entry:
         self.words = abi.stack_slot(function, integer_type(64), max([MOST_REPORTED_VALUES, *ranks]))
         with ir.InsertionPoint(block):
             self.weights = self._call("weights", to=abi.pointer_type()).result
-            for number, argument in enumerate(walk.body(model).arguments):
-                argument.replace_all_uses_with(_input(inputs, number, ir.MemRefType(argument.type)))
+        # Each where it is first used: LLVM takes quadratic time over a long row of loads.
+        order = {operation: number for number, operation in enumerate(walk.nested(model))}
+        for number, argument in enumerate(walk.body(model).arguments):
+            if users := walk.users(argument):
+                first = walk.ancestor_in(walk.body(model), min(users, key=order.__getitem__))
+                with ir.InsertionPoint(first):
+                    loaded = _input(inputs, number, ir.MemRefType(argument.type))
+                argument.replace_all_uses_with(loaded)
         move_operations(walk.body(model), block)
         for operation in operations:
             with locations.located(operation.location), ir.InsertionPoint(operation):

@@ -75,7 +75,7 @@ PIPELINES = {
         "convert-math-to-libm",
         "lower-affine",
         "arith-expand",
-        "convert-scf-to-cf",
+        "convert-scf-to-cf{allow-pattern-rollback=false}",
         "convert-vector-to-llvm",
         "convert-to-llvm",
         "reconcile-unrealized-casts",
