@@ -1,5 +1,6 @@
 #include "watch.h"
 
+#include <pthread.h>
 #include <setjmp.h>
 
 #include "clock.h"
@@ -11,7 +12,11 @@ typedef struct {
   jmp_buf exit;
 } running_task;
 
-static _Thread_local running_task *current;
+/* Each thread's running_task. _Thread_local would make a library depend on the dynamic loader. */
+static pthread_key_t current;
+
+__attribute__((constructor(101))) static void make_key(void) { pthread_key_create(&current, NULL); }
+__attribute__((destructor)) static void drop_key(void) { pthread_key_delete(current); }
 
 /* The other threads only follow the first, which is the host's. */
 static bool is_stopped(dlcomp_watch *watch, int thread, int64_t now) {
@@ -19,9 +24,9 @@ static bool is_stopped(dlcomp_watch *watch, int thread, int64_t now) {
   if (thread || !watch->should_stop) return false;
   if (!watch->last_asked_us) watch->last_asked_us = now;
   if (now - watch->last_asked_us < POLL_INTERVAL_US) return false;
-  running_task *own = current; /* The host may run another model meanwhile. */
+  void *own = pthread_getspecific(current); /* The host may run another model meanwhile. */
   bool stopped = watch->should_stop(watch->host);
-  current = own;
+  pthread_setspecific(current, own);
   watch->last_asked_us = microseconds(CLOCK_MONOTONIC_COARSE);
   atomic_store(&watch->stopped, stopped);
   return stopped;
@@ -46,13 +51,14 @@ __attribute__((noinline)) static void slice_up(dlcomp_runner *runner, int64_t be
 void dlcomp_run_slices(dlcomp_runner *runner, int64_t begin, int64_t end) {
   running_task running;
   running.runner = runner;
-  current = &running;
+  pthread_setspecific(current, &running);
   if (!setjmp(running.exit)) slice_up(runner, begin, end);
-  current = NULL;
 }
 
 void dlcomp_rt_poll_task(void) {
-  const dlcomp_runner *runner = current->runner;
+  running_task *running = pthread_getspecific(current);
+  if (!running) return; /* The process is exiting. */
+  const dlcomp_runner *runner = running->runner;
   if (is_stopped(runner->watch, runner->thread, microseconds(CLOCK_MONOTONIC_COARSE)))
-    longjmp(current->exit, 1);
+    longjmp(running->exit, 1);
 }

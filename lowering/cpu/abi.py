@@ -46,8 +46,19 @@ class Runtime:
         ]
         if name not in self.declared:
             self.declared.add(name)
-            functions.declare(self.module, name, [value.type for value in values], results)
+            made = functions.declare(self.module, name, [value.type for value in values], results)
+            if name == self.prefix + "poll_task":
+                _keep_out_of_the_way(made)
         return functions.call(name, values, results)
+
+
+def _keep_out_of_the_way(declaration: ir.Operation) -> None:
+    """A loop that calls it now and then may still keep what it loads in registers."""
+    effects = "other = none, argMem = none, inaccessibleMem = readwrite"
+    effects += ", errnoMem = none, targetMem0 = none, targetMem1 = none"
+    attributes = declaration.attributes
+    attributes["passthrough"] = functions.strings(["cold"])
+    attributes["memory_effects"] = ir.Attribute.parse(f"#llvm.memory_effects<{effects}>")
 
 
 def llvm_type(value_type: ir.Type) -> ir.Type:

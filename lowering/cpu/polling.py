@@ -75,6 +75,15 @@ def _work(owner: ir.Operation, outer: ir.Operation) -> Size:
     return sizes.minimum(total, STRIP_WORK)
 
 
+def _may_take_long(counted: ir.Operation, trips: Size, work: Size) -> bool:
+    """Of a script's inner loop. Most are short and begin often, so strips would slow them down."""
+    if sizes.bounds(work)[1] >= STRIP_WORK and any(any(_outermost(x)) for x in _outermost(counted)):
+        return True
+    around = next(x for x in walk.ancestors(counted.parent) if x.name in _LOOPS)
+    is_past_any_axis = sizes.bounds(trips)[1] > 2 * sizes.LARGEST_SIZE
+    return is_past_any_axis and (around.name == "scf.forall" or _is_known_before(trips, around))
+
+
 class _Polls:
     def __init__(self, kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value) -> None:
         self.kernel, self.runtime, self.context = kernel, runtime, context
@@ -104,13 +113,11 @@ class _Polls:
             self.within(counted, task, is_covered=True)
             return
         work = _work(counted, counted)
-        # A script's loop may run to any number that it is given, and not only along an axis.
-        is_unbounded = self.is_script and sizes.bounds(trips)[1] > 2 * sizes.LARGEST_SIZE
         is_long = sizes.at_most(STRIP_WORK + 1, trips * work)
-        may_be_long = not sizes.at_most(trips * work, STRIP_WORK)
+        needs_own = not is_covered or (self.is_script and _may_take_long(counted, trips, work))
         if self.is_script or work == STRIP_WORK:
             self.within(counted, task, is_covered=True)
-        if is_long or is_unbounded or (may_be_long and not is_covered):
+        if is_long or (needs_own and not sizes.at_most(trips * work, STRIP_WORK)):
             self._strip_mine(counted, task, STRIP_WORK // work)
 
     def _strip_mine(self, counted: ir.Operation, task: ir.Operation | None, trips: Size) -> None:
@@ -150,6 +157,6 @@ class _Polls:
 
         with ir.InsertionPoint(endless), endless.location:
             each = writer.write(work)
-        with ir.InsertionPoint.at_block_begin(walk.body(endless)), endless.location:
+        with ir.InsertionPoint(walk.terminator(walk.blocks(endless)[1])), endless.location:
             memref.store(count := op("arith.addi", memref.load(counter, []), each), counter, [])
             branch(writer, compare("sge", count, STRIP_WORK), [], poll)

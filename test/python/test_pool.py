@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from dlcomp.runtime import _native
-from programs import eventually, run_python
+from dlcomp.runtime.children import serving_command
+from programs import eventually, run, run_python
 from standins import load, program, spec
 
 
@@ -207,6 +208,20 @@ def test_the_cpus_that_openmp_took_from_the_main_thread_count():
     bind = "os.environ['OMP_PROC_BIND'] = 'true'; ctypes.CDLL('libgomp.so.1')"
     assert placed(bind) == [_native.available_cpus(), ALLOWED]
     assert placed(f"pin(); {bind}") == [1, ALLOWED[:1]]
+
+
+@several_cpus
+def test_a_child_process_does_not_inherit_the_cpu_of_a_bound_thread(tmp_path):
+    (tmp_path / "child.py").write_text(
+        "import os\ndef serve(_): print(len(os.sched_getaffinity(0)))"
+    )
+
+    def start():
+        os.sched_setaffinity(0, ALLOWED[:1])
+        return run(*serving_command("child", 0, [str(tmp_path)]))
+
+    with ThreadPoolExecutor(1) as thread:
+        assert int(thread.submit(start).result()) == len(ALLOWED)
 
 
 @several_cpus

@@ -35,6 +35,15 @@ def while_in_tasks(a, n):
 
 
 @script
+def one_long_turn(a, n):
+    for i in range(a.shape[0]):
+        for _ in range(n // 2 + i):
+            for j in range(n // 2 + i):
+                for k in range(j % 3):
+                    a[i] = a[i] * 3 + k
+
+
+@script
 def slow_turns(a, n):
     while a[0] < n:
         for j in range(n):
@@ -43,7 +52,7 @@ def slow_turns(a, n):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("f", [counted, inner, in_tasks, while_in_tasks, slow_turns])
+@pytest.mark.parametrize("f", [counted, inner, in_tasks, while_in_tasks, one_long_turn, slow_turns])
 def test_a_long_loop_is_stopped(f, threads):
     got, wanted = np.zeros((2, 2), np.int64)
     native = f.compile(got, 1, threads=threads)
