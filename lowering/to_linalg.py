@@ -22,6 +22,7 @@ from dlcomp.lowering.generic import Storage
 from dlcomp.lowering.memory.marks import REARRANGES, ROLE, Role
 from dlcomp.lowering.memory.reads import separate_reads
 from dlcomp.lowering.memory.spaces import moved, take_type_from_body
+from dlcomp.lowering.memory.updates import cut_update_chains
 from dlcomp.lowering.scripts.calls import call_on_buffers
 from dlcomp.lowering.sequential import lower_sequential
 from dlcomp.passes.cleanup import remove_dead_code
@@ -51,6 +52,7 @@ def convert_to_linalg(root: ir.Operation) -> None:
         remove_dead_code(function)
         _use_memory_types(function)
     for host in functions.hosts(root):
+        cut_update_chains(host)
         separate_reads(host)
     call_on_buffers(root)
 

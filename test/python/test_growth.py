@@ -173,6 +173,19 @@ def test_many_buffers_of_unrelated_sizes_do_not_overlap():
         np.testing.assert_allclose(got, share * sum(x.max() for x in shares), rtol=1e-5)
 
 
+def test_bufferization_sees_only_short_chains_of_updates_which_still_copy_once():
+    steps = each("i# = Constant<value = int64[1, 1] {#}>()  x@ = ScatterND(x#, i#, u)", 140)
+    model = parse(f"(float[150, 4] x0, float[1, 4] u) => (x140) {{ {steps} }}")
+    linalg, memref = (
+        str(lower_source(model.SerializeToString(), Options(), stage, silent))
+        for stage in ("linalg", "memref")
+    )
+    assert linalg.count("bufferization.alloc_tensor() copy") == 2
+    assert memref.count("memref.alloc(") == 1
+    x, u = floats(150, 4), floats(1, 4)
+    assert np.array_equal(dlcomp.compile(model)(x, u), np.concatenate([*[u] * 140, x[140:]]))
+
+
 def test_arithmetic_on_sizes_wraps_as_on_tensors():
     got = dlcomp.compile(parse(squared_sizes(12)))(floats(5, 3))
     assert got.view(np.uint64).tolist() == [pow(x, 2**12, 2**64) for x in (5, 3)]
