@@ -20,7 +20,7 @@ from dlcomp.dialects.tensor import DYNAMIC, Sizes, Tensor, TensorType
 
 LARGEST_TRACKED = 256
 """Contents are followed only through tensors of at most this many elements."""
-DEEPEST_SIZE, MOST_ATOMS, MOST_FACTORS = 24, 8, 128
+DEEPEST_SIZE, MOST_ATOMS, MOST_FACTORS = 24, 8, 48
 """A size past any of these becomes a symbol. Each op writes out its sizes in full, so a chain of
 ops that each add to one would take quadratic time."""
 DEEPEST_SHAPE = 2 * DEEPEST_SIZE
