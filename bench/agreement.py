@@ -12,7 +12,7 @@ import onnx
 
 import dlcomp
 import light
-from dlcomp.cli.compare import Arrays
+from dlcomp.cli.check.compare import Arrays
 from dlcomp.runtime.comparison import TOLERANCE, largest_error
 from dlcomp.runtime.inputs import format_shape
 from engines import Runner

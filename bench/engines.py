@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import dlcomp
-from dlcomp.cli.compare import Arrays
+from dlcomp.cli.check.compare import Arrays
 
 Runner = Callable[[Arrays], Arrays]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from inspect import signature
 from random import Random
 
-from dlcomp.lowering.superopt.snippets import Builder, Snippet
+from dlcomp.superoptimizer.ir.snippets import Builder, Snippet
 
 
 @dataclass(frozen=True)

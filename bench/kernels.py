@@ -10,10 +10,10 @@ import click
 from mlir import ir
 
 import dlcomp
-from dlcomp.dialects import functions, walk
-from dlcomp.dialects.declare import DECLARED, Op, Trait
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.declare import DECLARED, Op, Trait
 from dlcomp.dialects.dlgraph.composites import Softmax
-from dlcomp.dialects.dltensor import Border, Relayout
+from dlcomp.dialects.dltensor.ops import Border, Relayout
 from models import MODELS, model_inputs, model_path
 
 KINDS = ("reducing", "elementwise", "layout", "border", "other")

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
-from dlcomp.atomic import replacing
-from dlcomp.cli.compare import Arrays
+from dlcomp.cli.check.compare import Arrays
 from dlcomp.runtime.comparison import TOLERANCE
+from dlcomp.support.atomic import replacing
 
 Fetch = Callable[[Path], object]
 """Writes one self-contained ONNX file."""

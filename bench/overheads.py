@@ -15,7 +15,7 @@ import click
 import numpy as np
 import onnx
 
-from dlcomp.cli.compare import Arrays
+from dlcomp.cli.check.compare import Arrays
 from models import MODELS, model_inputs, model_path
 
 Figures = dict[str, float]

@@ -19,10 +19,11 @@ from mlir import ir
 
 from dlcomp.compiler.build import lower_source
 from dlcomp.compiler.options import Options, silent
-from dlcomp.dialects import functions, sizes, walk
-from dlcomp.dialects.size_ir import AxisOf
-from dlcomp.dialects.sizes import Apply, Atom, Size, Symbol
-from dlcomp.dialects.tensor import DYNAMIC, current_context, fill_dynamic
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.tensor import DYNAMIC, current_context, fill_dynamic
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.size_ir import AxisOf
+from dlcomp.dialects.symbolic.sizes import Apply, Atom, Size, Symbol
 from dlcomp.lowering.schedule.kernel import Stage, read_parts
 from dlcomp.lowering.schedule.nest import Mode, Nest
 from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, from_attribute

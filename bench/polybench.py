@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dlcomp.dialects.dtypes import Array
+from dlcomp.dialects.core.dtypes import Array
 from dlcomp.script import Script, allocate, script
 
 ALPHA, BETA, STEPS = 1.5, 0.75, 40

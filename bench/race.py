@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from dlcomp.cli.compare import Arrays
+from dlcomp.cli.check.compare import Arrays
 from dlcomp.cli.timing import sample
 from dlcomp.runtime.comparison import largest_error
 from engines import ENGINES, Setup

@@ -14,10 +14,10 @@ import numpy as np
 import dlcomp
 from dlcomp.compiler.build import to_program
 from dlcomp.compiler.options import STAGES
-from dlcomp.dialects.files import read_module
-from dlcomp.passes.target import find_target
+from dlcomp.dialects.io.files import read_module
 from dlcomp.runtime.container import read_container, write_container
-from dlcomp.sources import weights_path
+from dlcomp.support.sources import weights_path
+from dlcomp.target.cpu import find_target
 from models import MODELS, model_inputs, model_path
 
 

@@ -15,10 +15,10 @@ import click
 import numpy as np
 import onnx
 
-from dlcomp.dialects.dtypes import Array
-from dlcomp.passes.target import find_target
+from dlcomp.dialects.core.dtypes import Array
 from dlcomp.runtime.comparison import relative_error
 from dlcomp.script import Schedule, output_tensor, script
+from dlcomp.target.cpu import find_target
 from engines import Setup, load_onnxruntime
 from polybench import KERNELS
 from race import take_turn

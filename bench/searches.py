@@ -20,17 +20,17 @@ import click
 import numpy as np
 import onnx
 
-from dlcomp.choices import Choices, Decision
 from dlcomp.compiler.options import Options, silent
 from dlcomp.compiler.tuning_log import identity_of
-from dlcomp.runtime.trials import Candidate, Race, Trials
-from dlcomp.seeded import seeded_inputs
+from dlcomp.runtime.measuring.trials import Candidate, Race, Trials
+from dlcomp.runtime.seeded import seeded_inputs
+from dlcomp.support.choices import Choices, Decision
+from dlcomp.tuning.builder import Workshop
 from dlcomp.tuning.cost_models import COST_MODELS, Example
 from dlcomp.tuning.explorer import Explorer
 from dlcomp.tuning.jobs import Built, Order
+from dlcomp.tuning.measurers import ThisMachine
 from dlcomp.tuning.searches import SEARCHES
-from dlcomp.tuning.stands import ThisMachine
-from dlcomp.tuning.workshop import Workshop
 
 NEAR, ROUND = math.log(1.03), 4
 LEADERS, RETIMINGS = 60, 6

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from dlcomp.cli.compare import Arrays
-from dlcomp.dialects.dtypes import BFLOAT16
-from dlcomp.explain.ceilings import peak_gflops
-from dlcomp.passes.target import find_target
+from dlcomp.cli.check.compare import Arrays
+from dlcomp.dialects.core.dtypes import BFLOAT16
+from dlcomp.explain.roofline import peak_gflops
+from dlcomp.target.cpu import find_target
 from engines import Setup, run_engine
 from models import MODELS, image, model_inputs, model_path, sentence
 from processes import in_new_process

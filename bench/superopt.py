@@ -19,16 +19,16 @@ import click
 import numpy as np
 
 import dlcomp
-from dlcomp.dialects.context import Context
-from dlcomp.dialects.dtypes import Array
-from dlcomp.lowering.cpu.toolchain import c_compiler, run_tool
-from dlcomp.lowering.superopt import costs
-from dlcomp.lowering.superopt.driver import improve
-from dlcomp.lowering.superopt.runners import Runners
-from dlcomp.lowering.superopt.search import Search
-from dlcomp.lowering.superopt.snippets import Snippet
+from dlcomp.dialects.core.context import Context
+from dlcomp.dialects.core.dtypes import Array
+from dlcomp.lowering.toolchain.tools import c_compiler, run_tool
 from dlcomp.script import output_tensor, script, uint32
-from dlcomp.superopt_results import METHODS, Effort
+from dlcomp.superoptimizer import costs
+from dlcomp.superoptimizer.driver import improve
+from dlcomp.superoptimizer.ir.snippets import Snippet
+from dlcomp.superoptimizer.mcmc.runners import Runners
+from dlcomp.superoptimizer.mcmc.search import Search
+from dlcomp.superoptimizer.results import METHODS, Effort
 from hackers_delight import PROBLEMS, montgomery, padded, snippet_of
 from scripts import in_turns
 

@@ -17,12 +17,12 @@ import onnx
 
 import dlcomp
 from dlcomp.cli.timing import sample
-from dlcomp.dialects.dtypes import Array
-from dlcomp.explain.ceilings import measure_ceilings
+from dlcomp.dialects.core.dtypes import Array
+from dlcomp.explain.roofline import measure_ceilings
 from dlcomp.runtime.arguments import default_threads
 from dlcomp.runtime.comparison import largest_error, relative_error
-from dlcomp.runtime.stand import using_the_cores
-from dlcomp.runtime.trials import standard_error, summary
+from dlcomp.runtime.measuring.measurer import using_the_cores
+from dlcomp.runtime.measuring.trials import standard_error, summary
 from dlcomp.script import output_tensor, script
 from engines import Setup
 from models import MODELS, model_inputs, model_path

@@ -9,7 +9,7 @@ from mlir import ir
 from dlcomp.compiler.build import lower_source, run_steps
 from dlcomp.compiler.options import Options, silent
 from dlcomp.compiler.stages import steps_between
-from dlcomp.dialects import functions, walk
+from dlcomp.dialects.core import functions, walk
 from dlcomp.lowering.memory.liveness import Liveness
 from dlcomp.lowering.memory.marks import WORKSPACE
 from dlcomp.lowering.memory.packing import Item, most_at_once

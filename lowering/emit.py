@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 from mlir.dialects import arith
 
-from dlcomp.dialects import walk
-from dlcomp.dialects.size_ir import SizeWriter, emit
+from dlcomp.dialects.core import walk
+from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit
 from dlcomp.errors import DlcompError
 
 Values = Sequence[ir.Value]

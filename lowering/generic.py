@@ -6,11 +6,12 @@ from functools import partial
 
 from mlir import ir
 
-from dlcomp.dialects import functions, sizes
-from dlcomp.dialects.fields import integer
-from dlcomp.dialects.size_ir import SizeWriter, emit
-from dlcomp.dialects.sizes import Apply, Atom, Size, Symbol
-from dlcomp.dialects.tensor import Sizes, static_shape
+from dlcomp.dialects.core import functions
+from dlcomp.dialects.core.fields import integer
+from dlcomp.dialects.core.tensor import Sizes, static_shape
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit
+from dlcomp.dialects.symbolic.sizes import Apply, Atom, Size, Symbol
 from dlcomp.lowering.emit import Values, branch, integer_type, move_operations
 
 LOOPS = "dlcomp.loops"

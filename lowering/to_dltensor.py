@@ -2,13 +2,13 @@
 
 from mlir import ir
 
-from dlcomp.dialects.declare import Composite, Op, Trait
+from dlcomp.dialects.core.declare import Composite, Op, Trait
+from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph.sequential import Scatter
-from dlcomp.dialects.dltensor import into_new
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.lowering import elements
-from dlcomp.passes.registry import register_pass
-from dlcomp.passes.rewrite import Patterns
+from dlcomp.dialects.dltensor.ops import into_new
+from dlcomp.lowering.to_linalg import elements
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.passes.infra.rewrite import Patterns
 
 destinations = Patterns()
 

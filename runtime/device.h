@@ -12,7 +12,7 @@ typedef struct {
 
 enum { DLCOMP_DEVICE_BLOCKS = 4096 };
 
-/* One stream of one model. dlcomp.runtime.device_model mirrors it, and fills in the first part. */
+/* One stream of one model. dlcomp.runtime.cuda.model mirrors it, and fills in the first part. */
 typedef struct {
   /* Of CUDA's driver API, whose context is current throughout a run. */
   int (*allocate)(uint64_t *address, size_t bytes);

@@ -4,7 +4,7 @@
 
 static const char NAME[] = "dltensor";
 
-/* DLManagedTensor. dlcomp.runtime.device_arrays fills in its DLTensor. */
+/* DLManagedTensor. dlcomp.runtime.cuda.arrays fills in its DLTensor. */
 typedef struct managed {
   uint64_t tensor[6];
   PyObject *owner;

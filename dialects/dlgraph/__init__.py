@@ -1,17 +1,17 @@
 """`dlgraph`: whole tensors with value semantics and symbolic sizes, and no layout.
 
 Ops do not check dynamic sizes: whoever builds one puts a `Check` before it, as the builders of
-`dlcomp.dialects.build` do.
+`dlcomp.dialects.dlgraph.build` do.
 """
 
 from dlcomp.dialects.dlgraph import (
     composites,
     elementwise,
-    factors,
     gemm,
     host,
     marks,
     movement,
+    narrow_operands,
     reductions,
     sequential,
 )
@@ -19,11 +19,11 @@ from dlcomp.dialects.dlgraph import (
 __all__ = [
     "composites",
     "elementwise",
-    "factors",
     "gemm",
     "host",
     "marks",
     "movement",
+    "narrow_operands",
     "reductions",
     "sequential",
 ]

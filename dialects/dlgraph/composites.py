@@ -5,12 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from dlcomp.dialects import build, dtypes
-from dlcomp.dialects.declare import Composite, Trait, declare, require_axis, require_kind
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.declare import Composite, Trait, declare, require_axis, require_kind
+from dlcomp.dialects.core.dtypes import Array
+from dlcomp.dialects.core.tensor import Tensor, TensorType
+from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import ELEMENTWISE, Erf, Unary
 from dlcomp.dialects.dlgraph.reductions import REDUCES, widen
-from dlcomp.dialects.dtypes import Array
-from dlcomp.dialects.tensor import Tensor, TensorType
 
 _ROWWISE = REDUCES | Trait.ROWWISE
 

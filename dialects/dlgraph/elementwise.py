@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dlcomp.dialects import dtypes, sizes
-from dlcomp.dialects.declare import (
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.declare import (
     Op,
     Trait,
     common_size,
@@ -17,10 +17,11 @@ from dlcomp.dialects.declare import (
     require_kind,
     require_same_dtype,
 )
-from dlcomp.dialects.dtypes import BOOL, Array, DType, Kind
-from dlcomp.dialects.fields import ResultDType
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor, TensorType
+from dlcomp.dialects.core.dtypes import BOOL, Array, DType, Kind
+from dlcomp.dialects.core.fields import ResultDType
+from dlcomp.dialects.core.tensor import Tensor, TensorType
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 
 FLOATS: tuple[Kind, ...] = ("float",)
 INTEGERS: tuple[Kind, ...] = ("signed", "unsigned")

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dlcomp.dialects.declare import Op, Trait, common_size, declare, require_same_dtype
+from dlcomp.dialects.core.declare import Op, Trait, common_size, declare, require_same_dtype
+from dlcomp.dialects.core.dtypes import Array
+from dlcomp.dialects.core.tensor import Tensor, TensorType
 from dlcomp.dialects.dlgraph.movement import checked_shape
 from dlcomp.dialects.dlgraph.reductions import widen
-from dlcomp.dialects.dtypes import Array
-from dlcomp.dialects.tensor import Tensor, TensorType
 
 GEMM_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 

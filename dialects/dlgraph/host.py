@@ -6,10 +6,10 @@ import secrets
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.declare import Op, Trait, declare, require_kind
-from dlcomp.dialects.dtypes import INT64, Array
-from dlcomp.dialects.fields import ResultDType, ResultShape
-from dlcomp.dialects.tensor import DYNAMIC, Sizes, Tensor, TensorType, current_context
+from dlcomp.dialects.core.declare import Op, Trait, declare, require_kind
+from dlcomp.dialects.core.dtypes import INT64, Array
+from dlcomp.dialects.core.fields import ResultDType, ResultShape
+from dlcomp.dialects.core.tensor import DYNAMIC, Sizes, Tensor, TensorType, current_context
 from dlcomp.errors import DlcompError
 
 MOST_REPORTED_VALUES = 8

@@ -1,8 +1,8 @@
 """Identities that matter only to differentiation. A compile begins by removing them."""
 
-from dlcomp.dialects.declare import Trait, declare
+from dlcomp.dialects.core.declare import Trait, declare
+from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph.host import Identity
-from dlcomp.dialects.tensor import Tensor
 
 CUSTOM_GRADIENT = "dlcomp.gradient"
 """On the call of a script: the number of its rule, among those of the context."""

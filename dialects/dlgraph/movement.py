@@ -7,8 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import sizes
-from dlcomp.dialects.declare import (
+from dlcomp.dialects.core.declare import (
     Op,
     Trait,
     common_size,
@@ -17,10 +16,11 @@ from dlcomp.dialects.declare import (
     require_kind,
     require_same_dtype,
 )
-from dlcomp.dialects.dtypes import INT64, Array
-from dlcomp.dialects.fields import Ints, ResultShape, Tensors
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import DYNAMIC, Sizes, Tensor, TensorType, format_shape
+from dlcomp.dialects.core.dtypes import INT64, Array
+from dlcomp.dialects.core.fields import Ints, ResultShape, Tensors
+from dlcomp.dialects.core.tensor import DYNAMIC, Sizes, Tensor, TensorType, format_shape
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 
 REARRANGES = Trait.PURE | Trait.REARRANGES
 VIEW = REARRANGES | Trait.VIEW

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.dialects import dtypes
-from dlcomp.dialects.declare import (
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.declare import (
     Op,
     Trait,
     common_size,
@@ -17,12 +17,12 @@ from dlcomp.dialects.declare import (
     require_kind,
     require_same_dtype,
 )
+from dlcomp.dialects.core.dtypes import Array, DType
+from dlcomp.dialects.core.fields import Ints
+from dlcomp.dialects.core.tensor import Sizes, Tensor, TensorType
 from dlcomp.dialects.dlgraph.elementwise import NUMBERS, Add, Binary, Max, Min, Mul
 from dlcomp.dialects.dlgraph.movement import checked_shape, require_per_axis, static
-from dlcomp.dialects.dtypes import Array, DType
-from dlcomp.dialects.fields import Ints
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Sizes, Tensor, TensorType
+from dlcomp.dialects.symbolic.sizes import Size
 
 REDUCES = Trait.PURE | Trait.REDUCES
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dlcomp.dialects import dtypes, sizes
-from dlcomp.dialects.declare import (
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.declare import (
     Op,
     Trait,
     common_size,
@@ -12,11 +12,12 @@ from dlcomp.dialects.declare import (
     require_kind,
     require_same_dtype,
 )
+from dlcomp.dialects.core.dtypes import INT64, Array, DType
+from dlcomp.dialects.core.tensor import Sizes, Tensor, TensorType
 from dlcomp.dialects.dlgraph.elementwise import ALL_KINDS
 from dlcomp.dialects.dlgraph.movement import checked_shape, static
 from dlcomp.dialects.dlgraph.reductions import UFUNCS, require_combiner
-from dlcomp.dialects.dtypes import INT64, Array, DType
-from dlcomp.dialects.tensor import Sizes, Tensor, TensorType
+from dlcomp.dialects.symbolic import sizes
 
 SEQUENTIAL = Trait.PURE | Trait.SEQUENTIAL
 

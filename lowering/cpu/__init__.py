@@ -1,1 +1,1 @@
-"""From bufferized kernels to object code for a CPU."""
+"""The CPU back end: chooses schedules, and generates their loops."""

@@ -7,23 +7,15 @@ all rows; the *streamed* one is broadcast to the lanes.
 from dataclasses import dataclass
 from functools import partial
 
-from dlcomp.choices import THREAD_SPLIT, divisors, doublings
-from dlcomp.dialects import sizes
-from dlcomp.lowering.cpu.fetching import fetch_ahead, prefetch, stream
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.lowering.cpu.streaming import fetch_ahead, prefetch, stream
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.planner import PARALLEL_WORK, Planner, iterations, names
-from dlcomp.lowering.schedule.steps import (
-    Balance,
-    Fuse,
-    Parallel,
-    Spill,
-    Split,
-    Tensorize,
-    Unroll,
-)
-from dlcomp.passes import tiles
-from dlcomp.passes.target import KIB
+from dlcomp.lowering.schedule.steps import Balance, Fuse, Parallel, Spill, Split, Tensorize, Unroll
+from dlcomp.support.choices import THREAD_SPLIT, divisors, doublings
+from dlcomp.target import tiles
+from dlcomp.target.cpu import KIB
 
 _USABLE_L2 = 0.8
 """The rest is lost to conflicts, and to outputs passing through."""

@@ -5,13 +5,13 @@ from itertools import pairwise, product
 
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
-from dlcomp.dialects.size_ir import SizeWriter, emit
-from dlcomp.lowering.cpu import abi
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit
 from dlcomp.lowering.emit import branch, compare, constant, element_bytes, element_type, loop, op
-from dlcomp.lowering.gemm import indexing_maps
-from dlcomp.passes.blas import LARGEST_BLAS_SIZE
-from dlcomp.passes.registry import register_pass
+from dlcomp.lowering.host import abi
+from dlcomp.lowering.to_linalg.gemm import indexing_maps
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.passes.tensor.blas import LARGEST_BLAS_SIZE
 
 _ROW_MAJOR, _PLAIN, _TRANSPOSED = 101, 111, 112
 _ROUTINES = {"f32": "sgemm", "f64": "dgemm"}

@@ -4,11 +4,11 @@ from itertools import product
 
 from mlir import ir
 
-from dlcomp.choices import Chooser
-from dlcomp.dialects import sizes
-from dlcomp.dialects.winograd import MOST_CASES
+from dlcomp.dialects.dltensor.winograd import MOST_CASES
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.lowering.codegen.transposing import QUAD, can_transpose
 from dlcomp.lowering.cpu.blocking import tile_reduction
-from dlcomp.lowering.cpu.transposing import QUAD, can_transpose
+from dlcomp.lowering.schedule.dot_operands import in_words
 from dlcomp.lowering.schedule.kernel import Access, Kernel, data_dependent
 from dlcomp.lowering.schedule.nest import Loop, Mode
 from dlcomp.lowering.schedule.planner import (
@@ -22,19 +22,11 @@ from dlcomp.lowering.schedule.planner import (
     split_at_blocks,
     tested_loops,
 )
-from dlcomp.lowering.schedule.steps import (
-    Band,
-    Dot,
-    Fuse,
-    Single,
-    Step,
-    Unroll,
-    Vectorize,
-)
-from dlcomp.lowering.schedule.words import in_words
-from dlcomp.passes import tiles
-from dlcomp.passes.registry import register_pass
-from dlcomp.passes.target import Target, find_target
+from dlcomp.lowering.schedule.steps import Band, Dot, Fuse, Single, Step, Unroll, Vectorize
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.support.choices import Chooser
+from dlcomp.target import tiles
+from dlcomp.target.cpu import Target, find_target
 
 SHORT_BODY = 16
 """In ops. A longer body has enough independent work without being written out several times."""

@@ -8,16 +8,17 @@ from itertools import product
 from mlir import ir
 from mlir.dialects import scf
 
-from dlcomp.dialects import functions, sizes, walk
-from dlcomp.dialects.locations import located
-from dlcomp.dialects.size_ir import emit
-from dlcomp.dialects.sizes import Size, Symbol
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.locations import located
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.size_ir import emit
+from dlcomp.dialects.symbolic.sizes import Size, Symbol
 from dlcomp.errors import DlcompError
-from dlcomp.lowering.cpu.lanes import HORIZONTAL, Lane, VectorWriter, horizontal
+from dlcomp.lowering.codegen.lanes import HORIZONTAL, Lane, VectorWriter, horizontal
+from dlcomp.lowering.codegen.scratch import Scratch
+from dlcomp.lowering.codegen.transposing import QUAD
+from dlcomp.lowering.codegen.vectorize import Evaluation, Point
 from dlcomp.lowering.cpu.prefetch import emit_prefetches, emit_tile_prefetches
-from dlcomp.lowering.cpu.scratch import Scratch
-from dlcomp.lowering.cpu.transposing import QUAD
-from dlcomp.lowering.cpu.vectorize import Evaluation, Point
 from dlcomp.lowering.emit import branch, compare, constant, loop, select
 from dlcomp.lowering.schedule.bodies import read_body
 from dlcomp.lowering.schedule.kernel import Stage
@@ -25,9 +26,9 @@ from dlcomp.lowering.schedule.long_sums import Blocks, blocks_of
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.replace import replace_by_loops
 from dlcomp.lowering.schedule.steps import SCHEDULE
-from dlcomp.passes.registry import register_pass
-from dlcomp.passes.target import find_target
-from dlcomp.passes.tiles import leftover_rows
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.target.cpu import find_target
+from dlcomp.target.tiles import leftover_rows
 
 State = dict[tuple[ir.Value, tuple[int, ...], int], ir.Value]
 """The accumulators in registers, by temporary, slot and part."""
@@ -39,7 +40,7 @@ def apply_schedules(root: ir.Operation, *, target: str = "host") -> None:
     """Turns each kernel or script that has a schedule into loops over vectors."""
     for script in functions.scripts(root):
         if SCHEDULE in script.attributes:
-            from dlcomp.lowering.polyhedral.cpu.apply import apply_to_script  # It needs islpy.
+            from dlcomp.lowering.script.codegen.apply import apply_to_script  # It needs islpy.
 
             with located(script.location):
                 apply_to_script(script, find_target(target))

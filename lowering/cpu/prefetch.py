@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from mlir import ir
 from mlir.dialects import memref
 
-from dlcomp.dialects import sizes, walk
-from dlcomp.dialects.sizes import Size, Symbol
-from dlcomp.lowering.cpu.lanes import VectorWriter
-from dlcomp.lowering.cpu.vectorize import Point
+from dlcomp.dialects.core import walk
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.lowering.codegen.lanes import VectorWriter
+from dlcomp.lowering.codegen.vectorize import Point
 from dlcomp.lowering.schedule.kernel import Access, data_dependent
 from dlcomp.lowering.schedule.nest import Nest
-from dlcomp.passes.target import Target
+from dlcomp.target.cpu import Target
 
 _MOST_REQUESTS = 16
 _FEWEST_DYNAMIC_REQUESTS = 4

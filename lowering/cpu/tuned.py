@@ -4,13 +4,13 @@ import sys
 
 from mlir import ir
 
-from dlcomp.dialects import functions
-from dlcomp.dialects.tensor import current_context
+from dlcomp.dialects.core import functions
+from dlcomp.dialects.core.tensor import current_context
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.schedule.kernel import read_parts
 from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, step_from, to_attribute
-from dlcomp.passes.registry import register_pass
-from dlcomp.passes.tuned import winners
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.passes.infra.tuned import winners
 
 
 @register_pass("use-tuned-schedules")

@@ -6,9 +6,9 @@ a branch that depends on the thread is one such statement, inside which threads 
 
 from mlir import ir
 
-from dlcomp.dialects import walk
+from dlcomp.dialects.core import walk
 from dlcomp.lowering.gpu import grid
-from dlcomp.passes.registry import register_pass
+from dlcomp.passes.infra.registry import register_pass
 
 BARRIER = "gpu.barrier"
 Touched = frozenset[tuple[ir.Value, bool]]

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from dlcomp.dialects import sizes
-from dlcomp.dialects.sizes import Atom, Size, Symbol
-from dlcomp.lowering.cpu.lanes import VectorWriter
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Atom, Size, Symbol
+from dlcomp.lowering.codegen.lanes import VectorWriter
 from dlcomp.lowering.emit import Values, branch, loop
 from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.schedule.nest import Loop

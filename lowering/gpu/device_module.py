@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
+from dlcomp.dialects.core import functions, walk
 from dlcomp.lowering.emit import move_operations
 from dlcomp.lowering.gpu.outlining import MODULE
-from dlcomp.passes.effects import erase
+from dlcomp.passes.infra.effects import erase
 
 _KERNELS = "dlcomp.kernels"
 

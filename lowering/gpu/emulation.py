@@ -6,10 +6,8 @@ from pathlib import Path
 from mlir import ir
 from mlir.dialects import llvm, vector
 
-from dlcomp.dialects import functions, locations, walk
-from dlcomp.dialects.size_ir import emit, index_constant
-from dlcomp.lowering.cpu import abi, codegen
-from dlcomp.lowering.cpu.toolchain import compile_c
+from dlcomp.dialects.core import functions, locations, walk
+from dlcomp.dialects.symbolic.size_ir import emit, index_constant
 from dlcomp.lowering.emit import (
     compare,
     convert,
@@ -22,10 +20,13 @@ from dlcomp.lowering.emit import (
 from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.gpu.device_module import make_plain
 from dlcomp.lowering.gpu.outlining import MODULE, device_functions, padded_bytes
-from dlcomp.passes.effects import erase
-from dlcomp.passes.pipeline import Step, run_pipeline
-from dlcomp.passes.registry import register_pass
-from dlcomp.passes.target import Target
+from dlcomp.lowering.host import abi
+from dlcomp.lowering.toolchain import object_code
+from dlcomp.lowering.toolchain.tools import compile_c
+from dlcomp.passes.infra.effects import erase
+from dlcomp.passes.infra.pipeline import Step, run_pipeline
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.target.cpu import Target
 
 SOURCES = [Path(__file__).with_name(x) for x in ("emulator.c", "emulated_driver.c")]
 _POSITIONS = ["gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim"]
@@ -45,7 +46,7 @@ def emulate_gpu(module: ir.Operation) -> None:
 def to_library(device: ir.Module, target: Target) -> bytes:
     """With the emulator in it, which stands in for the driver too."""
     own = [compile_c(source, "-O2", "-c", "-U_FORTIFY_SOURCE") for source in SOURCES]
-    return codegen.link(codegen.machine_code(device, target), *own, machine=target.machine)
+    return object_code.link(object_code.machine_code(device, target), *own, machine=target.machine)
 
 
 class _Emulation:

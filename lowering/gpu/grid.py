@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from mlir import ir
 
-from dlcomp.dialects import walk
-from dlcomp.dialects.size_ir import SizeWriter, emit
-from dlcomp.dialects.tensor import current_context
+from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit
 from dlcomp.lowering.emit import constant, integer_type, op
 from dlcomp.lowering.memory import views
 

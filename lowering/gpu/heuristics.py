@@ -7,11 +7,10 @@ from itertools import product as pairs
 
 from mlir import ir
 
-from dlcomp.choices import Chooser
 from dlcomp.errors import DlcompError
-from dlcomp.lowering.gpu.factors import Product, product_of
 from dlcomp.lowering.gpu.grid import SHARED_BYTES, WARP
 from dlcomp.lowering.gpu.kernels import shared_bytes
+from dlcomp.lowering.gpu.operands import Product, product_of
 from dlcomp.lowering.gpu.steps import Mma, Multiply, Spread
 from dlcomp.lowering.schedule.kernel import Kernel
 from dlcomp.lowering.schedule.planner import (
@@ -24,8 +23,9 @@ from dlcomp.lowering.schedule.planner import (
     split_at_blocks,
 )
 from dlcomp.lowering.schedule.steps import Band, Step
-from dlcomp.passes.registry import register_pass
-from dlcomp.passes.target import Target, find_target
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.support.choices import Chooser
+from dlcomp.target.cpu import Target, find_target
 
 THREADS, BAND_THREADS, BAND_ROWS = 256, 128, 16
 MULTIPROCESSORS = 108

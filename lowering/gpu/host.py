@@ -2,14 +2,14 @@
 
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
-from dlcomp.dialects.locations import LocatedError
-from dlcomp.lowering.cpu import abi
-from dlcomp.lowering.cpu.entry import NATIVE_ENTRY
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.locations import LocatedError
 from dlcomp.lowering.emit import element_bytes, integer_type, op
 from dlcomp.lowering.gpu.outlining import device_functions
-from dlcomp.passes.effects import erase
-from dlcomp.passes.registry import register_pass
+from dlcomp.lowering.host import abi
+from dlcomp.lowering.host.entry import NATIVE_ENTRY
+from dlcomp.passes.infra.effects import erase
+from dlcomp.passes.infra.registry import register_pass
 
 PREFIX = "dlcomp_gpu_"
 _OF_MEMORY = ("weights", "workspace", "scratch", "alloc", "retain", "release", "output")

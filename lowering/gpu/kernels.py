@@ -5,24 +5,25 @@ from functools import partial
 
 from mlir import ir
 
-from dlcomp.dialects import functions, sizes
-from dlcomp.dialects.locations import located
-from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.core import functions
+from dlcomp.dialects.core.locations import located
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
-from dlcomp.lowering.cpu.lanes import VectorWriter
-from dlcomp.lowering.cpu.scratch import Scratch
+from dlcomp.lowering.codegen.lanes import VectorWriter
+from dlcomp.lowering.codegen.scratch import Scratch
 from dlcomp.lowering.emit import Values, element_type
 from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.gpu.blocks import Block, Counters, launch
-from dlcomp.lowering.gpu.products import Multiplying
+from dlcomp.lowering.gpu.matmul import Multiplying
 from dlcomp.lowering.gpu.spreading import Spreading
 from dlcomp.lowering.gpu.steps import Multiply, Spread
 from dlcomp.lowering.schedule.nest import Nest
 from dlcomp.lowering.schedule.planner import iterations
 from dlcomp.lowering.schedule.replace import replace_by_loops
 from dlcomp.lowering.schedule.steps import SCHEDULE
-from dlcomp.passes.registry import register_pass
-from dlcomp.passes.target import find_target
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.target.cpu import find_target
 
 Part = Spreading | Multiplying
 
@@ -33,8 +34,8 @@ def apply_gpu_schedules(root: ir.Operation, *, target: str = "cuda:sm_80") -> No
     grid.load_dialects()
     for script in functions.scripts(root):
         if SCHEDULE in script.attributes:
-            from dlcomp.lowering.polyhedral.cpu.apply import apply_to_script  # It needs islpy.
-            from dlcomp.lowering.polyhedral.marked import MarkingGenerator
+            from dlcomp.lowering.script.codegen.apply import apply_to_script  # It needs islpy.
+            from dlcomp.lowering.script.codegen.marked import MarkingGenerator
 
             with located(script.location):
                 apply_to_script(script, find_target(target), MarkingGenerator)

@@ -10,20 +10,22 @@ from functools import reduce
 
 from mlir import ir
 
-from dlcomp.dialects import functions, scripts, sizes, walk
-from dlcomp.dialects.locations import LocatedError, located
-from dlcomp.dialects.size_ir import SizeWriter, emit
-from dlcomp.dialects.tensor import current_context
-from dlcomp.lowering.cpu.scratch import SCRATCH
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.locations import LocatedError, located
+from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.dlgraph import scripts
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit
+from dlcomp.lowering.codegen.scratch import SCRATCH
 from dlcomp.lowering.emit import ALLOCATIONS, branch, compare, element_bytes, op
 from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.gpu.grid import AXES, LAUNCH, MOST_THREADS
-from dlcomp.lowering.scripts.buffers import move_to_scratch
-from dlcomp.lowering.scripts.expand import record_reports
-from dlcomp.lowering.scripts.variables import promote_variables, stack_buffer
-from dlcomp.passes.effects import erase, is_pure
-from dlcomp.passes.pipeline import Step, run_pipeline
-from dlcomp.passes.registry import register_pass
+from dlcomp.lowering.script.buffers import move_to_scratch
+from dlcomp.lowering.script.expand import record_reports
+from dlcomp.lowering.script.variables import promote_variables, stack_buffer
+from dlcomp.passes.infra.effects import erase, is_pure
+from dlcomp.passes.infra.pipeline import Step, run_pipeline
+from dlcomp.passes.infra.registry import register_pass
 
 THREADS = 256
 """For a loop of unknown length."""

@@ -8,17 +8,17 @@ from pathlib import Path
 from mlir import ir
 from mlir.dialects import llvm, vector
 
-from dlcomp.dialects import functions, walk
-from dlcomp.dialects.locations import LocatedError
-from dlcomp.dialects.size_ir import emit
-from dlcomp.lowering.cpu import abi
-from dlcomp.lowering.cpu.toolchain import llvm_tool, run_tool
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.locations import LocatedError
+from dlcomp.dialects.symbolic.size_ir import emit
 from dlcomp.lowering.emit import integer_type
 from dlcomp.lowering.gpu.device_module import make_plain
 from dlcomp.lowering.gpu.outlining import MODULE, device_functions
-from dlcomp.passes.effects import erase
-from dlcomp.passes.pipeline import parse_pipeline, run_pipeline
-from dlcomp.passes.registry import register_pass
+from dlcomp.lowering.host import abi
+from dlcomp.lowering.toolchain.tools import llvm_tool, run_tool
+from dlcomp.passes.infra.effects import erase
+from dlcomp.passes.infra.pipeline import parse_pipeline, run_pipeline
+from dlcomp.passes.infra.registry import register_pass
 
 _TRANSCENDENTAL = ("exp", "expm1", "log", "log1p", "erf", "tanh", "sin", "cos", "atan2")
 _FROM_LIBDEVICE = {f"math.{x}": x for x in _TRANSCENDENTAL}

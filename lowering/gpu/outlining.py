@@ -4,15 +4,15 @@ import math
 
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
-from dlcomp.dialects.fields import integer
-from dlcomp.dialects.locations import LocatedError
-from dlcomp.lowering.cpu import abi
-from dlcomp.lowering.cpu.tasks import recompute_or_capture, replace_within
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.fields import integer
+from dlcomp.dialects.core.locations import LocatedError
 from dlcomp.lowering.emit import element_bytes, move_operations
 from dlcomp.lowering.gpu import grid
-from dlcomp.passes.effects import erase
-from dlcomp.passes.registry import register_pass
+from dlcomp.lowering.host import abi
+from dlcomp.lowering.host.tasks import recompute_or_capture, replace_within
+from dlcomp.passes.infra.effects import erase
+from dlcomp.passes.infra.registry import register_pass
 
 MODULE = "kernels"
 ALIGNMENT = 16

@@ -3,11 +3,12 @@
 from mlir import ir
 from mlir.dialects import memref
 
-from dlcomp.dialects import sizes, walk
-from dlcomp.dialects.size_ir import emit
-from dlcomp.dialects.sizes import Size
-from dlcomp.lowering.cpu.lanes import HORIZONTAL
-from dlcomp.lowering.cpu.vectorize import Evaluation, Point
+from dlcomp.dialects.core import walk
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.size_ir import emit
+from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.lowering.codegen.lanes import HORIZONTAL
+from dlcomp.lowering.codegen.vectorize import Evaluation, Point
 from dlcomp.lowering.emit import Values, constant
 from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.gpu.blocks import Block, Counters

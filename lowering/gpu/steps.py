@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from dlcomp.errors import require
 from dlcomp.lowering.emit import element_bytes
-from dlcomp.lowering.gpu.factors import Product, product_of
 from dlcomp.lowering.gpu.grid import MOST_THREADS, REGISTERS, SHARED_BYTES, WARP
+from dlcomp.lowering.gpu.operands import Product, product_of
 from dlcomp.lowering.schedule.nest import Mode, Nest
 from dlcomp.lowering.schedule.steps import Step
 

@@ -7,9 +7,9 @@ from typing import Protocol
 from mlir import ir
 from mlir.dialects import vector
 
-from dlcomp.dialects.fields import integer
-from dlcomp.dialects.size_ir import emit
-from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.core.fields import integer
+from dlcomp.dialects.symbolic.size_ir import emit
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.lowering.emit import (
     Values,
     constant,
@@ -20,8 +20,8 @@ from dlcomp.lowering.emit import (
     op,
 )
 from dlcomp.lowering.gpu.blocks import Block
-from dlcomp.lowering.gpu.factors import Product
 from dlcomp.lowering.gpu.grid import WARP
+from dlcomp.lowering.gpu.operands import Product
 from dlcomp.lowering.gpu.steps import MMA_COLUMNS, MMA_DEPTH, MMA_ROWS, Multiply
 
 Results = Iterator[tuple[Size, list[tuple[Size, ir.Value]]]]

@@ -2,9 +2,10 @@
 
 from mlir import ir
 
-from dlcomp.dialects import functions, sizes, walk
-from dlcomp.dialects.size_ir import SizeWriter
-from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.size_ir import SizeWriter
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.lowering.emit import element_bytes, element_type
 from dlcomp.lowering.memory import views
 from dlcomp.lowering.memory.extents import Extents
@@ -13,8 +14,8 @@ from dlcomp.lowering.memory.kernels import Callee, Callees
 from dlcomp.lowering.memory.liveness import Buffer, Liveness, Part, Use
 from dlcomp.lowering.memory.marks import Role
 from dlcomp.lowering.memory.timeline import Timeline
-from dlcomp.passes.effects import erase
-from dlcomp.passes.registry import register_pass
+from dlcomp.passes.infra.effects import erase
+from dlcomp.passes.infra.registry import register_pass
 
 
 @register_pass("expose-copies")

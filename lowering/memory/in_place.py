@@ -2,13 +2,13 @@
 
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
-from dlcomp.dialects.size_ir import index_constant
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.symbolic.size_ir import index_constant
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.memory import views
 from dlcomp.lowering.memory.kernels import Callee
 from dlcomp.lowering.memory.liveness import Buffer, Liveness
-from dlcomp.passes.registry import register_pass
+from dlcomp.passes.infra.registry import register_pass
 
 MOST_PLACES = 4
 """A branch's result may be one of several buffers. Over many branches they would add up."""

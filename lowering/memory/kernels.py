@@ -6,9 +6,10 @@ from functools import cached_property
 
 from mlir import ir
 
-from dlcomp.dialects import functions, sizes, walk
-from dlcomp.dialects.size_ir import AxisOf, sources
-from dlcomp.dialects.sizes import Atom, Size
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.size_ir import AxisOf, sources
+from dlcomp.dialects.symbolic.sizes import Atom, Size
 from dlcomp.lowering.memory.extents import Extents
 from dlcomp.lowering.memory.marks import IN_PLACE, REARRANGES, Role, roles
 from dlcomp.lowering.schedule.kernel import Kernel, Stage, read_kernel

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 
 from mlir import ir
 
-from dlcomp.dialects import walk
-from dlcomp.dialects.locations import LocatedError
-from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.locations import LocatedError
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.lowering.memory.extents import Extents
 from dlcomp.lowering.memory.kernels import Callees
 from dlcomp.lowering.memory.marks import Role

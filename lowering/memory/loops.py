@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
-from dlcomp.dialects.size_ir import SizeWriter
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.symbolic.size_ir import SizeWriter
 from dlcomp.lowering.memory import views
 from dlcomp.lowering.memory.extents import Extents
 from dlcomp.lowering.memory.timeline import LOOPS, Timeline
-from dlcomp.passes.effects import erase
-from dlcomp.passes.registry import register_pass
+from dlcomp.passes.infra.effects import erase
+from dlcomp.passes.infra.registry import register_pass
 
 Homes = dict[int, ir.Value]
 """The buffers outside a loop that stand in for some of the values that it carries, by position."""

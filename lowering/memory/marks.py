@@ -4,7 +4,7 @@ import enum
 
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
+from dlcomp.dialects.core import functions, walk
 from dlcomp.errors import DlcompError
 
 ROLE = "dlcomp.role"

@@ -2,8 +2,8 @@
 
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
-from dlcomp.dialects.size_ir import emit
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.symbolic.size_ir import emit
 
 MOST_SHARED_READS = 64
 """Its analysis compares each use of a tensor with all the others."""

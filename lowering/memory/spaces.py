@@ -2,11 +2,11 @@
 
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
-from dlcomp.dialects.size_ir import emit, index_constant
-from dlcomp.dialects.tensor import DYNAMIC
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.tensor import DYNAMIC
+from dlcomp.dialects.symbolic.size_ir import emit, index_constant
 from dlcomp.lowering.memory.views import is_buffer
-from dlcomp.passes.registry import register_pass
+from dlcomp.passes.infra.registry import register_pass
 
 
 def moved(tensor: ir.Value, to: ir.Type) -> ir.Value:

@@ -2,9 +2,9 @@
 
 from mlir import ir
 
-from dlcomp.dialects import walk
-from dlcomp.dialects.size_ir import sources
-from dlcomp.dialects.sizes import Size
+from dlcomp.dialects.core import walk
+from dlcomp.dialects.symbolic.size_ir import sources
+from dlcomp.dialects.symbolic.sizes import Size
 
 LOOPS = ("scf.for", "scf.while")
 

@@ -2,9 +2,9 @@
 
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
-from dlcomp.dialects.build import MOST_PIECES
-from dlcomp.dialects.size_ir import emit
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.dlgraph.build import MOST_PIECES
+from dlcomp.dialects.symbolic.size_ir import emit
 
 LONGEST_CHAIN = MOST_PIECES
 """A concatenation is such a chain, and is never cut."""

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from dlcomp.dialects import walk
-from dlcomp.dialects.fields import integer
-from dlcomp.dialects.memory import space_number
-from dlcomp.dialects.size_ir import SizeWriter, emit, index_constant
-from dlcomp.dialects.tensor import DYNAMIC, Sizes, static_shape
+from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.fields import integer
+from dlcomp.dialects.core.tensor import DYNAMIC, Sizes, static_shape
+from dlcomp.dialects.dltensor.memory import space_number
+from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit, index_constant
 from dlcomp.lowering.emit import integer_type
-from dlcomp.passes.effects import erase, is_pure
+from dlcomp.passes.infra.effects import erase, is_pure
 
 AS_BYTES = "builtin.unrealized_conversion_cast"
 """`memref.view` takes only bytes, and upstream has no op that gives a buffer's."""

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from dlcomp.dialects import sizes, walk
-from dlcomp.dialects.sizes import Size, Symbol
-from dlcomp.dialects.tensor import current_context
+from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size, Symbol
 from dlcomp.lowering.emit import CONTRACT
 from dlcomp.lowering.schedule.kernel import Access, Stage, is_index_arithmetic
 

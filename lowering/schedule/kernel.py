@@ -5,14 +5,15 @@ from functools import cached_property
 
 from mlir import ir
 
-from dlcomp.dialects import functions, sizes, walk
-from dlcomp.dialects.size_ir import size_rule
-from dlcomp.dialects.sizes import Size, Symbol
-from dlcomp.dialects.tensor import Sizes, current_context, fill_dynamic
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.tensor import Sizes, current_context, fill_dynamic
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.size_ir import size_rule
+from dlcomp.dialects.symbolic.sizes import Size, Symbol
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.generic import LOOPS, Axis
-from dlcomp.passes.target import Dot
+from dlcomp.target.cpu import Dot
 
 _TYPICAL_SIZE = 128
 _FEW_ROWS = 8

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from dlcomp.dialects import sizes
-from dlcomp.dialects.sizes import Atom, Size, Symbol
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Atom, Size, Symbol
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.schedule.kernel import Access, Kernel, Stage
 

@@ -7,10 +7,10 @@ from itertools import count
 import numpy as np
 from mlir import ir
 
-from dlcomp.choices import THREAD_SPLIT, Chooser, doublings
-from dlcomp.dialects import functions, sizes
-from dlcomp.dialects.locations import located
-from dlcomp.dialects.sizes import Apply, Size
+from dlcomp.dialects.core import functions
+from dlcomp.dialects.core.locations import located
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Apply, Size
 from dlcomp.lowering.schedule.kernel import Access, Kernel, Stage, read_parts
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.steps import (
@@ -22,7 +22,8 @@ from dlcomp.lowering.schedule.steps import (
     Step,
     to_attribute,
 )
-from dlcomp.passes.target import Target
+from dlcomp.support.choices import THREAD_SPLIT, Chooser, doublings
+from dlcomp.target.cpu import Target
 
 TASK_WORK = 1024
 """The elements that one iteration of a parallel loop should visit, to hide its overhead."""

@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
-from dlcomp.dialects.locations import located
-from dlcomp.dialects.size_ir import SizeWriter
-from dlcomp.dialects.tensor import current_context
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.locations import located
+from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.symbolic.size_ir import SizeWriter
 from dlcomp.lowering.emit import branch
 from dlcomp.lowering.schedule.kernel import read_parts
 from dlcomp.lowering.schedule.nest import Nest
 from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, from_attribute
-from dlcomp.passes.effects import erase, is_pure
+from dlcomp.passes.infra.effects import erase, is_pure
 
 
 def replace_by_loops(root: ir.Operation, generate: Callable[[list[Nest]], None]) -> None:

@@ -10,15 +10,16 @@ from typing import Any, ClassVar, get_origin, get_type_hints
 
 from mlir import ir
 
-from dlcomp.dialects import functions, sizes, walk
-from dlcomp.dialects.fields import integer
-from dlcomp.dialects.sizes import Atom, Size, Symbol
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.fields import integer
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Atom, Size, Symbol
 from dlcomp.errors import DlcompError, require
+from dlcomp.lowering.schedule.dot_operands import in_words
 from dlcomp.lowering.schedule.kernel import Kernel, shape_of
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest, new_loop
-from dlcomp.lowering.schedule.words import in_words
-from dlcomp.passes.target import DOTS
-from dlcomp.passes.tiles import leftover_rows
+from dlcomp.target.cpu import DOTS
+from dlcomp.target.tiles import leftover_rows
 
 SCHEDULE = "dlcomp.schedule"
 LARGEST_TILE = 1024

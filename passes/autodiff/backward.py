@@ -4,22 +4,30 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from mlir import ir
 
-from dlcomp.dialects import build, control, scripts, sizes, walk
-from dlcomp.dialects.declare import Composite, OpT, producer, view
+from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.declare import Composite, OpT, producer, view
+from dlcomp.dialects.core.dtypes import INT64
+from dlcomp.dialects.core.locations import located
+from dlcomp.dialects.core.tensor import Tensor, current_context
+from dlcomp.dialects.dlgraph import build, control, scripts
 from dlcomp.dialects.dlgraph.host import Draw
 from dlcomp.dialects.dlgraph.marks import CUSTOM_GRADIENT
 from dlcomp.dialects.dlgraph.movement import Gather, retype
-from dlcomp.dialects.dtypes import INT64
-from dlcomp.dialects.locations import located
-from dlcomp.dialects.tensor import Tensor, current_context
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError
-from dlcomp.passes.autodiff import movement, pointwise, products, reductions
+from dlcomp.passes.autodiff import contractions, movement, pointwise, reductions
 from dlcomp.passes.autodiff.flow import Flow, is_float, name_of
 from dlcomp.passes.autodiff.movement import reshaped
 from dlcomp.passes.autodiff.rules import RULES, WITHOUT_RULE, Contribution, zeros_like
-from dlcomp.passes.rewrite import copy_block
+from dlcomp.passes.infra.rewrite import copy_block
 
-__all__ = ["gradients", "movement", "pointwise", "products", "reductions"]  # They register rules.
+__all__ = [
+    "contractions",
+    "gradients",
+    "movement",
+    "pointwise",
+    "reductions",
+]  # They register rules.
 
 Seeds = Iterable[tuple[Tensor, Tensor]]
 

@@ -2,16 +2,16 @@
 
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.locations import located
+from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph.marks import CUSTOM_GRADIENT, StopGradient, Watch
-from dlcomp.dialects.locations import located
-from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.passes.autodiff.backward import gradients
 from dlcomp.passes.autodiff.flow import is_float
-from dlcomp.passes.cleanup import remove_dead_code, remove_identities
-from dlcomp.passes.effects import erase
-from dlcomp.passes.registry import register_pass
+from dlcomp.passes.infra.cleanup import remove_dead_code, remove_identities
+from dlcomp.passes.infra.effects import erase
+from dlcomp.passes.infra.registry import register_pass
 
 
 @register_pass("differentiate")

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from dlcomp.dialects import dtypes, scripts, walk
-from dlcomp.dialects.declare import DECLARED
+from dlcomp.dialects.core import dtypes, walk
+from dlcomp.dialects.core.declare import DECLARED
+from dlcomp.dialects.core.locations import LocatedError
+from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.dlgraph.elementwise import Select
 from dlcomp.dialects.dlgraph.marks import StopGradient
-from dlcomp.dialects.locations import LocatedError
 from dlcomp.passes.autodiff.rules import WITHOUT_RULE
 
 

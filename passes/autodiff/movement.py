@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
-from dlcomp.dialects import build, sizes
+from dlcomp.dialects.core.dtypes import BOOL, INT64
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.movement import (
     Broadcast,
     Concat,
@@ -15,16 +17,9 @@ from dlcomp.dialects.dlgraph.movement import (
     Transpose,
 )
 from dlcomp.dialects.dlgraph.sequential import Scatter
-from dlcomp.dialects.dtypes import BOOL, INT64
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.passes.autodiff.rules import (
-    Backward,
-    Shares,
-    gradient_rule,
-    ones_where,
-    zeros_like,
-)
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.passes.autodiff.rules import Backward, Shares, gradient_rule, ones_where, zeros_like
 
 
 def reshaped(x: Tensor, shape: Sequence[Size]) -> Tensor:

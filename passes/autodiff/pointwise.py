@@ -2,16 +2,15 @@
 
 import math
 
-from dlcomp.dialects import build
-from dlcomp.dialects.dlgraph import composites
+from dlcomp.dialects.core.dtypes import working_type
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build, composites
 from dlcomp.dialects.dlgraph import elementwise as ops
-from dlcomp.dialects.dlgraph.factors import Widen
 from dlcomp.dialects.dlgraph.host import Barrier
 from dlcomp.dialects.dlgraph.marks import Watch
-from dlcomp.dialects.dtypes import working_type
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.passes.autodiff.rules import Backward, Shares, gradient_rule
-from dlcomp.passes.matching import splat
+from dlcomp.passes.infra.matching import splat
 
 
 def _times(g: Tensor, slope: Tensor) -> Tensor:

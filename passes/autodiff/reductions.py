@@ -5,20 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dlcomp.dialects import build, control, sizes
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.dlgraph.reductions import Reduce, Window
 from dlcomp.dialects.dlgraph.sequential import Cumulative
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.passes.autodiff.movement import from_front, reshaped, spread, to_front
-from dlcomp.passes.autodiff.rules import (
-    Backward,
-    Shares,
-    gradient_rule,
-    ones_where,
-    zeros_like,
-)
+from dlcomp.passes.autodiff.rules import Backward, Shares, gradient_rule, ones_where, zeros_like
 
 
 def _product_before(x: Tensor, axis: int) -> Tensor:

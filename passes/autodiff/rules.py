@@ -5,12 +5,20 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, get_args, get_type_hints
 
-from dlcomp.dialects import build
-from dlcomp.dialects.declare import Op, OpT
-from dlcomp.dialects.dlgraph import elementwise, factors, gemm, host, marks, movement, sequential
-from dlcomp.dialects.memory import ToSpace
-from dlcomp.dialects.scripts import Report
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.declare import Op, OpT
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import (
+    build,
+    elementwise,
+    gemm,
+    host,
+    marks,
+    movement,
+    narrow_operands,
+    sequential,
+)
+from dlcomp.dialects.dlgraph.scripts import Report
+from dlcomp.dialects.dltensor.memory import ToSpace
 
 Update = Callable[[Tensor], Tensor]
 """Adds a sparse gradient to a total in place. In a loop, a dense one would cost a pass a turn."""
@@ -65,7 +73,7 @@ WITHOUT_RULE = {
     **_because("it is for buffers; differentiate before lowering", ToSpace, is_flat=False),
     **_because("that is its purpose", marks.StopGradient),
     **_because("it reads a number's bits", _E.Bitcast, is_flat=False),
-    **_because("its operands are packed constants", factors.Decode, is_flat=False),
+    **_because("its operands are packed constants", narrow_operands.Decode, is_flat=False),
     **_because("it is a library's; differentiate before `use-blas`", gemm.Gemm, is_flat=False),
 }
 

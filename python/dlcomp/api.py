@@ -13,13 +13,13 @@ from dlcomp.compiler import driver
 from dlcomp.compiler.arguments import check_choice, check_options, check_source, check_targets
 from dlcomp.compiler.deferred import DeferredModel
 from dlcomp.compiler.options import STAGES, Options
+from dlcomp.compiler.plugins import load_plugin, plugin_digest
 from dlcomp.errors import DlcompError
-from dlcomp.folders import scratch_folder
-from dlcomp.plugins import load_plugin, plugin_digest
+from dlcomp.frontend.specialization import Observations, Undecided
 from dlcomp.runtime.arguments import check_threads
 from dlcomp.runtime.model import Model
-from dlcomp.sources import Snapshot, Source
-from dlcomp.specialization import Observations, Undecided
+from dlcomp.support.folders import scratch_folder
+from dlcomp.support.sources import Snapshot, Source
 
 if TYPE_CHECKING:
     import onnx
@@ -143,8 +143,8 @@ def lower(
     with scratch_folder() as folder:
         path = folder / "model.mlir"
         driver.lower_to_file(source, options, to, path)
-        from dlcomp.dialects.files import read_module
-        from dlcomp.dialects.lifetime import keep_while_in_use
+        from dlcomp.dialects.core.lifetime import keep_while_in_use
+        from dlcomp.dialects.io.files import read_module
 
         try:
             return keep_while_in_use(read_module(path))

@@ -1,19 +1,20 @@
 """What a plugin imports to add ops, importers and passes. See docs/writing-passes.md."""
 
-from dlcomp.dialects import build, dlgraph
-from dlcomp.dialects.declare import Composite, Op, Trait, declare, producer, view
-from dlcomp.dialects.dtypes import Array
-from dlcomp.dialects.fields import Ints
-from dlcomp.dialects.tensor import Sizes, Tensor, TensorType
+from dlcomp.dialects import dlgraph
+from dlcomp.dialects.core.declare import Composite, Op, Trait, declare, producer, view
+from dlcomp.dialects.core.dtypes import Array
+from dlcomp.dialects.core.fields import Ints
+from dlcomp.dialects.core.tensor import Sizes, Tensor, TensorType
+from dlcomp.dialects.dlgraph import build
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.passes.autodiff.rules import gradient_rule
-from dlcomp.passes.editing import interpose, retype_argument, visit
-from dlcomp.passes.effects import erase
-from dlcomp.passes.erased import is_erased
-from dlcomp.passes.matching import either_way, sole_producer, splat
-from dlcomp.passes.numerics import Liberty
-from dlcomp.passes.registry import register_pass
-from dlcomp.passes.rewrite import Patterns
+from dlcomp.passes.infra.editing import interpose, retype_argument, visit
+from dlcomp.passes.infra.effects import erase
+from dlcomp.passes.infra.erased import is_erased
+from dlcomp.passes.infra.matching import either_way, sole_producer, splat
+from dlcomp.passes.infra.numerics import Liberty
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.passes.infra.rewrite import Patterns
 
 __all__ = [
     "Array",

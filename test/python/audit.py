@@ -13,8 +13,8 @@ from unittest import mock
 import pytest
 
 import native
-from dlcomp.dialects.interpreter import interpret
-from dlcomp.lowering.cpu.toolchain import c_compiler
+from dlcomp.dialects.eval.interpreter import interpret
+from dlcomp.lowering.toolchain.tools import c_compiler
 
 WRAPPED = ("workspace", "scratch", "alloc", "retain", "release", "output")
 both_ways = pytest.mark.parametrize("dynamic", [False, True])

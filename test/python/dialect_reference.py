@@ -3,8 +3,8 @@
 import inspect
 from itertools import groupby
 
-import dlcomp.dialects.context  # noqa: F401  (It declares the ops.)
-from dlcomp.dialects.declare import DECLARED, Composite, Trait
+import dlcomp.dialects.core.context  # noqa: F401  (It declares the ops.)
+from dlcomp.dialects.core.declare import DECLARED, Composite, Trait
 from places import DOCS
 
 PAGE = DOCS / "dialects.md"
@@ -18,8 +18,9 @@ TITLES = {
     "host": "Constants, sizes and checks",
     "scripts": "Scripts",
     "marks": "Marks for differentiation",
+    "narrow_operands": "Narrow operands",
     "memory": "Memory",
-    "dltensor": "Destinations and layouts",
+    "ops": "Destinations and layouts",
     "winograd": "Winograd's transforms",
     "winograd_guard": "Winograd's guard",
 }

@@ -6,13 +6,13 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.compiler.deferred import observe
-from dlcomp.dialects import dtypes, functions
-from dlcomp.dialects.interpreter import interpret
-from dlcomp.dialects.verify import verify
+from dlcomp.dialects.core import dtypes, functions
+from dlcomp.dialects.core.verify import verify
+from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.frontend.onnx import import_onnx
-from dlcomp.program import TensorSpec
+from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime.bundles import put_together, take_apart, whole_specs
-from dlcomp.specialization import Undecided
+from dlcomp.runtime.program import TensorSpec
 
 
 def import_for(model, inputs):

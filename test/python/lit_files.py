@@ -5,14 +5,14 @@ import re
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import dtypes, functions, walk
-from dlcomp.dialects.declare import view
+from dlcomp.dialects.core import dtypes, functions, walk
+from dlcomp.dialects.core.declare import view
+from dlcomp.dialects.core.tensor import DYNAMIC
 from dlcomp.dialects.dlgraph.host import Constant
-from dlcomp.dialects.files import read_module
-from dlcomp.dialects.tensor import DYNAMIC
-from dlcomp.passes.pipeline import Step
-from dlcomp.passes.registry import PASSES, load_builtin_passes
-from dlcomp.passes.rewrite import copy_block
+from dlcomp.dialects.io.files import read_module
+from dlcomp.passes.infra.pipeline import Step
+from dlcomp.passes.infra.registry import PASSES, load_builtin_passes
+from dlcomp.passes.infra.rewrite import copy_block
 
 SPECIAL_FLOATS = [np.nan, np.inf, -np.inf, 0.0, -0.0]
 

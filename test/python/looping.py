@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dlcomp.dialects import build
-from dlcomp.dialects.control import while_loop
-from dlcomp.dialects.dtypes import INT64
+from dlcomp.dialects.core.dtypes import INT64
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.control import while_loop
 
 
 def number(value):

@@ -6,12 +6,13 @@ from mlir import ir
 import standins
 from dlcomp.compiler.build import run_steps, to_program
 from dlcomp.compiler.stages import steps_between
-from dlcomp.dialects import build, functions, walk
-from dlcomp.dialects.context import Context
-from dlcomp.dialects.interpreter import interpret
-from dlcomp.dialects.sizes import Symbol
-from dlcomp.dialects.tensor import Tensor, TensorType
-from dlcomp.passes.target import find_target
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.context import Context
+from dlcomp.dialects.core.tensor import Tensor, TensorType
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.eval.interpreter import interpret
+from dlcomp.dialects.symbolic.sizes import Symbol
+from dlcomp.target.cpu import find_target
 
 
 def floats(*shape, dtype=np.float32):

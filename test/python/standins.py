@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from dlcomp import Model
-from dlcomp.program import Program, TensorSpec
 from dlcomp.runtime import host
 from dlcomp.runtime.container import read_container, write_container
+from dlcomp.runtime.program import Program, TensorSpec
 
 HERE = Path(__file__).parent
 HEADERS = ["stdatomic.h", "string.h", "time.h", "unistd.h", str(HERE / "../../runtime/abi.h")]

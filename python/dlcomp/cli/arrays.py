@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.atomic import blaming, replacing
 from dlcomp.errors import DlcompError
-from dlcomp.program import TensorSpec
 from dlcomp.runtime.inputs import Array, prepare_inputs
-from dlcomp.seeded import seeded_inputs
+from dlcomp.runtime.program import TensorSpec
+from dlcomp.runtime.seeded import seeded_inputs
+from dlcomp.support.atomic import blaming, replacing
 
 Found = tuple[str | None, Array]
 """An array from a file, and the input that it is for, if that is known."""

@@ -12,10 +12,9 @@ import click
 from click.core import ParameterSource
 
 from dlcomp import api
-from dlcomp.atomic import write_text
 from dlcomp.cli import COMPILER_FAULT, INTERRUPTED, REFUSED
 from dlcomp.cli.arrays import input_paths, inputs_for, write_arrays
-from dlcomp.cli.compare import largest_errors, run_onnx_reference
+from dlcomp.cli.check.compare import largest_errors, run_onnx_reference
 from dlcomp.cli.options import (
     PATH,
     compile_options,
@@ -33,16 +32,17 @@ from dlcomp.compiler import driver, progress
 from dlcomp.compiler.arguments import check_options, check_source, check_targets
 from dlcomp.compiler.inputs import check_outputs
 from dlcomp.compiler.options import STAGES
+from dlcomp.compiler.plugins import find_plugin
 from dlcomp.errors import CompilerFault, DlcompError
-from dlcomp.instruction_sets import CUDA_TARGETS, is_gpu
-from dlcomp.plugins import find_plugin
+from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime.arguments import check_threads
 from dlcomp.runtime.comparison import TOLERANCE, relative_error
 from dlcomp.runtime.container import check_name, is_container
 from dlcomp.runtime.inputs import Array, format_shape
 from dlcomp.runtime.model import Model, load
-from dlcomp.sources import is_mlir
-from dlcomp.specialization import Undecided
+from dlcomp.support.atomic import write_text
+from dlcomp.support.sources import is_mlir
+from dlcomp.target.instruction_sets import CUDA_TARGETS, is_gpu
 from dlcomp.version import __version__
 
 
@@ -148,14 +148,14 @@ def check(
     """
     if is_mlir(path) or is_container(path):
         raise DlcompError(f"cannot check {path}: no other runtime reads it", "pass the ONNX file")
-    from dlcomp.cli.trial import reference_cases  # This loads MLIR.
+    from dlcomp.cli.check.trial import reference_cases  # This loads MLIR.
 
     check_source(path)
     checked = check_options(threads=threads, **options)
     if (bisect or reduce) and is_gpu(checked.target):
         raise click.UsageError("--bisect and --reduce are for a CPU")
     if bisect or reduce:
-        from dlcomp.cli.diagnosis import diagnose
+        from dlcomp.cli.check.diagnosis import diagnose
 
         request = path, checked, check_threads(threads), input_files
         facts, lines = diagnose(*request, bisect=bisect, reduce=reduce)
@@ -257,7 +257,7 @@ def compile_(
             write_text(output, bytes(device.code).decode())
             files = [output]
         else:
-            from dlcomp.standalone.library import write_library
+            from dlcomp.c_library.library import write_library
 
             files = write_library(source, checked, output, name)
     except Undecided as undecided:

@@ -18,8 +18,8 @@ from dlcomp.cli.options import (
 )
 from dlcomp.compiler.inputs import check_outputs
 from dlcomp.compiler.progress import show_progress
-from dlcomp.sources import weights_path
-from dlcomp.superopt_results import METHODS, Effort
+from dlcomp.superoptimizer.results import METHODS, Effort
+from dlcomp.support.sources import weights_path
 
 _SECONDS = click.FloatRange(0, 1e9)
 
@@ -42,7 +42,7 @@ _SECONDS = click.FloatRange(0, 1e9)
 def superopt(path: Path, output: Path | None, as_json: bool, **effort: Any) -> None:
     """Search for faster integer code in an MLIR FILE, and prove it equal."""
     from dlcomp.compiler.isolation import run_isolated
-    from dlcomp.superoptimizer import superoptimize_file  # This loads MLIR.
+    from dlcomp.superoptimizer.api import superoptimize_file  # This loads MLIR.
 
     output = None if output == Path("-") else output
     check_outputs([output], None, [path, weights_path(path)])

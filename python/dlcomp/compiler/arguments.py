@@ -7,16 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dlcomp import operators
 from dlcomp.compiler.blas import find_blas
 from dlcomp.compiler.options import PRECISIONS, Options
+from dlcomp.compiler.plugins import find_plugin
 from dlcomp.compiler.tuning_log import with_tuning
 from dlcomp.errors import DlcompError
-from dlcomp.instruction_sets import is_gpu, resolved
-from dlcomp.plugins import find_plugin
+from dlcomp.frontend import custom_operators
 from dlcomp.runtime.arguments import check_duration, integer_within
 from dlcomp.runtime.container import check_name, is_container
-from dlcomp.sources import Source
+from dlcomp.support.sources import Source
+from dlcomp.target.instruction_sets import is_gpu, resolved
 
 MAX_SIZE = 2**63 - 1
 
@@ -72,7 +72,7 @@ def check_options(
     check_choice("fast_math", fast_math, [True, False])
     check_choice("precision", precision, PRECISIONS)
     sizes, paths = _check_shapes(shapes), _check_plugins(plugins)
-    library, shipped = find_blas(blas), operators.shipped()
+    library, shipped = find_blas(blas), custom_operators.shipped()
     if is_gpu(target) and (library or superopt):
         raise DlcompError(f"{'blas' if library else 'superopt'} is for a CPU, and not for {target}")
     options = Options(sizes, resolved(target), paths, winograd, precision, library, shipped)

@@ -8,29 +8,29 @@ from pathlib import Path
 
 from mlir import ir
 
-from dlcomp import operators
 from dlcomp.compiler.forks import run_in_forks
 from dlcomp.compiler.options import STAGES, Options, Progress, silent
+from dlcomp.compiler.plugins import load_plugin
 from dlcomp.compiler.stages import steps_between
-from dlcomp.dialects.files import read_module, weight_keys
-from dlcomp.dialects.tensor import current_context
-from dlcomp.dialects.verify import verify
+from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.core.verify import verify
+from dlcomp.dialects.io.files import read_module, weight_keys
 from dlcomp.errors import CompilerFault, DlcompError
-from dlcomp.lowering.cpu import codegen
-from dlcomp.lowering.cpu.manifest import Manifest
-from dlcomp.lowering.cpu.toolchain import c_compiler
-from dlcomp.lowering.cpu.units import Unit, units_of
+from dlcomp.frontend import custom_operators
 from dlcomp.lowering.gpu import emulation, nvvm
 from dlcomp.lowering.gpu.device_module import take_out
-from dlcomp.passes.numerics import Numerics
-from dlcomp.passes.pipeline import Step, run_pipeline
-from dlcomp.passes.registry import is_from_plugin, load_builtin_passes
-from dlcomp.passes.target import Target, find_target
-from dlcomp.passes.tuned import TUNING
-from dlcomp.plugins import load_plugin
-from dlcomp.program import EMULATOR, DeviceCode, Program
+from dlcomp.lowering.host.manifest import Manifest
+from dlcomp.lowering.toolchain import object_code
+from dlcomp.lowering.toolchain.tools import c_compiler
+from dlcomp.lowering.toolchain.units import Unit, units_of
+from dlcomp.passes.infra.numerics import Numerics
+from dlcomp.passes.infra.pipeline import Step, run_pipeline
+from dlcomp.passes.infra.registry import is_from_plugin, load_builtin_passes
+from dlcomp.passes.infra.tuned import TUNING
 from dlcomp.runtime import host
-from dlcomp.sources import Source, is_mlir
+from dlcomp.runtime.program import EMULATOR, DeviceCode, Program
+from dlcomp.support.sources import Source, is_mlir
+from dlcomp.target.cpu import Target, find_target
 
 _IMPORTED, _LOWERED = 0.1, 0.5
 """Rough shares of a compile's time."""
@@ -48,7 +48,7 @@ class Unlinked:
     """Has all but its library."""
 
     def link(self, blas: str | None = None) -> Program:
-        library = codegen.link(*self.objects, machine=self.program.machine, needed=blas)
+        library = object_code.link(*self.objects, machine=self.program.machine, needed=blas)
         return replace(self.program, library=library)
 
 
@@ -88,7 +88,7 @@ def _compile(unit: Unit, steps: list[Step], target: Target) -> tuple[bytes, Mani
     run_steps(module, steps, silent)
     unit.expose(module)
     manifest = Manifest.of(module.operation) if unit.is_entry else None
-    return codegen.machine_code(module, target), manifest
+    return object_code.machine_code(module, target), manifest
 
 
 def lower_source(source: Source, options: Options, stage: str, progress: Progress) -> ir.Module:
@@ -131,7 +131,7 @@ def _import(source: Source, options: Options) -> ir.Module:
         return read_module(source)
     from dlcomp.frontend.onnx import import_onnx  # Importing onnx takes a while.
 
-    with operators.received(options.operators):
+    with custom_operators.received(options.operators):
         return import_onnx(source, options.shapes, options.observations)
 
 
@@ -165,7 +165,7 @@ def to_objects(module: ir.Module, target: Target) -> Unlinked:
     """`module` must be at the last stage."""
     manifest = Manifest.of(module.operation)
     device = _device_code(module, target) if target.device else None
-    made = unlinked(module, manifest, [codegen.machine_code(module, target)], target)
+    made = unlinked(module, manifest, [object_code.machine_code(module, target)], target)
     return replace(made, program=replace(made.program, device=device))
 
 

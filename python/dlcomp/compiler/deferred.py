@@ -8,12 +8,19 @@ from typing import Any, NoReturn
 
 from dlcomp.compiler.options import Options
 from dlcomp.errors import DlcompError
-from dlcomp.program import TensorSpec
+from dlcomp.frontend.specialization import (
+    LARGEST_VALUE,
+    MANY,
+    Answer,
+    Observations,
+    Question,
+    Undecided,
+)
 from dlcomp.runtime.arguments import Watch
 from dlcomp.runtime.inputs import Array, check_names, prepare_inputs, to_array
-from dlcomp.runtime.locks import ProcessLock
 from dlcomp.runtime.model import Model
-from dlcomp.specialization import LARGEST_VALUE, MANY, Answer, Observations, Question, Undecided
+from dlcomp.runtime.program import TensorSpec
+from dlcomp.support.locks import ProcessLock
 
 MOST_VARIANTS = 64
 """Beyond it the one used longest ago is unloaded. The cache on disk may still have it."""

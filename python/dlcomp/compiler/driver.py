@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from dlcomp.compiler import jobs
-from dlcomp.compiler.cache import CacheEntry
+from dlcomp.compiler.cache.outcomes import read_outcome, with_sources
+from dlcomp.compiler.cache.store import CacheEntry
 from dlcomp.compiler.options import Options
-from dlcomp.compiler.outcomes import read_outcome, with_sources
 from dlcomp.compiler.progress import show_progress
 from dlcomp.errors import CompilerFault
-from dlcomp.folders import scratch_folder
+from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime.container import Container, read_container, write_container
-from dlcomp.runtime.locks import no_fork
-from dlcomp.sources import Source
-from dlcomp.specialization import Undecided
+from dlcomp.support.folders import scratch_folder
+from dlcomp.support.locks import no_fork
+from dlcomp.support.sources import Source
 
 T = TypeVar("T")
 

@@ -6,10 +6,10 @@ from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
-from dlcomp.atomic import is_same_file, spare
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.container import is_container
-from dlcomp.sources import is_mlir, weights_path
+from dlcomp.support.atomic import is_same_file, spare
+from dlcomp.support.sources import is_mlir, weights_path
 
 
 def check_outputs(outputs: Iterable[Path | None], model: object, others: Iterable[Path]) -> None:

@@ -14,13 +14,13 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import TypeVar, cast
 
-from dlcomp.compiler.fingerprint import compiler_digest
+from dlcomp.compiler.cache.fingerprint import compiler_digest
 from dlcomp.compiler.options import Progress
 from dlcomp.compiler.worker import FIRST_STEP, Done, Request, Step
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.runtime import _native
 from dlcomp.runtime.children import cause_of, serving_command
-from dlcomp.runtime.locks import no_fork
+from dlcomp.support.locks import no_fork
 
 T = TypeVar("T")
 

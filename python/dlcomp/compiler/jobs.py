@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from dlcomp.compiler.dependencies import DATA, States, noting_plugins
+from dlcomp.compiler.cache.dependencies import DATA, States, noting_plugins
+from dlcomp.compiler.cache.outcomes import write_outcome
 from dlcomp.compiler.options import Options, Progress
-from dlcomp.compiler.outcomes import write_outcome
-from dlcomp.digest import file_digest
 from dlcomp.errors import DlcompError
-from dlcomp.program import Program
-from dlcomp.sources import Source, is_mlir, weights_path
-from dlcomp.specialization import Undecided
+from dlcomp.frontend.specialization import Undecided
+from dlcomp.runtime.program import Program
+from dlcomp.support.digest import file_digest
+from dlcomp.support.sources import Source, is_mlir, weights_path
 
 
 def compile_to_file(source: Source, options: Options, path: Path, progress: Progress) -> States:
@@ -71,7 +71,7 @@ def lower_to_file(
     source: Source, options: Options, stage: str, path: Path, progress: Progress
 ) -> None:
     from dlcomp.compiler.build import lower_source
-    from dlcomp.dialects.files import write_module
+    from dlcomp.dialects.io.files import write_module
 
     module = lower_source(source, options, stage, progress)
     write_module(module, path, source if isinstance(source, Path) and is_mlir(source) else None)
@@ -79,6 +79,6 @@ def lower_to_file(
 
 def lower_to_text(source: Source, options: Options, stage: str, progress: Progress) -> str:
     from dlcomp.compiler.build import lower_source
-    from dlcomp.dialects.files import module_text
+    from dlcomp.dialects.io.files import module_text
 
     return module_text(lower_source(source, options, stage, progress))

@@ -9,13 +9,13 @@ from mlir import ir
 from dlcomp.compiler import driver
 from dlcomp.compiler.arguments import check_choice
 from dlcomp.compiler.options import Options
-from dlcomp.dialects import functions
-from dlcomp.dialects.files import write_module
-from dlcomp.dialects.sizes import Symbol
-from dlcomp.dialects.tensor import TensorType
-from dlcomp.folders import scratch_folder
+from dlcomp.dialects.core import functions
+from dlcomp.dialects.core.tensor import TensorType
+from dlcomp.dialects.io.files import write_module
+from dlcomp.dialects.symbolic.sizes import Symbol
 from dlcomp.runtime.arguments import check_threads
 from dlcomp.runtime.model import Model
+from dlcomp.support.folders import scratch_folder
 
 Input = tuple[str, np.dtype[Any], Sequence[int | str]]
 """A name, a type and a shape, in which a size may be a name."""

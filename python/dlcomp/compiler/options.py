@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dlcomp.operators import Shipped
-from dlcomp.specialization import Observations
+from dlcomp.frontend.custom_operators import Shipped
+from dlcomp.frontend.specialization import Observations
 
 STAGES = ("dlgraph", "dltensor", "linalg", "memref", "llvm")
 PRECISIONS = ("f32", "bf16")

@@ -11,19 +11,19 @@ from dlcomp.compiler.build import lower_source, planned_steps, run_steps, to_pro
 from dlcomp.compiler.deferred import with_answers
 from dlcomp.compiler.options import Options, Progress
 from dlcomp.compiler.stages import is_optional
-from dlcomp.dialects import functions
-from dlcomp.dialects.interpreter import interpret
-from dlcomp.folders import scratch_folder
-from dlcomp.lowering.cpu.manifest import read_ports
-from dlcomp.passes.pipeline import Step
-from dlcomp.passes.target import find_target
-from dlcomp.program import TensorSpec
+from dlcomp.dialects.core import functions
+from dlcomp.dialects.eval.interpreter import interpret
+from dlcomp.frontend.specialization import Undecided
+from dlcomp.lowering.host.manifest import read_ports
+from dlcomp.passes.infra.pipeline import Step
 from dlcomp.runtime.bundles import put_together, take_apart, whole_specs
 from dlcomp.runtime.container import read_container, write_container
 from dlcomp.runtime.inputs import prepare_inputs
 from dlcomp.runtime.model import Model
-from dlcomp.sources import Source
-from dlcomp.specialization import Undecided
+from dlcomp.runtime.program import TensorSpec
+from dlcomp.support.folders import scratch_folder
+from dlcomp.support.sources import Source
+from dlcomp.target.cpu import find_target
 
 Values = dict[str, Any]
 

@@ -5,11 +5,11 @@ import re
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import dtypes, walk
-from dlcomp.dialects.context import Context
-from dlcomp.dialects.files import module_text, weight_keys
-from dlcomp.dialects.tensor import current_context
-from dlcomp.dialects.weights import KEY_PATTERN
+from dlcomp.dialects.core import dtypes, walk
+from dlcomp.dialects.core.context import Context
+from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.io.files import module_text, weight_keys
+from dlcomp.dialects.io.weights import KEY_PATTERN
 
 
 def with_random_weights(module: ir.Module) -> ir.Module:

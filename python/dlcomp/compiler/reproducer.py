@@ -16,8 +16,8 @@ from pathlib import Path
 from dlcomp.compiler.isolation import run_isolated
 from dlcomp.compiler.options import Options, Progress, silent
 from dlcomp.errors import CompilerFault, DlcompError
-from dlcomp.folders import cache_folder
-from dlcomp.sources import Source
+from dlcomp.support.folders import cache_folder
+from dlcomp.support.sources import Source
 
 MOST_KEPT = 4
 """Each is as large as its model."""
@@ -61,7 +61,7 @@ def _new_folder() -> Path:
 def _count_steps(source: Source, options: Options, progress: Progress) -> None:
     """Compiles the model in one piece, and reports each step by its number."""
     from dlcomp.compiler.build import lower_source, planned_steps, run_steps, to_objects
-    from dlcomp.passes.target import find_target
+    from dlcomp.target.cpu import find_target
 
     module, steps = lower_source(source, options, "import", silent), planned_steps(options, "llvm")
     for number, step in enumerate(steps):
@@ -75,7 +75,7 @@ def _save(source: Source, options: Options, number: int, path: Path, progress: P
     """Writes the IR as it is before that step. Gives the words for the user."""
     from dlcomp.compiler.build import lower_source, planned_steps, run_steps
     from dlcomp.compiler.redaction import with_random_weights
-    from dlcomp.dialects.files import write_module
+    from dlcomp.dialects.io.files import write_module
 
     module, steps = lower_source(source, options, "import", silent), planned_steps(options, "llvm")
     note = "it holds the model's weights"

@@ -2,10 +2,10 @@
 
 from dlcomp.compiler.options import STAGES
 from dlcomp.errors import DlcompError
-from dlcomp.instruction_sets import is_gpu
-from dlcomp.passes.pipeline import Step, parse_pipeline
-from dlcomp.passes.registry import PASSES, is_from_plugin, load_builtin_passes
-from dlcomp.program import EMULATOR
+from dlcomp.passes.infra.pipeline import Step, parse_pipeline
+from dlcomp.passes.infra.registry import PASSES, is_from_plugin, load_builtin_passes
+from dlcomp.runtime.program import EMULATOR
+from dlcomp.target.instruction_sets import is_gpu
 
 PIPELINES = {
     "dlgraph": [

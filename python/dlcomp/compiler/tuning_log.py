@@ -16,13 +16,13 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from dlcomp.atomic import blaming
 from dlcomp.compiler.options import Options
-from dlcomp.digest import digest
 from dlcomp.errors import DlcompError
-from dlcomp.instruction_sets import plain_name
 from dlcomp.runtime import host
 from dlcomp.runtime.arguments import default_threads
+from dlcomp.support.atomic import blaming
+from dlcomp.support.digest import digest
+from dlcomp.target.instruction_sets import plain_name
 
 FORMAT, VERSION = "dlcomp.tuning", 1
 _START = json.dumps({"format": FORMAT})[:-1]

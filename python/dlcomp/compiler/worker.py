@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection
 
 from dlcomp.compiler.options import Progress
 from dlcomp.errors import CompilerFault, DlcompError, ScheduleError
-from dlcomp.specialization import Undecided
+from dlcomp.frontend.specialization import Undecided
 
 
 @dataclass(frozen=True)

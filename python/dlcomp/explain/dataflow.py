@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 
 from mlir import ir
 
-from dlcomp.dialects import functions, locations, walk
+from dlcomp.dialects.core import functions, locations, walk
 from dlcomp.explain.findings import Node, Vertex
 
 Classify = Callable[[ir.Operation], tuple[Hashable, Vertex] | None]

@@ -9,16 +9,16 @@ import numpy as np
 from dlcomp.compiler import driver
 from dlcomp.compiler.deferred import with_answers
 from dlcomp.compiler.options import Options
-from dlcomp.explain.ceilings import measure_ceilings
-from dlcomp.explain.dissection import dissect
 from dlcomp.explain.findings import Anatomy, Cost, Explanation, Place, Profile, Span
-from dlcomp.folders import scratch_folder
-from dlcomp.program import TensorSpec
+from dlcomp.explain.instrumented import dissect
+from dlcomp.explain.roofline import measure_ceilings
+from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime import _native
 from dlcomp.runtime.inputs import Array
+from dlcomp.runtime.measuring.trials import RECORD_LENGTH
 from dlcomp.runtime.model import Model, load
-from dlcomp.runtime.trials import RECORD_LENGTH
-from dlcomp.specialization import Undecided
+from dlcomp.runtime.program import TensorSpec
+from dlcomp.support.folders import scratch_folder
 
 FEWEST_RUNS, MOST_RUNS = 3, 1000
 Feed = Callable[[Sequence[TensorSpec]], Mapping[str, Array]]

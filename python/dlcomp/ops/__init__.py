@@ -17,7 +17,7 @@ from dlcomp.ops.pointwise import (
     maximum, minimum, mod, multiply, negative, not_equal, power, reciprocal, right_shift, round,
     rsqrt, sign, sin, sinh, sqrt, square, stop_gradient, subtract, tan, tanh, where,
 )
-from dlcomp.ops.products import dot, einsum, matmul, outer
+from dlcomp.ops.contractions import dot, einsum, matmul, outer
 from dlcomp.ops.reductions import (
     all, any, argmax, argmin, argsort, cumprod, cumsum, logsumexp, max, mean, min, prod, sort,
     std, sum, var,
@@ -27,8 +27,8 @@ from dlcomp.ops.shapes import (
     ones, ones_like, pad, ravel, repeat, reshape, roll, split, squeeze, stack, swapaxes, tile,
     transpose, tril, triu, zeros, zeros_like,
 )
-from dlcomp.tracing.tracer import Array
-from dlcomp.tracing.trees import tree_map
+from dlcomp.frontend.tracing.tracer import Array
+from dlcomp.frontend.tracing.trees import tree_map
 
 asarray = array
 

@@ -5,16 +5,25 @@ from typing import Any
 
 from mlir import ir
 
-from dlcomp.dialects import build, control, dtypes, sizes
-from dlcomp.dialects.control import draft
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import DType
+from dlcomp.dialects.core.tensor import Tensor, format_shape
+from dlcomp.dialects.dlgraph import build, control
+from dlcomp.dialects.dlgraph.control import draft
 from dlcomp.dialects.dlgraph.movement import Gather
-from dlcomp.dialects.dtypes import DType
-from dlcomp.dialects.tensor import Tensor, format_shape
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError, require
-from dlcomp.frontend import arrays
-from dlcomp.tracing import trees
-from dlcomp.tracing.tracer import Array, operation, traced
-from dlcomp.tracing.values import dtype_of, is_weak, new_scope, result_type, shape_from, tensor
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.tracing import trees
+from dlcomp.frontend.tracing.tracer import Array, operation, traced
+from dlcomp.frontend.tracing.values import (
+    dtype_of,
+    is_weak,
+    new_scope,
+    result_type,
+    shape_from,
+    tensor,
+)
 
 
 def _flag(x: Any) -> Tensor:

@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError, require
-from dlcomp.frontend import arrays
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.tracing.tracer import operation
+from dlcomp.frontend.tracing.values import dtype_of, tensor
 from dlcomp.ops.shapes import sliced
-from dlcomp.tracing.tracer import operation
-from dlcomp.tracing.values import dtype_of, tensor
 
 
 def _integers(x: Any) -> Tensor:

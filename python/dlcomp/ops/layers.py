@@ -6,18 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.dtypes import DType
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import DType
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require
-from dlcomp.frontend import arrays
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.operators import activations, convolution, normalization, pooling, random
 from dlcomp.frontend.onnx.operators.reductions import shifted_log_sum
 from dlcomp.frontend.onnx.registry import Node
-from dlcomp.frontend.precision import widen
+from dlcomp.frontend.tracing.tracer import operation
+from dlcomp.frontend.tracing.values import (
+    checked_dtype,
+    dtype_of,
+    floating,
+    promoted,
+    shape_from,
+    tensor,
+)
 from dlcomp.ops.indexing import take
-from dlcomp.tracing.tracer import operation
-from dlcomp.tracing.values import checked_dtype, dtype_of, floating, promoted, shape_from, tensor
 
 PerAxis = int | Sequence[int]
 

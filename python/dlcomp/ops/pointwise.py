@@ -5,15 +5,23 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from dlcomp.dialects import build, dtypes
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.marks import StopGradient
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import is_float
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import is_float
 from dlcomp.frontend.onnx.operators import arithmetic, unary
-from dlcomp.tracing import trees
-from dlcomp.tracing.tracer import Array, operation
-from dlcomp.tracing.values import checked_dtype, floating, is_weak, promoted, result_type, tensor
+from dlcomp.frontend.tracing import trees
+from dlcomp.frontend.tracing.tracer import Array, operation
+from dlcomp.frontend.tracing.values import (
+    checked_dtype,
+    floating,
+    is_weak,
+    promoted,
+    result_type,
+    tensor,
+)
 
 _pointwise = partial(operation, keeps_weak=True)
 

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend import arrays
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.operators.reductions import first_extreme, shifted_log_sum
-from dlcomp.frontend.precision import widen
-from dlcomp.tracing.tracer import operation
-from dlcomp.tracing.values import axes_from, floating, tensor
+from dlcomp.frontend.tracing.tracer import operation
+from dlcomp.frontend.tracing.values import axes_from, floating, tensor
 
 Axes = int | Sequence[int] | None
 

@@ -7,14 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError, require
-from dlcomp.frontend import arrays
+from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.onnx.operators import slicing
-from dlcomp.tracing import trees
-from dlcomp.tracing.tracer import operation
-from dlcomp.tracing.values import axes_from, checked_dtype, dtype_of, promoted, shape_from, tensor
+from dlcomp.frontend.tracing import trees
+from dlcomp.frontend.tracing.tracer import operation
+from dlcomp.frontend.tracing.values import (
+    axes_from,
+    checked_dtype,
+    dtype_of,
+    promoted,
+    shape_from,
+    tensor,
+)
 
 Axes = int | Sequence[int] | None
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from dlcomp.errors import DlcompError
-from dlcomp.program import PART_SEPARATOR, TensorSpec
 from dlcomp.runtime.inputs import Array, check_names, prepare_inputs
+from dlcomp.runtime.program import PART_SEPARATOR, TensorSpec
 
 
 def whole_specs(ports: Sequence[TensorSpec]) -> list[TensorSpec]:

@@ -19,9 +19,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from dlcomp.atomic import replacing, spare
 from dlcomp.errors import DlcompError
-from dlcomp.program import DeviceCode, FaultSite, Program, TensorSpec, preference
+from dlcomp.runtime.program import DeviceCode, FaultSite, Program, TensorSpec, preference
+from dlcomp.support.atomic import replacing, spare
 from dlcomp.version import __version__
 
 MAGIC = b"\x89DLCOMP\n"

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dlcomp.errors import DlcompError
-from dlcomp.program import Program
 from dlcomp.runtime import _native
+from dlcomp.runtime.program import Program
 
 _FEATURE_FIELDS = ("flags", "Features")
 _MODEL_FIELDS = ("vendor_id", "cpu family", "model", "cache size", "CPU implementer", "CPU part")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlcomp.errors import DlcompError
-from dlcomp.program import TensorSpec
+from dlcomp.runtime.program import TensorSpec
 
 Array = NDArray[Any]
 Shape = tuple[int | str | None, ...]

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from dlcomp.errors import DlcompError
-from dlcomp.program import Program, TensorSpec
 from dlcomp.runtime import _native
+from dlcomp.runtime.program import Program, TensorSpec
 
 T = TypeVar("T")
 

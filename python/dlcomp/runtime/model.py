@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dlcomp.errors import DlcompError
-from dlcomp.program import FaultSite, TensorSpec
 from dlcomp.runtime import _native, host
 from dlcomp.runtime.arguments import (
     Watch,
@@ -29,10 +28,11 @@ from dlcomp.runtime.inputs import (
     prepare_inputs,
 )
 from dlcomp.runtime.loader import load_executable
+from dlcomp.runtime.program import FaultSite, TensorSpec
 
 if TYPE_CHECKING:
-    from dlcomp.runtime.device_arrays import DeviceArray
-    from dlcomp.runtime.device_model import DeviceExecutable
+    from dlcomp.runtime.cuda.arrays import DeviceArray
+    from dlcomp.runtime.cuda.model import DeviceExecutable
 
 
 def load(path: str | PathLike[str] | bytes, threads: int | None = None) -> "Model":
@@ -72,7 +72,7 @@ class Model:
         self._declare(whole_specs(program.inputs), whole_specs(program.outputs), threads)
         self._container = container
         if runnable and runnable.device:
-            from dlcomp.runtime.device_model import DeviceExecutable
+            from dlcomp.runtime.cuda.model import DeviceExecutable
 
             self._device = DeviceExecutable(runnable, runnable.device)
         self._executable: _native.Executable | DeviceExecutable | None = self._device

@@ -5,11 +5,12 @@ A script needs no import for its keywords. They are here for editors and type ch
 
 from dlcomp.errors import ScheduleError
 from dlcomp.script.arguments import placeholder
-from dlcomp.script.arithmetic import ceil_div, popcount, power
 from dlcomp.script.compiled import CompiledScript
 from dlcomp.script.function import Script, parse, script
 from dlcomp.script.intrinsics import Intrinsic, intrinsic
-from dlcomp.script.keywords import (
+from dlcomp.script.schedule import Schedule
+from dlcomp.script.semantics.arithmetic import ceil_div, popcount, power
+from dlcomp.script.semantics.keywords import (
     CASTS,
     allocate,
     bind,
@@ -37,7 +38,6 @@ from dlcomp.script.keywords import (
     unroll,
     vectorize,
 )
-from dlcomp.script.schedule import Schedule
 from dlcomp.script.source import ScriptError
 
 int8, int16, int32, int64 = (CASTS[f"int{bits}"] for bits in (8, 16, 32, 64))

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.dialects import dtypes
-from dlcomp.dialects.sizes import LARGEST_SIZE, Size
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.symbolic.sizes import LARGEST_SIZE, Size
 from dlcomp.errors import DlcompError
-from dlcomp.program import Placeholder
-from dlcomp.script import numbers
-from dlcomp.script.numbers import Number, Type, as_shape
-from dlcomp.tracing.values import Traced, tensor
+from dlcomp.frontend.tracing.values import Traced, tensor
+from dlcomp.runtime.program import Placeholder
+from dlcomp.script.semantics import numbers
+from dlcomp.script.semantics.numbers import Number, Type, as_shape
 
 
 def placeholder(shape: Any, dtype: Any = "float32", name: str | None = None) -> Placeholder:

@@ -7,25 +7,19 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.compiler.modules import new_entry
-from dlcomp.dialects import functions, walk
-from dlcomp.dialects.context import Context, new_module
-from dlcomp.dialects.files import module_text
-from dlcomp.dialects.lifetime import keep_while_in_use
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.digest import short_key
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.context import Context, new_module
+from dlcomp.dialects.core.lifetime import keep_while_in_use
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.io.files import module_text
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.model import Model
-from dlcomp.script.arguments import (
-    Leaf,
-    check_constant,
-    check_updatable,
-    describe,
-    flatten,
-)
+from dlcomp.script.arguments import Leaf, check_constant, check_updatable, describe, flatten
 from dlcomp.script.definition import Definition
 from dlcomp.script.invocation import emit_call
-from dlcomp.script.numbers import BOOL
-from dlcomp.script.translation import Result, map_results, translate
+from dlcomp.script.semantics.numbers import BOOL
+from dlcomp.script.translation.translator import Result, map_results, translate
+from dlcomp.support.digest import short_key
 
 
 class Standalone:

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.dialects.lazy import lazy
 from dlcomp.errors import DlcompError
-from dlcomp.script.exits import without_exits
-from dlcomp.script.inference import same_size
-from dlcomp.script.keywords import KEYWORDS
-from dlcomp.script.numbers import as_shape
-from dlcomp.script.scopes import UNSET
+from dlcomp.script.semantics.keywords import KEYWORDS
+from dlcomp.script.semantics.numbers import as_shape
 from dlcomp.script.source import Source
-from dlcomp.script.sugar import FromEnd, desugared
+from dlcomp.script.translation.exits import without_exits
+from dlcomp.script.translation.inference import same_size
+from dlcomp.script.translation.scopes import UNSET
+from dlcomp.script.translation.sugar import FromEnd, desugared
+from dlcomp.support.lazy import lazy
 
 _FOR_SUGAR = {"_FromEnd": FromEnd, "_same_size": same_size, "_as_shape": as_shape, "_UNSET": UNSET}
 

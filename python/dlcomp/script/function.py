@@ -9,19 +9,19 @@ from typing import Any, TypeVar
 
 from mlir import ir
 
-from dlcomp import operators
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.digest import digest
+from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.errors import DlcompError
+from dlcomp.frontend import custom_operators
 from dlcomp.script.compiled import CompiledScript, Standalone
 from dlcomp.script.custom import CustomOperator
 from dlcomp.script.definition import Definition
-from dlcomp.script.emulation import Emulator
 from dlcomp.script.invocation import call_in_model
-from dlcomp.script.keywords import KEYWORDS
 from dlcomp.script.plan import Plan
 from dlcomp.script.schedule import Schedule, plan_of
+from dlcomp.script.semantics.emulation import Emulator
+from dlcomp.script.semantics.keywords import KEYWORDS
 from dlcomp.script.source import ScriptError, Source
+from dlcomp.support.digest import digest
 
 BackwardT = TypeVar("BackwardT", bound=Callable[..., Any])
 
@@ -75,7 +75,7 @@ class Script(Definition):
             raise DlcompError(
                 f"schedule must come from {self.name}.schedule(...), not {schedule!r}"
             )
-        operators.register(
+        custom_operators.register(
             domain, name, CustomOperator(self, plan_of(schedule) if schedule else Plan())
         )
 

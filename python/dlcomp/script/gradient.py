@@ -5,19 +5,19 @@ from typing import Any
 
 from mlir import ir
 
-from dlcomp.dialects import build, scripts
+from dlcomp.dialects.core.fields import integer
+from dlcomp.dialects.core.tensor import Tensor, current_context
+from dlcomp.dialects.dlgraph import build, scripts
 from dlcomp.dialects.dlgraph.marks import CUSTOM_GRADIENT
-from dlcomp.dialects.fields import integer
-from dlcomp.dialects.tensor import Tensor, current_context
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.arrays import expect_shape
+from dlcomp.frontend.nn.arrays import expect_shape
+from dlcomp.frontend.tracing.values import tensor
 from dlcomp.passes.autodiff.rules import zeros_like
-from dlcomp.program import Placeholder
+from dlcomp.runtime.program import Placeholder
 from dlcomp.script.arguments import Leaf, Signature
 from dlcomp.script.definition import Definition
-from dlcomp.script.kernel import AsSize
-from dlcomp.script.translation import Result, Translation, map_results
-from dlcomp.tracing.values import tensor
+from dlcomp.script.translation.kernel import AsSize
+from dlcomp.script.translation.translator import Result, Translation, map_results
 
 
 def attach_gradient(

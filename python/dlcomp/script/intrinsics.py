@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import functions, walk
-from dlcomp.dialects.context import new_module
-from dlcomp.dialects.dtypes import Array
-from dlcomp.dialects.files import module_text
-from dlcomp.dialects.tensor import DYNAMIC
-from dlcomp.dialects.verify import verify
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.context import new_module
+from dlcomp.dialects.core.dtypes import Array
+from dlcomp.dialects.core.tensor import DYNAMIC
+from dlcomp.dialects.core.verify import verify
+from dlcomp.dialects.io.files import module_text
 from dlcomp.errors import DlcompError, ScheduleError
-from dlcomp.program import Placeholder
+from dlcomp.runtime.program import Placeholder
 from dlcomp.script.arguments import describe
 from dlcomp.script.function import Script, script
-from dlcomp.script.translation import translate
+from dlcomp.script.translation.translator import translate
 
 Lowering = Callable[..., None]
 TRIALS = 4
@@ -41,7 +41,7 @@ class Intrinsic:
         ):
             raise DlcompError("the arguments of an intrinsic must be arrays of fixed shapes")
         with new_module() as module:
-            from dlcomp.lowering.polyhedral.intrinsics import BEHAVIOUR, LOWERING
+            from dlcomp.lowering.script.polyhedral.intrinsics import BEHAVIOUR, LOWERING
 
             meaning = translate(behaviour, signature, values)
             if len(meaning.interface.ports) != len(examples) or meaning.results is not None:

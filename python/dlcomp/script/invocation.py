@@ -6,24 +6,26 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects import build, functions, scripts, sizes, walk
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.locations import describe as describe_location
+from dlcomp.dialects.core.tensor import Sizes, Tensor, TensorType
+from dlcomp.dialects.dlgraph import build, scripts
 from dlcomp.dialects.dlgraph.movement import retype
-from dlcomp.dialects.dltensor import Empty
-from dlcomp.dialects.locations import describe as describe_location
-from dlcomp.dialects.size_ir import SizeWriter
-from dlcomp.dialects.sizes import Size, Symbol
-from dlcomp.dialects.tensor import Sizes, Tensor, TensorType
-from dlcomp.digest import short_key
-from dlcomp.passes.effects import erase
-from dlcomp.program import Placeholder
+from dlcomp.dialects.dltensor.ops import Empty
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.size_ir import SizeWriter
+from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.frontend.tracing.tracer import Array
+from dlcomp.frontend.tracing.values import tensor as plain
+from dlcomp.passes.infra.effects import erase
+from dlcomp.runtime.program import Placeholder
 from dlcomp.script.arguments import Leaf, describe
 from dlcomp.script.definition import Definition
 from dlcomp.script.gradient import attach_gradient
-from dlcomp.script.indices import LARGEST_SIZE_ARGUMENT
-from dlcomp.script.kernel import AsSize, Interface, Port
-from dlcomp.script.translation import Translation, map_results, translate
-from dlcomp.tracing.tracer import Array
-from dlcomp.tracing.values import tensor as plain
+from dlcomp.script.translation.indices import LARGEST_SIZE_ARGUMENT
+from dlcomp.script.translation.kernel import AsSize, Interface, Port
+from dlcomp.script.translation.translator import Translation, map_results, translate
+from dlcomp.support.digest import short_key
 
 
 def call_in_model(

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from mlir import ir
 
-from dlcomp.dialects import functions, scripts, walk
-from dlcomp.dialects.files import parse_module
-from dlcomp.dialects.tensor import current_context
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.dlgraph import scripts
+from dlcomp.dialects.io.files import parse_module
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.schedule.steps import SCHEDULE, Step, fields_of, step_from, to_attribute
-from dlcomp.lowering.scripts.variables import promote_variables
+from dlcomp.lowering.script.variables import promote_variables
 
 FORMAT, VERSION = "dlcomp.schedule", 1
 

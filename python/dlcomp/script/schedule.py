@@ -11,27 +11,27 @@ from typing import TYPE_CHECKING, Any
 
 from mlir import ir
 
-from dlcomp.atomic import write_text
 from dlcomp.compiler.modules import compile_module
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.tuning_log import winners_for
-from dlcomp.dialects import functions
-from dlcomp.dialects.scripts import unused_name
+from dlcomp.dialects.core import functions
+from dlcomp.dialects.dlgraph.scripts import unused_name
 from dlcomp.errors import DlcompError, ScheduleError
-from dlcomp.instruction_sets import resolved
-from dlcomp.lowering.schedule import script_steps as own
 from dlcomp.lowering.schedule import steps as common
 from dlcomp.lowering.schedule.steps import Step, fields_of, step_from
-from dlcomp.passes.target import find_target
+from dlcomp.lowering.script import steps as own
 from dlcomp.runtime.arguments import check_path, check_threads
-from dlcomp.runtime.locks import fork_guard
-from dlcomp.script import keywords
 from dlcomp.script.compiled import CompiledScript, Standalone
 from dlcomp.script.plan import Plan, has_marked_loops
+from dlcomp.script.semantics import keywords
+from dlcomp.support.atomic import write_text
+from dlcomp.support.locks import fork_guard
+from dlcomp.target.cpu import find_target
+from dlcomp.target.instruction_sets import resolved
 
 if TYPE_CHECKING:
     from dlcomp.api import Logs
-    from dlcomp.lowering.polyhedral.steps import Scheduled
+    from dlcomp.lowering.script.polyhedral.steps import Scheduled
     from dlcomp.script.intrinsics import Intrinsic
 
 _ONE_AT_A_TIME = fork_guard()
@@ -58,9 +58,9 @@ class Schedule:
 
     @contextmanager
     def _analysing(self) -> Iterator[Scheduled]:
-        from dlcomp.lowering.polyhedral.reading import read_script
-        from dlcomp.lowering.polyhedral.sets import bounded_effort
-        from dlcomp.lowering.polyhedral.steps import Scheduled
+        from dlcomp.lowering.script.polyhedral.reading import read_script
+        from dlcomp.lowering.script.polyhedral.sets import bounded_effort
+        from dlcomp.lowering.script.polyhedral.steps import Scheduled
 
         with _ONE_AT_A_TIME:
             self._modules = self._modules or [self._source.finished(lambda _: None)]
@@ -76,7 +76,7 @@ class Schedule:
             {**self._plan.intrinsics, **(intrinsics or {})},
         )
         with self._analysing() as state:
-            from dlcomp.lowering.polyhedral.intrinsics import Intrinsic
+            from dlcomp.lowering.script.polyhedral.intrinsics import Intrinsic
 
             modules = {name: plan.intrinsic(name) for name in intrinsics or ()}
             read = {name: Intrinsic(module.operation) for name, module in modules.items()}
@@ -211,13 +211,13 @@ class Schedule:
     def tree(self) -> str:
         """isl's schedule tree, as YAML."""
         with self._analysing() as state:
-            from dlcomp.lowering.polyhedral.syntax import printed_tree
+            from dlcomp.lowering.script.codegen.syntax import printed_tree
 
             return "".join(map(printed_tree, state.programs))
 
     def __str__(self) -> str:
         with self._analysing() as state:
-            from dlcomp.lowering.polyhedral.listing import listing
+            from dlcomp.lowering.script.codegen.listing import listing
 
             return listing(state.programs)
 

@@ -10,15 +10,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from dlcomp.choices import Choices, Site
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.comparison import TOLERANCE
-from dlcomp.runtime.stand import Died
-from dlcomp.runtime.trials import FAILED, WRONG, Laps, Outcome, Race, summary
+from dlcomp.runtime.measuring.measurer import Died
+from dlcomp.runtime.measuring.trials import FAILED, WRONG, Laps, Outcome, Race, summary
+from dlcomp.support.choices import Choices, Site
+from dlcomp.tuning.builder import Version, Workshop
 from dlcomp.tuning.journal import Journal
-from dlcomp.tuning.stands import Stands
+from dlcomp.tuning.measurers import Stands
 from dlcomp.tuning.tasks import Tried, add_trial
-from dlcomp.tuning.workshop import Version, Workshop
 
 LEAST_SHARE = 0.005
 """Of the model's time, for an op to be tried."""

@@ -14,22 +14,22 @@ from dlcomp.compiler.arguments import check_choice, check_options, check_source
 from dlcomp.compiler.inputs import check_outputs
 from dlcomp.compiler.progress import show_progress
 from dlcomp.errors import DlcompError
-from dlcomp.folders import scratch_folder
-from dlcomp.instruction_sets import is_gpu, plain_name
-from dlcomp.program import TensorSpec
 from dlcomp.runtime.arguments import check_duration, check_path, check_threads, integer_within
 from dlcomp.runtime.inputs import check_names
+from dlcomp.runtime.program import TensorSpec
+from dlcomp.runtime.seeded import seeded_inputs
 from dlcomp.script.function import Script
-from dlcomp.seeded import seeded_inputs
-from dlcomp.sources import Source
+from dlcomp.support.folders import scratch_folder
+from dlcomp.support.sources import Source
+from dlcomp.target.instruction_sets import is_gpu, plain_name
 from dlcomp.tuning import plots, scripts
+from dlcomp.tuning.builder import Feed, Workshop
 from dlcomp.tuning.cost_models import COST_MODELS
 from dlcomp.tuning.journal import Journal
+from dlcomp.tuning.measurers import Pool, Stands, ThisMachine
 from dlcomp.tuning.results import TuningResult
 from dlcomp.tuning.searches import SEARCHES
 from dlcomp.tuning.session import Session, Strategy
-from dlcomp.tuning.stands import Pool, Stands, ThisMachine
-from dlcomp.tuning.workshop import Feed, Workshop
 
 
 def tune(

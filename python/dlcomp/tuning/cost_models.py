@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.choices import UNMODELLED, Choices
 from dlcomp.errors import DlcompError
+from dlcomp.support.choices import UNMODELLED, Choices
 from dlcomp.tuning.searches import Space
 
 Features = Mapping[str, float]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from random import Random
 
-from dlcomp.choices import Choices, Decision
+from dlcomp.support.choices import Choices, Decision
 from dlcomp.tuning.cost_models import CostModel, features_of
 from dlcomp.tuning.searches import Search
 

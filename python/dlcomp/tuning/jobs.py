@@ -8,25 +8,22 @@ from pathlib import Path
 
 from mlir import ir
 
-from dlcomp.choices import Choices, Chooser, Decision, Site, departures
 from dlcomp.compiler import build
 from dlcomp.compiler.jobs import writing_to
 from dlcomp.compiler.options import STAGES, Options, Progress, silent
 from dlcomp.compiler.tuning_log import Steps, identity_of
-from dlcomp.dialects import dtypes, functions, locations, walk
-from dlcomp.dialects.context import Context
-from dlcomp.dialects.files import module_text
-from dlcomp.dialects.tensor import DYNAMIC
+from dlcomp.dialects.core import dtypes, functions, locations, walk
+from dlcomp.dialects.core.context import Context
+from dlcomp.dialects.core.tensor import DYNAMIC
+from dlcomp.dialects.io.files import module_text
 from dlcomp.errors import CompilerFault, DlcompError
-from dlcomp.lowering.cpu import abi, codegen
 from dlcomp.lowering.cpu.heuristics import plan_schedule
-from dlcomp.lowering.cpu.manifest import Manifest
-from dlcomp.lowering.cpu.notes import subjects
-from dlcomp.lowering.cpu.units import Unit
+from dlcomp.lowering.host import abi
+from dlcomp.lowering.host.instrumentation import subjects
+from dlcomp.lowering.host.manifest import Manifest
 from dlcomp.lowering.memory.marks import Role, roles
 from dlcomp.lowering.memory.views import is_buffer
 from dlcomp.lowering.schedule.kernel import read_parts
-from dlcomp.lowering.schedule.script_steps import AutoWith
 from dlcomp.lowering.schedule.steps import (
     SCHEDULE,
     apply_schedule,
@@ -34,14 +31,18 @@ from dlcomp.lowering.schedule.steps import (
     step_from,
     to_attribute,
 )
-from dlcomp.passes.effects import erase
-from dlcomp.passes.pipeline import Step, run_pipeline
-from dlcomp.passes.registry import is_from_plugin
-from dlcomp.passes.target import find_target
+from dlcomp.lowering.script.steps import AutoWith
+from dlcomp.lowering.toolchain import object_code
+from dlcomp.lowering.toolchain.units import Unit
+from dlcomp.passes.infra.effects import erase
+from dlcomp.passes.infra.pipeline import Step, run_pipeline
+from dlcomp.passes.infra.registry import is_from_plugin
 from dlcomp.runtime.container import write_container
-from dlcomp.runtime.trials import Slot, Written
+from dlcomp.runtime.measuring.trials import Slot, Written
 from dlcomp.script.plan import Plan
-from dlcomp.sources import Source
+from dlcomp.support.choices import Choices, Chooser, Decision, Site, departures
+from dlcomp.support.sources import Source
+from dlcomp.target.cpu import find_target
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def build_rig(source: Source, options: Options, path: Path, progress: Progress) 
     entry, target = Unit(module, [*kernels.values()], is_entry=True).extract(), options.target
     tail.insert([x.name for x in tail].index("convert-to-runtime") + 1, Step("call-through-table"))
     build.run_steps(entry, tail, silent)
-    code = codegen.machine_code(entry, find_target(target))
+    code = object_code.machine_code(entry, find_target(target))
     unlinked = build.unlinked(entry, Manifest.of(entry.operation), [code], find_target(target))
     with writing_to(path.parent):
         write_container(path, unlinked.link())
@@ -164,8 +165,10 @@ def build_kernel(order: Order, options: Options, progress: Progress) -> Built:
     build.run_steps(module, tail, silent)
     exported = ir.SymbolTable(module.operation)[order.kernel.name]
     exported.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>", context)
-    code = codegen.machine_code(module, target)
-    return Built(steps, decisions, codegen.link(code, machine=target.machine, needed=options.blas))
+    code = object_code.machine_code(module, target)
+    return Built(
+        steps, decisions, object_code.link(code, machine=target.machine, needed=options.blas)
+    )
 
 
 def _schedule_kernel(
@@ -189,7 +192,7 @@ def _schedule_script(
     """Takes the passes that it runs off `tail`. Only applying the steps shows the decisions."""
     if order.steps is None and order.choices is None:
         return [], []
-    from dlcomp.lowering.polyhedral.cpu.apply import apply_to_script  # It needs islpy.
+    from dlcomp.lowering.script.codegen.apply import apply_to_script  # It needs islpy.
 
     (steps,) = order.steps or [[fields_of(AutoWith.of(order.choices or {}))]]
     for intrinsic in walk.nested(script, "builtin.module"):

@@ -6,10 +6,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from dlcomp.choices import Choices
 from dlcomp.compiler import tuning_log
 from dlcomp.compiler.tuning_log import Steps, Trial, Verdict
-from dlcomp.runtime.trials import Outcome
+from dlcomp.runtime.measuring.trials import Outcome
+from dlcomp.support.choices import Choices
 from dlcomp.tuning.tasks import Tried, add_trial
 
 Subject = tuple[str, tuple[tuple[str, float], ...]]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.atomic import blaming, replacing
 from dlcomp.errors import DlcompError
+from dlcomp.support.atomic import blaming, replacing
 
 Curve = Sequence[tuple[int, float]]
 

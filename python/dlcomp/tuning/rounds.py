@@ -7,16 +7,16 @@ from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from dlcomp.choices import Choices, departures
 from dlcomp.compiler.tuning_log import identity_of
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.arguments import default_threads
-from dlcomp.runtime.trials import FAILED, Candidate, Outcome, Rig, Trials
+from dlcomp.runtime.measuring.trials import FAILED, Candidate, Outcome, Rig, Trials
+from dlcomp.support.choices import Choices, departures
+from dlcomp.tuning.builder import Workshop
 from dlcomp.tuning.cost_models import CostModel
 from dlcomp.tuning.journal import Journal
-from dlcomp.tuning.stands import Answer, Stands
+from dlcomp.tuning.measurers import Answer, Stands
 from dlcomp.tuning.tasks import Task, Tried
-from dlcomp.tuning.workshop import Workshop
 
 ROUND_SECONDS = 2.0
 """Of compiling, at least. A search learns only between rounds."""

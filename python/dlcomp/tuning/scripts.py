@@ -5,19 +5,19 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dlcomp.choices import Choices, Chooser
-from dlcomp.dialects.files import write_module
+from dlcomp.dialects.io.files import write_module
 from dlcomp.errors import DlcompError, ScheduleError
 from dlcomp.lowering.schedule.steps import fields_of
-from dlcomp.program import Placeholder, TensorSpec
 from dlcomp.runtime.inputs import Array
+from dlcomp.runtime.program import Placeholder, TensorSpec
+from dlcomp.runtime.seeded import seeded_inputs
 from dlcomp.script.arguments import describe
 from dlcomp.script.function import Script
 from dlcomp.script.schedule import Schedule, plan_of, source_of
-from dlcomp.seeded import seeded_inputs
+from dlcomp.support.choices import Choices, Chooser
+from dlcomp.tuning.builder import Feed
 from dlcomp.tuning.session import ScriptSubject
 from dlcomp.tuning.tasks import Declared
-from dlcomp.tuning.workshop import Feed
 
 T = TypeVar("T")
 Template = Callable[[Schedule, Callable[[str, Iterable[Any]], Any]], Schedule]

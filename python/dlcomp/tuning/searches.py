@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from random import Random
 
-from dlcomp.choices import Choices, Decision
+from dlcomp.support.choices import Choices, Decision
 
 Space = Mapping[str, Decision]
 """It grows as trials lead the heuristics to decisions that the default did not meet."""

@@ -13,18 +13,18 @@ import numpy as np
 from dlcomp.compiler.options import Progress
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.comparison import TOLERANCE
-from dlcomp.runtime.trials import Laps, Race, standard_error, summary
+from dlcomp.runtime.measuring.trials import Laps, Race, standard_error, summary
 from dlcomp.tuning.algorithms import Algorithms
+from dlcomp.tuning.builder import Version, Workshop
 from dlcomp.tuning.cost_models import CostModel
 from dlcomp.tuning.explorer import Explorer
 from dlcomp.tuning.jobs import Kernel, Order
 from dlcomp.tuning.journal import Journal
+from dlcomp.tuning.measurers import Stands
 from dlcomp.tuning.results import KernelResult, TuningResult
 from dlcomp.tuning.rounds import Rounds
 from dlcomp.tuning.searches import Search
-from dlcomp.tuning.stands import Stands
 from dlcomp.tuning.tasks import Recipe, Task, Tried
-from dlcomp.tuning.workshop import Version, Workshop
 
 ALGORITHMS_END, EXPLORING_ENDS, PLAY_OFF_ENDS = 0.2, 0.84, 0.94
 """As shares of the time."""

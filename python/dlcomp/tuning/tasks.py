@@ -5,9 +5,9 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from dlcomp.choices import THREAD_SPLIT, Choices, Decision, departures
 from dlcomp.compiler.tuning_log import Steps, Trial, identity_of
-from dlcomp.runtime.trials import TIMED, standard_error
+from dlcomp.runtime.measuring.trials import TIMED, standard_error
+from dlcomp.support.choices import THREAD_SPLIT, Choices, Decision, departures
 from dlcomp.tuning.cost_models import Example
 from dlcomp.tuning.explorer import Explorer
 from dlcomp.tuning.jobs import Built, Kernel, Order

@@ -14,8 +14,8 @@ import numpy as np
 import onnx
 
 from dlcomp.frontend.onnx.registry import importers
-from dlcomp.instruction_sets import runnable_targets
-from dlcomp.passes.registry import load_builtin_passes
+from dlcomp.passes.infra.registry import load_builtin_passes
+from dlcomp.target.instruction_sets import runnable_targets
 from random_graphs.generate import draw_cases
 from random_graphs.judge import after_stage, judge, natively
 

@@ -6,13 +6,13 @@ own type. So a tolerance is the element's own: a huge value elsewhere in the ten
 
 import numpy as np
 
-from dlcomp.dialects.declare import Composite, Trait
+from dlcomp.dialects.core.declare import Composite, Trait
 from dlcomp.dialects.dlgraph import elementwise
 from dlcomp.dialects.dlgraph.elementwise import Bitcast, Cast, Elementwise
 from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
-from dlcomp.dialects.interpreter import interpret
-from dlcomp.passes.rewrite import Patterns
+from dlcomp.dialects.eval.interpreter import interpret
+from dlcomp.passes.infra.rewrite import Patterns
 
 ROUNDINGS = {"float16": 1, "float32": 8, "float64": 8}
 """The standard deviation of an op's error in a trial. Half floats are computed on in float32."""

@@ -22,6 +22,7 @@ class Case:
     runs: list
     """The inputs of each run, by name."""
     hostile_runs: tuple = ()
+    has_long_axis: bool = False
 
     def __repr__(self):
         return onnx.printer.to_text(self.model)
@@ -141,7 +142,7 @@ _STARTS = {_any_tensor: 18, _image: 5, _tokens: 4, _feature_map: 2, _long_axis: 
 def generate(random):
     """A valid graph with inputs for it. Every choice is drawn from `random`."""
     draft = Draft(random)
-    x, steps = draft.pick(*Counter(_STARTS).elements())(draft)
+    x, steps = (start := draft.pick(*Counter(_STARTS).elements()))(draft)
     draft.values.append(x)
     for _ in range(draft.pick(1, 1, 2, 2, 2, 3, 3, 4, 6)):
         x = _advance(draft, x if draft.chance(0.8) else draft.pick(*draft.values), steps)
@@ -153,7 +154,7 @@ def generate(random):
     spoiled = [hostile.spoiled(runs[0], draft.numbers, [hostile.specials])]
     spoiled += [hostile.spoiled(inputs, draft.numbers) for inputs in runs]
     graph = helper.make_graph(draft.nodes, "random", inputs, outputs, draft.initializers)
-    return Case(as_model(graph), runs, tuple(spoiled))
+    return Case(as_model(graph), runs, tuple(spoiled), start is _long_axis)
 
 
 def cases(*, shrinkable=True):

@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from dlcomp.dialects.declare import Trait
+from dlcomp.dialects.core.declare import Trait
 from dlcomp.dialects.dlgraph.elementwise import Abs, Cast, Floor, Max, Min, Neg, Round, Select
-from dlcomp.dialects.interpreter import interpret
+from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.frontend.onnx import import_onnx
 from native import load, lower
 from random_graphs.float64 import Reference, decompose
@@ -88,10 +88,12 @@ def judge(cases, engine, *, with_onnxruntime=True):
         end = start + len(case.model.graph.output)
         ours = [results[start:end] for results in actual]
         oracles = {"the interpreter": [results[start:end] for results in expected]}
-        is_comparable = with_onnxruntime and not _overflows_a_half(case)
+        is_comparable = with_onnxruntime and not (case.has_long_axis or _overflows_a_half(case))
         if is_comparable and (theirs := _onnxruntime_results(case)) is not None:
             oracles["ONNX Runtime"] = theirs
-        problems = _mismatches(case, ours, oracles) + _hostile_mismatches(case, ours)
+        # A long sum's error goes with its terms, which only the float64 judge knows.
+        problems = [] if case.has_long_axis else _mismatches(case, ours, oracles)
+        problems += _float64_mismatches(case, ours, 0 if case.has_long_axis else tame)
         verdicts.append((problems, len(oracles) > 1))
         start = end
     return verdicts
@@ -135,9 +137,9 @@ def _mismatches(case, ours, oracles):
     return found
 
 
-def _hostile_mismatches(case, ours):
+def _float64_mismatches(case, ours, first_run):
     module, found = decompose(_imported(case)), []
-    for run, inputs in enumerate(case.hostile_runs, len(case.runs)):
+    for run, inputs in enumerate(_all_runs(case)[first_run:], first_run):
         reference = Reference(module, list(inputs.values()))
         for number, got in enumerate(ours[run]):
             if words := reference.mismatch(number, got):

@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from dlcomp.choices import Decision
+from dlcomp.support.choices import Decision
 from dlcomp.tuning.cost_models import COST_MODELS, Example
 from dlcomp.tuning.explorer import Explorer
 from dlcomp.tuning.searches import SEARCHES

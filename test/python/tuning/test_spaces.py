@@ -6,19 +6,20 @@ from random import Random
 import pytest
 from mlir import ir
 
-from dlcomp.choices import Chooser, departures
 from dlcomp.compiler.build import run_steps
 from dlcomp.compiler.stages import steps_between
-from dlcomp.dialects import build, functions
+from dlcomp.dialects.core import functions
+from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Softmax
-from dlcomp.dialects.interpreter import interpret
+from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.errors import DlcompError
-from dlcomp.instruction_sets import runnable_targets
 from dlcomp.lowering.cpu.heuristics import plan_schedule
 from dlcomp.lowering.schedule.kernel import read_parts
 from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, to_attribute
-from dlcomp.passes.target import find_target
-from dlcomp.passes.tuned import TUNING
+from dlcomp.passes.infra.tuned import TUNING
+from dlcomp.support.choices import Chooser, departures
+from dlcomp.target.cpu import find_target
+from dlcomp.target.instruction_sets import runnable_targets
 from native import Dice, assert_agree, floats, load, lower, run, trace
 
 FILTERS, DEPTHWISE, POINTWISE = floats(32, 16, 3, 3), floats(32, 1, 3, 3), floats(48, 32, 1, 1)

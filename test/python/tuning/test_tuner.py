@@ -18,13 +18,13 @@ import dlcomp
 import programs
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.tuning_log import Trial, read
-from dlcomp.lowering.cpu.toolchain import c_compiler, run_tool
-from dlcomp.pools import connect
-from dlcomp.runtime.trials import Candidate, Laps, Trials
-from dlcomp.seeded import seeded_inputs
+from dlcomp.lowering.toolchain.tools import c_compiler, run_tool
+from dlcomp.runtime.measuring.trials import Candidate, Laps, Trials
+from dlcomp.runtime.seeded import seeded_inputs
+from dlcomp.support.pools import connect
 from dlcomp.tuning import api
-from dlcomp.tuning.stands import Pool, ThisMachine
-from dlcomp.tuning.workshop import Workshop
+from dlcomp.tuning.builder import Workshop
+from dlcomp.tuning.measurers import Pool, ThisMachine
 from networks import with_weights
 from onnx_text import parse
 from plain_scripts import product

@@ -7,8 +7,8 @@ import pytest
 
 import dlcomp
 from dlcomp.compiler.tuning_log import Trial, Verdict, append, read, winners_for
-from dlcomp.instruction_sets import plain_name
 from dlcomp.runtime import host
+from dlcomp.target.instruction_sets import plain_name
 from places import RELEASED
 
 HERE = {"target": plain_name("host"), "cpu": host.cpu_name(), "threads": 1}

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from dlcomp.dialects import locations
-from dlcomp.dialects.locations import Diagnostic, LocatedError
-from dlcomp.dialects.verify import UpstreamError
+from dlcomp.dialects.core import locations
+from dlcomp.dialects.core.locations import Diagnostic, LocatedError
+from dlcomp.dialects.core.verify import UpstreamError
 from dlcomp.errors import DlcompError
 
 _EXPECTED = re.compile(

@@ -16,18 +16,19 @@ from dlcomp.cli.opt.arguments import Arguments, make_parser
 from dlcomp.cli.opt.diagnostics import Source
 from dlcomp.cli.opt.supervisor import Announce
 from dlcomp.compiler.inputs import check_outputs
-from dlcomp.dialects import files, functions
-from dlcomp.dialects.context import Context
-from dlcomp.dialects.forms.continuations import with_continuations
-from dlcomp.dialects.forms.normal import in_normal_form
-from dlcomp.dialects.forms.operations import with_prelude
-from dlcomp.dialects.locations import Diagnostic
-from dlcomp.dialects.verify import verify, with_notes
+from dlcomp.compiler.plugins import find_plugin, load_plugin
+from dlcomp.dialects.core import functions
+from dlcomp.dialects.core.context import Context
+from dlcomp.dialects.core.locations import Diagnostic
+from dlcomp.dialects.core.verify import verify, with_notes
+from dlcomp.dialects.eval.anf import in_normal_form
+from dlcomp.dialects.eval.cps import with_continuations
+from dlcomp.dialects.eval.operations import with_prelude
+from dlcomp.dialects.io import files
 from dlcomp.errors import CompilerFault, DlcompError
-from dlcomp.passes.pipeline import Step, check_pipeline, parse_pipeline, run_pipeline
-from dlcomp.passes.registry import PASSES, load_builtin_passes
-from dlcomp.plugins import find_plugin, load_plugin
-from dlcomp.sources import weights_path
+from dlcomp.passes.infra.pipeline import Step, check_pipeline, parse_pipeline, run_pipeline
+from dlcomp.passes.infra.registry import PASSES, load_builtin_passes
+from dlcomp.support.sources import weights_path
 
 _SEPARATOR = "// -----"
 

@@ -13,9 +13,9 @@ from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx import limits
 from dlcomp.frontend.onnx.schemas import read_opsets
 from dlcomp.frontend.onnx.tensors import LFS_HINT, LFS_POINTER
-from dlcomp.program import Metadata
 from dlcomp.runtime.container import MAGIC
-from dlcomp.sources import Snapshot, Source, is_onnx_text
+from dlcomp.runtime.program import Metadata
+from dlcomp.support.sources import Snapshot, Source, is_onnx_text
 
 _EXPORT_HINT = "export the model with torch.onnx.export"
 _KERAS_HINT = 'export the model with model.export(path, format="onnx")'

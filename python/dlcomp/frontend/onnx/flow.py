@@ -6,20 +6,21 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from dlcomp.dialects import build, control, sizes
-from dlcomp.dialects.control import Draft, draft
+from dlcomp.dialects.core.dtypes import INT64
+from dlcomp.dialects.core.locations import LocatedError
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build, control
+from dlcomp.dialects.dlgraph.control import Draft, draft
 from dlcomp.dialects.dlgraph.movement import retype
-from dlcomp.dialects.dtypes import INT64
-from dlcomp.dialects.locations import LocatedError
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError, require
-from dlcomp.frontend import arrays
-from dlcomp.frontend.checks import checked_shape
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.checks import checked_shape
 from dlcomp.frontend.onnx.forms import Form, pack_all, unpack_all
 from dlcomp.frontend.onnx.static import static_size
 from dlcomp.frontend.onnx.values import Value, content_of
-from dlcomp.passes.rewrite import copy_block
+from dlcomp.passes.infra.rewrite import copy_block
 
 Branch = Callable[[], Sequence[Value]]
 

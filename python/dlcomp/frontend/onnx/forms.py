@@ -6,12 +6,12 @@ from typing import Self
 
 from mlir import ir
 
-from dlcomp.dialects import build, dtypes
-from dlcomp.dialects.dtypes import BOOL, INT64, DType
-from dlcomp.dialects.tensor import DYNAMIC, Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import BOOL, INT64, DType
+from dlcomp.dialects.core.tensor import DYNAMIC, Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.onnx.values import OptionalValue, Value
-from dlcomp.frontend.sequences import (
+from dlcomp.frontend.onnx.sequences import (
     ABSENT,
     PackedSequence,
     StaticShape,
@@ -20,6 +20,7 @@ from dlcomp.frontend.sequences import (
     common_shape,
     static_part,
 )
+from dlcomp.frontend.onnx.values import OptionalValue, Value
 
 
 class RanksDiffer(DlcompError):

@@ -11,9 +11,9 @@ from functools import partial
 from mlir import ir
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
 
-from dlcomp.dialects import build
-from dlcomp.dialects.locations import located, node_location
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.locations import located, node_location
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx import schemas
 from dlcomp.frontend.onnx.order import needed_nodes, node_name

@@ -8,11 +8,11 @@ from typing import Any
 
 from onnx import TensorProto
 
-from dlcomp.dialects import build
-from dlcomp.dialects.dtypes import INT64
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.dtypes import INT64
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
-from dlcomp.frontend.arrays import lead
+from dlcomp.frontend.nn.arrays import lead
 from dlcomp.frontend.onnx.values import Value
 
 OLDEST_IMPORTED = 7

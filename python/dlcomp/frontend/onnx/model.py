@@ -6,23 +6,25 @@ import numpy as np
 from mlir import ir
 from onnx import GraphProto, ModelProto
 
-from dlcomp.dialects import build, functions, sizes, walk
-from dlcomp.dialects.context import new_module
-from dlcomp.dialects.locations import located
-from dlcomp.dialects.sizes import Size, Symbol
-from dlcomp.dialects.tensor import Tensor, current_context
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.context import new_module
+from dlcomp.dialects.core.locations import located
+from dlcomp.dialects.core.tensor import Tensor, current_context
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size, Symbol
 from dlcomp.frontend.onnx import schemas, signature
 from dlcomp.frontend.onnx.files import read_metadata, read_model
 from dlcomp.frontend.onnx.forms import Form, Part, unpack_all
 from dlcomp.frontend.onnx.graph import Scope, import_graph
+from dlcomp.frontend.onnx.sequences import TensorList
 from dlcomp.frontend.onnx.size_ranges import check_size_ranges
 from dlcomp.frontend.onnx.survey import check_supported
 from dlcomp.frontend.onnx.tensors import TensorReader
 from dlcomp.frontend.onnx.values import Value
-from dlcomp.frontend.sequences import TensorList
-from dlcomp.program import PART_SEPARATOR, TensorSpec
-from dlcomp.sources import Source
-from dlcomp.specialization import MANY, Observations, Question, Undecided
+from dlcomp.frontend.specialization import MANY, Observations, Question, Undecided
+from dlcomp.runtime.program import PART_SEPARATOR, TensorSpec
+from dlcomp.support.sources import Source
 
 Attributes = dict[str, ir.Attribute]
 

@@ -22,13 +22,13 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import numpy as np
 
-from dlcomp.dialects.dtypes import DType
-from dlcomp.dialects.fields import Ints as Ints
+from dlcomp.dialects.core.dtypes import DType
+from dlcomp.dialects.core.fields import Ints as Ints
 from dlcomp.errors import DlcompError
+from dlcomp.frontend.custom_operators import REGISTERED, Operator
 from dlcomp.frontend.onnx import legacy, operators
 from dlcomp.frontend.onnx.tensors import element_type
 from dlcomp.frontend.onnx.values import Value, describe
-from dlcomp.operators import REGISTERED, Operator
 
 Floats = tuple[float, ...]
 Strings = tuple[str, ...]

@@ -5,11 +5,11 @@ from functools import cache
 
 from onnx import FunctionProto, NodeProto, OperatorSetIdProto, TensorProto, TypeProto, defs, helper
 
-from dlcomp.dialects.dtypes import DType
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.dtypes import DType
+from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.errors import DlcompError
+from dlcomp.frontend.onnx.sequences import TensorSequence, static_part
 from dlcomp.frontend.onnx.values import Value
-from dlcomp.frontend.sequences import TensorSequence, static_part
 
 
 def canonical_domain(domain: str) -> str:

@@ -6,13 +6,13 @@ from dataclasses import replace
 from mlir import ir
 from onnx import ModelProto, TensorShapeProto, ValueInfoProto
 
-from dlcomp.dialects import dtypes
-from dlcomp.dialects.locations import located
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.locations import located
 from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.onnx.tensors import TensorReader, check_rank, element_type
-from dlcomp.program import PART_SEPARATOR, TensorSpec
+from dlcomp.frontend.specialization import MANY, Observations
 from dlcomp.runtime.inputs import format_names, format_shape
-from dlcomp.specialization import MANY, Observations
+from dlcomp.runtime.program import PART_SEPARATOR, TensorSpec
 
 _FIRST_IR_VERSION_WITH_DEFAULTS = 4
 _ANONYMOUS = ("", "?", "-1", "None")

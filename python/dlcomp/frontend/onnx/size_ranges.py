@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from onnx import GraphProto, ValueInfoProto
 
-from dlcomp.dialects import build, sizes
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.frontend.onnx.values import Value
 
 KEY = "dlcomp.size_ranges"

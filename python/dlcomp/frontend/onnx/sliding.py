@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from dlcomp.dialects import build, sizes
-from dlcomp.dialects.fields import Ints
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Operand, Sizes, Tensor
+from dlcomp.dialects.core.fields import Ints
+from dlcomp.dialects.core.tensor import Operand, Sizes, Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import require
 
 AutoPad = Literal["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"]

@@ -9,16 +9,18 @@ from typing import NoReturn, TypeAlias
 
 from mlir import ir
 
-from dlcomp.dialects import build, functions, locations, sizes, walk
-from dlcomp.dialects.dtypes import Array
-from dlcomp.dialects.fields import Ints
-from dlcomp.dialects.size_ir import AxisOf
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor, current_context
+from dlcomp.dialects.core import functions, locations, walk
+from dlcomp.dialects.core.dtypes import Array
+from dlcomp.dialects.core.fields import Ints
+from dlcomp.dialects.core.tensor import Tensor, current_context
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.size_ir import AxisOf
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx.tensors import check_rank
-from dlcomp.program import PART_SEPARATOR
-from dlcomp.specialization import LARGEST_VALUE, MANY, Question, Undecided
+from dlcomp.frontend.specialization import LARGEST_VALUE, MANY, Question, Undecided
+from dlcomp.runtime.program import PART_SEPARATOR
 
 
 def static_size(size: Size, what: str) -> int:

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
-from dlcomp.dialects import dtypes
-from dlcomp.dialects.dtypes import Array, DType
-from dlcomp.dialects.tensor import format_shape
-from dlcomp.digest import digest
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import Array, DType
+from dlcomp.dialects.core.tensor import format_shape
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx import limits
-from dlcomp.sources import Snapshot, Source, external_path
+from dlcomp.support.digest import digest
+from dlcomp.support.sources import Snapshot, Source, external_path
 
 LFS_POINTER = b"version https://git-lfs"
 LFS_HINT = "fetch the real file with `git lfs pull`"

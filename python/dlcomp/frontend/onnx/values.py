@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from dlcomp.dialects import build
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.sequences import TensorSequence
+from dlcomp.frontend.onnx.sequences import TensorSequence
 
 
 @dataclass(frozen=True)

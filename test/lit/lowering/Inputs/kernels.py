@@ -4,8 +4,8 @@ from pathlib import Path
 
 from mlir import ir
 
-from dlcomp.dialects import walk
-from dlcomp.passes.registry import register_pass
+from dlcomp.dialects.core import walk
+from dlcomp.passes.infra.registry import register_pass
 
 
 @register_pass("fill-in-kernels")

@@ -5,13 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from dlcomp.dialects import build, dtypes
-from dlcomp.dialects.dlgraph import composites
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend.arrays import clamp, indices_along, magnitude, merge_from
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build, composites
+from dlcomp.frontend.nn.arrays import clamp, indices_along, magnitude, merge_from
+from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.operators.reductions import first_extreme
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.precision import in_working_type
 
 
 @importer("Relu", since=6)

@@ -7,14 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from dlcomp.dialects import build, dtypes
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Tensor, current_context
+from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import truncated_quotient
 from dlcomp.dialects.dlgraph.marks import StopGradient
-from dlcomp.dialects.tensor import Tensor, current_context
-from dlcomp.frontend.arrays import is_float, raised
-from dlcomp.frontend.checks import check_never
+from dlcomp.frontend.nn.arrays import is_float, raised
+from dlcomp.frontend.nn.checks import check_never
+from dlcomp.frontend.nn.precision import in_working_type, widen
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.precision import in_working_type, widen
 
 _EXPONENT_BITS = 6
 """Any base but -1, 0 and 1 overflows every integer type with a longer exponent."""

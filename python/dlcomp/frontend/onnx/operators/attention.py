@@ -4,13 +4,15 @@ from typing import Literal
 
 import numpy as np
 
-from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.dtypes import BOOL, INT64, DType
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import BOOL, INT64, DType
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import expect_shape, shape_of
-from dlcomp.frontend.attention import (
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import expect_shape, shape_of
+from dlcomp.frontend.nn.attention import (
     angles_at,
     attend,
     extend_cache,

@@ -3,11 +3,11 @@
 import ml_dtypes
 import numpy as np
 
-from dlcomp.dialects import build
-from dlcomp.dialects.dtypes import BOOL, FLOAT32, UINT8, DType
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.dtypes import BOOL, FLOAT32, UINT8, DType
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.conversion import Rounding, bit_width, convert
+from dlcomp.frontend.nn.conversion import Rounding, bit_width, convert
 from dlcomp.frontend.onnx.registry import importer
 
 _WITHOUT_NEGATIVE_ZERO = {np.dtype(ml_dtypes.float8_e4m3fnuz), np.dtype(ml_dtypes.float8_e5m2fnuz)}

@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.dtypes import Array, DType
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import Array, DType
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require
-from dlcomp.frontend.arrays import entry, flatten, indices_along, lead
-from dlcomp.frontend.checks import check_never, checked_shape
+from dlcomp.frontend.nn.arrays import entry, flatten, indices_along, lead
+from dlcomp.frontend.nn.checks import check_never, checked_shape
+from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.registry import Floats, Ints, Strings, importer
 from dlcomp.frontend.onnx.static import size_list
-from dlcomp.frontend.precision import widen
 
 
 @importer("Constant")

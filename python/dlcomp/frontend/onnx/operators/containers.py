@@ -2,16 +2,18 @@
 
 from onnx import TypeProto
 
-from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.dtypes import DType
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import DType
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import require
-from dlcomp.frontend import arrays
+from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.onnx.operators.slicing import cut
 from dlcomp.frontend.onnx.registry import importer
+from dlcomp.frontend.onnx.sequences import PackedSequence, TensorList, TensorSequence
 from dlcomp.frontend.onnx.values import OptionalValue, Value, content_of
-from dlcomp.frontend.sequences import PackedSequence, TensorList, TensorSequence
 
 _LONGEST_LIST = 256
 """A longer sequence is packed even if its length is static, to keep the IR small."""

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
-from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError, require
-from dlcomp.frontend.arrays import check_within, entry, expect_shape, move_axis, pad_end
+from dlcomp.frontend.nn.arrays import check_within, entry, expect_shape, move_axis, pad_end
 from dlcomp.frontend.onnx.flow import Body, Iteration, choose, repeat
 from dlcomp.frontend.onnx.forms import RanksDiffer
 from dlcomp.frontend.onnx.graph import Subgraph

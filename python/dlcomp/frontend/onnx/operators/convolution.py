@@ -1,14 +1,15 @@
 """Convolution and its transpose."""
 
-from dlcomp.dialects import build, sizes
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.dialects.transposed import transposed_conv
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.transposed import transposed_conv
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import require
-from dlcomp.frontend.arrays import lead
+from dlcomp.frontend.nn.arrays import lead
+from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.sliding import AutoPad, Sliding, per_axis, split_padding
-from dlcomp.frontend.precision import in_working_type
 
 
 @importer("Conv")

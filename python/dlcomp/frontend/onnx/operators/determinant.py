@@ -1,10 +1,10 @@
 """Det, by Gaussian elimination with partial pivoting."""
 
-from dlcomp.dialects import build, control
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend import arrays
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build, control
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.precision import in_working_type
 
 
 @importer("Det", since=11)

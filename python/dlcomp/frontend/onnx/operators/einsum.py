@@ -5,13 +5,13 @@ import string
 from collections import Counter
 from dataclasses import dataclass
 
-from dlcomp.dialects import build
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
-from dlcomp.frontend import arrays
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.precision import in_working_type
 
 _TERM = r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?"
 _EQUATION = re.compile(rf"{_TERM}(,{_TERM})*(->{_TERM})?")

@@ -1,13 +1,14 @@
 """Operators that onnx once called experimental and then dropped. Old exports still have them."""
 
-from dlcomp.dialects import build, sizes
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require
-from dlcomp.frontend import arrays
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.operators.activations import softplus
 from dlcomp.frontend.onnx.operators.slicing import slice_by_inputs
 from dlcomp.frontend.onnx.registry import Floats, Ints, importer
-from dlcomp.frontend.precision import in_working_type
 
 
 @importer("Affine")

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
-from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.dtypes import FLOAT32, INT8, INT32, UINT8, DType
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import FLOAT32, INT8, INT32, UINT8, DType
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError
-from dlcomp.frontend import arrays
-from dlcomp.frontend.conversion import unpack_bits
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.conversion import unpack_bits
 from dlcomp.frontend.onnx.registry import Ints, importer
 
 _NON_LINEAR = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113]

@@ -4,10 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.tensor import Sizes, Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require
-from dlcomp.frontend.arrays import check_within, entry, flatten, indices_along, lead, ravel, take
+from dlcomp.frontend.nn.arrays import check_within, entry, flatten, indices_along, lead, ravel, take
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.frontend.onnx.static import static_size
 

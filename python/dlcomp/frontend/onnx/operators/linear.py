@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from dlcomp.dialects import build, dtypes
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
-from dlcomp.frontend.arrays import move_axis
+from dlcomp.frontend.nn.arrays import move_axis
+from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.precision import in_working_type
 
 
 @importer("MatMul")

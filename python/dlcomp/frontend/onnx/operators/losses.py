@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-from dlcomp.dialects import build
-from dlcomp.dialects.dtypes import BOOL, INT64
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import expect_shape
+from dlcomp.dialects.core.dtypes import BOOL, INT64
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import expect_shape
+from dlcomp.frontend.nn.precision import in_working_type, widen
 from dlcomp.frontend.onnx.operators.activations import log_softmax
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.precision import in_working_type, widen
 
 Reduction = Literal["none", "sum", "mean"]
 

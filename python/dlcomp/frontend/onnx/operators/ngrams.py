@@ -4,12 +4,13 @@ from typing import Literal
 
 import numpy as np
 
-from dlcomp.dialects import build, sizes
-from dlcomp.dialects.dtypes import FLOAT32, INT64
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.dtypes import FLOAT32, INT64
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require
-from dlcomp.frontend import arrays
-from dlcomp.frontend.checks import checked_shape
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.checks import checked_shape
 from dlcomp.frontend.onnx.registry import Floats, Ints, Strings, importer
 
 

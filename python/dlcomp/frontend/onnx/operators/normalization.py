@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-from dlcomp.dialects import build, dtypes
-from dlcomp.dialects.dlgraph import composites
-from dlcomp.dialects.dtypes import DType
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import DType
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build, composites
 from dlcomp.errors import require
-from dlcomp.frontend.arrays import lead, merge_from, raised, with_size
+from dlcomp.frontend.nn.arrays import lead, merge_from, raised, with_size
+from dlcomp.frontend.nn.precision import in_working_type, widen
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
-from dlcomp.frontend.precision import in_working_type, widen
 
 
 def standardize(x: Tensor, axis: int, epsilon: float, *, centre: bool = True) -> Tensor:

@@ -1,12 +1,13 @@
 """Operators that put the contents of sliding windows back into an image."""
 
-from dlcomp.dialects import build, sizes
+from dlcomp.dialects.core.dtypes import BOOL
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.reductions import window_positions
-from dlcomp.dialects.dtypes import BOOL
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import exact_quotient, expect_shape, shape_of
-from dlcomp.frontend.checks import checked_shape
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import exact_quotient, expect_shape, shape_of
+from dlcomp.frontend.nn.checks import checked_shape
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.sliding import Sliding
 from dlcomp.frontend.onnx.static import size_list

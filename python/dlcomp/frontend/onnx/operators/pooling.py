@@ -3,15 +3,17 @@
 import math
 from typing import Literal
 
-from dlcomp.dialects import build, dtypes, sizes
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.movement import static
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require
-from dlcomp.frontend.arrays import indices_along, lead, raised, ravel, take, unravel
+from dlcomp.frontend.nn.arrays import indices_along, lead, raised, ravel, take, unravel
+from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.operators.reductions import is_extreme
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
 from dlcomp.frontend.onnx.sliding import AutoPad, Sliding
-from dlcomp.frontend.precision import in_working_type
 
 
 def _rounded(sliding: Sliding, ceil_mode: bool) -> Sliding:

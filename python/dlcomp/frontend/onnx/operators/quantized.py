@@ -1,16 +1,18 @@
 """Linear quantization, and products of quantized tensors, which are exact in int32."""
 
-from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.dtypes import FLOAT32, INT32, UINT8, DType
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import FLOAT32, INT32, UINT8, DType
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import expect_shape
-from dlcomp.frontend.conversion import convert, is_integer, round_and_saturate
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import expect_shape
+from dlcomp.frontend.nn.conversion import convert, is_integer, round_and_saturate
+from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.operators.convolution import conv
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.sliding import AutoPad
-from dlcomp.frontend.precision import widen
 
 
 @importer("QuantizeLinear", since=10)

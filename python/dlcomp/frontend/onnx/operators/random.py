@@ -9,14 +9,16 @@ import math
 import ml_dtypes
 import numpy as np
 
-from dlcomp.dialects import build, control, dtypes, sizes
-from dlcomp.dialects.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
-from dlcomp.dialects.tensor import Sizes, Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
+from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.dlgraph import build, control
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError
-from dlcomp.frontend import arrays
-from dlcomp.frontend.conversion import convert, decode
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.conversion import convert, decode
+from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
-from dlcomp.frontend.precision import widen
 
 _WORD = np.dtype(np.uint64)
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from dlcomp.dialects import build, control
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build, control
 from dlcomp.errors import DlcompError
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import expect_shape, shape_of
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import expect_shape, shape_of
+from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.operators.activations import relu, sigmoid, softplus, softsign
 from dlcomp.frontend.onnx.registry import Floats, Node, Strings, importer
-from dlcomp.frontend.precision import widen
 
 Direction = Literal["forward", "reverse", "bidirectional"]
 Activation = Callable[[Tensor], Tensor]

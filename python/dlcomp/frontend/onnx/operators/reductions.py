@@ -5,13 +5,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dlcomp.dialects import build, dtypes, sizes
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.marks import StopGradient
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend.arrays import indices_along, is_nan, with_size
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.frontend.nn.arrays import indices_along, is_nan, with_size
+from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.static import static_int, static_ints
-from dlcomp.frontend.precision import widen
 
 Reduction = Callable[[Tensor, Ints], Tensor]
 """Gives a tensor without the axes."""

@@ -6,15 +6,16 @@ from typing import Literal
 
 import numpy as np
 
-from dlcomp.dialects import build, control, sizes
-from dlcomp.dialects.dtypes import INT64
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import expect_shape, shape_of
-from dlcomp.frontend.interpolation import Tap, linear_taps, weighted_corners
+from dlcomp.dialects.core.dtypes import INT64
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build, control
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import expect_shape, shape_of
+from dlcomp.frontend.nn.interpolation import Tap, linear_taps, weighted_corners
+from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
-from dlcomp.frontend.precision import in_working_type
 
 _MOST_SAMPLES = 2**12
 """Along each axis of a bin. A stray coordinate must not make a run endless."""

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Literal
 
-from dlcomp.dialects import build, control, dtypes, sizes
-from dlcomp.dialects.dtypes import FLOAT32, FLOAT64, INT64, DType
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Sizes, Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import FLOAT32, FLOAT64, INT64, DType
+from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.dlgraph import build, control
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
-from dlcomp.frontend import arrays
-from dlcomp.frontend.checks import checked_shape
-from dlcomp.frontend.conversion import round_and_saturate
-from dlcomp.frontend.interpolation import cubic_weight, linear_weight
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.checks import checked_shape
+from dlcomp.frontend.nn.conversion import round_and_saturate
+from dlcomp.frontend.nn.interpolation import cubic_weight, linear_weight
+from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.registry import Floats, Ints, importer
-from dlcomp.frontend.precision import widen
 
 Mapping = Literal[
     "half_pixel",

@@ -2,20 +2,22 @@
 
 from typing import Literal
 
-from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.dtypes import FLOAT64, INT64
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import FLOAT64, INT64
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import exact_quotient, expect_shape, shape_of
-from dlcomp.frontend.checks import checked_shape
-from dlcomp.frontend.interpolation import Tap, cubic_taps, linear_taps, weighted_corners
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import exact_quotient, expect_shape, shape_of
+from dlcomp.frontend.nn.checks import checked_shape
+from dlcomp.frontend.nn.interpolation import Tap, cubic_taps, linear_taps, weighted_corners
+from dlcomp.frontend.nn.precision import in_working_type, widen
 from dlcomp.frontend.onnx.operators.patches import window_places
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.sliding import Sliding
 from dlcomp.frontend.onnx.static import size_list
-from dlcomp.frontend.precision import in_working_type, widen
 
 Padding = Literal["zeros", "border", "reflection"]
 

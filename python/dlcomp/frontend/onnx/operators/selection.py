@@ -1,10 +1,11 @@
 """Operators that choose elements by their values."""
 
-from dlcomp.dialects import build, control, sizes
-from dlcomp.dialects.dtypes import BOOL, INT64
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend import arrays
+from dlcomp.dialects.core.dtypes import BOOL, INT64
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build, control
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.onnx.registry import importer
 
 

@@ -3,11 +3,13 @@
 from collections import Counter
 from typing import Literal
 
-from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Sizes, Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import require
-from dlcomp.frontend.checks import checked_shape
+from dlcomp.frontend.nn.checks import checked_shape
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.static import size_list, static_ints, static_size
 from dlcomp.frontend.onnx.values import Value

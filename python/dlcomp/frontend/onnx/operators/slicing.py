@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
-from dlcomp.dialects import build, sizes
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Operand, Tensor
+from dlcomp.dialects.core.tensor import Operand, Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import require
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import indices_along, take
-from dlcomp.frontend.checks import checked_shape
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import indices_along, take
+from dlcomp.frontend.nn.checks import checked_shape
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
 from dlcomp.frontend.onnx.static import size_list, static_ints
 

@@ -5,17 +5,18 @@ A complex number is a last axis of size 2, and a real one of size 1.
 
 import math
 
-from dlcomp.dialects import build, sizes
-from dlcomp.dialects.dtypes import FLOAT32, FLOAT64, DType
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.dtypes import FLOAT32, FLOAT64, DType
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import expect_shape, shape_of
-from dlcomp.frontend.checks import checked_shape
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import expect_shape, shape_of
+from dlcomp.frontend.nn.checks import checked_shape
+from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.frontend.onnx.static import static_int
-from dlcomp.frontend.precision import in_working_type
 
 _LONGEST_DIRECT = 512
 """A longer transform is split into two shorter ones, if its length is known and has a factor."""

@@ -2,15 +2,16 @@
 
 from typing import Literal
 
-from dlcomp.dialects import build, control, sizes
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build, control
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import require
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import exact_quotient, expect_shape, shape_of
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import exact_quotient, expect_shape, shape_of
+from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.operators.activations import swish
 from dlcomp.frontend.onnx.registry import Node, importer
-from dlcomp.frontend.precision import widen
 
 
 @importer("CausalConvWithState", since=27)

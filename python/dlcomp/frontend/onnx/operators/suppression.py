@@ -4,11 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from dlcomp.dialects import build, control, sizes
-from dlcomp.dialects.dtypes import FLOAT32, INT64
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import expect_shape, shape_of
+from dlcomp.dialects.core.dtypes import FLOAT32, INT64
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build, control
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import expect_shape, shape_of
 from dlcomp.frontend.onnx.registry import importer
 
 

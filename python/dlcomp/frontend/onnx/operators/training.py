@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from dlcomp.dialects import build
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.marks import Watch
-from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx.registry import Node, Strings, importer
 from dlcomp.passes.autodiff.backward import gradients

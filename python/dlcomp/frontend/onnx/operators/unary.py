@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 
-from dlcomp.dialects import build, dtypes
-from dlcomp.dialects.tensor import Tensor
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import ceil, magnitude
-from dlcomp.frontend.conversion import convert
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import ceil, magnitude
+from dlcomp.frontend.nn.conversion import convert
+from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.precision import in_working_type
 
 _HUGE = 2.0**28
 """From here on `x * x + 1` is `x * x` in every float type."""

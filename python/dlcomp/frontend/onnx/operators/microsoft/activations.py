@@ -1,11 +1,11 @@
 """The Gelu family."""
 
-from dlcomp.dialects import build
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.operators import activations
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.precision import in_working_type
 
 
 @importer("Gelu", domain=DOMAIN)

@@ -3,14 +3,16 @@
 import math
 from typing import Any, Literal
 
-from dlcomp.dialects import build, dtypes, sizes
-from dlcomp.dialects.dtypes import FLOAT32, INT64
-from dlcomp.dialects.sizes import Size
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import FLOAT32, INT64
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import exact_quotient, expect_shape, shape_of
-from dlcomp.frontend.attention import (
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import exact_quotient, expect_shape, shape_of
+from dlcomp.frontend.nn.attention import (
     angles_at,
     attend,
     extend_cache,
@@ -20,10 +22,10 @@ from dlcomp.frontend.attention import (
     split_heads,
     window_masks,
 )
+from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.microsoft.products import matmul_integer_to_float
 from dlcomp.frontend.onnx.registry import Ints, importer
-from dlcomp.frontend.precision import in_working_type
 
 
 @importer("Attention", domain=DOMAIN)

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
-from dlcomp.dialects import build
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
-from dlcomp.frontend import arrays
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.operators import activations, convolution, experimental, linear
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.registry import Floats, Ints, importer
 from dlcomp.frontend.onnx.sliding import AutoPad
-from dlcomp.frontend.precision import in_working_type
 
 _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], list[str]]] = {
     "": (lambda x: x, []),

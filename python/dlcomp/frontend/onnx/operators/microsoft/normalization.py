@@ -1,16 +1,16 @@
 """Layer normalization, together with the sums that come before it in a transformer."""
 
-from dlcomp.dialects import build
+from dlcomp.dialects.core.dtypes import FLOAT32, INT32, DType
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import LayerNorm
-from dlcomp.dialects.dtypes import FLOAT32, INT32, DType
-from dlcomp.dialects.tensor import Tensor
 from dlcomp.errors import DlcompError
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import expect_shape, shape_of
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import expect_shape, shape_of
+from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.normalization import inverse_root_mean_square, rms_normalization
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.precision import widen
 
 
 @importer("SkipLayerNormalization", domain=DOMAIN)

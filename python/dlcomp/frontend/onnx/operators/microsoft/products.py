@@ -2,14 +2,16 @@
 
 from typing import Literal
 
-from dlcomp.dialects import build, sizes
-from dlcomp.dialects.dlgraph.factors import Decode
-from dlcomp.dialects.dtypes import FLOAT32, UINT8
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.dtypes import FLOAT32, UINT8
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.narrow_operands import Decode
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError, require
-from dlcomp.frontend import arrays
-from dlcomp.frontend.arrays import expect_shape
-from dlcomp.frontend.conversion import unpack_bits
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import expect_shape
+from dlcomp.frontend.nn.conversion import unpack_bits
+from dlcomp.frontend.nn.precision import in_working_type, widen
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.quantized import (
     dynamic_quantize_linear,
@@ -17,7 +19,6 @@ from dlcomp.frontend.onnx.operators.quantized import (
     quantize_linear,
 )
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.precision import in_working_type, widen
 
 
 @importer("FusedMatMul", domain=DOMAIN)

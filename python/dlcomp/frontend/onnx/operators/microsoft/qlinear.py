@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from dlcomp.dialects import build
-from dlcomp.dialects.dtypes import DType
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.dtypes import DType
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
-from dlcomp.frontend import arrays
+from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.onnx.operators import activations, pooling
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.quantized import dequantize_linear, quantize_linear

@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from dlcomp.dialects import build
-from dlcomp.dialects.dtypes import UINT8
-from dlcomp.dialects.tensor import Tensor
+from dlcomp.dialects.core.dtypes import UINT8
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
-from dlcomp.frontend import arrays
-from dlcomp.frontend.conversion import unpack_bits
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.conversion import unpack_bits
 from dlcomp.frontend.onnx.operators import quantized
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.registry import importer

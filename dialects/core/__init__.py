@@ -1,0 +1,1 @@
+"""What every op stands on: declaring, registering and verifying ops, and walking the IR."""

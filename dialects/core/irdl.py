@@ -1,0 +1,42 @@
+"""Registers the declared ops with MLIR, through IRDL."""
+
+from mlir import ir
+from mlir.dialects import irdl
+
+from dlcomp.dialects.core.bindings import provide_dialect_module
+from dlcomp.dialects.core.declare import DECLARED, Op
+
+_SINGLE, _OPTIONAL, _VARIADIC = irdl.Variadicity
+
+
+def register_dialects() -> None:
+    upstream = {"tensor"}
+    module = ir.Module.create()
+    dialects: dict[str, ir.Block] = {}
+    for spelling, cls in DECLARED.items():
+        dialect, _, name = spelling.partition(".")
+        if dialect in upstream:
+            continue
+        if dialect not in dialects:
+            provide_dialect_module(dialect)
+            dialects[dialect] = irdl.dialect(dialect, ip=ir.InsertionPoint(module.body)).body
+        with ir.InsertionPoint(irdl.operation_(name, ip=ir.InsertionPoint(dialects[dialect])).body):
+            _constrain(cls, with_destination=spelling == cls.destination_name())
+    irdl.load_dialects(module)
+
+
+def _constrain(cls: type[Op], *, with_destination: bool) -> None:
+    """Only the structure: which operands and attributes there are. `Op.infer` checks the rest."""
+    tensors = [name for name, codec in cls.codecs.items() if codec.label == "tensor"]
+    tensors += ["out"] * with_destination
+    # A constraint binds to one type, so each operand needs its own.
+    operands = {name: (irdl.base(base_name="!builtin.tensor"), _SINGLE) for name in tensors}
+    if any(codec.label == "sizes" for codec in cls.codecs.values()):
+        operands["dynamic_sizes"] = irdl.is_(ir.TypeAttr.get(ir.IndexType.get())), _VARIADIC
+    if operands:
+        constraints, counts = zip(*operands.values(), strict=True)
+        irdl.operands_(constraints, list(operands), counts)
+    attributes = {name: codec.attribute for name, codec in cls.codecs.items() if codec.attribute}
+    if attributes:
+        irdl.attributes_([irdl.base(base_name=kind) for kind in attributes.values()], [*attributes])
+    irdl.results_([irdl.any()], ["result"], [_OPTIONAL])

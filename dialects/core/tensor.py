@@ -1,0 +1,127 @@
+"""Tensor values, as ops and patterns see them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+from mlir import ir
+
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.dtypes import DType
+from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.support.lazy import lazy
+
+if TYPE_CHECKING:
+    from dlcomp.dialects.core.context import Context
+
+T = TypeVar("T")
+Sizes = tuple[Size, ...]
+DYNAMIC = ir.ShapedType.get_dynamic_size()
+
+
+def current_context() -> Context:
+    context: Context = ir.Context.current
+    return context
+
+
+def format_shape(shape: Iterable[Size]) -> str:
+    return "[" + ", ".join(map(str, shape)) + "]"
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """A tensor's type with all that is known of its sizes. MLIR's type has `?` for each `Expr`."""
+
+    dtype: DType
+    shape: Sizes
+
+    def with_shape(self, shape: Iterable[Size]) -> TensorType:
+        return TensorType(self.dtype, tuple(shape))
+
+    def to_mlir(self) -> ir.RankedTensorType:
+        shape = static_shape(self.shape)
+        return ir.RankedTensorType.get(shape, dtypes.to_mlir(self.dtype))
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{format_shape(self.shape)}"
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An SSA value of tensor type. Its arithmetic operators build ops, and broadcast as NumPy's."""
+
+    value: ir.Value
+
+    @lazy
+    def mlir_type(self) -> ir.RankedTensorType:
+        return ir.RankedTensorType(self.value.type)
+
+    @lazy
+    def dtype(self) -> DType:
+        return dtypes.from_mlir(self.mlir_type.element_type)
+
+    @property
+    def rank(self) -> int:
+        return int(self.mlir_type.rank)
+
+    @property
+    def shape(self) -> Sizes:
+        if (static := self._static_shape) is not None:
+            return static
+        return current_context().facts.shape(self.value)
+
+    @lazy
+    def _static_shape(self) -> Sizes | None:
+        return tuple(self.mlir_type.shape) if self.mlir_type.has_static_shape else None
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.dtype, self.shape)
+
+    def __add__(self, other: Operand) -> Tensor:
+        return ARITHMETIC["add"](self, other)
+
+    def __radd__(self, other: Operand) -> Tensor:
+        return ARITHMETIC["add"](other, self)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return ARITHMETIC["sub"](self, other)
+
+    def __rsub__(self, other: Operand) -> Tensor:
+        return ARITHMETIC["sub"](other, self)
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return ARITHMETIC["mul"](self, other)
+
+    def __rmul__(self, other: Operand) -> Tensor:
+        return ARITHMETIC["mul"](other, self)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return ARITHMETIC["div"](self, other)
+
+    def __rtruediv__(self, other: Operand) -> Tensor:
+        return ARITHMETIC["div"](other, self)
+
+    def __neg__(self) -> Tensor:
+        return ARITHMETIC["neg"](self)
+
+
+Operand = Tensor | Size | float
+"""What builders take: a number gets the element type of the tensors beside it."""
+
+
+ARITHMETIC: dict[str, Callable[..., Tensor]] = {}
+"""The builders behind a tensor's operators. `dlgraph.build`, which has the ops, supplies them."""
+
+
+def static_shape(shape: Iterable[object]) -> list[int]:
+    """As an MLIR type has it."""
+    return [size if isinstance(size, int) else DYNAMIC for size in shape]
+
+
+def fill_dynamic(static: Iterable[int], given: Iterable[T]) -> list[int | T]:
+    """`static` with the next of `given` for each `?`. It takes no more than it needs."""
+    remaining = iter(given)
+    return [next(remaining) if size == DYNAMIC else size for size in static]

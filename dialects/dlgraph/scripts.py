@@ -1,0 +1,95 @@
+"""Kernel scripts in the IR: functions of `scf` loops on buffers, which a model calls on tensors.
+
+The call is to a declaration, and names the script. Each result is what the script has left in one
+of the operands. Passes over a model leave its scripts alone, since a schedule names their loops.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import count
+
+from mlir import ir
+
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.declare import Op, Trait, declare
+from dlcomp.dialects.core.tensor import Sizes
+
+WRITTEN = "dlcomp.written"
+"""On a call: for each result, the number of its operand."""
+LOOP = "dlcomp.loop"
+"""On an `scf.for`: the name that schedules know it by."""
+MODE = "dlcomp.mode"
+"""On an `scf.for`: "unroll", "vectorize", "parallel", or the GPU axis that it is bound to."""
+REVERSED = "dlcomp.reversed"
+"""On an `scf.for` whose counter is minus the variable, since `scf` cannot count down."""
+CLEARS = "dlcomp.clears"
+"""On the outermost loop of a nest that does nothing but fill a whole buffer with zeros."""
+SCOPE = "dlcomp.scope"
+"""On an allocation: "global", "shared" or "local". A CPU has only one kind of memory."""
+FAULT_PORTS = ("fault.site", "fault.value", "fault.limit")
+"""The names of the arguments, each one int64, in which a script leaves its first report.
+
+The first holds 0, or else twice the site plus 1.
+"""
+
+
+@declare("dlgraph", Trait.HOST)
+class Report(Op):
+    """Records a fault of a kernel script, with up to two `values`, unless it has had one already.
+
+    The script goes on. Its caller finds `site`, a positive number, and stops the run.
+    """
+
+    site: int
+    values: Sizes
+
+    def infer(self) -> None:
+        self.require(self.site > 0, "the site must be positive")
+        self.require(len(self.values) < len(FAULT_PORTS), "too many values to report")
+
+
+def call(
+    declaration: str, script: str, operands: Sequence[ir.Value], written: Sequence[int]
+) -> ir.Operation:
+    operation = functions.call(declaration, operands, [operands[n].type for n in written])
+    operation.attributes[functions.SCRIPT] = ir.FlatSymbolRefAttr.get(script)
+    operation.attributes[WRITTEN] = ir.DenseI64ArrayAttr.get(written)
+    return operation
+
+
+def is_call(operation: ir.Operation) -> bool:
+    return operation.name == "func.call" and functions.SCRIPT in operation.attributes
+
+
+def called_by(call: ir.Operation) -> str:
+    return str(ir.FlatSymbolRefAttr(call.attributes[functions.SCRIPT]).value)
+
+
+def written_by(call: ir.Operation) -> list[int]:
+    return list(ir.DenseI64ArrayAttr(call.attributes[WRITTEN]))
+
+
+def text_of(operation: ir.Operation, attribute: str) -> str | None:
+    found = dict(operation.attributes.items()).get(attribute)
+    return str(found.value) if isinstance(found, ir.StringAttr) else None
+
+
+def name_of(value: ir.Value) -> str | None:
+    """What the source calls an argument of a script, or a buffer that it allocates."""
+    if (source := walk.defining(value)) is not None:
+        return text_of(source, functions.NAME)
+    owner = value.owner.owner.operation
+    if owner.name != "func.func":
+        return text_of(owner, LOOP)
+    name = functions.port_attributes(owner, "arg", ir.BlockArgument(value).arg_number)
+    return str(name[functions.NAME].value) if functions.NAME in name else None
+
+
+def fault_buffers(script: ir.Operation) -> list[ir.Value]:
+    named = {name_of(argument): argument for argument in walk.body(script).arguments}
+    return [named[name] for name in FAULT_PORTS if name in named]
+
+
+def unused_name(wanted: str, taken: Iterable[str]) -> str:
+    used, stem = set(taken), wanted + "_" * wanted[-1:].isdigit()
+    candidates = (wanted if number == 1 else f"{stem}{number}" for number in count(1))
+    return next(name for name in candidates if name not in used)

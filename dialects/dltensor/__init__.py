@@ -1,0 +1,1 @@
+"""`dltensor`: ops in destination-passing style, with explicit layouts."""

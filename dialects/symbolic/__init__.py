@@ -1,0 +1,1 @@
+"""Symbolic sizes, and the analyses of shapes and of value ranges."""

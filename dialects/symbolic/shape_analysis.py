@@ -1,0 +1,294 @@
+"""What is known of values before they are computed: their sizes, and small tensors' contents.
+
+All of it is derived from the IR on demand, and may be forgotten at any time.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from mlir import ir
+
+from dlcomp.dialects.core import dtypes, functions, walk
+from dlcomp.dialects.core.declare import DECLARED, Trait, view
+from dlcomp.dialects.core.dtypes import Array
+from dlcomp.dialects.core.tensor import DYNAMIC, Sizes, Tensor, TensorType
+from dlcomp.dialects.dlgraph import scripts
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.size_ir import AxisOf, size_rule, sources
+from dlcomp.dialects.symbolic.sizes import Expr, Size, Symbol
+
+LARGEST_TRACKED = 256
+"""Contents are followed only through tensors of at most this many elements."""
+DEEPEST_SIZE, MOST_ATOMS, MOST_FACTORS = 24, 8, 128
+"""A size past any of these becomes a symbol. Each op writes out its sizes in full, so a chain of
+ops that each add to one would take quadratic time."""
+DEEPEST_SHAPE = 2 * DEEPEST_SIZE
+"""For the sizes of tensors, which lose more by it: equalities, and a place in the workspace."""
+
+
+class Facts:
+    def __init__(self) -> None:
+        self._shapes: dict[ir.Value, Sizes] = {}
+        self._sizes: dict[ir.Value, Size] = {}
+        self._contents: dict[ir.Value, Array | None] = {}
+        self._mentions: defaultdict[object, set[ir.Value]] = defaultdict(set)
+        """For the origin of a symbol, the values whose facts have that symbol in them."""
+        self._origins: defaultdict[ir.Value, set[object]] = defaultdict(set)
+        """The same the other way round."""
+
+    def shape(self, tensor: ir.Value) -> Sizes:
+        if (shape := self._shapes.get(tensor)) is not None:
+            return shape
+        self._derive_upward(tensor, self._shapes, self._derive_shape, _is_dynamic_tensor)
+        return self._shapes[tensor]
+
+    def size(self, index: ir.Value) -> Size:
+        """The value of an `index`, or of an `i1` as 0 or 1."""
+        if (size := self._sizes.get(index)) is not None:
+            return size
+        self._derive_upward(index, self._sizes, self._derive_size, _is_scalar)
+        return self._sizes[index]
+
+    def contents(self, tensor: ir.Value) -> Array | None:
+        """The elements of a small tensor; an object array of sizes if some are symbolic."""
+        if tensor not in self._contents:
+            if not _is_small_tensor(tensor):
+                return None
+            self._derive_upward(tensor, self._contents, self._derive_contents, _is_small_tensor)
+        return self._contents[tensor]
+
+    def assume(self, index: ir.Value, size: Size) -> None:
+        """Gives a meaning to an `index` that has none of its own, such as a loop's counter."""
+        self._sizes[index] = size
+
+    def record_shape(self, tensor: ir.Value, shape: Sizes) -> None:
+        """Saves inferring the shape of a tensor that has just been built."""
+        if not any(map(is_too_long, shape)):
+            self._store_shape(tensor, shape)
+
+    def forget(self, values: Iterable[ir.Value]) -> None:
+        """Call before `values` are erased: MLIR reuses their addresses."""
+        pending = list(values)
+        while pending:
+            value = pending.pop()
+            pending += self._mentions.pop(value, ())
+            for origin in self._origins.pop(value, ()):
+                self._mentions.get(origin, set()).discard(value)
+            for table in (self._shapes, self._sizes, self._contents):
+                table.pop(value, None)
+
+    def clear(self) -> None:
+        for table in (self._shapes, self._sizes, self._contents, self._mentions, self._origins):
+            table.clear()
+
+    def _store_shape(self, tensor: ir.Value, inferred: Iterable[Size | None]) -> None:
+        """The type's static sizes win. What neither it nor `inferred` knows becomes a symbol."""
+        shape: list[Size] = []
+        for axis, (static, size) in enumerate(zip(_static_shape(tensor), inferred, strict=True)):
+            if static != DYNAMIC:
+                shape.append(static)
+            else:
+                shape.append(Symbol("?", AxisOf(tensor, axis)).expr if size is None else size)
+        self._shapes[tensor] = tuple(shape)
+        self._note_mentions(tensor, shape)
+
+    def _note_mentions(self, value: ir.Value, facts: Iterable[object]) -> None:
+        for origin in {x for size in facts if isinstance(size, Expr) for x in sources(size)}:
+            self._mentions[origin].add(value)
+            self._origins[value].add(origin)
+
+    def _derive_shape(self, tensor: ir.Value) -> None:
+        self._store_shape(tensor, self._infer_shape(tensor))
+
+    def _derive_size(self, index: ir.Value) -> None:
+        size = self._infer_size(index)
+        if is_too_long(size) and _may_abbreviate(size, index):
+            size = abbreviated(size, index)
+        self._sizes[index] = size
+        self._note_mentions(index, [size])
+
+    def _derive_contents(self, tensor: ir.Value) -> None:
+        self._contents[tensor] = contents = self._infer_contents(tensor)
+        if contents is not None and contents.dtype == object:
+            self._note_mentions(tensor, contents.flat)
+
+    @staticmethod
+    def _derive_upward(
+        value: ir.Value,
+        known: dict[ir.Value, Any],
+        derive: Callable[[ir.Value], object],
+        is_wanted: Callable[[ir.Value], bool],
+    ) -> None:
+        """Derives `value` after its ancestors, in a loop: graphs are deeper than Python's stack."""
+
+        def missing(of: ir.Value) -> list[ir.Value]:
+            operation = walk.defining(of)
+            operands = [] if operation is None else _operands_read(operation)
+            return [x for x in operands if x not in known and is_wanted(x)]
+
+        stack, visited = [value], set()
+        while stack:
+            if (top := stack[-1]) in known:
+                stack.pop()
+            elif top not in visited and (pending := missing(top)):
+                visited.add(top)
+                stack += pending
+            else:
+                derive(stack.pop())
+
+    def _infer_shape(self, tensor: ir.Value) -> Iterable[Size | None]:
+        unknown = [None] * len(_static_shape(tensor))
+        if isinstance(tensor.owner, ir.Block):
+            if tensor.owner.owner.operation.name == "func.func" and _is_dynamic_tensor(tensor):
+                self._name_argument_sizes(tensor.owner)
+            return self._shapes.get(tensor, unknown)
+        operation = tensor.owner.operation
+        if operation.name == "scf.if":
+            number = ir.OpResult(tensor).result_number
+            then, otherwise = (
+                Tensor(walk.terminator(block).operands[number]).shape
+                for block in walk.blocks(operation)
+            )
+            return [a if a == b else None for a, b in zip(then, otherwise, strict=True)]
+        if scripts.is_call(operation):
+            written = scripts.written_by(operation)[ir.OpResult(tensor).result_number]
+            return Tensor(operation.operands[written]).shape
+        if operation.name == "func.call" and len(operation.operands) > 0:
+            destination = operation.operands[len(operation.operands) - 1]
+            if functions.is_kernel_call(operation):
+                return Tensor(destination).shape
+        if (cls := DECLARED.get(operation.name)) and cls.has(Trait.ELEMENTWISE):
+            return self._common_shape(_operands_read(operation))
+        op = view(operation)
+        inferred = op.infer() if op is not None else None
+        return inferred.shape if isinstance(inferred, TensorType) else unknown
+
+    def _common_shape(self, operands: list[ir.Value]) -> Iterable[Size]:
+        """What an elementwise op would infer, without reading the op."""
+        tensors = (x for x in operands if isinstance(x.type, ir.RankedTensorType))
+        first, *others = (self._shapes.get(x) or Tensor(x).shape for x in tensors)
+        if all(other == first for other in others):
+            return first
+        axes = zip(first, *others, strict=True)
+        return [next((size for size in axis if isinstance(size, int)), axis[0]) for axis in axes]
+
+    def _name_argument_sizes(self, entry: ir.Block) -> None:
+        """Axes of arguments that share a name share a symbol."""
+        named: dict[str, Size] = {}
+        for argument in entry.arguments:
+            if not _is_dynamic_tensor(argument):
+                continue
+            names = functions.axis_names(
+                entry.owner.operation, argument.arg_number, argument.type.rank
+            )
+            self._store_shape(
+                argument,
+                [
+                    named.setdefault(name, Symbol(name, AxisOf(argument, axis)).expr)
+                    if name
+                    else None
+                    for axis, name in enumerate(names)
+                ],
+            )
+
+    def _infer_size(self, index: ir.Value) -> Size:
+        operation = walk.defining(index)
+        if operation is not None:
+            operands = list(operation.operands)
+            if rule := size_rule(operation):
+                return rule(*map(self.size, operands))
+            if operation.name in {"tensor.dim", "memref.dim"}:
+                axis, shaped = self.size(operands[1]), ir.ShapedType(operands[0].type)
+                if isinstance(axis, int) and shaped.has_rank and 0 <= axis < shaped.rank:
+                    return self.shape(operands[0])[axis]
+            elif operation.name == "dlgraph.item":
+                contents = self.contents(operands[0])
+                if contents is not None:
+                    item = contents.item()
+                    return int(item) if isinstance(item, int) else item
+        return Symbol("?", index, low=-(2**63), high=2**63 - 1).expr
+
+    def _infer_contents(self, tensor: ir.Value) -> Array | None:
+        operation = walk.defining(tensor)
+        op = None if operation is None else view(operation)
+        if op is None or not op.has(Trait.PURE):
+            return None
+        operands = [self.contents(operand.value) for operand in op.inputs]
+        known = [operand for operand in operands if operand is not None]
+        if len(known) < len(operands):
+            return None
+        dynamic = op.parts().sizes
+        if not dynamic and all(operand.dtype != object for operand in known):
+            with np.errstate(all="ignore"):
+                return np.asarray(op.evaluate(*known))
+        if dtypes.kind(op.result.dtype) == "float" or (dynamic and known):
+            return None
+        symbolic = op.evaluate_sizes(*known)
+        if symbolic is None:
+            return None
+        symbolic = np.asarray(symbolic, dtype=object)
+        if all(isinstance(item, int) for item in symbolic.flat):
+            wrapped = [item % 2**64 for item in symbolic.flat]
+            return np.array(wrapped, np.uint64).astype(op.result.dtype).reshape(symbolic.shape)
+        wraps = any(isinstance(x, int) and not -(2**63) <= x < 2**63 for x in symbolic.flat)
+        return None if wraps or any(map(is_too_long, symbolic.flat)) else symbolic
+
+
+def _operands_read(operation: ir.Operation) -> list[ir.Value]:
+    """Without the destination, which tells nothing that the op does not."""
+    operands, name = list(operation.operands), operation.name
+    if (cls := DECLARED.get(name)) and name == cls.destination_name():
+        del operands[cls.input_count()]
+    return operands
+
+
+def is_too_long(size: Size, deepest: int = DEEPEST_SIZE) -> bool:
+    return isinstance(size, Expr) and (
+        size.depth > deepest
+        or len(size.symbols) > MOST_ATOMS
+        or size.factors > MOST_FACTORS
+        or (size.factors > MOST_ATOMS and len([*sizes.atoms(size)]) > MOST_ATOMS)
+    )
+
+
+def _may_abbreviate(size: Size, index: ir.Value) -> bool:
+    """What depends on a kernel's counters must go on saying so. Kernels are small, and their
+    schedules write sizes anew, so there only depth counts."""
+    if not all(x.origin and x.limit is None for x in sizes.symbols(size)):
+        return False
+    around = walk.ancestors(index.owner.operation)
+    is_in_kernel = any(
+        x.name == "func.func" and (functions.KERNEL in x.attributes or functions.is_script(x))
+        for x in around
+    )
+    return not is_in_kernel or sizes.depth(size) > DEEPEST_SIZE
+
+
+def abbreviated(size: Size, index: ir.Value) -> Size:
+    """A symbol that stands for `index`, whose value is `size`."""
+    low, high = sizes.bounds(size)
+    return Symbol("?", index, low=max(low, -(2**64)), high=min(high, 2**64)).expr
+
+
+def _static_shape(value: ir.Value) -> list[int]:
+    shape: list[int] = value.type.shape
+    return shape
+
+
+def _is_dynamic_tensor(value: ir.Value) -> bool:
+    return isinstance(to := value.type, ir.RankedTensorType | ir.MemRefType) and DYNAMIC in to.shape
+
+
+def _is_scalar(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.IndexType | ir.IntegerType)
+
+
+def _is_small_tensor(value: ir.Value) -> bool:
+    if not isinstance(value.type, ir.RankedTensorType) or _is_dynamic_tensor(value):
+        return False
+    operation = walk.defining(value)
+    declared = operation is not None and operation.name in DECLARED
+    return declared and math.prod(_static_shape(value)) <= LARGEST_TRACKED

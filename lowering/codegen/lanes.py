@@ -1,0 +1,212 @@
+"""Sizes that differ between the lanes of a vector, and the loads and stores at such addresses."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+from mlir import ir
+from mlir.dialects import arith, vector
+
+from dlcomp.dialects.core.tensor import DYNAMIC
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit
+from dlcomp.dialects.symbolic.sizes import Atom, Size, Symbol
+from dlcomp.lowering.emit import branch, constant, element_type, integer_type
+from dlcomp.lowering.host import abi
+from dlcomp.lowering.schedule.kernel import Access, shape_of
+
+_LARGEST_NARROW_OFFSET = 2**31 // 8
+
+
+_KIND = vector.CombiningKind
+HORIZONTAL = {
+    "arith.addf": (_KIND.ADD, 0),
+    "arith.addi": (_KIND.ADD, 0),
+    "arith.mulf": (_KIND.MUL, 1),
+    "arith.muli": (_KIND.MUL, 1),
+    "arith.andi": (_KIND.AND, -1),
+    "arith.ori": (_KIND.OR, 0),
+    "arith.xori": (_KIND.XOR, 0),
+    "arith.maximumf": (_KIND.MAXIMUMF, None),
+    "arith.maxnumf": (_KIND.MAXNUMF, None),
+    "arith.minimumf": (_KIND.MINIMUMF, None),
+    "arith.maxsi": (_KIND.MAXSI, None),
+    "arith.minsi": (_KIND.MINSI, None),
+    "arith.maxui": (_KIND.MAXUI, None),
+    "arith.minui": (_KIND.MINUI, None),
+}
+"""How to combine lanes, and what partial results start from if not from the initial value."""
+
+
+class Lane(Symbol):
+    """The number of a lane within a vector."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__("lane", limit=width)
+        self.width = width
+
+
+def is_vector(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.VectorType)
+
+
+class VectorWriter(SizeWriter):
+    """Builds each value once, which is what lets the points of a tile share their loads."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._substituted: dict[Hashable, Size] = {}
+
+    def substitute(self, size: Size, values: Mapping[Atom, Size]) -> Size:
+        """Remembers its results, since most points of a tile share each address with others."""
+        key = size, frozenset((x, values[x]) for x in sizes.symbols(size) if x in values)
+        if key not in self._substituted:
+            self._substituted[key] = sizes.substitute(size, values)
+        return self._substituted[key]
+
+    def spread(self, value: ir.Value, width: int) -> ir.Value:
+        if is_vector(value):
+            return value
+        to = ir.VectorType.get([width], value.type)
+        return self.once((value, width), lambda: emit("vector.broadcast", value, to=to))
+
+    def unify(self, values: Sequence[ir.Value]) -> list[ir.Value]:
+        """All vectors, if one is."""
+        for value in values:
+            if isinstance(value.type, ir.VectorType):
+                return [self.spread(each, value.type.shape[0]) for each in values]
+        return list(values)
+
+    def symbol(self, symbol: Symbol) -> ir.Value:
+        if isinstance(symbol, Lane):
+            return emit("vector.step", to=ir.VectorType.get([symbol.width], ir.IndexType.get()))
+        return super().symbol(symbol)
+
+    def combine(self, name: str, *operands: ir.Value) -> ir.Value:
+        return super().combine(name, *self.unify(operands))
+
+    def compare(self, predicate: arith.CmpIPredicate, *operands: ir.Value) -> ir.Value:
+        return super().compare(predicate, *self.unify(operands))
+
+    def first_lanes(self, count: Size, width: int) -> ir.Value:
+        to = ir.VectorType.get([width], integer_type(1))
+        return self.once(
+            ("mask", count, width), lambda: emit("vector.create_mask", self.write(count), to=to)
+        )
+
+    def place(self, buffer: ir.Value, row: ir.Value) -> None:
+        """Says where the elements of a buffer that is no argument are."""
+        self.written["flat", buffer] = row
+
+    def flat(self, buffer: ir.Value, count: Size | None = None) -> ir.Value:
+        """A buffer as one row of elements."""
+
+        def reinterpret() -> ir.Value:
+            return emit(
+                "memref.reinterpret_cast",
+                buffer,
+                self.write(sizes.product(shape_of(buffer)) if count is None else count),
+                to=ir.MemRefType.get([DYNAMIC], element_type(buffer.type)),
+                static_offsets=ir.DenseI64ArrayAttr.get([0]),
+                static_sizes=ir.DenseI64ArrayAttr.get([DYNAMIC]),
+                static_strides=ir.DenseI64ArrayAttr.get([1]),
+                operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0, 1, 0]),
+            )
+
+        return self.once(("flat", buffer), reinterpret)
+
+    def row_of(self, access: Access) -> ir.Value:
+        """The row of elements, or of words, that the address of `access` counts in."""
+        flat = self.flat(access.buffer)
+        if access.group == 1:
+            return flat
+        words = ir.MemRefType.get([DYNAMIC], integer_type(8 * access.size))
+        return self.once(("words", access.buffer), lambda: abi.reinterpret(flat, words))
+
+
+def varies(size: Size) -> bool:
+    """Whether `size` differs between lanes."""
+    return any(
+        isinstance(s, Lane) or (isinstance(s.origin, ir.Value) and is_vector(s.origin))
+        for s in sizes.symbols(size)
+    )
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """Those of `mask`, or all. Without a `lane`, an access is to one element."""
+
+    writer: VectorWriter
+    lane: Lane | None
+    mask: ir.Value | None
+
+    def load(self, flat: ir.Value, address: Size) -> ir.Value:
+        writer, lane = self.writer, self.lane
+        element = element_type(flat.type)
+        if lane is None or not varies(address):
+            return emit("memref.load", flat, writer.write(address), to=element)
+        to = ir.VectorType.get([lane.width], element)
+        start, stride = self._spacing(address, lane)
+
+        def adjacent() -> list[ir.Value]:
+            at = [writer.write(start)]
+            if self.mask is None:
+                return [emit("vector.load", flat, *at, to=to)]
+            return [vector.maskedload(to, flat, at, self.mask, constant(0, to))]
+
+        def scattered() -> list[ir.Value]:
+            places = self._places(address, lane)
+            return [vector.gather(to, flat, *places, constant(0, to))]
+
+        if stride is None or (is_adjacent := sizes.equal(stride, 1)) == 0:
+            return scattered()[0]
+        if is_adjacent == 1:
+            return adjacent()[0]
+        return branch(writer, writer.condition(is_adjacent), [to], adjacent, scattered)[0]
+
+    def store(self, flat: ir.Value, address: Size, value: ir.Value) -> None:
+        writer, lane = self.writer, self.lane
+        if lane is None:
+            ir.Operation.create("memref.store", [], [value, flat, writer.write(address)])
+            return
+        value = writer.spread(value, lane.width)
+        start, stride = self._spacing(address, lane)
+        if stride != 1:
+            vector.scatter(None, flat, *self._places(address, lane), value)
+        elif self.mask is None:
+            ir.Operation.create("vector.store", [], [value, flat, writer.write(start)])
+        else:
+            vector.maskedstore(flat, [writer.write(start)], self.mask, value)
+
+    @staticmethod
+    def _spacing(address: Size, lane: Lane) -> tuple[Size, Size | None]:
+        """The part of `address` that all lanes share, and the stride between them, if even."""
+        terms = sizes.terms(address).items()
+        varying = {atom for atom in sizes.atoms(address) if varies(atom.expr)}
+        start = sizes.from_terms(term for term in terms if varying.isdisjoint(term[0]))
+        if [term for term in terms if not varying.isdisjoint(term[0])] == [((lane,), 1)]:
+            return start, 1
+        stride = sizes.slope(address - start, lane)
+        if stride is None or varies(stride) or address != start + stride * lane.expr:
+            return start, None
+        return start, stride
+
+    def _places(self, address: Size, lane: Lane) -> tuple[list[ir.Value], ir.Value, ir.Value]:
+        """The base, offsets and mask of a gather or scatter."""
+        writer, (start, _) = self.writer, self._spacing(address, lane)
+        offsets = writer.spread(writer.write(address - start), lane.width)
+        is_narrow = max(map(abs, sizes.bounds(address - start))) < _LARGEST_NARROW_OFFSET
+        to = ir.VectorType.get([lane.width], integer_type(32 if is_narrow else 64))
+        mask = self.mask if self.mask is not None else writer.first_lanes(lane.width, lane.width)
+        return [writer.write(start)], emit("arith.index_cast", offsets, to=to), mask
+
+
+def horizontal(combiner: str, parts: list[ir.Value], initial: ir.Value) -> ir.Value:
+    kind, neutral = HORIZONTAL[combiner]
+    flags = {}
+    if isinstance(initial.type, ir.FloatType):
+        promise = "nnan" if combiner == "arith.maxnumf" else "reassoc"
+        flags["fastmath"] = ir.Attribute.parse(f"#arith.fastmath<{promise}>")
+    while len(parts) > 1:
+        parts = [*parts[2:], emit(combiner, *parts[:2], **flags)]
+    start = None if neutral is None else initial
+    return vector.reduction(initial.type, kind, parts[0], acc=start, **flags)

@@ -1,0 +1,210 @@
+"""Computes the body of a stage at one point of a tile: on scalars, or on a vector of lanes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from mlir import ir
+
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.size_ir import emit
+from dlcomp.dialects.symbolic.sizes import Atom, Size, Symbol
+from dlcomp.lowering.codegen.dots import INSTRUCTIONS
+from dlcomp.lowering.codegen.lanes import Lane, Lanes, VectorWriter, is_vector, varies
+from dlcomp.lowering.codegen.transposing import QUAD, can_transpose, transposed_load
+from dlcomp.lowering.emit import branch, compare, multiply_add, select
+from dlcomp.lowering.schedule.bodies import (
+    MULTIPLY_ADD,
+    RUNNING_MAXIMUM,
+    Body,
+    Choice,
+    Compute,
+    Index,
+    Node,
+    Outcome,
+    Outside,
+    Read,
+)
+from dlcomp.lowering.schedule.kernel import Access
+from dlcomp.lowering.schedule.nest import Loop, Nest
+
+
+@dataclass(frozen=True)
+class Point:
+    """One copy of the body in a tile."""
+
+    counters: Mapping[Atom, Size] = field(default_factory=dict)
+    """The values of the unrolled and vector loops."""
+    slot: tuple[int, ...] = ()
+    """Which of the tile's accumulators it uses."""
+    part: int = 0
+    """Which vector of partial results it adds to, if its lanes run along a reduction."""
+    lane: Lane | None = None
+    active: Size = 1
+    """How many of its lanes are in use."""
+    exists: Size = 1
+    """0 where a tile overhangs the last row. The point repeats that row, but stores nothing."""
+    quad: tuple[Loop, int] | None = None
+    """A loop that the tile has four iterations of, and which of them this is."""
+
+
+class Evaluation:
+    """One run of a stage's body. What is the same in all lanes stays scalar."""
+
+    def __init__(
+        self,
+        writer: VectorWriter,
+        nest: Nest,
+        point: Point,
+        temporary: Callable[[ir.Value], ir.Value] = lambda buffer: buffer,
+    ) -> None:
+        self.writer, self.nest, self.point, self.temporary = writer, nest, point, temporary
+        self.values: dict[Node | Choice, list[ir.Value]] = {}
+        self.counters = dict(point.counters)
+        self.mask: ir.Value | None = None
+        self.may_read_ahead = True
+        """False once the body has tested its indices: other points may not read what it does."""
+        if point.lane is not None and point.active != point.lane.width:
+            self.mask = writer.first_lanes(point.active, point.lane.width)
+
+    def run(self, body: Body, outputs: Sequence[Access]) -> list[ir.Value]:
+        """Stores the outputs that are in memory, and gives the values of all."""
+        if self._run_partial_write(body, outputs):
+            return []
+        results = self.results(body)
+        for access, value in zip(outputs, results, strict=True):
+            if not access.is_temporary:
+                self.store(access, value)
+        return results
+
+    def _run_partial_write(self, body: Body, outputs: Sequence[Access]) -> bool:
+        """Runs a body of the form `out = out if condition else value` without touching the rest."""
+        match body.results, outputs:
+            case [Outcome(Choice(test, Body([], [Read(kept)]), changed) as choice)], [out]:
+                if kept != out or out.is_temporary or varies(condition := self._here(test)):
+                    return False
+            case _:
+                return False
+
+        def write() -> list[ir.Value]:
+            self.may_read_ahead = False
+            self.results(Body([step for step in body.steps if step is not choice], []))
+            self.store(out, self.results(changed)[0])
+            return []
+
+        branch(self.writer, self.writer.condition(1 - condition), [], write)
+        return True
+
+    def results(self, body: Body) -> list[ir.Value]:
+        for step in body.steps:
+            if isinstance(step, Compute):
+                self.values[step] = [self._compute(step)]
+            elif isinstance(step, Choice):
+                self.values[step] = self._choose(step)
+            else:
+                self.values[step] = [self.load(step.access)]
+        return [self._value(node) for node in body.results]
+
+    def _here(self, size: Size) -> Size:
+        return self.writer.substitute(self.nest.in_loops(size), self.counters)
+
+    def _address(self, access: Access) -> Size:
+        return self.writer.substitute(self.nest.address(access), self.counters)
+
+    def _value(self, node: Node) -> ir.Value:
+        if node in self.values:
+            return self.values[node][0]
+        if isinstance(node, Read):
+            access = node.access
+            return self.temporary(access.buffer) if access.is_temporary else self.load(access)
+        if isinstance(node, Outcome):
+            return self.values[node.choice][node.number]
+        if isinstance(node, Index):
+            size = self._here(node.size)
+            return self.writer.condition(size) if node.is_condition else self.writer.write(size)
+        assert isinstance(node, Outside)
+        return node.value
+
+    def _compute(self, step: Compute) -> ir.Value:
+        given = [self._value(operand) for operand in step.operands]
+
+        def build() -> ir.Value:
+            operands, to = self.writer.unify(given), step.type
+            if step.name in INSTRUCTIONS:
+                return INSTRUCTIONS[step.name](*operands)
+            if step.name == RUNNING_MAXIMUM:
+                return select(compare("ogt", *operands[::-1]), *operands[::-1])
+            if operands and isinstance(first := operands[0].type, ir.VectorType):
+                to = ir.VectorType.get(first.shape, to)
+            elif step.name == MULTIPLY_ADD:
+                return multiply_add(*operands)
+            create = ir.Operation.create
+            return create(step.name, [to], operands, {**step.attributes}, loc=step.location).result
+
+        result = self.writer.once((step.name, step.type, *given, *step.attributes.values()), build)
+        if symbol := step.symbol:
+            self.counters[symbol] = Symbol("read", result, low=symbol.low, high=symbol.high).expr
+        return result
+
+    def _choose(self, choice: Choice) -> list[ir.Value]:
+        self.may_read_ahead = False
+        condition, then, otherwise = self._here(choice.condition), choice.then, choice.otherwise
+        if isinstance(condition, int):
+            return self.results(then if condition else otherwise)
+        flag, lane = self.writer.condition(condition), self.point.lane
+
+        def widened(body: Body) -> list[ir.Value]:
+            results = self.results(body)
+            return [self.writer.spread(x, lane.width) for x in results] if lane else results
+
+        if not is_vector(flag):
+            types = [ir.VectorType.get([lane.width], t) if lane else t for t in choice.types]
+            return branch(
+                self.writer, flag, types, lambda: widened(then), lambda: widened(otherwise)
+            )
+        outer, outcomes = self.mask, []
+        for body, taken in ((then, flag), (otherwise, self.writer.condition(1 - condition))):
+            self.mask = taken if outer is None else emit("arith.andi", outer, taken)
+            outcomes.append(widened(body))
+        self.mask = outer
+        return [emit("arith.select", flag, a, b) for a, b in zip(*outcomes, strict=True)]
+
+    def load(self, access: Access) -> ir.Value:
+        address = self._address(access)
+        if access.buffer in self.nest.kernel.written:
+            return self._new_load(access, address)
+        if (value := self._load_transposed(access, address)) is not None:
+            return value
+        key = access.buffer, access.group, address, self.mask
+        return self.writer.once(key, lambda: self._new_load(access, address))
+
+    def _load_transposed(self, access: Access, address: Size) -> ir.Value | None:
+        lane, writer = self.point.lane, self.writer
+        if not (self.point.quad and lane and self.may_read_ahead and self.mask is None):
+            return None
+        loop, offset = self.point.quad
+        is_gathered = sizes.slope(address, lane) not in (0, 1) and lane.width in (4, 8, 16)
+        if not (is_gathered and can_transpose(self.nest, access, loop)):
+            return None
+        row = writer.row_of(access)
+        starts = [sizes.substitute(address - offset, {lane: n}) for n in range(lane.width)]
+        keys = [("quad", row, *starts, n) for n in range(QUAD)]
+        if keys[offset] not in writer.written:
+            writer.written.update(zip(keys, transposed_load(row, writer.write_all(starts))))
+        return writer.written[keys[offset]]
+
+    def _new_load(self, access: Access, address: Size) -> ir.Value:
+        return self._lanes.load(self.writer.row_of(access), address)
+
+    @property
+    def _lanes(self) -> Lanes:
+        return Lanes(self.writer, self.point.lane, self.mask)
+
+    def store(self, access: Access, value: ir.Value) -> None:
+        def write() -> list[ir.Value]:
+            self._lanes.store(self.writer.flat(access.buffer), self._address(access), value)
+            return []
+
+        if self.point.exists == 1:
+            write()
+        else:
+            branch(self.writer, self.writer.condition(self.point.exists), [], write)

@@ -1,0 +1,148 @@
+"""Generates a `Multiply`: matrix products and convolutions, through shared memory."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from mlir import ir
+from mlir.dialects import memref
+
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.lowering.codegen.vectorize import Evaluation, Point
+from dlcomp.lowering.emit import Values, constant
+from dlcomp.lowering.gpu import grid
+from dlcomp.lowering.gpu.blocks import Block, Counters
+from dlcomp.lowering.gpu.operands import Factor, product_of
+from dlcomp.lowering.gpu.steps import Mma, Multiply
+from dlcomp.lowering.gpu.tiles import ThreadTile, Tile, WarpTile
+from dlcomp.lowering.schedule.bodies import read_body
+from dlcomp.lowering.schedule.nest import Nest
+from dlcomp.lowering.schedule.planner import iterations
+
+Buffers = Sequence[ir.Value]
+"""In shared memory: that of the rows, and that of the columns."""
+
+
+class Multiplying:
+    def __init__(self, nest: Nest, step: Multiply) -> None:
+        product = product_of(nest)
+        assert product is not None
+        self.nest, self.step, self.product, self.threads = nest, step, product, step.threads
+        self.sides = [(product.rows, step.rows), (product.columns, step.columns)]
+        self.down, self.across = (sizes.ceildiv(iterations(x.loops), n) for x, n in self.sides)
+        self.blocks = iterations(product.batch) * self.down * self.across
+
+    def run(self, block: Block, number: Size, outer: Counters) -> None:
+        down, across = sizes.maximum(self.down, 1), sizes.maximum(self.across, 1)
+        corner = number // across % down * self.step.rows, number % across * self.step.columns
+        in_batch = number // across // down if self.product.batch else 0
+        block.at(
+            in_batch, self.product.batch, outer, lambda x: _OneBlock(self, block, corner, x).run()
+        )
+
+
+class _OneBlock:
+    def __init__(
+        self, whole: Multiplying, block: Block, corner: Sequence[Size], batch: Counters
+    ) -> None:
+        self.nest, self.step, self.product, self.sides = (
+            whole.nest,
+            whole.step,
+            whole.product,
+            whole.sides,
+        )
+        self.block, self.corner, self.batch = block, corner, batch
+        kind = WarpTile if isinstance(self.step, Mma) else ThreadTile
+        self.tile: Tile = kind(block, self.product, self.step)
+
+    def run(self) -> Values:
+        step, tile = self.step, self.tile
+        buffers = [
+            [grid.shared_memory(tile.cell, [step.cells(side)]) for _, side in self.sides]
+            for _ in range(step.buffers)
+        ]
+        count = sizes.ceildiv(iterations(self.product.summed), step.depth)
+        totals = tile.start(self.nest.kernel.initial[self.product.total])
+        if len(buffers) == 1 or sizes.at_most(count, 1):
+            totals = self.block.repeat((0, count, 1), totals, partial(self._in_turn, buffers[0]))
+        else:
+            self._put(buffers[0], self._fetch(0))
+            totals = self.block.repeat(
+                (0, count, 2), totals, partial(self._overlapped, buffers, count)
+            )
+        with grid.one_step(self.block.writer):
+            self._finish(totals)
+        return []
+
+    def _in_turn(self, buffers: Buffers, at: Size, totals: Values) -> Values:
+        self._put(buffers, self._fetch(at))
+        return self.tile.multiply(buffers, totals)
+
+    def _overlapped(
+        self, buffers: Sequence[Buffers], count: Size, at: Size, totals: Values
+    ) -> Values:
+        """Loads are issued before a multiplication, and waited for only after it."""
+
+        def half(number: int, totals: Values) -> Values:
+            fetched = self._fetch(at + number + 1)
+            totals = self.tile.multiply(buffers[number], totals)
+            self._put(buffers[1 - number], fetched)
+            return totals
+
+        totals = half(0, totals)
+        has_second = 1 if count % 2 == 0 else sizes.less_equal(at + 2, count)
+        return self.block.when(has_second, lambda: half(1, totals), totals)
+
+    def _fetch(self, number: Size) -> list[list[tuple[Size, ir.Value]]]:
+        """This thread's share of those steps of each factor, with where it is to be stored."""
+        found = []
+        for (factor, side), first in zip(self.sides, self.corner):
+            own, depth = [], self.step.depth
+            for start in range(0, side * depth, self.step.threads):
+                cell = start + self.block.thread
+                along = (
+                    (cell // depth, cell % depth)
+                    if factor.is_along_sum
+                    else (cell % side, cell // side)
+                )
+                value = self._element(factor, first + along[0], number * depth + along[1])
+                own.append((self.tile.address(side, *along), value))
+            found.append(own)
+        return found
+
+    def _element(self, factor: Factor, index: Size, step: Size) -> ir.Value:
+        """0 beyond the factor's edges."""
+        block, zero = self.block, [constant(0, self.product.element)]
+
+        def compute(counters: Counters) -> Values:
+            return Evaluation(block.writer, self.nest, Point(counters)).results(factor.body)
+
+        def of_row(counters: Counters) -> Values:
+            return block.at(step, self.product.summed, counters, compute, zero)
+
+        return block.at(index, factor.loops, self.batch, of_row, zero)[0]
+
+    def _put(self, buffers: Buffers, fetched: list[list[tuple[Size, ir.Value]]]) -> None:
+        with grid.one_step(writer := self.block.writer):
+            for buffer, own in zip(buffers, fetched):
+                for address, value in own:
+                    memref.store(self.tile.stored(value), buffer, [writer.write(address)])
+
+    def _finish(self, totals: Values) -> None:
+        block, stage = self.block, self.nest.kernel.stages[1]
+        body, (top, left) = read_body(stage), self.corner
+
+        def epilogue(total: ir.Value, counters: Counters) -> Values:
+            evaluation = Evaluation(block.writer, self.nest, Point(counters), lambda _: total)
+            evaluation.run(body, stage.outputs)
+            return []
+
+        def whole_row(columns: list[tuple[Size, ir.Value]], counters: Counters) -> Values:
+            for column, total in columns:
+                block.at(
+                    left + column, self.product.columns.loops, counters, partial(epilogue, total)
+                )
+            return []
+
+        for row, columns in self.tile.results(totals):
+            block.at(top + row, self.product.rows.loops, self.batch, partial(whole_row, columns))

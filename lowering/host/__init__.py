@@ -1,0 +1,1 @@
+"""The model's entry on the host, and its calls of the C runtime."""

@@ -1,0 +1,215 @@
+"""Makes the model one native call, `dlcomp_main(context, inputs)`, with no globals."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from mlir import ir
+
+from dlcomp.dialects.core import functions, locations, walk
+from dlcomp.dialects.core.declare import view
+from dlcomp.dialects.core.tensor import DYNAMIC, current_context, fill_dynamic
+from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES, Check, Draw
+from dlcomp.dialects.dltensor.memory import Measure
+from dlcomp.dialects.io.weights import KEY_PATTERN
+from dlcomp.dialects.symbolic.size_ir import SizeWriter, opaque
+from dlcomp.errors import DlcompError
+from dlcomp.lowering.emit import (
+    branch,
+    compare,
+    convert,
+    element_bytes,
+    integer_type,
+    move_operations,
+)
+from dlcomp.lowering.host import abi
+from dlcomp.lowering.host.instrumentation import NOTE
+from dlcomp.lowering.host.manifest import Manifest, read_ports
+from dlcomp.lowering.host.ownership import count_references
+from dlcomp.lowering.host.polling import add_polls
+from dlcomp.lowering.host.tasks import outline_tasks
+from dlcomp.lowering.memory import views
+from dlcomp.lowering.memory.marks import WORKSPACE
+from dlcomp.passes.infra.effects import erase
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.runtime.program import WEIGHT_ALIGNMENT, FaultSite
+
+NATIVE_ENTRY = "dlcomp_main"
+
+
+@register_pass("convert-to-runtime")
+def convert_to_runtime(module: ir.Operation) -> None:
+    """Hands memory, weights, checks and parallel loops over to the C runtime."""
+    # A unit of kernels has no entry.
+    is_model = functions.hosts(module) or not functions.kernels(module)
+    entry = functions.entry(module) if is_model else None
+    if len(functions.hosts(module)) > 1:
+        raise DlcompError("a model must be one function; inline the others into it")
+    runtime = abi.Runtime(module)
+    for kernel in functions.kernels(module):
+        context = _take_pointers(kernel)
+        add_polls(kernel, runtime, context)
+        outline_tasks(kernel, runtime, context)
+    if entry is not None:
+        with entry.location:
+            _Entry(entry, runtime).manifest.attach(module)
+        erase(entry)
+    for member in walk.operations(walk.body(module)):
+        if member.name == "memref.global":
+            erase(member)
+    for function in functions.definitions(module):
+        if functions.name_of(function) != NATIVE_ENTRY:
+            function.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
+
+
+def _take_pointers(kernel: ir.Operation) -> ir.Value:
+    """Changes the kernel's arguments to what calls pass. Gives the last, which is the context."""
+    block = walk.body(kernel)
+    with ir.InsertionPoint.at_block_begin(block), kernel.location:
+        for old in list(block.arguments):
+            passed = [block.add_argument(to, kernel.location) for to in abi.passed_types(old.type)]
+            old.replace_all_uses_with(abi.put_together(old.type, iter(passed)))
+            current_context().facts.forget([old])
+            block.erase_argument(0)
+    context = block.add_argument(abi.pointer_type(), kernel.location)
+    functions.set_type(kernel, [argument.type for argument in block.arguments], [])
+    if "arg_attrs" in kernel.attributes:
+        del kernel.attributes["arg_attrs"]
+    return context
+
+
+class _Entry:
+    def __init__(self, model: ir.Operation, runtime: abi.Runtime) -> None:
+        self.runtime = runtime
+        self.manifest = Manifest(read_ports(model, "arg"), read_ports(model, "res"))
+        self.weight_bytes = 0
+        with ir.InsertionPoint(model):
+            function = functions.create(NATIVE_ENTRY, [abi.pointer_type()] * 2)
+        block = walk.body(function)
+        self.context, inputs = block.arguments
+        operations = walk.nested(model)
+        count_references(model, runtime, self.context)
+        ranks = [
+            x.type.rank for x in walk.values_within(model) if isinstance(x.type, ir.MemRefType)
+        ]
+        self.words = abi.stack_slot(function, integer_type(64), max([MOST_REPORTED_VALUES, *ranks]))
+        with ir.InsertionPoint(block):
+            self.weights = self._call("weights", to=abi.pointer_type()).result
+        # Each where it is first used: LLVM takes quadratic time over a long row of loads.
+        order = {operation: number for number, operation in enumerate(walk.nested(model))}
+        for number, argument in enumerate(walk.body(model).arguments):
+            if users := walk.users(argument):
+                first = walk.ancestor_in(walk.body(model), min(users, key=order.__getitem__))
+                with ir.InsertionPoint(first):
+                    loaded = _input(inputs, number, ir.MemRefType(argument.type))
+                argument.replace_all_uses_with(loaded)
+        move_operations(walk.body(model), block)
+        for operation in operations:
+            with locations.located(operation.location), ir.InsertionPoint(operation):
+                results = self._convert(operation)
+            if results is not None:
+                for old, new in zip(operation.results, results, strict=True):
+                    old.replace_all_uses_with(new)
+                erase(operation)
+
+    def _call(
+        self, name: str, *operands: int | ir.Value, to: ir.Type | None = None
+    ) -> ir.Operation:
+        return self.runtime.call(name, self.context, *operands, to=to)
+
+    def _convert(self, operation: ir.Operation) -> list[ir.Value] | None:
+        match operation.name:
+            case views.AS_BYTES:
+                return [abi.as_bytes(operation.operands[0], ir.MemRefType(operation.result.type))]
+            case Measure.name:
+                return [self._measure(operation)]
+            case "memref.get_global":
+                return [self._weight(operation)]
+            case "memref.alloc":
+                return [self._allocate(operation)]
+            case Check.name:
+                self._check(operation)
+            case Draw.name:
+                repeatable = ir.IntegerAttr(operation.attributes["repeatable"]).value
+                drawn = self._call("draw", repeatable, to=integer_type(64)).result
+                return [convert("arith.index_cast", drawn, ir.IndexType.get())]
+            case "func.call" if functions.is_kernel_call(operation):
+                passed = [x for operand in operation.operands for x in abi.take_apart(operand)]
+                functions.call(functions.callee_of(operation), [*passed, self.context])
+            case "func.call" if functions.callee_of(operation) == NOTE:
+                self._call("note", *operation.operands)
+            case "func.return":
+                for number, buffer in enumerate(operation.operands):
+                    pointers = abi.block_of(buffer), abi.data_of(buffer)
+                    shape = self._array(abi.sizes_of(buffer))
+                    self._call("output", number, *pointers, element_bytes(buffer.type), *shape)
+                ir.Operation.create("func.return")
+            case "scf.for" | "scf.while":
+                with ir.InsertionPoint.at_block_begin(walk.body(operation)):
+                    self._call("poll")
+                return None
+            case _:
+                return None
+        return []
+
+    def _array(self, values: Sequence[int | ir.Value]) -> tuple[int, ir.Value]:
+        """A count and a pointer, valid until the next call."""
+        for number, value in enumerate(values):
+            abi.store(abi.word(value), abi.offset(self.words, number * abi.WORD))
+        return len(values), self.words
+
+    def _site(self, operation: ir.Operation, message: str) -> int:
+        self.manifest.sites.append(FaultSite(locations.describe(operation.location), message))
+        return len(self.manifest.sites) - 1
+
+    def _weight(self, operation: ir.Operation) -> ir.Value:
+        """Weights lie in the order of their first use, so prefetching runs on into the next."""
+        to = ir.MemRefType(operation.result.type)
+        if (key := re.search(KEY_PATTERN, str(operation.attributes["name"]))) is None:
+            raise DlcompError("a model may have no globals but its weights")
+        if key[0] not in self.manifest.weights:
+            self.manifest.weights[key[0]] = self.weight_bytes
+            size = math.prod(to.shape) * element_bytes(to)
+            self.weight_bytes += -(-size // WEIGHT_ALIGNMENT) * WEIGHT_ALIGNMENT
+        return abi.buffer_at(abi.offset(self.weights, self.manifest.weights[key[0]]), to)
+
+    def _allocate(self, operation: ir.Operation) -> ir.Value:
+        to, pointer = ir.MemRefType(operation.result.type), abi.pointer_type()
+        dynamic = list(operation.operands)
+        shape = fill_dynamic(to.shape, dynamic)
+        if WORKSPACE in operation.attributes:
+            return abi.buffer_at(self._call("workspace", *shape, to=pointer).result, to, dynamic)
+        site, width = self._site(operation, ""), element_bytes(to)
+        block = self._call("alloc", site, width, *self._array(shape), to=pointer).result
+        return abi.buffer_at(block, to, dynamic, block)
+
+    def _measure(self, operation: ir.Operation) -> ir.Value:
+        measure = view(operation, opaque)
+        assert isinstance(measure, Measure)
+        shape = self._array(SizeWriter().write_all(measure.shape))
+        room = self._call("measure", measure.width, *shape, to=integer_type(64)).result
+        return convert("arith.index_cast", room, ir.IndexType.get())
+
+    def _check(self, operation: ir.Operation) -> None:
+        check, writer = view(operation, opaque), SizeWriter()
+        assert isinstance(check, Check)
+        site = self._site(operation, check.message)
+
+        def fail() -> list[ir.Value]:
+            self._call("fail", site, *self._array(writer.write_all(check.values)))
+            return []
+
+        for condition in check.conditions:
+            branch(writer, compare("eq", writer.write(condition), 0), [], fail)
+
+
+def _input(inputs: ir.Value, number: int, to: ir.MemRefType) -> ir.Value:
+    """`inputs` is an array of pairs of pointers: to the data, and to the shape."""
+    data, shape = (
+        abi.load(abi.offset(inputs, (2 * number + field) * abi.WORD), abi.pointer_type())
+        for field in (0, 1)
+    )
+    axes = [axis for axis, size in enumerate(to.shape) if size == DYNAMIC]
+    return abi.buffer_at(
+        data, to, [abi.load(abi.offset(shape, a * abi.WORD), integer_type(64)) for a in axes]
+    )

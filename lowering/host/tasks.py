@@ -1,0 +1,147 @@
+"""Outlines each `scf.forall` as a task of the runtime's thread pool, and serves its scratch."""
+
+from mlir import ir
+from mlir.dialects import llvm
+
+from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.tensor import fill_dynamic
+from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit, index_constant, opaque
+from dlcomp.lowering.codegen.scratch import SCRATCH
+from dlcomp.lowering.emit import compare, loop, op, select
+from dlcomp.lowering.host import abi
+from dlcomp.passes.infra.effects import erase, is_pure
+
+
+def outline_tasks(kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value) -> None:
+    foralls = walk.nested(kernel, "scf.forall")
+    private = [x for forall in foralls for x in _scratch_allocations(forall)]
+    shared = [x for x in _scratch_allocations(kernel) if x not in private]
+
+    def scratch(common: int | ir.Value, each: int | ir.Value) -> ir.Value:
+        return runtime.call("scratch", context, common, each, to=abi.pointer_type()).result
+
+    # The context has one block, which moves if it grows: the threads' parts follow the shared one.
+    past_shared = None
+    for allocation in shared:
+        with ir.InsertionPoint(allocation), allocation.location:
+            size = allocation.operands[0]
+            block = scratch(size, private[0].operands[0] if private else 0)
+            past_shared = abi.offset(block, size) if private else None
+            _serve(allocation, block, index_constant(0))
+    for number, forall in enumerate(foralls):
+        with forall.location:
+            with ir.InsertionPoint(forall):
+                blocks = {
+                    x: past_shared or scratch(0, x.operands[0])
+                    for x in _scratch_allocations(forall)
+                }
+            name = f"{functions.name_of(kernel)}_task{number}"
+            _outline(forall, kernel, name, blocks, runtime, context)
+
+
+def _scratch_allocations(root: ir.Operation) -> list[ir.Operation]:
+    return [x for x in walk.nested(root, "memref.alloc") if SCRATCH in x.attributes]
+
+
+def _serve(allocation: ir.Operation, block: ir.Value, offset: ir.Value) -> None:
+    to, size = ir.MemRefType(allocation.result.type), allocation.operands[0]
+    whole = abi.buffer_at(block, to, [op("arith.addi", offset, size)])
+    allocation.result.replace_all_uses_with(emit("memref.view", whole, offset, size, to=to))
+    erase(allocation)
+
+
+def _digits(number: ir.Value, extents: list[ir.Value]) -> list[ir.Value]:
+    """The counters of the grid's iteration `number`."""
+    digits: list[ir.Value] = []
+    for extent in extents[:0:-1]:
+        digits.insert(0, op("arith.remui", number, extent))
+        number = op("arith.divui", number, extent)
+    return [number, *digits]
+
+
+def _advanced(counters: list[ir.Value], extents: list[ir.Value]) -> list[ir.Value]:
+    """The counters of the next iteration, without dividing."""
+    digits: list[ir.Value] = []
+    carry = index_constant(1)
+    for counter, extent in zip(counters[:0:-1], extents[:0:-1], strict=True):
+        digit = op("arith.addi", counter, carry)
+        wraps = compare("eq", digit, extent)
+        digits.insert(0, select(wraps, 0, digit))
+        carry = select(wraps, carry, 0)
+    return [op("arith.addi", counters[0], carry), *digits]
+
+
+def _outline(
+    forall: ir.Operation,
+    kernel: ir.Operation,
+    name: str,
+    blocks: dict[ir.Operation, ir.Value],
+    runtime: abi.Runtime,
+    context: ir.Value,
+) -> None:
+    """`blocks` has, for each allocation of scratch, where the first thread's part begins."""
+    index = ir.IndexType.get()
+    with ir.InsertionPoint(forall):
+        static = ir.DenseI64ArrayAttr(forall.attributes["staticUpperBound"])
+        extents = SizeWriter().write_all(fill_dynamic(static, map(opaque, forall.operands)))
+    with ir.InsertionPoint(kernel):
+        task = functions.create(name, [abi.pointer_type(), index, index, index], private=True)
+    closure, begin, end, thread = walk.body(task).arguments
+
+    def iteration(_: ir.Value, counters: list[ir.Value]) -> list[ir.Value]:
+        for argument, counter in zip(walk.body(forall).arguments, counters, strict=True):
+            argument.replace_all_uses_with(counter)
+        for operation in walk.operations(walk.body(forall))[:-1]:
+            ir.InsertionPoint.current.block.append(operation)
+        return _advanced(counters, extents)
+
+    for slot in walk.nested(forall, "memref.alloca"):  # In the loop, the stack would grow.
+        walk.body(task).append(slot)
+    with ir.InsertionPoint(walk.body(task)):
+        for allocation, block in blocks.items():
+            _serve(allocation, block, op("arith.muli", thread, allocation.operands[0]))
+        writer = SizeWriter()
+        loop(writer, [begin, end, writer.write(1)], _digits(begin, extents), iteration)
+    functions.finish(task, [])
+    captured = recompute_or_capture(task)
+    types = [to for value in captured for to in abi.passed_types(value.type)]
+    record = llvm.StructType.get_literal(types)
+
+    with ir.InsertionPoint.at_block_begin(walk.body(task)):
+        fields = abi.load(closure, record)
+        passed = (abi.extract(fields, to, number) for number, to in enumerate(types))
+        for value in captured:
+            replace_within(task, value, abi.put_together(value.type, passed))
+    with ir.InsertionPoint(forall):
+        fields = emit("llvm.mlir.poison", to=record)
+        for number, part in enumerate(x for value in captured for x in abi.take_apart(value)):
+            fields = abi.insert(fields, part, number)
+        abi.store(fields, slot := abi.stack_slot(kernel, record))
+        count, *others = extents
+        for extent in others:
+            count = op("arith.muli", count, extent)
+        address = emit(
+            "func.constant", to=functions.type_of(task), value=ir.FlatSymbolRefAttr.get(name)
+        )
+        runtime.call("parallel", context, address, slot, count)
+    erase(forall)
+
+
+def recompute_or_capture(task: ir.Operation) -> list[ir.Value]:
+    """Repeats arithmetic inside the task, where LLVM can see its constants. Gives what is left."""
+    pending, captured = walk.captures(task), []
+    while pending:
+        value = pending.pop(0)
+        if (source := walk.defining(value)) is None or not is_pure(source):
+            captured.append(value)
+            continue
+        copy = source.clone(ip=ir.InsertionPoint.at_block_begin(walk.body(task)))
+        replace_within(task, value, copy.result)
+        pending += [x for x in dict.fromkeys(source.operands) if x not in pending + captured]
+    return captured
+
+
+def replace_within(task: ir.Operation, old: ir.Value, new: ir.Value) -> None:
+    for user, number in [(use.owner.operation, use.operand_number) for use in old.uses]:
+        if task in walk.ancestors(user):
+            user.operands[number] = new

@@ -1,0 +1,1 @@
+"""Lowers kernel scripts: their calls, variables and buffers, and their polyhedral schedules."""

@@ -1,0 +1,1 @@
+"""The auto-scheduler of scripts."""

@@ -1,0 +1,436 @@
+"""How each op computes one element of its result, by asking its operands for theirs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar, get_args, get_type_hints
+
+import numpy as np
+from mlir import ir
+
+from dlcomp.dialects.core import dtypes, walk
+from dlcomp.dialects.core.declare import Op, producer, view
+from dlcomp.dialects.core.dtypes import DType
+from dlcomp.dialects.core.locations import located
+from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.dlgraph import reductions
+from dlcomp.dialects.dlgraph.composites import LayerNorm, Softmax
+from dlcomp.dialects.dlgraph.elementwise import INTEGERS, Cast, Elementwise, Max, Min
+from dlcomp.dialects.dlgraph.host import FromSizes, Literal
+from dlcomp.dialects.dlgraph.movement import Gather, Iota, Pad, Retype, View
+from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
+from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce, Window
+from dlcomp.dialects.dltensor.ops import Border, Pack, Stash
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.errors import DlcompError
+from dlcomp.lowering.emit import (
+    compare,
+    constant,
+    convert,
+    fill,
+    integer_type,
+    multiply_add,
+    op,
+    select,
+    small_exp,
+)
+from dlcomp.lowering.generic import Axis, Generic, Storage, counters, empty
+from dlcomp.lowering.to_linalg import scalars
+from dlcomp.passes.infra.matching import splat, underlying
+
+Rule = TypeVar("Rule", bound=Callable[..., ir.Value])
+
+_RULES: dict[type[Op], Callable[..., ir.Value]] = {}
+
+
+def element_rule(function: Rule) -> Rule:
+    """Adds `function(op, index, stage)`, for the class that `op` is annotated with."""
+    annotation = next(iter(get_type_hints(function).values()))
+    _RULES.update(dict.fromkeys(get_args(annotation) or [annotation], function))
+    return function
+
+
+def _rule_for(operation: Op) -> Callable[..., ir.Value] | None:
+    return next((_RULES[cls] for cls in type(operation).__mro__ if cls in _RULES), None)
+
+
+def has_rule(operation: Op) -> bool:
+    return _rule_for(operation) is not None
+
+
+def storage_of(tensor: Tensor) -> Storage:
+    return Storage(tensor.value, tensor.shape, scalars.memory_type(tensor.dtype))
+
+
+class Kernel:
+    """The stages of one kernel. Its loops are the axes of its output."""
+
+    def __init__(self, out: Storage, place: ir.InsertionPoint) -> None:
+        self.out, self.place = out, place
+        self.stashed: dict[Tensor, Storage] = {}
+        self.axes = [Axis(f"i{number}", size) for number, size in enumerate(out.shape)]
+
+    def compute(self, tensor: Tensor) -> Storage:
+        """The output, with `tensor` written to it. Each stash before that is a part of its own."""
+        for operation in walk.operations(self.place.block):
+            if operation.name == Stash.name and operation.result != tensor.value:
+                stash = Tensor(operation.result)
+                part = Kernel(empty(stash.shape, scalars.memory_type(stash.dtype)), self.place)
+                part.stashed = self.stashed
+                self.stashed[stash] = part._write(stash)
+        return self._write(tensor)
+
+    def _write(self, tensor: Tensor) -> Storage:
+        stage, index = Stage(self, self.axes), counters(self.axes)
+        with stage.body:
+            if border := producer(tensor, Border):
+                element = _border(border, index, stage)
+            else:
+                element = scalars.to_memory(stage.element(tensor, index), tensor.dtype)
+        with self.place:
+            return stage.finish([(self.out, index)], [element])[0]
+
+
+class Stage(Generic):
+    def __init__(
+        self, kernel: Kernel, parallel: Sequence[Axis], reduction: Sequence[Axis] = ()
+    ) -> None:
+        super().__init__(parallel, reduction)
+        self.kernel = kernel
+
+    def element(self, tensor: Tensor, index: Sequence[Size]) -> ir.Value:
+        """The element of `tensor` at `index`, in registers."""
+        at = tuple(index)
+        return self.once((tensor, at), lambda: self._new_element(tensor, at))
+
+    def _new_element(self, tensor: Tensor, index: Sizes) -> ir.Value:
+        operation = walk.defining(tensor.value)
+        if operation is None or tensor in self.kernel.stashed:
+            storage = self.kernel.stashed.get(tensor) or storage_of(tensor)
+            return scalars.from_memory(self.read(storage, index), tensor.dtype)
+        with located(operation.location):
+            source = view(operation)
+            if source is None or (rule := _rule_for(source)) is None:
+                raise DlcompError(f"{operation.name} has no element rule, so it cannot be compiled")
+            return rule(source, index, self)
+
+    def fold(
+        self,
+        kind: str,
+        dtype: DType,
+        over: Sequence[Axis],
+        *updates: Callable[[Stage, ir.Value], ir.Value],
+        keep: Callable[[Stage], ir.Value] | None = None,
+    ) -> list[Callable[[Stage], ir.Value]]:
+        """Adds an earlier stage that reduces `over` some loops; gives the ways to read its totals.
+
+        Each of `updates` maps a running total to the next. What `keep` gives goes to the output.
+        """
+        kernel = self.kernel
+        axes = [axis for axis in kernel.axes if axis not in over]
+        element, index = scalars.memory_type(dtypes.working_type(dtype)), counters(axes)
+        shape = tuple(axis.extent for axis in axes)
+        with kernel.place:
+            start = constant(reductions.neutral(kind, dtype), element)
+            outputs = [
+                (Storage(fill(start, empty(shape, element).value), shape, element), index)
+                for _ in updates
+            ]
+            stage = Stage(kernel, axes, over)
+            with stage.body:
+                results = [update(stage, stage.operand(*x)) for update, x in zip(updates, outputs)]
+                if keep is not None:
+                    outputs.append((kernel.out, counters(kernel.axes)))
+                    results.append(keep(stage))
+            totals = stage.finish(outputs, results)
+        kernel.out = totals.pop() if keep is not None else kernel.out
+        return [partial(Stage.operand, storage=total, index=index) for total in totals]
+
+    def reduce(
+        self, kind: str, dtype: DType, over: Sequence[Axis], term: Callable[[Stage], ir.Value]
+    ) -> Callable[[Stage], ir.Value]:
+        combine = scalars.RULES[reductions.COMBINERS[kind]]
+        return self.fold(kind, dtype, over, lambda stage, x: combine(dtype, x, term(stage)))[0]
+
+    def sum_of_products(
+        self, dtype: DType, over: Sequence[Axis], factors: Callable[[Stage], Sequence[ir.Value]]
+    ) -> Callable[[Stage], ir.Value]:
+        def update(stage: Stage, total: ir.Value) -> ir.Value:
+            left, right = factors(stage)
+            if dtypes.kind(dtype) == "float":
+                return multiply_add(left, right, total)
+            return op("arith.addi", op("arith.muli", left, right), total)
+
+        return self.fold("sum", dtype, over, update)[0]
+
+    def integer(self, size: Size) -> ir.Value:
+        return convert("arith.index_cast", self.write(size), integer_type(64))
+
+
+def summed_axes(extents: Sequence[Size]) -> list[Axis]:
+    return [Axis(f"r{number}", extent) for number, extent in enumerate(extents)]
+
+
+@element_rule
+def _literal(source: Literal, index: Sizes, stage: Stage) -> ir.Value:
+    return scalars.literal(source.evaluate())
+
+
+@element_rule
+def _elementwise(source: Elementwise, index: Sizes, stage: Stage) -> ir.Value:
+    return scalars.apply(source, *(stage.element(tensor, index) for tensor in source.inputs))
+
+
+@element_rule
+def _cast(source: Cast, index: Sizes, stage: Stage) -> ir.Value:
+    """A quantization has clamped the value already, so the cast need not saturate."""
+    upper = producer(source.input, Min)
+    lower = producer(upper.lhs, Max) if upper else None
+    is_narrow = dtypes.kind(source.dtype) in INTEGERS and source.dtype.itemsize <= 2
+    if upper and lower and is_narrow and source.input.dtype == dtypes.FLOAT32:
+        limits = splat(lower.rhs), splat(upper.rhs)
+        if limits == dtypes.extremes(source.dtype):
+            return scalars.clamped(stage.element(lower.lhs, index), source.dtype)
+    return _elementwise(source, index, stage)
+
+
+@element_rule
+def _widen(source: Widen, index: Sizes, stage: Stage) -> ir.Value:
+    narrow, to = source.input.dtype, scalars.register_type(source.result.dtype)
+    if narrow == np.float16:
+        return stage.element(source.input, index)
+    if narrow != dtypes.BFLOAT16:
+        name = "arith.extsi" if dtypes.kind(narrow) == "signed" else "arith.extui"
+        return convert(name, stage.element(source.input, index), to)
+    stored, at = underlying(source.input, index)
+    if walk.defining(stored.value) is not None and stored not in stage.kernel.stashed:
+        return stage.element(stored, at)
+    storage = stage.kernel.stashed.get(stored) or storage_of(stored)
+    # Spelled with the type, which tells a schedule that it may use a dot instruction.
+    bits = convert("arith.bitcast", stage.read(storage, at), ir.BF16Type.get())
+    return convert("arith.extf", bits, to)
+
+
+@element_rule
+def _decode(source: Decode, index: Sizes, stage: Stage) -> ir.Value:
+    def read(tensor: Tensor, at: Size) -> ir.Value:
+        return stage.element(tensor, (*index[: source.axis], at, *index[source.axis + 1 :]))
+
+    fields, word = 8 // source.bits, integer_type(32)
+    byte = convert("arith.extui", read(source.codes, index[source.axis] // fields), word)
+    shift = convert(
+        "arith.index_cast", stage.write(index[source.axis] % fields * source.bits), word
+    )
+    field = op("arith.andi", op("arith.shrui", byte, shift), 2**source.bits - 1)
+    centred = op(
+        "arith.subf", convert("arith.sitofp", field, ir.F32Type.get()), read(source.zero, 0)
+    )
+    return op("arith.mulf", centred, read(source.scale, 0))
+
+
+@element_rule
+def _view(source: View, index: Sizes, stage: Stage) -> ir.Value:
+    return stage.element(source.input, source.source_index(index))
+
+
+@element_rule
+def _same(source: Retype | Stash, index: Sizes, stage: Stage) -> ir.Value:
+    return stage.element(source.input, index)
+
+
+@element_rule
+def _iota(source: Iota, index: Sizes, stage: Stage) -> ir.Value:
+    return stage.integer(index[source.axis])
+
+
+@element_rule
+def _from_sizes(source: FromSizes, index: Sizes, stage: Stage) -> ir.Value:
+    *others, last = source.values or (0,)
+    result = stage.integer(last)
+    for position, size in enumerate(others):
+        is_here = compare("eq", stage.integer(index[0]), position)
+        result = select(is_here, stage.integer(size), result)
+    return result
+
+
+@element_rule
+def _pad(source: Pad, index: Sizes, stage: Stage) -> ir.Value:
+    conditions, inner = [], []
+    axes = zip(index, source.input.shape, source.low, source.high, source.interior, strict=True)
+    for at, size, low, high, gap in axes:
+        inner.append((at - low) // (gap + 1))
+        inside = sizes.less_equal(low, at) * sizes.equal((at - low) % (gap + 1), 0)
+        conditions.append(inside if high == 0 else inside * sizes.less_equal(inner[-1] + 1, size))
+    filler = stage.element(source.value, ())
+    return stage.guarded(conditions, lambda: stage.element(source.input, inner), filler)
+
+
+def _border(source: Border, index: Sizes, stage: Stage) -> ir.Value:
+    """As stored, since the inside keeps whatever bits it had."""
+    inside = sizes.product(
+        sizes.less_equal(low, at) * (1 if high == 0 else sizes.less_equal(at + 1, size - high))
+        for at, size, low, high in zip(index, source.shape, source.low, source.high, strict=True)
+    )
+    kept = stage.operand(stage.kernel.out, index)
+    filler = scalars.to_memory(stage.element(source.value, ()), source.value.dtype)
+    return stage.either(inside, lambda: kept, lambda: filler, kept.type)
+
+
+@element_rule
+def _pack(source: Pack, index: Sizes, stage: Stage) -> ir.Value:
+    inner, size = source.layout.logical_index(index), source.input.shape[source.axis]
+    if size % source.block == 0:
+        return stage.element(source.input, inner)
+    inside = sizes.less_equal(inner[source.axis] + 1, size)
+    zero = constant(0, scalars.register_type(source.input.dtype))
+    return stage.guarded([inside], lambda: stage.element(source.input, inner), zero)
+
+
+@element_rule
+def _gather(source: Gather, index: Sizes, stage: Stage) -> ir.Value:
+    first, end = source.axis, source.axis + source.indices.rank
+    size = source.data.shape[source.axis]
+
+    def chosen() -> ir.Value:
+        wanted = convert(
+            "arith.index_cast", stage.element(source.indices, index[first:end]), ir.IndexType.get()
+        )
+        clamped = op("arith.maxsi", op("arith.minsi", wanted, stage.write(size - 1)), 0)
+        at = Symbol("gathered", clamped, limit=size).expr
+        return stage.element(source.data, (*index[:first], at, *index[end:]))
+
+    zero = constant(0, scalars.register_type(source.data.dtype))
+    return stage.guarded([sizes.less_equal(1, size)], chosen, zero)
+
+
+def _combined(
+    kind: str, x: Tensor, at: Sequence[Size], over: Sequence[Axis], stage: Stage
+) -> ir.Value:
+    wide = dtypes.working_type(x.dtype)
+    total = stage.reduce(
+        kind, wide, over, lambda inner: scalars.to_memory(inner.element(x, at), wide)
+    )
+    return scalars.rounded(scalars.from_memory(total(stage), wide), x.dtype)
+
+
+@element_rule
+def _reduce(source: Reduce, index: Sizes, stage: Stage) -> ir.Value:
+    x = source.input
+    over = summed_axes([x.shape[axis] for axis in source.axes])
+    summed, kept = iter(counters(over)), iter(index)
+    at = [next(summed if axis in source.axes else kept) for axis in range(x.rank)]
+    return _combined(source.kind, x, at, over, stage)
+
+
+def _tapped(index: Sizes, taps: Sequence[Axis], source: Window | Conv) -> list[Size]:
+    axes = zip(index, counters(taps), source.strides, source.dilations, strict=True)
+    return [at * stride + tap * dilation for at, tap, stride, dilation in axes]
+
+
+@element_rule
+def _window(source: Window, index: Sizes, stage: Stage) -> ir.Value:
+    x, taps = source.input, summed_axes(source.window)
+    at = _tapped(index, taps, source)
+    at = [sizes.substitute(each, {tap: 0 for tap in taps if tap.extent == 1}) for each in at]
+    over = [tap for tap in taps if tap.extent != 1]
+    return _combined(source.kind, x, at, over, stage)
+
+
+@element_rule
+def _contract(source: Contract, index: Sizes, stage: Stage) -> ir.Value:
+    left, right, result = source.labels()
+    over = summed_axes([source.extents()[label] for label in source.summed()])
+    at = dict(zip([*result, *source.summed()], index + counters(over), strict=True))
+
+    def factors(inner: Stage) -> list[ir.Value]:
+        operands = (source.lhs, left), (source.rhs, right)
+        return [inner.element(x, [at[label] for label in labels]) for x, labels in operands]
+
+    dtype = source.lhs.dtype
+    return scalars.rounded(stage.sum_of_products(dtype, over, factors)(stage), dtype)
+
+
+@element_rule
+def _conv(source: Conv, index: Sizes, stage: Stage) -> ir.Value:
+    batch, feature, *position = index
+    features, depth, *window = source.weights.shape
+    *taps, channel = over = summed_axes([*window, depth])
+    group = feature // (features // source.groups) if source.groups > 1 else 0
+
+    def factors(inner: Stage) -> list[ir.Value]:
+        at = batch, group * depth + channel.expr, *_tapped(tuple(position), taps, source)
+        weight = feature, channel.expr, *counters(taps)
+        return [inner.element(source.input, at), inner.element(source.weights, weight)]
+
+    dtype = source.input.dtype
+    return scalars.rounded(stage.sum_of_products(dtype, over, factors)(stage), dtype)
+
+
+def _row(source: Softmax | LayerNorm, index: Sizes, stage: Stage) -> list[Axis]:
+    if index != counters(stage.kernel.axes):
+        raise DlcompError(f"{source.name} must have the axes of its kernel's output")
+    return [stage.kernel.axes[source.axis]]
+
+
+@element_rule
+def _softmax(source: Softmax, index: Sizes, stage: Stage) -> ir.Value:
+    x, row = source.input, _row(source, index, stage)
+    # The peak may pass over a NaN, which spoils the sum anyway.
+    (peak,) = stage.fold(
+        "max", x.dtype, row, lambda inner, most: op("arith.maxnumf", most, inner.element(x, index))
+    )
+
+    def power(inner: Stage) -> ir.Value:
+        def compute() -> ir.Value:
+            return small_exp(op("arith.subf", inner.element(x, index), peak(inner)))
+
+        return inner.once(power, compute)
+
+    # The powers wait in the output, if it can hold them, so as not to be computed twice.
+    keeps = stage.kernel.out.element == scalars.register_type(x.dtype)
+    (total,) = stage.fold(
+        "sum",
+        x.dtype,
+        row,
+        lambda inner, t: op("arith.addf", t, power(inner)),
+        keep=power if keeps else None,
+    )
+    numerator = stage.operand(stage.kernel.out, index) if keeps else power(stage)
+    return scalars.rounded(op("arith.mulf", numerator, op("arith.divf", 1, total(stage))), x.dtype)
+
+
+@element_rule
+def _layer_norm(source: LayerNorm, index: Sizes, stage: Stage) -> ir.Value:
+    x, row = source.input, _row(source, index, stage)
+
+    def averaged(total: Callable[[Stage], ir.Value], inner: Stage) -> ir.Value:
+        count = convert(
+            "arith.sitofp", inner.integer(row[0].extent), scalars.register_type(x.dtype)
+        )
+        return op("arith.divf", total(inner), count)
+
+    total = stage.reduce("sum", x.dtype, row, lambda inner: inner.element(x, index))
+
+    def centred(inner: Stage) -> ir.Value:
+        return inner.once(
+            centred, lambda: op("arith.subf", inner.element(x, index), averaged(total, inner))
+        )
+
+    # The corrected two-pass algorithm: the mean of what is centred is the first mean's error.
+    squares, residue = stage.fold(
+        "sum",
+        x.dtype,
+        row,
+        lambda inner, t: multiply_add(centred(inner), centred(inner), t),
+        lambda inner, t: op("arith.addf", t, centred(inner)),
+    )
+    error, largest = averaged(residue, stage), np.finfo(dtypes.working_type(x.dtype)).max
+    excess = op("arith.mulf", error, error)
+    excess = select(compare("olt", excess, largest), excess, largest)  # Infinities must not cancel.
+    variance = op("math.absf", op("arith.subf", averaged(squares, stage), excess))
+    factor = op("arith.divf", 1, op("math.sqrt", op("arith.addf", variance, source.epsilon)))
+    return scalars.rounded(
+        op("arith.mulf", op("arith.subf", centred(stage), error), factor), x.dtype
+    )

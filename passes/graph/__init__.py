@@ -1,0 +1,1 @@
+"""Passes on `dlgraph`: simplification, folding and recognition, for any layout."""

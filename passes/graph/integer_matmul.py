@@ -1,0 +1,117 @@
+"""Computes products of quantized tensors on their 8-bit codes, which dot instructions take.
+
+With `x = (a - p) * s` and `w = (b - q) * t`, where the scales and zero points do not vary along the
+sum: `sum(x * w) = (sum(a * b) - p * sum(b - q) - q * sum(a)) * s * t`.
+"""
+
+from collections.abc import Sequence
+
+from mlir import ir
+
+from dlcomp.dialects.core.dtypes import INT8, INT32, DType
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.narrow_operands import Widen
+from dlcomp.dialects.dlgraph.reductions import Contract, Conv
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.passes.graph.quantized_values import Quantized, as_quantized, constant_value
+from dlcomp.passes.infra.numerics import Liberty
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.passes.infra.rewrite import Patterns
+from dlcomp.target.cpu import WORD_BYTES, Dot, find_target
+
+_LONGEST_EXACT_SUM = 2**31 // 255**2
+
+integers = Patterns("dlgraph", needs=Liberty.ROUNDING)
+
+
+@register_pass("use-integer-products")
+def use_integer_products(root: ir.Operation, *, target: str = "host") -> None:
+    """Multiplies quantized tensors by constant quantized weights without dequantizing them."""
+    if dot := find_target(target).dot_of(INT8):
+        integers.apply(root, dot)
+
+
+def _is_zero(x: Tensor) -> bool:
+    return (value := constant_value(x)) is not None and not value.any()
+
+
+def _operands(op: Contract | Conv, terms: Size, dot: Dot) -> tuple[Quantized, Quantized] | None:
+    """The data and the weights, in the types that the instruction takes."""
+    is_exact = op.result.dtype == INT32 or sizes.at_most(terms, _LONGEST_EXACT_SUM)
+    if not is_exact or sizes.at_most(terms, WORD_BYTES - 1):
+        return None
+    data, weights = map(as_quantized, op.inputs)
+    if data is None or weights is None or constant_value(weights.codes) is None:
+        return None
+    return data.coded_as(dot.data), weights.coded_as(dot.weights)
+
+
+def _in_words(codes: Tensor, axis: int) -> Tensor:
+    high: list[Size] = [0] * codes.rank
+    high[axis] = -codes.shape[axis] % WORD_BYTES
+    return Widen(build.pad(codes, [0] * codes.rank, high)).build()
+
+
+def _finished(sums: Tensor, scales: Sequence[Tensor | None], dtype: DType) -> Tensor:
+    factors = [scale for scale in scales if scale]
+    result = build.cast(sums, dtype)
+    if len(factors) == 2:
+        factors = [factors[0] * factors[1]]
+    return result * factors[0] if factors else result
+
+
+@integers.pattern
+def integer_contraction(op: Contract, dot: Dot) -> Tensor | None:
+    (left, right, result), summed = op.labels(), op.summed()
+    if len(summed) != 1 or any(len(set(x)) < len(x) or summed[0] not in x for x in (left, right)):
+        return None
+    across, down = left.index(summed[0]), right.index(summed[0])
+    if (operands := _operands(op, op.rhs.shape[down], dot)) is None:
+        return None
+    a, b = operands
+    if not (a.is_uniform([across]) and b.is_uniform([down])):
+        return None
+
+    def placed(x: Tensor, labels: str) -> Tensor:
+        """`x`, whose summed axis has size 1, with the axes of the result."""
+        kept = [label for label in result if label in labels]
+        ordered = build.transpose(x, map(labels.index, [*kept, *summed]))
+        return build.reshape(
+            ordered, [x.shape[labels.index(c)] if c in kept else 1 for c in result]
+        )
+
+    sums = build.contract(op.equation, _in_words(a.codes, across), _in_words(b.codes, down))
+    if not _is_zero(a.zero):
+        columns = build.reduce(build.cast(b.codes, INT32) - b.zero, "sum", [down], keepdims=True)
+        sums -= placed(a.zero, left) * placed(columns, right)
+    if not _is_zero(b.zero):
+        rows = build.reduce(build.cast(a.codes, INT32), "sum", [across], keepdims=True)
+        sums -= placed(rows, left) * placed(b.zero, right)
+    scales = a.scale and placed(a.scale, left), b.scale and placed(b.scale, right)
+    return _finished(sums, scales, op.result.dtype)
+
+
+@integers.pattern
+def integer_convolution(op: Conv, dot: Dot) -> Tensor | None:
+    if op.groups != 1 or op.input.rank < 3 or op.weights.shape[0] == 1:
+        return None
+    if (operands := _operands(op, sizes.product(op.weights.shape[1:]), dot)) is None:
+        return None
+    (a, b), summed = operands, range(1, op.input.rank)
+    if not (a.is_uniform(summed) and b.is_uniform(summed)):
+        return None
+
+    def by_feature(x: Tensor) -> Tensor:
+        return build.reshape(x, [1, x.shape[0], *x.shape[2:]])
+
+    sums = build.conv(_in_words(a.codes, 1), _in_words(b.codes, 1), op.strides, op.dilations)
+    if not _is_zero(a.zero):
+        filters = build.reduce(build.cast(b.codes, INT32) - b.zero, "sum", summed, keepdims=True)
+        sums -= a.zero * by_feature(filters)
+    if not _is_zero(b.zero):
+        pixels = build.reduce(build.cast(a.codes, INT32), "sum", [1], keepdims=True)
+        taps = [sizes.bounds(size)[0] for size in op.weights.shape[2:]]
+        sums -= build.window(pixels, "sum", taps, op.strides, op.dilations) * by_feature(b.zero)
+    return _finished(sums, (a.scale, b.scale and by_feature(b.scale)), op.result.dtype)

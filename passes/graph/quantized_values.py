@@ -1,0 +1,97 @@
+"""Recognises a tensor that stands for 8-bit codes, as importers write it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dlcomp.dialects.core.declare import Op, Trait, producer
+from dlcomp.dialects.core.dtypes import FLOAT32, INT8, INT32, UINT8, Array, DType
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.elementwise import Cast, Mul, Sub
+from dlcomp.dialects.dlgraph.host import Literal
+from dlcomp.dialects.dlgraph.movement import Pad, Transpose, View
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.passes.infra.matching import is_splat, unbroadcast, unviewed
+
+_LOOKBACK = 12
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """`(codes - zero) * scale`. The last two have the rank of the codes, and broadcast to them."""
+
+    codes: Tensor
+    zero: Tensor
+    scale: Tensor | None = None
+
+    def with_parameters(self, change: Callable[[Tensor], Tensor]) -> "Quantized":
+        return Quantized(self.codes, change(self.zero), self.scale and change(self.scale))
+
+    def is_uniform(self, axes: Sequence[int]) -> bool:
+        return all(x.shape[axis] == 1 for x in (self.zero, self.scale) if x for axis in axes)
+
+    def coded_as(self, dtype: DType) -> "Quantized":
+        if self.codes.dtype == dtype:
+            return self
+        flipped = build.bitwise_xor(build.bitcast(self.codes, UINT8), 128)
+        shift = 128 if dtype == UINT8 else -128
+        return Quantized(build.bitcast(flipped, dtype), self.zero + shift, self.scale)
+
+
+def as_quantized(x: Tensor, depth: int = _LOOKBACK) -> Quantized | None:
+    op = producer(x, Op) if depth else None
+    if isinstance(op, Cast) and op.input.dtype in (INT8, UINT8) and x.dtype in (INT32, FLOAT32):
+        return Quantized(op.input, build.constant(np.zeros((1,) * x.rank, INT32)))
+    if not isinstance(op, Cast | Sub | Mul | Pad | View):
+        return None
+    if (inner := as_quantized(op.inputs[0], depth - 1)) is None:
+        return None
+    is_uniform = inner.is_uniform(range(inner.codes.rank))
+    match op:
+        case Cast() if (op.input.dtype, x.dtype) == (INT32, FLOAT32):
+            return inner
+        case Sub() if x.dtype == INT32 and producer(op.lhs, Cast):
+            zero = unbroadcast(op.rhs)
+            return replace(inner, zero=zero) if _is_a_code(zero, inner.codes.dtype) else None
+        case Mul() if x.dtype == FLOAT32 and inner.scale is None:
+            return replace(inner, scale=unbroadcast(op.rhs))
+        case Pad() if is_splat(op.value, 0) and sizes.product(inner.zero.shape) == 1:
+            padded = [
+                i for i in range(x.rank) if (op.low[i], op.high[i], op.interior[i]) != (0,) * 3
+            ]
+            filler = build.cast(build.reshape(inner.zero, ()), inner.codes.dtype)
+            codes = replace(op, input=inner.codes, value=filler).build()
+            return replace(inner, codes=codes) if inner.is_uniform(padded) else None
+        case Transpose():
+            moved = inner.with_parameters(lambda each: build.transpose(each, op.perm))
+            return replace(moved, codes=build.transpose(inner.codes, op.perm))
+        case View() if is_uniform:
+            reshaped = inner.with_parameters(lambda each: build.reshape(each, (1,) * x.rank))
+            return replace(reshaped, codes=op.mapped(lambda _: inner.codes).build())
+    return None
+
+
+def _is_a_code(x: Tensor, dtype: DType) -> bool:
+    x = unviewed(x)
+    if cast := producer(x, Cast):
+        return cast.input.dtype == dtype
+    value = constant_value(x)
+    return value is not None and np.array_equal(value, value.astype(dtype))
+
+
+def constant_value(x: Tensor, depth: int = _LOOKBACK) -> Array | None:
+    """Constants are not folded yet: that would dequantize the weights."""
+    op = producer(x, Op)
+    if op is None or depth == 0 or not op.has(Trait.PURE) or op.parts().sizes:
+        return None
+    if isinstance(op, Literal):
+        return np.asarray(op.evaluate())
+    operands = []
+    for tensor in op.inputs:
+        if (value := constant_value(tensor, depth - 1)) is None:
+            return None
+        operands.append(value)
+    with np.errstate(all="ignore"):
+        return np.asarray(op.evaluate(*operands))

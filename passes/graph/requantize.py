@@ -1,0 +1,103 @@
+"""Shortens the way from an integer product to the codes of the next one.
+
+That epilogue would otherwise take longer than a short sum does.
+"""
+
+import math
+
+import numpy as np
+from mlir import ir
+
+from dlcomp.dialects.core.declare import Op, producer
+from dlcomp.dialects.core.dtypes import FLOAT32, extremes, kind
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.elementwise import INTEGERS, Add, Cast, Div, Max, Min, Mul, Round
+from dlcomp.dialects.dlgraph.narrow_operands import Widen
+from dlcomp.dialects.dlgraph.reductions import Contract, Conv
+from dlcomp.passes.graph.quantized_values import as_quantized, constant_value
+from dlcomp.passes.infra.matching import (
+    elementwise_cone,
+    is_splat,
+    sole_producer,
+    splat,
+    unbroadcast,
+)
+from dlcomp.passes.infra.numerics import Liberty
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.passes.infra.rewrite import Patterns
+
+_EPILOGUE_VALUES = 40
+_DEPTH = 10
+_EXTREME = 1e30
+
+requantizing = Patterns("dlgraph")
+
+
+@register_pass("simplify-requantization")
+def simplify_requantization(root: ir.Operation) -> None:
+    """Merges the scales after an integer product, and skips codes that are read back at once."""
+    requantizing.apply(root)
+
+
+def _follows_integer_product(x: Tensor) -> bool:
+    ops = elementwise_cone(x, _EPILOGUE_VALUES)
+    return any(isinstance(op, Contract | Conv) and producer(op.inputs[0], Widen) for op in ops)
+
+
+@requantizing.inexact(Liberty.GUARDED)
+def multiply_by_reciprocal_scale(op: Round) -> Tensor | None:
+    """The sum has been rounded in another order anyway, and a division takes several cycles."""
+    division = producer(op.input, Div)
+    if division is None or op.input.dtype != FLOAT32 or not _follows_integer_product(division.lhs):
+        return None
+    scale = constant_value(unbroadcast(division.rhs))
+    if scale is None or not np.all((scale > 1 / _EXTREME) & (scale < _EXTREME)):
+        return None
+    factor = build.constant(1 / scale)
+    # Terms of unknown size may cancel as written, and overflow once each is scaled.
+    is_bounded = _magnitude(division.lhs) / scale.min() < _EXTREME
+    return build.round_even(_times(division.lhs, factor) if is_bounded else division.lhs * factor)
+
+
+def _times(x: Tensor, factor: Tensor) -> Tensor:
+    """Moves a positive `factor` into the constants that `x` is made with."""
+    op = sole_producer(x, Op)
+    if isinstance(op, Add) or (isinstance(op, Max) and is_splat(op.rhs, 0)):
+        return op.mapped(lambda operand: _times(operand, factor)).build()
+    if (op := producer(x, Mul)) and constant_value(small := unbroadcast(op.rhs)) is not None:
+        return op.lhs * (small * factor)
+    return build.broadcast(unbroadcast(x) * factor, x.shape)
+
+
+@requantizing.pattern
+def skip_codes(op: Cast) -> Tensor | None:
+    """To quantize a finite value and dequantize it at once is to round and clamp it."""
+    if op.dtype != FLOAT32 or (source := as_quantized(op.result)) is None:
+        return None
+    cast = sole_producer(source.codes, Cast)
+    upper = producer(cast.input, Min) if cast else None
+    lower = producer(upper.lhs, Max) if upper else None
+    shift = producer(lower.lhs, Add) if lower else None
+    if not (upper and lower and shift and producer(shift.lhs, Round)):
+        return None
+    zero, offset = constant_value(source.zero), constant_value(unbroadcast(shift.rhs))
+    limits = extremes(source.codes.dtype)
+    if zero is None or offset is None or not np.array_equal(zero, offset):
+        return None
+    if (splat(lower.rhs), splat(upper.rhs)) != limits or not _magnitude(shift.lhs) < _EXTREME:
+        return None
+    lowest, highest = (build.constant(limit - zero, FLOAT32) for limit in limits)
+    return build.minimum(build.maximum(shift.lhs, lowest), highest)
+
+
+def _magnitude(x: Tensor, depth: int = _DEPTH) -> float:
+    """No element is further from 0. Infinite or NaN if there may be a NaN."""
+    op = producer(x, Op) if depth else None
+    if isinstance(op, Cast) and kind(op.input.dtype) in INTEGERS:
+        return float(256**op.input.dtype.itemsize)
+    if isinstance(op, Add | Max | Min | Mul | Round):
+        parts = [_magnitude(operand, depth - 1) for operand in op.inputs]
+        return math.prod(parts) if isinstance(op, Mul) else sum(parts) + 1
+    value = constant_value(unbroadcast(x))
+    return math.inf if value is None else float(np.abs(value).max(initial=0))

@@ -1,0 +1,1 @@
+"""The rewrite driver, the pass registry, pipelines, and what patterns share."""

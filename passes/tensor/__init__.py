@@ -1,0 +1,1 @@
+"""Passes on the way to `dltensor`: algorithms, layouts and fusion."""

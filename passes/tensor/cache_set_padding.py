@@ -1,0 +1,72 @@
+"""Adds a cache line to rows whose length would put them all into a few sets of the L1 cache."""
+
+from collections.abc import Iterator
+
+from mlir import ir
+
+from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.declare import Op, Trait, producer, view
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph.movement import Slice
+from dlcomp.dialects.dlgraph.reductions import Contract
+from dlcomp.dialects.dltensor.ops import Empty, Insert, Stash, into_new
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.passes.infra.editing import interpose
+from dlcomp.passes.infra.matching import stride_along, unviewed, unwidened
+from dlcomp.passes.tensor.fusion import is_kernel_op
+from dlcomp.target import tiles
+from dlcomp.target.cpu import Target
+
+_FEWEST_COLUMNS = 128
+"""A narrower product reads each row too few times for conflicts to matter."""
+
+
+def widen_crowded_rows(root: ir.Operation) -> None:
+    for operation in walk.nested(root, str(Contract.destination_name())):
+        product = view(operation)
+        assert isinstance(product, Contract)
+        for tensor in dict.fromkeys(_crowded_operands(product)):
+            if _can_have_wider_rows(tensor):
+                interpose(tensor, _with_wider_rows)
+
+
+def _crowded_operands(product: Contract) -> Iterator[Tensor]:
+    """Those whose rows fall into too few sets of the L1 cache for a tile to keep them there."""
+    left, right, result = product.labels()
+    extents = product.extents()
+    columns = sizes.product(extents[x] for x in result if x not in left)
+    rows = sizes.product(extents[x] for x in result if x not in right)
+    if sizes.at_most(rows, tiles.STRIDED_ROWS // 2):
+        return
+    streamed, panel = unviewed(unwidened(product.lhs)), unviewed(product.rhs)
+    if not sizes.at_most(columns, _FEWEST_COLUMNS - 1) and tiles.share_a_set(_row_bytes(streamed)):
+        yield streamed
+    # The values of attention are read in place, as short pieces of a projection's rows.
+    summed = [right.index(x) for x in product.summed() if x in right]
+    if len(summed) == 1 and (length := _row_bytes(panel)) and columns != panel.shape[-1]:
+        depth, stride = product.rhs.shape[summed[0]], stride_along(product.rhs, summed[0])
+        is_crowded = not sizes.at_most(depth, tiles.rows_in_l1(length))
+        if stride == panel.shape[-1] and is_crowded and length % (4 * Target.line_bytes) == 0:
+            yield panel
+
+
+def _row_bytes(tensor: Tensor) -> int:
+    """0 if that is not known."""
+    length = tensor.shape[-1] if tensor.rank else 0
+    return length * tensor.dtype.itemsize if isinstance(length, int) else 0
+
+
+def _can_have_wider_rows(tensor: Tensor) -> bool:
+    source = producer(tensor, Op)
+    if source is None or source.out is None or isinstance(source, Stash):
+        return False
+    ops = [source, *map(view, walk.users(tensor.value))]
+    return all(x and is_kernel_op(x) and not x.has(Trait.SEQUENTIAL) for x in ops)
+
+
+def _with_wider_rows(narrow: Tensor) -> Tensor:
+    *leading, length = narrow.shape
+    zeros, ones = (0,) * narrow.rank, (1,) * narrow.rank
+    wide = Empty((*leading, length + Target.line_bytes // narrow.dtype.itemsize), narrow.dtype)
+    stored = Insert(narrow, wide.build(), zeros).build()
+    return into_new(Slice(stored, zeros, ones, narrow.shape))

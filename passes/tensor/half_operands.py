@@ -1,0 +1,67 @@
+"""Lets a float32 contraction read the half floats that its operands were converted from.
+
+    contract(cast(x), w)    =>    contract(cast(x), widen(half(w)))
+
+An operator such as a float16 Gemm is imported in float32, so that it rounds only once. Its weights
+need not take twice the memory for that, and a GPU's tensor cores want both operands narrow.
+"""
+
+import numpy as np
+from mlir import ir
+
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.declare import Op, producer
+from dlcomp.dialects.core.dtypes import FLOAT32, DType
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.elementwise import Cast
+from dlcomp.dialects.dlgraph.host import Literal
+from dlcomp.dialects.dlgraph.movement import Pad, View
+from dlcomp.dialects.dlgraph.narrow_operands import Widen
+from dlcomp.dialects.dlgraph.reductions import Contract, Conv
+from dlcomp.dialects.dltensor.ops import Pack, into_new
+from dlcomp.passes.infra.matching import is_constant
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.passes.infra.rewrite import Patterns
+from dlcomp.target.cpu import find_target
+
+narrowing = Patterns("dltensor")
+
+
+@register_pass("keep-half-operands")
+def keep_half_operands(root: ir.Operation, *, target: str = "host") -> None:
+    """Stores as half floats the weights that multiply converted half floats, if that is exact."""
+    narrowing.apply(root, find_target(target).device is not None)
+
+
+def _half_type(x: Tensor) -> DType | None:
+    """The type that `x` is converted from, if it is only rearranged since."""
+    while isinstance(op := producer(x, Op), View | Pad | Pack):
+        x = op.input
+    source = op.input.dtype if isinstance(op, Cast) else FLOAT32
+    return source if source != FLOAT32 and dtypes.working_type(source) == FLOAT32 else None
+
+
+def _narrowed(x: Tensor, half: DType) -> Tensor | None:
+    op = producer(x, Op)
+    if isinstance(op, Literal):
+        with np.errstate(over="ignore"):
+            value = op.evaluate().astype(half)
+        return build.constant(value) if np.array_equal(value, op.evaluate()) else None
+    if isinstance(op, View | Pad | Pack):
+        operands = {y: narrow for y in op.inputs if (narrow := _narrowed(y, half))}
+        return (
+            into_new(op.mapped(operands.__getitem__)) if len(operands) == len(op.inputs) else None
+        )
+    return op.input if isinstance(op, Cast) and op.input.dtype == half else None
+
+
+@narrowing.pattern
+def read_halves(op: Contract | Conv, is_gpu: bool) -> Tensor | None:
+    """A CPU would convert each element of the data once for each panel, so that stays float32."""
+    half = next((found for x in op.inputs if (found := _half_type(x)) is not None), None)
+    if half is None or op.result.dtype != FLOAT32:
+        return None
+    chosen = (x for x in op.inputs if is_gpu or is_constant(x))
+    changed = {x: into_new(Widen(narrow)) for x in chosen if (narrow := _narrowed(x, half))}
+    return into_new(op.mapped(lambda x: changed.get(x, x))) if changed else None

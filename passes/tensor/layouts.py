@@ -1,0 +1,353 @@
+"""Chooses layouts: blocks of channels for convolutions, and panels for what is multiplied.
+
+A tensor in a layout is written `unpack(pack(x))`. The unpack is a view, which costs nothing in
+a kernel that reads it; it sinks through the ops that can work on blocks, until it meets a pack.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+from mlir import ir
+
+from dlcomp.dialects.core.declare import producer
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph.elementwise import Elementwise
+from dlcomp.dialects.dlgraph.host import Literal
+from dlcomp.dialects.dlgraph.movement import (
+    Broadcast,
+    Concat,
+    Gather,
+    Pad,
+    Reshape,
+    Transpose,
+    View,
+)
+from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
+from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Window
+from dlcomp.dialects.dltensor.ops import Layout, Pack, Unpack, into_new, pack, unpack
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.passes.infra.matching import is_constant, stride_along, underlying, unwidened
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.passes.infra.rewrite import Patterns
+from dlcomp.passes.infra.tuned import choose_for
+from dlcomp.target import tiles
+from dlcomp.target.cpu import WORD_BYTES, Target, find_target
+
+CHANNELS = 1
+BLOCK_VECTORS = 2
+FEWEST_LANES = 4
+MANY_CORES = 64
+ROWS_THAT_REPAY_A_TRANSPOSE = 4
+ROWS_THAT_REPAY_A_COPY = 64
+ROWS_THAT_REPAY_COMPACTING = 512
+NARROW_COLUMNS = 64
+SIDE_THAT_REPAYS_PACKING_ROWS = 64
+
+layouts = Patterns("dltensor", "tensor")
+panels = Patterns("dltensor", "tensor")
+"""For CPUs only: a GPU's blocks arrange what they multiply as they fetch it."""
+
+
+@register_pass("assign-layouts")
+def assign_layouts(root: ir.Operation, *, target: str = "host") -> None:
+    """Puts convolutions on blocked layouts, and packs weights into panels."""
+    found = find_target(target)
+    (layouts if found.device else layouts + panels).apply(root, found)
+
+
+def _through(tensor: Tensor, layout: Layout) -> Tensor:
+    return unpack(pack(tensor, layout), layout, tensor.shape)
+
+
+def _as_panels(factor: Tensor, layout: Layout, summed: int) -> Tensor:
+    """Narrow elements that follow each other along axis `summed` share a word in each lane."""
+    if (narrow := unwidened(factor)) == factor:
+        return _through(factor, layout)
+    group = WORD_BYTES // narrow.dtype.itemsize
+    words = Layout(tuple(range(factor.rank + 1)), layout.order.index(summed), group)
+    packed = _through(pack(narrow, layout), words)
+    return into_new(Widen(unpack(packed, layout, factor.shape)))
+
+
+def _in_words(factor: Tensor, summed: int, layout: Layout) -> Tensor:
+    """The factor that is broadcast to the lanes, in `layout` unless its words are whole."""
+    if (narrow := unwidened(factor)) == factor:
+        return factor
+    group = WORD_BYTES // narrow.dtype.itemsize
+    within, index = (
+        Symbol("within", limit=group),
+        [Symbol("at", limit=n).expr for n in narrow.shape],
+    )
+    first = Symbol("word", limit=narrow.shape[summed] // group).expr * group
+    source, at = underlying(narrow, (*index[:summed], first + within.expr, *index[summed + 1 :]))
+    offset = sizes.dot(at, sizes.row_major_strides(source.shape))
+    is_whole = (offset - within.expr) % group == 0 and sizes.slope(offset, within) == 1
+    return factor if is_whole else into_new(Widen(_through(narrow, layout)))
+
+
+def in_blocks(rank: int, block: int) -> Layout:
+    return Layout(tuple(range(rank)), CHANNELS, block)
+
+
+def channel_block(tensor: Tensor, target: Target) -> int | None:
+    """Blocks always divide the channels, so that no activation has padding to keep defined."""
+    channels = tensor.shape[CHANNELS]
+    if not isinstance(channels, int) or channels < 2:
+        return None
+    block = BLOCK_VECTORS * target.lanes(tensor.dtype)
+    # On a GPU, neighbouring threads take neighbouring channels, however many there are.
+    return block if channels % block == 0 and not target.device else channels
+
+
+@layouts.pattern
+def block_convolution(op: Conv, target: Target) -> Tensor | None:
+    block = channel_block(op.result, target)
+    if block is None or op.input.rank < 3 or _blocked_along(op.weights, 0):
+        return None
+    lanes = target.lanes(op.input.dtype)
+    per_group = op.weights.shape[0] // op.groups
+    panel, data, rank = block, op.input, op.input.rank
+    if op.groups > 1 and per_group != 1 and per_group % block != 0:
+        if not isinstance(per_group, int) or per_group < FEWEST_LANES:
+            return None  # The vectors run along the width instead.
+        panel = block = per_group  # A vector of features cannot span groups.
+    elif not target.device and (block % lanes or block > tiles.MOST_VECTORS * lanes):
+        rows = sizes.product(op.result.shape[2:])
+        panel = lanes * tiles.best_vectors(target, rows, block, lanes)
+    is_depthwise = op.groups == op.weights.shape[0] == data.shape[CHANNELS]
+    if is_depthwise and _blocked(data) != in_blocks(rank, block):
+        data = _through(data, in_blocks(rank, block))  # Its channels are read in vectors too.
+    taps_then_depth = (0, *range(2, op.weights.rank), 1)
+    weights = _as_panels(op.weights, Layout(taps_then_depth, 0, panel), CHANNELS)
+    data = _in_words(data, CHANNELS, in_blocks(rank, channel_block(data, target) or 1))
+    return _through(into_new(replace(op, input=data, weights=weights)), in_blocks(rank, block))
+
+
+@layouts.pattern
+def block_single_feature(op: Conv, _: Target) -> Tensor | None:
+    """With no features to put in the lanes, they run along the sum over a block of channels."""
+    layout = _blocked(op.input)
+    if layout is None or op.weights.shape[0] != 1 or _blocked_along(op.weights, CHANNELS):
+        return None
+    taps_then_depth = (0, *range(2, op.weights.rank), CHANNELS)
+    weights = _through(op.weights, Layout(taps_then_depth, CHANNELS, layout.block))
+    return into_new(replace(op, weights=weights))
+
+
+def _blocked_along(tensor: Tensor, axis: int) -> bool:
+    view = producer(unwidened(tensor), Unpack)
+    return view is not None and view.axis == axis
+
+
+def _column(op: Contract) -> str | None:
+    """The label that the vectors run along, if only one operand has it."""
+    (left, right, result), extents = op.labels(), op.extents()
+    column = next((label for label in reversed(result) if extents[label] != 1), None)
+    return None if column is None or (column in left) == (column in right) else column
+
+
+@panels.pattern
+def pack_panels(op: Contract, target: Target) -> Tensor | None:
+    """The operand that the result's last axis comes from is read a vector at a time."""
+    (left, right, result), extents = op.labels(), op.extents()
+    if (column := _column(op)) is None:
+        return None
+    name, own, other = ("rhs", right, left) if column in right else ("lhs", left, right)
+    matrix: Tensor = getattr(op, name)
+    axis = own.index(column)
+    if own.count(column) > 1 or _blocked_along(matrix, axis):
+        return None
+    rows = sizes.product(extents[label] for label in result if label in other and label not in own)
+    lanes = target.lanes(matrix.dtype)
+    panel = lanes * tiles.best_vectors(target, rows, extents[column], lanes)
+    if rows == 1 and producer(matrix, Literal) and _is_long_and_narrow(matrix, axis, panel, target):
+        panel = target.line_bytes // matrix.dtype.itemsize
+    order = tuple(sorted(range(len(own)), key=lambda at: (own[at] not in result, at == axis)))
+    is_one_panel = axis == matrix.rank - 1 and sizes.at_most(extents[column], panel)
+    if is_one_panel and producer(matrix, Literal) and extents[column] % lanes == 0:
+        return None
+    if not _repays_packing(matrix, axis, rows, panel):
+        return None
+    cycles = partial(tiles.panels_cycles, target, rows, extents[column], lanes)
+    widths = [
+        n
+        for n in range(1, tiles.MOST_VECTORS + 1)
+        if not sizes.at_most(extents[column], (n - 1) * lanes)
+    ]
+    panel = lanes * choose_for(op, "panel_vectors", max(1, panel // lanes), widths, cycles)
+    summed = "".join(op.summed()[-1:])
+    packed = _as_panels(matrix, Layout(order, axis, panel), own.find(summed))
+    data, across = op.inputs[name == "lhs"], other.find(summed)
+    summed_last = tuple(sorted(range(data.rank), key=lambda at: at == across))
+    data = _in_words(data, across, Layout(summed_last, across, WORD_BYTES))
+    return into_new(Contract(*((data, packed) if name == "rhs" else (packed, data)), op.equation))
+
+
+@panels.pattern
+def pack_transposed_rows(op: Contract, target: Target) -> Tensor | None:
+    """The other operand, if each step of the sum would take a few numbers from another cache line.
+
+    The gradient of a weight is such a product.
+    """
+    (left, right, result), extents = op.labels(), op.extents()
+    if (column := _column(op)) is None:
+        return None
+    name, own, other = ("lhs", left, right) if column in right else ("rhs", right, left)
+    data: Tensor = getattr(op, name)
+    rows = [label for label in result if label in own and label not in other]
+    if not rows or len(set(own)) < len(own) or unwidened(data) != data:
+        return None
+    axis, lanes = own.index(rows[-1]), target.lanes(data.dtype)
+    if _blocked_along(data, axis) or stride_along(data, axis) != 1:
+        return None
+    depth = sizes.product(extents[label] for label in op.summed())
+    is_cached = sizes.at_most(depth * data.shape[axis] * data.dtype.itemsize, target.l1_bytes)
+    if is_cached or not all(
+        isinstance(size, int) and size >= SIDE_THAT_REPAYS_PACKING_ROWS
+        for size in (extents[column], data.shape[axis])
+    ):
+        return None
+    count = sizes.product(extents[label] for label in rows)
+    vectors = tiles.best_vectors(target, count, extents[column], lanes)
+    order = tuple(sorted(range(len(own)), key=lambda at: (own[at] not in result, at == axis)))
+    tile = tiles.best_rows(target, data.shape[axis], vectors)
+    layout = Layout(order, axis, math.lcm(tile, lanes))  # Whole tiles, stored without masks.
+    packed = _through(data, layout)
+    return into_new(replace(op, lhs=packed) if name == "lhs" else replace(op, rhs=packed))
+
+
+def _is_long_and_narrow(weights: Tensor, axis: int, panel: int, target: Target) -> bool:
+    """Whether a vector's product with them waits for memory, with too few panels to share out."""
+    is_cached = sizes.at_most(
+        sizes.product(weights.shape) * weights.dtype.itemsize, target.l2_bytes
+    )
+    return not is_cached and sizes.at_most(weights.shape[axis], MANY_CORES * panel)
+
+
+def _repays_packing(matrix: Tensor, axis: int, rows: Size, panel: int) -> bool:
+    if sizes.at_most(matrix.shape[axis] * 4, panel // tiles.MOST_VECTORS):
+        return False  # Nearly all of each panel would be padding.
+    if is_constant(matrix) or unwidened(matrix) != matrix:
+        return True
+    if stride_along(matrix, axis) != 1:
+        return not sizes.at_most(rows, ROWS_THAT_REPAY_A_TRANSPOSE)
+    is_narrow = sizes.at_most(matrix.shape[axis], max(2 * panel, NARROW_COLUMNS))
+    # Short pieces of long rows fall into only some sets of the cache, which many of them overflow.
+    is_piece = underlying(matrix, (0,) * matrix.rank)[0].shape[-1] != matrix.shape[axis]
+    if is_piece and sizes.at_most(ROWS_THAT_REPAY_COMPACTING, rows):
+        return True
+    return not is_narrow and not sizes.at_most(rows, ROWS_THAT_REPAY_A_COPY)
+
+
+def _blocked(tensor: Tensor) -> Layout | None:
+    """The blocks of channels that `tensor` lies in, if it is a view that keeps each block whole."""
+    seen = producer(tensor, View)
+    while seen is not None and not isinstance(seen, Unpack | Broadcast):
+        seen = producer(seen.input, View)
+    if not isinstance(seen, Unpack) or seen.layout != in_blocks(len(seen.shape), seen.block):
+        return None
+    layout = in_blocks(tensor.rank, seen.block)
+    if tensor.rank <= CHANNELS + 1 or tensor.shape[CHANNELS] % seen.block != 0:
+        return None
+    if seen.result == tensor:
+        return layout
+    index = [Symbol("at", limit=size) for size in layout.physical_shape(tensor.shape)]
+    _, at = underlying(tensor, layout.logical_index(tuple(symbol.expr for symbol in index)))
+    return layout if at[-1] == index[-1].expr else None
+
+
+def _already_packed(tensor: Tensor, layout: Layout) -> Tensor | None:
+    """pack(unpack(x)) = x, if there is no padding that it would set to zero"""
+    view = producer(tensor, Unpack)
+    if view and view.layout == layout and view.shape[layout.axis] % layout.block == 0:
+        return view.input
+    return None
+
+
+def _packed(tensor: Tensor, layout: Layout) -> Tensor:
+    return _already_packed(tensor, layout) or pack(tensor, layout)
+
+
+@layouts.pattern
+def cancel_unpack(op: Pack, _: Target) -> Tensor | None:
+    return _already_packed(op.input, op.layout)
+
+
+@layouts.pattern
+def pack_before_decoding(op: Pack, _: Target) -> Tensor | None:
+    decoding = producer(op.input, Decode)
+    if decoding is None or decoding.axis == op.axis or not is_constant(op.input):
+        return None
+    packed = decoding.mapped(lambda tensor: pack(tensor, op.layout))
+    return into_new(replace(packed, axis=op.order.index(decoding.axis)))
+
+
+@layouts.pattern
+def pack_before_broadcast(op: Pack, _: Target) -> Tensor | None:
+    repeat = producer(op.input, Broadcast)
+    if repeat is None or repeat.shape[op.axis] % op.block != 0:
+        return None
+    shape = repeat.source_shape
+    small = into_new(Reshape(repeat.input, shape))
+    if shape[op.axis] == 1:
+        ordered = into_new(Transpose(small, op.order))
+        packed = into_new(Reshape(ordered, (*ordered.shape, 1)))
+    elif shape[op.axis] == repeat.shape[op.axis]:
+        packed = pack(small, op.layout)
+    else:
+        return None
+    return into_new(Broadcast(packed, op.result.shape))
+
+
+@layouts.pattern
+def sink_through_elementwise(op: Elementwise, _: Target) -> Tensor | None:
+    if (layout := next(filter(None, map(_blocked, op.inputs)), None)) is None:
+        return None
+    on_blocks = into_new(op.mapped(lambda tensor: _packed(tensor, layout)))
+    return unpack(on_blocks, layout, op.result.shape)
+
+
+@layouts.pattern
+def sink_through_pad(op: Pad, _: Target) -> Tensor | None:
+    layout = _blocked(op.input)
+    if layout is None or (op.low[CHANNELS], op.high[CHANNELS], op.interior[CHANNELS]) != (0, 0, 0):
+        return None
+    amounts = (*op.low, 0), (*op.high, 0), (*op.interior, 0)
+    on_blocks = Pad(_packed(op.input, layout), op.value, *amounts)
+    return unpack(into_new(on_blocks), layout, op.result.shape)
+
+
+@layouts.pattern
+def sink_through_window(op: Window, _: Target) -> Tensor | None:
+    layout = _blocked(op.input)
+    if layout is None or (op.window[CHANNELS], op.strides[CHANNELS]) != (1, 1):
+        return None
+    geometry = (*op.window, 1), (*op.strides, 1), (*op.dilations, 1)
+    on_blocks = Window(_packed(op.input, layout), op.kind, *geometry)
+    return unpack(into_new(on_blocks), layout, op.result.shape)
+
+
+@layouts.pattern
+def sink_through_gather(op: Gather, _: Target) -> Tensor | None:
+    """Resizing gathers along the spatial axes."""
+    if op.axis <= CHANNELS or (layout := _blocked(op.data)) is None:
+        return None
+    on_blocks = into_new(Gather(_packed(op.data, layout), op.indices, op.axis))
+    return unpack(on_blocks, in_blocks(op.result.rank, layout.block), op.result.shape)
+
+
+@layouts.pattern
+def sink_through_concat(op: Concat, target: Target) -> Tensor | None:
+    block = channel_block(op.result, target) if any(map(_blocked, op.pieces)) else None
+    counts = [piece.shape[CHANNELS] for piece in op.pieces] if block else []
+    if block is None or not all(isinstance(count, int) and count for count in counts):
+        return None
+    rank, axis, blocks = op.result.rank, op.dim, [block] * len(counts)
+    if op.dim == CHANNELS and any(count % block for count in counts):
+        # With all channels in one block, pieces of any size join along the last axis.
+        axis, blocks = rank, [sizes.bounds(count)[0] for count in counts]
+        block = sum(blocks)
+    pieces = (pack(x, in_blocks(rank, size)) for x, size in zip(op.pieces, blocks, strict=True))
+    return unpack(Concat(tuple(pieces), axis).build(), in_blocks(rank, block), op.result.shape)

@@ -1,0 +1,241 @@
+"""Turns each fused group into a private function. Equal kernels become one."""
+
+import sys
+from collections.abc import Hashable, Iterable
+
+from mlir import ir
+
+from dlcomp.dialects.core import functions, locations, walk
+from dlcomp.dialects.core.declare import Op, Trait, producer
+from dlcomp.dialects.core.tensor import Tensor, current_context
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.host import Literal
+from dlcomp.dialects.dlgraph.movement import Concat
+from dlcomp.dialects.dlgraph.sequential import Scatter
+from dlcomp.dialects.dltensor.ops import Empty, Insert, Stash, into_new
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic.size_ir import SizeWriter
+from dlcomp.dialects.symbolic.sizes import Atom, Expr, Size
+from dlcomp.passes.infra.cleanup import remove_dead_code
+from dlcomp.passes.infra.effects import erase
+from dlcomp.passes.infra.registry import register_pass
+from dlcomp.passes.infra.rewrite import Patterns
+from dlcomp.passes.tensor.fusion import Group, destination, find_groups
+from dlcomp.support.digest import short_key
+
+_NAMED_OPS = 4
+
+_Built = dict[Hashable, tuple[str, list[Size]]]
+"""For the description of a group, the name of its kernel and the sizes to pass to it."""
+
+concatenation = Patterns()
+
+
+@concatenation.pattern
+def write_pieces_in_place(op: Concat) -> Tensor:
+    """Each piece's kernel can then write straight into the result."""
+    if len(op.pieces) > build.MOST_PIECES:
+        return build.join(op.pieces, op.dim)
+    whole = Empty(op.result.shape, op.result.dtype).build()
+    for piece, start in zip(op.pieces, build.offsets(x.shape[op.dim] for x in op.pieces)):
+        if 0 not in piece.shape:
+            starts = tuple(start if axis == op.dim else 0 for axis in range(piece.rank))
+            whole = Insert(piece, whole, starts).build()
+    return whole
+
+
+@register_pass("fuse")
+def fuse(root: ir.Operation, *, remarks: bool = False) -> None:
+    """Fuses elementwise ops and views with their neighbours, and outlines each as a kernel."""
+    for host in functions.hosts(root):
+        concatenation.apply(host)
+        assert host.parent is not None
+        known = {functions.name_of(kernel) for kernel in functions.kernels(host.parent)}
+        groups = find_groups(host, _remark) if remarks else find_groups(host)
+        built: _Built = {}
+        calls = []
+        for group, place in zip(groups, _places(groups), strict=True):
+            with place:
+                calls.append((group.root, _outline(group, host, known, built)))
+        for op, call in calls:
+            op.result.value.replace_all_uses_with(call.result)
+        current_context().facts.clear()
+        remove_dead_code(host)
+
+
+def _remark(op: Op, user: Op, reason: str) -> None:
+    first, second = (f"{x.name} ({locations.describe(x.operation.location)})" for x in (op, user))
+    print(f"remark: {first} is not fused into {second}: {reason}", file=sys.stderr)
+
+
+def _places(groups: list[Group]) -> list[ir.Location]:
+    """A view may bear the name of a node that it moved past. That goes to where the work is."""
+
+    def nodes(ops: Iterable[Op]) -> dict[ir.Attribute, ir.Location]:
+        return locations.distinct_leaves(op.operation.location for op in ops)
+
+    working = [nodes(filter(_works, group.ops)) for group in groups]
+    taken = {node for own in working for node in own}
+    return [
+        locations.fuse(
+            [place for node, place in nodes(group.ops).items() if node in own or node not in taken]
+            or [group.root.operation.location]
+        )
+        for group, own in zip(groups, working, strict=True)
+    ]
+
+
+def _works(op: Op) -> bool:
+    return not op.has(Trait.VIEW) and not isinstance(op, Insert)
+
+
+def _scalar_constant(tensor: Tensor) -> Literal | None:
+    return producer(tensor, Literal) if sizes.product(tensor.shape) == 1 else None
+
+
+def _outline(group: Group, host: ir.Operation, known: set[str], built: _Built) -> ir.Operation:
+    """Inserts a call after the group's root, and the kernel unless it is `known`."""
+    ops = _in_order_of_use(group)
+    computed = {op.result for op in ops}
+    out = destination(group.root)
+    operands = [tensor for op in ops for tensor in _operands_read(op)]
+    inputs = [x for x in dict.fromkeys(operands) if x not in computed]
+    if not group.root.has(Trait.SEQUENTIAL):  # Such an op reads all its operands from memory.
+        inputs = [x for x in inputs if not _scalar_constant(x)]
+    if (key := _description(inputs, out, ops)) not in built:
+        with ir.InsertionPoint(host):
+            kernel = _Kernel(inputs, out, ops)
+        built[key] = (name := kernel.name()), kernel.passed_sizes
+        if name in known:
+            erase(kernel.function)
+        else:
+            known.add(name)
+            kernel.function.attributes["sym_name"] = ir.StringAttr.get(name)
+    name, passed_sizes = built[key]
+    with ir.InsertionPoint.after(group.root.operation):
+        arguments = [x.value for x in inputs] + SizeWriter().write_all(passed_sizes)
+        call = functions.call(name, [*arguments, out.value], [out.value.type])
+    call.attributes[functions.KERNEL] = ir.UnitAttr.get()
+    return call
+
+
+def _description(inputs: list[Tensor], out: Tensor, ops: list[Op]) -> Hashable:
+    """All that `_Kernel` reads. Layers repeat, and this is quicker than building each again."""
+    ports, facts = [*inputs, out], current_context().facts
+    numbers = {x: number for number, x in enumerate([*ports, *(op.result for op in ops)])}
+
+    def of_op(op: Op) -> Hashable:
+        operation = op.operation
+        given = (facts.size(x) for x in operation.operands if isinstance(x.type, ir.IndexType))
+        attributes = tuple(operation.attributes.items())
+        operands = tuple(map(of_operand, op.inputs))
+        return operation.name, operation.result.type, attributes, operands, tuple(given)
+
+    def of_operand(tensor: Tensor) -> Hashable:
+        if tensor in numbers:
+            return numbers[tensor]
+        literal = _scalar_constant(tensor)
+        assert literal is not None
+        # Two equal constants are built twice, and one that is used twice is built once.
+        return numbers.setdefault(tensor, len(ports) + len(numbers)), of_op(literal)
+
+    types = tuple((x.value.type, x.shape) for x in ports)
+    return types, tuple(map(numbers.get, ports)), tuple(map(of_op, ops))
+
+
+def _in_order_of_use(group: Group) -> list[Op]:
+    """An order that depends on the group alone, not on where its ops stand among others."""
+    waiting = {op.result: op for op in group.ops}
+
+    def visit(op: Op) -> list[Op]:
+        before = [
+            x for tensor in op.inputs if tensor in waiting for x in visit(waiting.pop(tensor))
+        ]
+        return [*before, op]
+
+    return visit(group.root)
+
+
+def _updated_operand(op: Op) -> int | None:
+    """The number of the input that `op` changes in place, and so reads through its destination."""
+    if op.has(Trait.DESTINATION):
+        return len(op.inputs) - 1
+    return 0 if isinstance(op, Scatter) and op.out == op.data else None
+
+
+def _operands_read(op: Op) -> list[Tensor]:
+    return [x for number, x in enumerate(op.inputs) if number != _updated_operand(op)]
+
+
+class _Kernel:
+    """A function of the inputs, then the sizes that their shapes do not tell, then the output."""
+
+    def __init__(self, inputs: list[Tensor], out: Tensor, ops: list[Op]) -> None:
+        self.ops = ops
+        axes = {size: None for x in (*inputs, out) for size in x.shape if isinstance(size, Expr)}
+        plain = {sizes.as_atom(size) for size in axes}
+        needed = dict.fromkeys(size for op in ops for size in op.parts().sizes)
+        self.passed_sizes = [s for s in needed if s not in axes and not sizes.symbols(s) <= plain]
+        names = {size: f"s{number}" for number, size in enumerate(axes)}
+
+        def attributes(tensor: Tensor) -> dict[str, ir.Attribute]:
+            labels = [names[size] if isinstance(size, Expr) else "" for size in tensor.shape]
+            return {functions.AXES: functions.strings(labels)} if any(labels) else {}
+
+        indices = [ir.IndexType.get()] * len(self.passed_sizes)
+        types = [*(x.value.type for x in inputs), *indices, out.value.type]
+        self.function = functions.create("kernel", types, private=True)
+        self.function.attributes[functions.KERNEL] = ir.UnitAttr.get()
+        ports = [*map(attributes, inputs), *[{}] * len(indices), attributes(out)]
+        functions.set_port_attributes(self.function, "arg", ports)
+
+        *arguments, last = walk.body(self.function).arguments
+        self.tensors = {x: Tensor(argument) for x, argument in zip(inputs, arguments, strict=False)}
+        facts = current_context().facts
+        self.sizes: dict[Size, Size] = dict(
+            zip(self.passed_sizes, map(facts.size, arguments[len(inputs) :]), strict=True)
+        )
+        for outer, inner in (*self.tensors.items(), (out, Tensor(last))):
+            self._relate(outer, inner)
+        with ir.InsertionPoint(walk.body(self.function)):
+            result = self._copy_ops(Tensor(last))
+        functions.finish(self.function, [result.value])
+
+    def _relate(self, outer: Tensor, inner: Tensor) -> None:
+        for before, after in zip(outer.shape, inner.shape, strict=True):
+            if isinstance(before, Expr):
+                self.sizes.setdefault(before, after)
+
+    def _copy_ops(self, out: Tensor) -> Tensor:
+        *inner_ops, root = self.ops
+        for op in inner_ops:
+            with op.operation.location:
+                self.tensors[op.result] = into_new(op.mapped(self._tensor, self._size))
+        updated, position = _updated_operand(root), iter(range(len(root.inputs)))
+        with root.operation.location:
+            copy = root.mapped(
+                lambda x: out if next(position) == updated else self._tensor(x), self._size
+            )
+            return Tensor(copy.create(out if root.out is not None else None).result)
+
+    def _tensor(self, outer: Tensor) -> Tensor:
+        if outer not in self.tensors:
+            literal = _scalar_constant(outer)
+            assert literal is not None
+            self.tensors[outer] = literal.mapped(self._tensor).build()
+        return self.tensors[outer]
+
+    def _size(self, outer: Size) -> Size:
+        if isinstance(outer, int) or outer in self.sizes:
+            return self.sizes.get(outer, outer)
+        symbols: dict[Atom, Size] = {s: self.sizes[s.expr] for s in sizes.symbols(outer)}
+        return sizes.substitute(outer, symbols)
+
+    def name(self) -> str:
+        """What it does, and a key that is equal for equal kernels."""
+        text = str(self.function.get_asm(use_local_scope=True, print_generic_op_form=True))
+        telling = [op for op in self.ops if not op.has(Trait.VIEW)] or self.ops
+        telling.sort(key=lambda op: not op.has(Trait.REDUCES))
+        telling = [op for op in telling if not isinstance(op, Stash)] or telling
+        words = list(dict.fromkeys(op.name.partition(".")[2] for op in telling))
+        return short_key("_".join(words[:_NAMED_OPS]), text)

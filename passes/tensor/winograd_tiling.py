@@ -1,0 +1,97 @@
+"""Decides whether a convolution uses Winograd's algorithm, and with which tiles."""
+
+import math
+from dataclasses import dataclass
+
+from dlcomp.dialects.core.dtypes import FLOAT32
+from dlcomp.dialects.dlgraph.movement import static
+from dlcomp.dialects.dlgraph.reductions import Conv
+from dlcomp.dialects.dltensor.winograd import MOST_CASES, TILES, Tiling
+from dlcomp.passes.infra.tuned import choose_for
+from dlcomp.target.cpu import Target
+
+_WIDEST_LINE, _WIDEST_SQUARE = 8, 6
+"""Of a phase's patch. Wider ones lose too many bits, and the losses of two axes multiply."""
+_TYPICAL_SIDES = {1: 256, 2: 56, 3: 16}
+"""By their number, what the dynamic spatial axes are planned for."""
+_UNSHARED_CYCLES = 4
+"""For each element of its patch, an output takes so long if its tile is interleaved."""
+_LEAST_GAIN = 1.15
+"""A smaller one is not worth the larger weights and the lost bits."""
+
+
+@dataclass(frozen=True)
+class Cut(Tiling):
+    """A filter that is too long for one patch is cut into pieces as long as a tile.
+
+    Each piece then meets the patch of a later tile, and the products add them up.
+    """
+
+    pieces: int = 1
+
+
+def _cuts(op: Conv, tile: int) -> list[Cut] | None:
+    """The last two axes that have taps are transformed, or else the last one."""
+    window = static(op.weights.shape[2:])
+    whole = [Cut(tile, *x) for x in zip(window, op.strides, op.dilations)]
+    axes = [axis for axis, x in enumerate(whole) if x.taps > x.stride][-2:]
+    if any(whole[axis].widest_phase > _WIDEST_SQUARE for axis in axes):
+        axes = axes[-1:]
+    cuts = []
+    for axis, x in enumerate(whole):
+        if axis in axes and x.widest_phase <= _WIDEST_LINE and 1 in (x.stride, x.dilation):
+            cuts.append(x)
+        elif x.stride == 1:
+            length = tile if axis in axes else 1
+            cuts.append(Cut(length, length, 1, x.dilation, -(-x.taps // length)))
+        else:
+            return None
+    return cuts if math.prod(x.patch for x in cuts) <= MOST_CASES else None
+
+
+def _cycles(op: Conv, cuts: list[Cut] | None, target: Target) -> float:
+    """Fewer multiplications are paid for by larger weights, and by passes over data."""
+    (batch, _, *space), (features, channels, *window) = op.result.shape, static(op.weights.shape)
+    images, lanes = batch if isinstance(batch, int) else 1, target.lanes(FLOAT32)
+    sides = [n if isinstance(n, int) else _TYPICAL_SIDES[len(space)] for n in space]
+    outputs = images * math.prod(sides)
+
+    def products(taps: int, positions: int) -> float:
+        weights = taps * features * channels
+        streaming = weights * FLOAT32.itemsize / target.memory_bytes_per_cycle
+        return max(weights * positions / (target.fma_units * lanes), streaming)
+
+    if cuts is None:
+        return products(math.prod(window), outputs)
+    patch, pieces = math.prod(x.patch for x in cuts), math.prod(x.pieces for x in cuts)
+    count = images * math.prod(static(tuple(map(Tiling.tiles_for, cuts, sides))))
+    stored = patch * count * (features + channels) * FLOAT32.itemsize
+    rate = target.l3_bytes_per_cycle if stored <= target.l3_bytes else target.memory_bytes_per_cycle
+    transforms = 2 * stored / rate
+    if _transformed_axes(cuts) > 1 and max(op.dilations) > 1:
+        transforms += _UNSHARED_CYCLES * patch * outputs * features / lanes
+    return products(patch * pieces, count) + transforms
+
+
+def _transformed_axes(cuts: list[Cut]) -> int:
+    return sum(x.tile > 1 for x in cuts)
+
+
+def best_cuts(op: Conv, target: Target, has_bfloat16: bool) -> list[Cut] | None:
+    """One for each spatial axis, or None for direct convolution."""
+    # It rules out bfloat16, which saves more than it does with a stride or along one axis.
+    if len(op.strides) not in _TYPICAL_SIDES or (has_bfloat16 and set(op.strides) != {1}):
+        return None
+    fewest_axes = 2 if has_bfloat16 else 1
+
+    def with_tile(tile: int) -> float:
+        return _cycles(op, options.get(tile), target)
+
+    options = {
+        tile: cuts
+        for tile in TILES
+        if (cuts := _cuts(op, tile)) and _transformed_axes(cuts) >= fewest_axes
+    }
+    best = min(options, key=with_tile, default=0)
+    usual = best if with_tile(best) * _LEAST_GAIN < with_tile(0) else 0
+    return options.get(choose_for(op, "winograd", usual, [0, *options], with_tile))

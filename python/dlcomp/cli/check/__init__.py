@@ -1,0 +1,1 @@
+"""What `dlcomp check` compares, bisects and reduces with."""

@@ -1,0 +1,114 @@
+"""Compares results with those of another runtime."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import numpy as np
+
+from dlcomp.errors import DlcompError
+from dlcomp.runtime.comparison import TOLERANCE, largest_error, relative_error
+from dlcomp.runtime.inputs import Array, format_shape
+from dlcomp.support.sources import is_onnx_text
+
+if TYPE_CHECKING:
+    import onnx
+
+Arrays = dict[str, Array]
+Runner = Callable[[Arrays], Arrays]
+Case = tuple[Arrays, Arrays]
+"""Inputs, and the outputs that they should give."""
+Cases = Callable[[Runner], list[Case]]
+"""Raises what the runner does, if that can run nothing."""
+
+
+def run_oracle(path: Path, cases: Cases) -> tuple[str, list[Case]]:
+    """The name of the best other runtime that can run the model, and its outputs."""
+    try:
+        return "onnxruntime", cases(_onnxruntime(path))
+    except ImportError:
+        pass
+    except DlcompError:
+        raise
+    except Exception as error:  # onnxruntime's errors have no common base
+        click.echo(f"note: onnxruntime cannot run this model: {error}", err=True)
+    try:
+        return "onnx's reference", cases(partial(run_onnx_reference, load_model(path)))
+    except DlcompError:
+        raise
+    except Exception as error:
+        raise DlcompError(f"cannot check {path}: onnx's reference fails on it: {error}") from None
+
+
+def is_disputed(path: Path, case: Case, cases: Sequence[Case]) -> bool:
+    """Whether the two other runtimes agree at other sizes, but not at these.
+
+    Then the model has no meaning at them: ONNX Runtime pools an image that is smaller than the
+    window, for one.
+    """
+
+    def agree(inputs: Arrays, expected: Arrays) -> bool:
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            outputs = run_onnx_reference(load_model(path), inputs)
+            return math.isfinite(largest_error(outputs, expected))
+        return False
+
+    others = [other for other in cases if other is not case]
+    if not others or agree(*case) or not any(agree(*other) for other in others):
+        return False
+    shapes = format_shapes(case[0])
+    click.echo(f"note: passing over {shapes}, where the other runtimes disagree", err=True)
+    return True
+
+
+def largest_errors(path: Path, run: Runner, cases: Sequence[Case]) -> dict[str, float]:
+    """Of each output, over the cases."""
+    errors: dict[str, float] = {}
+    for case in cases:
+        inputs, expected = case
+        try:
+            found = {name: relative_error(x, expected[name]) for name, x in run(inputs).items()}
+        except DlcompError:
+            if is_disputed(path, case, cases):
+                continue
+            raise
+        if max(found.values(), default=0) <= TOLERANCE or not is_disputed(path, case, cases):
+            errors = {name: max(error, errors.get(name, 0)) for name, error in found.items()}
+    return errors
+
+
+def format_shapes(inputs: Arrays) -> str:
+    return ", ".join(f"{name}={format_shape(x.shape)}" for name, x in inputs.items())
+
+
+def load_model(path: Path) -> onnx.ModelProto:
+    import onnx
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The onnxtxt format is experimental")
+        return onnx.load(path, "onnxtxt" if is_onnx_text(path) else "protobuf")
+
+
+def run_onnx_reference(model: onnx.ModelProto, inputs: Arrays) -> Arrays:
+    from onnx.reference import ReferenceEvaluator
+
+    evaluator = ReferenceEvaluator(model)
+    return dict(zip(evaluator.output_names, map(np.asarray, evaluator.run(None, inputs))))
+
+
+def _onnxruntime(path: Path) -> Runner:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # its errors arrive as exceptions too
+    model = load_model(path).SerializeToString() if is_onnx_text(path) else path
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return lambda inputs: dict(zip(names, session.run(None, inputs)))

@@ -1,0 +1,1 @@
+"""The compile cache. Imports neither MLIR nor onnx."""

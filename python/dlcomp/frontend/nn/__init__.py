@@ -1,0 +1,1 @@
+"""Layers and array functions on `dlgraph`, which every frontend builds with."""

@@ -1,0 +1,1 @@
+"""Times a tuner's candidates, on a machine that needs only the runtime."""

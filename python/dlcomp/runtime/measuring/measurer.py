@@ -1,0 +1,134 @@
+"""Has a referee measure on this machine, and outlives it. A pool's workers need only this."""
+
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any
+
+from dlcomp.errors import DlcompError
+from dlcomp.runtime import host
+from dlcomp.runtime.arguments import default_threads
+from dlcomp.runtime.children import cause_of, serving_command
+from dlcomp.runtime.measuring.trials import CRASHED, HUNG, Outcome, Race, Rig, Trials
+from dlcomp.version import __version__
+
+
+class Died(DlcompError):
+    """The referee has, and `culprit` is the number of the candidate at fault, if that is known."""
+
+    status: str = CRASHED
+    culprit: int | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpu: str
+    threads: int
+    can_run: bool
+    version: str = __version__
+
+
+def describe(machine: str, features: Sequence[str]) -> Machine:
+    return Machine(host.cpu_name(), default_threads(), host.supports(machine, features))
+
+
+@contextmanager
+def using_the_cores(*, alone: bool) -> Iterator[None]:
+    """Among this user's tuners and workers on the machine: many may compile, or one may measure."""
+    path = Path(tempfile.gettempdir(), f"dlcomp-cores-{os.getuid()}.lock")
+    try:
+        lock = os.open(path, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
+    except OSError as error:
+        raise DlcompError(f"cannot open {path}: {error.strerror}", "set TMPDIR") from None
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        yield
+    finally:
+        fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough if a fork has the file too.
+        os.close(lock)
+
+
+class Stand:
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._loaded: set[str] = set()
+        self._busy = threading.Lock()
+
+    def measure(self, request: Trials | Race, rigs: Sequence[Rig]) -> list[Any]:
+        with self._busy, using_the_cores(alone=True):
+            if isinstance(request, Race):
+                return self._ask(request, rigs)
+            return self._try(request, rigs)
+
+    def close(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            self._connection.close()
+        self._process, self._loaded = None, set()
+
+    def _try(self, trials: Trials, rigs: Sequence[Rig]) -> list[Outcome]:
+        def of(start: int, stop: int) -> list[Outcome]:
+            some = trials.candidates[start:stop]
+            return self._try(replace(trials, candidates=some), rigs) if some else []
+
+        try:
+            return self._ask(trials, rigs)
+        except Died as death:
+            count = len(trials.candidates)
+            if (at := 0 if count == 1 else death.culprit) is None:
+                return of(0, count // 2) + of(count // 2, count)
+            return [*of(0, at), Outcome(death.status), *of(at + 1, count)]
+
+    def _ask(self, request: Trials | Race, rigs: Sequence[Rig]) -> list[Any]:
+        process, running = self._process or self._start(), None
+        try:
+            self._connection.send((request, [x.key if x.key in self._loaded else x for x in rigs]))
+            while isinstance(answer := self._connection.recv(), int | None):
+                running = answer
+        except (EOFError, ConnectionError):
+            status = process.wait()
+            cause = cause_of(status)
+            death = Died(f"the model {'hung' if status == -signal.SIGALRM else 'died'} ({cause})")
+            death.status, death.culprit = HUNG if status == -signal.SIGALRM else CRASHED, running
+            self.close()
+            raise death from None
+        except BaseException:
+            self.close()
+            raise
+        if isinstance(answer, DlcompError):
+            self.close()
+            raise answer
+        self._loaded = {x.key for x in rigs}
+        return list(answer)
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        self._connection, theirs = Pipe()
+        with theirs:
+            self._process = subprocess.Popen(
+                serving_command("dlcomp.runtime.measuring.runner", theirs.fileno(), sys.path),
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is this process's to handle
+            )
+        return self._process
+
+
+_of_this_worker = Stand()
+
+
+def measure(request: Trials | Race, *rigs: Rig) -> list[Any] | DlcompError:
+    """A task for a pool. A refusal is returned, so that whatever is raised is the pool's."""
+    try:
+        return _of_this_worker.measure(request, rigs)
+    except DlcompError as error:
+        return error

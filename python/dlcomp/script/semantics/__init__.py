@@ -1,0 +1,1 @@
+"""What a script's numbers, operators and keywords mean, natively and in emulation."""

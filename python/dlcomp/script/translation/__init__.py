@@ -1,0 +1,1 @@
+"""Translates a script's Python into MLIR."""

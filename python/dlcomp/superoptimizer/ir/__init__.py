@@ -1,0 +1,1 @@
+"""Straight-line integer code: reading and writing it, its semantics, and the prover."""

@@ -1,0 +1,1 @@
+"""The stochastic search: Markov chains over short programs."""

@@ -1,0 +1,36 @@
+"""The public names that need the compiler. They are imported on use, as it may not be installed."""
+
+import importlib
+import importlib.util
+from typing import Any
+
+from dlcomp.errors import DlcompError
+
+OF_THE_COMPILER = {
+    "backend": "backend",
+    "compile": "api",
+    "grad": "frontend.tracing.gradients",
+    "import_onnx": "frontend.tracing.imported",
+    "jit": "frontend.tracing.jit",
+    "lower": "api",
+    "ops": "ops",
+    "script": "script",
+    "superopt": "superoptimizer.api",
+    "tune": "tuning.api",
+    "value_and_grad": "frontend.tracing.gradients",
+}
+"""The module of each name that is imported only when it is used."""
+
+
+def of_the_compiler(name: str) -> Any:
+    if importlib.util.find_spec("dlcomp.api") is None:
+        return _needs_the_compiler
+    module = importlib.import_module(f"dlcomp.{OF_THE_COMPILER[name]}")
+    return module if OF_THE_COMPILER[name] == name else getattr(module, name)
+
+
+def _needs_the_compiler(*arguments: object, **keywords: object) -> None:
+    raise DlcompError(
+        "only dlcomp's runtime is installed, which runs saved models but compiles none",
+        "make a .dlc file elsewhere with `dlcomp compile`, or install the whole of dlcomp",
+    )

@@ -1,0 +1,1 @@
+"""Targets as data: their names, features, register tiles and micro-kernels."""

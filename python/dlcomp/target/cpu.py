@@ -1,0 +1,151 @@
+"""A target is data: all that layouts, schedules and code generation know about a CPU."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from dlcomp.dialects.core.dtypes import BFLOAT16, INT8, UINT8, DType, working_type
+from dlcomp.runtime import host
+from dlcomp.target.instruction_sets import (
+    is_gpu,
+    level_and_extensions,
+    needs_of,
+    plain_name,
+    resolved,
+)
+
+KIB = 1024
+WORD_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Dot:
+    """An instruction that adds the products of the narrow elements of two words to each lane."""
+
+    name: str
+    data: DType
+    weights: DType
+    spare_registers: int = 0
+    """What it needs beside its operands."""
+
+    @property
+    def group(self) -> int:
+        return WORD_BYTES // self.data.itemsize
+
+
+DOTS = {
+    dot.name: dot
+    for dot in (
+        Dot("pmaddwd", UINT8, INT8, spare_registers=5),
+        Dot("vpdpbusd", UINT8, INT8),
+        Dot("sdot", INT8, INT8),
+        Dot("vdpbf16ps", BFLOAT16, BFLOAT16),
+    )
+}
+_EXTENSIONS = {
+    "avx_vnni": ("avxvnni", "vpdpbusd"),
+    "avx512_vnni": ("avx512vnni", "vpdpbusd"),
+    "avx512_bf16": ("avx512bf16", "vdpbf16ps"),
+    "asimddp": ("dotprod", "sdot"),
+}
+"""For a feature that no level promises: LLVM's name for it, and the instruction that it brings."""
+
+
+@dataclass(frozen=True)
+class Target:
+    machine: str
+    llvm_cpu: str
+    features: tuple[str, ...]
+    """What the code may use, as `/proc/cpuinfo` spells it."""
+    vector_bytes: int
+    registers: int
+    l1_bytes: int = 32 * KIB
+    l2_bytes: int = 512 * KIB
+    line_bytes: int = 64
+    fma_units: int = 2
+    fma_latency: int = 4
+    load_units: int = 2
+    l3_bytes_per_cycle: int = 12
+    memory_bytes_per_cycle: int = 4
+    """What one core can stream."""
+    streams: int = 4
+    """In how many places to read memory at once. With 1, software fetches ahead instead."""
+    followed_streams: int = 0
+    """In how many places a tile may read its rows, with the hardware fetching ahead. 0 is any."""
+    device: str | None = None
+    """The name of a GPU's target. The rest is then of the CPU that launches its kernels."""
+
+    @property
+    def l3_bytes(self) -> int:
+        """What a model can count on, since other cores and other tenants share that cache."""
+        return 32 * self.l2_bytes
+
+    def lanes(self, dtype: DType) -> int:
+        """Narrow types get as many lanes as float32, so that mixed kernels have one width."""
+        return self.vector_bytes // max(working_type(dtype).itemsize, WORD_BYTES)
+
+    @property
+    def llvm_features(self) -> list[str]:
+        return [_EXTENSIONS[x][0] for x in self.features if x in _EXTENSIONS]
+
+    @property
+    def dots(self) -> list[Dot]:
+        """The best first."""
+        if self.device:
+            return []
+        names = [_EXTENSIONS[x][1] for x in self.features if x in _EXTENSIONS]
+        return [DOTS[name] for name in names + ["pmaddwd"] * (self.machine == "x86_64")]
+
+    def dot_of(self, weights: DType) -> Dot | None:
+        return next((dot for dot in self.dots if dot.weights == weights), None)
+
+
+def _level(name: str, llvm_cpu: str | None = None, **figures: Any) -> Target:
+    machine, features = needs_of(name)
+    return Target(machine, llvm_cpu or name, features, **figures)
+
+
+TARGETS = {
+    "x86-64": _level("x86-64", vector_bytes=16, registers=16),
+    "x86-64-v2": _level("x86-64-v2", vector_bytes=16, registers=16),
+    "x86-64-v3": _level("x86-64-v3", vector_bytes=32, registers=16, followed_streams=8),
+    "x86-64-v4": _level("x86-64-v4", vector_bytes=64, registers=32, l2_bytes=1024 * KIB, streams=1),
+    "aarch64": _level("aarch64", "generic", vector_bytes=16, registers=32, fma_units=4),
+}
+
+
+def find_target(name: str) -> Target:
+    if name == "host":
+        return _host()
+    return replace(
+        TARGETS[level_and_extensions(name)[0]],
+        features=needs_of(name)[1],
+        device=resolved(name) if is_gpu(name) else None,
+    )
+
+
+@cache
+def _host() -> Target:
+    target = find_target(plain_name("host"))
+    caches = _data_caches()
+    if host.is_amd():  # One of its cores streams far more than one of a Xeon's.
+        target = replace(target, l3_bytes_per_cycle=24, memory_bytes_per_cycle=5)
+    return replace(
+        target, l1_bytes=caches.get(1, target.l1_bytes), l2_bytes=caches.get(2, target.l2_bytes)
+    )
+
+
+def _data_caches() -> dict[int, int]:
+    """Bytes by level, where Linux tells."""
+    caches = {}
+    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        try:
+            level, kind, size = (
+                (folder / x).read_text().strip() for x in ("level", "type", "size")
+            )
+            if kind != "Instruction" and (kibibytes := int(size.removesuffix("K"))):
+                caches[int(level)] = kibibytes * KIB
+        except (OSError, ValueError):
+            continue
+    return caches

@@ -1,0 +1,91 @@
+"""The shape of the register tile of a contraction: rows by vectors of accumulators."""
+
+import math
+
+from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.target.cpu import Target
+
+MOST_VECTORS = 4
+TYPICAL_ROWS = 128
+"""What a dynamic count of rows is planned for."""
+STRIDED_ROWS = 8
+"""More rows of a plain matrix may need too many address registers, or ways of the L1 cache."""
+_FEW_ROWS = 4
+"""A tile of fewer waits for its own multiply-adds, and so is no faster."""
+_MOST_LEFTOVER_TILES = 6
+_WAY_BYTES = 4096
+_SPARE_WAYS = 4
+_USABLE_LOADS = 0.8
+
+
+def share_a_set(stride_bytes: int) -> bool:
+    """Whether rows that lie so far apart all compete for one set of the L1 cache."""
+    return stride_bytes > 0 and stride_bytes % _WAY_BYTES == 0
+
+
+def rows_in_l1(stride_bytes: int) -> int:
+    """How many rows that lie so far apart can each keep a line there, beside other data."""
+    return _WAY_BYTES // math.gcd(stride_bytes, _WAY_BYTES) * _SPARE_WAYS
+
+
+def most_rows(target: Target, vectors: int) -> int:
+    """Beside the accumulators, one register holds each vector of the panel, and one a broadcast."""
+    return (target.registers - vectors - 1) // vectors
+
+
+def step_cycles(target: Target, rows: int, vectors: int) -> float:
+    """The time of one step along the summed axis."""
+    return max(
+        rows * vectors / target.fma_units,
+        (rows + vectors) / (target.load_units * _USABLE_LOADS),
+        target.fma_latency,
+    ) + _stream_cycles(target, vectors)
+
+
+def _stream_cycles(target: Target, vectors: int) -> float:
+    """Loop overhead, and the part of reading the panel from the L2 cache that is not hidden."""
+    is_a_line = target.vector_bytes == target.line_bytes  # Every load then misses the L1 cache.
+    return 0.25 + vectors * (0.25 if is_a_line else 0.0625)
+
+
+def sweep_cycles(target: Target, rows: int, tile_rows: int, vectors: int) -> float:
+    """The time of one step for all `rows`, the last tile being smaller."""
+    whole, rest = divmod(rows, tile_rows)
+    last = step_cycles(target, rest, vectors) if rest else 0
+    return whole * step_cycles(target, tile_rows, vectors) + last
+
+
+def best_rows(target: Target, rows: Size, vectors: int, limit: int | None = None) -> int:
+    most = max(1, min(most_rows(target, vectors), limit or target.registers))
+    if not isinstance(rows, int):
+        exact = [count for count in range(most, (most - 1) // 2, -1) if rows % count == 0]
+        return exact[0] if exact else most - most % _FEW_ROWS * (most > 2 * _FEW_ROWS)
+    return min(
+        range(min(most, max(rows, 1)), 0, -1),
+        key=lambda tile_rows: (sweep_cycles(target, rows, tile_rows, vectors), rows % tile_rows),
+    )
+
+
+def leftover_rows(rows: int) -> list[int]:
+    """The smaller tiles that go with one of `rows`, for what is left of a dynamic count."""
+    step = max(2, rows // _MOST_LEFTOVER_TILES)
+    counts = {1, _FEW_ROWS, *range(_FEW_ROWS, rows - step, step), rows - 1}
+    return sorted(count for count in counts if 0 < count < rows)
+
+
+def panels_cycles(target: Target, rows: Size, columns: Size, lanes: int, vectors: int) -> float:
+    """The time of one step for all panels, or for one vector if their count is dynamic."""
+    row_count = max(rows, 1) if isinstance(rows, int) else TYPICAL_ROWS
+    tile_rows = best_rows(target, row_count, vectors)
+    if not isinstance(columns, int):
+        return sweep_cycles(target, row_count, tile_rows, vectors) / vectors
+    whole, rest = divmod(-(-columns // lanes), vectors)
+    last = sweep_cycles(target, row_count, tile_rows, rest) if rest else 0
+    return whole * sweep_cycles(target, row_count, tile_rows, vectors) + last
+
+
+def best_vectors(target: Target, rows: Size, columns: Size, lanes: int) -> int:
+    """The width of the panels of a matrix product, in vectors."""
+    # Dynamic sizes are most often powers of two, which only such panels divide.
+    choices = range(1, MOST_VECTORS + 1) if isinstance(columns, int) else (1, 2)
+    return min(choices, key=lambda vectors: panels_cycles(target, rows, columns, lanes, vectors))

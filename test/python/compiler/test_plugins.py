@@ -1,0 +1,60 @@
+"""The plugin of `examples/softcap`, which adds an op, an importer and a pass."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import dlcomp
+from dlcomp.compiler.plugins import find_plugin, plugin_digest
+from dlcomp.compiler.stages import steps_between
+from dlcomp.dialects.core.declare import Op, Trait, declare
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.passes.infra.registry import PASSES, Pass
+from places import EXAMPLES
+
+EXAMPLE = EXAMPLES / "softcap"
+PACKAGE, MODEL = EXAMPLE / "dlcomp_softcap", EXAMPLE / "model.onnxtxt"
+
+
+def test_the_example_runs_under_the_name_of_its_package(monkeypatch):
+    with pytest.raises(dlcomp.DlcompError, match="not supported"):
+        dlcomp.compile(MODEL)  # This leaves a warm worker, which has listed the importers.
+    monkeypatch.syspath_prepend(EXAMPLE)
+    x = np.linspace(-20, 20, 12, dtype=np.float32).reshape(3, 4)
+    custom, spelt_out = dlcomp.compile(MODEL, plugins=["dlcomp_softcap"])(x)
+    np.testing.assert_allclose(custom, 5 * np.tanh(x / 5), 1e-6)
+    np.testing.assert_allclose(spelt_out, 2 * np.tanh(x / 2), 1e-6)
+    with pytest.raises(dlcomp.DlcompError, match="not supported"):
+        dlcomp.compile(MODEL)
+
+
+def test_each_module_of_a_package_counts_for_the_cache(tmp_path):
+    copy = shutil.copytree(PACKAGE, tmp_path / "package")
+    assert find_plugin(copy / "__init__.py") == copy
+    assert plugin_digest(copy) == plugin_digest(PACKAGE)
+    (copy / "ops.py").write_text("")
+    assert plugin_digest(copy) != plugin_digest(PACKAGE)
+
+
+def test_a_pass_runs_next_to_the_one_that_it_names(monkeypatch):
+    monkeypatch.setitem(PASSES, "early", Pass("early", lambda _: None, before="fuse"))
+    monkeypatch.setitem(PASSES, "late", Pass("late", lambda _: None, after="fuse"))
+    names = [step.name for step in steps_between(None, "llvm", "host")]
+    assert names[names.index("early") :][:3] == ["early", "fuse", "late"]
+    monkeypatch.setitem(PASSES, "lost", Pass("lost", lambda _: None, after="img2col"))
+    with pytest.raises(dlcomp.DlcompError, match="'img2col', which never runs"):
+        steps_between(None, "llvm", "host")
+
+
+def test_ops_that_would_mislead_the_passes_are_refused():
+    class Sum(Op):
+        input: Tensor
+
+    class Biased(Op):
+        bias: Tensor | None
+
+    with pytest.raises(dlcomp.DlcompError, match="cannot be elementwise"):
+        declare("test", Trait.ELEMENTWISE | Trait.REDUCES)(Sum)
+    with pytest.raises(dlcomp.DlcompError, match="no field is optional"):
+        declare("test", Trait.PURE)(Biased)

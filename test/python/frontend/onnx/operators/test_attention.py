@@ -1,0 +1,176 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from onnx import TensorProto
+
+from seeded import floats, integers
+from single_node import SingleNode, i32, i64, microsoft
+
+BATCH, HEADS, QUERIES, FEATURES = 2, 4, 3, 16
+HIDDEN = HEADS * FEATURES
+
+
+def tokens(heads=HEADS, length=QUERIES, batch=BATCH, seed=0):
+    return floats(batch, length, heads * FEATURES, seed=seed)
+
+
+def cache(heads, length, batch=BATCH):
+    return [floats(batch, heads, length, FEATURES, seed=seed) for seed in (3, 4)]
+
+
+def flags(*shape):
+    return integers(*shape, dtype=np.int32, low=0, high=1) | (np.arange(shape[-1]) == 0)
+
+
+def angles(pairs=FEATURES // 2):
+    return np.cos(floats(20, pairs)), np.sin(floats(20, pairs))
+
+
+@pytest.mark.parametrize("stage", [1, 2, 3])
+def test_attention_with_everything(stage):
+    mask = integers(BATCH, 1, QUERIES, 4, dtype=np.int8, low=0, high=1).astype(bool)
+    inputs = tokens(), tokens(2, seed=1), tokens(2, seed=2), mask, *cache(2, 2)
+    heads = {"q_num_heads": HEADS, "kv_num_heads": 2, "qk_matmul_output_mode": stage}
+    options = {"is_causal": 1, "left_window_size": 1, "softcap": 2.0, "scale": 0.3}
+    SingleNode(
+        "Attention", *inputs, outputs=4, opset=25, **heads, **options
+    ).agrees_with_reference()
+
+
+def test_attention_refusals():
+    query, (key, value) = floats(BATCH, HEADS, QUERIES, FEATURES), cache(3, 5)
+    SingleNode("Attention", query, key, value, opset=23).is_refused("cannot be divided into 3")
+    SingleNode("Attention", *[tokens()] * 3, opset=23).is_refused("q_num_heads")
+    SingleNode("Attention", *[query] * 3, floats(3, 4), opset=23).is_refused("only 3 keys")
+
+
+def test_tensor_scatter():
+    inputs = floats(2, 3, 5, 2), floats(2, 3, 2, 2), i64(4, 1)
+    SingleNode("TensorScatter", *inputs, mode="circular", opset=24).agrees_with_reference()
+    SingleNode("TensorScatter", *inputs, opset=24).is_refused("write_indices must be from 0 to 3")
+
+
+@pytest.mark.parametrize("unidirectional", [0, 1])
+@pytest.mark.parametrize(
+    "mask", [None, i32(5, 3), i32(5, 4, 1, 0), flags(BATCH, 5), flags(BATCH, QUERIES, 5)]
+)
+def test_projecting_attention(mask, unidirectional):
+    weights, past = (floats(HIDDEN, 3 * HIDDEN) / 8, floats(3 * HIDDEN)), np.stack(cache(HEADS, 2))
+    inputs = tokens(), *weights, mask, past
+    node = microsoft(
+        "Attention", *inputs, outputs=2, num_heads=HEADS, unidirectional=unidirectional
+    )
+    node.agrees_with_onnxruntime(as_data=unidirectional)
+
+
+def test_projecting_attention_with_narrower_values():
+    inputs = tokens(), floats(HIDDEN, 40) / 8, floats(40), None, None, floats(1, HEADS, 3, 3)
+    node = microsoft("Attention", *inputs, num_heads=HEADS, qkv_hidden_sizes=[16, 16, 8], scale=0.3)
+    node.agrees_with_onnxruntime()
+
+
+@pytest.mark.parametrize("unidirectional", [0, 1])
+def test_multi_head_attention_with_a_past(unidirectional):
+    inputs = tokens(), tokens(seed=1), tokens(seed=2), floats(3 * HIDDEN), flags(BATCH, 5)
+    inputs += floats(BATCH, 1, QUERIES, 5), *cache(HEADS, 2)
+    attributes = {"num_heads": HEADS, "unidirectional": unidirectional, "outputs": 3}
+    microsoft("MultiHeadAttention", *inputs, **attributes).agrees_with_onnxruntime()
+
+
+def test_multi_head_attention_gives_its_scores():
+    inputs = tokens(), tokens(seed=1), tokens(seed=2), None, None, floats(1, 1, QUERIES, 5)
+    node = microsoft("MultiHeadAttention", *inputs, *cache(HEADS, 2), num_heads=HEADS, outputs=4)
+    node.gives(*node.onnxruntime(TensorProto.FLOAT))
+
+
+@pytest.mark.parametrize("unidirectional", [0, 1])
+def test_cross_attention(unidirectional):
+    for memory in (cache(HEADS, 5), [tokens(length=5), tokens(length=5, seed=1)]):
+        inputs = tokens(), *memory, floats(3 * HIDDEN)
+        node = microsoft(
+            "MultiHeadAttention", *inputs, num_heads=HEADS, unidirectional=unidirectional
+        )
+        node.agrees_with_onnxruntime()
+
+
+def test_packed_inputs_mean_the_separate_ones():
+    parts = [tokens(seed=seed) for seed in range(3)]
+    expected = microsoft("MultiHeadAttention", *parts, num_heads=HEADS).onnxruntime()
+    packed = np.stack([x.reshape(BATCH, QUERIES, HEADS, FEATURES) for x in parts], 3)
+    microsoft("MultiHeadAttention", packed, num_heads=HEADS).gives(*expected)
+    microsoft("MultiHeadAttention", parts[0], packed[:, :, :, 1:], num_heads=HEADS).gives(*expected)
+
+
+def grouped(ends, queries, past, *more, **attributes):
+    batch = len(ends)
+    inputs = [tokens(heads, queries, batch, seed) for seed, heads in enumerate((HEADS, 2, 2))]
+    inputs += [
+        *(cache(2, past, batch) if past else [None] * 2),
+        i32(*ends) - 1,
+        np.int32(max(ends)),
+    ]
+    attributes = {"num_heads": HEADS, "kv_num_heads": 2, "outputs": 3, **attributes}
+    return microsoft("GroupQueryAttention", *inputs, *more, **attributes)
+
+
+STEPS = {
+    "prompt": ([3, 3], 3, 0),
+    "token": ([5, 3], 1, 4),
+    "chunk": ([7], 3, 4),
+    "spare room": ([3, 4], 1, 8),
+}
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {},
+        {"local_window_size": 2, "softcap": 1.5},
+        {"smooth_softmax": 1, "scale": 0.1},
+        {"causal": 0},
+    ],
+)
+def test_group_query_attention(step, attributes):
+    grouped(*STEPS[step], **attributes).agrees_with_onnxruntime(as_data=not attributes)
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_group_query_attention_with_rotation(step):
+    ends, queries, _ = STEPS[step]
+    grouped(*STEPS[step], *angles(), do_rotary=1).agrees_with_onnxruntime(as_data=step == "token")
+    positions = integers(len(ends), queries, dtype=np.int64, low=0, high=9)
+    more = *angles(), positions, floats(len(ends), 1, queries, max(ends)), floats(HEADS)
+    grouped(*STEPS[step], *more, do_rotary=1, rotary_interleaved=1).agrees_with_onnxruntime(
+        as_data=False
+    )
+
+
+@pytest.mark.parametrize("stage", [1, 2])
+def test_group_query_attention_gives_its_scores(stage):
+    grouped(*STEPS["chunk"], outputs=4, qk_output=stage).agrees_with_onnxruntime(as_data=False)
+
+
+def test_group_query_attention_with_packed_inputs():
+    inputs = tokens(HEADS + 4), None, None, None, None, i32(2, 2), i32(3)
+    node = microsoft("GroupQueryAttention", *inputs, num_heads=HEADS, kv_num_heads=2, outputs=3)
+    node.agrees_with_onnxruntime()
+
+
+def test_group_query_attention_refusals():
+    grouped([9], 1, 4).is_refused("past tokens must be from 0 to 4")
+    grouped(*STEPS["token"], sliding_window_cache=1).is_refused("sliding_window_cache")
+    grouped(*STEPS["token"], *[None] * 5, floats(1)).is_refused("k_scale is not supported")
+
+
+@pytest.mark.parametrize("interleaved", [0, 1])
+@pytest.mark.parametrize("positions", [i64(4), i64([0, 5, 2], [7, 8, 19])])
+def test_rotary_embedding(positions, interleaved):
+    rotary = partial(microsoft, "RotaryEmbedding", interleaved=interleaved)
+    rotary(tokens(), positions, *angles()).agrees_with_onnxruntime()
+    node = rotary(
+        cache(HEADS, 3)[0], positions, *angles(3), rotary_embedding_dim=6, num_heads=HEADS
+    )
+    node.agrees_with_onnxruntime()
+    rotary(tokens(), positions + 16, *angles()).is_refused("positions must be from 0 to 19")

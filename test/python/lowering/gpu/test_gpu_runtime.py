@@ -1,0 +1,268 @@
+"""The host's side: saved models, DLPack, and a driver that is absent or refuses."""
+
+import ctypes
+import gc
+import importlib.util
+import re
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import dlcomp
+import programs
+from dlcomp.lowering.gpu.emulation import SOURCES
+from dlcomp.runtime import cuda
+from dlcomp.runtime.cuda import arrays
+from networks import compiled_late, with_weights
+from onnx_text import parse
+from places import BENCH
+
+MODEL = with_weights(parse("(float[n, 16] x) => (y) { a = MatMul(x, w)  y = Relu(a) }"), w=(16, 16))
+X = np.random.default_rng(0).standard_normal((20, 16), np.float32)
+W = onnx.numpy_helper.to_array(MODEL.graph.initializer[0])
+
+
+def layer(x):
+    return np.maximum(x @ W, 0)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return dlcomp.compile(MODEL, target="gpu-emulator")
+
+
+class Foreign:
+    """Another library's tensor."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_tensors_stay_on_the_device_from_one_call_to_the_next(model):
+    y = model(Foreign(model(model.to_device(X))))
+    assert isinstance(y, arrays.DeviceArray)
+    np.testing.assert_allclose(y.numpy(), layer(layer(X)), atol=1e-5)
+    taken = np.from_dlpack(y)
+    y.__dlpack__()  # never taken
+    lent = weakref.ref(y)
+    del y
+    gc.collect()
+    np.testing.assert_allclose(taken, layer(layer(X)), atol=1e-5)
+    del taken
+    assert lent() is None
+
+
+@pytest.mark.parametrize("lend", [np.from_dlpack, lambda x: x.__dlpack__()])
+def test_an_exception_survives_the_end_of_a_loan(model, lend):
+    with pytest.raises(ZeroDivisionError):
+        [lend(model.to_device(X)), 1 / 0]
+
+
+def test_a_timeout_stops_a_run_between_launches():
+    text = "(float[n, n] x0) => (x99) {"
+    text += " ".join(f"x{i + 1} = MatMul(x{i}, x{i})" for i in range(99)) + "}"
+    model = dlcomp.compile(parse(text), target="gpu-emulator")
+    with pytest.raises(dlcomp.RunTimeout):
+        model.run({"x0": np.eye(256, dtype=np.float32)}, timeout=0)
+    assert model(np.ones((1, 1), np.float32)) == 1
+
+
+def test_a_child_forked_during_a_run_does_not_wait_for_it():
+    code = """
+        import os, threading, dlcomp, networks
+        model = dlcomp.compile(networks.endless(), target="gpu-emulator")
+        wanted = model(3)
+        running = threading.Event()
+        threading.Thread(target=model._execute, args=([2**62], running.set), daemon=True).start()
+        running.wait()
+        if not (child := os.fork()):
+            os._exit(7 if model(3) == wanted else 1)
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+        os._exit(0)"""
+    assert programs.run_python(code) == "7"
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [(X.astype(np.float64), "has dtype float64"), (X[:, :3].copy(), "has shape 20x3")],
+)
+def test_a_tensor_on_the_device_is_checked(model, array, message):
+    with pytest.raises(dlcomp.DlcompError, match=message):
+        model(model.to_device(array))
+
+
+def test_a_tensor_with_strides_is_refused(model):
+    transposed = np.from_dlpack(model.to_device(X[:16])).T
+
+    class Strided:
+        __dlpack_device__ = staticmethod(transposed.__dlpack_device__)
+        __dlpack__ = staticmethod(lambda stream: transposed.copy(order="F").__dlpack__())
+
+    with pytest.raises(dlcomp.DlcompError, match="must be contiguous"):
+        model(Strided())
+
+
+def test_a_model_that_waits_for_a_call_has_no_device_yet():
+    late = dlcomp.compile(compiled_late(), target="gpu-emulator")
+    with pytest.raises(dlcomp.DlcompError, match=r"(?s)ahead of a call.*make that input a const"):
+        late.to_device(X)
+
+
+def test_threads_take_turns(model):
+    inputs = [X[:n] for n in range(20)]
+    for x, y in zip(inputs, ThreadPoolExecutor(4).map(model, inputs)):
+        np.testing.assert_allclose(y, layer(x), atol=1e-5)
+
+
+def test_loops_and_sizes_that_depend_on_data():
+    text = """(int64 n, float[k] x) => (y, z) <bool go = {1}> {
+        y = Loop<body = body (int64 i, bool c, float[m] a) => (bool c2, float[p] b) {
+            c2 = Identity(c)  s = Sin(a)  b = Concat<axis = 0>(s, x) }>(n, go, x)
+        z = NonZero(x) }"""
+    cpu, gpu = (dlcomp.compile(parse(text), target=x) for x in ("host", "gpu-emulator"))
+    for n in (0, 5, 1):
+        for got, wanted in zip(gpu(n, x := np.float32([1, 0, 2])), cpu(n, x), strict=True):
+            np.testing.assert_allclose(got, wanted, atol=1e-6)
+
+
+def test_a_saved_model_needs_no_compiler(model, tmp_path):
+    model.save(tmp_path / "model.dlc")
+    code = """import sys; sys.modules["mlir"] = sys.modules["onnx"] = None
+import dlcomp; print(dlcomp.load("model.dlc")([[1.0] * 16]).sum())"""
+    printed = programs.run(sys.executable, "-c", code, cwd=tmp_path, env={"PATH": ""})
+    assert float(printed) == pytest.approx(layer(np.ones(16)).sum(), abs=1e-4)
+
+
+@pytest.fixture
+def driver(monkeypatch, tmp_path):
+    """Makes the driver a library whose functions do as they are told, or else nothing."""
+
+    def install(**bodies):
+        usual = dict.fromkeys(cuda.SIGNATURES, "() { return 0; }")
+        usual["cuDeviceGetAttribute"] = (
+            "(int *n, int which) { *n = which == 75 ? 8 : 6; return 0; }"
+        )
+        usual["cuGetErrorString"] = '(int _, char **text) { *text = "no luck"; return 0; }'
+        source = "\n".join(f"int {name}{body}" for name, body in (usual | bodies).items())
+        (tmp_path / "driver.c").write_text(f"#include <string.h>\n{source}")
+        programs.run("cc", "-shared", "-fPIC", "driver.c", "-o", "driver.so", cwd=tmp_path)
+
+    monkeypatch.setattr(cuda, "LIBRARY", str(tmp_path / "driver.so"))
+    cuda.system_driver.cache_clear()
+    yield install
+    cuda.system_driver.cache_clear()
+
+
+BAD_PTX = """(void *module, char *ptx, int count, int *options, char **values) {
+  strncpy(values[0], strstr(ptx, ".target"), 13); return 218; }"""
+
+
+@pytest.mark.parametrize(
+    ("target", "bodies", "message"),
+    [
+        ("cuda:sm_80", None, "there is no CUDA driver"),
+        ("cuda:sm_80", {"cuInit": "() { return 100; }"}, "there is no CUDA device"),
+        (
+            "cuda:sm_80",
+            {"cuMemAlloc_v2": "() { return 2; }"},
+            "out of memory: cannot allocate 1024 bytes",
+        ),
+        (
+            "cuda:sm_80",
+            {"cuLaunchKernel": "() { return 700; }"},
+            "CUDA error 700 in the run: no luck",
+        ),
+        ("cuda:sm_80", {"cuModuleLoadDataEx": BAD_PTX}, "(?s)CUDA error 218.*hint: .target sm_80"),
+        ("cuda:sm_90", {}, "compiled for sm_90, but the device is sm_86"),
+    ],
+)
+def test_compiling_needs_no_device_and_running_says_what_is_wrong(driver, target, bodies, message):
+    if bodies is not None:
+        driver(**bodies)
+    model = dlcomp.compile(MODEL, target=target)
+    with pytest.raises(dlcomp.DlcompError, match=message):
+        model(X)
+
+
+def test_a_tensor_is_limited_by_the_devices_memory_and_not_the_hosts(driver):
+    driver(cuDeviceTotalMem_v2="(unsigned long *n) { *n = 1ul << 40; return 0; }")
+    text = """(float[n, 1] a, float[1, n] b) => (y) {
+        [outer] c = MatMul(a, b)  d = MatMul(c, c)  y = ReduceMax(d) }"""
+    model = dlcomp.compile(parse(text), target="cuda:sm_80")
+    column = np.zeros((2**20, 1), np.float32)
+    assert model(column[: 2**18], column[: 2**18].T).shape == (1, 1)
+    with pytest.raises(dlcomp.DlcompError, match=r"node .*out of memory"):
+        model(column, column.T)
+
+
+def test_memory_is_freed_only_when_no_stream_can_use_it(driver):
+    driver(
+        cuMemAlloc_v2="(long *p) { *p = 256; return 0; } int busy, frees, early_frees;",
+        cuCtxSynchronize="() { extern int busy; return busy = 0; }",
+        cuMemFree_v2="() { return frees++, early_frees += busy, 0; }",
+    )
+    model = dlcomp.compile(MODEL, target="cuda:sm_80")
+    lent = model.to_device(X).__dlpack__(stream=7)
+    busy, frees, early_frees = (
+        ctypes.c_int.in_dll(cuda.system_driver().library, x)
+        for x in ("busy", "frees", "early_frees")
+    )
+    busy.value = 1  # The other library has launched a kernel that reads it.
+    del lent
+    assert (frees.value, early_frees.value) == (1, 0)
+
+
+def test_cuda_is_the_best_target_of_the_present_device(driver):
+    with pytest.raises(dlcomp.DlcompError, match="there is no CUDA driver"):
+        dlcomp.compile(MODEL, target="cuda")
+    driver()
+    assert dlcomp.compile(MODEL, target="cuda")._container.programs[0].device.target == "cuda:sm_80"
+
+
+def test_the_calls_of_the_driver_are_as_nvidias_header_declares_them(tmp_path):
+    package = importlib.util.find_spec("nvidia")
+    headers = [
+        x
+        for y in (package.submodule_search_locations if package else ())
+        for x in Path(y).glob("*/include/cuda.h")
+    ]
+    header = headers[0] if headers else programs.missing("cuda.h")
+    numbers = {
+        "CUDA_ERROR_OUT_OF_MEMORY": cuda.OUT_OF_MEMORY,
+        "CUDA_ERROR_NO_DEVICE": cuda.NO_DEVICE,
+        "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR": cuda._MAJOR,
+        "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR": cuda._MINOR,
+        "CU_STREAM_NON_BLOCKING": cuda._NON_BLOCKING,
+        "CU_JIT_ERROR_LOG_BUFFER": cuda._ERROR_LOG,
+        "CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES": cuda._ERROR_LOG_BYTES,
+    }
+    lines = [
+        f'#include "{SOURCES[1]}"',
+        *(f'_Static_assert({x} == {y}, "");' for x, y in numbers.items()),
+    ]
+    for name, arguments in cuda.SIGNATURES.items():
+        # The header's plain name must stand for the version that is called.
+        plain = name.removesuffix("_v2")
+        lines.append(f"#define IS_{name} 1\n#define IS(x) JOIN(IS_, x)\n#define JOIN(a, b) a##b")
+        lines.append(f'_Static_assert(IS({plain}), "");')
+        listed = re.search(rf"CUDAAPI {plain}\((.*?)\);", header.read_text(), re.DOTALL)[1]
+        declared = [] if listed == "void" else listed.split(",")
+        assert len(declared) == len(arguments), name
+        lines += [
+            f'_Static_assert(sizeof(struct {{ {x}; }}) == {ctypes.sizeof(y)}, "");'
+            for x, y in zip(declared, arguments)
+        ]
+    (tmp_path / "calls.c").write_text("\n".join(lines))
+    flags = ["-fsyntax-only", "-Werror", "-DNVIDIAS_HEADER", f"-I{header.parent}"]
+    programs.run("cc", *flags, "calls.c", cwd=tmp_path)
+
+
+def test_the_command_for_a_real_device_works_on_the_emulator(tmp_path):
+    command = sys.executable, BENCH / "gpu.py"
+    programs.run(*command, "prepare", tmp_path, "--no-models", "--size=48", "--target=gpu-emulator")
+    assert "| matmul-float16 |" in programs.run(*command, "device", tmp_path, "--runs=1")

@@ -1,0 +1,189 @@
+"""int8 and bfloat16 products, as native code against the interpreter."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from dlcomp.dialects.core.dtypes import BFLOAT16
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.composites import Softmax
+from dlcomp.dialects.eval.interpreter import interpret
+from dlcomp.frontend.onnx.operators import quantized
+from dlcomp.frontend.onnx.operators.convolution import conv
+from dlcomp.frontend.onnx.operators.microsoft.products import matmul_n_bits
+from dlcomp.lowering.toolchain.object_code import machine_code
+from dlcomp.target.cpu import find_target
+from dlcomp.target.instruction_sets import runnable_targets
+from native import assert_agree, check, floats, load, lower, run, trace
+
+BFLOAT16_TARGET = "x86-64-v4+avx512_bf16"
+every_target = pytest.mark.parametrize("target", ["host", *runnable_targets()[1:]])
+needs_bfloat16 = pytest.mark.skipif(
+    not find_target("host").dot_of(BFLOAT16), reason="this CPU has no bfloat16 dot product"
+)
+
+
+def codes(*shape, dtype=np.uint8):
+    """A third are extremes, on which an instruction that saturates would."""
+    random, limits = np.random.default_rng(shape), np.iinfo(dtype)
+    values = random.integers(limits.min - 64, limits.max + 64, shape)
+    return values.clip(limits.min, limits.max).astype(dtype)
+
+
+def constant(value, dtype):
+    return build.constant(np.array(value, dtype))
+
+
+def dequantized(x, scale, zero=0, axis=1):
+    zeros = constant(np.broadcast_to(zero, np.shape(scale)), x.dtype)
+    return quantized.dequantize_linear(x, constant(scale, np.float32), zeros, axis=axis)
+
+
+def requantized(x, scale, zero):
+    return quantized.quantize_linear(x, constant(scale, np.float32), constant(zero, np.uint8))
+
+
+@every_target
+def test_integer_products_are_exact(target):
+    def products(a, b, image, zero):
+        weights = build.constant(codes(70, 45, dtype=np.int8))
+        filters, zeros = build.constant(codes(40, 6, 3, 2)), build.constant(codes(40))
+        return [
+            quantized.matmul_integer(a, weights, zero),
+            quantized.matmul_integer(b, build.constant(codes(64, 32)), None, constant(7, np.uint8)),
+            quantized.conv_integer(image, filters, zero, zeros, pads=(1, 0, 1, 1), strides=(2, 1)),
+        ]
+
+    inputs = [codes(2, 19, 70), codes(1, 64, dtype=np.int8), codes(2, 6, 9, 8), np.array(200, "u1")]
+    check(products, inputs, target=target)
+
+
+def test_integer_products_of_any_size():
+    def product(a, zeros):
+        weights = build.constant(codes(40, 32, dtype=np.int8))
+        return quantized.matmul_integer(build.transpose(a, [1, 0]), weights, zeros)
+
+    inputs = [[codes(40, rows), codes(rows)] for rows in (30, 1, 0, 7)]
+    check(product, *inputs, dynamic=[[None, "rows"], ["rows"]])
+
+
+def residual_block(x):
+    def layer(y, features, size):
+        shape = features, y.shape[1], size, size
+        scales = np.linspace(1, 2, features) / 100 / np.sqrt(np.prod(shape[1:]))
+        weights = dequantized(build.constant(codes(*shape, dtype=np.int8)), scales, axis=0)
+        return conv(y, weights, build.constant(floats(features)), pads=(size // 2,) * 4)
+
+    first = dequantized(requantized(layer(dequantized(x, 0.01, 131), 32, 3), 0.03, 120), 0.03, 120)
+    second = dequantized(requantized(layer(first, 32, 1), 0.04, 140), 0.04, 140)
+    return requantized(build.maximum(first + second, 0), 0.05, 0)
+
+
+@every_target
+def test_a_dequantized_network_differs_only_at_ties(target):
+    x = codes(1, 3, 20, 21)
+    module = trace(residual_block, [x])
+    (expected,), (actual,) = interpret(module, [x]), run(load(module, target=target), [x])
+    assert len(np.unique(expected)) > 100
+    assert np.abs(actual.astype(int) - expected).max() <= 1
+    assert np.mean(actual != expected) < 1e-3
+
+
+def test_scales_along_the_sum_stay_float():
+    def product(x):
+        weights = build.constant(codes(16, 8, dtype=np.int8))
+        return build.matmul(dequantized(x, 0.1, 3), dequantized(weights, np.arange(16.0), axis=0))
+
+    check(product, [codes(5, 16)])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16])
+def test_quantizing_saturates_and_takes_nan_to_zero(dtype):
+    x = np.array([np.nan, np.inf, -np.inf, 0.5, 1.5, -2.5, 300, -300, 1e10] * 5, np.float32)
+    one, zero = np.float32(1), dtype(3)
+    check(lambda x: quantized.quantize_linear(x, build.constant(one), build.constant(zero)), [x])
+
+
+def assembly(function, example, target, precision="f32"):
+    module = lower(trace(function, [example]), "llvm", target=target, precision=precision)
+    return machine_code(module, find_target(target), "asm").decode()
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction"),
+    [
+        ("x86-64-v3", "vpmaddwd"),
+        ("x86-64-v3+avx_vnni", "vpdpbusd"),
+        ("x86-64-v4+avx512_vnni", "vpdpbusd"),
+        ("aarch64+asimddp", "sdot"),
+    ],
+)
+def test_each_target_uses_its_instruction(target, instruction):
+    assert instruction in assembly(residual_block, codes(1, 3, 4, 4), target)
+
+
+def test_bfloat16_is_used_only_on_request():
+    def layer(x):
+        return build.matmul(x, build.constant(floats(32, 32)))
+
+    assert "vdpbf16ps" in assembly(layer, floats(8, 32), BFLOAT16_TARGET, "bf16")
+    assert "vdpbf16ps" not in assembly(layer, floats(8, 32), BFLOAT16_TARGET)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_a_model_s_own_narrow_floats_are_not_taken_for_words(dtype):
+    def product(x):
+        return build.matmul(x, build.constant(floats(2, dtype=dtype)))
+
+    assert "vdpbf16ps" not in assembly(product, floats(16, 2, dtype=dtype), BFLOAT16_TARGET)
+    check(product, [floats(16, 2, dtype=dtype)])
+
+
+def short(x):
+    return x.astype(ml_dtypes.bfloat16).astype(np.float32)
+
+
+@needs_bfloat16
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_bfloat16_products_round_only_their_factors(dynamic):
+    matrix, filters = floats(50, 70), floats(40, 6, 3, 1)
+
+    def products(rounding):
+        return lambda x, image: [
+            build.matmul(x, build.constant(rounding(matrix))),
+            conv(image, build.constant(rounding(filters)), pads=(1, 0, 1, 0)),
+        ]
+
+    inputs = [floats(29, 50), floats(2, 6, 9, 5)]
+    axes = [["m", None], ["n", None, "h", "w"]] if dynamic else False
+    model = load(trace(products(np.asarray), inputs, axes), precision="bf16")
+    expected = interpret(trace(products(short), inputs), [short(x) for x in inputs])
+    assert_agree(run(model, inputs), expected)
+
+
+@needs_bfloat16
+def test_bfloat16_attention():
+    def attention(q, k, v):
+        odds = Softmax(build.contract("hmd,hnd->hmn", q, k) / 4, 2).build()
+        return build.matmul(odds, v)
+
+    inputs = [short(floats(2, 300, 16)) for _ in "qkv"]
+    module = trace(attention, inputs)
+    expected = interpret(module, inputs)
+    assert_agree(run(load(module, precision="bf16"), inputs), expected, tolerance=2**-8)
+
+
+@every_target
+def test_weights_of_a_few_bits_are_decoded_in_the_kernel(target):
+    def products(x, row):
+        def product(a, bits, columns):
+            packed = build.constant(codes(columns, 3, 32 * bits // 8))
+            zeros, scales = (build.constant(floats(columns * 3)) for _ in range(2))
+            return matmul_n_bits(
+                a, packed, scales, zeros, K=90, N=columns, block_size=32, bits=bits
+            )
+
+        return [product(x, 4, 70), product(row, 4, 96), product(x, 2, 5), product(row, 8, 33)]
+
+    inputs = [[floats(2, rows, 90), floats(90)] for rows in (13, 0, 1)]
+    check(products, *inputs, dynamic=[[None, "rows", None], [None]], target=target)

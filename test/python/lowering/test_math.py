@@ -1,0 +1,92 @@
+"""The vector exp, erf, tanh and expm1 keep the error bounds that `approximations.py` states."""
+
+import math
+
+import numpy as np
+import pytest
+
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.composites import Gelu, GeluSlope, GeluTanh, Softmax
+from dlcomp.dialects.dlgraph.elementwise import Expm1
+from dlcomp.target.cpu import find_target
+from dlcomp.target.instruction_sets import runnable_targets
+from native import load, run, trace
+
+EXACT = {"exp": np.exp, "erf": np.vectorize(math.erf), "tanh": np.tanh}
+WITH_FMA = {"exp": 0.91, "erf": 5.96, "tanh": 5.56}
+WITHOUT_FMA = {"exp": 1.18, "erf": 6.83, "tanh": 6.02}
+SPECIAL = np.array([0, -0.0, np.inf, -np.inf, np.nan, 200, -200, 3e38, -3e38], np.float32)
+
+
+def sample():
+    """All magnitudes, the range that matters densely, and each float next to a change of method."""
+    everywhere = np.arange(0, 0x7F800000, 50_021, np.uint32).view(np.float32)
+    seams = np.array([0.5, 3.92, 9.02, 87.3365, 88.72283, 103.97, 104], np.float32)
+    near = (seams.view(np.int32)[:, None] + np.arange(-500, 500, dtype=np.int32)).view(np.float32)
+    dense = [np.linspace(0, end, 100_000, dtype=np.float32) for end in (10, 105)]
+    magnitudes = np.concatenate([everywhere, near.ravel(), *dense])
+    return np.concatenate([magnitudes, -magnitudes])
+
+
+def last_places(got, exact):
+    with np.errstate(all="ignore"):
+        nearest = exact.astype(got.dtype)
+        return np.where(got == nearest, 0, np.abs(got - exact) / np.spacing(np.abs(nearest)))
+
+
+@pytest.fixture(scope="module", params=sorted({runnable_targets()[i] for i in (0, -1)}))
+def compiled(request):
+    def functions(x):
+        return [getattr(build, name)(x) for name in EXACT]
+
+    model = load(trace(functions, [SPECIAL], dynamic=True), target=request.param)
+    has_fma = {"fma", "asimd"} & set(find_target(request.param).features)
+    return lambda x: dict(zip(EXACT, run(model, [x]))), WITH_FMA if has_fma else WITHOUT_FMA
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("name", EXACT)
+def test_error_bound(compiled, name):
+    (evaluate, bounds), x = compiled, sample()
+    errors = last_places(evaluate(x)[name], EXACT[name](x.astype(np.float64)))
+    assert errors.max() <= bounds[name], x[errors.argmax()]
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_special_values_are_exact(compiled):
+    for name, got in compiled[0](SPECIAL).items():
+        wanted = EXACT[name](SPECIAL.astype(np.float64)).astype(np.float32)
+        assert list(map(str, got)) == list(map(str, wanted)), name
+
+
+def test_erf_and_tanh_never_pass_one(compiled):
+    results = compiled[0](sample())
+    assert np.abs(results["erf"]).max() == np.abs(results["tanh"]).max() == 1
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_expm1_is_exact_near_zero(dtype):
+    x = sample().astype(dtype)
+    (got,) = run(load(trace(lambda x: Expm1(x).build(), [x])), [x])
+    assert last_places(got, np.expm1(x.astype(np.longdouble))).max() <= 4
+
+
+@pytest.mark.parametrize("target", sorted({runnable_targets()[i] for i in (0, -1)}))
+def test_the_powers_of_a_softmax(target):
+    """Beside a 0, a score below -17 changes no sum, and so comes out as its exp."""
+    x = np.linspace(-87, -17, 200_000, dtype=np.float32)
+    rows = np.stack([x, 0 * x], 1)
+    (got,) = run(load(trace(lambda x: Softmax(x, 1).build(), [rows]), target=target), [rows])
+    assert (last_places(got[:, 0], np.exp(x.astype(np.float64))) <= 3 - x).all()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("kind", [Gelu, GeluSlope, GeluTanh])
+def test_gelu_and_its_kin(kind):
+    x = np.concatenate([sample(), SPECIAL])
+    (got,) = run(load(trace(lambda x: kind(x).build(), [x])), [x])
+    exact, is_finite = kind.function(x.astype(np.float64)), np.isfinite(x)
+    scale = 1 if kind is GeluSlope else np.maximum(np.abs(x[is_finite]), 1e-37)
+    assert (np.abs(got - exact)[is_finite] / scale).max() <= 4e-7
+    np.testing.assert_array_equal(got[~is_finite], exact[~is_finite])

@@ -1,0 +1,102 @@
+"""Code for other CPUs, run under qemu-user."""
+
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import dlcomp
+import programs
+from dlcomp.cli.demo import build_cnn
+from dlcomp.lowering.toolchain.tools import c_compiler
+from dlcomp.runtime.comparison import TOLERANCE, relative_error
+from networks import convolution, transformer
+from onnx_text import parse, with_initializers
+from programs import require, run
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the guests are for x86")
+RANDOM = np.random.default_rng(0)
+UNSUPPORTED_CPU = 6
+ARM_LIBRARIES = "/usr/aarch64-linux-gnu"
+
+
+def integer_product():
+    model = parse("(uint8[n, 70] x) => (y) <uint8 zero = {3}> { y = MatMulInteger(x, w, zero) }")
+    weights = np.random.default_rng(0).integers(-128, 128, (70, 37), np.int8)
+    return with_initializers(model, w=weights)
+
+
+def narrow_floats():
+    return parse("""(float16[n] x) => (y) {
+        a = Tanh(x)  b = Cast<to = 16>(a)  c = Mul(b, b)  d = Cast<to = 11>(c)  y = Sin(d) }""")
+
+
+CASES = {
+    "cnn": (build_cnn, RANDOM.standard_normal((1, 3, 32, 32), np.float32)),
+    "transformer": (transformer, RANDOM.integers(0, 9, 45)),
+    "winograd": (convolution, RANDOM.standard_normal((1, 64, 48, 48), np.float32)),
+    "int8": (integer_product, RANDOM.integers(0, 256, (19, 70), np.uint8)),
+    "float16": (narrow_floats, np.linspace(-2, 2, 23, dtype=np.float16)),
+}
+
+
+def build(folder, model, target, machine):
+    onnx.save(model, folder / "model.onnx")
+    flags = ["--emit", "c-library", "-o", "libmodel.a", "--target", target]
+    programs.dlcomp("compile", "model.onnx", *flags, cwd=folder)
+    source = Path(__file__).with_name("through_files.c")
+    flags = ["-O1", "-I.", "libmodel.a", "-lm", "-pthread", "-o", "program"]
+    run(*c_compiler(machine), source, *flags, cwd=folder)
+    return folder / "program"
+
+
+def emulate(emulator, program, x):
+    command = [*emulator, program, *map(str, x.shape)]
+    return subprocess.run(command, input=x.tobytes(), capture_output=True, timeout=300)
+
+
+def assert_agrees(done, model, x):
+    assert done.returncode == 0, done.stderr
+    expected = dlcomp.compile(model)(x)
+    actual = np.frombuffer(done.stdout, expected.dtype).reshape(expected.shape)
+    assert relative_error(actual, expected) <= TOLERANCE
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_arm_agrees_with_the_host(case, tmp_path):
+    if not Path(ARM_LIBRARIES, "lib/libc.so.6").exists():
+        programs.missing("libc6-arm64-cross")
+    emulator, (make, x) = [require("qemu-aarch64"), "-L", ARM_LIBRARIES], CASES[case]
+    target = "aarch64,aarch64+asimddp" if case == "int8" else "aarch64"
+    program = build(tmp_path, make(), target, "aarch64")
+    for cpu in ("cortex-a53", "neoverse-n1"):  # Only the second has dot products.
+        assert_agrees(emulate([*emulator, "-cpu", cpu], program, x), make(), x)
+
+
+def test_a_library_of_several_levels_runs_on_each_and_refuses_an_older_cpu(tmp_path):
+    emulator, (make, x) = require("qemu-x86_64"), CASES["transformer"]
+    program = build(tmp_path, make(), "x86-64-v2,x86-64-v4,x86-64-v3", "x86_64")
+    for prefix in ([], [emulator, "-cpu", "Nehalem"], [emulator, "-cpu", "Haswell"]):
+        assert_agrees(emulate(prefix, program, x), make(), x)
+    assert emulate([emulator, "-cpu", "core2duo"], program, x).returncode == UNSUPPORTED_CPU
+
+
+def test_a_saved_model_runs_on_an_older_cpu_only_if_it_has_code_for_it(tmp_path):
+    emulator, model = require("qemu-x86_64"), integer_product()
+    dlcomp.compile(model, target=["x86-64-v3", "x86-64-v2"]).save(tmp_path / "both.dlc")
+    dlcomp.compile(model, target="x86-64-v3").save(tmp_path / "new.dlc")
+    code = """if True:
+        import dlcomp
+        print(dlcomp.load("both.dlc")([[4] * 70]).sum())
+        try:
+            dlcomp.load("new.dlc")
+        except dlcomp.DlcompError as error:
+            print(error)"""
+    printed = run(emulator, "-cpu", "Nehalem", sys.executable, "-c", code, cwd=tmp_path)
+    total, refusal, _ = printed.splitlines()
+    assert int(total) == onnx.numpy_helper.to_array(model.graph.initializer[-1]).sum()
+    assert "avx2" in refusal
