@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from mlir import ir
 
 from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.containers import OpSet
 from dlcomp.errors import DlcompError
 
 ENTRY = "main"
@@ -135,7 +136,7 @@ def scripts(root: ir.Operation) -> list[ir.Operation]:
 def outside_scripts(root: ir.Operation, *names: str) -> list[ir.Operation]:
     """As `walk.nested`, for a pass over a model. It sees a script only if that is `root`."""
     found = walk.nested(root, *names)
-    sealed = {x for script in scripts(root) if script != root for x in walk.nested(script)}
+    sealed = OpSet(x for script in scripts(root) if script != root for x in walk.nested(script))
     return [x for x in found if x not in sealed] if sealed else found
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.containers import OpSet
 from dlcomp.dialects.core.declare import DECLARED, Op, Trait, view
 from dlcomp.dialects.core.locations import Diagnostic, LocatedError, located
 from dlcomp.dialects.core.tensor import DYNAMIC, TensorType, current_context
@@ -35,14 +36,14 @@ def verify(root: ir.Operation) -> None:
                 with located(function.location):
                     _verify_axis_names(function)
             # Borrowed ops have upstream's verifier.
-            pending = dict.fromkeys(
+            pending = OpSet(
                 walk.nested(root, *(name for name in DECLARED if not name.startswith("tensor.")))
             )
             for operation in list(pending):
                 with located(operation.location):
                     _verify_place(operation, pending)
                     _verify_op(operation)
-                del pending[operation]
+                pending.remove(operation)
         finally:
             current_context().facts.clear()
 
@@ -88,7 +89,7 @@ def _verify_axis_names(function: ir.Operation) -> None:
                 functions.axis_names(function, number, port.rank, group)
 
 
-def _verify_place(operation: ir.Operation, unverified: dict[ir.Operation, None]) -> None:
+def _verify_place(operation: ir.Operation, unverified: OpSet) -> None:
     """MLIR lets values form cycles in a module's body, and in blocks that nothing jumps to."""
     if operation.parent is None or operation.parent.name == "builtin.module":
         raise DlcompError(f"{operation.name}: must be inside a function")

@@ -11,6 +11,7 @@ from functools import reduce
 from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.containers import OpDict, OpSet
 from dlcomp.dialects.core.locations import LocatedError, located
 from dlcomp.dialects.core.tensor import current_context
 from dlcomp.dialects.dlgraph import scripts
@@ -51,7 +52,7 @@ def map_to_grid(root: ir.Operation) -> None:
             _from_the_host(walk.body(function))
             on_host = [x for x in walk.nested(function, *ALLOCATIONS) if not _is_launched(x)]
             if on_host := [x for x in on_host if SCRATCH not in x.attributes]:
-                move_to_scratch(function, {function: on_host})
+                move_to_scratch(function, OpDict([(function, on_host)]))
         current_context().facts.clear()
 
 
@@ -206,8 +207,8 @@ class _Launch:
 
     def _place_buffers(self, body: ir.Block) -> None:
         """One that a thread declares is its own, and any other is its block's."""
-        own = {*self.alone, *(loop for nest in self.phases for loop in nest.values())}
-        own |= {self.root} if self.is_flat else set()
+        own = OpSet([*self.alone, *(loop for nest in self.phases for loop in nest.values())])
+        own |= OpSet([self.root] if self.is_flat else [])
         for allocation in walk.nested(self.root, *ALLOCATIONS):
             to, is_local = allocation.result.type, not own.isdisjoint(walk.ancestors(allocation))
             if not to.has_static_shape:

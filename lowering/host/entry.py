@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from dlcomp.dialects.core import functions, locations, walk
+from dlcomp.dialects.core.containers import positions
 from dlcomp.dialects.core.declare import view
 from dlcomp.dialects.core.tensor import DYNAMIC, current_context, fill_dynamic
 from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES, Check, Draw
@@ -96,7 +97,7 @@ class _Entry:
         with ir.InsertionPoint(block):
             self.weights = self._call("weights", to=abi.pointer_type()).result
         # Each where it is first used: LLVM takes quadratic time over a long row of loads.
-        order = {operation: number for number, operation in enumerate(walk.nested(model))}
+        order = positions(walk.nested(model))
         for number, argument in enumerate(walk.body(model).arguments):
             if users := walk.users(argument):
                 first = walk.ancestor_in(walk.body(model), min(users, key=order.__getitem__))

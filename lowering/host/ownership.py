@@ -8,6 +8,7 @@ workspace have a null block, on which counting does nothing.
 from mlir import ir
 
 from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.containers import positions
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.memory.marks import WORKSPACE
 from dlcomp.lowering.memory.timeline import LOOPS
@@ -19,7 +20,7 @@ _PASSING_OPS = {"scf.yield", "scf.condition", *LOOPS}
 def count_references(function: ir.Operation, runtime: abi.Runtime, context: ir.Value) -> None:
     for block in walk.nested_blocks(function):
         operations = walk.operations(block)
-        position = {operation: number for number, operation in enumerate(operations)}
+        position = positions(operations)
         owners = [] if block == walk.body(function) else list(block.arguments)
         for operation in operations:
             is_allocation = (

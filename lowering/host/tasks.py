@@ -4,6 +4,7 @@ from mlir import ir
 from mlir.dialects import llvm
 
 from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.containers import OpDict
 from dlcomp.dialects.core.tensor import fill_dynamic
 from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit, index_constant, opaque
 from dlcomp.lowering.codegen.scratch import SCRATCH
@@ -31,10 +32,10 @@ def outline_tasks(kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value)
     for number, forall in enumerate(foralls):
         with forall.location:
             with ir.InsertionPoint(forall):
-                blocks = {
-                    x: past_shared or scratch(0, x.operands[0])
+                blocks = OpDict(
+                    (x, past_shared or scratch(0, x.operands[0]))
                     for x in _scratch_allocations(forall)
-                }
+                )
             name = f"{functions.name_of(kernel)}_task{number}"
             _outline(forall, kernel, name, blocks, runtime, context)
 
@@ -75,7 +76,7 @@ def _outline(
     forall: ir.Operation,
     kernel: ir.Operation,
     name: str,
-    blocks: dict[ir.Operation, ir.Value],
+    blocks: OpDict[ir.Value],
     runtime: abi.Runtime,
     context: ir.Value,
 ) -> None:

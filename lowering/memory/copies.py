@@ -3,6 +3,7 @@
 from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.containers import OpSet
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.size_ir import SizeWriter
 from dlcomp.dialects.symbolic.sizes import Size
@@ -21,7 +22,7 @@ from dlcomp.passes.infra.registry import register_pass
 @register_pass("expose-copies")
 def expose_copies(root: ir.Operation) -> None:
     """Replaces each kernel that only copies adjacent elements by a memref.copy between views."""
-    replaced = set()
+    replaced = OpSet()
     for host in functions.hosts(root):
         callees, extents = Callees(host), Extents(host, Timeline(host))
         for call in walk.nested(host, "func.call"):

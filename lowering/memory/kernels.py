@@ -7,6 +7,7 @@ from functools import cached_property
 from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.containers import OpSet
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.size_ir import AxisOf, sources
 from dlcomp.dialects.symbolic.sizes import Atom, Size
@@ -105,7 +106,7 @@ class Callee:
 
 def _is_left_to_stages(buffer: ir.Value, kernel: Kernel) -> bool:
     """Whether the accesses of the stages are all the accesses of `buffer`."""
-    generics = {stage.body.owner.operation for stage in kernel.stages}
+    generics = OpSet(stage.body.owner.operation for stage in kernel.stages)
     loads = {value for stage in kernel.stages for value in stage.accesses}
     return all(
         user in generics

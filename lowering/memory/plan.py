@@ -1,12 +1,12 @@
 """Places buffers in one workspace, where those that are never alive together share memory."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.containers import address
 from dlcomp.dialects.core.tensor import Sizes
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES
@@ -37,16 +37,17 @@ def plan_memory(root: ir.Operation) -> None:
         if any(WORKSPACE in x.attributes for x in walk.nested(host, "memref.alloc")):
             continue
         liveness, entry = Liveness(host), walk.operations(walk.body(host))[0]
-        arenas: dict[tuple[ir.Operation, int], list[Buffer]] = defaultdict(list)
+        arenas: dict[tuple[int, int], tuple[ir.Operation, list[Buffer]]] = {}
         for buffer in liveness.buffers:
             if buffer.allocation is None or not buffer.uses or leaves_the_plan(buffer, liveness):
                 continue
             # Sizes that depend on data may still be the same throughout a loop.
             for place in (entry, *liveness.timeline.loops[buffer.allocation]):
                 if liveness.extents.is_known(buffer.value, liveness.timeline.start[place]):
-                    arenas[place, views.space_of(buffer.value)].append(buffer)
+                    key = address(place), views.space_of(buffer.value)
+                    arenas.setdefault(key, (place, []))[1].append(buffer)
                     break
-        for (place, space), buffers in arenas.items():
+        for (_, space), (place, buffers) in arenas.items():
             arena = _Arena(liveness).fill(buffers, place)
             if place == entry and space == 0:
                 arena.attributes[WORKSPACE] = ir.UnitAttr.get()

@@ -3,6 +3,7 @@
 from mlir import ir
 
 from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.containers import OpDict
 from dlcomp.dialects.symbolic.size_ir import sources
 from dlcomp.dialects.symbolic.sizes import Size
 
@@ -13,10 +14,10 @@ class Timeline:
     """An op comes before those in its regions. Ops that are made later have no time."""
 
     def __init__(self, function: ir.Operation) -> None:
-        self.start: dict[ir.Operation, int] = {function: -1}
-        self.end: dict[ir.Operation, int] = {}
+        self.start = OpDict([(function, -1)])
+        self.end = OpDict[int]()
         """The time of the last op inside each op, or else its own."""
-        self.loops: dict[ir.Operation, tuple[ir.Operation, ...]] = {}
+        self.loops = OpDict[tuple[ir.Operation, ...]]()
         """The loops around each op, outermost first."""
         self._number(function, ())
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.containers import OpSet
 from dlcomp.dialects.core.tensor import current_context
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size, Symbol
@@ -130,7 +131,7 @@ def read_body(stage: Stage) -> Body:
 
     def body(block: ir.Block) -> Body:
         *operations, terminator = walk.operations(block)
-        absorbed = set(map(_contracted_product, operations))
+        absorbed = OpSet(map(_contracted_product, operations))
         steps = [step(x) for x in operations if x not in absorbed and not is_index_arithmetic(x)]
         return Body(steps, [node(operand) for operand in terminator.operands])
 

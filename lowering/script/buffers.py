@@ -5,6 +5,7 @@ import math
 from mlir import ir
 
 from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.containers import OpDict
 from dlcomp.dialects.core.fields import integer
 from dlcomp.dialects.core.locations import LocatedError
 from dlcomp.dialects.symbolic import sizes
@@ -26,7 +27,7 @@ _TOO_MANY_BYTES = 2**52
 
 def place_buffers(script: ir.Operation) -> None:
     """What is allocated inside a parallel loop is there once for each thread."""
-    room, large = STACK_BYTES, dict[ir.Operation, list[ir.Operation]]()
+    room, large = STACK_BYTES, OpDict[list[ir.Operation]]()
     for allocation in walk.nested(script, *ALLOCATIONS):
         to = ir.MemRefType(allocation.result.type)
         owner = next((x for x in walk.ancestors(allocation) if x.name == "scf.forall"), script)
@@ -47,8 +48,8 @@ def _move_to_stack(allocation: ir.Operation, owner: ir.Operation) -> None:
     erase(allocation)
 
 
-def move_to_scratch(script: ir.Operation, owners: dict[ir.Operation, list[ir.Operation]]) -> None:
-    writer, offsets = SizeWriter(), dict[ir.Operation, ir.Value]()
+def move_to_scratch(script: ir.Operation, owners: OpDict[list[ir.Operation]]) -> None:
+    writer, offsets = SizeWriter(), OpDict[ir.Value]()
     with ir.InsertionPoint.at_block_begin(walk.body(script)), script.location:
         shared = each_thread = writer.write(0)
         for owner, allocations in owners.items():
@@ -60,7 +61,7 @@ def move_to_scratch(script: ir.Operation, owners: dict[ir.Operation, list[ir.Ope
                 shared = total
             else:
                 each_thread = op("arith.maxsi", each_thread, total)
-        blocks = {script: allocate_scratch(shared)} if script in owners else {}
+        blocks = OpDict([(script, allocate_scratch(shared))] if script in owners else [])
     for owner, allocations in owners.items():
         if owner not in blocks:
             with ir.InsertionPoint.at_block_begin(walk.body(owner)), owner.location:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.containers import OpSet
 from dlcomp.dialects.symbolic.size_ir import emit
 from dlcomp.lowering.emit import constant
 from dlcomp.passes.infra.effects import erase
@@ -38,7 +39,7 @@ def promote_variables(root: ir.Operation) -> None:
 def _is_variable(allocation: ir.Operation) -> bool:
     if any(size != 1 for size in allocation.result.type.shape):
         return False
-    around = set(walk.ancestors(allocation))
+    around = OpSet(walk.ancestors(allocation))
     return all(
         user.name == "memref.load"
         or (

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.containers import OpSet
 from dlcomp.dialects.core.fields import integer
 
 FEWEST_KERNELS = 4
@@ -24,7 +25,7 @@ class Unit:
     def extract(self) -> ir.Module:
         """A module of its own, which leaves the whole as it is."""
         with self.whole.context, self.whole.operation.location:
-            module, kernels = ir.Module.create(), set(self.kernels)
+            module, kernels = ir.Module.create(), OpSet(self.kernels)
             with ir.InsertionPoint(module.body):
                 for member in walk.operations(self.whole.body):
                     if self.is_entry and member in kernels:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from mlir import ir
 
 from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.containers import OpSet
 from dlcomp.dialects.core.declare import Composite, OpT, producer, view
 from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.core.locations import located
@@ -44,7 +45,7 @@ def gradients(output: Tensor, sources: Sequence[Tensor]) -> list[Tensor]:
 
 def _since(sources: Sequence[Tensor]) -> list[ir.Operation]:
     """Nothing earlier depends on them, and a trace may take many gradients."""
-    operations, missing = _so_far(), {walk.defining(x.value) for x in sources}
+    operations, missing = _so_far(), OpSet(walk.defining(x.value) for x in sources)
     first = len(operations)
     while missing and first > 0:
         missing.discard(operations[first := first - 1])
@@ -74,7 +75,7 @@ def _pull_back(
 
 class _Backward:
     def __init__(self, operations: Sequence[ir.Operation], sources: Sequence[Tensor]) -> None:
-        self.operations, self.members = operations, set(operations)
+        self.operations, self.members = operations, OpSet(operations)
         self.sources = {source.value for source in sources}
         self.active = Flow(operations).smoothly_from(self.sources)
         self.totals: dict[ir.Value, Tensor] = {}

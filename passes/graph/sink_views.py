@@ -11,6 +11,7 @@ from typing import TypeVar
 from mlir import ir
 
 from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.containers import OpSet
 from dlcomp.dialects.core.declare import DECLARED, Op, producer
 from dlcomp.dialects.core.fields import Ints
 from dlcomp.dialects.core.tensor import Sizes, Tensor
@@ -62,7 +63,7 @@ def sink_views(root: ir.Operation) -> None:
 
 def _may_merge_below(tensor: Tensor) -> bool:
     """Otherwise the ops on the way would only be left to work along worse axes."""
-    seen: set[ir.Operation] = set()
+    seen = OpSet()
     frontier = deque([tensor.value])
     while frontier:
         for use in frontier.popleft().uses:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, TypeAlias, TypeVar, get_type_hints
 from mlir import ir
 
 from dlcomp.dialects.core import functions, locations, walk
+from dlcomp.dialects.core.containers import address
 from dlcomp.dialects.core.declare import DECLARED, view
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.core.verify import is_compatible
@@ -105,7 +106,7 @@ class _Driver:
         self.patterns, self.root, self.arguments, self.policy = patterns, root, arguments, policy
         self.by_name: dict[str, list[_Rule]] = {}
         # The only handles that outlive a rewrite. Whatever is erased is taken out first.
-        self.pending = OrderedDict.fromkeys(functions.outside_scripts(root))
+        self.pending = OrderedDict((address(x), x) for x in functions.outside_scripts(root))
         self.fired: deque[str] = deque(maxlen=_REWRITES_REPORTED)
         # Patterns build here, so that the ops of one that gives up never reach the module.
         self.holder = ir.Operation.create("scf.execute_region", regions=1, ip=False)
@@ -114,7 +115,7 @@ class _Driver:
     def run(self) -> None:
         budget = _REWRITES_PER_OP * (len(self.pending) + _REWRITES_REPORTED)
         while self.pending:
-            operation, _ = self.pending.popitem(last=False)
+            _, operation = self.pending.popitem(last=False)
             if is_dead(operation):
                 self._erase_with_operands(operation)
             elif self._try_patterns(operation) and (budget := budget - 1) < 0:
@@ -174,13 +175,13 @@ class _Driver:
             for old, value in values.items():
                 replace_uses(old, value)
         for new in reversed([op for each in created for op in _with_nested(each)]):
-            self.pending[new] = None
-            self.pending.move_to_end(new, last=False)
-        self.pending.update(dict.fromkeys(touched))
+            self.pending[key := address(new)] = new
+            self.pending.move_to_end(key, last=False)
+        self.pending.update((address(x), x) for x in touched)
         # Ops that were given a place of their own, such as copies, keep it.
-        placeless = [new for new in created if new.location == operation.location]
+        unplaced = {address(new): new for new in created if new.location == operation.location}
         absorbed = self._erase_with_operands(operation)[::-1]
-        placeless = [new for new in placeless if new in self.pending]
+        placeless = [new for key, new in unplaced.items() if key in self.pending]
         # Views of the result may join its readers, and must not take this work's name there.
         outgoing = list(takewhile(_is_plain_view, reversed(placeless)))
         if len(absorbed) > 1:
@@ -191,16 +192,16 @@ class _Driver:
     def _erase_with_operands(self, operation: ir.Operation) -> list[tuple[ir.Location, bool]]:
         """Also erases what only it kept alive. Gives each op's place, and whether it was a view."""
         places: list[tuple[ir.Location, bool]] = []
-        doomed = {operation: None}
+        doomed = {address(operation): operation}
         while doomed:
-            current, _ = doomed.popitem()
+            _, current = doomed.popitem()
             captured = walk.captures(current) if len(current.regions) > 0 else []
             operands, parent = dict.fromkeys([*current.operands, *captured]), current.parent
             cls = DECLARED.get(current.name)
             if not places or (cls and not issubclass(cls, _SHARED)):
                 places.append((current.location, _is_plain_view(current)))
             for gone in _with_nested(current):
-                self.pending.pop(gone, None)
+                self.pending.pop(address(gone), None)
             erase(current)
             if parent is not None and parent.name.startswith("scf."):
                 self._revisit(parent)  # It may have lost its last effect.
@@ -208,12 +209,12 @@ class _Driver:
                 if (user := only_user(value)) is not None:
                     self._revisit(user)  # A pattern that wants a single use may match now.
                 elif (source := walk.defining(value)) and is_dead(source) and self._owns(source):
-                    doomed[source] = None
+                    doomed[address(source)] = source
         return places
 
     def _revisit(self, operation: ir.Operation) -> None:
         if self._owns(operation):
-            self.pending[operation] = None
+            self.pending[address(operation)] = operation
 
     def _owns(self, operation: ir.Operation) -> bool:
         return operation != self.root and self.root in walk.ancestors(operation)

@@ -3,6 +3,7 @@
 from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.containers import OpDict, OpSet, positions
 from dlcomp.dialects.dltensor.ops import Empty
 from dlcomp.passes.infra.effects import has_effect, is_pure
 from dlcomp.passes.infra.registry import register_pass
@@ -26,16 +27,16 @@ def _only_gives_result(call: ir.Operation, end: ir.Operation) -> bool:
         return False
     destination = walk.defining(call.operands[len(call.operands) - 1])
     is_fresh = destination is not None and destination.name == Empty.name
-    return is_fresh and set(walk.users(call.result)) == {end}
+    return is_fresh and [*OpSet(walk.users(call.result))] == [end]
 
 
 def _move_up(operations: list[ir.Operation]) -> None:
     """A call takes its destination and sizes along. It passes no check, which it may rely on."""
-    place: dict[ir.Operation, int] = {}
+    place = OpDict[int]()
     """The number of the op, or of the one that it was moved behind."""
-    earliest: dict[ir.Operation, int] = {}
+    earliest = OpDict[int]()
     """The number of the op, or if it can move, of the last that it must follow."""
-    numbers = {operation: number for number, operation in enumerate(operations)}
+    numbers = positions(operations)
     last_behind, last_effect = list(operations), -1
     for number, operation in enumerate(operations):
         place[operation] = earliest[operation] = number

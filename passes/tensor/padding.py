@@ -7,6 +7,7 @@ from functools import reduce
 from mlir import ir
 
 from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.containers import OpSet
 from dlcomp.dialects.core.declare import Op, Trait, producer, view
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph.movement import Pad, Slice, View, retype
@@ -76,7 +77,7 @@ def _is_epilogue(tensor: Tensor) -> bool:
     found = [tensor]
     for each in found:
         op = producer(each, Op)
-        if op is None or len(set(walk.users(each.value))) > (1 if each == tensor else 2):
+        if op is None or len(OpSet(walk.users(each.value))) > (1 if each == tensor else 2):
             continue
         if op.has(Trait.REDUCES):
             return True

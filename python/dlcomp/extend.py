@@ -1,6 +1,7 @@
 """What a plugin imports to add ops, importers and passes. See docs/writing-passes.md."""
 
 from dlcomp.dialects import dlgraph
+from dlcomp.dialects.core.containers import OpDict, OpSet
 from dlcomp.dialects.core.declare import Composite, Op, Trait, declare, producer, view
 from dlcomp.dialects.core.dtypes import Array
 from dlcomp.dialects.core.fields import Ints
@@ -22,6 +23,8 @@ __all__ = [
     "Ints",
     "Liberty",
     "Op",
+    "OpDict",
+    "OpSet",
     "Patterns",
     "Sizes",
     "Tensor",

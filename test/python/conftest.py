@@ -1,4 +1,5 @@
 import pytest
+from mlir import ir
 
 import native
 
@@ -7,6 +8,15 @@ import native
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DLCOMP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def operations_are_never_hashed():
+    """The bindings hash them by content, which is right until an operand changes."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ir.Operation, "__hash__", None)
+        patch.setattr(ir.OpView, "__hash__", None)
         yield
 
 

@@ -6,6 +6,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.containers import OpDict
 from dlcomp.dialects.core.tensor import current_context
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.dlgraph.scripts import Report
@@ -59,11 +60,11 @@ def _type_name(to: ir.Type) -> str:
 
 class _Printer:
     def __init__(self, programs: Sequence[Program]) -> None:
-        self.inner = {program.operations[0]: program for program in programs[1:]}
+        self.inner = OpDict((program.operations[0], program) for program in programs[1:])
         self.loops = {name for program in programs for name in program.marks}
         self.facts = current_context().facts
         self.counters: dict[Atom, Size] = {}
-        self.elements: dict[ir.Operation | None, Element] = {}
+        self.elements = OpDict[Element]()
         self.names: dict[ir.Value, str] = {}
 
     def program(self, program: Program, counters: dict[Atom, Size]) -> Iterator[str]:
@@ -110,7 +111,7 @@ class _Printer:
             x: sizes.substitute(at, self.counters) for x, at in instance.counters.items()
         }
         work, outer = instance.statement.work, self.elements
-        self.elements = outer | {x.access.operation: x for x in instance.elements}
+        self.elements = OpDict([*outer.items(), *instance.by_operation.items()])
         if not isinstance(work, Move):
             yield from self._statement(work)
         elif work.kind == "fetch":

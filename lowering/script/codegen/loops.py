@@ -8,6 +8,7 @@ from mlir import ir
 from mlir.dialects import scf
 
 from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.containers import OpDict
 from dlcomp.dialects.core.tensor import DYNAMIC
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.size_ir import emit
@@ -46,7 +47,7 @@ class Generator:
     def __init__(self, scheduled: Scheduled) -> None:
         self.scheduled, self.writer = scheduled, VectorWriter()
         self.expansion = Expansion(scheduled.target)
-        self.inner = {x.operations[0]: x for x in scheduled.programs[1:]}
+        self.inner = OpDict((x.operations[0], x) for x in scheduled.programs[1:])
         self._nodes: dict[Program, tuple[Node, ...]] = {}
         self._tests = 0
 

@@ -80,7 +80,7 @@ class Evaluation:
     def __init__(self, instance: Instance, point: Point, run_inner: RunInner) -> None:
         self.instance, self.point, self.writer = instance, point, point.writer
         self.run_inner, self.facts = run_inner, current_context().facts
-        self.elements = {x.access.operation: x for x in instance.elements}
+        self.elements = instance.by_operation
         self.values: dict[ir.Value, ir.Value] = {}
         self.places: dict[ir.Value, Place] = {}
         self.symbols: dict[Atom, Size] = {x: point.size(at) for x, at in instance.counters.items()}

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import islpy as isl
 
+from dlcomp.dialects.core.containers import OpDict
 from dlcomp.dialects.core.tensor import Sizes
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size, Symbol
@@ -58,6 +59,11 @@ class Instance:
     counters: Mapping[Symbol, Size]
     """Those of the source."""
     elements: tuple[Element, ...]
+
+    @property
+    def by_operation(self) -> OpDict[Element]:
+        """The elements, by the load or store that accesses each."""
+        return OpDict((x.access.operation, x) for x in self.elements)
 
 
 Node: TypeAlias = For | If | Allocate | Instance

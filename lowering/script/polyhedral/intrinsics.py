@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core.containers import OpDict
 from dlcomp.dialects.core.tensor import Sizes
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size, Symbol
@@ -76,7 +77,7 @@ class Intrinsic:
         pairs = _pairing(self.instance.statement.work, instance.statement.work)
         if pairs is None:
             raise DlcompError("its statement computes something else than the intrinsic's")
-        given = {x.access.operation: x for x in instance.elements}
+        given = instance.by_operation
         ours = {x.counter: x.start + y.counter.expr - y.start for x, y in zip(loops, self.loops)}
         tiles = []
         for argument in self.arguments:
@@ -122,14 +123,14 @@ class Intrinsic:
         return Tile(first, start, tuple(strides))
 
 
-def _pairing(ours: object, theirs: object) -> dict[ir.Operation, ir.Operation] | None:
+def _pairing(ours: object, theirs: object) -> OpDict[ir.Operation] | None:
     """Which op stands for which, if both compute the same from their loads."""
     if not isinstance(ours, ir.Operation) or not isinstance(theirs, ir.Operation):
         return None
 
     def pair(
-        a: ir.Operation | None, b: ir.Operation | None, known: dict[ir.Operation, ir.Operation]
-    ) -> dict[ir.Operation, ir.Operation] | None:
+        a: ir.Operation | None, b: ir.Operation | None, known: OpDict[ir.Operation]
+    ) -> OpDict[ir.Operation] | None:
         if a is None or b is None or len(a.regions) > 0 or _kind(a) != _kind(b):
             return None
         if a in known:
@@ -138,14 +139,14 @@ def _pairing(ours: object, theirs: object) -> dict[ir.Operation, ir.Operation] |
         left, right = ([*map(walk.defining, x.operands[:count])] for x in (a, b))
         is_commutative = a.name.removeprefix("arith.").startswith(_COMMUTATIVE)
         for order in [right, right[::-1]] if is_commutative else [right]:
-            found: dict[ir.Operation, ir.Operation] | None = {**known, a: b}
+            found: OpDict[ir.Operation] | None = OpDict([*known.items(), (a, b)])
             for operands in zip(left, order):
                 found = found and pair(*operands, found)
             if found:
                 return found
         return None
 
-    return pair(ours, theirs, {})
+    return pair(ours, theirs, OpDict())
 
 
 def _kind(operation: ir.Operation) -> object:

@@ -11,6 +11,7 @@ import islpy as isl
 from mlir import ir
 
 from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.containers import OpDict, OpSet
 from dlcomp.dialects.core.tensor import current_context
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.dlgraph.scripts import unused_name
@@ -78,7 +79,7 @@ class _Reader:
         self.buffers: dict[ir.Value, Buffer] = {}
         self.depths: dict[ir.Value, int] = {}
         self.marks: dict[str, Mark] = {}
-        self.names: dict[ir.Operation, str] = {}
+        self.names = OpDict[str]()
         self.roots: list[tuple[ir.Operation, _Place]] = []
         operations = self._find(operations, _Place())
         # Those inside come first, since reading one may add variables to its statement.
@@ -119,7 +120,7 @@ class _Reader:
         return condition is not None and self._is_affine(place, condition)
 
     def _find(self, operations: Sequence[ir.Operation], place: _Place) -> list[ir.Operation]:
-        structure = {x for x in operations if self._is_structure(x, place)}
+        structure = OpSet(x for x in operations if self._is_structure(x, place))
         self.defined |= {result for each in operations for result in each.results}
         operations = separate(operations, frozenset(self.defined), structure)
         self.defined |= {result for each in operations for result in each.results}
@@ -164,7 +165,7 @@ class _Reader:
         own = {x.result for part in parts for x in walk.nested(part, *ALLOCATIONS)}
         has_loops = any(with_nested(part, "scf.for") for part in parts)
         found = [(x, part) for part in parts for x in with_nested(part, *_ACCESSES)]
-        reductions: dict[ir.Operation, tuple[str, bool]] = {}
+        reductions = OpDict[tuple[str, bool]]()
         for store in (x for x, _ in found if x.name == "memref.store"):
             if (reduction := reduction_of(store)) is not None:
                 reductions[store] = reductions[reduction[0]] = reduction[1:]

@@ -6,6 +6,7 @@ from mlir import ir
 from mlir.dialects import memref
 
 from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.containers import OpDict, OpSet, positions
 from dlcomp.dialects.core.locations import LocatedError
 from dlcomp.dialects.dlgraph.scripts import Report
 from dlcomp.lowering.emit import ALLOCATIONS
@@ -34,14 +35,14 @@ def is_statement(operation: ir.Operation) -> bool:
 
 def parts_of(statement: ir.Operation, defined: Container[ir.Value]) -> list[ir.Operation]:
     """The ops that give its operands, as far as these are `defined`, and then `statement`."""
-    found: dict[ir.Operation, None] = {}
+    found = OpSet()
 
     def visit(operation: ir.Operation) -> None:
         for value in (*operation.operands, *walk.captures(operation)):
             source = walk.defining(value) if value in defined else None
             if source is not None and source not in found and source.name not in ALLOCATIONS:
                 visit(source)
-        found[operation] = None
+        found.add(operation)
 
     visit(statement)
     return list(found)
@@ -80,7 +81,7 @@ def reads_memory(
 
 
 def separate(
-    operations: Sequence[ir.Operation], defined: frozenset[ir.Value], structure: set[ir.Operation]
+    operations: Sequence[ir.Operation], defined: frozenset[ir.Value], structure: OpSet
 ) -> list[ir.Operation]:
     """Puts in a variable each value that is needed later than it can be computed, or twice.
 
@@ -88,19 +89,18 @@ def separate(
     """
     known: dict[ir.Value, bool] = {}
     timely = [x for x in operations if any(reads_memory(y, defined, known) for y in x.results)]
-    position = {operation: number for number, operation in enumerate(operations)}
+    position = positions(operations)
     stores = [buffers(operation, "store") for operation in operations]
-    owners: dict[ir.Operation, ir.Operation] = {}
-    before: dict[ir.Operation, list[ir.Operation]] = {x: [] for x in operations}
-    after: dict[ir.Operation, list[ir.Operation]] = {x: [] for x in operations}
+    owners = OpDict[ir.Operation]()
+    before, after = (OpDict[list[ir.Operation]]((x, []) for x in operations) for _ in range(2))
     for operation in reversed(timely):
         used = [result for result in operation.results if walk.is_used(result)]
         if used and stores[position[operation]]:
             raise LocatedError(
                 operation.location, "to be scheduled, this must keep its variables in memory"
             )
-        users = {walk.ancestor_in(operation.block, x) for y in used for x in walk.users(y)}
-        owner, *others = {owners.get(user, user) for user in users} or {operation}
+        users = (walk.ancestor_in(operation.block, x) for y in used for x in walk.users(y))
+        owner, *others = OpSet(owners.get(user, user) for user in users) or [operation]
         between = stores[position[operation] : position[owner]]
         is_stale = any(not buffers(operation, "load").isdisjoint(x) for x in between)
         if others or owner in structure or is_stale:
@@ -113,8 +113,8 @@ def separate(
 
 def _through_variable(
     value: ir.Value,
-    siblings: dict[ir.Operation, int],
-    before: dict[ir.Operation, list[ir.Operation]],
+    siblings: OpDict[int],
+    before: OpDict[list[ir.Operation]],
 ) -> list[ir.Operation]:
     uses = [(use.owner.operation, use.operand_number) for use in value.uses]
     with ir.InsertionPoint.after(value.owner.operation), value.location:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from mlir import ir
 
 from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.containers import OpDict, OpSet
 from dlcomp.dialects.core.tensor import DYNAMIC
 from dlcomp.lowering.emit import ALLOCATIONS
 from dlcomp.passes.infra.effects import erase, is_pure
@@ -96,7 +97,7 @@ class _MemoryReader(Reader):
     def __init__(self) -> None:
         super().__init__()
         self.memories: dict[ir.Value, int] = {}
-        self.stores: dict[ir.Operation, int] = {}
+        self.stores = OpDict[int]()
         self._sizes: dict[tuple[ir.Value, int], int] = {}
 
     def read(self, operation: ir.Operation) -> None:
@@ -148,4 +149,4 @@ def _is_private(buffer: ir.Value) -> bool:
 
 def _ends_with(buffer: ir.Value, run: Sequence[ir.Operation]) -> bool:
     """One from outside a loop would be read again by the next iteration."""
-    return buffer.owner.operation.block == run[0].block and set(walk.users(buffer)) <= set(run)
+    return buffer.owner.operation.block == run[0].block and OpSet(walk.users(buffer)) <= OpSet(run)

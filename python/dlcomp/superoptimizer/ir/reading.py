@@ -9,6 +9,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from dlcomp.dialects.core import walk
+from dlcomp.dialects.core.containers import OpSet
 from dlcomp.lowering.emit import element_type
 from dlcomp.superoptimizer.ir.snippets import ADDRESS, WIDTHS, Builder, Snippet
 from dlcomp.superoptimizer.mcmc.chains import MOST_OUTPUTS
@@ -76,7 +77,7 @@ def pieces_of(block: ir.Block) -> Iterator[Piece]:
             waiting.append(operation)
         elif waiting:
             used = [*operation.operands, *(walk.captures(operation) if operation.regions else ())]
-            sources = set(map(walk.defining, used))
+            sources = OpSet(map(walk.defining, used))
             closed = _connected([x for x in waiting if x in sources], waiting)
             waiting = [x for x in waiting if x not in closed]
             yield from _pieces(closed)
@@ -115,8 +116,8 @@ def _fits(operations: list[ir.Operation]) -> bool:
 
 
 def _escaping(operations: Sequence[ir.Operation]) -> list[ir.Value]:
-    inside, results = set(operations), (x for op in operations for x in op.results)
-    return [x for x in results if not inside.issuperset(walk.users(x))]
+    inside, results = OpSet(operations), (x for op in operations for x in op.results)
+    return [x for x in results if not OpSet(walk.users(x)) <= inside]
 
 
 def _shape(value_type: ir.Type) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ from mlir import ir
 from mlir.dialects import arith
 
 from dlcomp.dialects.core import functions, locations, walk
+from dlcomp.dialects.core.containers import OpSet
 from dlcomp.dialects.symbolic.size_ir import emit
 from dlcomp.lowering.emit import compare, constant, integer_type
 from dlcomp.passes.infra.effects import erase, is_dead
@@ -62,7 +63,7 @@ def replace(rewrites: Sequence[tuple[Piece, Snippet]]) -> None:
         sources = filter(None, map(walk.defining, operation.operands))
         leftovers += [x for x in sources if x.name == "arith.constant"]
         erase(operation)
-    for operation in filter(is_dead, dict.fromkeys(leftovers)):
+    for operation in filter(is_dead, OpSet(leftovers)):
         erase(operation)
 
 
