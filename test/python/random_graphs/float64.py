@@ -20,6 +20,8 @@ MARGIN = 6
 """An error may be this many times the greatest that a trial shows."""
 OVERFLOWS = (None, None, None, None, np.inf, -np.inf, np.nan, "signed")
 """For each trial, what it makes of a result whose terms, in some order, would overflow."""
+TRIALS, TRIALS_IF_UNMOVED = 16, 256
+"""Behind a flat stretch, as of a ReLU, an element may move in few trials or in none."""
 _EXACT = tuple(
     getattr(elementwise, name) for name in ("Abs", "Floor", "Max", "Min", "Neg", "Round", "Select")
 )
@@ -64,6 +66,10 @@ def _rounds(op):
     return bool(op.inputs) and not (is_exact or op.has(Trait.REARRANGES))
 
 
+def is_sum(op):
+    return isinstance(op, Contract | Conv) or getattr(op, "kind", "") == "sum"
+
+
 def _finite(x):
     return np.abs(np.nan_to_num(np.asarray(x, float), posinf=0, neginf=0))
 
@@ -77,8 +83,7 @@ def _trial(random, overflow):
         if isinstance(op, Cast):
             result = operands[0]
         result = np.asarray(result, float)
-        is_sum = isinstance(op, Contract | Conv) or getattr(op, "kind", "") == "sum"
-        terms = _in_float64(op, [*map(_finite, operands)]) if is_sum else _finite(result)
+        terms = _in_float64(op, [*map(_finite, operands)]) if is_sum(op) else _finite(result)
         error = ROUNDINGS[limits.dtype.name] * float(limits.eps) * np.minimum(terms, limits.max)
         error = error + float(limits.smallest_subnormal if limits.bits == 16 else limits.tiny)
         is_zero = (terms == 0) & (result == 0)
@@ -108,24 +113,26 @@ class Reference:
         with np.errstate(all="ignore"):
             wrong = ~_same(got, wanted.astype(got.dtype))
             error = np.abs(got.astype(float) - wanted.astype(float))
-            for trial in self._trials():
-                if not wrong.any():
+            unmoved = np.ones(got.shape, bool)
+            for count in range(TRIALS_IF_UNMOVED):
+                if not (in_trial := wrong & (unmoved | (count < TRIALS))).any():
                     break
-                other = trial[number].astype(float)
+                other = self._trial(count)[number].astype(float)
+                if count < TRIALS:
+                    unmoved &= _same(other, wanted)
                 # Where the written order may or may not overflow, any result is right.
                 is_open = ~_same(other, wanted) & ~(np.isfinite(other) & np.isfinite(wanted))
-                wrong &= ~is_open & ~(error <= MARGIN * np.abs(other - wanted))
+                wrong &= ~(in_trial & (is_open | (error <= MARGIN * np.abs(other - wanted))))
         if not wrong.any():
             return None
         first = tuple(map(int, np.argwhere(wrong)[0]))
         return f"{wrong.sum()} of {wrong.size} differ; at {first}, {got[first]} for {wanted[first]}"
 
-    def _trials(self):
-        for number, overflow in enumerate(2 * OVERFLOWS):
-            if number == len(self.trials):
-                trial = _trial(np.random.default_rng(number), overflow)
-                self.trials.append(interpret(self.module, self.inputs, evaluate=trial))
-            yield self.trials[number]
+    def _trial(self, number):
+        if number == len(self.trials):
+            trial = _trial(np.random.default_rng(number), OVERFLOWS[number % len(OVERFLOWS)])
+            self.trials.append(interpret(self.module, self.inputs, evaluate=trial))
+        return self.trials[number]
 
 
 def _same(a, b):

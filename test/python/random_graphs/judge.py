@@ -11,7 +11,7 @@ from dlcomp.dialects.dlgraph.elementwise import Abs, Cast, Floor, Max, Min, Neg,
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.frontend.onnx import import_onnx
 from native import load, lower
-from random_graphs.float64 import Reference, decompose
+from random_graphs.float64 import Reference, decompose, is_sum
 from random_graphs.generate import Case, as_model
 
 ROUNDINGS = 32
@@ -88,28 +88,34 @@ def judge(cases, engine, *, with_onnxruntime=True):
         end = start + len(case.model.graph.output)
         ours = [results[start:end] for results in actual]
         oracles = {"the interpreter": [results[start:end] for results in expected]}
-        is_comparable = with_onnxruntime and not (case.has_long_axis or _overflows_a_half(case))
+        sum_overflows, half_overflows = _overflows(case)
+        # The error of a long sum, and the sign of one that overflows, go with the order of its
+        # terms. Only the float64 judge allows for that.
+        is_by_order = case.has_long_axis or sum_overflows
+        # ONNX Runtime keeps float32 between float16 operators, and so does not overflow there.
+        is_comparable = with_onnxruntime and not (is_by_order or half_overflows)
         if is_comparable and (theirs := _onnxruntime_results(case)) is not None:
             oracles["ONNX Runtime"] = theirs
-        # A long sum's error goes with its terms, which only the float64 judge knows.
-        problems = [] if case.has_long_axis else _mismatches(case, ours, oracles)
-        problems += _float64_mismatches(case, ours, 0 if case.has_long_axis else tame)
+        problems = [] if is_by_order else _mismatches(case, ours, oracles)
+        problems += _float64_mismatches(case, ours, 0 if is_by_order else tame)
         verdicts.append((problems, len(oracles) > 1))
         start = end
     return verdicts
 
 
-def _overflows_a_half(case):
-    """As written. ONNX Runtime keeps float32 between float16 operators, and so does not."""
-    found = []
+def _overflows(case):
+    """Whether a sum overflows as the graph is written, and whether any float16 is infinite."""
+    sums, halves = [], []
 
     def evaluate(op, operands):
         result = op.evaluate(*operands)
-        found.append(getattr(result, "dtype", None) == np.float16 and np.isinf(result).any())
+        if getattr(result, "dtype", np.dtype(int)).kind == "f" and np.isinf(result).any():
+            halves.append(result.dtype == np.float16)
+            sums.append(is_sum(op) and all(np.isfinite(x).all() for x in operands))
         return result
 
-    _interpreted(_imported(case), case, evaluate=evaluate)
-    return any(found)
+    _interpreted(decompose(_imported(case)), case, evaluate=evaluate)
+    return any(sums), any(halves)
 
 
 def _onnxruntime_results(case):
