@@ -113,7 +113,7 @@ def int8(settings: Settings) -> Iterator[Row]:
 
 def bf16(settings: Settings) -> Iterator[Row]:
     """Empty on a CPU without bfloat16 dot products."""
-    for name, setup in settings.setups() if find_target("host").dot_of(BFLOAT16) else ():
+    for name, setup in settings.setups() if find_target("host").microkernel_for(BFLOAT16) else ():
         yield _narrow(settings, name, replace(setup, precision="bf16"), "openvino", setup)
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,10 @@ from dlcomp.dialects.core.declare import (
 from dlcomp.dialects.core.dtypes import Array, DType
 from dlcomp.dialects.core.fields import Ints
 from dlcomp.dialects.core.tensor import Sizes, Tensor, TensorType
+from dlcomp.dialects.dlgraph.contraction import Contraction
 from dlcomp.dialects.dlgraph.elementwise import NUMBERS, Add, Binary, Max, Min, Mul
 from dlcomp.dialects.dlgraph.movement import checked_shape, require_per_axis, static
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
 
 REDUCES = Trait.PURE | Trait.REDUCES
@@ -135,6 +137,14 @@ class Contract(Op):
     def summed(self) -> list[str]:
         lhs, rhs, result = self.labels()
         return [label for label in dict.fromkeys(lhs + rhs) if label not in result]
+
+    def axes(self) -> Contraction[str]:
+        lhs, rhs, result = self.labels()
+        return Contraction.of(result, self.summed(), lhs.__contains__, rhs.__contains__)
+
+    def count(self, labels: Iterable[str]) -> Size:
+        """How many combinations of these axes there are."""
+        return sizes.product(map(self.extents().__getitem__, labels))
 
     def extents(self) -> dict[str, Size]:
         lhs, rhs, _ = self.labels()

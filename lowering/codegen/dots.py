@@ -1,12 +1,11 @@
-"""The instructions that multiply the narrow elements of two words, and add them to a third."""
-
-from collections.abc import Callable
+"""Emits the dot instruction of a micro-kernel."""
 
 from mlir import ir
 from mlir.dialects import llvm
 
 from dlcomp.dialects.symbolic.size_ir import emit
 from dlcomp.lowering.emit import element_bytes, integer_type, op
+from dlcomp.target.microkernels import MicroKernel
 
 
 def _as(value: ir.Value, element: ir.Type) -> ir.Value:
@@ -23,11 +22,6 @@ def _call(name: str, to: ir.Type, *operands: ir.Value) -> ir.Value:
     return result
 
 
-def _vpdpbusd(total: ir.Value, *factors: ir.Value) -> ir.Value:
-    name = f"x86.avx512.vpdpbusd.{_bits(total)}"
-    return _call(name, total.type, total, *(_as(x, integer_type(8)) for x in factors))
-
-
 def _pmaddwd(total: ir.Value, data: ir.Value, weights: ir.Value) -> ir.Value:
     """The even and the odd bytes in turn, as 16 bits. `pmaddubsw` would saturate."""
     name = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}[_bits(total)]
@@ -39,21 +33,13 @@ def _pmaddwd(total: ir.Value, data: ir.Value, weights: ir.Value) -> ir.Value:
     return total
 
 
-def _sdot(total: ir.Value, *factors: ir.Value) -> ir.Value:
-    return _call(
-        "aarch64.neon.sdot", total.type, total, *(_as(x, integer_type(8)) for x in factors)
-    )
+_SEQUENCES = {"pmaddwd": _pmaddwd}
 
 
-def _vdpbf16ps(total: ir.Value, *factors: ir.Value) -> ir.Value:
-    name = f"x86.avx512bf16.dpbf16ps.{_bits(total)}"
-    return _call(name, total.type, total, *(_as(x, ir.BF16Type.get()) for x in factors))
-
-
-INSTRUCTIONS: dict[str, Callable[[ir.Value, ir.Value, ir.Value], ir.Value]] = {
-    "vpdpbusd": _vpdpbusd,
-    "pmaddwd": _pmaddwd,
-    "sdot": _sdot,
-    "vdpbf16ps": _vdpbf16ps,
-}
-"""Each takes vectors of totals, of words of data and of words of weights."""
+def emit_dot(kernel: MicroKernel, total: ir.Value, *operands: ir.Value) -> ir.Value:
+    """Takes vectors of accumulators, of packed data and of packed weights."""
+    if kernel.intrinsic is None:
+        return _SEQUENCES[kernel.name](total, *operands)
+    element = ir.BF16Type.get() if kernel.data == "bfloat16" else integer_type(8)
+    name = kernel.intrinsic.format(bits=_bits(total))
+    return _call(name, total.type, total, *(_as(x, element) for x in operands))

@@ -8,7 +8,7 @@ from mlir import ir
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.size_ir import emit
 from dlcomp.dialects.symbolic.sizes import Atom, Size, Symbol
-from dlcomp.lowering.codegen.dots import INSTRUCTIONS
+from dlcomp.lowering.codegen.dots import emit_dot
 from dlcomp.lowering.codegen.lanes import Lane, Lanes, VectorWriter, is_vector, varies
 from dlcomp.lowering.codegen.transposing import QUAD, can_transpose, transposed_load
 from dlcomp.lowering.emit import branch, compare, multiply_add, select
@@ -26,6 +26,7 @@ from dlcomp.lowering.schedule.bodies import (
 )
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Loop, Nest
+from dlcomp.target.microkernels import microkernel_named
 
 
 @dataclass(frozen=True)
@@ -129,8 +130,8 @@ class Evaluation:
 
         def build() -> ir.Value:
             operands, to = self.writer.unify(given), step.type
-            if step.name in INSTRUCTIONS:
-                return INSTRUCTIONS[step.name](*operands)
+            if kernel := microkernel_named(step.name):
+                return emit_dot(kernel, *operands)
             if step.name == RUNNING_MAXIMUM:
                 return select(compare("ogt", *operands[::-1]), *operands[::-1])
             if operands and isinstance(first := operands[0].type, ir.VectorType):

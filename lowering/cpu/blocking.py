@@ -7,6 +7,7 @@ all rows; the *streamed* one is broadcast to the lanes.
 from dataclasses import dataclass
 from functools import partial
 
+from dlcomp.dialects.dlgraph.contraction import Contraction
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.lowering.cpu.streaming import fetch_ahead, prefetch, stream
 from dlcomp.lowering.schedule.kernel import Access
@@ -46,7 +47,7 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     panel = next((a for a in reads[::-1] if nest.stride(a, columns) != 0), None)
     streamed = next((a for a in reads if a is not panel), None)
     is_product = len(reads) == 2 and len(plan.kernel.stages) == 2
-    rows = [x for x in plan.free if is_product and panel and nest.stride(panel, x) == 0]
+    rows = _axes(plan, plan.free, streamed, panel).rows if is_product and streamed and panel else []
     vectors = whole = -(-plan.typical(columns.span) // plan.lanes)
     if vectors > tiles.MOST_VECTORS or not isinstance(columns.span, int):
         best = tiles.best_vectors(plan.target, iterations(rows), columns.span, plan.lanes)
@@ -66,6 +67,13 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
         stream(plan, panel, columns)
     if scales:
         _unroll_fields(plan)
+
+
+def _axes(plan: Planner, loops: list[Loop], lhs: Access, rhs: Access) -> Contraction[Loop]:
+    def varies(access: Access, loop: Loop) -> bool:
+        return plan.nest.stride(access, loop) != 0
+
+    return Contraction.of(loops, plan.depth, partial(varies, lhs), partial(varies, rhs))
 
 
 def _scales(plan: Planner, columns: Loop) -> list[Access]:
@@ -95,9 +103,8 @@ class _Product:
         plan = self.plan
         tile = self._tile_rows(self._join_rows(plan.sunk(all_rows, "tiled_loop")))
         loops = [x for x in plan.free if x.name not in names([*tile, self.columns])]
-        rows = [x for x in loops if plan.nest.stride(self.panel, x) == 0]
-        panels = [x for x in loops if x not in rows and plan.nest.stride(self.streamed, x) == 0]
-        batch = [x for x in loops if x not in rows + panels]
+        axes = _axes(plan, loops, self.streamed, self.panel)
+        batch, rows, panels = axes.batch, axes.rows, axes.columns
         weights = plan.footprint(self.panel, [*panels, self.columns, *plan.depth])
         data = plan.footprint(self.streamed, [*rows, *tile, self.columns, *plan.depth])
         # If all panels stay cached, threads had better share them, and divide the rows.

@@ -8,7 +8,7 @@ from dlcomp.dialects.dltensor.winograd import MOST_CASES
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.lowering.codegen.transposing import QUAD, can_transpose
 from dlcomp.lowering.cpu.blocking import tile_reduction
-from dlcomp.lowering.schedule.dot_operands import in_words
+from dlcomp.lowering.schedule.dot_operands import with_packed_operands
 from dlcomp.lowering.schedule.kernel import Access, Kernel, data_dependent
 from dlcomp.lowering.schedule.nest import Loop, Mode
 from dlcomp.lowering.schedule.planner import (
@@ -119,8 +119,8 @@ def _vector_loop(plan: Planner, candidates: list[Loop]) -> Loop:
 def _use_dot_instruction(plan: Planner) -> None:
     if len(plan.nest.loops) < 2:
         return  # There would be none left for the lanes.
-    for dot, loop in product(plan.target.dots, plan.depth):
-        if in_words(plan.nest, loop, dot):
+    for dot, loop in product(plan.target.microkernels, plan.depth):
+        if with_packed_operands(plan.nest, loop, dot):
             plan.do(Dot(loop.name, dot.name))
             plan.set_aside(dot.spare_registers)
             return

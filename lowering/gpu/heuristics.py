@@ -10,9 +10,9 @@ from mlir import ir
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.gpu.grid import SHARED_BYTES, WARP
 from dlcomp.lowering.gpu.kernels import shared_bytes
-from dlcomp.lowering.gpu.operands import Product, product_of
 from dlcomp.lowering.gpu.steps import Mma, Multiply, Spread
 from dlcomp.lowering.schedule.kernel import Kernel
+from dlcomp.lowering.schedule.matmul import Matmul, matmul_of
 from dlcomp.lowering.schedule.planner import (
     Planner,
     band_loops,
@@ -29,9 +29,9 @@ from dlcomp.target.cpu import Target, find_target
 
 THREADS, BAND_THREADS, BAND_ROWS = 256, 128, 16
 MULTIPROCESSORS = 108
-"""An A100's. A product should have a block for each."""
+"""An A100's. A matmul should have a block for each."""
 FEWEST_SIDE = 8
-"""With fewer rows or columns, a product is a reduction like any other."""
+"""With fewer rows or columns, a matmul is a reduction like any other."""
 LONG_ROW = 2048
 """A whole block shares a longer one."""
 _SIDES, _TILES, _WARP_TILES = (16, 32, 64, 128), (2, 4, 8), (16, 32, 64)
@@ -64,7 +64,7 @@ def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[
 def _schedule(plan: Planner) -> None:
     if all(loop.extent != 0 for loop in plan.nest.loops):
         split_at_blocks(plan)
-        if (product := product_of(plan.nest)) and (step := _multiply(plan, product)):
+        if (matmul := matmul_of(plan.nest)) and (step := _multiply(plan, matmul)):
             plan.do(step)
             return
     plan.do(_spread(plan))
@@ -83,10 +83,10 @@ def _spread(plan: Planner) -> Spread:
     return Spread(threads, plan.choose("lanes", lanes, (1, WARP, threads) if plan.depth else ()))
 
 
-def _multiply(plan: Planner, product: Product) -> Multiply | None:
+def _multiply(plan: Planner, matmul: Matmul) -> Multiply | None:
     rows, columns, batch = (
         plan.typical(iterations(x))
-        for x in (product.rows.loops, product.columns.loops, product.batch)
+        for x in (matmul.axes.rows, matmul.axes.columns, matmul.axes.batch)
     )
     if min(rows, columns) < FEWEST_SIDE:
         return None
@@ -99,30 +99,30 @@ def _multiply(plan: Planner, product: Product) -> Multiply | None:
         work = 1 / 8 + loads if isinstance(step, Mma) else 1 + loads
         return waves * (step.rows * step.columns * work + 16 * (step.rows + step.columns))
 
-    shapes = [x for x in _shapes(product) if not plan.nest.band or x.threads == BAND_THREADS]
+    shapes = [x for x in _shapes(matmul) if not plan.nest.band or x.threads == BAND_THREADS]
     if not shapes:
         return None
     costs = [*map(cycles, shapes)]
     step = shapes[
         plan.choose("shape", costs.index(min(costs)), range(len(shapes)), costs.__getitem__)
     ]
-    depths = [x for x in (8, 16, 32, 64) if _fits(replace(step, depth=x), product)]
+    depths = [x for x in (8, 16, 32, 64) if _fits(replace(step, depth=x), matmul)]
     step = replace(step, depth=plan.choose("depth", step.depth, depths))
     return replace(step, buffers=plan.choose("buffers", 2, (1, 2)))
 
 
-def _shapes(product: Product) -> Iterator[Multiply]:
+def _shapes(matmul: Matmul) -> Iterator[Multiply]:
     """All that shared memory and the registers allow, each as shallow as it can be."""
-    kind, tiles = (Mma, _WARP_TILES) if product.narrow else (Multiply, _TILES)
+    kind, tiles = (Mma, _WARP_TILES) if matmul.half else (Multiply, _TILES)
     for rows, columns, tile_rows, tile_columns in pairs(_SIDES, _SIDES, tiles, tiles):
         steps = (kind(rows, columns, depth, tile_rows, tile_columns, 2) for depth in (8, 16, 32))
-        step = next((x for x in steps if _fits(x, product)), None)
+        step = next((x for x in steps if _fits(x, matmul)), None)
         if step is not None and 2 * WARP <= step.threads <= THREADS:
             yield step
 
 
-def _fits(step: Multiply, product: Product) -> bool:
+def _fits(step: Multiply, matmul: Matmul) -> bool:
     with suppress(DlcompError):
-        step.check(product)
+        step.check(matmul)
         return True
     return False

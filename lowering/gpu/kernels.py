@@ -47,9 +47,7 @@ def shared_bytes(nests: Sequence[Nest]) -> Size:
     products = (x for x in map(_part, nests) if isinstance(x, Multiplying))
     partial_totals = 256 * len(nests)
     return (
-        Scratch(nests).bytes
-        + sum(x.step.shared_bytes(x.product) for x in products)
-        + partial_totals
+        Scratch(nests).bytes + sum(x.step.shared_bytes(x.matmul) for x in products) + partial_totals
     )
 
 

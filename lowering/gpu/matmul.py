@@ -12,11 +12,11 @@ from dlcomp.lowering.codegen.vectorize import Evaluation, Point
 from dlcomp.lowering.emit import Values, constant
 from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.gpu.blocks import Block, Counters
-from dlcomp.lowering.gpu.operands import Factor, product_of
 from dlcomp.lowering.gpu.steps import Mma, Multiply
 from dlcomp.lowering.gpu.tiles import ThreadTile, Tile, WarpTile
 from dlcomp.lowering.schedule.bodies import read_body
-from dlcomp.lowering.schedule.nest import Nest
+from dlcomp.lowering.schedule.matmul import Operand, matmul_of
+from dlcomp.lowering.schedule.nest import Loop, Nest
 from dlcomp.lowering.schedule.planner import iterations
 
 Buffers = Sequence[ir.Value]
@@ -25,19 +25,25 @@ Buffers = Sequence[ir.Value]
 
 class Multiplying:
     def __init__(self, nest: Nest, step: Multiply) -> None:
-        product = product_of(nest)
-        assert product is not None
-        self.nest, self.step, self.product, self.threads = nest, step, product, step.threads
-        self.sides = [(product.rows, step.rows), (product.columns, step.columns)]
-        self.down, self.across = (sizes.ceildiv(iterations(x.loops), n) for x, n in self.sides)
-        self.blocks = iterations(product.batch) * self.down * self.across
+        matmul = matmul_of(nest)
+        assert matmul is not None
+        self.nest, self.step, self.matmul, self.threads = nest, step, matmul, step.threads
+        self.sides = [
+            (matmul.lhs, matmul.axes.rows, step.rows),
+            (matmul.rhs, matmul.axes.columns, step.columns),
+        ]
+        self.down, self.across = (sizes.ceildiv(iterations(x), n) for _, x, n in self.sides)
+        self.blocks = iterations(matmul.axes.batch) * self.down * self.across
 
     def run(self, block: Block, number: Size, outer: Counters) -> None:
         down, across = sizes.maximum(self.down, 1), sizes.maximum(self.across, 1)
         corner = number // across % down * self.step.rows, number % across * self.step.columns
-        in_batch = number // across // down if self.product.batch else 0
+        in_batch = number // across // down if self.matmul.axes.batch else 0
         block.at(
-            in_batch, self.product.batch, outer, lambda x: _OneBlock(self, block, corner, x).run()
+            in_batch,
+            self.matmul.axes.batch,
+            outer,
+            lambda x: _OneBlock(self, block, corner, x).run(),
         )
 
 
@@ -45,24 +51,24 @@ class _OneBlock:
     def __init__(
         self, whole: Multiplying, block: Block, corner: Sequence[Size], batch: Counters
     ) -> None:
-        self.nest, self.step, self.product, self.sides = (
+        self.nest, self.step, self.matmul, self.sides = (
             whole.nest,
             whole.step,
-            whole.product,
+            whole.matmul,
             whole.sides,
         )
         self.block, self.corner, self.batch = block, corner, batch
         kind = WarpTile if isinstance(self.step, Mma) else ThreadTile
-        self.tile: Tile = kind(block, self.product, self.step)
+        self.tile: Tile = kind(block, self.matmul, self.step)
 
     def run(self) -> Values:
         step, tile = self.step, self.tile
         buffers = [
-            [grid.shared_memory(tile.cell, [step.cells(side)]) for _, side in self.sides]
+            [grid.shared_memory(tile.cell, [step.cells(side)]) for *_, side in self.sides]
             for _ in range(step.buffers)
         ]
-        count = sizes.ceildiv(iterations(self.product.summed), step.depth)
-        totals = tile.start(self.nest.kernel.initial[self.product.total])
+        count = sizes.ceildiv(iterations(self.matmul.axes.summed), step.depth)
+        totals = tile.start(self.nest.kernel.initial[self.matmul.accumulator])
         if len(buffers) == 1 or sizes.at_most(count, 1):
             totals = self.block.repeat((0, count, 1), totals, partial(self._in_turn, buffers[0]))
         else:
@@ -96,31 +102,28 @@ class _OneBlock:
     def _fetch(self, number: Size) -> list[list[tuple[Size, ir.Value]]]:
         """This thread's share of those steps of each factor, with where it is to be stored."""
         found = []
-        for (factor, side), first in zip(self.sides, self.corner):
-            own, depth = [], self.step.depth
+        for (operand, loops, side), first in zip(self.sides, self.corner):
+            own, depth, innermost = [], self.step.depth, self.matmul.axes.summed[-1]
+            is_along_k = any(self.nest.stride(x, innermost) == 1 for x in operand.reads)
             for start in range(0, side * depth, self.step.threads):
                 cell = start + self.block.thread
-                along = (
-                    (cell // depth, cell % depth)
-                    if factor.is_along_sum
-                    else (cell % side, cell // side)
-                )
-                value = self._element(factor, first + along[0], number * depth + along[1])
+                along = (cell // depth, cell % depth) if is_along_k else (cell % side, cell // side)
+                value = self._element(operand, loops, first + along[0], number * depth + along[1])
                 own.append((self.tile.address(side, *along), value))
             found.append(own)
         return found
 
-    def _element(self, factor: Factor, index: Size, step: Size) -> ir.Value:
+    def _element(self, operand: Operand, loops: list[Loop], index: Size, step: Size) -> ir.Value:
         """0 beyond the factor's edges."""
-        block, zero = self.block, [constant(0, self.product.element)]
+        block, zero = self.block, [constant(0, self.matmul.element)]
 
         def compute(counters: Counters) -> Values:
-            return Evaluation(block.writer, self.nest, Point(counters)).results(factor.body)
+            return Evaluation(block.writer, self.nest, Point(counters)).results(operand.body)
 
         def of_row(counters: Counters) -> Values:
-            return block.at(step, self.product.summed, counters, compute, zero)
+            return block.at(step, self.matmul.axes.summed, counters, compute, zero)
 
-        return block.at(index, factor.loops, self.batch, of_row, zero)[0]
+        return block.at(index, loops, self.batch, of_row, zero)[0]
 
     def _put(self, buffers: Buffers, fetched: list[list[tuple[Size, ir.Value]]]) -> None:
         with grid.one_step(writer := self.block.writer):
@@ -140,9 +143,9 @@ class _OneBlock:
         def whole_row(columns: list[tuple[Size, ir.Value]], counters: Counters) -> Values:
             for column, total in columns:
                 block.at(
-                    left + column, self.product.columns.loops, counters, partial(epilogue, total)
+                    left + column, self.matmul.axes.columns, counters, partial(epilogue, total)
                 )
             return []
 
         for row, columns in self.tile.results(totals):
-            block.at(top + row, self.product.rows.loops, self.batch, partial(whole_row, columns))
+            block.at(top + row, self.matmul.axes.rows, self.batch, partial(whole_row, columns))

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from dlcomp.errors import require
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.gpu.grid import MOST_THREADS, REGISTERS, SHARED_BYTES, WARP
-from dlcomp.lowering.gpu.operands import Product, product_of
+from dlcomp.lowering.schedule.matmul import Matmul, matmul_of
 from dlcomp.lowering.schedule.nest import Mode, Nest
 from dlcomp.lowering.schedule.steps import Step
 
 MMA_ROWS, MMA_COLUMNS, MMA_DEPTH = 16, 8, 16
-"""The shape of one product on a tensor core."""
+"""The shape of one matmul on a tensor core."""
 _SPARE_REGISTERS = 72
 """For addresses and the epilogue."""
 _REGISTERS_PER_BLOCK = 65536
@@ -35,7 +35,7 @@ class Spread(Step):
 
 @dataclass(frozen=True)
 class Multiply(Step):
-    """Gives each block `rows` by `columns` of a product, and each thread a tile of those.
+    """Gives each block `rows` by `columns` of a matmul, and each thread a tile of those.
 
     The threads fetch `depth` steps of both factors into shared memory together. With 2 `buffers`,
     they fetch the next steps while they multiply these.
@@ -60,21 +60,21 @@ class Multiply(Step):
         """Of one factor's buffer."""
         return self.depth * self.pitch(side)
 
-    def shared_bytes(self, product: Product) -> int:
+    def shared_bytes(self, matmul: Matmul) -> int:
         cells = self.cells(self.rows) + self.cells(self.columns)
-        return self.buffers * cells * element_bytes(product.element)
+        return self.buffers * cells * element_bytes(matmul.element)
 
-    def registers(self, product: Product) -> int:
+    def registers(self, matmul: Matmul) -> int:
         """Of a thread: its totals, the factors that it multiplies, and those on their way."""
         fetched = (self.rows + self.columns) * self.depth // self.threads
         values = self.rows * self.columns // self.threads + self._operands + 3 * fetched
-        return values * max(1, element_bytes(product.element) // 4) + _SPARE_REGISTERS
+        return values * max(1, element_bytes(matmul.element) // 4) + _SPARE_REGISTERS
 
     @property
     def _operands(self) -> int:
         return 2 * (self.tile_rows + self.tile_columns)
 
-    def check(self, product: Product) -> None:
+    def check(self, matmul: Matmul) -> None:
         counts = self.rows, self.columns, self.depth, self.tile_rows, self.tile_columns
         require(all(x > 0 and x.bit_count() == 1 for x in counts), "sizes must be powers of two")
         require(
@@ -84,15 +84,15 @@ class Multiply(Step):
         _check_threads(self.threads)
         is_even = min(self.rows, self.columns) * self.depth >= self.threads
         require(is_even, "each thread must have some of both factors to fetch")
-        require(self.shared_bytes(product) <= SHARED_BYTES, "it needs too much shared memory")
+        require(self.shared_bytes(matmul) <= SHARED_BYTES, "it needs too much shared memory")
         most = min(REGISTERS, _REGISTERS_PER_BLOCK // self.threads)
-        require(self.registers(product) <= most, "it needs too many registers")
+        require(self.registers(matmul) <= most, "it needs too many registers")
 
     def apply(self, nest: Nest) -> Nest:
-        product = product_of(nest)
-        require(product is not None, "this is no sum of the products of rows and columns")
-        assert product is not None
-        self.check(product)
+        matmul = matmul_of(nest)
+        require(matmul is not None, "this is no sum of the products of rows and columns")
+        assert matmul is not None
+        self.check(matmul)
         return _mapped(nest, self)
 
 
@@ -111,20 +111,20 @@ class Mma(Multiply):
     def cells(self, side: int) -> int:
         return side * self.pitch(side)
 
-    def shared_bytes(self, product: Product) -> int:
+    def shared_bytes(self, matmul: Matmul) -> int:
         return self.buffers * (self.cells(self.rows) + self.cells(self.columns)) * 2
 
     @property
     def _operands(self) -> int:
         return (self.tile_rows + self.tile_columns) // 4
 
-    def check(self, product: Product) -> None:
-        require(product.narrow is not None, "both factors must be float16, or both bfloat16")
+    def check(self, matmul: Matmul) -> None:
+        require(matmul.half is not None, "both factors must be float16, or both bfloat16")
         sides = zip(
             (self.tile_rows, self.tile_columns, self.depth), (MMA_ROWS, MMA_COLUMNS, MMA_DEPTH)
         )
         require(all(x >= least for x, least in sides), "a tile is at least 16 by 8, and 16 deep")
-        super().check(product)
+        super().check(matmul)
 
 
 def _check_threads(count: int) -> None:

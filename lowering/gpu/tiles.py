@@ -21,8 +21,8 @@ from dlcomp.lowering.emit import (
 )
 from dlcomp.lowering.gpu.blocks import Block
 from dlcomp.lowering.gpu.grid import WARP
-from dlcomp.lowering.gpu.operands import Product
 from dlcomp.lowering.gpu.steps import MMA_COLUMNS, MMA_DEPTH, MMA_ROWS, Multiply
+from dlcomp.lowering.schedule.matmul import Matmul
 
 Results = Iterator[tuple[Size, list[tuple[Size, ir.Value]]]]
 """A thread's rows within the block, each with its columns and their totals."""
@@ -50,8 +50,8 @@ def _load(block: Block, buffer: ir.Value, address: Size, count: int) -> ir.Value
 class ThreadTile:
     """A thread's rows lie in runs that one load fetches, and its neighbours' runs between them."""
 
-    def __init__(self, block: Block, product: Product, step: Multiply) -> None:
-        self._block, self._step, self.cell = block, step, product.element
+    def __init__(self, block: Block, matmul: Matmul, step: Multiply) -> None:
+        self._block, self._step, self.cell = block, step, matmul.element
         across = step.columns // step.tile_columns
         self._rows = self._runs(step.rows, step.tile_rows, block.thread // across)
         self._columns = self._runs(step.columns, step.tile_columns, block.thread % across)
@@ -105,9 +105,9 @@ class WarpTile:
     A lane has pairs of neighbours. Its `group` is their row, or their column of the second factor.
     """
 
-    def __init__(self, block: Block, product: Product, step: Multiply) -> None:
+    def __init__(self, block: Block, matmul: Matmul, step: Multiply) -> None:
         self._block, self._step, self.cell = block, step, integer_type(16)
-        self._narrow = ir.Type.parse(str(product.narrow))
+        self._narrow = ir.Type.parse(str(matmul.half))
         warp, lane, across = (
             block.thread // WARP,
             block.thread % WARP,

@@ -13,7 +13,7 @@ from dlcomp.dialects.symbolic.sizes import Size, Symbol
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.generic import LOOPS, Axis
-from dlcomp.target.cpu import Dot
+from dlcomp.target.microkernels import MicroKernel
 
 _TYPICAL_SIZE = 128
 _FEW_ROWS = 8
@@ -50,7 +50,7 @@ class Stage:
     outputs: list[Access]
     other_indices: list[Size]
     """What the body computes from the loops' counters besides addresses."""
-    dot: tuple[Dot, *tuple[Access, ...]] | None = None
+    dot: tuple[MicroKernel, *tuple[Access, ...]] | None = None
     """An instruction that takes the place of the body, and its factors."""
 
     @property

@@ -15,10 +15,10 @@ from dlcomp.dialects.core.fields import integer
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Atom, Size, Symbol
 from dlcomp.errors import DlcompError, require
-from dlcomp.lowering.schedule.dot_operands import in_words
+from dlcomp.lowering.schedule.dot_operands import with_packed_operands
 from dlcomp.lowering.schedule.kernel import Kernel, shape_of
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest, new_loop
-from dlcomp.target.cpu import DOTS
+from dlcomp.target.microkernels import MICROKERNELS, microkernel_named
 from dlcomp.target.tiles import leftover_rows
 
 SCHEDULE = "dlcomp.schedule"
@@ -271,8 +271,10 @@ class Dot(Step):
     instruction: str
 
     def apply(self, nest: Nest) -> Nest:
-        require(self.instruction in DOTS, f"the instructions are {', '.join(DOTS)}")
-        shorter = in_words(nest, _plain(nest, self.loop), DOTS[self.instruction])
+        if (kernel := microkernel_named(self.instruction)) is None:
+            names = dict.fromkeys(x.name for x in MICROKERNELS)
+            raise DlcompError(f"the instructions are {', '.join(names)}")
+        shorter = with_packed_operands(nest, _plain(nest, self.loop), kernel)
         if shorter is None:
             raise DlcompError(f"'{self.loop}' does not sum the products of two such words")
         return shorter

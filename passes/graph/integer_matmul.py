@@ -6,6 +6,7 @@ sum: `sum(x * w) = (sum(a * b) - p * sum(b - q) - q * sum(a)) * s * t`.
 
 from collections.abc import Sequence
 
+import numpy as np
 from mlir import ir
 
 from dlcomp.dialects.core.dtypes import INT8, INT32, DType
@@ -19,7 +20,8 @@ from dlcomp.passes.graph.quantized_values import Quantized, as_quantized, consta
 from dlcomp.passes.infra.numerics import Liberty
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
-from dlcomp.target.cpu import WORD_BYTES, Dot, find_target
+from dlcomp.target.cpu import find_target
+from dlcomp.target.microkernels import LANE_BYTES, MicroKernel
 
 _LONGEST_EXACT_SUM = 2**31 // 255**2
 
@@ -29,7 +31,7 @@ integers = Patterns("dlgraph", needs=Liberty.ROUNDING)
 @register_pass("use-integer-products")
 def use_integer_products(root: ir.Operation, *, target: str = "host") -> None:
     """Multiplies quantized tensors by constant quantized weights without dequantizing them."""
-    if dot := find_target(target).dot_of(INT8):
+    if dot := find_target(target).microkernel_for(INT8):
         integers.apply(root, dot)
 
 
@@ -37,20 +39,22 @@ def _is_zero(x: Tensor) -> bool:
     return (value := constant_value(x)) is not None and not value.any()
 
 
-def _operands(op: Contract | Conv, terms: Size, dot: Dot) -> tuple[Quantized, Quantized] | None:
+def _operands(
+    op: Contract | Conv, terms: Size, dot: MicroKernel
+) -> tuple[Quantized, Quantized] | None:
     """The data and the weights, in the types that the instruction takes."""
     is_exact = op.result.dtype == INT32 or sizes.at_most(terms, _LONGEST_EXACT_SUM)
-    if not is_exact or sizes.at_most(terms, WORD_BYTES - 1):
+    if not is_exact or sizes.at_most(terms, LANE_BYTES - 1):
         return None
     data, weights = map(as_quantized, op.inputs)
     if data is None or weights is None or constant_value(weights.codes) is None:
         return None
-    return data.coded_as(dot.data), weights.coded_as(dot.weights)
+    return data.coded_as(np.dtype(dot.data)), weights.coded_as(np.dtype(dot.weights))
 
 
 def _in_words(codes: Tensor, axis: int) -> Tensor:
     high: list[Size] = [0] * codes.rank
-    high[axis] = -codes.shape[axis] % WORD_BYTES
+    high[axis] = -codes.shape[axis] % LANE_BYTES
     return Widen(build.pad(codes, [0] * codes.rank, high)).build()
 
 
@@ -63,7 +67,7 @@ def _finished(sums: Tensor, scales: Sequence[Tensor | None], dtype: DType) -> Te
 
 
 @integers.pattern
-def integer_contraction(op: Contract, dot: Dot) -> Tensor | None:
+def integer_contraction(op: Contract, dot: MicroKernel) -> Tensor | None:
     (left, right, result), summed = op.labels(), op.summed()
     if len(summed) != 1 or any(len(set(x)) < len(x) or summed[0] not in x for x in (left, right)):
         return None
@@ -94,7 +98,7 @@ def integer_contraction(op: Contract, dot: Dot) -> Tensor | None:
 
 
 @integers.pattern
-def integer_convolution(op: Conv, dot: Dot) -> Tensor | None:
+def integer_convolution(op: Conv, dot: MicroKernel) -> Tensor | None:
     if op.groups != 1 or op.input.rank < 3 or op.weights.shape[0] == 1:
         return None
     if (operands := _operands(op, sizes.product(op.weights.shape[1:]), dot)) is None:

@@ -30,7 +30,7 @@ rounding = Patterns("dltensor", needs=Liberty.LOWER_PRECISION)
 @register_pass("use-bfloat16")
 def use_bfloat16(root: ir.Operation, *, target: str = "host") -> None:
     """Computes float32 products on bfloat16 factors, if the target has an instruction for that."""
-    if find_target(target).dot_of(BFLOAT16):
+    if find_target(target).microkernel_for(BFLOAT16):
         rounding.apply(root, requested=Liberty.LOWER_PRECISION)
 
 
@@ -55,8 +55,7 @@ def _depth(op: Contract | Conv) -> Size | None:
 
 def _rows(op: Contract) -> Size:
     """How often each element of the second factor is used. A dynamic count may well be small."""
-    _, right, result = op.labels()
-    return sizes.bounds(sizes.product(op.extents()[x] for x in result if x not in right))[0]
+    return sizes.bounds(op.count(op.axes().rows))[0]
 
 
 @rounding.pattern

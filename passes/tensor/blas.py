@@ -1,11 +1,13 @@
 """Puts contractions into the form that a BLAS library takes, on request."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 
 from mlir import ir
 
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.contraction import Contraction
 from dlcomp.dialects.dlgraph.gemm import GEMM_TYPES, Gemm
 from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.symbolic import sizes
@@ -23,10 +25,6 @@ def use_blas(root: ir.Operation) -> None:
     products.apply(root)
 
 
-def _among(labels: str, *others: str, without: str = "") -> str:
-    return "".join(x for x in labels if all(x in each for each in others) and x not in without)
-
-
 def _grouped(x: Tensor, labels: str, groups: Sequence[str]) -> Tensor:
     """With one axis for each group of labels."""
     shape = [sizes.product(x.shape[labels.index(label)] for label in group) for group in groups]
@@ -40,12 +38,14 @@ def multiply_matrices(op: Contract) -> Tensor | None:
         return None
     if result[-1:] not in right:  # The library writes rows, so the last axis should be columns.
         lhs, left, rhs, right = rhs, right, lhs, left
-    batch, depth = _among(result, left, right), _among(left, right, without=result)
-    rows, columns = _among(result, without=right), _among(result, without=left)
-    # Outer products and dot products gain nothing, and the library cannot sum one factor alone.
-    if not depth or not rows + columns or len(depth) < len(op.summed()):
+    axes = Contraction.of(
+        result, (x for x in left if x not in result), left.__contains__, right.__contains__
+    )
+    batch, rows, columns, depth = map("".join, astuple(axes))
+    # Outer and dot products gain nothing, and the library cannot sum one operand alone.
+    if not depth or not rows + columns or set(depth) != set(right) - set(result):
         return None
-    lengths = (sizes.product(extents[x] for x in group) for group in (rows, columns, depth))
+    lengths = map(op.count, (rows, columns, depth))
     if any(n == 0 or sizes.at_most(LARGEST_BLAS_SIZE + 1, n) for n in lengths):
         return None
 

@@ -32,10 +32,8 @@ def widen_crowded_rows(root: ir.Operation) -> None:
 
 def _crowded_operands(product: Contract) -> Iterator[Tensor]:
     """Those whose rows fall into too few sets of the L1 cache for a tile to keep them there."""
-    left, right, result = product.labels()
-    extents = product.extents()
-    columns = sizes.product(extents[x] for x in result if x not in left)
-    rows = sizes.product(extents[x] for x in result if x not in right)
+    right, axes = product.labels()[1], product.axes()
+    rows, columns = product.count(axes.rows), product.count(axes.columns)
     if sizes.at_most(rows, tiles.STRIDED_ROWS // 2):
         return
     streamed, panel = unviewed(unwidened(product.lhs)), unviewed(product.rhs)

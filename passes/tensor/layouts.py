@@ -33,7 +33,8 @@ from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.passes.infra.tuned import choose_for
 from dlcomp.target import tiles
-from dlcomp.target.cpu import WORD_BYTES, Target, find_target
+from dlcomp.target.cpu import Target, find_target
+from dlcomp.target.microkernels import LANE_BYTES
 
 CHANNELS = 1
 BLOCK_VECTORS = 2
@@ -65,7 +66,7 @@ def _as_panels(factor: Tensor, layout: Layout, summed: int) -> Tensor:
     """Narrow elements that follow each other along axis `summed` share a word in each lane."""
     if (narrow := unwidened(factor)) == factor:
         return _through(factor, layout)
-    group = WORD_BYTES // narrow.dtype.itemsize
+    group = LANE_BYTES // narrow.dtype.itemsize
     words = Layout(tuple(range(factor.rank + 1)), layout.order.index(summed), group)
     packed = _through(pack(narrow, layout), words)
     return into_new(Widen(unpack(packed, layout, factor.shape)))
@@ -75,7 +76,7 @@ def _in_words(factor: Tensor, summed: int, layout: Layout) -> Tensor:
     """The factor that is broadcast to the lanes, in `layout` unless its words are whole."""
     if (narrow := unwidened(factor)) == factor:
         return factor
-    group = WORD_BYTES // narrow.dtype.itemsize
+    group = LANE_BYTES // narrow.dtype.itemsize
     within, index = (
         Symbol("within", limit=group),
         [Symbol("at", limit=n).expr for n in narrow.shape],
@@ -159,7 +160,7 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
     axis = own.index(column)
     if own.count(column) > 1 or _blocked_along(matrix, axis):
         return None
-    rows = sizes.product(extents[label] for label in result if label in other and label not in own)
+    rows = op.count(op.axes().rows if name == "rhs" else op.axes().columns)
     lanes = target.lanes(matrix.dtype)
     panel = lanes * tiles.best_vectors(target, rows, extents[column], lanes)
     if rows == 1 and producer(matrix, Literal) and _is_long_and_narrow(matrix, axis, panel, target):
@@ -181,7 +182,7 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
     packed = _as_panels(matrix, Layout(order, axis, panel), own.find(summed))
     data, across = op.inputs[name == "lhs"], other.find(summed)
     summed_last = tuple(sorted(range(data.rank), key=lambda at: at == across))
-    data = _in_words(data, across, Layout(summed_last, across, WORD_BYTES))
+    data = _in_words(data, across, Layout(summed_last, across, LANE_BYTES))
     return into_new(Contract(*((data, packed) if name == "rhs" else (packed, data)), op.equation))
 
 
@@ -194,23 +195,22 @@ def pack_transposed_rows(op: Contract, target: Target) -> Tensor | None:
     (left, right, result), extents = op.labels(), op.extents()
     if (column := _column(op)) is None:
         return None
-    name, own, other = ("lhs", left, right) if column in right else ("rhs", right, left)
+    name, own = ("lhs", left) if column in right else ("rhs", right)
     data: Tensor = getattr(op, name)
-    rows = [label for label in result if label in own and label not in other]
+    rows = op.axes().rows if name == "lhs" else op.axes().columns
     if not rows or len(set(own)) < len(own) or unwidened(data) != data:
         return None
     axis, lanes = own.index(rows[-1]), target.lanes(data.dtype)
     if _blocked_along(data, axis) or stride_along(data, axis) != 1:
         return None
-    depth = sizes.product(extents[label] for label in op.summed())
+    depth = op.count(op.summed())
     is_cached = sizes.at_most(depth * data.shape[axis] * data.dtype.itemsize, target.l1_bytes)
     if is_cached or not all(
         isinstance(size, int) and size >= SIDE_THAT_REPAYS_PACKING_ROWS
         for size in (extents[column], data.shape[axis])
     ):
         return None
-    count = sizes.product(extents[label] for label in rows)
-    vectors = tiles.best_vectors(target, count, extents[column], lanes)
+    vectors = tiles.best_vectors(target, op.count(rows), extents[column], lanes)
     order = tuple(sorted(range(len(own)), key=lambda at: (own[at] not in result, at == axis)))
     tile = tiles.best_rows(target, data.shape[axis], vectors)
     layout = Layout(order, axis, math.lcm(tile, lanes))  # Whole tiles, stored without masks.

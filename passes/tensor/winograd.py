@@ -44,7 +44,9 @@ algorithms = Patterns("dltensor", needs=Liberty.GUARDED)
 def use_winograd(root: ir.Operation, *, target: str = "host", precision: str = "f32") -> None:
     """Uses Winograd's algorithm for the convolutions that it is estimated to speed up."""
     found = find_target(target)
-    algorithms.apply(root, found, precision == "bf16" and found.dot_of(BFLOAT16) is not None)
+    algorithms.apply(
+        root, found, precision == "bf16" and found.microkernel_for(BFLOAT16) is not None
+    )
 
 
 def _transformed(filters: Array, cuts: list[Cut], in_block: int, out_block: int) -> Array:

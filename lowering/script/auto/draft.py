@@ -13,7 +13,8 @@ from dlcomp.lowering.script.polyhedral import dependences, sets
 from dlcomp.lowering.script.polyhedral.program import SERIAL, Access, Program, Statement
 from dlcomp.lowering.script.polyhedral.sets import OUT, PARAM
 from dlcomp.support.choices import Chooser
-from dlcomp.target.cpu import WORD_BYTES, Target
+from dlcomp.target.cpu import Target
+from dlcomp.target.microkernels import LANE_BYTES
 
 TYPICAL_EXTENT = 1024
 """What a loop of symbolic length is planned for."""
@@ -65,7 +66,7 @@ def iterations(statement: Statement, loops: Iterable[str]) -> int:
 def widest(statements: Iterable[Statement]) -> int:
     """In bytes."""
     sizes = (element_bytes(x.buffer.element) for each in statements for x in each.accesses)
-    return max([WORD_BYTES, *sizes])
+    return max([LANE_BYTES, *sizes])
 
 
 class Draft:

@@ -1,11 +1,11 @@
 """Blocks a sum in which operands are used many times, as a matrix product's are."""
 
-from dataclasses import dataclass
 from functools import partial
 
+from dlcomp.dialects.dlgraph.contraction import Contraction
 from dlcomp.lowering.script.auto.draft import Draft, Stride, extent, iterations, stride, widest
 from dlcomp.lowering.script.polyhedral import caches, nests
-from dlcomp.lowering.script.polyhedral.program import UNROLLED, VECTOR, Access, Program, Statement
+from dlcomp.lowering.script.polyhedral.program import UNROLLED, VECTOR, Program, Statement
 from dlcomp.support.choices import Chooser, doublings
 from dlcomp.target import tiles
 from dlcomp.target.cpu import Target
@@ -16,16 +16,8 @@ FEWEST_TASKS = 8
 MOST_TAPS = 7
 
 
-@dataclass(frozen=True)
-class Product:
-    rows: str
-    columns: str
-    summed: tuple[str, ...]
-    operands: tuple[Access, ...]
-
-
-def product_of(program: Program, statement: Statement) -> Product | None:
-    """The result has adjacent `columns`, and some operand is the same for all `rows`."""
+def contraction_of(program: Program, statement: Statement) -> Contraction[str] | None:
+    """Its one column loop is the one along which the result is adjacent, and it has rows."""
     own = [x for x in program.dependences if x.source == x.sink == statement.name]
     results = [x for x in statement.accesses if x.writes]
     if len(results) != 1 or not results[0].combiner or not all(x.is_reduction for x in own):
@@ -41,27 +33,28 @@ def product_of(program: Program, statement: Statement) -> Product | None:
     columns = [loop for loop, move in moves.items() if move is Stride.ADJACENT]
     if not summed or len(columns) != 1:
         return None
-    operands = tuple(x for x in statement.accesses if not x.combiner)
+    operands = (x for x in statement.accesses if not x.combiner)
     panels = [x for x in operands if stride(statement, x, columns[0]) is not Stride.STILL]
-    rows = [
-        loop
-        for loop, move in moves.items()
-        if move is Stride.APART and any(stride(statement, x, loop) is Stride.STILL for x in panels)
-    ]
-    return Product(rows[-1], columns[0], summed, operands) if rows else None
+    found = Contraction.of(
+        (loop for loop, move in moves.items() if move in (Stride.APART, Stride.ADJACENT)),
+        summed,
+        lambda loop: loop not in columns,
+        lambda loop: all(stride(statement, x, loop) is not Stride.STILL for x in panels),
+    )
+    return found if found.rows else None
 
 
-def block_product(draft: Draft, name: str, choose: Chooser) -> None:
-    """A panel stays in the first cache while a block of rows, from the second, passes it."""
+def block_matmul(draft: Draft, name: str, choose: Chooser) -> None:
+    """A panel stays in the L1 cache while a block of rows, from the L2 cache, passes it."""
     statement = draft.program[name]
-    product = product_of(draft.program, statement)
-    assert product is not None
-    rows, columns, depth = product.rows, product.columns, product.summed[0]
-    tile, blocks = _sizes(draft.target, statement, product, choose)
+    axes = contraction_of(draft.program, statement)
+    assert axes is not None
+    rows, columns, depth = axes.rows[-1], axes.columns[0], axes.summed[0]
+    tile, blocks = _sizes(draft.target, statement, axes, choose)
     middle = {x: draft.name(f"{x}_block") for x in blocks}
     inner = {x: draft.name(f"{x}_tile") for x in tile}
-    batches = [x for x in statement.loops if x not in (rows, columns, *product.summed)]
-    taps = [x for x in product.summed[1:] if extent(statement, x) <= MOST_TAPS]
+    batches = [x for x in statement.loops if x not in (rows, columns, *axes.summed)]
+    taps = [x for x in axes.summed[1:] if extent(statement, x) <= MOST_TAPS]
     is_window = bool(taps)  # Packing would copy each element once for every tap.
     sweep = [middle[columns], middle[rows]]
     sweep = sweep[::-1] if choose.whether("rows_outside", is_window) else sweep
@@ -78,13 +71,13 @@ def block_product(draft: Draft, name: str, choose: Chooser) -> None:
             program = nests.split(program, loop, factor, middle[loop])
         for loop, factor in tile.items():
             program = nests.split(program, middle[loop], factor, inner[loop])
-        order = [*outer, middle[depth], *product.summed[1:], *inner.values()]
+        order = [*outer, middle[depth], *axes.summed[1:], *inner.values()]
         return nests.reorder(program, order).with_marks(marks)
 
     if not draft.attempt(blocked):
         return
     for number, operand in enumerate(statement.accesses):
-        if operand not in product.operands or not operand.is_sure:
+        if operand.combiner or not operand.is_sure:
             continue
         moves = [stride(statement, operand, x) is not Stride.STILL for x in (columns, rows, depth)]
         if moves[2] and moves[0] != moves[1]:
@@ -97,11 +90,12 @@ def block_product(draft: Draft, name: str, choose: Chooser) -> None:
 
 
 def _sizes(
-    target: Target, statement: Statement, product: Product, choose: Chooser
+    target: Target, statement: Statement, axes: Contraction[str], choose: Chooser
 ) -> tuple[dict[str, int], dict[str, int]]:
     """By loop, the extents of the register tile and of a block."""
-    size, depth = widest([statement]), product.summed[0]
-    height, width, length = (extent(statement, x) for x in (product.rows, product.columns, depth))
+    rows, columns, depth = axes.rows[-1], axes.columns[0], axes.summed[0]
+    size = widest([statement])
+    height, width, length = (extent(statement, x) for x in (rows, columns, depth))
     lanes = target.vector_bytes // size
     widths = range(1, min(-(-width // lanes), tiles.MOST_VECTORS) + 1)
     cycles = partial(tiles.panels_cycles, target, height, width, lanes)
@@ -112,7 +106,7 @@ def _sizes(
         range(1, min(height, (target.registers - 1) // vectors) + 1),
         partial(tiles.sweep_cycles, target, height, vectors=vectors),
     )
-    tile_columns, others = vectors * lanes, iterations(statement, product.summed[1:])
+    tile_columns, others = vectors * lanes, iterations(statement, axes.summed[1:])
 
     def block(decision: str, whole: int, most: int, unit: int) -> int:
         options = (_even(whole, count, unit) for count in doublings(4 * unit, 2 * whole))
@@ -121,12 +115,10 @@ def _sizes(
     steps = block("depth_block", length, target.l1_bytes // 2 // (tile_columns * size * others), 1)
     row_bytes = steps * others * size
     most_rows = min(target.l2_bytes // 4 // row_bytes, height // FEWEST_TASKS)
-    return {product.rows: tile_rows, product.columns: tile_columns}, {
-        product.columns: block(
-            "column_block", width, LARGEST_PANEL_BYTES // row_bytes, tile_columns
-        ),
+    return {rows: tile_rows, columns: tile_columns}, {
+        columns: block("column_block", width, LARGEST_PANEL_BYTES // row_bytes, tile_columns),
         depth: steps,
-        product.rows: block("row_block", height, most_rows, tile_rows),
+        rows: block("row_block", height, most_rows, tile_rows),
     }
 
 

@@ -16,7 +16,7 @@ from dlcomp.errors import ScheduleError
 from dlcomp.lowering.script.auto.bands import arrange_band, interleave_rows, make_parallel
 from dlcomp.lowering.script.auto.draft import Draft
 from dlcomp.lowering.script.auto.fusion import fuse_rows
-from dlcomp.lowering.script.auto.matmul import block_product, product_of
+from dlcomp.lowering.script.auto.matmul import block_matmul, contraction_of
 from dlcomp.lowering.script.codegen.syntax import identifier, named
 from dlcomp.lowering.script.polyhedral import sets
 from dlcomp.lowering.script.polyhedral.program import Level, Move, Program, Statement
@@ -57,7 +57,7 @@ def schedule_automatically(
 
     if draft.attempt(regrouped):
         for number, name in enumerate(products):
-            block_product(draft, name, choose.within(str(number)) if number else choose)
+            block_matmul(draft, name, choose.within(str(number)) if number else choose)
     else:  # A variable would have to be kept for a number of iterations that depends on data.
         bands.clear()
         statements = _renamed(draft, list(program.statements), bands)
@@ -84,7 +84,7 @@ def _groups(program: Program) -> Iterator[tuple[bool, list[Statement]]]:
             cycles.append([])
         cycles[-1].append(statement)
     for is_product, run in groupby(
-        cycles, lambda x: len(x) == 1 and product_of(program, x[0]) is not None
+        cycles, lambda x: len(x) == 1 and contraction_of(program, x[0]) is not None
     ):
         group: list[Statement] = []
         for cycle in run:

@@ -14,7 +14,8 @@ from dlcomp.lowering.script.codegen.point import Point
 from dlcomp.lowering.script.codegen.syntax import Allocate, Element, For, If, Instance, Node, nested
 from dlcomp.lowering.script.polyhedral.program import IF_ADJACENT
 from dlcomp.lowering.script.polyhedral.statements import parts_of, with_nested
-from dlcomp.target.cpu import WORD_BYTES, Target
+from dlcomp.target.cpu import Target
+from dlcomp.target.microkernels import LANE_BYTES
 
 MOST_UNROLLED = 64
 MOST_VECTORS = 8
@@ -42,7 +43,7 @@ class Expansion:
 
     def _width(self, loop: For, defined: frozenset[ir.Value]) -> int:
         widest = max(
-            WORD_BYTES, *(element_bytes(x.storage.buffer.element) for x in _elements(loop.body)), 0
+            LANE_BYTES, *(element_bytes(x.storage.buffer.element) for x in _elements(loop.body)), 0
         )
         enough = 1 << max(sizes.bounds(loop.count)[1] - 1, 0).bit_length()
         return loop.mark.lanes or min(self.target.vector_bytes // widest, enough)

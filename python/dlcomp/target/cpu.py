@@ -5,51 +5,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from dlcomp.dialects.core.dtypes import BFLOAT16, INT8, UINT8, DType, working_type
+from dlcomp.dialects.core.dtypes import DType, working_type
 from dlcomp.runtime import host
 from dlcomp.target.instruction_sets import (
+    LEVELS,
     is_gpu,
     level_and_extensions,
     needs_of,
     plain_name,
     resolved,
 )
+from dlcomp.target.microkernels import LANE_BYTES, MICROKERNELS, MicroKernel
 
 KIB = 1024
-WORD_BYTES = 4
-
-
-@dataclass(frozen=True)
-class Dot:
-    """An instruction that adds the products of the narrow elements of two words to each lane."""
-
-    name: str
-    data: DType
-    weights: DType
-    spare_registers: int = 0
-    """What it needs beside its operands."""
-
-    @property
-    def group(self) -> int:
-        return WORD_BYTES // self.data.itemsize
-
-
-DOTS = {
-    dot.name: dot
-    for dot in (
-        Dot("pmaddwd", UINT8, INT8, spare_registers=5),
-        Dot("vpdpbusd", UINT8, INT8),
-        Dot("sdot", INT8, INT8),
-        Dot("vdpbf16ps", BFLOAT16, BFLOAT16),
-    )
-}
-_EXTENSIONS = {
-    "avx_vnni": ("avxvnni", "vpdpbusd"),
-    "avx512_vnni": ("avx512vnni", "vpdpbusd"),
-    "avx512_bf16": ("avx512bf16", "vdpbf16ps"),
-    "asimddp": ("dotprod", "sdot"),
-}
-"""For a feature that no level promises: LLVM's name for it, and the instruction that it brings."""
 
 
 @dataclass(frozen=True)
@@ -83,22 +51,20 @@ class Target:
 
     def lanes(self, dtype: DType) -> int:
         """Narrow types get as many lanes as float32, so that mixed kernels have one width."""
-        return self.vector_bytes // max(working_type(dtype).itemsize, WORD_BYTES)
+        return self.vector_bytes // max(working_type(dtype).itemsize, LANE_BYTES)
 
     @property
     def llvm_features(self) -> list[str]:
-        return [_EXTENSIONS[x][0] for x in self.features if x in _EXTENSIONS]
+        return [*dict.fromkeys(x.llvm_feature for x in self.microkernels if x.llvm_feature)]
 
     @property
-    def dots(self) -> list[Dot]:
+    def microkernels(self) -> list[MicroKernel]:
         """The best first."""
-        if self.device:
-            return []
-        names = [_EXTENSIONS[x][1] for x in self.features if x in _EXTENSIONS]
-        return [DOTS[name] for name in names + ["pmaddwd"] * (self.machine == "x86_64")]
+        own = (x for x in MICROKERNELS if LEVELS[x.level][0] == self.machine and not self.device)
+        return [x for x in own if x.feature in (None, *self.features)]
 
-    def dot_of(self, weights: DType) -> Dot | None:
-        return next((dot for dot in self.dots if dot.weights == weights), None)
+    def microkernel_for(self, weights: DType) -> MicroKernel | None:
+        return next((x for x in self.microkernels if x.weights == weights.name), None)
 
 
 def _level(name: str, llvm_cpu: str | None = None, **figures: Any) -> Target:

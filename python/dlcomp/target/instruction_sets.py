@@ -3,6 +3,7 @@
 from dlcomp.errors import DlcompError
 from dlcomp.runtime import host
 from dlcomp.runtime.program import EMULATOR
+from dlcomp.target.microkernels import extensions_of
 
 _V2 = ("cx16", "lahf_lm", "pni", "popcnt", "sse4_1", "sse4_2", "ssse3")
 _V3 = (*_V2, "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe")
@@ -17,11 +18,6 @@ LEVELS = {
 }
 """The machine and the features. For each machine, from the least to the most capable."""
 CUDA_TARGETS = ("cuda:sm_80", "cuda:sm_90")
-_EXTENSIONS_OF = {
-    "x86-64-v3": ("avx_vnni",),
-    "x86-64-v4": ("avx512_vnni", "avx512_bf16"),
-    "aarch64": ("asimddp",),
-}
 
 
 def resolved(name: str) -> str:
@@ -52,12 +48,12 @@ def level_and_extensions(name: str) -> tuple[str, list[str]]:
     if name == "host":
         if not (levels := runnable_targets()):
             raise DlcompError(f"this CPU ({host.machine()}) is not supported")
-        return levels[-1], [x for x in _EXTENSIONS_OF.get(levels[-1], ()) if host.has(x)]
+        return levels[-1], [x for x in extensions_of(levels[-1]) if host.has(x)]
     level, *extensions = name.split("+")
     if level not in LEVELS:
         names = "host", *LEVELS, "cuda", *CUDA_TARGETS, EMULATOR
         raise DlcompError(f"unknown target '{name}'", hint=f"choose {', '.join(names)}")
-    known = _EXTENSIONS_OF.get(level, ())
+    known = extensions_of(level)
     if unknown := [x for x in extensions if x not in known]:
         hint = f"its extensions: {', '.join(known) or 'none'}"
         raise DlcompError(f"the target {level} has no extension '{unknown[0]}'", hint)

@@ -19,7 +19,7 @@ from native import assert_agree, check, floats, load, lower, run, trace
 BFLOAT16_TARGET = "x86-64-v4+avx512_bf16"
 every_target = pytest.mark.parametrize("target", ["host", *runnable_targets()[1:]])
 needs_bfloat16 = pytest.mark.skipif(
-    not find_target("host").dot_of(BFLOAT16), reason="this CPU has no bfloat16 dot product"
+    not find_target("host").microkernel_for(BFLOAT16), reason="this CPU has no bfloat16 dot product"
 )
 
 
