@@ -100,7 +100,7 @@ def evaluate(size: Size, values: Values) -> Any:
 def stage_work(nest: Nest, stage: Stage, given: Values) -> Any:
     """For each turn of the spilled loop, and each iteration of the grid of parallel loops."""
     loops = nest.around(stage)
-    grid = [x for x in loops if x.mode in {Mode.SPILLED, Mode.PARALLEL}]
+    grid = [x for x in loops if x.mode in {Mode.K_BLOCKS, Mode.PARALLEL}]
     bounding = {symbol for x in loops for symbol in sizes.symbols(x.extent)}
     counted = grid + [x for x in loops if x not in grid and x.counter in bounding]
     # The grid is a box, as long as the first blocks are. Iterations that overhang do nothing.
@@ -111,7 +111,7 @@ def stage_work(nest: Nest, stage: Stage, given: Values) -> Any:
     for loop in loops:
         extent = evaluate(loop.extent, values)
         work *= values[loop.counter] < extent if loop in counted else np.maximum(extent, 0)
-    turns = box[0] if nest.spilled else 1
+    turns = box[0] if nest.k_blocks else 1
     work = work.sum(tuple(range(len(grid), len(box)))).reshape(turns, -1)
     if stage is not nest.kernel.stages[0]:
         work[:-1] = 0  # The epilogue follows the last turn only.
@@ -120,7 +120,7 @@ def stage_work(nest: Nest, stage: Stage, given: Values) -> Any:
 
 def regions_of(nests: Sequence[Nest], given: Values) -> tuple[Region, ...]:
     parts = [sum(stage_work(x, stage, given) for stage in x.kernel.stages) for x in nests]
-    if nests[0].band:
+    if nests[0].fused:
         parts = [reduce(np.add, parts)]
     return tuple(tuple(turn) for part in parts for turn in np.asarray(part).tolist())
 
@@ -139,7 +139,7 @@ def host_shape(buffer: ir.Value) -> tuple[int, ...]:
         return tuple(shape)
     if source is None or source.name not in {"memref.alloc", "memref.view"}:
         raise click.ClickException(f"cannot tell the shape of {buffer}")
-    given = map(current_context().facts.size, list(source.operands)[-shape.count(DYNAMIC) :])
+    given = map(current_context().analysis.size, list(source.operands)[-shape.count(DYNAMIC) :])
     return tuple(fill_dynamic(shape, map(host_value, given)))
 
 
@@ -153,7 +153,7 @@ def given_sizes(nests: Sequence[Nest], call: ir.Operation) -> Values:
             given[symbol] = host_shape(operand)[origin.axis]
         else:
             operand = call.operands[ir.BlockArgument(origin).arg_number]
-            given[symbol] = host_value(current_context().facts.size(operand))
+            given[symbol] = host_value(current_context().analysis.size(operand))
     return given
 
 

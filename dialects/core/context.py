@@ -12,7 +12,7 @@ from dlcomp.dialects.core.bindings import without_dialect_module
 from dlcomp.dialects.core.fields import integer
 from dlcomp.dialects.core.irdl import register_dialects
 from dlcomp.dialects.io.weights import WeightStore
-from dlcomp.dialects.symbolic.shape_analysis import Facts
+from dlcomp.dialects.symbolic.shape_analysis import ShapeAnalysis
 from dlcomp.runtime.program import Metadata
 from dlcomp.support.choices import Site
 
@@ -29,7 +29,7 @@ class Context(ir.Context):  # type: ignore[misc]
         self.enable_multithreading(False)
         self.weights = WeightStore()
         self.metadata: Metadata = {}
-        self.facts = Facts()
+        self.analysis = ShapeAnalysis()
         self.gradient_rules: list[Callable[..., Iterable[Any]]] = []
         """Those of scripts. They are Python, so printed IR does not have them."""
         self.sites: list[Site] = []
@@ -49,4 +49,4 @@ def new_module() -> Iterator[ir.Module]:
             with ir.InsertionPoint(module.body):
                 yield module
         finally:
-            context.facts.clear()
+            context.analysis.clear()

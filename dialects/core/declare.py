@@ -153,7 +153,7 @@ class Op:
             parts.attributes,
         )
         if isinstance(inferred, TensorType):
-            current_context().facts.record_shape(operation.result, inferred.shape)
+            current_context().analysis.record_shape(operation.result, inferred.shape)
         return operation
 
     def build(self) -> Tensor:
@@ -212,7 +212,7 @@ def view(operation: ir.Operation, size_of: Callable[[ir.Value], Size] | None = N
         len(tensors) < len(operands) or not isinstance(operation.result.type, ir.RankedTensorType)
     ):
         return None  # Upstream's ops also take tensors of unknown rank.
-    sizes = map(size_of or current_context().facts.size, operands[len(tensors) :])
+    sizes = map(size_of or current_context().analysis.size, operands[len(tensors) :])
     source = Source(operation, iter(tensors), sizes)
     op = cls(**{field: codec.read(source, field) for field, codec in cls.codecs.items()})
     op.operation = operation

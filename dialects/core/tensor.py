@@ -70,7 +70,7 @@ class Tensor:
     def shape(self) -> Sizes:
         if (static := self._static_shape) is not None:
             return static
-        return current_context().facts.shape(self.value)
+        return current_context().analysis.shape(self.value)
 
     @lazy
     def _static_shape(self) -> Sizes | None:

@@ -45,7 +45,7 @@ def verify(root: ir.Operation) -> None:
                     _verify_op(operation)
                 pending.remove(operation)
         finally:
-            current_context().facts.clear()
+            current_context().analysis.clear()
 
 
 def from_mlir_error(

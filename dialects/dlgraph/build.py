@@ -48,7 +48,7 @@ def known(tensor: Tensor) -> Array | None:
     """The value of a constant, or of a small tensor that is computed from constants."""
     if literal := producer(tensor, host.Literal):
         return np.asarray(literal.evaluate())
-    contents = current_context().facts.contents(tensor.value)
+    contents = current_context().analysis.contents(tensor.value)
     return None if contents is None or contents.dtype == object else contents
 
 
@@ -74,7 +74,7 @@ def check_shape(shape: Iterable[Size]) -> Sizes:
 
 def shortened(size: Size) -> Size:
     """`size`, computed here once and for all if it is too long for each op to write out."""
-    return current_context().facts.size(SizeWriter().write(size)) if is_too_long(size) else size
+    return current_context().analysis.size(SizeWriter().write(size)) if is_too_long(size) else size
 
 
 def with_short_sizes(x: Tensor) -> Tensor:
@@ -99,14 +99,14 @@ def item(tensor: Tensor) -> Size:
 
 def to_sizes(tensor: Tensor) -> list[Size]:
     """The elements of an integer or boolean tensor of static shape, as sizes."""
-    facts = current_context().facts
-    if (contents := facts.contents(tensor.value)) is not None:
+    analysis = current_context().analysis
+    if (contents := analysis.contents(tensor.value)) is not None:
         return [x if isinstance(x, Expr) else int(x) for x in contents.flat]
     if not isinstance(count := sizes.product(tensor.shape), int):
         raise DlcompError(f"the length of a list of sizes must be static, not {count}")
     flat = reshape(tensor, [count]) if tensor.rank else tensor
     scalars = [reshape(narrow(flat, 0, i, 1), ()) for i in range(count)] if tensor.rank else [flat]
-    return [facts.size(host.Item(scalar).create().result) for scalar in scalars]
+    return [analysis.size(host.Item(scalar).create().result) for scalar in scalars]
 
 
 def from_sizes(values: Iterable[Size]) -> Tensor:
@@ -400,7 +400,7 @@ def scatter(data: Tensor, indices: Tensor, updates: Tensor, kind: str = "replace
 
 
 def draw(*, repeatable: bool) -> Size:
-    return current_context().facts.size(host.Draw(int(repeatable)).create().result)
+    return current_context().analysis.size(host.Draw(int(repeatable)).create().result)
 
 
 def bitcast(x: Tensor, dtype: DType) -> Tensor:

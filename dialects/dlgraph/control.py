@@ -120,7 +120,7 @@ def iterate(
 
 
 def _discard(operation: ir.Operation) -> None:
-    current_context().facts.forget(walk.values_within(operation))
+    current_context().analysis.forget(walk.values_within(operation))
     operation.erase()
 
 

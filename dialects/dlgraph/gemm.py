@@ -1,4 +1,4 @@
-"""A product in the one form that BLAS libraries take."""
+"""A matmul in the one form that BLAS libraries take."""
 
 import numpy as np
 
@@ -13,9 +13,9 @@ GEMM_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
 
 @declare("dlgraph", Trait.PURE | Trait.SEQUENTIAL)
 class Gemm(Op):
-    """[batch, m, k] times [batch, k, n]. A transposed factor has its last two axes swapped.
+    """[batch, m, k] times [batch, k, n]. A transposed operand has its last two axes swapped.
 
-    It fuses with nothing, since a library needs its factors and its result in memory.
+    It fuses with nothing, since a library needs its operands and its result in memory.
     """
 
     lhs: Tensor
@@ -25,8 +25,8 @@ class Gemm(Op):
 
     def infer(self) -> TensorType:
         require_same_dtype(self, self.lhs, self.rhs)
-        self.require(self.lhs.dtype in GEMM_TYPES, "the factors must be float32 or float64")
-        self.require(self.lhs.rank == self.rhs.rank == 3, "the factors must have rank 3")
+        self.require(self.lhs.dtype in GEMM_TYPES, "the operands must be float32 or float64")
+        self.require(self.lhs.rank == self.rhs.rank == 3, "the operands must have rank 3")
         m, depth = self.lhs.shape[:0:-1] if self.transpose_lhs else self.lhs.shape[1:]
         k, n = self.rhs.shape[:0:-1] if self.transpose_rhs else self.rhs.shape[1:]
         common_size(self, depth, k)

@@ -1,4 +1,4 @@
-"""Factors of products that are stored narrow.
+"""Operands of matmuls that are stored narrow.
 
 Unlike casts, these ops are neither folded nor stored, but done in registers where they are read.
 """
@@ -29,31 +29,31 @@ class Widen(Op):
 
 @declare("dlgraph", Trait.PURE | Trait.VIEW)
 class Decode(Op):
-    """`(field - zero) * scale`, for each field of `bits` bits in the bytes `codes`.
+    """`(field - zero) * scale`, for each field of `bits` bits in the bytes `packed`.
 
     Fields follow each other along `axis`, the low bits first. `zero` and `scale` have size 1 there.
     """
 
-    codes: Tensor
+    packed: Tensor
     zero: Tensor
     scale: Tensor
     axis: int
     bits: int
 
     def infer(self) -> TensorType:
-        require_axis(self, self.codes, self.axis)
+        require_axis(self, self.packed, self.axis)
         self.require(self.bits in (1, 2, 4, 8), "bits must be 1, 2, 4 or 8")
         types = tuple(x.dtype for x in self.inputs)
         self.require(types == (np.dtype("u1"), FLOAT32, FLOAT32), "it takes uint8, then float32")
-        self.require(self.zero.rank == self.scale.rank == self.codes.rank, "ranks must be equal")
-        shape = list(self.codes.shape)
+        self.require(self.zero.rank == self.scale.rank == self.packed.rank, "ranks must be equal")
+        shape = list(self.packed.shape)
         for axis, sizes in enumerate(zip(self.zero.shape, self.scale.shape, strict=True)):
             common_size(self, 1 if axis == self.axis else shape[axis], *sizes)
         shape[self.axis] *= 8 // self.bits
         return TensorType(FLOAT32, tuple(shape))
 
-    def evaluate(self, codes: Array, zero: Array, scale: Array) -> Array:
+    def evaluate(self, packed: Array, zero: Array, scale: Array) -> Array:
         shifts = range(0, 8, self.bits)
-        fields = np.stack([codes >> n & 2**self.bits - 1 for n in shifts], self.axis + 1)
-        shape = [n * len(shifts) if i == self.axis else n for i, n in enumerate(codes.shape)]
+        fields = np.stack([packed >> n & 2**self.bits - 1 for n in shifts], self.axis + 1)
+        shape = [n * len(shifts) if i == self.axis else n for i, n in enumerate(packed.shape)]
         return np.asarray((fields.reshape(shape).astype(FLOAT32) - zero) * scale)

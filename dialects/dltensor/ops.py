@@ -191,8 +191,9 @@ class Border(Op):
         return np.full(static(self.shape), value, value.dtype)
 
 
-@declare("dltensor", Trait.PURE)
-class Stash(Identity):
+# Tuning logs key a kernel by its text, so the printed name is stored data.
+@declare("dltensor", Trait.PURE, name="stash")
+class IntermediateBuffer(Identity):
     """The same tensor. In a kernel it ends one part, and waits in scratch for the next."""
 
     input: Tensor

@@ -39,7 +39,7 @@ def interpret(
         try:
             return interpreter.run_block(entry, arrays)
         finally:
-            current_context().facts.clear()
+            current_context().analysis.clear()
 
 
 def _check_inputs(arrays: Sequence[Array], types: Sequence[ir.Type]) -> None:

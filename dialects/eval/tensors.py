@@ -35,5 +35,5 @@ def evaluate(name: str, /, **fields: Any) -> Any:
         try:
             return cls(**fields).mapped(stand_in).evaluate(*arrays)
         finally:
-            context.facts.clear()
+            context.analysis.clear()
             del module

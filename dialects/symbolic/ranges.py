@@ -62,7 +62,7 @@ class _Search:
 
 
 def _of_contents(tensor: Tensor) -> Range | None:
-    contents = current_context().facts.contents(tensor.value)
+    contents = current_context().analysis.contents(tensor.value)
     if contents is None or contents.size == 0:
         return None
     if contents.dtype != object:

@@ -29,13 +29,13 @@ DEEPEST_SHAPE = 2 * DEEPEST_SIZE
 """For the sizes of tensors, which lose more by it: equalities, and a place in the workspace."""
 
 
-class Facts:
+class ShapeAnalysis:
     def __init__(self) -> None:
         self._shapes: dict[ir.Value, Sizes] = {}
         self._sizes: dict[ir.Value, Size] = {}
         self._contents: dict[ir.Value, Array | None] = {}
         self._mentions: defaultdict[object, set[ir.Value]] = defaultdict(set)
-        """For the origin of a symbol, the values whose facts have that symbol in them."""
+        """For the origin of a symbol, the values whose results have that symbol in them."""
         self._origins: defaultdict[ir.Value, set[object]] = defaultdict(set)
         """The same the other way round."""
 
@@ -93,10 +93,10 @@ class Facts:
             else:
                 shape.append(Symbol("?", AxisOf(tensor, axis)).expr if size is None else size)
         self._shapes[tensor] = tuple(shape)
-        self._note_mentions(tensor, shape)
+        self._record_mentions(tensor, shape)
 
-    def _note_mentions(self, value: ir.Value, facts: Iterable[object]) -> None:
-        for origin in {x for size in facts if isinstance(size, Expr) for x in sources(size)}:
+    def _record_mentions(self, value: ir.Value, found: Iterable[object]) -> None:
+        for origin in {x for size in found if isinstance(size, Expr) for x in sources(size)}:
             self._mentions[origin].add(value)
             self._origins[value].add(origin)
 
@@ -108,12 +108,12 @@ class Facts:
         if is_too_long(size) and _may_abbreviate(size, index):
             size = abbreviated(size, index)
         self._sizes[index] = size
-        self._note_mentions(index, [size])
+        self._record_mentions(index, [size])
 
     def _derive_contents(self, tensor: ir.Value) -> None:
         self._contents[tensor] = contents = self._infer_contents(tensor)
         if contents is not None and contents.dtype == object:
-            self._note_mentions(tensor, contents.flat)
+            self._record_mentions(tensor, contents.flat)
 
     @staticmethod
     def _derive_upward(

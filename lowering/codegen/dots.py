@@ -22,24 +22,26 @@ def _call(name: str, to: ir.Type, *operands: ir.Value) -> ir.Value:
     return result
 
 
-def _pmaddwd(total: ir.Value, data: ir.Value, weights: ir.Value) -> ir.Value:
+def _pmaddwd(accumulator: ir.Value, data: ir.Value, weights: ir.Value) -> ir.Value:
     """The even and the odd bytes in turn, as 16 bits. `pmaddubsw` would saturate."""
-    name = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}[_bits(total)]
+    name = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}[
+        _bits(accumulator)
+    ]
     unsigned, signed = (_as(x, integer_type(16)) for x in (data, weights))
     even = op("arith.andi", unsigned, 0xFF), op("arith.shrsi", op("arith.shli", signed, 8), 8)
     odd = op("arith.shrui", unsigned, 8), op("arith.shrsi", signed, 8)
     for pair in (even, odd):
-        total = op("arith.addi", total, _call(f"x86.{name}", total.type, *pair))
-    return total
+        accumulator = op("arith.addi", accumulator, _call(f"x86.{name}", accumulator.type, *pair))
+    return accumulator
 
 
 _SEQUENCES = {"pmaddwd": _pmaddwd}
 
 
-def emit_dot(kernel: MicroKernel, total: ir.Value, *operands: ir.Value) -> ir.Value:
+def emit_dot(kernel: MicroKernel, accumulator: ir.Value, *operands: ir.Value) -> ir.Value:
     """Takes vectors of accumulators, of packed data and of packed weights."""
     if kernel.intrinsic is None:
-        return _SEQUENCES[kernel.name](total, *operands)
+        return _SEQUENCES[kernel.name](accumulator, *operands)
     element = ir.BF16Type.get() if kernel.data == "bfloat16" else integer_type(8)
-    name = kernel.intrinsic.format(bits=_bits(total))
-    return _call(name, total.type, total, *(_as(x, element) for x in operands))
+    name = kernel.intrinsic.format(bits=_bits(accumulator))
+    return _call(name, accumulator.type, accumulator, *(_as(x, element) for x in operands))

@@ -56,11 +56,11 @@ class Scratch:
         self.lengths: dict[ir.Value, Size] = {}
         for nest in nests:
             for access in (x for stage in nest.kernel.stages for x in stage.outputs):
-                if access.is_scratch and nest.band:
-                    length = nest.stride(access, nest[nest.band[-1]])
+                if access.is_scratch and nest.fused:
+                    length = nest.stride(access, nest[nest.fused[-1]])
                     assert length is not None
                     self.lengths[access.buffer] = length
-                elif access.is_scratch or (access.is_temporary and nest.spilled):
+                elif access.is_scratch or (access.is_temporary and nest.k_blocks):
                     self.lengths[access.buffer] = sizes.product(shape_of(access.buffer))
         self.offsets: dict[ir.Value, Size] = {}
         self.bytes: Size = 0

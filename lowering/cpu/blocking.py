@@ -1,6 +1,6 @@
-"""Schedules a product or a pooling: a tile of accumulators, blocked for the caches.
+"""Schedules a matmul or a pooling: a tile of accumulators, blocked for the caches.
 
-Of a product's two operands, the *panel* is read in vectors along the columns, and is the same for
+Of a matmul's two operands, the *panel* is read in vectors along the columns, and is the same for
 all rows; the *streamed* one is broadcast to the lanes.
 """
 
@@ -13,7 +13,7 @@ from dlcomp.lowering.cpu.streaming import fetch_ahead, prefetch, stream
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.planner import PARALLEL_WORK, Planner, iterations, names
-from dlcomp.lowering.schedule.steps import Balance, Fuse, Parallel, Spill, Split, Tensorize, Unroll
+from dlcomp.lowering.schedule.steps import Balance, BlockK, Fuse, Parallel, Split, Tensorize, Unroll
 from dlcomp.support.choices import THREAD_SPLIT, divisors, doublings
 from dlcomp.target import tiles
 from dlcomp.target.cpu import KIB
@@ -24,7 +24,7 @@ _HIDDEN = 16
 """A fetch goes unnoticed if the arithmetic beside it takes so many times as long."""
 _MOST_DEPTH_BLOCKS = 32
 _SHORTEST_SUM = 128
-"""In steps. With fewer, storing and loading the totals costs more than the streams gain."""
+"""In steps. With fewer, storing and loading accumulators costs more than the streams gain."""
 _NEAR = 128
 """Steps of so few bytes are one stream to the hardware."""
 _SHORT_DEPTH = 512
@@ -35,7 +35,7 @@ _JOINING = 1.1
 _SMALL_TILE = 16
 _MOST_FIELDS = 8
 _MOST_TAPS = 25
-_PRODUCT_PARALLEL_WORK = 16 * PARALLEL_WORK
+_MATMUL_PARALLEL_WORK = 16 * PARALLEL_WORK
 _THIS_TILE, _NEXT_TILE = 1, 2
 """What to fetch an operand of the epilogue for. With 0 it is not fetched."""
 
@@ -46,8 +46,8 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     reads = [a for a in reads if a not in scales]
     panel = next((a for a in reads[::-1] if nest.stride(a, columns) != 0), None)
     streamed = next((a for a in reads if a is not panel), None)
-    is_product = len(reads) == 2 and len(plan.kernel.stages) == 2
-    rows = _axes(plan, plan.free, streamed, panel).rows if is_product and streamed and panel else []
+    is_matmul = len(reads) == 2 and len(plan.kernel.stages) == 2
+    rows = _axes(plan, plan.free, streamed, panel).rows if is_matmul and streamed and panel else []
     vectors = whole = -(-plan.typical(columns.span) // plan.lanes)
     if vectors > tiles.MOST_VECTORS or not isinstance(columns.span, int):
         best = tiles.best_vectors(plan.target, iterations(rows), columns.span, plan.lanes)
@@ -58,12 +58,12 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     if scales:
         plan.set_aside((len(scales) + 1) * vectors + 2)
     if rows and panel and streamed:
-        _Product(plan, panel, streamed, columns, vectors).schedule(rows)
+        _Matmul(plan, panel, streamed, columns, vectors).schedule(rows)
         return
     plan.order([*plan.sunk([x for x in plan.free if x != columns]), columns])
     plan.do(Tensorize((), columns.name, plan.lanes))
     plan.parallelize()
-    if is_product and panel:
+    if is_matmul and panel:
         stream(plan, panel, columns)
     if scales:
         _unroll_fields(plan)
@@ -92,7 +92,7 @@ def _unroll_fields(plan: Planner) -> None:
 
 
 @dataclass
-class _Product:
+class _Matmul:
     plan: Planner
     panel: Access
     streamed: Access
@@ -117,8 +117,8 @@ class _Product:
         order = [*batch, *groups, *outside, *panels, *inside]
         plan.order(plan.current([*plan.sunk(order), *tile, self.columns]))
         plan.do(Tensorize(names(tile), self.columns.name, plan.lanes))
-        is_small = sizes.at_most(iterations(plan.nest.loops), _PRODUCT_PARALLEL_WORK)
-        if most := 0 if plan.nest.band else len(plan.free):
+        is_small = sizes.at_most(iterations(plan.nest.loops), _MATMUL_PARALLEL_WORK)
+        if most := 0 if plan.nest.fused else len(plan.free):
             count = plan.choose(f"{THREAD_SPLIT}loops", 0 if is_small else most, range(most + 1))
             if count:
                 plan.do(Parallel(names(plan.free[:count])))
@@ -198,14 +198,14 @@ class _Product:
         plan, outermost = self.plan, self.plan.depth[0]
         usable = int(plan.target.l2_bytes * _USABLE_L2)
         panel = plan.footprint(self.panel, [self.columns, *plan.depth])
-        totals = plan.footprint(plan.first.outputs[0], loops)
+        output = plan.footprint(plan.first.outputs[0], loops)
 
         def room(blocks: int) -> int:
             return max(usable - 2 * panel // blocks, plan.target.l1_bytes)
 
         def traffic(blocks: int) -> int:
             passes = -(-data // blocks // room(blocks))
-            return weights * passes + (blocks - 1) * 2 * totals
+            return weights * passes + (blocks - 1) * 2 * output
 
         def cycles(blocks: int) -> float:
             products = plan.typical(iterations([*loops, *plan.depth]))
@@ -213,9 +213,9 @@ class _Product:
             return products / per_cycle + traffic(blocks) / plan.target.l3_bytes_per_cycle
 
         blocks = 1
-        # Weights are prefetched and spilled totals are not, so small panels had better stay whole.
+        # Weights are prefetched and accumulators are not, so small panels had better stay whole.
         is_needed = 4 * panel > usable
-        if isinstance(extent := outermost.extent, int) and not plan.nest.band:
+        if isinstance(extent := outermost.extent, int) and not plan.nest.fused:
             counts = divisors(extent, _MOST_DEPTH_BLOCKS)
             blocks = min(counts, key=traffic) if is_needed else 1
             blocks = max(blocks, self._blocks_for_streams(extent))
@@ -223,7 +223,7 @@ class _Product:
             if blocks > 1:
                 if extent > blocks:
                     plan.split(outermost, extent // blocks)
-                plan.do(Spill(outermost.name))
+                plan.do(BlockK(outermost.name))
         return min(room(blocks), self._enough_rows(weights, panel // blocks))
 
     def _enough_rows(self, weights: int, panel: int) -> int:
@@ -303,8 +303,8 @@ class _Product:
         if not plan.depth or not isinstance(extent := plan.depth[-1].extent, int):
             return
         factor = next((n for n in _UNROLLINGS if extent % n == 0), 1)
-        is_crowded = accumulators > _SMALL_TILE and extent != factor
-        if is_crowded or (plan.first.dot and plan.first.dot[0].spare_registers):
+        would_spill = accumulators > _SMALL_TILE and extent != factor
+        if would_spill or (plan.first.dot and plan.first.dot[0].spare_registers):
             factor = 1
         if (factor := plan.choose("unroll", factor, divisors(extent, 8))) > 1:
             plan.do(Unroll(plan.split(plan.depth[-1], factor).name))

@@ -1,4 +1,4 @@
-"""Turns the matrix products of kernels into calls of a CBLAS library."""
+"""Turns the matmuls of kernels into calls of a CBLAS library."""
 
 from functools import reduce
 from itertools import pairwise, product
@@ -47,7 +47,7 @@ def _is_gemm(fill: ir.Operation, matmul: ir.Operation) -> bool:
 
 
 def _flips(matmul: ir.Operation) -> tuple[int, ...] | None:
-    """Whether each factor is transposed. None if one is broadcast."""
+    """Whether each operand is transposed. None if one is broadcast."""
     maps = matmul.attributes["indexing_maps"]
     return next((x for x in product((0, 1), repeat=2) if indexing_maps(*x) == maps), None)
 

@@ -13,7 +13,7 @@ from dlcomp.lowering.schedule.kernel import Access, Kernel, data_dependent
 from dlcomp.lowering.schedule.nest import Loop, Mode
 from dlcomp.lowering.schedule.planner import (
     Planner,
-    band_loops,
+    fusable_loops,
     indices,
     iterations,
     names,
@@ -22,7 +22,15 @@ from dlcomp.lowering.schedule.planner import (
     split_at_blocks,
     tested_loops,
 )
-from dlcomp.lowering.schedule.steps import Band, Dot, Fuse, Single, Step, Unroll, Vectorize
+from dlcomp.lowering.schedule.steps import (
+    Dot,
+    Fuse,
+    FuseRows,
+    Step,
+    Unroll,
+    Vectorize,
+    VersionLoops,
+)
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.support.choices import Chooser
 from dlcomp.target import tiles
@@ -34,9 +42,9 @@ SHORT_ROW = 32
 """In vectors."""
 INTERLEAVED_ROWS = 4
 FEWEST_LANES = 4
-BAND_ROWS = 24
+FUSED_ROWS = 24
 """A whole number of the usual tiles. More are no faster, and leave fewer tasks for the threads."""
-_OTHER_BAND_ROWS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+_OTHER_FUSED_ROWS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 _PLAUSIBLE_COST = 2.5
 """Over the least. Vectors along a loop that costs more are not worth a trial."""
 
@@ -51,15 +59,15 @@ def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[
     """With other choices than the defaults, it may be one that `apply_schedule` refuses."""
     plans = planners(parts, target, choose)
     if all(loop.extent != 0 for plan in plans for loop in plan.nest.loops):
-        _join_in_bands(plans, choose)
+        _fuse_rows(plans, choose)
         for plan in plans:
             _schedule(plan)
         if len(parts) == 1:
-            plans += _plan_shortcut(Planner(parts[0], target, choose.within("single")))
+            plans += _plan_version(Planner(parts[0], target, choose.within("single")))
     return [plan.steps for plan in plans]
 
 
-def _plan_shortcut(plan: Planner) -> list[Planner]:
+def _plan_version(plan: Planner) -> list[Planner]:
     """A single row, as in decoding, waits for its weights, which are best read in another way."""
     nest = plan.nest
     dynamic = [x for x in plan.free if not isinstance(x.extent, int)]
@@ -71,22 +79,22 @@ def _plan_shortcut(plan: Planner) -> list[Planner]:
     )
     if not (dynamic and plan.depth and has_weights):
         return []
-    plan.do(Single(names(dynamic)))
+    plan.do(VersionLoops(names(dynamic)))
     _schedule(plan)
     return [plan]
 
 
-def _join_in_bands(plans: list[Planner], choose: Chooser) -> None:
+def _fuse_rows(plans: list[Planner], choose: Chooser) -> None:
     """What one part hands to the next then stays in the cache."""
-    if not (loops := band_loops(plans)):
+    if not (loops := fusable_loops(plans)):
         return
-    # Only rows that share an operand gain from being in one band.
+    # Only rows that share an operand gain from being in one block.
     last = plans[-1]
     shares = any(last.nest.stride(x, last.nest[loops[-1].name]) == 0 for x in last.first.reads)
     shares |= any(plans[0].nest.stride(x, loops[-1]) == 0 for x in plans[0].first.reads)
-    rows = choose("band_rows", BAND_ROWS if shares else 1, _OTHER_BAND_ROWS)
+    rows = choose("band_rows", FUSED_ROWS if shares else 1, _OTHER_FUSED_ROWS)
     for plan in plans:
-        plan.do(Band(names(loops), rows))
+        plan.do(FuseRows(names(loops), rows))
 
 
 def _schedule(plan: Planner) -> None:
@@ -193,7 +201,7 @@ def _interleave_rows(plan: Planner, columns: Loop) -> int:
 
 def _transposed_loop(plan: Planner, columns: Loop) -> Loop | None:
     """The loop along which an operand lies, if the lanes would have to gather it."""
-    if len(plan.kernel.stages) > 1 or plan.first.other_indices or plan.nest.band:
+    if len(plan.kernel.stages) > 1 or plan.first.other_indices or plan.nest.fused:
         return None
     gathered = [x for x in plan.first.reads if plan.nest.stride(x, columns) not in (0, 1)]
     for access, loop in product(gathered, plan.free):

@@ -52,13 +52,13 @@ def _generate(nests: list[Nest]) -> None:
         raise DlcompError("this schedule is for a GPU")
     writer, scratch = VectorWriter(), Scratch(nests)
     parts = [_Generator(nest, writer) for nest in nests]
-    if not nests[0].band:
+    if not nests[0].fused:
         scratch.allocate(writer)
         for part in parts:
             part.run()
         return
 
-    def one_band() -> None:
+    def one_block() -> None:
         scratch.allocate(writer)
         for part in parts:
             for own, first in zip(part.parallel, parts[0].parallel, strict=True):
@@ -66,7 +66,7 @@ def _generate(nests: list[Nest]) -> None:
             part.run_serial_loops()
 
     writer.write(scratch.bytes)  # The runtime must know it before the threads start.
-    parts[0].in_parallel(one_band)
+    parts[0].in_parallel(one_block)
 
 
 class _Generator:
@@ -81,7 +81,7 @@ class _Generator:
             self.in_parallel(self.run_serial_loops)
             return state
 
-        if outermost := self.nest.spilled:
+        if outermost := self.nest.k_blocks:
             self._repeat(outermost.counter, (0, outermost.extent, 1), {}, all_tiles)
         else:
             all_tiles({})
@@ -228,48 +228,48 @@ class _Generator:
     def _tile(self, points: list[Point], _: State) -> State:
         first, *others = self.nest.kernel.stages
         emit_tile_prefetches(self.writer, self.nest, points)
-        totals = self._stage(first, points, {})
+        accumulators = self._stage(first, points, {})
 
         def finish(_: State) -> State:
             for stage in others:
-                totals.update(self._stage(stage, points, totals))
+                accumulators.update(self._stage(stage, points, accumulators))
             return {}
 
-        def spill(_: State) -> State:
+        def store(_: State) -> State:
             for access, point in product(first.outputs, points):
-                self._in_memory(point).store(access, totals[access.buffer, point.slot, 0])
+                self._in_memory(point).store(access, accumulators[access.buffer, point.slot, 0])
             return {}
 
-        if (outermost := self.nest.spilled) is None:
+        if (outermost := self.nest.k_blocks) is None:
             return finish({})
         is_last = sizes.equal(outermost.counter.expr, outermost.extent - 1)
-        return self._choose([(is_last, finish), (1, spill)], {})
+        return self._choose([(is_last, finish), (1, store)], {})
 
     def _in_memory(self, point: Point) -> Evaluation:
-        """The way to the spilled totals."""
+        """The way to the accumulators in scratch."""
         return Evaluation(self.writer, self.nest, point)
 
     def _resume(
         self,
         tile: list[Point],
-        totals: State,
+        accumulators: State,
         outermost: Loop,
         join: Callable[[ir.Value, ir.Value], ir.Value],
     ) -> State:
-        """Joins `totals` with those that the K blocks before this one have spilled, if any."""
+        """Joins `accumulators` with those that earlier K blocks have stored, if any."""
 
         def reload(own: State) -> State:
-            spilled = {
+            stored = {
                 (access.buffer, point.slot, 0): self._in_memory(point).load(access)
                 for access, point in product(self.nest.kernel.stages[0].outputs, tile)
             }
-            return {key: join(own[key], value) for key, value in spilled.items()}
+            return {key: join(own[key], value) for key, value in stored.items()}
 
         is_first = sizes.equal(outermost.counter.expr, 0)
-        return self._choose([(is_first, lambda state: state), (1, reload)], totals)
+        return self._choose([(is_first, lambda state: state), (1, reload)], accumulators)
 
     def _stage(self, stage: Stage, tile: list[Point], finished: State) -> State:
-        """Gives the totals that the stage has computed."""
+        """Gives the accumulators that the stage has computed."""
         nest, writer = self.nest, self.writer
         loops, is_first = nest.private(stage), stage is nest.kernel.stages[0]
         across = next((each for each in loops if each.mode is Mode.VECTOR), None)
@@ -311,15 +311,15 @@ class _Generator:
                 ):
                     state[buffer, point.slot, part] = start
         is_float_sum = set(combiners.values()) == {"arith.addf"}
-        if is_first and nest.spilled and not is_float_sum:
-            state = self._resume(tile, state, nest.spilled, lambda _, spilled: spilled)
+        if is_first and nest.k_blocks and not is_float_sum:
+            state = self._resume(tile, state, nest.k_blocks, lambda _, stored: stored)
         serial = [x for x in loops if not x.is_expanded]
         if is_float_sum and (blocks := blocks_of(nest, stage)):
             state = self._sum_in_blocks(serial, blocks, tile, state, innermost)
         else:
             state = self._loops(serial, tile, state, innermost)
-        if is_first and nest.spilled and is_float_sum:  # Each K block is summed from 0.
-            state = self._resume(tile, state, nest.spilled, partial(emit, "arith.addf"))
+        if is_first and nest.k_blocks and is_float_sum:  # Each K block is summed from 0.
+            state = self._resume(tile, state, nest.k_blocks, partial(emit, "arith.addf"))
         if across is None:
             return state
         return {

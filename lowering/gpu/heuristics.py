@@ -15,19 +15,19 @@ from dlcomp.lowering.schedule.kernel import Kernel
 from dlcomp.lowering.schedule.matmul import Matmul, matmul_of
 from dlcomp.lowering.schedule.planner import (
     Planner,
-    band_loops,
+    fusable_loops,
     iterations,
     names,
     planners,
     schedule_kernels,
     split_at_blocks,
 )
-from dlcomp.lowering.schedule.steps import Band, Step
+from dlcomp.lowering.schedule.steps import FuseRows, Step
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.support.choices import Chooser
 from dlcomp.target.cpu import Target, find_target
 
-THREADS, BAND_THREADS, BAND_ROWS = 256, 128, 16
+THREADS, FUSED_THREADS, FUSED_ROWS = 256, 128, 16
 MULTIPROCESSORS = 108
 """An A100's. A matmul should have a block for each."""
 FEWEST_SIDE = 8
@@ -45,15 +45,15 @@ def choose_gpu_schedules(root: ir.Operation, *, target: str = "cuda:sm_80") -> N
 
 def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[list[Step]]:
     """The parts of attention share a block, if the scores of its rows fit in shared memory."""
-    in_bands = Chooser(choose.given, [], choose.prefix)
-    plans = planners(parts, target, in_bands)
-    if loops := band_loops(plans):
+    row_wise = Chooser(choose.given, [], choose.prefix)
+    plans = planners(parts, target, row_wise)
+    if loops := fusable_loops(plans):
         for plan in plans:
-            plan.do(Band(names(loops), BAND_ROWS))
+            plan.do(FuseRows(names(loops), FUSED_ROWS))
             _schedule(plan)
         size = shared_bytes([plan.nest for plan in plans])
         if isinstance(size, int) and size <= SHARED_BYTES:
-            choose.decisions.extend(in_bands.decisions)
+            choose.decisions.extend(row_wise.decisions)
             return [plan.steps for plan in plans]
     plans = planners(parts, target, choose)
     for plan in plans:
@@ -74,12 +74,12 @@ def _spread(plan: Planner) -> Spread:
     """Neighbouring threads should read neighbouring elements, and there should be many."""
     nest, rows = plan.nest, plan.typical(iterations(plan.nest.shared))
     length = plan.typical(iterations(plan.depth))
-    threads = BAND_THREADS if nest.band else plan.choose("threads", THREADS, (64, 128, 256, 512))
+    threads = FUSED_THREADS if nest.fused else plan.choose("threads", THREADS, (64, 128, 256, 512))
     is_adjacent = any(
         nest.stride(x, loop) == 1 for x in plan.first.reads for loop in plan.depth[-1:]
     )
     is_shared = length >= WARP // 2 and (is_adjacent or rows < length)
-    lanes = 1 if not is_shared else threads if length > LONG_ROW and not nest.band else WARP
+    lanes = 1 if not is_shared else threads if length > LONG_ROW and not nest.fused else WARP
     return Spread(threads, plan.choose("lanes", lanes, (1, WARP, threads) if plan.depth else ()))
 
 
@@ -94,12 +94,12 @@ def _multiply(plan: Planner, matmul: Matmul) -> Multiply | None:
     def cycles(step: Multiply) -> float:
         """Of a step of the sum: multiplying, loads from shared memory, and fetching."""
         blocks = batch * -(-rows // step.rows) * -(-columns // step.columns)
-        waves = blocks if plan.nest.band else -(-blocks // MULTIPROCESSORS)
+        waves = blocks if plan.nest.fused else -(-blocks // MULTIPROCESSORS)
         loads = 2 / step.tile_rows + 2 / step.tile_columns
         work = 1 / 8 + loads if isinstance(step, Mma) else 1 + loads
         return waves * (step.rows * step.columns * work + 16 * (step.rows + step.columns))
 
-    shapes = [x for x in _shapes(matmul) if not plan.nest.band or x.threads == BAND_THREADS]
+    shapes = [x for x in _shapes(matmul) if not plan.nest.fused or x.threads == FUSED_THREADS]
     if not shapes:
         return None
     costs = [*map(cycles, shapes)]

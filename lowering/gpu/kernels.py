@@ -1,4 +1,4 @@
-"""Applies the schedules for a GPU: each part of a kernel, or a band of them, becomes a launch."""
+"""Applies the GPU's schedules: each part of a kernel is a launch, unless parts are fused."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -43,12 +43,10 @@ def apply_gpu_schedules(root: ir.Operation, *, target: str = "cuda:sm_80") -> No
 
 
 def shared_bytes(nests: Sequence[Nest]) -> Size:
-    """Of parts that are one band."""
-    products = (x for x in map(_part, nests) if isinstance(x, Multiplying))
-    partial_totals = 256 * len(nests)
-    return (
-        Scratch(nests).bytes + sum(x.step.shared_bytes(x.matmul) for x in products) + partial_totals
-    )
+    """Of parts that are fused row-wise."""
+    matmuls = (x for x in map(_part, nests) if isinstance(x, Multiplying))
+    partial_sums = 256 * len(nests)
+    return Scratch(nests).bytes + sum(x.step.shared_bytes(x.matmul) for x in matmuls) + partial_sums
 
 
 def _part(nest: Nest) -> Part:
@@ -61,18 +59,20 @@ def _part(nest: Nest) -> Part:
 
 def _generate(nests: list[Nest]) -> None:
     writer, scratch, parts = VectorWriter(), Scratch(nests), [*map(_part, nests)]
-    if not nests[0].band:
+    if not nests[0].fused:
         scratch.allocate(writer)
         for part in parts:
             launch(writer, part.blocks, part.threads, partial(part.run, outer={}))
         return
     if len({x.threads for x in parts}) > 1 or not isinstance(scratch.bytes, int):
-        raise DlcompError("the parts of a band need one count of threads, and scratch of one size")
-    count = iterations(nests[0][name] for name in nests[0].band)
-    launch(writer, count, parts[0].threads, partial(_band, parts, scratch))
+        raise DlcompError(
+            "parts that are fused row-wise need one count of threads, and scratch of one size"
+        )
+    count = iterations(nests[0][name] for name in nests[0].fused)
+    launch(writer, count, parts[0].threads, partial(_fused_parts, parts, scratch))
 
 
-def _band(parts: Sequence[Part], scratch: Scratch, block: Block, number: Size) -> None:
+def _fused_parts(parts: Sequence[Part], scratch: Scratch, block: Block, number: Size) -> None:
     """One block takes its rows through all the parts, which hand them on in shared memory."""
     buffers: dict[Size, ir.Value] = {}
     for buffer, length in scratch.lengths.items():
@@ -90,4 +90,4 @@ def _band(parts: Sequence[Part], scratch: Scratch, block: Block, number: Size) -
         return block.repeat((0, part.blocks, 1), [], one)
 
     for part in parts:
-        block.at(number, [part.nest[x] for x in part.nest.band], {}, partial(all_blocks, part))
+        block.at(number, [part.nest[x] for x in part.nest.fused], {}, partial(all_blocks, part))

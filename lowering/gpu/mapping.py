@@ -53,7 +53,7 @@ def map_to_grid(root: ir.Operation) -> None:
             on_host = [x for x in walk.nested(function, *ALLOCATIONS) if not _is_launched(x)]
             if on_host := [x for x in on_host if SCRATCH not in x.attributes]:
                 move_to_scratch(function, OpDict([(function, on_host)]))
-        current_context().facts.clear()
+        current_context().analysis.clear()
 
 
 def _is_launched(operation: ir.Operation) -> bool:
@@ -168,7 +168,7 @@ class _Launch:
 
     def _threads(self) -> list[int]:
         def length(loop: ir.Operation) -> int:
-            start, stop, _ = map(current_context().facts.size, loop.operands)
+            start, stop, _ = map(current_context().analysis.size, loop.operands)
             most = sizes.bounds(stop - start)[1]
             return most if most <= MOST_THREADS else THREADS
 

@@ -1,4 +1,4 @@
-"""Generates a `Multiply`: matrix products and convolutions, through shared memory."""
+"""Generates a `Multiply`: matmuls and convolutions, through shared memory."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -68,39 +68,41 @@ class _OneBlock:
             for _ in range(step.buffers)
         ]
         count = sizes.ceildiv(iterations(self.matmul.axes.summed), step.depth)
-        totals = tile.start(self.nest.kernel.initial[self.matmul.accumulator])
+        accumulators = tile.start(self.nest.kernel.initial[self.matmul.accumulator])
         if len(buffers) == 1 or sizes.at_most(count, 1):
-            totals = self.block.repeat((0, count, 1), totals, partial(self._in_turn, buffers[0]))
+            accumulators = self.block.repeat(
+                (0, count, 1), accumulators, partial(self._in_turn, buffers[0])
+            )
         else:
             self._put(buffers[0], self._fetch(0))
-            totals = self.block.repeat(
-                (0, count, 2), totals, partial(self._overlapped, buffers, count)
+            accumulators = self.block.repeat(
+                (0, count, 2), accumulators, partial(self._overlapped, buffers, count)
             )
         with grid.one_step(self.block.writer):
-            self._finish(totals)
+            self._finish(accumulators)
         return []
 
-    def _in_turn(self, buffers: Buffers, at: Size, totals: Values) -> Values:
+    def _in_turn(self, buffers: Buffers, at: Size, accumulators: Values) -> Values:
         self._put(buffers, self._fetch(at))
-        return self.tile.multiply(buffers, totals)
+        return self.tile.multiply(buffers, accumulators)
 
     def _overlapped(
-        self, buffers: Sequence[Buffers], count: Size, at: Size, totals: Values
+        self, buffers: Sequence[Buffers], count: Size, at: Size, accumulators: Values
     ) -> Values:
         """Loads are issued before a multiplication, and waited for only after it."""
 
-        def half(number: int, totals: Values) -> Values:
+        def half(number: int, accumulators: Values) -> Values:
             fetched = self._fetch(at + number + 1)
-            totals = self.tile.multiply(buffers[number], totals)
+            accumulators = self.tile.multiply(buffers[number], accumulators)
             self._put(buffers[1 - number], fetched)
-            return totals
+            return accumulators
 
-        totals = half(0, totals)
+        accumulators = half(0, accumulators)
         has_second = 1 if count % 2 == 0 else sizes.less_equal(at + 2, count)
-        return self.block.when(has_second, lambda: half(1, totals), totals)
+        return self.block.when(has_second, lambda: half(1, accumulators), accumulators)
 
     def _fetch(self, number: Size) -> list[list[tuple[Size, ir.Value]]]:
-        """This thread's share of those steps of each factor, with where it is to be stored."""
+        """This thread's share of those steps of each operand, with where it is to be stored."""
         found = []
         for (operand, loops, side), first in zip(self.sides, self.corner):
             own, depth, innermost = [], self.step.depth, self.matmul.axes.summed[-1]
@@ -114,7 +116,7 @@ class _OneBlock:
         return found
 
     def _element(self, operand: Operand, loops: list[Loop], index: Size, step: Size) -> ir.Value:
-        """0 beyond the factor's edges."""
+        """0 beyond the operand's edges."""
         block, zero = self.block, [constant(0, self.matmul.element)]
 
         def compute(counters: Counters) -> Values:
@@ -131,21 +133,24 @@ class _OneBlock:
                 for address, value in own:
                     memref.store(self.tile.stored(value), buffer, [writer.write(address)])
 
-    def _finish(self, totals: Values) -> None:
+    def _finish(self, accumulators: Values) -> None:
         block, stage = self.block, self.nest.kernel.stages[1]
         body, (top, left) = read_body(stage), self.corner
 
-        def epilogue(total: ir.Value, counters: Counters) -> Values:
-            evaluation = Evaluation(block.writer, self.nest, Point(counters), lambda _: total)
+        def epilogue(accumulator: ir.Value, counters: Counters) -> Values:
+            evaluation = Evaluation(block.writer, self.nest, Point(counters), lambda _: accumulator)
             evaluation.run(body, stage.outputs)
             return []
 
         def whole_row(columns: list[tuple[Size, ir.Value]], counters: Counters) -> Values:
-            for column, total in columns:
+            for column, accumulator in columns:
                 block.at(
-                    left + column, self.matmul.axes.columns, counters, partial(epilogue, total)
+                    left + column,
+                    self.matmul.axes.columns,
+                    counters,
+                    partial(epilogue, accumulator),
                 )
             return []
 
-        for row, columns in self.tile.results(totals):
+        for row, columns in self.tile.results(accumulators):
             block.at(top + row, self.matmul.axes.rows, self.batch, partial(whole_row, columns))

@@ -78,18 +78,18 @@ def _as_call(operation: ir.Operation, kernels: ir.Operation) -> ir.Value:
     return llvm.call(to, operands, [], [], callee=name)
 
 
-def _bfloat16_mma(rows: ir.Value, columns: ir.Value, totals: ir.Value) -> ir.Value:
+def _bfloat16_mma(rows: ir.Value, columns: ir.Value, accumulators: ir.Value) -> ir.Value:
     """Upstream converts that of float16 alone. Here each pair is passed as a word."""
-    word, wide = ir.VectorType.get([1], integer_type(32)), totals.type.element_type
+    word, wide = ir.VectorType.get([1], integer_type(32)), accumulators.type.element_type
     pairs = (vector.extract(x, [], [n]) for x in (rows, columns) for n in range(x.type.shape[0]))
     operands = [vector.extract(emit("vector.bitcast", x, to=word), [], [0]) for x in pairs]
     places = [[i, j] for i in (0, 1) for j in (0, 1)]
-    operands += [vector.extract(totals, [], place) for place in places]
+    operands += [vector.extract(accumulators, [], place) for place in places]
     name, to = "llvm.nvvm.mma.m16n8k16.row.col.bf16", llvm.StructType.get_literal([wide] * 4)
     results = llvm.call_intrinsic(to, name, operands, [], [])
     for number, place in enumerate(places):
-        totals = vector.insert(abi.extract(results, wide, number), totals, [], place)
-    return totals
+        accumulators = vector.insert(abi.extract(results, wide, number), accumulators, [], place)
+    return accumulators
 
 
 def to_ptx(device: ir.Module, chip: str) -> bytes:

@@ -20,7 +20,7 @@ from dlcomp.lowering.schedule.long_sums import LONGEST_CHAIN, compensated_add
 from dlcomp.lowering.schedule.nest import Mode, Nest
 from dlcomp.lowering.schedule.planner import iterations
 
-Totals = dict[ir.Value, ir.Value]
+Accumulators = dict[ir.Value, ir.Value]
 """By temporary."""
 
 
@@ -32,9 +32,9 @@ class Spreading:
 
     def run(self, block: Block, number: Size, outer: Counters) -> None:
         def all_stages(counters: Counters) -> Values:
-            totals: Totals = {}
+            accumulators: Accumulators = {}
             for stage in self.nest.kernel.stages:
-                totals |= self._stage(block, stage, counters, totals)
+                accumulators |= self._stage(block, stage, counters, accumulators)
             return []
 
         row = number * (self.threads // self.lanes) + block.thread // self.lanes
@@ -44,20 +44,22 @@ class Spreading:
         with grid.one_step(block.writer):
             block.at(row, self.loops, outer, all_stages)
 
-    def _stage(self, block: Block, stage: Stage, counters: Counters, finished: Totals) -> Totals:
+    def _stage(
+        self, block: Block, stage: Stage, counters: Counters, finished: Accumulators
+    ) -> Accumulators:
         """A thread has the same iterations in each stage, so it reads back only its own stores."""
         nest, body, loops = self.nest, read_body(stage), self.nest.private(stage)
         yielded = zip(stage.outputs, walk.terminator(stage.body).operands, strict=True)
         combiners = {x.buffer: y.owner.operation.name for x, y in yielded if x.is_temporary}
 
-        def step(number: Size, totals: list[ir.Value]) -> Values:
+        def step(number: Size, accumulators: list[ir.Value]) -> Values:
             def update(inner: Counters) -> Values:
-                known = finished | dict(zip(combiners, totals))
+                known = finished | dict(zip(combiners, accumulators))
                 evaluation = Evaluation(block.writer, nest, Point(inner), known.__getitem__)
                 results = zip(stage.outputs, evaluation.run(body, stage.outputs))
                 return [value for access, value in results if access.is_temporary]
 
-            return block.at(number, loops, counters, update, totals)
+            return block.at(number, loops, counters, update, accumulators)
 
         def compensated(number: Size, state: list[ir.Value]) -> Values:
             pairs = map(compensated_add, state[::2], step(number, state[1::2]))

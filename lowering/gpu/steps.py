@@ -17,10 +17,10 @@ _REGISTERS_PER_BLOCK = 65536
 
 
 @dataclass(frozen=True)
-class Spread(Step):
+class Spread(Step, stored_as="spread"):
     """Gives each iteration of the shared loops `lanes` of a block's `threads`.
 
-    Those divide the other loops between them, and then combine their totals. They are one thread, a
+    Those divide the other loops between them, and combine their results. They are one thread, a
     warp, or the whole block.
     """
 
@@ -34,10 +34,10 @@ class Spread(Step):
 
 
 @dataclass(frozen=True)
-class Multiply(Step):
+class Multiply(Step, stored_as="multiply"):
     """Gives each block `rows` by `columns` of a matmul, and each thread a tile of those.
 
-    The threads fetch `depth` steps of both factors into shared memory together. With 2 `buffers`,
+    The threads fetch `depth` steps of both operands into shared memory together. With 2 `buffers`,
     they fetch the next steps while they multiply these.
     """
 
@@ -57,7 +57,7 @@ class Multiply(Step):
         return side + 4
 
     def cells(self, side: int) -> int:
-        """Of one factor's buffer."""
+        """Of one operand's buffer."""
         return self.depth * self.pitch(side)
 
     def shared_bytes(self, matmul: Matmul) -> int:
@@ -65,7 +65,7 @@ class Multiply(Step):
         return self.buffers * cells * element_bytes(matmul.element)
 
     def registers(self, matmul: Matmul) -> int:
-        """Of a thread: its totals, the factors that it multiplies, and those on their way."""
+        """Of a thread: its accumulators, the operands in use, and those on their way."""
         fetched = (self.rows + self.columns) * self.depth // self.threads
         values = self.rows * self.columns // self.threads + self._operands + 3 * fetched
         return values * max(1, element_bytes(matmul.element) // 4) + _SPARE_REGISTERS
@@ -83,7 +83,7 @@ class Multiply(Step):
         require(self.buffers in (1, 2), "there are 1 or 2 buffers")
         _check_threads(self.threads)
         is_even = min(self.rows, self.columns) * self.depth >= self.threads
-        require(is_even, "each thread must have some of both factors to fetch")
+        require(is_even, "each thread must have some of both operands to fetch")
         require(self.shared_bytes(matmul) <= SHARED_BYTES, "it needs too much shared memory")
         most = min(REGISTERS, _REGISTERS_PER_BLOCK // self.threads)
         require(self.registers(matmul) <= most, "it needs too many registers")
@@ -97,8 +97,8 @@ class Multiply(Step):
 
 
 @dataclass(frozen=True)
-class Mma(Multiply):
-    """As `Multiply`, on tensor cores. A tile is a warp's, and the factors stay 16 bits wide."""
+class Mma(Multiply, stored_as="mma"):
+    """As `Multiply`, on tensor cores. A tile is a warp's, and the operands stay 16 bits wide."""
 
     @property
     def threads(self) -> int:
@@ -119,7 +119,7 @@ class Mma(Multiply):
         return (self.tile_rows + self.tile_columns) // 4
 
     def check(self, matmul: Matmul) -> None:
-        require(matmul.half is not None, "both factors must be float16, or both bfloat16")
+        require(matmul.half is not None, "both operands must be float16, or both bfloat16")
         sides = zip(
             (self.tile_rows, self.tile_columns, self.depth), (MMA_ROWS, MMA_COLUMNS, MMA_DEPTH)
         )
@@ -133,6 +133,6 @@ def _check_threads(count: int) -> None:
 
 
 def _mapped(nest: Nest, step: Step) -> Nest:
-    is_plain = all(x.mode is Mode.SERIAL or x.name in nest.band for x in nest.loops)
+    is_plain = all(x.mode is Mode.SERIAL or x.name in nest.fused for x in nest.loops)
     require(is_plain and nest.mapping is None, "the loops have been given their roles already")
     return replace(nest, mapping=step)

@@ -25,7 +25,7 @@ from dlcomp.lowering.gpu.steps import MMA_COLUMNS, MMA_DEPTH, MMA_ROWS, Multiply
 from dlcomp.lowering.schedule.matmul import Matmul
 
 Results = Iterator[tuple[Size, list[tuple[Size, ir.Value]]]]
-"""A thread's rows within the block, each with its columns and their totals."""
+"""A thread's rows within the block, each with its columns and their accumulators."""
 
 _WIDEST_LOAD = 16
 """In bytes."""
@@ -37,8 +37,8 @@ class Tile(Protocol):
     def stored(self, value: ir.Value) -> ir.Value: ...
     def address(self, side: int, index: Size, step: Size) -> Size: ...
     def start(self, initial: ir.Value) -> Values: ...
-    def multiply(self, buffers: Sequence[ir.Value], totals: Values) -> Values: ...
-    def results(self, totals: Values) -> Results: ...
+    def multiply(self, buffers: Sequence[ir.Value], accumulators: Values) -> Values: ...
+    def results(self, accumulators: Values) -> Results: ...
 
 
 def _load(block: Block, buffer: ir.Value, address: Size, count: int) -> ir.Value:
@@ -71,38 +71,41 @@ class ThreadTile:
     def start(self, initial: ir.Value) -> Values:
         return [initial] * (self._step.tile_rows * self._step.tile_columns)
 
-    def multiply(self, buffers: Sequence[ir.Value], totals: Values) -> Values:
+    def multiply(self, buffers: Sequence[ir.Value], accumulators: Values) -> Values:
         step = self._step
 
         def read(buffer: ir.Value, side: int, runs: list[tuple[Size, int]], at: Size) -> Values:
             loaded = [_load(self._block, buffer, self.address(side, x, at), n) for x, n in runs]
             return [vector.extract(x, [], [n]) for x in loaded for n in range(x.type.shape[0])]
 
-        def one_step(at: Size, totals: list[ir.Value]) -> Values:
+        def one_step(at: Size, accumulators: list[ir.Value]) -> Values:
             rows = read(buffers[0], step.rows, self._rows, at)
             columns = read(buffers[1], step.columns, self._columns, at)
-            return [_added(*pair, total) for pair, total in zip(product(rows, columns), totals)]
+            return [
+                _added(*pair, accumulator)
+                for pair, accumulator in zip(product(rows, columns), accumulators)
+            ]
 
-        return self._block.repeat((0, step.depth, 1), totals, one_step)
+        return self._block.repeat((0, step.depth, 1), accumulators, one_step)
 
-    def results(self, totals: Values) -> Results:
+    def results(self, accumulators: Values) -> Results:
         rows, columns = (
             [x + n for x, count in y for n in range(count)] for y in (self._rows, self._columns)
         )
-        each = iter(totals)
+        each = iter(accumulators)
         return ((row, [(column, next(each)) for column in columns]) for row in rows)
 
 
-def _added(left: ir.Value, right: ir.Value, total: ir.Value) -> ir.Value:
-    if isinstance(total.type, ir.FloatType):
-        return multiply_add(left, right, total)
-    return op("arith.addi", op("arith.muli", left, right), total)
+def _added(left: ir.Value, right: ir.Value, accumulator: ir.Value) -> ir.Value:
+    if isinstance(accumulator.type, ir.FloatType):
+        return multiply_add(left, right, accumulator)
+    return op("arith.addi", op("arith.muli", left, right), accumulator)
 
 
 class WarpTile:
     """The fragments are laid out as PTX's `mma.m16n8k16` has them.
 
-    A lane has pairs of neighbours. Its `group` is their row, or their column of the second factor.
+    A lane has pairs of neighbours. Its `group` is their row, or their column of the second operand.
     """
 
     def __init__(self, block: Block, matmul: Matmul, step: Multiply) -> None:
@@ -132,16 +135,16 @@ class WarpTile:
         fragment = emit("vector.broadcast", initial, to=ir.VectorType.get([2, 2], initial.type))
         return [fragment] * (len(self._rows) * len(self._columns))
 
-    def multiply(self, buffers: Sequence[ir.Value], totals: Values) -> Values:
+    def multiply(self, buffers: Sequence[ir.Value], accumulators: Values) -> Values:
         shape = ir.ArrayAttr.get([*map(integer, (MMA_ROWS, MMA_COLUMNS, MMA_DEPTH))])
         for at in range(0, self._step.depth, MMA_DEPTH):
             rows = [self._fragment(buffers[0], at, [x, x + 8]) for x in self._rows]
             columns = [self._fragment(buffers[1], at, [x]) for x in self._columns]
-            totals = [
-                emit("nvgpu.mma.sync", *pair, total, mmaShape=shape)
-                for pair, total in zip(product(rows, columns), totals)
+            accumulators = [
+                emit("nvgpu.mma.sync", *pair, accumulator, mmaShape=shape)
+                for pair, accumulator in zip(product(rows, columns), accumulators)
             ]
-        return totals
+        return accumulators
 
     def _fragment(self, buffer: ir.Value, at: int, firsts: Sequence[Size]) -> ir.Value:
         places = [(x + self._group, at + half + self._pair) for half in (0, 8) for x in firsts]
@@ -153,10 +156,10 @@ class WarpTile:
             )
         return fragment
 
-    def results(self, totals: Values) -> Results:
+    def results(self, accumulators: Values) -> Results:
         count = len(self._columns)
         for (number, top), half in product(enumerate(self._rows), (0, 1)):
-            fragments = zip(self._columns, totals[number * count : (number + 1) * count])
+            fragments = zip(self._columns, accumulators[number * count : (number + 1) * count])
             yield (
                 top + 8 * half + self._group,
                 [

@@ -70,7 +70,7 @@ def _take_pointers(kernel: ir.Operation) -> ir.Value:
         for old in list(block.arguments):
             passed = [block.add_argument(to, kernel.location) for to in abi.passed_types(old.type)]
             old.replace_all_uses_with(abi.put_together(old.type, iter(passed)))
-            current_context().facts.forget([old])
+            current_context().analysis.forget([old])
             block.erase_argument(0)
     context = block.add_argument(abi.pointer_type(), kernel.location)
     functions.set_type(kernel, [argument.type for argument in block.arguments], [])

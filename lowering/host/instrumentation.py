@@ -1,6 +1,6 @@
-"""Makes a model note, as it runs, when each kernel ran and where each buffer lay.
+"""Instrumentation: makes a running model record when each kernel ran and where each buffer lay.
 
-A record is four notes: a subject's number, two figures, and the number again. A kernel is called
+A record is four values: a subject's number, two figures, and the number again. A kernel is called
 between the last two; its figures are its operations and the bytes that it touches. A buffer's are
 its offset in the workspace and its bytes.
 """
@@ -39,8 +39,8 @@ def subjects(host: ir.Operation) -> tuple[list[ir.Operation], list[ir.Operation]
 
 
 @register_pass("note-kernels")
-def note_kernels(module: ir.Operation) -> None:
-    """Surrounds each call of a kernel with notes of its cost and time, for `dlcomp explain`."""
+def instrument_kernels(module: ir.Operation) -> None:
+    """Surrounds each call of a kernel with a record of its cost and time, for `dlcomp explain`."""
     if NOTE in ir.SymbolTable(module):
         return
     functions.declare(module, NOTE, [ir.IndexType.get()])
@@ -49,32 +49,32 @@ def note_kernels(module: ir.Operation) -> None:
     for number, call in enumerate(calls):
         with _recording(call, number):
             kernel, cost = costs[functions.callee_of(call)]
-            _note(_at_call(figure, kernel, call) for figure in cost)
+            _record(_at_call(figure, kernel, call) for figure in cost)
     for number, view in enumerate(buffers, len(calls)):
         with _recording(view, number):
             to = ir.MemRefType(view.result.type)
             shape = fill_dynamic(to.shape, map(opaque, list(view.operands)[2:]))
-            _note([opaque(view.operands[1]), sizes.product(shape) * element_bytes(to)])
+            _record([opaque(view.operands[1]), sizes.product(shape) * element_bytes(to)])
 
 
 @contextmanager
 def _recording(subject: ir.Operation, number: int) -> Iterator[None]:
     with subject.location:
         with ir.InsertionPoint(subject):
-            _note([number])
+            _record([number])
             yield
         with ir.InsertionPoint.after(subject):
-            _note([number])
+            _record([number])
 
 
-def _note(values: Iterable[Size]) -> None:
+def _record(values: Iterable[Size]) -> None:
     for value in SizeWriter().write_all(list(values)):
         functions.call(NOTE, [value])
 
 
 def _cost(kernel: ir.Operation) -> tuple[Size, Size]:
     """Its arithmetic operations, and the bytes of its arguments that it can touch."""
-    operations: Size = sum(map(_product_operations, walk.nested(kernel, "linalg.batch_matmul")))
+    operations: Size = sum(map(_matmul_operations, walk.nested(kernel, "linalg.batch_matmul")))
     touched: dict[ir.Value, Size] = defaultdict(int)
     for part in read_parts(kernel):
         for stage in part.stages:
@@ -95,7 +95,7 @@ def _is_arithmetic(operation: ir.Operation) -> bool:
     )
 
 
-def _product_operations(matmul: ir.Operation) -> Size:
+def _matmul_operations(matmul: ir.Operation) -> Size:
     lhs, _, out = matmul.operands
     indices = ir.AffineMapAttr(ir.ArrayAttr(matmul.attributes["indexing_maps"])[0]).value.results
     loops = [ir.AffineDimExpr(index).position for index in indices]
@@ -104,10 +104,10 @@ def _product_operations(matmul: ir.Operation) -> Size:
 
 def _at_call(size: Size, kernel: ir.Operation, call: ir.Operation) -> Size:
     """A size of the kernel, in terms of what the call passes. 0 if it depends on the data."""
-    facts, writer, wanted = current_context().facts, SizeWriter(), sizes.symbols(size)
+    analysis, writer, wanted = current_context().analysis, SizeWriter(), sizes.symbols(size)
     found: dict[Atom, Size] = {}
     for argument, operand in zip(walk.body(kernel).arguments, call.operands, strict=True):
-        own = facts.shape(argument) if is_buffer(argument) else [facts.size(argument)]
+        own = analysis.shape(argument) if is_buffer(argument) else [analysis.size(argument)]
         for axis, atom in enumerate(map(sizes.as_atom, own)):
             if atom is not None and atom in wanted and atom not in found:
                 is_axis = is_buffer(argument)

@@ -51,7 +51,7 @@ def _outermost(owner: ir.Operation) -> Iterator[ir.Operation]:
 def _trips(operation: ir.Operation) -> Size | None:
     if operation.name != "scf.for" or not isinstance(operation.operands[0].type, ir.IndexType):
         return None
-    start, end, step = (current_context().facts.size(operation.operands[n]) for n in range(3))
+    start, end, step = (current_context().analysis.size(operation.operands[n]) for n in range(3))
     return sizes.ceildiv(end - start, step) if isinstance(step, int) else None
 
 
@@ -138,7 +138,7 @@ class _Polls:
             whole = op("arith.maxsi", op("arith.subi", end, start), 1)
             length = op("arith.minsi", op("arith.muli", writer.write(trips), step), whole)
             finals = loop(writer, [start, end, length], initial, strip)
-        current_context().facts.forget(results)
+        current_context().analysis.forget(results)
         for final, places in zip(finals, uses, strict=True):
             for user, number in places:
                 user.operands[number] = final

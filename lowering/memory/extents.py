@@ -21,10 +21,10 @@ class Extents:
     def __init__(self, function: ir.Operation, timeline: Timeline) -> None:
         self._timeline = timeline
         self._varying: set[tuple[ir.Value, int]] = set()
-        entry, facts, supposed = walk.body(function), current_context().facts, None
+        entry, analysis, supposed = walk.body(function), current_context().analysis, None
         while supposed != self._varying:
             supposed = set(self._varying)
-            self._shapes = {x: facts.shape(x) for x in entry.arguments if is_buffer(x)}
+            self._shapes = {x: analysis.shape(x) for x in entry.arguments if is_buffer(x)}
             self._sizes: dict[ir.Value, Size] = {}
             self._read(entry)
 

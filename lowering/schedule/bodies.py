@@ -17,7 +17,7 @@ from dlcomp.lowering.schedule.kernel import Access, Stage, is_index_arithmetic
 
 MULTIPLY_ADD = "vector.fma"
 RUNNING_MAXIMUM = "running maximum"
-"""`arith.maxnumf` of a total, which is never NaN, and so needs just one comparison."""
+"""`arith.maxnumf` of an accumulator, which is never NaN, and so needs just one comparison."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,18 +83,18 @@ def _contracted_product(operation: ir.Operation) -> ir.Operation | None:
 
 def read_body(stage: Stage) -> Body:
     if stage.dot:
-        dot, *factors = stage.dot
-        reads, total = tuple(map(Read, [*stage.outputs, *factors])), stage.body.arguments[-1]
-        only = Compute(dot.name, reads, total.type, {}, total.location, None)
+        dot, *packed = stage.dot
+        reads, accumulator = tuple(map(Read, [*stage.outputs, *packed])), stage.body.arguments[-1]
+        only = Compute(dot.name, reads, accumulator.type, {}, accumulator.location, None)
         return Body([only], [only])
-    facts = current_context().facts
+    analysis = current_context().analysis
     nodes: dict[ir.Value, Node] = {value: Read(access) for value, access in stage.accesses.items()}
 
     def node(value: ir.Value) -> Node:
         if value not in nodes:
             source = walk.defining(value)
             if source is not None and is_index_arithmetic(source):
-                nodes[value] = Index(facts.size(value), not isinstance(value.type, ir.IndexType))
+                nodes[value] = Index(analysis.size(value), not isinstance(value.type, ir.IndexType))
             else:
                 nodes[value] = Outside(value)
         return nodes[value]
@@ -103,22 +103,22 @@ def read_body(stage: Stage) -> Body:
         if operation.name == "scf.if":
             then, otherwise = map(body, walk.blocks(operation))
             types = [result.type for result in operation.results]
-            choice = Choice(facts.size(operation.operands[0]), then, otherwise, types)
+            choice = Choice(analysis.size(operation.operands[0]), then, otherwise, types)
             nodes.update((x, Outcome(choice, n)) for n, x in enumerate(operation.results))
             return choice
         result = operation.result
         if isinstance(load := nodes.get(result), Read):
             return load
         symbol = (
-            sizes.as_atom(facts.size(result)) if isinstance(result.type, ir.IndexType) else None
+            sizes.as_atom(analysis.size(result)) if isinstance(result.type, ir.IndexType) else None
         )
         operands, attributes = tuple(map(node, operation.operands)), operation.attributes.items()
         name = operation.name
-        if (factors := _contracted_product(operation)) is not None:
+        if (product := _contracted_product(operation)) is not None:
             name, attributes = MULTIPLY_ADD, []
-            operands = (*map(node, factors.operands), operands[1])
-        elif name == "arith.maxnumf" and isinstance(total := operands[0], Read):
-            name = RUNNING_MAXIMUM if total.access.is_temporary else name
+            operands = (*map(node, product.operands), operands[1])
+        elif name == "arith.maxnumf" and isinstance(accumulator := operands[0], Read):
+            name = RUNNING_MAXIMUM if accumulator.access.is_temporary else name
         nodes[result] = computed = Compute(
             name,
             operands,
@@ -131,8 +131,8 @@ def read_body(stage: Stage) -> Body:
 
     def body(block: ir.Block) -> Body:
         *operations, terminator = walk.operations(block)
-        absorbed = OpSet(map(_contracted_product, operations))
-        steps = [step(x) for x in operations if x not in absorbed and not is_index_arithmetic(x)]
+        contracted = OpSet(map(_contracted_product, operations))
+        steps = [step(x) for x in operations if x not in contracted and not is_index_arithmetic(x)]
         return Body(steps, [node(operand) for operand in terminator.operands])
 
     return body(stage.body)

@@ -26,7 +26,7 @@ class Access:
     buffer: ir.Value
     address: Size
     is_temporary: bool = False
-    """Whether the buffer holds the totals of a stage, which a schedule keeps in registers."""
+    """Whether the buffer holds the accumulators of a stage, which a schedule keeps in registers."""
     is_scratch: bool = False
     """Whether the buffer is what one part of the kernel hands to the next."""
     group: int = 1
@@ -51,7 +51,7 @@ class Stage:
     other_indices: list[Size]
     """What the body computes from the loops' counters besides addresses."""
     dot: tuple[MicroKernel, *tuple[Access, ...]] | None = None
-    """An instruction that takes the place of the body, and its factors."""
+    """An instruction that takes the place of the body, and its operands."""
 
     @property
     def reads(self) -> list[Access]:
@@ -101,17 +101,19 @@ class Kernel:
 
 
 def read_parts(function: ir.Operation) -> list[Kernel]:
-    """A part ends with a stage that has no totals. Empty unless all generics have named loops."""
+    """A part ends with a stage without accumulators. Empty unless all generics name loops."""
     generics = [op for op in walk.operations(walk.body(function)) if op.name == "linalg.generic"]
     if not all(LOOPS in generic.attributes for generic in generics):
         return []
     parts, part = [], Kernel(function, {}, [], {})
     for generic in generics:
         part.stages.append(stage := _read_stage(generic, part.axes))
-        totals = [access.buffer for access in stage.outputs if access.is_temporary]
-        part.initial.update((x, start) for x in totals if (start := _initial_value(x)) is not None)
-        if not totals or generic == generics[-1]:
-            _verify_totals(part)
+        accumulators = [access.buffer for access in stage.outputs if access.is_temporary]
+        part.initial.update(
+            (x, start) for x in accumulators if (start := _initial_value(x)) is not None
+        )
+        if not accumulators or generic == generics[-1]:
+            _verify_accumulators(part)
             parts.append(part)
             part = Kernel(function, {}, [], {})
     return parts
@@ -123,19 +125,19 @@ def read_kernel(function: ir.Operation) -> Kernel | None:
     return parts[0] if len(parts) == 1 else None
 
 
-def _verify_totals(part: Kernel) -> None:
+def _verify_accumulators(part: Kernel) -> None:
     for stage in part.stages:
         for access in (*stage.accesses.values(), *stage.outputs):
             loops = (s.name for s in sizes.symbols(access.address) if isinstance(s, Axis))
             is_local = access.buffer in part.initial and all(map(part.is_shared, loops))
             if access.is_temporary and not is_local:
                 raise DlcompError(
-                    "a stage's totals must be indexed by the shared loops of its part"
+                    "a stage's accumulators must be indexed by the shared loops of its part"
                 )
 
 
 def _read_stage(generic: ir.Operation, axes: dict[str, Axis]) -> Stage:
-    facts, body = current_context().facts, walk.body(generic)
+    analysis, body = current_context().analysis, walk.body(generic)
     names = functions.read_strings(generic.attributes[LOOPS])
     maps = [
         ir.AffineMapAttr(entry).value for entry in ir.ArrayAttr(generic.attributes["indexing_maps"])
@@ -150,7 +152,9 @@ def _read_stage(generic: ir.Operation, axes: dict[str, Axis]) -> Stage:
         for number, name in enumerate(names)
     ]
     for operation in walk.nested(generic, "linalg.index"):
-        facts.assume(operation.result, counters[ir.IntegerAttr(operation.attributes["dim"]).value])
+        analysis.assume(
+            operation.result, counters[ir.IntegerAttr(operation.attributes["dim"]).value]
+        )
 
     operands = [
         _access(operand, [_evaluate(result, counters) for result in indexing.results])
@@ -164,10 +168,10 @@ def _read_stage(generic: ir.Operation, axes: dict[str, Axis]) -> Stage:
     for operation in walk.nested(generic):
         if operation.name == "memref.load":
             buffer, *index = operation.operands
-            accesses[operation.result] = _access(buffer, [facts.size(at) for at in index])
+            accesses[operation.result] = _access(buffer, [analysis.size(at) for at in index])
         elif not is_index_arithmetic(operation):
             sources = filter(None, map(walk.defining, operation.operands))
-            other_indices += [facts.size(op.result) for op in sources if is_index_arithmetic(op)]
+            other_indices += [analysis.size(op.result) for op in sources if is_index_arithmetic(op)]
 
     kinds = ir.ArrayAttr(generic.attributes["iterator_types"])
     loops = frozenset(name for name in names if name in axes)
@@ -201,7 +205,7 @@ def _evaluate(expr: ir.AffineExpr, counters: list[Size]) -> Size:
 
 def _subview(operation: ir.Operation) -> list[Sizes]:
     """Its offsets, sizes and strides."""
-    dynamic = map(current_context().facts.size, list(operation.operands)[1:])
+    dynamic = map(current_context().analysis.size, list(operation.operands)[1:])
     lists = (operation.attributes[f"static_{name}"] for name in ("offsets", "sizes", "strides"))
     return [tuple(fill_dynamic(ir.DenseI64ArrayAttr(entries), dynamic)) for entries in lists]
 
@@ -209,10 +213,10 @@ def _subview(operation: ir.Operation) -> list[Sizes]:
 def shape_of(buffer: ir.Value) -> Sizes:
     operation = walk.defining(buffer)
     if operation is None:
-        return current_context().facts.shape(buffer)
+        return current_context().analysis.shape(buffer)
     if operation.name == "memref.subview":
         return _subview(operation)[1]
-    dynamic = map(current_context().facts.size, operation.operands)
+    dynamic = map(current_context().analysis.size, operation.operands)
     return tuple(fill_dynamic(ir.MemRefType(buffer.type).shape, dynamic))
 
 

@@ -123,10 +123,10 @@ def _is_closed(group: list[Loop], outer: list[Loop], free: list[Loop]) -> bool:
 
 def _multiplied(update: Node) -> Sequence[Node] | None:
     match update:
-        case Compute(name, (left, right, Read(total))) if name == MULTIPLY_ADD:
-            return (left, right) if total.is_temporary else None
-        case Compute("arith.addi", (Compute("arith.muli", factors), Read(total))):
-            return factors if total.is_temporary else None
+        case Compute(name, (left, right, Read(accumulator))) if name == MULTIPLY_ADD:
+            return (left, right) if accumulator.is_temporary else None
+        case Compute("arith.addi", (Compute("arith.muli", operands), Read(accumulator))):
+            return operands if accumulator.is_temporary else None
     return None
 
 

@@ -18,7 +18,7 @@ class Mode(enum.Enum):
     PARALLEL = enum.auto()
     UNROLLED = enum.auto()
     VECTOR = enum.auto()
-    SPILLED = enum.auto()
+    K_BLOCKS = enum.auto()
 
 
 _NESTING = {Mode.PARALLEL: 0, Mode.SERIAL: 1, Mode.UNROLLED: 2, Mode.VECTOR: 2}
@@ -62,12 +62,13 @@ class Nest:
     """The kernel's own counters, in terms of these loops."""
     prefetches: Mapping[int, str] = field(default_factory=dict)
     """For an argument of the kernel, the loop whose next iteration to fetch it for."""
-    band: tuple[str, ...] = ()
+    fused: tuple[str, ...] = ()
+    """The loops that all parts of the kernel share."""
     """The loops that this part has in common with the kernel's others."""
     mapping: object = None
     """On a GPU, the step that has put the loops on blocks and threads."""
     condition: Size | None = None
-    """Of a shortcut: when it runs in place of the kernel's general nest."""
+    """Of a second version: when it runs in place of the kernel's general nest."""
 
     @staticmethod
     def of(kernel: Kernel) -> Nest:
@@ -90,15 +91,15 @@ class Nest:
 
     def private(self, stage: Stage) -> list[Loop]:
         own = (x for x in self.loops if x.source in stage.loops and not self.is_shared(x))
-        return [loop for loop in own if loop.mode is not Mode.SPILLED]
+        return [loop for loop in own if loop.mode is not Mode.K_BLOCKS]
 
     @property
-    def spilled(self) -> Loop | None:
-        return next((loop for loop in self.loops if loop.mode is Mode.SPILLED), None)
+    def k_blocks(self) -> Loop | None:
+        return next((loop for loop in self.loops if loop.mode is Mode.K_BLOCKS), None)
 
     def around(self, stage: Stage) -> list[Loop]:
         """The loops around a stage's body, outermost first."""
-        return [*filter(None, [self.spilled]), *self.shared, *self.private(stage)]
+        return [*filter(None, [self.k_blocks]), *self.shared, *self.private(stage)]
 
     def roles(self, loop: Loop) -> list[tuple[bool, bool]]:
         """For each stage, whether it has the loop, and whether it reduces over it."""
@@ -115,11 +116,11 @@ class Nest:
         return {}
 
     def address(self, access: Access) -> Size:
-        """Scratch holds one band only, so each band has it at the same addresses."""
+        """Scratch holds one block of fused rows, so each block has it at the same addresses."""
         address = self.in_loops(access.address)
         if not access.is_scratch:
             return address
-        return sizes.substitute(address, {self[name].counter: 0 for name in self.band})
+        return sizes.substitute(address, {self[name].counter: 0 for name in self.fused})
 
     def stride(self, access: Access, loop: Loop) -> Size | None:
         """None if the elements that `loop` visits are not evenly spaced."""
@@ -167,9 +168,11 @@ class Nest:
                 raise DlcompError("a stage can have only one vector loop")
             if stage.dot and not any(x.lanes in (4, 8, 16) for x in self.around(stage)):
                 raise DlcompError("a dot instruction needs a vector loop of 4, 8 or 16 lanes")
-        if self.spilled and any(
+        if self.k_blocks and any(
             x.mode is Mode.VECTOR and not self.is_shared(x) for x in self.loops
         ):
-            raise DlcompError("spilled totals cannot have lanes along the sum")
-        if self.band and self.band != tuple(x.name for x in self.loops if x.mode is Mode.PARALLEL):
-            raise DlcompError("the loops of a band must be the only parallel ones, in their order")
+            raise DlcompError("with K blocking, accumulators cannot have lanes along the sum")
+        if self.fused and self.fused != tuple(
+            x.name for x in self.loops if x.mode is Mode.PARALLEL
+        ):
+            raise DlcompError("fused loops must be the only parallel ones, in their order")

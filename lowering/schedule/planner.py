@@ -15,7 +15,7 @@ from dlcomp.lowering.schedule.kernel import Access, Kernel, Stage, read_parts
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.steps import (
     SCHEDULE,
-    Band,
+    FuseRows,
     Parallel,
     Reorder,
     Split,
@@ -120,7 +120,7 @@ class Planner:
         outer, depth = self.free, iterations(self.depth)
         passes = max(1, len(self.kernel.stages) - 1)  # A norm visits each element several times.
         is_small = sizes.at_most(passes * depth * iterations(self.nest.shared), PARALLEL_WORK)
-        if self.nest.band or not self.choose.whether(f"{THREAD_SPLIT}used", not is_small):
+        if self.nest.fused or not self.choose.whether(f"{THREAD_SPLIT}used", not is_small):
             return
         work = max(
             1, self.typical(depth * iterations(x for x in self.nest.shared if x.is_expanded))
@@ -176,11 +176,11 @@ def split_at_blocks(plan: Planner) -> None:
             return
 
 
-def band_loops(plans: list[Planner]) -> list[Loop]:
+def fusable_loops(plans: list[Planner]) -> list[Loop]:
     """The outer loops across which the parts of a kernel exchange nothing."""
     loops = list(plans[0].free) if len(plans) > 1 else []
     while loops and not all(
-        Band.can_run(plan.nest, names(loops))
+        FuseRows.can_run(plan.nest, names(loops))
         and [x.extent for x in plan.current(loops)] == [x.extent for x in loops]
         for plan in plans
     ):

@@ -28,7 +28,7 @@ def replace_by_loops(root: ir.Operation, generate: Callable[[list[Nest]], None])
                     if not (is_pure(operation) and any(map(walk.is_used, operation.results))):
                         erase(operation)
                 del function.attributes[SCHEDULE]
-        current_context().facts.clear()
+        current_context().analysis.clear()
 
 
 def _generate_versions(nests: list[Nest], generate: Callable[[list[Nest]], None]) -> None:

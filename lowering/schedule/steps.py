@@ -29,9 +29,11 @@ LARGEST_TILE = 1024
 @dataclass(frozen=True)
 class Step:
     kinds: ClassVar[dict[str, type[Step]]] = {}
+    stored_as: ClassVar[str]
+    """Its name in schedule JSON, tuning logs and IR, which never changes."""
 
-    def __init_subclass__(cls) -> None:
-        Step.kinds[cls.__name__.lower()] = cls
+    def __init_subclass__(cls, stored_as: str) -> None:
+        Step.kinds[stored_as], cls.stored_as = cls, stored_as
 
     def apply(self, nest: Nest) -> Nest:
         raise DlcompError("this step is for scripts")
@@ -54,7 +56,7 @@ def _marked(nest: Nest, name: str, mode: Mode, lanes: int = 1) -> Nest:
 
 
 @dataclass(frozen=True)
-class Split(Step):
+class Split(Step, stored_as="split"):
     """`loop` goes over blocks of `factor` steps, `inner` within one. The last may be short."""
 
     loop: str
@@ -89,7 +91,7 @@ class Split(Step):
 
 
 @dataclass(frozen=True)
-class Balance(Split):
+class Balance(Split, stored_as="balance"):
     """As `Split`, but a dynamic extent gets the shortest tiles that need no more blocks.
 
     So 7 rows are 4 and 3, not 6 and 1: a tile of very few rows waits for its own multiply-adds.
@@ -107,8 +109,8 @@ class Balance(Split):
 
 
 @dataclass(frozen=True)
-class Single(Step):
-    """Drops the shared `loops`. It begins a shortcut, which runs if each has one iteration."""
+class VersionLoops(Step, stored_as="single"):
+    """Loop versioning: begins a version without the shared `loops`, for when each runs once."""
 
     loops: tuple[str, ...]
 
@@ -125,7 +127,7 @@ class Single(Step):
 
 
 @dataclass(frozen=True)
-class Fuse(Step):
+class Fuse(Step, stored_as="fuse"):
     """`loop` takes over the iterations of `inner`, the loop just inside it."""
 
     loop: str
@@ -148,7 +150,7 @@ class Fuse(Step):
 
 
 @dataclass(frozen=True)
-class Reorder(Step):
+class Reorder(Step, stored_as="reorder"):
     """Puts `loops` in this order, in the places that they have between them."""
 
     loops: tuple[str, ...]
@@ -164,7 +166,7 @@ class Reorder(Step):
 
 
 @dataclass(frozen=True)
-class Parallel(Step):
+class Parallel(Step, stored_as="parallel"):
     """Divides the iterations of the outermost `loops` among threads."""
 
     loops: tuple[str, ...]
@@ -177,10 +179,11 @@ class Parallel(Step):
 
 
 @dataclass(frozen=True)
-class Band(Step):
-    """Takes each iteration of the outermost `loops` through all parts of the kernel, on one thread.
+class FuseRows(Step, stored_as="band"):
+    """Row-wise fusion (`compute_at`): all parts of the kernel share the outermost `loops`.
 
-    The last of them goes in blocks of `rows`. Scratch then has to hold one such band only.
+    The last of them goes in blocks of `rows`. One thread takes a block through all parts, so
+    scratch has to hold one block only.
     """
 
     loops: tuple[str, ...]
@@ -205,12 +208,12 @@ class Band(Step):
         require(self.can_run(nest, self.loops), "parts exchange values across these loops")
         if self.rows != 1:
             nest = Split(self.loops[-1], self.rows, f"{self.loops[-1]}_band").apply(nest)
-        return replace(Parallel(self.loops).apply(nest), band=self.loops)
+        return replace(Parallel(self.loops).apply(nest), fused=self.loops)
 
 
 @dataclass(frozen=True)
-class Spill(Step):
-    """Moves the summed `loop` outside all others. Between its turns, totals wait in scratch."""
+class BlockK(Step, stored_as="spill"):
+    """K blocking: moves the summed `loop` outermost. Between turns, accumulators are in scratch."""
 
     loop: str
 
@@ -218,13 +221,13 @@ class Spill(Step):
         loop, stages = _plain(nest, self.loop), nest.kernel.stages
         is_summed = nest.roles(loop) == [(True, True), (False, False)] and not stages[0].writes
         require(is_summed, f"'{self.loop}' must be a loop of the kernel's only reduction")
-        require(not nest.band and not nest.spilled, "there already is an outermost loop")
+        require(not nest.fused and not nest.k_blocks, "there already is an outermost loop")
         require(isinstance(loop.extent, int) and loop.extent > 0, "its extent must be static")
-        return nest.replacing([loop], [replace(loop, mode=Mode.SPILLED)])
+        return nest.replacing([loop], [replace(loop, mode=Mode.K_BLOCKS)])
 
 
 @dataclass(frozen=True)
-class Unroll(Step):
+class Unroll(Step, stored_as="unroll"):
     """Writes out the iterations of `loop`."""
 
     loop: str
@@ -234,7 +237,7 @@ class Unroll(Step):
 
 
 @dataclass(frozen=True)
-class Vectorize(Step):
+class Vectorize(Step, stored_as="vectorize"):
     """Runs `loop` in as many vectors of `lanes` as it needs. Spare lanes are masked."""
 
     loop: str
@@ -245,8 +248,8 @@ class Vectorize(Step):
 
 
 @dataclass(frozen=True)
-class Tensorize(Step):
-    """Makes the innermost shared loops a register tile of `rows` by vectors along `columns`.
+class Tensorize(Step, stored_as="tensorize"):
+    """Makes the innermost shared loops a micro-kernel: `rows` by vectors along `columns`.
 
     Its accumulators stay in registers from their first stage through the epilogue.
     """
@@ -264,8 +267,8 @@ class Tensorize(Step):
 
 
 @dataclass(frozen=True)
-class Dot(Step):
-    """Does the summed `loop`, over the narrow elements of one word, with one `instruction`."""
+class Dot(Step, stored_as="dot"):
+    """Does the summed `loop`, over the narrow elements of one lane, with one dot `instruction`."""
 
     loop: str
     instruction: str
@@ -276,12 +279,14 @@ class Dot(Step):
             raise DlcompError(f"the instructions are {', '.join(names)}")
         shorter = with_packed_operands(nest, _plain(nest, self.loop), kernel)
         if shorter is None:
-            raise DlcompError(f"'{self.loop}' does not sum the products of two such words")
+            raise DlcompError(
+                f"'{self.loop}' does not sum the products of two such packed operands"
+            )
         return shorter
 
 
 @dataclass(frozen=True)
-class Prefetch(Step):
+class Prefetch(Step, stored_as="prefetch"):
     """Fetches the stretch of `argument` that the next iteration of `loop` will use.
 
     The requests are spread evenly over the present iteration, so memory is never idle or flooded.
@@ -310,29 +315,29 @@ def apply_steps(nest: Nest, steps: Iterable[Step]) -> Nest:
 
 
 def apply_schedule(parts: Sequence[Kernel], schedule: Sequence[Sequence[Step]]) -> list[Nest]:
-    """A schedule has a list of steps for each part. A single part may have a shortcut after it."""
-    if len(parts) == 1 and len(schedule) == 2 and _is_shortcut(schedule[1]):
+    """A schedule has a list of steps for each part. A single part may have a second version."""
+    if len(parts) == 1 and len(schedule) == 2 and _is_version(schedule[1]):
         return [*apply_schedule(parts, schedule[:1]), apply_steps(Nest.of(parts[0]), schedule[1])]
-    is_general = not any(isinstance(step, Single) for steps in schedule for step in steps)
+    is_general = not any(isinstance(step, VersionLoops) for steps in schedule for step in steps)
     require(is_general, "'single' must begin a second list, for a kernel of one part")
     require(len(schedule) == len(parts), f"the schedule must have {len(parts)} lists of steps")
-    if any(isinstance(step, Band) for steps in schedule for step in steps):
+    if any(isinstance(step, FuseRows) for steps in schedule for step in steps):
         firsts = {steps[0] if steps else None for steps in schedule}
-        bands = sum(isinstance(step, Band) for steps in schedule for step in steps)
-        is_common = len(firsts) == 1 and isinstance(firsts.pop(), Band) and bands == len(parts)
-        require(is_common, "all parts must begin with the same band")
+        count = sum(isinstance(step, FuseRows) for steps in schedule for step in steps)
+        is_common = len(firsts) == 1 and isinstance(firsts.pop(), FuseRows) and count == len(parts)
+        require(is_common, "all parts must begin with the same 'band'")
     nests = [apply_steps(Nest.of(part), steps) for part, steps in zip(parts, schedule)]
-    extents = {tuple(nest.kernel.axes[name].extent for name in nest.band) for nest in nests}
-    require(len(extents) == 1, "the loops of a band must be equally long in all parts")
+    extents = {tuple(nest.kernel.axes[name].extent for name in nest.fused) for nest in nests}
+    require(len(extents) == 1, "fused loops must be equally long in all parts")
     return nests
 
 
-def _is_shortcut(steps: Sequence[Step]) -> bool:
-    return bool(steps) and isinstance(steps[0], Single)
+def _is_version(steps: Sequence[Step]) -> bool:
+    return bool(steps) and isinstance(steps[0], VersionLoops)
 
 
 def fields_of(step: Step) -> dict[str, Any]:
-    return {"do": type(step).__name__.lower(), **vars(step)}
+    return {"do": step.stored_as, **vars(step)}
 
 
 def step_from(given: Mapping[str, Any]) -> Step:

@@ -1,6 +1,6 @@
 """The steps that only a script's loops can take.
 
-Those of `steps` apply to scripts too, except `Single`, `Band`, `Spill`, `Dot` and `Prefetch`.
+The kernels' steps apply too, except `VersionLoops`, `FuseRows`, `BlockK`, `Dot` and `Prefetch`.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from dlcomp.support.choices import Choices
 
 
 @dataclass(frozen=True)
-class Skew(Step):
+class Skew(Step, stored_as="skew"):
     """Adds `factor` times the counter of `outer` to that of `loop`."""
 
     loop: str
@@ -20,7 +20,7 @@ class Skew(Step):
 
 
 @dataclass(frozen=True)
-class Bind(Step):
+class Bind(Step, stored_as="bind"):
     """Runs `loop` along an `axis` of a GPU's grid. On a CPU, that is a parallel loop."""
 
     loop: str
@@ -28,7 +28,7 @@ class Bind(Step):
 
 
 @dataclass(frozen=True)
-class Interleave(Step):
+class Interleave(Step, stored_as="interleave"):
     """Takes `count` iterations of `loop` through its body together, as the unrolled `inner`."""
 
     loop: str
@@ -37,7 +37,7 @@ class Interleave(Step):
 
 
 @dataclass(frozen=True)
-class ComputeAt(Step):
+class ComputeAt(Step, stored_as="computeat"):
     """Computes, in each iteration of `loop`, just the part of `buffer` that it reads."""
 
     buffer: str
@@ -45,7 +45,7 @@ class ComputeAt(Step):
 
 
 @dataclass(frozen=True)
-class CacheRead(Step):
+class CacheRead(Step, stored_as="cacheread"):
     """Copies what an iteration of `loop` reads of `buffer` into `name`, in the order of use.
 
     An empty `loop` stands for the whole script.
@@ -57,7 +57,7 @@ class CacheRead(Step):
 
 
 @dataclass(frozen=True)
-class CacheWrite(Step):
+class CacheWrite(Step, stored_as="cachewrite"):
     """Keeps what an iteration of `loop` writes of `buffer` in `name`, and stores it at the end."""
 
     buffer: str
@@ -66,7 +66,7 @@ class CacheWrite(Step):
 
 
 @dataclass(frozen=True)
-class Fetch(Step):
+class Fetch(Step, stored_as="fetch"):
     """Fetches into the cache what `loop` will use of `buffer`, `distance` iterations ahead."""
 
     buffer: str
@@ -75,7 +75,7 @@ class Fetch(Step):
 
 
 @dataclass(frozen=True)
-class Substitute(Step):
+class Substitute(Step, stored_as="substitute"):
     """Does `loop`, with all that is inside it, by an `intrinsic` that behaves the same."""
 
     loop: str
@@ -83,12 +83,12 @@ class Substitute(Step):
 
 
 @dataclass(frozen=True)
-class Auto(Step):
+class Auto(Step, stored_as="auto"):
     """Schedules the whole script anew."""
 
 
 @dataclass(frozen=True)
-class AutoWith(Step):
+class AutoWith(Step, stored_as="autowith"):
     """As `Auto`, with other answers to its decisions. Each of the `choices` is `name=number`."""
 
     choices: tuple[str, ...]

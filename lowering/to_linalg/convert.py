@@ -47,7 +47,7 @@ def convert_to_linalg(root: ir.Operation) -> None:
     for host in functions.hosts(root):
         _describe_ports(host)
         _lower_host_ops(host)
-    current_context().facts.clear()
+    current_context().analysis.clear()
     for function in functions.kernels(root) + functions.hosts(root):
         remove_dead_code(function)
         _use_memory_types(function)

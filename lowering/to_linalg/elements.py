@@ -21,7 +21,7 @@ from dlcomp.dialects.dlgraph.host import FromSizes, Literal
 from dlcomp.dialects.dlgraph.movement import Gather, Iota, Pad, Retype, View
 from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce, Window
-from dlcomp.dialects.dltensor.ops import Border, Pack, Stash
+from dlcomp.dialects.dltensor.ops import Border, IntermediateBuffer, Pack
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size, Symbol
 from dlcomp.errors import DlcompError
@@ -69,17 +69,19 @@ class Kernel:
 
     def __init__(self, out: Storage, place: ir.InsertionPoint) -> None:
         self.out, self.place = out, place
-        self.stashed: dict[Tensor, Storage] = {}
+        self.intermediates: dict[Tensor, Storage] = {}
         self.axes = [Axis(f"i{number}", size) for number, size in enumerate(out.shape)]
 
     def compute(self, tensor: Tensor) -> Storage:
-        """The output, with `tensor` written to it. Each stash before that is a part of its own."""
+        """The output, with `tensor` written to it. Each intermediate buffer ends a part."""
         for operation in walk.operations(self.place.block):
-            if operation.name == Stash.name and operation.result != tensor.value:
-                stash = Tensor(operation.result)
-                part = Kernel(empty(stash.shape, scalars.memory_type(stash.dtype)), self.place)
-                part.stashed = self.stashed
-                self.stashed[stash] = part._write(stash)
+            if operation.name == IntermediateBuffer.name and operation.result != tensor.value:
+                buffered = Tensor(operation.result)
+                part = Kernel(
+                    empty(buffered.shape, scalars.memory_type(buffered.dtype)), self.place
+                )
+                part.intermediates = self.intermediates
+                self.intermediates[buffered] = part._write(buffered)
         return self._write(tensor)
 
     def _write(self, tensor: Tensor) -> Storage:
@@ -107,8 +109,8 @@ class Stage(Generic):
 
     def _new_element(self, tensor: Tensor, index: Sizes) -> ir.Value:
         operation = walk.defining(tensor.value)
-        if operation is None or tensor in self.kernel.stashed:
-            storage = self.kernel.stashed.get(tensor) or storage_of(tensor)
+        if operation is None or tensor in self.kernel.intermediates:
+            storage = self.kernel.intermediates.get(tensor) or storage_of(tensor)
             return scalars.from_memory(self.read(storage, index), tensor.dtype)
         with located(operation.location):
             source = view(operation)
@@ -124,9 +126,9 @@ class Stage(Generic):
         *updates: Callable[[Stage, ir.Value], ir.Value],
         keep: Callable[[Stage], ir.Value] | None = None,
     ) -> list[Callable[[Stage], ir.Value]]:
-        """Adds an earlier stage that reduces `over` some loops; gives the ways to read its totals.
+        """Adds an earlier stage that reduces `over` some loops; gives the ways to read its results.
 
-        Each of `updates` maps a running total to the next. What `keep` gives goes to the output.
+        Each of `updates` maps an accumulator to the next. What `keep` gives goes to the output.
         """
         kernel = self.kernel
         axes = [axis for axis in kernel.axes if axis not in over]
@@ -144,9 +146,9 @@ class Stage(Generic):
                 if keep is not None:
                     outputs.append((kernel.out, counters(kernel.axes)))
                     results.append(keep(stage))
-            totals = stage.finish(outputs, results)
-        kernel.out = totals.pop() if keep is not None else kernel.out
-        return [partial(Stage.operand, storage=total, index=index) for total in totals]
+            accumulators = stage.finish(outputs, results)
+        kernel.out = accumulators.pop() if keep is not None else kernel.out
+        return [partial(Stage.operand, storage=x, index=index) for x in accumulators]
 
     def reduce(
         self, kind: str, dtype: DType, over: Sequence[Axis], term: Callable[[Stage], ir.Value]
@@ -155,10 +157,10 @@ class Stage(Generic):
         return self.fold(kind, dtype, over, lambda stage, x: combine(dtype, x, term(stage)))[0]
 
     def sum_of_products(
-        self, dtype: DType, over: Sequence[Axis], factors: Callable[[Stage], Sequence[ir.Value]]
+        self, dtype: DType, over: Sequence[Axis], operands: Callable[[Stage], Sequence[ir.Value]]
     ) -> Callable[[Stage], ir.Value]:
         def update(stage: Stage, total: ir.Value) -> ir.Value:
-            left, right = factors(stage)
+            left, right = operands(stage)
             if dtypes.kind(dtype) == "float":
                 return multiply_add(left, right, total)
             return op("arith.addi", op("arith.muli", left, right), total)
@@ -205,9 +207,9 @@ def _widen(source: Widen, index: Sizes, stage: Stage) -> ir.Value:
         name = "arith.extsi" if dtypes.kind(narrow) == "signed" else "arith.extui"
         return convert(name, stage.element(source.input, index), to)
     stored, at = underlying(source.input, index)
-    if walk.defining(stored.value) is not None and stored not in stage.kernel.stashed:
+    if walk.defining(stored.value) is not None and stored not in stage.kernel.intermediates:
         return stage.element(stored, at)
-    storage = stage.kernel.stashed.get(stored) or storage_of(stored)
+    storage = stage.kernel.intermediates.get(stored) or storage_of(stored)
     # Spelled with the type, which tells a schedule that it may use a dot instruction.
     bits = convert("arith.bitcast", stage.read(storage, at), ir.BF16Type.get())
     return convert("arith.extf", bits, to)
@@ -219,7 +221,7 @@ def _decode(source: Decode, index: Sizes, stage: Stage) -> ir.Value:
         return stage.element(tensor, (*index[: source.axis], at, *index[source.axis + 1 :]))
 
     fields, word = 8 // source.bits, integer_type(32)
-    byte = convert("arith.extui", read(source.codes, index[source.axis] // fields), word)
+    byte = convert("arith.extui", read(source.packed, index[source.axis] // fields), word)
     shift = convert(
         "arith.index_cast", stage.write(index[source.axis] % fields * source.bits), word
     )
@@ -236,7 +238,7 @@ def _view(source: View, index: Sizes, stage: Stage) -> ir.Value:
 
 
 @element_rule
-def _same(source: Retype | Stash, index: Sizes, stage: Stage) -> ir.Value:
+def _same(source: Retype | IntermediateBuffer, index: Sizes, stage: Stage) -> ir.Value:
     return stage.element(source.input, index)
 
 
@@ -344,12 +346,12 @@ def _contract(source: Contract, index: Sizes, stage: Stage) -> ir.Value:
     over = summed_axes([source.extents()[label] for label in source.summed()])
     at = dict(zip([*result, *source.summed()], index + counters(over), strict=True))
 
-    def factors(inner: Stage) -> list[ir.Value]:
+    def operands(inner: Stage) -> list[ir.Value]:
         operands = (source.lhs, left), (source.rhs, right)
         return [inner.element(x, [at[label] for label in labels]) for x, labels in operands]
 
     dtype = source.lhs.dtype
-    return scalars.rounded(stage.sum_of_products(dtype, over, factors)(stage), dtype)
+    return scalars.rounded(stage.sum_of_products(dtype, over, operands)(stage), dtype)
 
 
 @element_rule
@@ -359,13 +361,13 @@ def _conv(source: Conv, index: Sizes, stage: Stage) -> ir.Value:
     *taps, channel = over = summed_axes([*window, depth])
     group = feature // (features // source.groups) if source.groups > 1 else 0
 
-    def factors(inner: Stage) -> list[ir.Value]:
+    def operands(inner: Stage) -> list[ir.Value]:
         at = batch, group * depth + channel.expr, *_tapped(tuple(position), taps, source)
         weight = feature, channel.expr, *counters(taps)
         return [inner.element(source.input, at), inner.element(source.weights, weight)]
 
     dtype = source.input.dtype
-    return scalars.rounded(stage.sum_of_products(dtype, over, factors)(stage), dtype)
+    return scalars.rounded(stage.sum_of_products(dtype, over, operands)(stage), dtype)
 
 
 def _row(source: Softmax | LayerNorm, index: Sizes, stage: Stage) -> list[Axis]:

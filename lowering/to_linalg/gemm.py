@@ -15,8 +15,8 @@ def indexing_maps(transpose_lhs: int, transpose_rhs: int) -> ir.ArrayAttr:
 def lower_gemm(source: Gemm, out: ir.Value) -> ir.Value:
     zeros = fill(constant(0, element_type(out.type)), out)
     maps = indexing_maps(source.transpose_lhs, source.transpose_rhs)
-    factors = [source.lhs.value, source.rhs.value]
-    product, block = structured("linalg.batch_matmul", factors, zeros, indexing_maps=maps)
+    operands = [source.lhs.value, source.rhs.value]
+    matmul, block = structured("linalg.batch_matmul", operands, zeros, indexing_maps=maps)
     with ir.InsertionPoint(block):
         ir.Operation.create("linalg.yield", operands=[multiply_add(*block.arguments)])
-    return product
+    return matmul

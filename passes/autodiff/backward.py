@@ -19,7 +19,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.passes.autodiff import contractions, movement, pointwise, reductions
 from dlcomp.passes.autodiff.flow import Flow, is_float, name_of
 from dlcomp.passes.autodiff.movement import reshaped
-from dlcomp.passes.autodiff.rules import RULES, WITHOUT_RULE, Contribution, zeros_like
+from dlcomp.passes.autodiff.rules import VJPS, WITHOUT_VJP, Contribution, zeros_like
 from dlcomp.passes.infra.rewrite import copy_block
 
 __all__ = [
@@ -28,7 +28,7 @@ __all__ = [
     "movement",
     "pointwise",
     "reductions",
-]  # They register rules.
+]  # They register VJPs.
 
 Seeds = Iterable[tuple[Tensor, Tensor]]
 
@@ -88,13 +88,13 @@ class _Backward:
         return producer(tensor, cls) if is_inner else None
 
     def add(self, contributions: Iterable[Contribution]) -> None:
-        for tensor, share in contributions:
+        for tensor, cotangent in contributions:
             if self.wants(tensor):
                 total = self.totals.get(tensor.value)
-                if not isinstance(share, Tensor):
-                    total, share = None, share(total or zeros_like(tensor))
-                share = reshaped(share, tensor.shape)
-                self.totals[tensor.value] = total + share if total else share
+                if not isinstance(cotangent, Tensor):
+                    total, cotangent = None, cotangent(total or zeros_like(tensor))
+                cotangent = reshaped(cotangent, tensor.shape)
+                self.totals[tensor.value] = total + cotangent if total else cotangent
 
     def run(self) -> None:
         for operation in reversed(self.operations):
@@ -102,20 +102,20 @@ class _Backward:
             read = [*operation.operands, *(walk.captures(operation) if operation.regions else ())]
             if any(given) and not self.active.isdisjoint(read):
                 with located(operation.location):
-                    self.add(self._shares(operation, given))
+                    self.add(self._cotangents(operation, given))
 
-    def _shares(
+    def _cotangents(
         self, operation: ir.Operation, given: list[Tensor | None]
     ) -> Iterable[Contribution]:
         op, reason, hint = view(operation), "it has no rule", None
         if op is not None and op.out is None and (g := given[0]):
-            if rule := RULES.get(type(op)):
-                return rule(op, g, self)
+            if vjp := VJPS.get(type(op)):
+                return vjp(op, g, self)
             if isinstance(op, Composite):
                 return self._decomposed(op, g)
-            if type(op) in WITHOUT_RULE and WITHOUT_RULE[type(op)].is_flat:
+            if type(op) in WITHOUT_VJP and WITHOUT_VJP[type(op)].is_flat:
                 return []
-            reason = WITHOUT_RULE[type(op)].text if type(op) in WITHOUT_RULE else reason
+            reason = WITHOUT_VJP[type(op)].text if type(op) in WITHOUT_VJP else reason
         elif operation.name in {"scf.if", "scf.while"}:
             if not walk.nested(operation, Draw.name):
                 return (self._branch if operation.name == "scf.if" else self._loop)(
@@ -149,7 +149,7 @@ class _Backward:
             return _pull_back(_so_far(), seeds, sources)
 
         then, otherwise = walk.blocks(operation)
-        condition = current_context().facts.size(operation.operands[0])
+        condition = current_context().analysis.size(operation.operands[0])
         return zip(
             sources, control.cond(condition, lambda: through(then), lambda: through(otherwise))
         )
@@ -157,7 +157,7 @@ class _Backward:
     def _loop(self, operation: ir.Operation, given: list[Tensor | None]) -> Iterable[Contribution]:
         """Runs it again to keep the states, and then each iteration once more, last to first.
 
-        What no rule reads of the state is removed as dead code.
+        What no VJP reads of the state is removed as dead code.
         """
         loop, sources = _Loop(operation), self._captured(operation)
         body = walk.blocks(operation)[1]
@@ -209,7 +209,7 @@ class _Loop:
         """The number of iterations, and the state before each, stacked."""
 
         def goes_on(carried: list[Tensor]) -> Tensor:
-            flag = current_context().facts.size(self._copy(self.test, carried[1:])[0])
+            flag = current_context().analysis.size(self._copy(self.test, carried[1:])[0])
             return build.less(0, build.scalar(flag, INT64))
 
         counted = control.while_loop(

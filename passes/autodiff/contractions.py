@@ -12,28 +12,30 @@ from dlcomp.dialects.dlgraph.movement import Broadcast
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.dlgraph.transposed import transposed_conv
 from dlcomp.passes.autodiff.movement import reshaped, spread
-from dlcomp.passes.autodiff.rules import Backward, Contribution, Shares, gradient_rule
+from dlcomp.passes.autodiff.rules import Backward, Contribution, Cotangents, gradient_rule
 
 
 @gradient_rule
-def contract(op: Contract, g: Tensor, backward: Backward) -> Shares:
-    if shares := _through_affine(op, g, backward):
-        yield from shares
+def contract(op: Contract, g: Tensor, backward: Backward) -> Cotangents:
+    if cotangents := _through_affine(op, g, backward):
+        yield from cotangents
         return
     left, right, result = op.labels()
     for x, own, other, theirs in ((op.lhs, left, op.rhs, right), (op.rhs, right, op.lhs, left)):
         if not backward.wants(x):
             continue
         kept = "".join(label for label in dict.fromkeys(own) if label in theirs + result)
-        share = Contract(g, other, f"{result},{theirs}->{kept}").build()
+        cotangent = Contract(g, other, f"{result},{theirs}->{kept}").build()
         firsts = [label in kept and own.index(label) == axis for axis, label in enumerate(own)]
-        share = reshaped(share, [size if is_kept else 1 for size, is_kept in zip(x.shape, firsts)])
-        share = build.broadcast(share, x.shape)
+        cotangent = reshaped(
+            cotangent, [size if is_kept else 1 for size, is_kept in zip(x.shape, firsts)]
+        )
+        cotangent = build.broadcast(cotangent, x.shape)
         for axis, label in enumerate(own):
             if own.index(label) != axis:  # Only the diagonal was read.
                 places = (build.iota(x.shape, n) for n in (axis, own.index(label)))
-                share = build.select(build.equal(*places), share, 0)
-        yield x, share
+                cotangent = build.select(build.equal(*places), cotangent, 0)
+        yield x, cotangent
 
 
 def _with_vector(
@@ -65,25 +67,25 @@ def _through_affine(op: Contract, g: Tensor, backward: Backward) -> list[Contrib
     if not is_normalised or backward.wants(x) or not all(map(backward.wants, op.inputs)):
         return []
     of_weights = Contract(g, x, f"{result},{left}->{right}").build()
-    shares: list[Contribution] = []
+    cotangents: list[Contribution] = []
     if scale:
-        shares.append((scale, build.reduce(of_weights * w, "sum", [1])))
+        cotangents.append((scale, build.reduce(of_weights * w, "sum", [1])))
         of_weights = of_weights * reshaped(scale, [w.shape[0], 1])
     if shift:
         totals = build.reduce(g, "sum", range(g.rank - 1))
-        shares.append((shift, build.reduce(w * totals, "sum", [1])))
+        cotangents.append((shift, build.reduce(w * totals, "sum", [1])))
         of_weights = of_weights + reshaped(shift, [w.shape[0], 1]) * totals
-    return [*shares, (w, of_weights)]
+    return [*cotangents, (w, of_weights)]
 
 
 @gradient_rule
-def conv(op: Conv, g: Tensor, backward: Backward) -> Shares:
+def conv(op: Conv, g: Tensor, backward: Backward) -> Cotangents:
     x, weights = op.inputs
     if backward.wants(x):
-        share = transposed_conv(g, weights, op.strides, op.dilations, op.groups)
+        cotangent = transposed_conv(g, weights, op.strides, op.dilations, op.groups)
         for axis in range(2, x.rank):
-            share = spread(share, axis, 0, 1, x.shape[axis])
-        yield x, share
+            cotangent = spread(cotangent, axis, 0, 1, x.shape[axis])
+        yield x, cotangent
     if backward.wants(weights):
         yield weights, _of_weights(op, g)
 
@@ -96,5 +98,5 @@ def _of_weights(op: Conv, g: Tensor) -> Tensor:
     x, swap = reshaped(x, [depth, op.groups * batch, *space]), [1, 0, *range(2, g.rank)]
     for axis, (width, step, gap) in enumerate(zip(window, op.strides, op.dilations), 2):
         x = build.narrow(x, axis, 0, (g.shape[axis] - 1) * step + (width - 1) * gap + 1)
-    share = Conv(x, build.transpose(g, swap), op.dilations, op.strides, op.groups).build()
-    return build.transpose(share, swap)
+    cotangent = Conv(x, build.transpose(g, swap), op.dilations, op.strides, op.groups).build()
+    return build.transpose(cotangent, swap)

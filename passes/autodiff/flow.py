@@ -12,7 +12,7 @@ from dlcomp.dialects.core.locations import LocatedError
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.dlgraph.elementwise import Select
 from dlcomp.dialects.dlgraph.marks import StopGradient
-from dlcomp.passes.autodiff.rules import WITHOUT_RULE
+from dlcomp.passes.autodiff.rules import WITHOUT_VJP
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Flow:
     def __init__(self, operations: Sequence[ir.Operation]) -> None:
         self._edges: dict[ir.Value, list[_Edge]] = defaultdict(list)
         for operation in (x for each in operations for x in (each, *walk.nested(each))):
-            reason = WITHOUT_RULE.get(DECLARED.get(operation.name))  # type: ignore[arg-type]
+            reason = WITHOUT_VJP.get(DECLARED.get(operation.name))  # type: ignore[arg-type]
             for source, to in _dependences(operation):
                 is_flat = reason.is_flat if reason else not is_float(to) and is_float(source)
                 self._edges[source].append(_Edge(to, operation, is_flat))
@@ -56,7 +56,7 @@ class Flow:
         for starts, wanted in ((sources, _reads_bits), (rough, _is_step)):
             if culprit := self._between(starts, outputs, wanted):
                 cls = DECLARED.get(culprit.name)
-                reason = WITHOUT_RULE[cls].text if cls in WITHOUT_RULE else "it gives integers"
+                reason = WITHOUT_VJP[cls].text if cls in WITHOUT_VJP else "it gives integers"
                 raise LocatedError(
                     culprit.location,
                     f"cannot differentiate through {name_of(culprit)}: {reason}",

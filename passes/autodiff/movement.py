@@ -19,7 +19,7 @@ from dlcomp.dialects.dlgraph.movement import (
 from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
-from dlcomp.passes.autodiff.rules import Backward, Shares, gradient_rule, ones_where, zeros_like
+from dlcomp.passes.autodiff.rules import Backward, Cotangents, gradient_rule, ones_where, zeros_like
 
 
 def reshaped(x: Tensor, shape: Sequence[Size]) -> Tensor:
@@ -36,17 +36,17 @@ def from_front(x: Tensor, axis: int) -> Tensor:
 
 
 @gradient_rule
-def reshape(op: Reshape | Retype, g: Tensor, _: Backward) -> Shares:
+def reshape(op: Reshape | Retype, g: Tensor, _: Backward) -> Cotangents:
     yield op.input, reshaped(g, op.input.shape)
 
 
 @gradient_rule
-def transpose(op: Transpose, g: Tensor, _: Backward) -> Shares:
+def transpose(op: Transpose, g: Tensor, _: Backward) -> Cotangents:
     yield op.input, build.transpose(g, map(op.perm.index, range(g.rank)))
 
 
 @gradient_rule
-def broadcast(op: Broadcast, g: Tensor, _: Backward) -> Shares:
+def broadcast(op: Broadcast, g: Tensor, _: Backward) -> Cotangents:
     """An axis that may or may not have been repeated is cut into its copies, however many."""
     shape, summed = list[Size](), list[int]()
     for old, new in zip(op.source_shape, g.shape, strict=True):
@@ -56,7 +56,7 @@ def broadcast(op: Broadcast, g: Tensor, _: Backward) -> Shares:
 
 
 @gradient_rule
-def concat(op: Concat, g: Tensor, _: Backward) -> Shares:
+def concat(op: Concat, g: Tensor, _: Backward) -> Cotangents:
     start: Size = 0
     for piece in op.pieces:
         yield piece, build.narrow(g, op.dim, start, piece.shape[op.dim])
@@ -86,7 +86,7 @@ def _added_at(indices: Tensor, axis: int, g: Tensor, total: Tensor) -> Tensor:
 
 
 @gradient_rule
-def narrow(op: Slice, g: Tensor, _: Backward) -> Shares:
+def narrow(op: Slice, g: Tensor, _: Backward) -> Cotangents:
     whole = op.input.shape
     for axis in reversed(range(g.rank)):
         start, step, count = op.starts[axis], op.steps[axis], op.shape[axis]
@@ -103,7 +103,7 @@ def narrow(op: Slice, g: Tensor, _: Backward) -> Shares:
 
 
 @gradient_rule
-def pad(op: Pad, g: Tensor, backward: Backward) -> Shares:
+def pad(op: Pad, g: Tensor, backward: Backward) -> Cotangents:
     inside = g
     for axis, size in enumerate(op.input.shape):
         low, high, step = op.low[axis], op.high[axis], op.interior[axis] + 1
@@ -123,14 +123,14 @@ def pad(op: Pad, g: Tensor, backward: Backward) -> Shares:
 
 
 @gradient_rule
-def gather(op: Gather, g: Tensor, _: Backward) -> Shares:
+def gather(op: Gather, g: Tensor, _: Backward) -> Cotangents:
     last = op.data.shape[op.axis] - 1
     indices = build.minimum(build.maximum(build.cast(op.indices, INT64), 0), last)
     yield op.data, partial(_added_at, indices, op.axis, g)
 
 
 @gradient_rule
-def scatter(op: Scatter, g: Tensor, _: Backward) -> Shares:
+def scatter(op: Scatter, g: Tensor, _: Backward) -> Cotangents:
     data, indices, updates = op.inputs
 
     def by_row(flags: Tensor) -> Tensor:
@@ -156,8 +156,11 @@ def scatter(op: Scatter, g: Tensor, _: Backward) -> Shares:
             lands = build.bitwise_and(lands, build.equal(at_updates(last), order))
     elif op.kind in {"max", "min"}:
         wins = build.equal(data, op.result), build.equal(updates, at_updates(op.result))
-        share = g / counted(*wins)
-        own, theirs = build.select(wins[0], share, 0), build.select(wins[1], at_updates(share), 0)
+        cotangent = g / counted(*wins)
+        own, theirs = (
+            build.select(wins[0], cotangent, 0),
+            build.select(wins[1], at_updates(cotangent), 0),
+        )
     elif op.kind == "prod":
         zero = [build.equal(x, 0) for x in (data, updates)]
         safe = [build.select(flags, 1, x) for flags, x in zip(zero, (data, updates))]

@@ -13,7 +13,7 @@ from dlcomp.dialects.dlgraph.sequential import Cumulative
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.passes.autodiff.movement import from_front, reshaped, spread, to_front
-from dlcomp.passes.autodiff.rules import Backward, Shares, gradient_rule, ones_where, zeros_like
+from dlcomp.passes.autodiff.rules import Backward, Cotangents, gradient_rule, ones_where, zeros_like
 
 
 def _product_before(x: Tensor, axis: int) -> Tensor:
@@ -31,8 +31,8 @@ def _product_of_others(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 @gradient_rule
-def reduce(op: Reduce, g: Tensor, _: Backward) -> Shares:
-    """Equal maxima share."""
+def reduce(op: Reduce, g: Tensor, _: Backward) -> Cotangents:
+    """Equal maxima divide it evenly."""
     x, g = op.input, build.unsqueeze(g, op.axes)
     if op.kind in {"sum", "prod"}:
         g = build.broadcast(g, x.shape)
@@ -44,7 +44,7 @@ def reduce(op: Reduce, g: Tensor, _: Backward) -> Shares:
 
 
 @gradient_rule
-def cumulative(op: Cumulative, g: Tensor, _: Backward) -> Shares:
+def cumulative(op: Cumulative, g: Tensor, _: Backward) -> Cotangents:
     x, axis = op.input, op.axis
     if op.kind == "sum":
         yield x, build.flip(build.cumulative(build.flip(g, axis), "sum", axis), axis)
@@ -72,7 +72,7 @@ def _weighted_tails(x: Tensor, g: Tensor) -> Tensor:
 
 
 @gradient_rule
-def window(op: Window, g: Tensor, _: Backward) -> Shares:
+def window(op: Window, g: Tensor, _: Backward) -> Cotangents:
     """Of equal maxima, the first gets all."""
     x = op.input
     sliding = [n for n in range(x.rank) if (op.window[n], op.strides[n]) != (1, 1)]
@@ -82,9 +82,9 @@ def window(op: Window, g: Tensor, _: Backward) -> Shares:
             patches, axis, g.shape[axis], op.window[axis], op.strides[axis], op.dilations[axis]
         )
     taps = [axis + number + 1 for number, axis in enumerate(sliding)]
-    shares = build.broadcast(build.unsqueeze(g, taps), patches.shape)
+    cotangents = build.broadcast(build.unsqueeze(g, taps), patches.shape)
     if op.kind == "prod":
-        shares = shares * _product_of_others(patches, taps)
+        cotangents = cotangents * _product_of_others(patches, taps)
     elif op.kind != "sum":
         count = math.prod(op.window)
         order = build.iota([count])
@@ -95,10 +95,10 @@ def window(op: Window, g: Tensor, _: Backward) -> Shares:
         wins = build.equal(patches, build.unsqueeze(op.result, taps))
         wins = build.bitwise_or(wins, build.invert(build.equal(patches, patches)))
         first = build.reduce(build.select(wins, order, count), "min", taps, keepdims=True)
-        shares = build.select(build.equal(order, first), shares, 0)
+        cotangents = build.select(build.equal(order, first), cotangents, 0)
     for axis in sliding:
-        shares = _folded(shares, axis, op.strides[axis], op.dilations[axis], x.shape[axis])
-    yield x, shares
+        cotangents = _folded(cotangents, axis, op.strides[axis], op.dilations[axis], x.shape[axis])
+    yield x, cotangents
 
 
 def unfolded(x: Tensor, axis: int, count: Size, width: Size, step: int, gap: int) -> Tensor:

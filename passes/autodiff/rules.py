@@ -1,4 +1,4 @@
-"""How a rule for a gradient is declared, and which ops have none."""
+"""How an op's VJP (vector-Jacobian product) is declared, and which ops have none."""
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
@@ -24,11 +24,11 @@ Update = Callable[[Tensor], Tensor]
 """Adds a sparse gradient to a total in place. In a loop, a dense one would cost a pass a turn."""
 Contribution = tuple[Tensor, Tensor | Update]
 """A tensor, and what to add to its gradient."""
-Shares = Iterator[Contribution]
+Cotangents = Iterator[Contribution]
 
 
 class Backward(Protocol):
-    """What a rule may ask."""
+    """What a VJP may ask."""
 
     def wants(self, tensor: Tensor) -> bool: ...
 
@@ -36,18 +36,18 @@ class Backward(Protocol):
         """Only among the ops that are being differentiated."""
 
 
-Rule = Callable[[Any, Tensor, Backward], Iterable[Contribution]]
-RuleT = TypeVar("RuleT", bound=Rule)
-RULES: dict[type[Op], Rule] = {}
+Vjp = Callable[[Any, Tensor, Backward], Iterable[Contribution]]
+VjpT = TypeVar("VjpT", bound=Vjp)
+VJPS: dict[type[Op], Vjp] = {}
 
 
-def gradient_rule(function: RuleT) -> RuleT:
+def gradient_rule(function: VjpT) -> VjpT:
     """Registers `function(op, gradient, backward)` for the op classes that `op` is annotated with.
 
-    `gradient` is that of the op's result. The function yields each operand with its share.
+    `gradient` is the cotangent of the op's result. The VJP yields each operand with its own.
     """
     annotation = get_type_hints(function)[next(iter(inspect.signature(function).parameters))]
-    RULES.update(dict.fromkeys(get_args(annotation) or [annotation], function))
+    VJPS.update(dict.fromkeys(get_args(annotation) or [annotation], function))
     return function
 
 
@@ -63,7 +63,7 @@ def _because(text: str, *ops: type[Op], is_flat: bool = True) -> dict[type[Op], 
 
 
 _E = elementwise
-WITHOUT_RULE = {
+WITHOUT_VJP = {
     **_because("it is a step function", _E.Floor, _E.Round),
     **_because("it gives a bool", _E.Equal, _E.Less, _E.LessEqual),
     **_because("it gives integers", sequential.Argsort, host.Item),

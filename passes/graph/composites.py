@@ -108,7 +108,7 @@ def _as_size(tensor: Tensor) -> Size | None:
     cast = producer(unrepeated(tensor), Cast)
     if cast is None or dtypes.working_type(cast.dtype) != cast.dtype:
         return None
-    contents = current_context().facts.contents(unrepeated(cast.input).value)
+    contents = current_context().analysis.contents(unrepeated(cast.input).value)
     return None if contents is None or contents.size != 1 else contents.item()
 
 

@@ -45,7 +45,7 @@ def _constant_operand(tensor: Tensor) -> tuple[Array, int] | None:
     return None
 
 
-def _is_absorbed_by_products(op: Op) -> bool:
+def _is_read_by_matmuls_as_is(op: Op) -> bool:
     """An equation transposes a weight for nothing, where folding would copy it."""
     if not isinstance(op, Transpose) or not producer(op.input, Weight):
         return False
@@ -54,7 +54,7 @@ def _is_absorbed_by_products(op: Op) -> bool:
 
 @folding.pattern
 def evaluate_on_constants(op: Op) -> Replacement:
-    # Broadcasts, unpacks and narrow factors stay: they say how little there is to read.
+    # Broadcasts, unpacks and narrow operands stay: they say how little there is to read.
     if not op.has(Trait.PURE) or isinstance(
         op, Literal | Item | Iota | Broadcast | Unpack | Retype | Widen | Decode
     ):
@@ -64,7 +64,7 @@ def evaluate_on_constants(op: Op) -> Replacement:
         if (operand := _constant_operand(tensor)) is None:
             return None
         operands.append(operand)
-    if op.parts().sizes or _is_absorbed_by_products(op):
+    if op.parts().sizes or _is_read_by_matmuls_as_is(op):
         return None
     limit = max(FREE_GROWTH, 2 * sum(stored for _, stored in operands))
     counts = [sizes.product(op.result.shape), *(value.size for value, _ in operands)]
@@ -86,7 +86,7 @@ def fold_shape_arithmetic(op: Op) -> Replacement:
         return None
     if not any(_is_symbolic(tensor) for tensor in op.inputs):
         return None
-    contents = current_context().facts.contents(op.result.value)
+    contents = current_context().analysis.contents(op.result.value)
     if contents is None or (contents.dtype == object and op.result.dtype != INT64):
         return None
     if contents.dtype != object:
@@ -97,13 +97,13 @@ def fold_shape_arithmetic(op: Op) -> Replacement:
 def _is_symbolic(tensor: Tensor) -> bool:
     if tensor.dtype != INT64:
         return False
-    contents = current_context().facts.contents(tensor.value)
+    contents = current_context().analysis.contents(tensor.value)
     return contents is not None and contents.dtype == object
 
 
 @folding.pattern
 def read_known_item(op: Item) -> Replacement:
-    if (contents := current_context().facts.contents(op.input.value)) is None:
+    if (contents := current_context().analysis.contents(op.input.value)) is None:
         return None
     return SizeWriter().write(
         contents.item() if contents.dtype == object else op.evaluate(contents)
@@ -135,8 +135,8 @@ def drop_proved_check(op: Check) -> Replacement:
 @folding.on("tensor.dim")
 def read_size_at_its_origin(operation: ir.Operation) -> Replacement:
     """A tensor need not be computed for its size to be known."""
-    facts = current_context().facts
-    size = facts.size(operation.result)
+    analysis = current_context().analysis
+    size = analysis.size(operation.result)
     own = operation.operands[0], operation.result
     if not sources(size).isdisjoint(own):
         return None

@@ -24,7 +24,7 @@ def simplify_control_flow(root: ir.Operation) -> None:
 
 
 def known_truth(flag: ir.Value) -> bool | None:
-    value = current_context().facts.size(flag)
+    value = current_context().analysis.size(flag)
     return False if value == 0 else True if sizes.at_most(1, value) else None
 
 

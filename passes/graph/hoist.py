@@ -100,16 +100,16 @@ def _is_view(operation: ir.Operation) -> bool:
 
 
 def _may_run_early(operation: ir.Operation, counts: set[Size]) -> bool:
-    facts = current_context().facts
+    analysis = current_context().analysis
     if not is_pure(operation):
         return False
     if (op := view(operation)) is None:
         match operation.name, list(operation.operands):
             case "tensor.dim", [_, axis]:
-                return isinstance(facts.size(axis), int)
+                return isinstance(analysis.size(axis), int)
             case "arith.divui" | "arith.floordivsi", [_, divisor]:
                 return isinstance(divisor.type, ir.IndexType) and sizes.at_most(
-                    1, facts.size(divisor)
+                    1, analysis.size(divisor)
                 )
         return operation.name.removeprefix("arith.") in _HARMLESS
     if isinstance(op, Literal | Item | FromSizes):

@@ -1,4 +1,4 @@
-"""Computes products of quantized tensors on their 8-bit codes, which dot instructions take.
+"""Computes matmuls of quantized tensors on their 8-bit values, which dot instructions take.
 
 With `x = (a - p) * s` and `w = (b - q) * t`, where the scales and zero points do not vary along the
 sum: `sum(x * w) = (sum(a * b) - p * sum(b - q) - q * sum(a)) * s * t`.
@@ -29,7 +29,7 @@ integers = Patterns("dlgraph", needs=Liberty.ROUNDING)
 
 
 @register_pass("use-integer-products")
-def use_integer_products(root: ir.Operation, *, target: str = "host") -> None:
+def use_integer_matmuls(root: ir.Operation, *, target: str = "host") -> None:
     """Multiplies quantized tensors by constant quantized weights without dequantizing them."""
     if dot := find_target(target).microkernel_for(INT8):
         integers.apply(root, dot)
@@ -47,15 +47,15 @@ def _operands(
     if not is_exact or sizes.at_most(terms, LANE_BYTES - 1):
         return None
     data, weights = map(as_quantized, op.inputs)
-    if data is None or weights is None or constant_value(weights.codes) is None:
+    if data is None or weights is None or constant_value(weights.values) is None:
         return None
     return data.coded_as(np.dtype(dot.data)), weights.coded_as(np.dtype(dot.weights))
 
 
-def _in_words(codes: Tensor, axis: int) -> Tensor:
-    high: list[Size] = [0] * codes.rank
-    high[axis] = -codes.shape[axis] % LANE_BYTES
-    return Widen(build.pad(codes, [0] * codes.rank, high)).build()
+def _as_dot_operand(values: Tensor, axis: int) -> Tensor:
+    high: list[Size] = [0] * values.rank
+    high[axis] = -values.shape[axis] % LANE_BYTES
+    return Widen(build.pad(values, [0] * values.rank, high)).build()
 
 
 def _finished(sums: Tensor, scales: Sequence[Tensor | None], dtype: DType) -> Tensor:
@@ -86,12 +86,14 @@ def integer_contraction(op: Contract, dot: MicroKernel) -> Tensor | None:
             ordered, [x.shape[labels.index(c)] if c in kept else 1 for c in result]
         )
 
-    sums = build.contract(op.equation, _in_words(a.codes, across), _in_words(b.codes, down))
+    sums = build.contract(
+        op.equation, _as_dot_operand(a.values, across), _as_dot_operand(b.values, down)
+    )
     if not _is_zero(a.zero):
-        columns = build.reduce(build.cast(b.codes, INT32) - b.zero, "sum", [down], keepdims=True)
+        columns = build.reduce(build.cast(b.values, INT32) - b.zero, "sum", [down], keepdims=True)
         sums -= placed(a.zero, left) * placed(columns, right)
     if not _is_zero(b.zero):
-        rows = build.reduce(build.cast(a.codes, INT32), "sum", [across], keepdims=True)
+        rows = build.reduce(build.cast(a.values, INT32), "sum", [across], keepdims=True)
         sums -= placed(rows, left) * placed(b.zero, right)
     scales = a.scale and placed(a.scale, left), b.scale and placed(b.scale, right)
     return _finished(sums, scales, op.result.dtype)
@@ -110,12 +112,14 @@ def integer_convolution(op: Conv, dot: MicroKernel) -> Tensor | None:
     def by_feature(x: Tensor) -> Tensor:
         return build.reshape(x, [1, x.shape[0], *x.shape[2:]])
 
-    sums = build.conv(_in_words(a.codes, 1), _in_words(b.codes, 1), op.strides, op.dilations)
+    sums = build.conv(
+        _as_dot_operand(a.values, 1), _as_dot_operand(b.values, 1), op.strides, op.dilations
+    )
     if not _is_zero(a.zero):
-        filters = build.reduce(build.cast(b.codes, INT32) - b.zero, "sum", summed, keepdims=True)
+        filters = build.reduce(build.cast(b.values, INT32) - b.zero, "sum", summed, keepdims=True)
         sums -= a.zero * by_feature(filters)
     if not _is_zero(b.zero):
-        pixels = build.reduce(build.cast(a.codes, INT32), "sum", [1], keepdims=True)
+        pixels = build.reduce(build.cast(a.values, INT32), "sum", [1], keepdims=True)
         taps = [sizes.bounds(size)[0] for size in op.weights.shape[2:]]
         sums -= build.window(pixels, "sum", taps, op.strides, op.dilations) * by_feature(b.zero)
     return _finished(sums, (a.scale, b.scale and by_feature(b.scale)), op.result.dtype)

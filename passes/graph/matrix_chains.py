@@ -1,4 +1,4 @@
-"""Matrix-chain ordering: regroups products, so that they take fewer multiplications.
+"""Matrix-chain ordering: regroups contractions, so that they take fewer multiplications.
 
     (a @ b) @ c    =>    a @ (b @ c)
 
@@ -22,11 +22,11 @@ from dlcomp.passes.infra.numerics import Liberty
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 
-Factor = tuple[Tensor, str]
+Operand = tuple[Tensor, str]
 """A tensor, with a label for each axis."""
 
 _LOOKBACK = 16
-"""How many products are searched for an operand that is no constant."""
+"""How many contractions are searched for an operand that is no constant."""
 
 chains = Patterns("dlgraph", needs=Liberty.REGROUPING)
 
@@ -57,17 +57,17 @@ def regroup(outer: Contract) -> Tensor | None:
 
 
 def _will_fold(tensor: Tensor) -> bool:
-    """Such a product counts as free when it is made, so taking it apart would go round."""
+    """Such a contraction counts as free when it is made, so taking it apart would go round."""
     found = [tensor]
     for each in found:
-        if (product := producer(each, Contract)) and len(found) < 2 * _LOOKBACK:
-            found += dict.fromkeys(product.inputs)
+        if (contraction := producer(each, Contract)) and len(found) < 2 * _LOOKBACK:
+            found += dict.fromkeys(contraction.inputs)
         elif not producer(each, Literal):
             return False
     return True
 
 
-def _relabelled(inner: Contract, labels: str, taken: str) -> tuple[Factor, Factor] | None:
+def _relabelled(inner: Contract, labels: str, taken: str) -> tuple[Operand, Operand] | None:
     """The operands of `inner`, in the letters of an equation that calls its result `labels`."""
     left, right, result = inner.labels()
     unused = [letter for letter in string.ascii_letters if letter not in taken]
@@ -77,7 +77,7 @@ def _relabelled(inner: Contract, labels: str, taken: str) -> tuple[Factor, Facto
     return (inner.lhs, left.translate(renaming)), (inner.rhs, right.translate(renaming))
 
 
-def _grouped(a: Factor, b: Factor, c: Factor, result: str, budget: Size) -> Tensor | None:
+def _grouped(a: Operand, b: Operand, c: Operand, result: str, budget: Size) -> Tensor | None:
     """a·(b·c), if that is certain to be well within `budget` multiplications."""
     extents = {label: size for x, labels in (c, b, a) for label, size in zip(labels, x.shape)}
 
@@ -90,7 +90,7 @@ def _grouped(a: Factor, b: Factor, c: Factor, result: str, budget: Size) -> Tens
     cost = count(a[1] + kept) + (0 if folds else count(b[1] + c[1]))
     if 0 in extents.values() or not sizes.at_most(4 * cost, 3 * budget):
         return None
-    product = Contract(b[0], c[0], f"{b[1]},{c[1]}->{kept}").build()
+    contraction = Contract(b[0], c[0], f"{b[1]},{c[1]}->{kept}").build()
     if result[-1:] in a[1] and result[-1:] not in kept:  # Columns come from the right operand.
-        return Contract(product, a[0], f"{kept},{a[1]}->{result}").build()
-    return Contract(a[0], product, f"{a[1]},{kept}->{result}").build()
+        return Contract(contraction, a[0], f"{kept},{a[1]}->{result}").build()
+    return Contract(a[0], contraction, f"{a[1]},{kept}->{result}").build()

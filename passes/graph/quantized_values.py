@@ -1,4 +1,4 @@
-"""Recognises a tensor that stands for 8-bit codes, as importers write it."""
+"""Recognises a tensor that stands for 8-bit values, as importers write it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -20,22 +20,22 @@ _LOOKBACK = 12
 
 @dataclass(frozen=True)
 class Quantized:
-    """`(codes - zero) * scale`. The last two have the rank of the codes, and broadcast to them."""
+    """`(values - zero) * scale`. The last two have the values' rank, and broadcast to them."""
 
-    codes: Tensor
+    values: Tensor
     zero: Tensor
     scale: Tensor | None = None
 
     def with_parameters(self, change: Callable[[Tensor], Tensor]) -> "Quantized":
-        return Quantized(self.codes, change(self.zero), self.scale and change(self.scale))
+        return Quantized(self.values, change(self.zero), self.scale and change(self.scale))
 
     def is_uniform(self, axes: Sequence[int]) -> bool:
         return all(x.shape[axis] == 1 for x in (self.zero, self.scale) if x for axis in axes)
 
     def coded_as(self, dtype: DType) -> "Quantized":
-        if self.codes.dtype == dtype:
+        if self.values.dtype == dtype:
             return self
-        flipped = build.bitwise_xor(build.bitcast(self.codes, UINT8), 128)
+        flipped = build.bitwise_xor(build.bitcast(self.values, UINT8), 128)
         shift = 128 if dtype == UINT8 else -128
         return Quantized(build.bitcast(flipped, dtype), self.zero + shift, self.scale)
 
@@ -48,32 +48,34 @@ def as_quantized(x: Tensor, depth: int = _LOOKBACK) -> Quantized | None:
         return None
     if (inner := as_quantized(op.inputs[0], depth - 1)) is None:
         return None
-    is_uniform = inner.is_uniform(range(inner.codes.rank))
+    is_uniform = inner.is_uniform(range(inner.values.rank))
     match op:
         case Cast() if (op.input.dtype, x.dtype) == (INT32, FLOAT32):
             return inner
         case Sub() if x.dtype == INT32 and producer(op.lhs, Cast):
             zero = unbroadcast(op.rhs)
-            return replace(inner, zero=zero) if _is_a_code(zero, inner.codes.dtype) else None
+            return (
+                replace(inner, zero=zero) if _is_representable(zero, inner.values.dtype) else None
+            )
         case Mul() if x.dtype == FLOAT32 and inner.scale is None:
             return replace(inner, scale=unbroadcast(op.rhs))
         case Pad() if is_splat(op.value, 0) and sizes.product(inner.zero.shape) == 1:
             padded = [
                 i for i in range(x.rank) if (op.low[i], op.high[i], op.interior[i]) != (0,) * 3
             ]
-            filler = build.cast(build.reshape(inner.zero, ()), inner.codes.dtype)
-            codes = replace(op, input=inner.codes, value=filler).build()
-            return replace(inner, codes=codes) if inner.is_uniform(padded) else None
+            filler = build.cast(build.reshape(inner.zero, ()), inner.values.dtype)
+            values = replace(op, input=inner.values, value=filler).build()
+            return replace(inner, values=values) if inner.is_uniform(padded) else None
         case Transpose():
             moved = inner.with_parameters(lambda each: build.transpose(each, op.perm))
-            return replace(moved, codes=build.transpose(inner.codes, op.perm))
+            return replace(moved, values=build.transpose(inner.values, op.perm))
         case View() if is_uniform:
             reshaped = inner.with_parameters(lambda each: build.reshape(each, (1,) * x.rank))
-            return replace(reshaped, codes=op.mapped(lambda _: inner.codes).build())
+            return replace(reshaped, values=op.mapped(lambda _: inner.values).build())
     return None
 
 
-def _is_a_code(x: Tensor, dtype: DType) -> bool:
+def _is_representable(x: Tensor, dtype: DType) -> bool:
     x = unviewed(x)
     if cast := producer(x, Cast):
         return cast.input.dtype == dtype

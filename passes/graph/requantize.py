@@ -1,4 +1,4 @@
-"""Shortens the way from an integer product to the codes of the next one.
+"""Shortens the way from an integer matmul to the quantized input of the next one.
 
 That epilogue would otherwise take longer than a short sum does.
 """
@@ -36,11 +36,11 @@ requantizing = Patterns("dlgraph")
 
 @register_pass("simplify-requantization")
 def simplify_requantization(root: ir.Operation) -> None:
-    """Merges the scales after an integer product, and skips codes that are read back at once."""
+    """Merges the scales after an integer matmul, and drops quantization undone at once."""
     requantizing.apply(root)
 
 
-def _follows_integer_product(x: Tensor) -> bool:
+def _follows_integer_matmul(x: Tensor) -> bool:
     ops = elementwise_cone(x, _EPILOGUE_VALUES)
     return any(isinstance(op, Contract | Conv) and producer(op.inputs[0], Widen) for op in ops)
 
@@ -49,7 +49,7 @@ def _follows_integer_product(x: Tensor) -> bool:
 def multiply_by_reciprocal_scale(op: Round) -> Tensor | None:
     """The sum has been rounded in another order anyway, and a division takes several cycles."""
     division = producer(op.input, Div)
-    if division is None or op.input.dtype != FLOAT32 or not _follows_integer_product(division.lhs):
+    if division is None or op.input.dtype != FLOAT32 or not _follows_integer_matmul(division.lhs):
         return None
     scale = constant_value(unbroadcast(division.rhs))
     if scale is None or not np.all((scale > 1 / _EXTREME) & (scale < _EXTREME)):
@@ -71,18 +71,18 @@ def _times(x: Tensor, factor: Tensor) -> Tensor:
 
 
 @requantizing.pattern
-def skip_codes(op: Cast) -> Tensor | None:
+def skip_quantization(op: Cast) -> Tensor | None:
     """To quantize a finite value and dequantize it at once is to round and clamp it."""
     if op.dtype != FLOAT32 or (source := as_quantized(op.result)) is None:
         return None
-    cast = sole_producer(source.codes, Cast)
+    cast = sole_producer(source.values, Cast)
     upper = producer(cast.input, Min) if cast else None
     lower = producer(upper.lhs, Max) if upper else None
     shift = producer(lower.lhs, Add) if lower else None
     if not (upper and lower and shift and producer(shift.lhs, Round)):
         return None
     zero, offset = constant_value(source.zero), constant_value(unbroadcast(shift.rhs))
-    limits = extremes(source.codes.dtype)
+    limits = extremes(source.values.dtype)
     if zero is None or offset is None or not np.array_equal(zero, offset):
         return None
     if (splat(lower.rhs), splat(upper.rhs)) != limits or not _magnitude(shift.lhs) < _EXTREME:

@@ -50,7 +50,7 @@ for _merge in (
     views.merge_reshapes,
     views.merge_reshapes_around_transpose,
     views.merge_transposes,
-    views.absorb_transposed_operand,
+    views.fold_transposed_operand,
 ):
     sinking.pattern(_merge)
 
@@ -119,7 +119,7 @@ def sink_transposes_of_operands(op: Elementwise | Concat) -> Tensor | None:
     if len(perms := {inner.perm for inner in moved.values()}) != 1:
         return None
     (perm,) = perms
-    # A mere scale always goes up, to the product whose weights may absorb it.
+    # A mere scale always goes up, to the matmul into whose weights it may fold.
     is_scale = bool(others) and all(splat(x) is not None for x in others)
     if not all(map(_is_free, others)) or not (is_scale or _may_merge_below(op.result)):
         return None

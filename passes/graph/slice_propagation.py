@@ -1,6 +1,6 @@
-"""Computes only the rows that are read, as a classifier takes one token of the last layer.
+"""Slice propagation: computes only the rows that are read, such as a classifier's one token.
 
-Going up from each slice, a tensor has a *demand* if all of its users read the same part of it.
+Going up from each slice, a tensor is narrowed if all of its users read the same region of it.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ from dlcomp.passes.infra.registry import register_pass
 
 
 @dataclass(frozen=True)
-class _Demand:
+class _Region:
     axis: int
     start: Size
     count: int
@@ -33,15 +33,15 @@ class _Demand:
 
 @register_pass("compute-only-what-is-read")
 def compute_only_what_is_read(root: ir.Operation) -> None:
-    """Moves a slice up through the products whose other rows nothing reads."""
+    """Moves a slice up through the matmuls whose other rows nothing reads."""
     for host in functions.hosts(root):
         ops = [op for x in walk.operations(walk.body(host)) if (op := view(x)) and op.out is None]
-        if _rebuild(ops, _demands(ops)):
-            current_context().facts.clear()
+        if _rebuild(ops, _needed_regions(ops)):
+            current_context().analysis.clear()
             remove_dead_code(host)
 
 
-def _taken(op: Slice) -> _Demand | None:
+def _taken(op: Slice) -> _Region | None:
     """If it takes at most half of one axis, from a place that is known before the input is."""
     axes = zip(op.starts, op.steps, op.shape, op.input.shape, strict=True)
     cut = [axis for axis, (*part, size) in enumerate(axes) if part != [0, 1, size]]
@@ -51,7 +51,7 @@ def _taken(op: Slice) -> _Demand | None:
     if not isinstance(count, int) or sizes.at_most(size, 2 * count - 1):
         return None
     is_early = sizes.symbols(start) <= sizes.symbols(size)
-    return _Demand(cut[0], start, count) if is_early else None
+    return _Region(cut[0], start, count) if is_early else None
 
 
 def _source_axes(op: Op, axis: int) -> list[int | None] | None:
@@ -73,24 +73,24 @@ def _source_axes(op: Op, axis: int) -> list[int | None] | None:
     return None
 
 
-def _demands(ops: list[Op]) -> dict[ir.Value, _Demand]:
-    found: dict[ir.Value, _Demand] = {}
-    asked: dict[ir.Value, list[_Demand | None]] = {}
+def _needed_regions(ops: list[Op]) -> dict[ir.Value, _Region]:
+    found: dict[ir.Value, _Region] = {}
+    asked: dict[ir.Value, list[_Region | None]] = {}
     for op in reversed(ops):
-        wanted: list[_Demand | None] = [_taken(op)] if isinstance(op, Slice) else []
+        wanted: list[_Region | None] = [_taken(op)] if isinstance(op, Slice) else []
         requests = asked.pop(op.operation.result, []) if op.operation.results else []
-        demand = requests[0] if len(set(requests)) == 1 else None
-        is_all = demand and len(requests) == len(list(op.operation.result.uses))
-        if demand and is_all and (axes := _source_axes(op, demand.axis)):
-            found[op.operation.result] = demand
-            wanted = [None if axis is None else replace(demand, axis=axis) for axis in axes]
+        region = requests[0] if len(set(requests)) == 1 else None
+        is_all = region and len(requests) == len(list(op.operation.result.uses))
+        if region and is_all and (axes := _source_axes(op, region.axis)):
+            found[op.operation.result] = region
+            wanted = [None if axis is None else replace(region, axis=axis) for axis in axes]
         for tensor, request in zip(op.inputs, wanted, strict=False):
             asked.setdefault(tensor.value, []).append(request)
     return found
 
 
-def _rebuild(ops: list[Op], demands: dict[ir.Value, _Demand]) -> bool:
-    """From each product down. Above the first, a slice is only a view, and costs nothing."""
+def _rebuild(ops: list[Op], regions: dict[ir.Value, _Region]) -> bool:
+    """From each matmul down. Above the first, a slice is only a view, and costs nothing."""
     narrowed: dict[Tensor, Tensor] = {}
     for op in ops:
         if isinstance(op, Slice) and op.input in narrowed:
@@ -98,23 +98,23 @@ def _rebuild(ops: list[Op], demands: dict[ir.Value, _Demand]) -> bool:
                 same = retype(narrowed[op.input], op.result.value.type)
             op.result.value.replace_all_uses_with(same.value)
         elif (isinstance(op, Contract) or narrowed.keys() & op.inputs) and (
-            op.operation.results and (demand := demands.get(op.operation.result))
+            op.operation.results and (region := regions.get(op.operation.result))
         ):
             with ir.InsertionPoint(op.operation), op.operation.location:
-                narrowed[op.result] = _narrowed(op, demand, narrowed)
+                narrowed[op.result] = _narrowed(op, region, narrowed)
     return bool(narrowed)
 
 
-def _narrowed(op: Op, demand: _Demand, narrowed: dict[Tensor, Tensor]) -> Tensor:
-    axes = iter(_source_axes(op, demand.axis) or [])
+def _narrowed(op: Op, region: _Region, narrowed: dict[Tensor, Tensor]) -> Tensor:
+    axes = iter(_source_axes(op, region.axis) or [])
 
     def operand(x: Tensor) -> Tensor:
         axis = next(axes)
-        return x if axis is None else narrowed.get(x) or replace(demand, axis=axis).of(x)
+        return x if axis is None else narrowed.get(x) or replace(region, axis=axis).of(x)
 
     smaller = op.mapped(operand)
     if isinstance(smaller, Reshape):
         smaller.shape = tuple(
-            demand.count if i == demand.axis else n for i, n in enumerate(smaller.shape)
+            region.count if i == region.axis else n for i, n in enumerate(smaller.shape)
         )
     return smaller.build()

@@ -80,7 +80,7 @@ def merge_reshapes_around_transpose(outer: Reshape) -> Tensor | None:
 
 
 @views.pattern
-def absorb_transposed_operand(op: Contract) -> Tensor | None:
+def fold_transposed_operand(op: Contract) -> Tensor | None:
     """An equation can name its operands' axes in any order."""
     *labels, result = op.labels()
     operands = op.inputs
@@ -94,14 +94,14 @@ def absorb_transposed_operand(op: Contract) -> Tensor | None:
 
 
 @views.pattern
-def absorb_transposed_result(op: Transpose) -> Tensor | None:
-    """The last axis must stay, since a product is vectorized along it."""
-    product = sole_producer(op.input, Contract)
-    if product is None or op.perm[-1:] != (len(op.perm) - 1,):
+def fold_transposed_result(op: Transpose) -> Tensor | None:
+    """The last axis must stay, since a contraction is vectorized along it."""
+    contraction = sole_producer(op.input, Contract)
+    if contraction is None or op.perm[-1:] != (len(op.perm) - 1,):
         return None
-    left, right, result = product.labels()
+    left, right, result = contraction.labels()
     equation = f"{left},{right}->{''.join(result[axis] for axis in op.perm)}"
-    return Contract(product.lhs, product.rhs, equation).build()
+    return Contract(contraction.lhs, contraction.rhs, equation).build()
 
 
 @views.pattern

@@ -66,8 +66,8 @@ def _with_constant(op: Binary) -> tuple[Tensor, Array] | None:
     return None
 
 
-def _biased_product(tensor: Tensor) -> tuple[Conv | Contract, Array | None] | None:
-    """The product and the bias that `tensor` is the sum of, if nothing else uses either."""
+def _biased_contraction(tensor: Tensor) -> tuple[Conv | Contract, Array | None] | None:
+    """The contraction and the bias that `tensor` is the sum of, if nothing else uses either."""
     op, bias = sole_producer(tensor, Op), None
     if isinstance(op, Add | Sub) and (found := _with_constant(op)):
         op, bias = sole_producer(found[0], Op), found[1]
@@ -102,26 +102,35 @@ def _is_short(value: Array, bits: int) -> Array:
     return np.asarray(value.view(f"u{value.itemsize}") & (2**spare - 1) == 0)
 
 
-def _rounds_anyway(product: Conv | Contract) -> bool:
+def _rounds_anyway(contraction: Conv | Contract) -> bool:
     """Whether its terms are rounded whatever the data, so that one more rounding costs no digit."""
     return any(
         np.count_nonzero(value[_is_short(value, _SHORT_BITS)])
         < _MOST_SHORT_WEIGHTS * np.count_nonzero(value)
-        for value in map(_stored, product.inputs)
+        for value in map(_stored, contraction.inputs)
         if value is not None
     )
 
 
-def _can_scale(product: Conv | Contract, scale: Array) -> bool:
-    return _may_regroup(product) or bool(_is_short(scale, 1).all()) or _rounds_anyway(product)
+def _can_scale(contraction: Conv | Contract, scale: Array) -> bool:
+    return (
+        _may_regroup(contraction) or bool(_is_short(scale, 1).all()) or _rounds_anyway(contraction)
+    )
 
 
-def _labels(product: Conv | Contract) -> tuple[str, str, str]:
+def _labels(contraction: Conv | Contract) -> tuple[str, str, str]:
     """As an equation would name the axes. The channels within a group are not the input's."""
-    if isinstance(product, Contract):
-        return product.labels()
-    space, taps = string.ascii_uppercase[: product.input.rank - 2], "t" * (product.input.rank - 2)
-    return f"nc{space}", f"f{'c' if product.groups == 1 else 'd'}{taps}", f"nf{'s' * len(space)}"
+    if isinstance(contraction, Contract):
+        return contraction.labels()
+    space, taps = (
+        string.ascii_uppercase[: contraction.input.rank - 2],
+        "t" * (contraction.input.rank - 2),
+    )
+    return (
+        f"nc{space}",
+        f"f{'c' if contraction.groups == 1 else 'd'}{taps}",
+        f"nf{'s' * len(space)}",
+    )
 
 
 def _scaled_weights(
@@ -141,43 +150,43 @@ def _scaled_weights(
     return None if scaled is None else build.constant(scaled)
 
 
-def _with_operands(product: Conv | Contract, changed: dict[int, Tensor]) -> Tensor:
-    operands = (changed.get(side, operand) for side, operand in enumerate(product.inputs))
-    return product.mapped(lambda _: next(operands)).build()
+def _with_operands(contraction: Conv | Contract, changed: dict[int, Tensor]) -> Tensor:
+    operands = (changed.get(side, operand) for side, operand in enumerate(contraction.inputs))
+    return contraction.mapped(lambda _: next(operands)).build()
 
 
 @absorption.pattern
 def scale_weights(op: Mul | Div) -> Tensor | None:
     """(x·w + b) * s = x·(w * s) + b * s"""
-    if not (found := _with_constant(op)) or not (parts := _biased_product(found[0])):
+    if not (found := _with_constant(op)) or not (parts := _biased_contraction(found[0])):
         return None
-    scale, (product, bias) = found[1], parts
+    scale, (contraction, bias) = found[1], parts
     growth = _scaled(np.ones_like(scale), np.abs(scale), op)
     is_moderate = growth is not None and growth.max(initial=0) <= _GREATEST_SCALE
-    if not (is_moderate or _may_regroup(op)) or not _can_scale(product, scale):
+    if not (is_moderate or _may_regroup(op)) or not _can_scale(contraction, scale):
         return None
     if bias is not None and (
         not _stays_small(bias, scale) or (bias := _scaled(bias, scale, op)) is None
     ):
         return None
-    labels = _labels(product)
-    for side in (1, 0) if isinstance(product, Contract) else (1,):
-        if scaled := _scaled_weights(product.inputs[side], labels[side], scale, labels[2], op):
-            result = _with_operands(product, {side: scaled})
+    labels = _labels(contraction)
+    for side in (1, 0) if isinstance(contraction, Contract) else (1,):
+        if scaled := _scaled_weights(contraction.inputs[side], labels[side], scale, labels[2], op):
+            result = _with_operands(contraction, {side: scaled})
             return result if bias is None else _plus(result, bias)
     return None
 
 
 @absorption.pattern
-def scale_weights_instead_of_input(product: Conv | Contract) -> Tensor | None:
+def scale_weights_instead_of_input(contraction: Conv | Contract) -> Tensor | None:
     """(x * s)·w = x·(s * w), also through a padding of zeros"""
-    (operand, weights), (labels, own, _) = product.inputs, _labels(product)
+    (operand, weights), (labels, own, _) = contraction.inputs, _labels(contraction)
     pad = sole_producer(operand, Pad)
     op = sole_producer(pad.input if pad else operand, Op)
     if not isinstance(op, Mul | Div) or not (found := _with_constant(op)):
         return None
     x, scale = found
-    if not _can_scale(product, scale):
+    if not _can_scale(contraction, scale):
         return None
     if pad:
         amounts = zip(scale.shape, pad.low, pad.high, pad.interior, strict=True)
@@ -185,19 +194,19 @@ def scale_weights_instead_of_input(product: Conv | Contract) -> Tensor | None:
             return None
         x = replace(pad, input=x).build()
     scaled = _scaled_weights(weights, own, scale, labels, op)
-    return scaled and _with_operands(product, {0: x, 1: scaled})
+    return scaled and _with_operands(contraction, {0: x, 1: scaled})
 
 
 @absorption.pattern
 def merge_biases(op: Add | Sub) -> Tensor | None:
     """(x·w + b) + c = x·w + (b + c)"""
-    if not (found := _with_constant(op)) or not (parts := _biased_product(found[0])):
+    if not (found := _with_constant(op)) or not (parts := _biased_contraction(found[0])):
         return None
-    product, bias = parts
+    contraction, bias = parts
     if bias is None or not _stays_small(bias, found[1]):
         return None
     with np.errstate(over="ignore"):
         total = np.asarray(bias + found[1])
     cancels = (np.abs(total) < np.abs(bias) / _MOST_CANCELLATION).any()
-    is_safe = _may_regroup(op) or (not cancels and _rounds_anyway(product))
-    return _plus(product.result, total) if is_safe and np.isfinite(total).all() else None
+    is_safe = _may_regroup(op) or (not cancels and _rounds_anyway(contraction))
+    return _plus(contraction.result, total) if is_safe and np.isfinite(total).all() else None

@@ -46,5 +46,5 @@ def retype_argument(
     inputs[number] = to.to_mlir()
     functions.set_type(function, inputs, signature.results)
     argument.set_type(inputs[number])
-    current_context().facts.clear()
+    current_context().analysis.clear()
     interpose(Tensor(argument), bind)

@@ -50,7 +50,7 @@ def erase(operation: ir.Operation) -> None:
     """Raises where MLIR would abort the process, and keeps the analysis true."""
     if any(map(walk.is_used, operation.results)):
         raise CompilerFault(f"cannot erase {operation.name}: its results are still used")
-    current_context().facts.forget(walk.values_within(operation))
+    current_context().analysis.forget(walk.values_within(operation))
     if (keeper := graveyard.get()) is None:
         operation.erase()
     elif not keeper.holds(operation):

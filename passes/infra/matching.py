@@ -68,8 +68,8 @@ def underlying(tensor: Tensor, index: Sizes) -> tuple[Tensor, Sizes]:
     return tensor, index
 
 
-def unwidened(factor: Tensor) -> Tensor:
-    return widening.input if (widening := producer(factor, Widen)) else factor
+def unwidened(operand: Tensor) -> Tensor:
+    return widening.input if (widening := producer(operand, Widen)) else operand
 
 
 def is_constant(tensor: Tensor) -> bool:

@@ -101,7 +101,7 @@ def _run_pass(root: ir.Operation, step: Step) -> None:
     except ir.MLIRError as error:
         raise from_mlir_error(error) from None
     finally:
-        context.facts.clear()
+        context.analysis.clear()
 
 
 def _parse_options(text: str) -> dict[str, str]:

@@ -28,7 +28,7 @@ Pattern = TypeVar("Pattern", bound=Callable[..., Replacement])
 
 MOST_FUSED_PLACES = 16
 _SHARED = Literal | Empty | Broadcast | Relayout
-"""Many nodes may use one such op, so its place says nothing of a rewrite that absorbs it."""
+"""Many nodes may use one such op, so its place says nothing of a rewrite that folds it in."""
 _REWRITES_PER_OP = 50
 _REWRITES_REPORTED = 100
 
@@ -180,14 +180,14 @@ class _Driver:
         self.pending.update((address(x), x) for x in touched)
         # Ops that were given a place of their own, such as copies, keep it.
         unplaced = {address(new): new for new in created if new.location == operation.location}
-        absorbed = self._erase_with_operands(operation)[::-1]
+        folded = self._erase_with_operands(operation)[::-1]
         placeless = [new for key, new in unplaced.items() if key in self.pending]
         # Views of the result may join its readers, and must not take this work's name there.
         outgoing = list(takewhile(_is_plain_view, reversed(placeless)))
-        if len(absorbed) > 1:
-            _place(placeless, [place for place, _ in absorbed])
+        if len(folded) > 1:
+            _place(placeless, [place for place, _ in folded])
         if 0 < len(outgoing) < len(placeless):
-            _place(outgoing, [place for place, is_view in absorbed if is_view])
+            _place(outgoing, [place for place, is_view in folded if is_view])
 
     def _erase_with_operands(self, operation: ir.Operation) -> list[tuple[ir.Location, bool]]:
         """Also erases what only it kept alive. Gives each op's place, and whether it was a view."""

@@ -1,4 +1,4 @@
-"""Recognises attention by its shape: a product, then a softmax of its rows, then a product.
+"""Recognises attention by its shape: a matmul, then a softmax of its rows, then a matmul.
 
 Whatever elementwise ops lie between them (scales, masks, caps, guards against NaN) come along.
 Stashing the scores and the probabilities makes the three one kernel, which holds a few rows of
@@ -17,7 +17,7 @@ from dlcomp.dialects.dlgraph.elementwise import Cast
 from dlcomp.dialects.dlgraph.movement import Reshape, Transpose
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract
-from dlcomp.dialects.dltensor.ops import Stash, into_new
+from dlcomp.dialects.dltensor.ops import IntermediateBuffer, into_new
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.passes.infra.matching import is_constant, only_user, unwidened
 from dlcomp.passes.infra.registry import register_pass
@@ -62,23 +62,23 @@ def _has_weights(op: Contract) -> bool:
 
 
 @attention.pattern
-def stash_scores(op: Softmax) -> Tensor | None:
+def buffer_scores(op: Softmax) -> Tensor | None:
     sources = _sources(op.input, through_reshapes=True)
     if _is_on_rows(op) and any(isinstance(x, Contract) and not _has_weights(x) for x in sources):
-        return into_new(replace(op, input=into_new(Stash(op.input))))
+        return into_new(replace(op, input=into_new(IntermediateBuffer(op.input))))
     return None
 
 
-def _stashed(factor: Tensor) -> Tensor:
-    if (narrow := unwidened(factor)) == factor:
-        return into_new(Stash(factor))
+def _buffered(operand: Tensor) -> Tensor:
+    if (narrow := unwidened(operand)) == operand:
+        return into_new(IntermediateBuffer(operand))
     if cast := producer(narrow, Cast):  # A softmax keeps its powers only in a result that is wide.
-        narrow = into_new(replace(cast, input=into_new(Stash(cast.input))))
-    return into_new(Widen(into_new(Stash(narrow))))
+        narrow = into_new(replace(cast, input=into_new(IntermediateBuffer(cast.input))))
+    return into_new(Widen(into_new(IntermediateBuffer(narrow))))
 
 
 @attention.pattern
-def stash_probabilities(op: Contract) -> Tensor | None:
+def buffer_probabilities(op: Contract) -> Tensor | None:
     left, right, result = op.labels()
     for name, own, operand in zip(("lhs", "rhs"), (left, right), op.inputs):
         rows = own[:-1]
@@ -89,9 +89,9 @@ def stash_probabilities(op: Contract) -> Tensor | None:
         if any(map(_is_on_rows, _sources(unwidened(operand), through_reshapes=False))):
             # The kernel's outer loops must be those of the probabilities.
             order = rows + "".join(label for label in result if label not in rows)
-            stashed = replace(op, equation=f"{left},{right}->{order}")
-            setattr(stashed, name, _stashed(operand))
-            mixed = into_new(stashed)
+            reordered = replace(op, equation=f"{left},{right}->{order}")
+            setattr(reordered, name, _buffered(operand))
+            mixed = into_new(reordered)
             perm = tuple(map(order.index, result))
             return mixed if order == result else into_new(Transpose(mixed, perm))
     return None

@@ -1,4 +1,4 @@
-"""Rounds the factors of products to bfloat16, on request. Sums and all else stay float32."""
+"""Rounds the operands of matmuls to bfloat16, on request. Sums and all else stay float32."""
 
 from mlir import ir
 
@@ -22,14 +22,14 @@ from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.target.cpu import find_target
 
 _FEW_ROWS = 255
-"""So few do not repay rounding and packing a factor at run time."""
+"""So few do not repay rounding and packing an operand at run time."""
 
 rounding = Patterns("dltensor", needs=Liberty.LOWER_PRECISION)
 
 
 @register_pass("use-bfloat16")
 def use_bfloat16(root: ir.Operation, *, target: str = "host") -> None:
-    """Computes float32 products on bfloat16 factors, if the target has an instruction for that."""
+    """Computes float32 matmuls on bfloat16 operands, if the target has an instruction for that."""
     if find_target(target).microkernel_for(BFLOAT16):
         rounding.apply(root, requested=Liberty.LOWER_PRECISION)
 
@@ -54,12 +54,12 @@ def _depth(op: Contract | Conv) -> Size | None:
 
 
 def _rows(op: Contract) -> Size:
-    """How often each element of the second factor is used. A dynamic count may well be small."""
+    """How often each element of the second operand is used. A dynamic count may well be small."""
     return sizes.bounds(op.count(op.axes().rows))[0]
 
 
 @rounding.pattern
-def round_factors(op: Contract | Conv) -> Tensor | None:
+def round_operands(op: Contract | Conv) -> Tensor | None:
     data, weights = op.inputs
     if weights.dtype != FLOAT32 or any(
         producer(x, Widen) or producer(x, Decode) for x in op.inputs

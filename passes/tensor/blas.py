@@ -16,13 +16,13 @@ from dlcomp.passes.infra.rewrite import Patterns
 
 LARGEST_BLAS_SIZE = 2**31 - 1
 
-products = Patterns("dlgraph")
+matmuls = Patterns("dlgraph")
 
 
 @register_pass("use-blas")
 def use_blas(root: ir.Operation) -> None:
-    """Rewrites float32 and float64 contractions as batches of matrix products."""
-    products.apply(root)
+    """Rewrites float32 and float64 contractions as batches of matmuls."""
+    matmuls.apply(root)
 
 
 def _grouped(x: Tensor, labels: str, groups: Sequence[str]) -> Tensor:
@@ -31,7 +31,7 @@ def _grouped(x: Tensor, labels: str, groups: Sequence[str]) -> Tensor:
     return build.reshape(build.transpose(x, map(labels.index, "".join(groups))), shape)
 
 
-@products.pattern
+@matmuls.pattern
 def multiply_matrices(op: Contract) -> Tensor | None:
     (lhs, rhs), (left, right, result), extents = op.inputs, op.labels(), op.extents()
     if lhs.dtype not in GEMM_TYPES or any(len(set(x)) < len(x) for x in (left, right)):
@@ -49,10 +49,10 @@ def multiply_matrices(op: Contract) -> Tensor | None:
     if any(n == 0 or sizes.at_most(LARGEST_BLAS_SIZE + 1, n) for n in lengths):
         return None
 
-    # Each factor keeps its last axis last, so it is copied only if its groups are interleaved.
+    # Each operand keeps its last axis last, so it is copied only if its groups are interleaved.
     flips = left[-1] in rows, right[-1] in depth
     lhs = _grouped(lhs, left, [batch, depth, rows] if flips[0] else [batch, rows, depth])
     rhs = _grouped(rhs, right, [batch, columns, depth] if flips[1] else [batch, depth, columns])
-    order, product = batch + rows + columns, Gemm(lhs, rhs, *map(int, flips)).build()
-    product = build.reshape(product, [extents[x] for x in order])
-    return build.transpose(product, map(order.index, result))
+    order, matmul = batch + rows + columns, Gemm(lhs, rhs, *map(int, flips)).build()
+    matmul = build.reshape(matmul, [extents[x] for x in order])
+    return build.transpose(matmul, map(order.index, result))

@@ -9,7 +9,7 @@ from dlcomp.dialects.core.declare import Op, Trait, producer, view
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph.movement import Slice
 from dlcomp.dialects.dlgraph.reductions import Contract
-from dlcomp.dialects.dltensor.ops import Empty, Insert, Stash, into_new
+from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, into_new
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.passes.infra.editing import interpose
 from dlcomp.passes.infra.matching import stride_along, unviewed, unwidened
@@ -18,33 +18,33 @@ from dlcomp.target import tiles
 from dlcomp.target.cpu import Target
 
 _FEWEST_COLUMNS = 128
-"""A narrower product reads each row too few times for conflicts to matter."""
+"""A narrower matmul reads each row too few times for conflicts to matter."""
 
 
-def widen_crowded_rows(root: ir.Operation) -> None:
+def pad_conflicting_rows(root: ir.Operation) -> None:
     for operation in walk.nested(root, str(Contract.destination_name())):
-        product = view(operation)
-        assert isinstance(product, Contract)
-        for tensor in dict.fromkeys(_crowded_operands(product)):
+        matmul = view(operation)
+        assert isinstance(matmul, Contract)
+        for tensor in dict.fromkeys(_conflicting_operands(matmul)):
             if _can_have_wider_rows(tensor):
                 interpose(tensor, _with_wider_rows)
 
 
-def _crowded_operands(product: Contract) -> Iterator[Tensor]:
+def _conflicting_operands(matmul: Contract) -> Iterator[Tensor]:
     """Those whose rows fall into too few sets of the L1 cache for a tile to keep them there."""
-    right, axes = product.labels()[1], product.axes()
-    rows, columns = product.count(axes.rows), product.count(axes.columns)
+    right, axes = matmul.labels()[1], matmul.axes()
+    rows, columns = matmul.count(axes.rows), matmul.count(axes.columns)
     if sizes.at_most(rows, tiles.STRIDED_ROWS // 2):
         return
-    streamed, panel = unviewed(unwidened(product.lhs)), unviewed(product.rhs)
+    streamed, panel = unviewed(unwidened(matmul.lhs)), unviewed(matmul.rhs)
     if not sizes.at_most(columns, _FEWEST_COLUMNS - 1) and tiles.share_a_set(_row_bytes(streamed)):
         yield streamed
     # The values of attention are read in place, as short pieces of a projection's rows.
-    summed = [right.index(x) for x in product.summed() if x in right]
+    summed = [right.index(x) for x in matmul.summed() if x in right]
     if len(summed) == 1 and (length := _row_bytes(panel)) and columns != panel.shape[-1]:
-        depth, stride = product.rhs.shape[summed[0]], stride_along(product.rhs, summed[0])
-        is_crowded = not sizes.at_most(depth, tiles.rows_in_l1(length))
-        if stride == panel.shape[-1] and is_crowded and length % (4 * Target.line_bytes) == 0:
+        depth, stride = matmul.rhs.shape[summed[0]], stride_along(matmul.rhs, summed[0])
+        conflicts = not sizes.at_most(depth, tiles.rows_in_l1(length))
+        if stride == panel.shape[-1] and conflicts and length % (4 * Target.line_bytes) == 0:
             yield panel
 
 
@@ -56,7 +56,7 @@ def _row_bytes(tensor: Tensor) -> int:
 
 def _can_have_wider_rows(tensor: Tensor) -> bool:
     source = producer(tensor, Op)
-    if source is None or source.out is None or isinstance(source, Stash):
+    if source is None or source.out is None or isinstance(source, IntermediateBuffer):
         return False
     ops = [source, *map(view, walk.users(tensor.value))]
     return all(x and is_kernel_op(x) and not x.has(Trait.SEQUENTIAL) for x in ops)

@@ -30,7 +30,7 @@ from dlcomp.dialects.dlgraph.elementwise import (
 from dlcomp.dialects.dlgraph.movement import Broadcast, Gather, Pad, Reshape
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Conv, Reduce, Window
-from dlcomp.dialects.dltensor.ops import Border, Insert, Pack, Stash
+from dlcomp.dialects.dltensor.ops import Border, Insert, IntermediateBuffer, Pack
 from dlcomp.dialects.symbolic import sizes
 
 MOST_OPS = 64
@@ -95,7 +95,7 @@ def _passed_on(read: Read, op: Op, operand: Tensor) -> Read:
     """How `operand` is read when `op` is."""
     if op.has(Trait.ELEMENTWISE) or isinstance(op, Insert):
         return read
-    if isinstance(op, Stash):
+    if isinstance(op, IntermediateBuffer):
         return Read(read.group)
     if isinstance(op, Broadcast):
         repeats = sizes.product(op.shape) != sizes.product(operand.shape)
@@ -184,7 +184,7 @@ class _Grouping:
             return f"the kernel has {MOST_OPS} ops already"
         if op.operation.block != read.group.root.operation.block:
             return "it is in another region"
-        if isinstance(op, Stash):
+        if isinstance(op, IntermediateBuffer):
             steps = [x for x in read.path if not isinstance(x, Widen)]
             return None if len(steps) <= 1 else "its rows are not the kernel's rows"
         if read.repeats:

@@ -1,4 +1,4 @@
-"""Makes one matrix product of those that share an input, such as attention's three projections."""
+"""Horizontal fusion: makes one matmul of those that share an input, such as Q, K and V."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.dialects.core import locations, walk
+from dlcomp.dialects.core.containers import address
 from dlcomp.dialects.core.declare import DECLARED, Op, Trait, producer, view
 from dlcomp.dialects.core.dtypes import Array
 from dlcomp.dialects.core.tensor import Tensor
@@ -25,39 +26,39 @@ _ALIGNMENT = 16
 
 @dataclass(frozen=True)
 class _Layer:
-    """`result = product + bias`, where the product's weights give the last axis."""
+    """`result = matmul + bias`, where the matmul's weights give the last axis."""
 
-    product: Contract
+    matmul: Contract
     weights: Array
     bias: Array | None
     result: Tensor
 
 
 @register_pass("merge-siblings")
-def merge_siblings(root: ir.Operation) -> None:
-    """Merges matrix products of one input with constant weights, unless one has an epilogue."""
+def fuse_horizontally(root: ir.Operation) -> None:
+    """Merges matmuls of one input with constant weights, unless one has an epilogue."""
     families: dict[object, list[_Layer]] = defaultdict(list)
     for operation in walk.nested(root, Contract.name):
-        product = view(operation)
-        if isinstance(product, Contract) and (layer := _as_layer(product)):
-            families[operation.parent, product.lhs, product.equation].append(layer)
+        matmul = view(operation)
+        if isinstance(matmul, Contract) and (layer := _as_layer(matmul)):
+            families[address(operation.parent), matmul.lhs, matmul.equation].append(layer)
     merged = [family for family in families.values() if len(family) > 1]
     # A later family's input may be an earlier one's result, so the last goes first.
     for family in reversed(merged):
-        if all(x.product.operation.block == family[0].product.operation.block for x in family):
+        if all(x.matmul.operation.block == family[0].matmul.operation.block for x in family):
             _merge(family)
     if merged:
         remove_dead_code(root)
 
 
-def _as_layer(product: Contract) -> _Layer | None:
-    left, right, result = product.labels()
-    literal, column = producer(product.rhs, Literal), result[-1:]
-    if not literal or only_user(product.rhs.value) is None:
+def _as_layer(matmul: Contract) -> _Layer | None:
+    left, right, result = matmul.labels()
+    literal, column = producer(matmul.rhs, Literal), result[-1:]
+    if not literal or only_user(matmul.rhs.value) is None:
         return None  # Shared weights would have to be held twice.
     if not column or column in left or right.count(column) != 1:
         return None
-    weights, bias, output = literal.evaluate(), None, product.result
+    weights, bias, output = literal.evaluate(), None, matmul.result
     if (width := weights.shape[right.index(column)]) % _ALIGNMENT or width == 0:
         return None
     user = only_user(output.value)
@@ -70,15 +71,15 @@ def _as_layer(product: Contract) -> _Layer | None:
     users = (DECLARED.get(each.name, Op) for each in walk.users(output.value))
     if any(cls is not Op and cls.has(Trait.ELEMENTWISE) for cls in users):
         return None  # It would lose the work that it now does in registers.
-    return _Layer(product, weights, bias, output)
+    return _Layer(matmul, weights, bias, output)
 
 
 def _merge(family: list[_Layer]) -> None:
-    first = family[0].product
+    first = family[0].matmul
     _, right, result = first.labels()
     axis = right.index(result[-1])
     widths = [layer.weights.shape[axis] for layer in family]
-    merged = (x for layer in family for x in (layer.product.result, layer.result))
+    merged = (x for layer in family for x in (layer.matmul.result, layer.result))
     place = locations.fuse(tensor.value.location for tensor in merged)
     with ir.InsertionPoint(first.operation), place:
         weights = np.concatenate([layer.weights for layer in family], axis)

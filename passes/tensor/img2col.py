@@ -1,4 +1,4 @@
-"""Turns convolutions into matrix products of aligned sizes, for targets that need those.
+"""Turns convolutions into matmuls of aligned sizes, for targets that need those.
 
 On a CPU, direct convolution needs no copy of the input, so only a tuning log asks for this.
 """
@@ -22,7 +22,7 @@ unfolding, tuned_unfolding = Patterns("dlgraph"), Patterns("dlgraph")
 
 @register_pass("img2col")
 def img2col(root: ir.Operation, *, alignment: int = 16) -> None:
-    """Rewrites each convolution as a matrix product whose sizes are multiples of `alignment`."""
+    """Rewrites each convolution as a matmul whose sizes are multiples of `alignment`."""
     if alignment < 1:
         raise DlcompError(f"the alignment of img2col must be positive, not {alignment}")
     unfolding.apply(root, alignment)
@@ -30,7 +30,7 @@ def img2col(root: ir.Operation, *, alignment: int = 16) -> None:
 
 @register_pass("use-img2col")
 def use_img2col(root: ir.Operation) -> None:
-    """Rewrites as matrix products the convolutions that have been tuned so."""
+    """Rewrites as matmuls the convolutions that have been tuned so."""
     if is_tuned(root):
         tuned_unfolding.apply(root)
 

@@ -62,20 +62,20 @@ def _through(tensor: Tensor, layout: Layout) -> Tensor:
     return unpack(pack(tensor, layout), layout, tensor.shape)
 
 
-def _as_panels(factor: Tensor, layout: Layout, summed: int) -> Tensor:
-    """Narrow elements that follow each other along axis `summed` share a word in each lane."""
-    if (narrow := unwidened(factor)) == factor:
-        return _through(factor, layout)
+def _as_panels(operand: Tensor, layout: Layout, summed: int) -> Tensor:
+    """Narrow elements that follow each other along axis `summed` are packed into one lane."""
+    if (narrow := unwidened(operand)) == operand:
+        return _through(operand, layout)
     group = LANE_BYTES // narrow.dtype.itemsize
-    words = Layout(tuple(range(factor.rank + 1)), layout.order.index(summed), group)
-    packed = _through(pack(narrow, layout), words)
-    return into_new(Widen(unpack(packed, layout, factor.shape)))
+    lanes = Layout(tuple(range(operand.rank + 1)), layout.order.index(summed), group)
+    packed = _through(pack(narrow, layout), lanes)
+    return into_new(Widen(unpack(packed, layout, operand.shape)))
 
 
-def _in_words(factor: Tensor, summed: int, layout: Layout) -> Tensor:
-    """The factor that is broadcast to the lanes, in `layout` unless its words are whole."""
-    if (narrow := unwidened(factor)) == factor:
-        return factor
+def _as_dot_operand(operand: Tensor, summed: int, layout: Layout) -> Tensor:
+    """The operand that is broadcast to the lanes, in `layout` unless it is packed already."""
+    if (narrow := unwidened(operand)) == operand:
+        return operand
     group = LANE_BYTES // narrow.dtype.itemsize
     within, index = (
         Symbol("within", limit=group),
@@ -85,7 +85,7 @@ def _in_words(factor: Tensor, summed: int, layout: Layout) -> Tensor:
     source, at = underlying(narrow, (*index[:summed], first + within.expr, *index[summed + 1 :]))
     offset = sizes.dot(at, sizes.row_major_strides(source.shape))
     is_whole = (offset - within.expr) % group == 0 and sizes.slope(offset, within) == 1
-    return factor if is_whole else into_new(Widen(_through(narrow, layout)))
+    return operand if is_whole else into_new(Widen(_through(narrow, layout)))
 
 
 def in_blocks(rank: int, block: int) -> Layout:
@@ -122,7 +122,7 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
         data = _through(data, in_blocks(rank, block))  # Its channels are read in vectors too.
     taps_then_depth = (0, *range(2, op.weights.rank), 1)
     weights = _as_panels(op.weights, Layout(taps_then_depth, 0, panel), CHANNELS)
-    data = _in_words(data, CHANNELS, in_blocks(rank, channel_block(data, target) or 1))
+    data = _as_dot_operand(data, CHANNELS, in_blocks(rank, channel_block(data, target) or 1))
     return _through(into_new(replace(op, input=data, weights=weights)), in_blocks(rank, block))
 
 
@@ -182,7 +182,7 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
     packed = _as_panels(matrix, Layout(order, axis, panel), own.find(summed))
     data, across = op.inputs[name == "lhs"], other.find(summed)
     summed_last = tuple(sorted(range(data.rank), key=lambda at: at == across))
-    data = _in_words(data, across, Layout(summed_last, across, LANE_BYTES))
+    data = _as_dot_operand(data, across, Layout(summed_last, across, LANE_BYTES))
     return into_new(Contract(*((data, packed) if name == "rhs" else (packed, data)), op.equation))
 
 
@@ -190,7 +190,7 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
 def pack_transposed_rows(op: Contract, target: Target) -> Tensor | None:
     """The other operand, if each step of the sum would take a few numbers from another cache line.
 
-    The gradient of a weight is such a product.
+    The gradient of a weight is such a matmul.
     """
     (left, right, result), extents = op.labels(), op.extents()
     if (column := _column(op)) is None:

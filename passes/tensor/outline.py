@@ -12,7 +12,7 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Concat
 from dlcomp.dialects.dlgraph.sequential import Scatter
-from dlcomp.dialects.dltensor.ops import Empty, Insert, Stash, into_new
+from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, into_new
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.size_ir import SizeWriter
 from dlcomp.dialects.symbolic.sizes import Atom, Expr, Size
@@ -59,7 +59,7 @@ def fuse(root: ir.Operation, *, remarks: bool = False) -> None:
                 calls.append((group.root, _outline(group, host, known, built)))
         for op, call in calls:
             op.result.value.replace_all_uses_with(call.result)
-        current_context().facts.clear()
+        current_context().analysis.clear()
         remove_dead_code(host)
 
 
@@ -121,12 +121,12 @@ def _outline(group: Group, host: ir.Operation, known: set[str], built: _Built) -
 
 def _description(inputs: list[Tensor], out: Tensor, ops: list[Op]) -> Hashable:
     """All that `_Kernel` reads. Layers repeat, and this is quicker than building each again."""
-    ports, facts = [*inputs, out], current_context().facts
+    ports, analysis = [*inputs, out], current_context().analysis
     numbers = {x: number for number, x in enumerate([*ports, *(op.result for op in ops)])}
 
     def of_op(op: Op) -> Hashable:
         operation = op.operation
-        given = (facts.size(x) for x in operation.operands if isinstance(x.type, ir.IndexType))
+        given = (analysis.size(x) for x in operation.operands if isinstance(x.type, ir.IndexType))
         attributes = tuple(operation.attributes.items())
         operands = tuple(map(of_operand, op.inputs))
         return operation.name, operation.result.type, attributes, operands, tuple(given)
@@ -191,9 +191,9 @@ class _Kernel:
 
         *arguments, last = walk.body(self.function).arguments
         self.tensors = {x: Tensor(argument) for x, argument in zip(inputs, arguments, strict=False)}
-        facts = current_context().facts
+        analysis = current_context().analysis
         self.sizes: dict[Size, Size] = dict(
-            zip(self.passed_sizes, map(facts.size, arguments[len(inputs) :]), strict=True)
+            zip(self.passed_sizes, map(analysis.size, arguments[len(inputs) :]), strict=True)
         )
         for outer, inner in (*self.tensors.items(), (out, Tensor(last))):
             self._relate(outer, inner)
@@ -236,6 +236,6 @@ class _Kernel:
         text = str(self.function.get_asm(use_local_scope=True, print_generic_op_form=True))
         telling = [op for op in self.ops if not op.has(Trait.VIEW)] or self.ops
         telling.sort(key=lambda op: not op.has(Trait.REDUCES))
-        telling = [op for op in telling if not isinstance(op, Stash)] or telling
+        telling = [op for op in telling if not isinstance(op, IntermediateBuffer)] or telling
         words = list(dict.fromkeys(op.name.partition(".")[2] for op in telling))
         return short_key("_".join(words[:_NAMED_OPS]), text)

@@ -19,7 +19,7 @@ from dlcomp.passes.infra.cleanup import remove_dead_code
 from dlcomp.passes.infra.matching import only_user
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
-from dlcomp.passes.tensor.cache_set_padding import widen_crowded_rows
+from dlcomp.passes.tensor.cache_set_padding import pad_conflicting_rows
 
 _LOOKBACK = 48
 
@@ -28,10 +28,10 @@ in_place = Patterns("dltensor")
 
 @register_pass("pad-in-place")
 def pad_in_place(root: ir.Operation) -> None:
-    """Saves the copies that padding takes, and pads rows that would crowd some cache sets."""
+    """Saves the copies that padding takes, and pads rows that would conflict in cache sets."""
     _share_pads(root)
     in_place.apply(root)
-    widen_crowded_rows(root)
+    pad_conflicting_rows(root)
 
 
 def _only_grows(op: Pad) -> bool:

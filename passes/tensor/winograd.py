@@ -1,4 +1,4 @@
-"""Turns a convolution into Winograd's transforms around a batch of matrix products.
+"""Turns a convolution into Winograd's transforms around a batch of matmuls.
 
     is_direct = winograd_guard(magnitudes(x))
     products = tile_windows(x) @ w if is_direct else winograd_input(x) @ transformed(w)

@@ -50,7 +50,7 @@ def trace(function, examples, dynamic=False):
             results = function(*map(Tensor, walk.body(main).arguments))
         results = [results] if isinstance(results, Tensor) else results
         functions.finish(main, [result.value for result in results])
-        context.facts.clear()
+        context.analysis.clear()
     return module
 
 

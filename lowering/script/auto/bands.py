@@ -145,8 +145,10 @@ def interleave_rows(draft: Draft, name: str) -> None:
     loops = [x for x in statement.loops if extent(statement, x) > 1]
     if len(loops) < 2 or marks[loops[-2]] != SERIAL or UNROLLED in map(marks.get, statement.loops):
         return
-    totals = [x for x in statement.accesses if x.combiner]
-    sums = any(stride(statement, x, loop) is Stride.STILL for x in totals for loop in loops[-2:])
+    accumulators = [x for x in statement.accesses if x.combiner]
+    sums = any(
+        stride(statement, x, loop) is Stride.STILL for x in accumulators for loop in loops[-2:]
+    )
     if sums or is_sequential(draft.program, loops[-1]):
         rows = draft.choose(f"{loops[-2]}.interleaved_rows", INTERLEAVED, (1, 2, 3, 4, 6, 8))
         if rows > 1:
@@ -164,7 +166,7 @@ def make_parallel(draft: Draft, piece: Piece | None = None) -> None:
         if work < PARALLEL_WORK:
             continue
         # Partial results repay their cost if there are few of them.
-        totals = (
+        accumulators = (
             iterations(
                 each := draft.program[x.source],
                 [
@@ -176,7 +178,7 @@ def make_parallel(draft: Draft, piece: Piece | None = None) -> None:
             for x, _ in dependences.carried(draft.program, child)
         )
         is_cheap = all(
-            child.depth == 1 and count * PARTS * WORK_PER_PARTIAL <= work for count in totals
+            child.depth == 1 and count * PARTS * WORK_PER_PARTIAL <= work for count in accumulators
         )
         is_long = max(extent(x, child.name) for x in inside) >= 2 * INTERLEAVED
         marked = partial(Program.with_marks, marks={child.name: PARALLEL})

@@ -1,4 +1,4 @@
-"""Blocks a sum in which operands are used many times, as a matrix product's are."""
+"""Blocks a sum in which operands are used many times, as a matmul's are."""
 
 from functools import partial
 

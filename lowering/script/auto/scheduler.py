@@ -1,6 +1,6 @@
 """Schedules a program by itself.
 
-Each product with reuse gets a register tile and packed operands. isl's scheduler fuses and skews
+Each matmul with reuse gets a register tile and packed operands. isl's scheduler fuses and skews
 the rest, which is then tiled, has its best loop sunk and vectorized, and is made parallel. Every
 move is checked as a user's step is, and left out if it is refused.
 """
@@ -43,20 +43,20 @@ def schedule_automatically(
     """`taken` are names that no loop may get."""
     program = program.with_statements(x for x in program.statements if x.work != Move("fetch"))
     draft, groups = Draft(replace(program, marks={}), target, taken, choose), list(_groups(program))
-    products = [group[0].name for is_product, group in groups if is_product]
+    matmuls = [group[0].name for is_matmul, group in groups if is_matmul]
     bands: list[list[str]] = []
 
     def regrouped(_: Program) -> Program:
         placed: list[Statement] = []
-        for is_product, group in groups:
-            is_kept = is_product or len(group) > MOST_STATEMENTS
+        for is_matmul, group in groups:
+            is_kept = is_matmul or len(group) > MOST_STATEMENTS
             placed += (_renamed if is_kept else _rescheduled)(
-                draft, group, [] if is_product else bands
+                draft, group, [] if is_matmul else bands
             )
         return draft.program.with_statements(placed)
 
     if draft.attempt(regrouped):
-        for number, name in enumerate(products):
+        for number, name in enumerate(matmuls):
             block_matmul(draft, name, choose.within(str(number)) if number else choose)
     else:  # A variable would have to be kept for a number of iterations that depends on data.
         bands.clear()
@@ -64,7 +64,7 @@ def schedule_automatically(
         draft.program = draft.program.with_statements(statements)
     for band in bands:
         arrange_band(draft, band)
-    fuse_rows(draft, products)
+    fuse_rows(draft, matmuls)
     for statement in program.statements:
         interleave_rows(draft, statement.name)
     make_parallel(draft)
@@ -72,7 +72,7 @@ def schedule_automatically(
 
 
 def _groups(program: Program) -> Iterator[tuple[bool, list[Statement]]]:
-    """Runs of statements that can be done one run after the other. A product is alone in its."""
+    """Runs of statements that can be done one run after the other. A matmul is alone in its."""
     backward = [
         range(program.number_of[x.sink] + 1, program.number_of[x.source] + 1)
         for x in program.dependences
@@ -83,16 +83,16 @@ def _groups(program: Program) -> Iterator[tuple[bool, list[Statement]]]:
         if not any(number in each for each in backward):
             cycles.append([])
         cycles[-1].append(statement)
-    for is_product, run in groupby(
+    for is_matmul, run in groupby(
         cycles, lambda x: len(x) == 1 and contraction_of(program, x[0]) is not None
     ):
         group: list[Statement] = []
         for cycle in run:
-            if group and (is_product or len(group + cycle) > MOST_STATEMENTS):
-                yield is_product, group
+            if group and (is_matmul or len(group + cycle) > MOST_STATEMENTS):
+                yield is_matmul, group
                 group = []
             group += cycle
-        yield is_product, group
+        yield is_matmul, group
 
 
 def _renamed(draft: Draft, group: list[Statement], bands: list[list[str]]) -> list[Statement]:

@@ -39,7 +39,7 @@ def apply_to_script(
     for operation in reversed(written):
         erase(operation)
     del script.attributes[SCHEDULE]
-    current_context().facts.clear()
+    current_context().analysis.clear()
     promote_variables(script)
     remove_dead_code(script)
     return scheduled.decisions

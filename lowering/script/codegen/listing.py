@@ -62,7 +62,7 @@ class _Printer:
     def __init__(self, programs: Sequence[Program]) -> None:
         self.inner = OpDict((program.operations[0], program) for program in programs[1:])
         self.loops = {name for program in programs for name in program.marks}
-        self.facts = current_context().facts
+        self.analysis = current_context().analysis
         self.counters: dict[Atom, Size] = {}
         self.elements = OpDict[Element]()
         self.names: dict[ir.Value, str] = {}
@@ -169,7 +169,7 @@ class _Printer:
         if operation in self.elements:
             return self._element(self.elements[operation])
         index = operation.operands[1 + (operation.name == "memref.store") :]
-        shown = ", ".join(self._size(self.facts.size(x)) for x in index)
+        shown = ", ".join(self._size(self.analysis.size(x)) for x in index)
         return (scripts.name_of(buffer_of(operation)) or "t") + f"[{shown}]" * bool(shown)
 
     def _value(self, value: ir.Value, depth: int = 0) -> str:
@@ -177,7 +177,7 @@ class _Printer:
         if value in self.names or depth > 12:
             return self.names.get(value, "...")
         if source is None or is_index_arithmetic(source):
-            is_index, size = isinstance(value.type, ir.IndexType), self.facts.size(value)
+            is_index, size = isinstance(value.type, ir.IndexType), self.analysis.size(value)
             text = self._size(size) if is_index else self._condition(size)
             return f"({text})" if is_index and " " in text else text
 

@@ -79,7 +79,7 @@ class Evaluation:
 
     def __init__(self, instance: Instance, point: Point, run_inner: RunInner) -> None:
         self.instance, self.point, self.writer = instance, point, point.writer
-        self.run_inner, self.facts = run_inner, current_context().facts
+        self.run_inner, self.analysis = run_inner, current_context().analysis
         self.elements = instance.by_operation
         self.values: dict[ir.Value, ir.Value] = {}
         self.places: dict[ir.Value, Place] = {}
@@ -121,7 +121,7 @@ class Evaluation:
         source = walk.defining(value)
         is_counter = source is None and value not in self.values
         if is_counter or (source is not None and is_index_arithmetic(source)):
-            size = self.size(self.facts.size(value))
+            size = self.size(self.analysis.size(value))
             return (
                 self.writer.write(size)
                 if isinstance(value.type, ir.IndexType)
@@ -156,7 +156,7 @@ class Evaluation:
         """Before the region that uses them, which may not run, or may store first."""
         for value in values:
             if isinstance(value.type, ir.IndexType):
-                self.size(self.facts.size(value))
+                self.size(self.analysis.size(value))
             elif not isinstance(value.type, ir.MemRefType):
                 self.value(value)
 
@@ -252,7 +252,7 @@ class Evaluation:
             self.places[buffer_of(access)],
             access.operands[1 + (access.name == "memref.store") :],
         )
-        return place.row, place.address(tuple(self.size(self.facts.size(x)) for x in index))
+        return place.row, place.address(tuple(self.size(self.analysis.size(x)) for x in index))
 
     def _adds_lanes(self, element: Element, address: Size) -> bool:
         """Whether all lanes are of one reduction. Each then starts from nothing."""

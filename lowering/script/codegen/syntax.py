@@ -135,11 +135,11 @@ class _Builder:
         self.indices: list[list[list[isl.AstExpr | None]]] = []
         """For each place where a statement is generated, the index of each of its accesses."""
         build = isl.AstBuild.from_context(program.context)
-        build, self._callback = build.set_at_each_domain(self._note_indices)
+        build, self._callback = build.set_at_each_domain(self._record_indices)
         tree = build.node_from_schedule(schedule_tree(program))
         self.nodes = self._allocating(program.whole, self._read(tree, program.parameters.sizes, ()))
 
-    def _note_indices(self, node: isl.AstNode, build: isl.AstBuild) -> isl.AstNode:
+    def _record_indices(self, node: isl.AstNode, build: isl.AstBuild) -> isl.AstNode:
         """isl can simplify them only now, while it knows the loops around."""
         times = isl.Map.from_union_map(build.get_schedule())
         statement = self.program[times.get_tuple_name(IN)]

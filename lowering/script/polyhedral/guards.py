@@ -21,14 +21,14 @@ from dlcomp.passes.infra.rewrite import copy_block
 
 
 def counter_of(loop: ir.Operation) -> Symbol:
-    counter = sizes.as_atom(current_context().facts.size(walk.body(loop).arguments[0]))
+    counter = sizes.as_atom(current_context().analysis.size(walk.body(loop).arguments[0]))
     assert isinstance(counter, Symbol)
     return counter
 
 
 def iterations(space: Space, loop: ir.Operation) -> isl.Set:
     """Or more, if the step is not constant."""
-    start, stop, step = map(current_context().facts.size, loop.operands[:3])
+    start, stop, step = map(current_context().analysis.size, loop.operands[:3])
     at, first = space.function(counter_of(loop).expr), space.function(start)
     inside = at.ge_set(first).intersect(at.lt_set(space.function(stop)))
     if isinstance(step, int) and step > 1:
@@ -38,7 +38,7 @@ def iterations(space: Space, loop: ir.Operation) -> isl.Set:
 
 def condition_of(branch: ir.Operation) -> Size | None:
     """None if it does not come from comparing indices."""
-    size = current_context().facts.size(branch.operands[0])
+    size = current_context().analysis.size(branch.operands[0])
     return None if isinstance(sizes.as_atom(size), Symbol) else size
 
 

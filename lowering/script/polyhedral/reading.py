@@ -73,7 +73,7 @@ class _Reader:
         self, operations: Sequence[ir.Operation], parameters: Parameters, context: isl.Set
     ) -> None:
         self.parameters, self.context = parameters, context
-        self.size = current_context().facts.size
+        self.size = current_context().analysis.size
         operations = hoist_invariants(operations)
         self.defined = {value for each in operations for value in walk.values_within(each)}
         self.buffers: dict[ir.Value, Buffer] = {}

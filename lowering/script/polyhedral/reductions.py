@@ -28,7 +28,7 @@ def reduction_of(store: ir.Operation) -> tuple[ir.Operation, str, bool] | None:
         and _before(value, {"arith.trunci"} if is_ring and not is_float else conversions) != top
     ):
         return None
-    size = current_context().facts.size
+    size = current_context().analysis.size
     for term in _terms(top, combiner):
         load = _before(term, conversions)
         if load is None or load.name != "memref.load" or load.operands[0] != buffer:

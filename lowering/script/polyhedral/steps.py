@@ -154,7 +154,7 @@ def _names(step: Step) -> tuple[list[str], list[str]]:
     inner = [fields["inner"]] if "inner" in fields else []
     named = (
         [*fields.get("loops", ()), *fields.get("rows", ()), *single]
-        if not isinstance(step, common.Band)
+        if not isinstance(step, common.FuseRows)
         else []
     )
     return (named, inner) if is_new else (named + inner, [])

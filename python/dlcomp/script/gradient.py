@@ -46,7 +46,7 @@ def attach_gradient(
             if isinstance(x, tuple):
                 return tuple(map(argument, x))
             if isinstance(x, Leaf) and x.number in sizes:
-                size = current_context().facts.size(call.operands[sizes[x.number]])
+                size = current_context().analysis.size(call.operands[sizes[x.number]])
                 return kind(build.scalar(size, x.kind.dtype).value)
             if isinstance(x, Leaf):
                 return (

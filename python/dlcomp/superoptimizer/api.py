@@ -84,7 +84,7 @@ def _compile(source: Path, effort: Effort, path: Path, progress: Progress) -> Fi
     build.run_steps(module, steps[:cut], silent)
     with module.context, ir.Location.unknown():
         findings = superoptimize(functions.kernels(module.operation), effort, True, progress)
-        module.context.facts.clear()
+        module.context.analysis.clear()
     build.run_steps(module, steps[cut + 1 :], silent)
     with writing_to(path.parent):
         write_container(path, build.to_program(module, find_target(effort.target)))
@@ -101,7 +101,7 @@ def superoptimize_file(
     module = read_module(source)
     with module.context, ir.Location.unknown():
         findings = superoptimize([module.operation], effort, progress=progress)
-        module.context.facts.clear()
+        module.context.analysis.clear()
     verify(module.operation)
     text = str(module)
     if output is not None:

@@ -85,7 +85,7 @@ def panels_cycles(target: Target, rows: Size, columns: Size, lanes: int, vectors
 
 
 def best_vectors(target: Target, rows: Size, columns: Size, lanes: int) -> int:
-    """The width of the panels of a matrix product, in vectors."""
+    """The width of the panels of a matmul, in vectors."""
     # Dynamic sizes are most often powers of two, which only such panels divide.
     choices = range(1, MOST_VECTORS + 1) if isinstance(columns, int) else (1, 2)
     return min(choices, key=lambda vectors: panels_cycles(target, rows, columns, lanes, vectors))

@@ -159,7 +159,7 @@ def build_kernel(order: Order, options: Options, progress: Progress) -> Built:
                 raise
             return Built([], [], None)
         finally:
-            context.facts.clear()
+            context.analysis.clear()
     if identity_of(steps) in order.known:
         return Built(steps, decisions, None)
     build.run_steps(module, tail, silent)

@@ -83,7 +83,7 @@ def test_neither_proofs_nor_texts_grow_without_bound():
 def test_erasing_a_value_forgets_only_the_facts_that_mention_it():
     def function(x, count):
         doubled, filled = x + x, build.full([build.item(count)], 0, INT64)
-        facts, (length,), (old,) = current_context().facts, doubled.shape, filled.shape
+        facts, (length,), (old,) = current_context().analysis, doubled.shape, filled.shape
         facts.forget(walk.nested(ir.InsertionPoint.current.block.owner, "dlgraph.item")[0].results)
         assert doubled.shape == (length,)
         assert filled.shape != (old,)

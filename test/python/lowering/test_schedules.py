@@ -8,11 +8,11 @@ from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.lowering.schedule.steps import (
     SCHEDULE,
     Balance,
+    BlockK,
     Fuse,
     Parallel,
     Prefetch,
     Reorder,
-    Spill,
     Split,
     Tensorize,
     Unroll,
@@ -47,7 +47,7 @@ ANY_SIZE = {
         Prefetch(1, "i1"),
     ],
 }
-STATIC = {"spill": [Split("r0", 5, "block"), Spill("r0"), Parallel(("i0",)), Vectorize("i1", 8)]}
+STATIC = {"spill": [Split("r0", 5, "block"), BlockK("r0"), Parallel(("i0",)), Vectorize("i1", 8)]}
 CASES = [(name, False) for name in ANY_SIZE | STATIC] + [(name, True) for name in ANY_SIZE]
 
 

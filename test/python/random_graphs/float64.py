@@ -38,7 +38,7 @@ def _decompose(op: Composite):
 def decompose(module):
     with module.context, module.operation.location:
         _decompositions.apply(module.operation)
-        module.context.facts.clear()
+        module.context.analysis.clear()
     return module
 
 

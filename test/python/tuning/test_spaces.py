@@ -60,7 +60,7 @@ def test_random_choices_give_the_same_results(seed):
                 kernel.attributes[SCHEDULE] = to_attribute(schedule)
                 changed += len(departures(choose.decisions))
                 break
-        module.context.facts.clear()
+        module.context.analysis.clear()
     assert changed > 10
     model = load(module, "memref", target)
     for inputs, wanted in zip(runs, expected):

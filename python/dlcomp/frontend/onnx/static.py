@@ -84,7 +84,7 @@ def _arguments_behind(origins: Iterable[Origin]) -> list[Origin]:
         if operation is None:
             arguments.append(origin)
         elif operation.name == "tensor.dim":
-            pending += _origins(current_context().facts.size(operation.result))
+            pending += _origins(current_context().analysis.size(operation.result))
         else:
             pending += [*operation.operands, *walk.captures(operation)]
     return arguments

@@ -108,7 +108,7 @@ def test_anywhere_in_the_tuning_space(name):
             if parts := read_parts(kernel):
                 steps = plan_schedule(parts, find_target(EMULATOR), choose)
                 kernel.attributes[SCHEDULE] = to_attribute(steps)
-        module.context.facts.clear()
+        module.context.analysis.clear()
     assert departures(choose.decisions)
     assert_agree(run(load(module, "memref", EMULATOR), inputs), expected, 1e-5)
 

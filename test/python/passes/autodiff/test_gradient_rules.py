@@ -11,7 +11,7 @@ from dlcomp.dialects.dlgraph import build, composites, host, movement, narrow_op
 from dlcomp.frontend.tracing.tracer import operation
 from dlcomp.frontend.tracing.values import tensor
 from dlcomp.passes.autodiff import backward
-from dlcomp.passes.autodiff.rules import RULES, WITHOUT_RULE
+from dlcomp.passes.autodiff.rules import VJPS, WITHOUT_VJP
 from finite_differences import check_gradients, normal
 
 M, CUBE, IMAGES = (3, 4), (2, 3, 4), (2, 2, 5, 6)
@@ -126,8 +126,8 @@ def used_rules(monkeypatch):
     def spy(rule):
         return lambda op, *rest: used.add(op.name.removeprefix("dlgraph.")) or rule(op, *rest)
 
-    for cls, rule in list(RULES.items()):
-        monkeypatch.setitem(RULES, cls, spy(rule))
+    for cls, rule in list(VJPS.items()):
+        monkeypatch.setitem(VJPS, cls, spy(rule))
     monkeypatch.setattr(backward._Backward, "_decomposed", by_parts(used))
     return used
 
@@ -140,8 +140,8 @@ def by_parts(used):
 def test_each_op_has_a_tested_rule_or_a_reason():
     declared = {x for name, x in DECLARED.items() if not name.startswith("dltensor.")}
     declared = {x for x in declared if x.__module__.startswith("dlcomp.")}
-    with_rule = {x for x in declared if x in RULES or issubclass(x, Composite)}
-    assert declared - with_rule == WITHOUT_RULE.keys()
+    with_rule = {x for x in declared if x in VJPS or issubclass(x, Composite)}
+    assert declared - with_rule == WITHOUT_VJP.keys()
     assert {x.name.removeprefix("dlgraph.") for x in with_rule} == CASES.keys() | CONVERSIONS.keys()
 
 

@@ -50,7 +50,7 @@ def div(a: Tensor, b: Tensor) -> Tensor:
     check_never(build.equal(b, 0), "integer division by zero")
     quotient = a / b
     dividends, divisors, known = (
-        current_context().facts.contents(x.value) for x in (a, b, quotient)
+        current_context().analysis.contents(x.value) for x in (a, b, quotient)
     )
     if known is None or known.dtype != object or divisors is None or divisors.dtype != object:
         return quotient
