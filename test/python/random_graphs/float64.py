@@ -7,7 +7,8 @@ own type. So a tolerance is the element's own: a huge value elsewhere in the ten
 import numpy as np
 
 from dlcomp.dialects.core.declare import Composite, Trait
-from dlcomp.dialects.dlgraph import elementwise
+from dlcomp.dialects.dlgraph import build, elementwise
+from dlcomp.dialects.dlgraph.composites import LayerNorm
 from dlcomp.dialects.dlgraph.elementwise import Bitcast, Cast, Elementwise
 from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
@@ -32,7 +33,13 @@ _decompositions = Patterns()
 @_decompositions.pattern
 def _decompose(op: Composite):
     """Sums cancel inside composites too: a norm's x - mean, and GELU's 1 + erf."""
-    return op.decompose()
+    if not isinstance(op, LayerNorm):
+        return op.decompose()
+    # As ONNX defines it. Our own decomposition takes the mean in float64, which no model asks for.
+    centred = op.input - build.mean(op.input, [op.axis], keepdims=True)
+    return centred / build.sqrt(
+        build.mean(centred * centred, [op.axis], keepdims=True) + op.epsilon
+    )
 
 
 def decompose(module):
