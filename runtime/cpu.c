@@ -63,11 +63,20 @@ bool dlcomp_cpu_has(const char *feature) {
 #elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 
-enum { ASIMD = 1 << 1, ASIMDDP = 1 << 20 };
+/* The bits are those of Linux's asm/hwcap.h. */
+static const struct {
+  const char *name;
+  unsigned word, bit;
+} features[] = {
+    {"asimd", AT_HWCAP, 1},
+    {"asimddp", AT_HWCAP, 20},
+};
 
 bool dlcomp_cpu_has(const char *feature) {
-  unsigned long bit = !strcmp(feature, "asimd") ? ASIMD : !strcmp(feature, "asimddp") ? ASIMDDP : 0;
-  return getauxval(AT_HWCAP) & bit;
+  for (size_t i = 0; i < sizeof features / sizeof *features; i++)
+    if (!strcmp(features[i].name, feature))
+      return getauxval(features[i].word) >> features[i].bit & 1;
+  return false;
 }
 
 #else

@@ -22,6 +22,10 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the gues
 RANDOM = np.random.default_rng(0)
 UNSUPPORTED_CPU = 6
 ARM_LIBRARIES = "/usr/aarch64-linux-gnu"
+ARM_EXTENSIONS = {
+    "aarch64+asimddp": "neoverse-n1",
+}
+"""Each with a CPU that has it."""
 
 
 def integer_product():
@@ -66,15 +70,27 @@ def assert_agrees(done, model, x):
     assert relative_error(actual, expected) <= TOLERANCE
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_arm_agrees_with_the_host(case, tmp_path):
+def arm_emulator(cpu):
     if not Path(ARM_LIBRARIES, "lib/libc.so.6").exists():
         programs.missing("libc6-arm64-cross")
-    emulator, (make, x) = [require("qemu-aarch64"), "-L", ARM_LIBRARIES], CASES[case]
-    target = "aarch64,aarch64+asimddp" if case == "int8" else "aarch64"
+    return [require("qemu-aarch64"), "-L", ARM_LIBRARIES, "-cpu", cpu]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_arm_agrees_with_the_host(case, tmp_path):
+    emulator, (make, x) = arm_emulator("cortex-a53"), CASES[case]
+    assert_agrees(emulate(emulator, build(tmp_path, make(), "aarch64", "aarch64"), x), make(), x)
+
+
+@pytest.mark.parametrize("target", ARM_EXTENSIONS)
+def test_an_arm_extension_runs_only_where_the_cpu_has_it(target, tmp_path):
+    with_it, without = map(arm_emulator, (ARM_EXTENSIONS[target], "cortex-a53"))
+    make, x = CASES["int8"]
     program = build(tmp_path, make(), target, "aarch64")
-    for cpu in ("cortex-a53", "neoverse-n1"):  # Only the second has dot products.
-        assert_agrees(emulate([*emulator, "-cpu", cpu], program, x), make(), x)
+    assert_agrees(emulate(with_it, program, x), make(), x)
+    assert emulate(without, program, x).returncode == UNSUPPORTED_CPU
+    program = build(tmp_path, make(), f"aarch64,{target}", "aarch64")
+    assert_agrees(emulate(without, program, x), make(), x)
 
 
 def test_a_library_of_several_levels_runs_on_each_and_refuses_an_older_cpu(tmp_path):
