@@ -1,12 +1,20 @@
+import hypothesis
 import pytest
 
 import native
 
+# No test depends on the machine's speed: see docs/internals/testing.md.
+hypothesis.settings.register_profile(
+    "no clock", deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
+)
+hypothesis.settings.load_profile("no clock")
+
 
 @pytest.fixture(autouse=True, scope="session")
-def private_cache(tmp_path_factory):
+def private_cache_and_counted_time(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DLCOMP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("DLCOMP_SUPEROPT_COUNTS_WORK", "1")
         yield
 
 

@@ -1,7 +1,6 @@
 """Superoptimizes a module: shares the time among its pieces, and puts in what is proved."""
 
 import math
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -11,7 +10,7 @@ from typing import TypeVar
 from mlir import ir
 
 from dlcomp.dialects.core import functions, locations, walk
-from dlcomp.superoptimizer import costs
+from dlcomp.superoptimizer import clock, costs
 from dlcomp.superoptimizer.cache import Entry
 from dlcomp.superoptimizer.ir import writing
 from dlcomp.superoptimizer.ir.prover import evaluate, prove
@@ -51,7 +50,7 @@ def superoptimize(
     progress: Callable[[str, float], None] = lambda *_: None,
 ) -> Findings:
     """With `must_gain`, code is not replaced by what is shorter but compiles to no fewer cycles."""
-    start, blocks = time.monotonic(), [x for root in roots for x in walk.nested_blocks(root)]
+    start, blocks = clock.now(), [x for root in roots for x in walk.nested_blocks(root)]
     memory_ends = start + max(MEMORY_SHARE * effort.seconds, 2 * LEAST_SECONDS)
     accesses = sum(simplify_memory(block, memory_ends) for block in blocks)
     left_alone, pieces = _left_alone(roots), [x for block in blocks for x in pieces_of(block)]
@@ -65,7 +64,7 @@ def superoptimize(
         for number, ((snippet, shape), seconds) in enumerate(shares.items(), 1):
 
             def report(doing: str, number: int = number) -> None:
-                done = (time.monotonic() - start) / max(effort.seconds, LEAST_SECONDS)
+                done = (clock.now() - start) / max(effort.seconds, LEAST_SECONDS)
                 progress(f"piece {number} of {len(shares)}: {doing}", min(done, 1))
 
             outcomes[snippet, shape] = improve(snippet, shape, effort, seconds, runners, report)
@@ -77,7 +76,7 @@ def superoptimize(
             rewrites.append((piece, outcome.rewrite))
     writing.replace(rewrites)
     proposals = sum(x.tally.proposals for x in outcomes.values())
-    return Findings(results, accesses, left_alone, proposals, time.monotonic() - start)
+    return Findings(results, accesses, left_alone, proposals, clock.now() - start)
 
 
 def _shares(weights: dict[T, float], seconds: float) -> dict[T, float]:
@@ -131,7 +130,7 @@ def _run(
     seconds: float,
     report: Callable[[str], None],
 ) -> None:
-    start = gained = time.monotonic()
+    start = gained = clock.now()
     price, count = search.price, len(search.proved)
 
     def save(searched: float) -> None:
@@ -142,19 +141,17 @@ def _run(
         nonlocal price, count, gained
         report(f"latency {search.original.latency}, best proved {search.least_latency}")
         if len(search.proved) > count:
-            save(
-                min(time.monotonic() - start, seconds / 2)
-            )  # An interrupt must not look like the end.
+            save(min(clock.now() - start, seconds / 2))  # An interrupt must not look like the end.
         if search.price < price:
-            gained = time.monotonic()
+            gained = clock.now()
         price, count = search.price, len(search.proved)
-        return time.monotonic() - gained > patience
+        return clock.now() - gained >= patience
 
     patience = math.inf if effort.patience is None else effort.patience
     search.synthesize(start + SYNTHESIS_SHARE * seconds, lambda: after_round(patience / 2))
-    gained = time.monotonic()
+    gained = clock.now()
     search.optimize(start + seconds, lambda: after_round(patience))
-    save(seconds if effort.patience is None else time.monotonic() - start)
+    save(seconds if effort.patience is None else clock.now() - start)
 
 
 def _folded(snippet: Snippet) -> list[Snippet]:

@@ -1,6 +1,5 @@
 """Removes the loads and stores that are proved to be needless, whichever buffers overlap."""
 
-import time
 from collections.abc import Iterator, Sequence
 
 from mlir import ir
@@ -9,6 +8,7 @@ from dlcomp.dialects.core import walk
 from dlcomp.dialects.core.tensor import DYNAMIC
 from dlcomp.lowering.emit import ALLOCATIONS
 from dlcomp.passes.infra.effects import erase, is_pure
+from dlcomp.superoptimizer import clock
 from dlcomp.superoptimizer.ir.prover import prove
 from dlcomp.superoptimizer.ir.reading import Reader, refusal, width_of
 from dlcomp.superoptimizer.ir.snippets import ADDRESS, Instruction
@@ -65,7 +65,7 @@ def _forwarded_loads(run: Sequence[ir.Operation], deadline: float) -> Iterator[i
         for other in reversed(alike) if operation.name == LOAD else ():
             known = other.result if other.name == LOAD else other.operands[0]
             old, new = (reader.builder.finish([reader.value(x)]) for x in (operation.result, known))
-            if time.monotonic() < deadline and prove(old, new, _PROOF_SECONDS).holds:
+            if clock.now() < deadline and prove(old, new, _PROOF_SECONDS).holds:
                 operation.result.replace_all_uses_with(known)
                 yield operation
                 break
@@ -77,7 +77,7 @@ def _needless_stores(run: Sequence[ir.Operation], deadline: float) -> Iterator[i
     """Without each, all loads give the same, and memory ends up the same."""
     kept = list(run)
     for store in (x for x in run if x.name == STORE):
-        if time.monotonic() > deadline:
+        if clock.now() > deadline:
             return
         reader = _MemoryReader()
         for operation in kept:

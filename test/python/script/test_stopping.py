@@ -9,7 +9,7 @@ from dlcomp.script import parallel, script
 
 @script
 def counted(a, n):
-    for i in range(n):
+    for i in range(n * len(a)):
         a[i % 2] = a[i % 2] * 3 + i
 
 
@@ -54,7 +54,8 @@ def slow_turns(a, n):
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("f", [counted, inner, in_tasks, while_in_tasks, one_long_turn, slow_turns])
 def test_a_long_loop_is_stopped(f, threads):
-    got, wanted = np.zeros((2, 2), np.int64)
+    """Each would run for seconds, and the first poll that can stop it comes after 50 ms."""
+    got, wanted = np.zeros((2, 12), np.int64)
     native = f.compile(got, 1, threads=threads)
     with pytest.raises(dlcomp.RunTimeout):
         native.model.run({"a": got, "n": 2**31 - 1}, timeout=0)

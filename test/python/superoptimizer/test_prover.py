@@ -81,12 +81,16 @@ def test_there_are_cases_where_uniform_inputs_give_only_poison():
     assert first_cases(snippet("shli %x, %y"), Random(0), is_uniform=True)
 
 
-def test_a_timeout_is_no_proof():
+@pytest.mark.parametrize("counts_work", ["1", ""])
+def test_a_timeout_is_no_proof(counts_work, monkeypatch):
+    """At 64 bits, `hard` is beyond the solver in any time."""
     product = "muli %x, %y; muli %0, %y; muli %x, %x; muli %2, %y; addi %1, %3"
     hard = (
         "ori %x, %y; andi %x, %y; muli %0, %1; subi %0, %x; subi %0, %y; muli %3, %4; addi %2, %5"
     )
-    assert prove(snippet("muli %x, %y", "i64"), snippet(hard, "i64"), 0.001) == Proof()
+    with monkeypatch.context() as patch:
+        patch.setenv("DLCOMP_SUPEROPT_COUNTS_WORK", counts_work)
+        assert prove(snippet("muli %x, %y", "i64"), snippet(hard, "i64"), 0.001) == Proof()
     assert verdict("muli %x, %y", hard, "i8") == "proved"
     assert verdict("muli %x, %y", product, "i64") == "refuted"
 

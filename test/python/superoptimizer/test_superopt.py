@@ -14,6 +14,7 @@ import pytest
 import dlcomp
 import programs
 from dlcomp.script import output_tensor, script, uint32
+from dlcomp.superoptimizer import clock
 from dlcomp.superoptimizer.ir.prover import Proof
 from dlcomp.superoptimizer.ir.snippets import Builder
 from dlcomp.superoptimizer.mcmc import search
@@ -34,7 +35,7 @@ func.func @clear_lowest(%x: i32, %f: f32) -> (i32, f32) {
 }
 """
 MORE_SECONDS = (4, 16, 64)
-"""A search is bounded by the clock, so a slow machine goes on from the cache with more time."""
+"""These count work, not time. What is needed varies with the count of CPUs and their latencies."""
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +74,15 @@ def test_without_patience_each_phase_has_one_round():
     assert 0 < json.loads(superopt(line).stdout)["proposals"] <= 2 * next(search.restart_lengths())
 
 
-def test_what_was_proved_before_an_interrupt_is_kept():
+def test_counted_seconds_give_the_same_search_each_time():
+    line = "f.mlir --seconds 0.5 --threads 1 --no-cache --json"
+    first, second = (json.loads(superopt(line).stdout) for _ in range(2))
+    assert first["proposals"] == pytest.approx(second["proposals"], abs=8)  # Budgets are rounded.
+    assert 0 < first["proposals"] * clock.PROPOSAL <= first["seconds"]
+
+
+def test_what_was_proved_before_an_interrupt_is_kept(monkeypatch):
+    monkeypatch.delenv("DLCOMP_SUPEROPT_COUNTS_WORK")  # As users run it; the interrupt ends it.
     Path("f.mlir").write_text(DETOUR.replace("i32", "i16"))
     cache = cache_folder("superopt")
     known = set(cache.glob("*.json"))
@@ -116,7 +125,7 @@ def rarely_other():
 
 def searched(snippet, runners, rounds):
     found, count = search.Search(snippet, {}, runners), iter(range(rounds - 1, -1, -1))
-    found.synthesize(time.monotonic() + 60, lambda: not next(count))
+    found.synthesize(clock.now() + 60, lambda: not next(count))
     return found
 
 

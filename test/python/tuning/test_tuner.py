@@ -32,7 +32,8 @@ from programs import invoke
 
 PRODUCT = with_weights(parse("(float[m, 96] x) => (y) { y = MatMul(x, w) }"), w=(96, 128))
 X = np.random.default_rng(0).standard_normal((64, 96), np.float32)
-QUICK = {"threads": 1, "cost_model": "analytic"}
+QUICK = {"threads": 1, "cost_model": "analytic", "minutes": 600}
+"""The time never runs out, so `trials` alone ends a run."""
 
 
 @pytest.fixture(autouse=True)
@@ -47,7 +48,7 @@ def trials(path="tuning.jsonl"):
     return [x for x in read(Path(path)) if isinstance(x, Trial)]
 
 
-def pretend(monkeypatch, kernel_ratio, model_ratio):
+def pretend(monkeypatch, kernel_ratio, model_ratio, algorithms=False):
     """Real code is built, checked and run, but the times are made up."""
 
     class Rigged(ThisMachine):
@@ -65,7 +66,8 @@ def pretend(monkeypatch, kernel_ratio, model_ratio):
             return lambda: found
 
     monkeypatch.setattr(api, "ThisMachine", Rigged)
-    monkeypatch.setattr("dlcomp.tuning.session.ALGORITHMS_END", 0)
+    if not algorithms:
+        monkeypatch.setattr("dlcomp.tuning.session.ALGORITHMS_END", 0)
 
 
 def schedule_of(model, **options):
@@ -98,10 +100,23 @@ def test_a_winner_that_loses_in_the_whole_model_is_not_used(monkeypatch):
     assert schedule_of(PRODUCT, tuning=result) == schedule_of(PRODUCT)
 
 
-def test_a_killed_run_keeps_its_trials_and_the_next_goes_on():
+def test_other_algorithms_are_tried_before_schedules(monkeypatch):
+    pretend(monkeypatch, kernel_ratio=1.0, model_ratio=1.0, algorithms=True)
+    result = dlcomp.tune(PRODUCT, inputs={"x": X}, trials=1, **QUICK)
+    *algorithms, schedule = trials()
+    assert {(x.status, bool(x.steps)) for x in algorithms} == {("timed", False)}
+    assert schedule.steps
+    assert result.algorithms == {}
+
+
+def test_a_killed_run_keeps_its_trials_and_the_next_goes_on(monkeypatch):
+    """Without algorithms, since one that won by its time would bring another kernel."""
     onnx.save(PRODUCT, "model.onnx")
-    line = "tune model.onnx --shape x=64x96 --threads 1 --minutes"
-    with subprocess.Popen([programs.script("dlcomp"), *line.split(), "0.15"]) as process:
+    monkeypatch.setattr("dlcomp.tuning.session.ALGORITHMS_END", 0)
+    code = "from dlcomp.tuning import session; session.ALGORITHMS_END = 0;"
+    code += "from dlcomp.cli.main import main; main()"
+    line = "tune model.onnx --shape x=64x96 --threads 1 --minutes 600"
+    with subprocess.Popen([sys.executable, "-c", code, *line.split()]) as process:
         while not (Path("tuning.jsonl").exists() and any(x.steps for x in trials())):
             assert process.poll() is None
             time.sleep(0.02)
@@ -109,7 +124,7 @@ def test_a_killed_run_keeps_its_trials_and_the_next_goes_on():
     before = trials()
     with Path("tuning.jsonl").open("a") as log:
         log.write('{"format": "dlcomp.tuning", "version": 1, "ki')
-    done = invoke(f"{line} 0.05 --trials 2 --json")
+    done = invoke(f"{line} --trials 2 --json")
     assert trials()[: len(before)] == before
     old = {repr(x.steps) for x in before if x.steps}
     assert len({repr(x.steps) for x in trials() if x.steps} - old) == 2
@@ -148,14 +163,15 @@ def test_bad_candidates_are_told_apart_and_the_others_are_timed(rig):
         RIGHT: "timed",
         RIGHT.replace("64", "63"): "wrong",
         "*(volatile int *)0 = 1;": "crashed",
-        "for (;;);": "hung",
         RIGHT + "y[7] *= 1.01f;": "wrong",
         "static int calls; if (calls++) _exit(3);" + RIGHT: "crashed",
         RIGHT + ";": "timed",
     }
-    request = Trials([written_in_c(rig, body) for body in bodies], patience=0.5)
+    request = Trials([written_in_c(rig, body) for body in bodies])
+    endless = Trials([written_in_c(rig, "for (;;);")], patience=0.01)
     with closing(ThisMachine("host")) as stand:
         assert [x.status for x in stand.submit(request, rig)()] == list(bodies.values())
+        assert [x.status for x in stand.submit(endless, rig)()] == ["hung"]
 
 
 def test_a_script_is_tuned_in_the_space_of_auto():
@@ -185,7 +201,7 @@ def space(s, choose):
 """
     )
     line = "tune kernels.py --schedule space --shape a=32x64 --threads 1 --cost-model measured"
-    assert "1 trials" in invoke(line).stdout
+    assert "1 trials" in invoke(f"{line} --minutes 600").stdout
     assert {tuple(x.choices.items()) for x in trials()} == {(("width", 8),)}
 
 
@@ -225,8 +241,9 @@ def test_a_pool_loses_no_trial_when_a_worker_is_killed(rig, monkeypatch):
             Pool(address, "aarch64" if os.uname().machine == "x86_64" else "x86-64")
 
         # The first time that it runs, this says whose worker it is in, and waits to be killed.
-        tell = 'FILE *f = fopen("pid", "wx");'
-        tell += 'if (f) fprintf(f, "%d", getppid()), fclose(f), sleep(1);'
+        tell = 'FILE *f = fopen("pid", "wx"); int worker = getppid();'
+        tell += 'if (f) fprintf(f, "%d", worker), fclose(f);'
+        tell += "while (f && getppid() == worker) usleep(1000);"
         candidates = [written_in_c(rig, tell + RIGHT), written_in_c(rig, "")]
         with closing(Pool(address, "host")) as pool:
             assert pool.capacity == 2
@@ -235,11 +252,7 @@ def test_a_pool_loses_no_trial_when_a_worker_is_killed(rig, monkeypatch):
             workers[int(Path("pid").read_text())].send_signal(signal.SIGKILL)
             assert [x.status for x in answer()] == ["timed", "wrong"]
             assert pool.capacity == 1
-        # Only one round is sure to happen, and it has a schedule for each CPU.
-        monkeypatch.setattr("dlcomp.tuning.rounds.default_threads", lambda: 2)
         monkeypatch.setattr("dlcomp.tuning.session.ALGORITHMS_END", 0)
-        result = dlcomp.tune(
-            PRODUCT, inputs={"x": X}, minutes=0.01, trials=2, scheduler=address, **QUICK
-        )
+        result = dlcomp.tune(PRODUCT, inputs={"x": X}, trials=2, scheduler=address, **QUICK)
     assert result.trials == 2
     assert {x.status for x in trials()} == {"timed"}

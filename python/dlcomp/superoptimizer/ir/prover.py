@@ -4,10 +4,10 @@ It may if, wherever the original is defined, it is too, and gives and stores the
 the original's are not poison.
 """
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dlcomp.superoptimizer import clock
 from dlcomp.superoptimizer.ir.semantics import Term, Terms, Value
 from dlcomp.superoptimizer.ir.snippets import ADDRESS, Snippet
 
@@ -26,7 +26,7 @@ def prove(original: Snippet, rewrite: Snippet, seconds: float) -> Proof:
     widths = [[*map(x.width, x.outputs)] for x in (original, rewrite)]
     if original.inputs != rewrite.inputs or widths[0] != widths[1]:
         return Proof()
-    deadline = time.monotonic() + seconds
+    deadline = clock.now() + seconds
     if all(any(y.name in _HARD for y in x.instructions) for x in (original, rewrite)):
         # Most rewrites are wrong, which is quicker to find with the true operations.
         if (quick := _decide(Terms(seconds / 8), original, rewrite)) is not None:
@@ -34,7 +34,7 @@ def prove(original: Snippet, rewrite: Snippet, seconds: float) -> Proof:
         abstract = _decide(Terms(seconds / 2, abstracts=True), original, rewrite)
         if abstract is not None and abstract.holds:  # Its counterexamples mean nothing.
             return abstract
-    return _decide(Terms(deadline - time.monotonic()), original, rewrite) or Proof()
+    return _decide(Terms(deadline - clock.now()), original, rewrite) or Proof()
 
 
 def _decide(terms: Terms, original: Snippet, rewrite: Snippet) -> Proof | None:

@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from dlcomp.errors import DlcompError
+from dlcomp.superoptimizer import clock
 from dlcomp.superoptimizer.ir.snippets import ADDRESS, Instruction, Snippet, ones
 
 try:
@@ -57,8 +58,9 @@ class Terms:
     def __init__(self, seconds: float = 0, abstracts: bool = False) -> None:
         self._manager, options = bitwuzla.TermManager(), bitwuzla.Options()
         options.set(bitwuzla.Option.PRODUCE_MODELS, True)
-        options.set(bitwuzla.Option.TIME_LIMIT_PER, max(1, int(1000 * seconds)))
-        self.solver = bitwuzla.Bitwuzla(self._manager, options)
+        if not clock.counts_work():
+            options.set(bitwuzla.Option.TIME_LIMIT_PER, max(1, int(1000 * seconds)))
+        self.solver, self._seconds = bitwuzla.Bitwuzla(self._manager, options), seconds
         self.false, self._abstracts = self._manager.mk_false(), abstracts
         self._unknowns: dict[object, Term] = {}
 
@@ -67,6 +69,9 @@ class Terms:
 
     def is_satisfiable(self, *assumptions: Term) -> bool | None:
         """None if the time has run out."""
+        if clock.counts_work():
+            end = clock.now() + self._seconds
+            self.solver.configure_terminator(lambda: clock.spend(clock.SOLVER_POLL) > end)
         answers = {bitwuzla.Result.SAT: True, bitwuzla.Result.UNSAT: False}
         return answers.get(self.solver.check_sat(*assumptions))
 

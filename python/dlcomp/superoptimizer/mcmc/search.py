@@ -1,13 +1,13 @@
 """Searches for rewrites of one snippet: chains suggest them, and the prover accepts or refutes."""
 
 import math
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
 
+from dlcomp.superoptimizer import clock
 from dlcomp.superoptimizer.ir.prover import prove
 from dlcomp.superoptimizer.ir.snippets import Snippet
 from dlcomp.superoptimizer.mcmc import cases
@@ -129,7 +129,7 @@ class Search:
         """From random programs, on correctness alone, until one is proved or `after_round` says."""
         for length in restart_lengths():
             self._round(partial(self._synthesis, length), deadline, is_synthesis=True)
-            if self.tally.is_synthesized or after_round() or time.monotonic() > deadline:
+            if self.tally.is_synthesized or after_round() or clock.now() > deadline:
                 return
 
     def optimize(self, deadline: float, after_round: Callable[[], bool] = bool) -> None:
@@ -138,7 +138,7 @@ class Search:
             is_synthesis = self._random.random() < 0.25
             job = self._synthesis if is_synthesis else self._optimization
             self._round(partial(job, length), deadline, is_synthesis)
-            if after_round() or time.monotonic() > deadline or self.price == 0:
+            if after_round() or clock.now() > deadline or self.price == 0:
                 return
 
     def _synthesis(self, proposals: int) -> Job:
@@ -182,11 +182,12 @@ class Search:
         return Job(*problem, length, start, settings, self._random.getrandbits(64), proposals)
 
     def _round(self, new_job: Callable[[], Job], deadline: float, is_synthesis: bool) -> None:
-        start = time.monotonic()
+        start = clock.now()
         most = max(SHORTEST_CHAIN // 4, int((deadline - start) * self._rate))
         jobs = [new_job() for _ in range(self._runners.count)]
         reports = self._runners.run([replace(x, proposals=min(x.proposals, most)) for x in jobs])
-        self._rate = max(x.proposals for x in reports) / (time.monotonic() - start)
+        clock.spend(clock.PROPOSAL * (1 + (longest := max(x.proposals for x in reports))))
+        self._rate = longest / (clock.now() - start)
         self.tally.proposals += sum(x.proposals for x in reports)
         finds = [x for report in reports for x in report.finds]
         count = 0
@@ -196,7 +197,7 @@ class Search:
                 rewrite = to_snippet(find.program, self._snippet.inputs, self._widths, self._word)
                 if rewrite not in self._judged:
                     self._judge(find, rewrite)
-                    count += 1 if time.monotonic() < deadline else _PROOFS_PER_ROUND // 3
+                    count += 1 if clock.now() < deadline else _PROOFS_PER_ROUND // 3
                 is_right = rewrite == self._snippet or rewrite in self.proved
                 self.tally.is_synthesized |= is_synthesis and is_right
 
