@@ -1,4 +1,4 @@
-"""Writes the generated part of docs/dialects.md: `python test/python/dialect_reference.py`."""
+"""Run this to rewrite the generated part of docs/reference/dialects.md."""
 
 import inspect
 from itertools import groupby
@@ -7,7 +7,7 @@ import dlcomp.dialects.core.context  # noqa: F401  (It declares the ops.)
 from dlcomp.dialects.core.declare import DECLARED, Composite, Trait
 from places import DOCS
 
-PAGE = DOCS / "dialects.md"
+PAGE = DOCS / "reference/dialects.md"
 MARK = "<!-- The rest is written by test/python/dialect_reference.py. -->\n"
 TITLES = {
     "elementwise": "Elementwise ops",

@@ -1,4 +1,4 @@
-"""Rewrites the tables at the end of docs/operators.md, from the importers and `passing.txt`."""
+"""Rewrites the tables of docs/reference/operators.md, from the importers and `passing.txt`."""
 
 import textwrap
 from pathlib import Path
@@ -10,7 +10,7 @@ from dlcomp.frontend.onnx.limits import NEWEST_OPSET
 from dlcomp.frontend.onnx.registry import importers
 from dlcomp.frontend.onnx.survey import is_supported
 
-PAGE = Path(__file__).parents[3] / "docs" / "operators.md"
+PAGE = Path(__file__).parents[3] / "docs/reference/operators.md"
 MARKER = "<!-- The rest is written by test/python/conformance/support_table.py. -->\n"
 
 

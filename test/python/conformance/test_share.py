@@ -1,7 +1,11 @@
-"""A share of onnx's node cases, as compiled code: one for each operator."""
+"""A sample of onnx's node cases, as compiled code: one for each operator."""
+
+import re
 
 import pytest
 from node_cases import PASSING, all_cases, cases_by_operator, listed, mismatches_together
+
+from places import DOCS
 
 BATCHES = 8
 
@@ -44,3 +48,11 @@ def test_on_the_gpu_emulator(batch):
     """A quarter of them. `node_cases.py --target gpu-emulator` runs any."""
     names = float32_cases(OF_RESNET_AND_MINILM)[batch::8]
     assert mismatches_together(names, "static", target="gpu-emulator") == {}
+
+
+def test_the_docs_say_how_many_are_sampled_and_how_many_pass():
+    chosen, emulated = chosen_cases(), float32_cases(OF_RESNET_AND_MINILM)
+    counts = [len(chosen), len(chosen[:: 2 * BATCHES]), len(emulated[::8] + emulated[1::8])]
+    stated = re.findall(r"(?m)\| (\d+) \|$", (DOCS / "internals/testing.md").read_text())
+    assert list(map(int, stated)) == counts
+    assert f"**{len(listed(PASSING)):,}**" in (DOCS / "reference/operators.md").read_text()

@@ -1,4 +1,4 @@
-"""What MLIR itself does in the cases where docs/writing-passes.md corrects a common belief."""
+"""What MLIR itself does in the cases where docs/internals/mlir-traps.md corrects a belief."""
 
 import gc
 import weakref

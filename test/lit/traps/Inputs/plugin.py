@@ -1,4 +1,4 @@
-"""Passes that walk into the traps of docs/writing-passes.md."""
+"""Passes that walk into the traps of docs/internals/mlir-traps.md."""
 
 import numpy as np
 
