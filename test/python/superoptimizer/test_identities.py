@@ -63,6 +63,7 @@ NOT_OF_INTEGER_ELEMENTS = {
     "reduce_over_unit_axes",
     "drop_unit_window",
     "merge_reductions",
+    "merge_extremes",
     "compute_before_broadcast",
     "small_power",
     "divide_by_multiplying",
@@ -73,18 +74,18 @@ NOT_OF_INTEGER_ELEMENTS = {
 def test_every_integer_identity_of_the_graph_is_proved(dtype):
     examples, fired = [np.zeros((), x) for x in (dtype, dtype, bool)], set()
     before = as_snippet(trace(expressions, examples))
-    for root, pattern in algebra._roots:
-        if pattern.__name__ in NOT_OF_INTEGER_ELEMENTS:
+    for rule in algebra._rules:
+        if (pattern := rule.pattern).__name__ in NOT_OF_INTEGER_ELEMENTS:
             continue
         alone, module = Patterns("dlgraph"), trace(expressions, examples)
-        alone._roots.append((root, pattern))
+        alone._rules.append(rule)
         with module.context, ir.Location.unknown():
             alone.apply(module.operation)
         if (after := as_snippet(module)) != before:
             fired.add(pattern.__name__)
             assert prove(before, after, 60).holds, pattern.__name__
     signed_only = {"drop_double_negation", "add_negated", "drop_sign_under_abs"}
-    idle = {x.__name__ for _, x in algebra._roots} - fired - NOT_OF_INTEGER_ELEMENTS
+    idle = {x.pattern.__name__ for x in algebra._rules} - fired - NOT_OF_INTEGER_ELEMENTS
     assert idle <= {"drop_same_cast", "merge_casts"} | (
         signed_only if dtype == np.uint64 else set()
     )
