@@ -126,7 +126,7 @@ func.func private @kernel() attributes {like = @product, dlcomp.schedule =
   [[{do = "split", loop = "k", factor = 5, inner = "block"}, {do = "spill", loop = "block"}]]}
 
 // -----
-// expected-error @below {{spilled totals cannot have lanes along the sum}}
+// expected-error @below {{with K blocking, accumulators cannot have lanes along the sum}}
 func.func private @kernel() attributes {like = @product, dlcomp.schedule =
   [[{do = "split", loop = "k", factor = 4, inner = "block"}, {do = "spill", loop = "k"}, {do = "vectorize", loop = "block", lanes = 4}]]}
 
@@ -141,17 +141,17 @@ func.func private @kernel() attributes {like = @negate_then_transpose, dlcomp.sc
   [[{do = "band", loops = ["i"], rows = 1}], [{do = "band", loops = ["i"], rows = 1}]]}
 
 // -----
-// expected-error @below {{all parts must begin with the same band}}
+// expected-error @below {{all parts must begin with the same 'band'}}
 func.func private @kernel() attributes {like = @negate_then_abs, dlcomp.schedule =
   [[{do = "band", loops = ["i"], rows = 1}], [{do = "band", loops = ["i"], rows = 2}]]}
 
 // -----
-// expected-error @below {{the loops of a band must be the only parallel ones}}
+// expected-error @below {{fused loops must be the only parallel ones}}
 func.func private @kernel() attributes {like = @negate_then_abs, dlcomp.schedule =
   [[{do = "band", loops = ["i"], rows = 1}, {do = "parallel", loops = ["j"]}], [{do = "band", loops = ["i"], rows = 1}]]}
 
 // -----
-// expected-error @below {{'j' does not sum the products of two such words}}
+// expected-error @below {{'j' does not sum the products of two such packed operands}}
 func.func private @kernel() attributes {like = @negate, dlcomp.schedule =
   [[{do = "dot", loop = "j", instruction = "pmaddwd"}]]}
 
