@@ -1,4 +1,4 @@
-"""Sums of products."""
+"""Contractions: matmul, dot, outer and einsum."""
 
 import string
 from typing import Any
@@ -7,7 +7,7 @@ from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays
-from dlcomp.frontend.onnx.operators.einsum import einsum as _einsum
+from dlcomp.frontend.nn.einsum import einsum as _einsum
 from dlcomp.frontend.tracing.tracer import operation
 from dlcomp.frontend.tracing.values import promoted
 

@@ -12,11 +12,10 @@ from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require
-from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn import activations, arrays, convolution, normalization, pooling, random
 from dlcomp.frontend.nn.precision import widen
-from dlcomp.frontend.onnx.operators import activations, convolution, normalization, pooling, random
-from dlcomp.frontend.onnx.operators.reductions import shifted_log_sum
-from dlcomp.frontend.onnx.registry import Node
+from dlcomp.frontend.nn.reductions import shifted_log_sum
+from dlcomp.frontend.nn.windows import Geometry, Sliding
 from dlcomp.frontend.tracing.tracer import operation
 from dlcomp.frontend.tracing.values import (
     checked_dtype,
@@ -109,32 +108,32 @@ def batch_norm(
 ) -> Tensor:
     """Without `mean` and `variance`, it takes those of the batch."""
     require((mean is None) == (variance is None), "give both the mean and the variance, or neither")
-    given = floating(x, scale, bias, *((scale, scale) if mean is None else (mean, variance)))
-    return normalization.batch_normalization(
-        *given, epsilon=epsilon, training_mode=mean is None, node=Node(15, ("y",))
-    )[0]
+    x, *parameters = floating(x, scale, bias, *([] if mean is None else [mean, variance]))
+    data = widen(build.unsqueeze(x, [1]) if x.rank == 1 else x)
+    if mean is None:
+        parameters += normalization.batch_statistics(data, [0, *range(2, data.rank)])
+    y = normalization.batch_norm(data, *parameters, epsilon=epsilon)
+    return build.reshape(build.cast(y, x.dtype), x.shape)
 
 
 def _each(value: PerAxis, count: int) -> tuple[int, ...]:
     return tuple(map(int, value)) if isinstance(value, Sequence) else (int(value),) * count
 
 
-def _geometry(
-    x: Tensor, stride: PerAxis, padding: PerAxis | str, dilation: PerAxis
-) -> dict[str, Any]:
+def _geometry(x: Tensor, stride: PerAxis, padding: PerAxis | str, dilation: PerAxis) -> Geometry:
     """`padding` is "same", "valid", or for each axis a number or a pair."""
     count = x.rank - 2
     require(count >= 1, f"expected [batch, channels, ...], not {x.type}")
-    found: dict[str, Any] = {"strides": _each(stride, count), "dilations": _each(dilation, count)}
+    strides, dilations = _each(stride, count), _each(dilation, count)
     if isinstance(padding, str):
         require(padding.lower() in ("same", "valid"), f"there is no padding {padding!r}")
-        return found | {"auto_pad": "SAME_UPPER" if padding.lower() == "same" else "VALID"}
+        return Geometry(strides, dilations, "same" if padding.lower() == "same" else ())
     widths: Any = padding if isinstance(padding, Sequence) else [padding] * count
     pairs = [_each(width, 2) for width in widths]
-    return found | {"pads": tuple(x for side in zip(*pairs) for x in side)}
+    return Geometry(strides, dilations, tuple(x for side in zip(*pairs) for x in side))
 
 
-def _convolution(importer: Callable[..., Tensor]) -> Callable[..., Any]:
+def _convolution(layer: Callable[..., Tensor]) -> Callable[..., Any]:
     @operation
     def convolve(
         x: Any,
@@ -145,8 +144,9 @@ def _convolution(importer: Callable[..., Tensor]) -> Callable[..., Any]:
         dilation: PerAxis = 1,
         groups: int = 1,
     ) -> Tensor:
-        given = promoted(x, weight, *([] if bias is None else [bias]))
-        return importer(*given, group=groups, **_geometry(given[0], stride, padding, dilation))
+        x, weight, *given = promoted(x, weight, *([] if bias is None else [bias]))
+        geometry = _geometry(x, stride, padding, dilation)
+        return layer(x, weight, given[0] if given else None, geometry, groups)
 
     return convolve
 
@@ -155,11 +155,9 @@ conv, conv_transpose = _convolution(convolution.conv), _convolution(convolution.
 conv1d = conv2d = conv
 
 
-def _window(
-    x: Tensor, window: PerAxis, stride: PerAxis | None, padding: PerAxis | str
-) -> dict[str, Any]:
+def _window(x: Tensor, window: PerAxis, stride: PerAxis | None, padding: PerAxis | str) -> Sliding:
     geometry = _geometry(x, window if stride is None else stride, padding, 1)
-    return geometry | {"kernel_shape": _each(window, x.rank - 2)}
+    return Sliding.over(x, _each(window, x.rank - 2), geometry)
 
 
 @operation
@@ -168,7 +166,7 @@ def max_pool(
 ) -> Tensor:
     """By default the windows do not overlap."""
     x = tensor(x)
-    return pooling.max_pool(x, **_window(x, window, stride, padding), node=Node(22, ("y",)))[0]
+    return pooling.max_pool(x, _window(x, window, stride, padding))
 
 
 @operation
@@ -177,7 +175,7 @@ def avg_pool(
 ) -> Tensor:
     """The padding counts as zeros."""
     (x,) = floating(x)
-    return pooling.average_pool(x, **_window(x, window, stride, padding), count_include_pad=True)
+    return pooling.average_pool(x, _window(x, window, stride, padding), count_include_pad=True)
 
 
 def embedding(table: Any, indices: Any) -> Any:
@@ -197,8 +195,7 @@ def attention(
     q, k, v = map(widen, given := floating(query, key, value))
     require(min(q.rank, k.rank, v.rank) >= 2, "attention needs arrays of [..., tokens, width]")
     scores = build.matmul(q, arrays.move_axis(k, -1, -2))
-    factor = 1 / build.sqrt(build.scalar(q.shape[-1], q.dtype)) if scale is None else scale
-    scores = scores * factor
+    scores *= 1 / build.sqrt(build.scalar(q.shape[-1], q.dtype)) if scale is None else scale
     seen = []
     if mask is not None and dtype_of(mask) != dtypes.BOOL:
         scores = scores + (bias := tensor(mask, q.dtype))
@@ -222,7 +219,7 @@ def attention(
 @operation
 def dropout(x: Any, rate: float) -> Tensor:
     """Each run draws anew."""
-    return random.dropout(floating(x)[0], tensor(rate), build.constant(True))[0]
+    return random.dropout(floating(x)[0], tensor(rate))[0]
 
 
 def _is_class(labels: Any, classes: Any) -> Tensor:

@@ -9,9 +9,8 @@ from dlcomp.dialects.core import dtypes
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.marks import StopGradient
-from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn import arrays, elementwise
 from dlcomp.frontend.nn.arrays import is_float
-from dlcomp.frontend.onnx.operators import arithmetic, unary
 from dlcomp.frontend.tracing import trees
 from dlcomp.frontend.tracing.tracer import Array, operation
 from dlcomp.frontend.tracing.values import (
@@ -57,7 +56,7 @@ def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
 
 def _mod(a: Tensor, b: Tensor) -> Tensor:
     return (
-        arithmetic.mod(a, b)
+        elementwise.mod(a, b)
         if is_float(a)
         else build.select(build.equal(b, 0), 0, a - _floor_divide(a, b) * b)
     )
@@ -70,9 +69,9 @@ add, multiply = (
 subtract, negative = _on(promoted, build.sub), _on(promoted, build.neg)
 divide, reciprocal = _on(floating, build.div), _on(floating, lambda x: 1 / x)
 floor_divide, mod = _on(promoted, _floor_divide), _on(promoted, _mod)
-power, square = _on(promoted, arithmetic.power), _on(promoted, lambda x: x * x)
+power, square = _on(promoted, elementwise.power), _on(promoted, lambda x: x * x)
 maximum, minimum = _on(promoted, build.maximum), _on(promoted, build.minimum)
-abs, sign = _on(promoted, build.absolute), _on(promoted, unary.sign)
+abs, sign = _on(promoted, build.absolute), _on(promoted, elementwise.sign)
 floor, ceil, round = map(_rounding, (build.floor, arrays.ceil, build.round_even))
 
 exp, expm1, log, log1p = (
@@ -80,17 +79,21 @@ exp, expm1, log, log1p = (
 )
 log2, log10 = (_on(floating, partial(lambda n, x: build.log(x) / math.log(n), n)) for n in (2, 10))
 sqrt, rsqrt = _on(floating, build.sqrt), _on(floating, lambda x: 1 / build.sqrt(x))
-sin, cos, tan, erf = (_on(floating, x) for x in (build.sin, build.cos, unary.tan, build.erf))
-sinh, cosh, tanh = (_on(floating, x) for x in (unary.sinh, unary.cosh, build.tanh))
-arcsin, arccos, arctan2 = (_on(floating, x) for x in (unary.asin, unary.acos, build.atan2))
-arcsinh, arccosh, arctanh = (_on(floating, x) for x in (unary.asinh, unary.acosh, unary.atanh))
+sin, cos, tan, erf = (_on(floating, x) for x in (build.sin, build.cos, elementwise.tan, build.erf))
+sinh, cosh, tanh = (_on(floating, x) for x in (elementwise.sinh, elementwise.cosh, build.tanh))
+arcsin, arccos, arctan2 = (
+    _on(floating, x) for x in (elementwise.asin, elementwise.acos, build.atan2)
+)
+arcsinh, arccosh, arctanh = (
+    _on(floating, x) for x in (elementwise.asinh, elementwise.acosh, elementwise.atanh)
+)
 arctan = _on(floating, lambda x: build.atan2(x, 1))
 
 equal, less, less_equal = (_on(promoted, x) for x in (build.equal, build.less, build.less_equal))
 not_equal = _on(promoted, lambda a, b: build.invert(build.equal(a, b)))
 greater = _on(promoted, lambda a, b: build.less(b, a))
 greater_equal = _on(promoted, lambda a, b: build.less_equal(b, a))
-isnan, isinf = _on(floating, unary.is_nan), _on(floating, unary.is_inf)
+isnan, isinf = _on(floating, arrays.is_nan), _on(floating, elementwise.is_inf)
 isfinite = _on(floating, lambda x: build.less(build.absolute(x), math.inf))
 
 _BITS = (build.bitwise_and, build.bitwise_or, build.bitwise_xor, build.invert)

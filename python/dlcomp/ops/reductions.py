@@ -1,6 +1,6 @@
-"""Reductions, running totals and sorting, with NumPy's `axis` and `keepdims`."""
+"""Reductions, cumulative sums and sorting, with NumPy's `axis` and `keepdims`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,9 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.precision import widen
-from dlcomp.frontend.onnx.operators.reductions import first_extreme, shifted_log_sum
+from dlcomp.frontend.nn.reductions import first_extreme, log_sum_exp, top_k
 from dlcomp.frontend.tracing.tracer import operation
-from dlcomp.frontend.tracing.values import axes_from, floating, tensor
-
-Axes = int | Sequence[int] | None
+from dlcomp.frontend.tracing.values import Axes, axes_from, floating, tensor
 
 
 def _summable(x: Any) -> Tensor:
@@ -71,12 +69,8 @@ def std(x: Any, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> 
 def logsumexp(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     (x,) = floating(x)
     axes = axes_from(axis, x.rank)
-    total = build.cast(build.add(*shifted_log_sum(widen(x), axes)), x.dtype)
-    return (
-        total
-        if keepdims
-        else build.reshape(total, [n for at, n in enumerate(x.shape) if at not in axes])
-    )
+    total = build.cast(log_sum_exp(widen(x), axes), x.dtype)
+    return build.unsqueeze(total, axes) if keepdims else total
 
 
 def _along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
@@ -118,5 +112,4 @@ def argsort(x: Any, axis: int = -1) -> Tensor:
 
 @operation
 def sort(x: Any, axis: int = -1) -> Tensor:
-    rows = arrays.move_axis(tensor(x), axis, -1)
-    return arrays.move_axis(arrays.take_each(rows, build.argsort(rows), rows.rank - 1), -1, axis)
+    return top_k(tensor(x), None, axis, descending=False)[0]

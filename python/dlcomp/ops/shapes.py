@@ -12,11 +12,11 @@ from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError, require
-from dlcomp.frontend.nn import arrays
-from dlcomp.frontend.onnx.operators import slicing
+from dlcomp.frontend.nn import arrays, slicing
 from dlcomp.frontend.tracing import trees
 from dlcomp.frontend.tracing.tracer import operation
 from dlcomp.frontend.tracing.values import (
+    Axes,
     axes_from,
     checked_dtype,
     dtype_of,
@@ -24,8 +24,6 @@ from dlcomp.frontend.tracing.values import (
     shape_from,
     tensor,
 )
-
-Axes = int | Sequence[int] | None
 
 
 @operation
@@ -122,16 +120,8 @@ def expand_dims(x: Any, axis: int | Sequence[int]) -> Tensor:
 @operation
 def squeeze(x: Any, axis: Axes = None) -> Tensor:
     x = tensor(x)
-    axes = (
-        [n for n, size in enumerate(x.shape) if size == 1]
-        if axis is None
-        else axes_from(axis, x.rank)
-    )
-    for number in axes:
-        build.check(
-            sizes.equal(x.shape[number], 1), "cannot squeeze an axis of size {}", x.shape[number]
-        )
-    return build.reshape(x, [size for n, size in enumerate(x.shape) if n not in axes])
+    ones = [n for n, size in enumerate(x.shape) if size == 1]
+    return slicing.squeeze(x, ones if axis is None else axes_from(axis, x.rank))
 
 
 @operation
@@ -167,25 +157,14 @@ def split(x: Any, sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
 
 
 def sliced(x: Tensor, axis: int, part: slice) -> Tensor:
-    """As Python slices. The bounds may be traced or symbolic.
-
-    Unlike ONNX's Slice, one that runs backwards from before the start is empty.
-    """
-    step, size = 1 if part.step is None else shape_from(part.step)[0], x.shape[axis]
+    """As Python slices. The bounds may be traced or symbolic."""
+    step = 1 if part.step is None else shape_from(part.step)[0]
     if not isinstance(step, int) or step == 0:
         raise DlcompError("the step of a slice must be a constant, and not 0")
-    back = int(step < 0)
-
-    def bound(given: Any, default: Any) -> Any:
-        if given is None:
-            return default
-        (at,) = shape_from(given)
-        at = arrays.counted_back(at, size)
-        return sizes.minimum(sizes.maximum(at, -back), size - back)
-
-    start, stop = bound(part.start, (size - 1) * back), bound(part.stop, -1 if back else size)
-    count = sizes.ceildiv(sizes.maximum(start - stop if back else stop - start, 0), abs(step))
-    return build.narrow(x, axis, start if count != 0 else 0, count, step)
+    end = sizes.LARGEST_SIZE if step > 0 else -sizes.LARGEST_SIZE
+    (start,) = shape_from(-end if part.start is None else part.start)
+    (stop,) = shape_from(end if part.stop is None else part.stop)
+    return slicing.strided_slice(x, axis, start, stop, step)
 
 
 def _width(given: Any) -> Any:
@@ -194,7 +173,9 @@ def _width(given: Any) -> Any:
 
 
 @operation
-def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Tensor:
+def pad(
+    x: Any, pad_width: Any, mode: slicing.PadMode = "constant", constant_values: Any = 0
+) -> Tensor:
     """`mode` is "constant", "reflect", "edge" or "wrap"."""
     require(mode in ("constant", "reflect", "edge", "wrap"), f"there is no mode {mode!r}")
     x = tensor(x)
@@ -202,8 +183,8 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0
         widths = np.broadcast_to(np.array(trees.tree_map(_width, pad_width), object), (x.rank, 2))
     except ValueError:
         raise DlcompError(f"{pad_width!r} is not a pair of widths for each axis") from None
-    amounts = build.from_sizes(build.check_shape([*widths.T.flat]))
-    return slicing.pad(x, amounts, tensor(constant_values, x.dtype), mode=mode)  # type: ignore[arg-type]
+    low, high = map(build.check_shape, widths.T)
+    return slicing.pad(x, low, high, mode, tensor(constant_values, x.dtype))
 
 
 @operation
@@ -225,9 +206,7 @@ def roll(x: Any, shift: int, axis: int) -> Tensor:
 def tile(x: Any, times: Any) -> Tensor:
     counts, x = shape_from(times), tensor(x)
     counts, shape = (1,) * (x.rank - len(counts)) + counts, (1,) * (len(counts) - x.rank) + x.shape
-    copies = build.reshape(x, [n for size in shape for n in (1, size)])
-    copies = build.broadcast(copies, [n for pair in zip(counts, shape) for n in pair])
-    return build.reshape(copies, [count * size for count, size in zip(counts, shape)])
+    return slicing.tile(build.reshape(x, shape), counts)
 
 
 @operation

@@ -9,7 +9,7 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Softmax
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.frontend.onnx.operators import quantized
-from dlcomp.frontend.onnx.operators.convolution import conv
+from dlcomp.frontend.onnx.operators.convolution import ConvAttributes, conv
 from dlcomp.frontend.onnx.operators.microsoft.products import matmul_n_bits
 from dlcomp.lowering.toolchain.object_code import machine_code
 from dlcomp.target.cpu import find_target
@@ -51,7 +51,13 @@ def test_integer_products_are_exact(target):
         return [
             quantized.matmul_integer(a, weights, zero),
             quantized.matmul_integer(b, build.constant(codes(64, 32)), None, constant(7, np.uint8)),
-            quantized.conv_integer(image, filters, zero, zeros, pads=(1, 0, 1, 1), strides=(2, 1)),
+            quantized.conv_integer(
+                image,
+                filters,
+                zero,
+                zeros,
+                window=ConvAttributes(pads=(1, 0, 1, 1), strides=(2, 1)),
+            ),
         ]
 
     inputs = [codes(2, 19, 70), codes(1, 64, dtype=np.int8), codes(2, 6, 9, 8), np.array(200, "u1")]
@@ -72,7 +78,12 @@ def residual_block(x):
         shape = features, y.shape[1], size, size
         scales = np.linspace(1, 2, features) / 100 / np.sqrt(np.prod(shape[1:]))
         weights = dequantized(build.constant(codes(*shape, dtype=np.int8)), scales, axis=0)
-        return conv(y, weights, build.constant(floats(features)), pads=(size // 2,) * 4)
+        return conv(
+            y,
+            weights,
+            build.constant(floats(features)),
+            window=ConvAttributes(pads=(size // 2,) * 4),
+        )
 
     first = dequantized(requantized(layer(dequantized(x, 0.01, 131), 32, 3), 0.03, 120), 0.03, 120)
     second = dequantized(requantized(layer(first, 32, 1), 0.04, 140), 0.04, 140)
@@ -151,7 +162,9 @@ def test_bfloat16_products_round_only_their_factors(dynamic):
     def products(rounding):
         return lambda x, image: [
             build.matmul(x, build.constant(rounding(matrix))),
-            conv(image, build.constant(rounding(filters)), pads=(1, 0, 1, 0)),
+            conv(
+                image, build.constant(rounding(filters)), window=ConvAttributes(pads=(1, 0, 1, 0))
+            ),
         ]
 
     inputs = [floats(29, 50), floats(2, 6, 9, 5)]

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from finite_differences import normal
 
 import dlcomp
 from dlcomp import DlcompError, ops
+from finite_differences import normal
 
 GIVEN = {
     "x": normal(2, 3, 4).astype(np.float32),

@@ -1,1 +1,4 @@
-"""Layers and array functions on `dlgraph`, which every frontend builds with."""
+"""Layers and array functions on `dlgraph`, which every frontend builds with.
+
+They know nothing of any model format. Images are [batch, channels, ...].
+"""

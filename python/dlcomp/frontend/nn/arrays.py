@@ -1,7 +1,7 @@
-"""Everyday steps on tensors that take more than one call of `build`."""
+"""Array functions and shape checks that take more than one call of `build`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from dlcomp.dialects.core import dtypes
@@ -38,6 +38,22 @@ def check_within(values: Tensor, what: str, lowest: Size, highest: Size) -> Tens
     message = f"{{}} is out of range: {what} must be from {{}} to {{}}"
     build.check_range(values, lowest, highest, message, lowest, highest)
     return values
+
+
+def check_never(mask: Tensor, message: str) -> None:
+    """Requires every element of `mask` to be false."""
+    build.check(sizes.equal(build.item(build.reduce(mask, "max", None)), 0), message)
+
+
+def checked_shape(shape: Iterable[Size]) -> Sizes:
+    """A shape whose sizes may be any numbers: none is negative, and their product cannot wrap."""
+    shape = build.check_shape(shape)
+    if any(symbol.low < 0 for size in shape for symbol in sizes.symbols(size)):
+        room: Size = sizes.LARGEST_SIZE
+        for size in shape:
+            build.check(sizes.less_equal(size, room), "a size of {} makes too large a result", size)
+            room = room // sizes.maximum(size, 1)
+    return tuple(sizes.maximum(size, 0) for size in shape)
 
 
 def exact_quotient(size: Size, parts: Size, what: str) -> Size:

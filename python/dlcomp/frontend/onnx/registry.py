@@ -8,6 +8,9 @@ attributes are the keyword parameters, annotated `int`, `bool`, `float`, `str`, 
 allowed values, `Ints`, `Floats`, `Strings`, `Array`, `DType` or `Subgraph`. A node that does not
 fit the signature is refused before the call. A keyword parameter `node: Node` gets what else there
 is to know. Several outputs are returned as a tuple or a list; the node takes those that it names.
+
+Attributes that several operators share are the fields of an `AttributeGroup`, which is then the
+annotation of one keyword parameter.
 """
 
 import importlib
@@ -55,6 +58,10 @@ class Node:
         return output < len(self.outputs) and self.outputs[output] != ""
 
 
+class AttributeGroup:
+    """The base of keyword-only dataclasses whose fields are attributes of a node."""
+
+
 @dataclass(frozen=True)
 class Importer:
     """The meaning of an operator from opset `since` until the next importer's."""
@@ -73,14 +80,10 @@ class Importer:
         results = self.function(*self._bind_inputs(inputs), **self._bind_keywords(node, attributes))
         return list(results) if isinstance(results, tuple | list) else [results]
 
-    @cached_property
-    def _parameters(self) -> list[inspect.Parameter]:
-        return list(inspect.signature(self.function, eval_str=True).parameters.values())
-
     def _bind_inputs(self, inputs: Sequence[Value | None]) -> list[Value | None]:
-        slots = [p for p in self._parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        slots = [p for p in _parameters(self.function) if p.kind is p.POSITIONAL_OR_KEYWORD]
         bound = [*inputs, *[None] * (len(slots) - len(inputs))]
-        for variadic in (p for p in self._parameters if p.kind is p.VAR_POSITIONAL):
+        for variadic in (p for p in _parameters(self.function) if p.kind is p.VAR_POSITIONAL):
             slots += [variadic] * (len(bound) - len(slots))
         if any(surplus is not None for surplus in bound[len(slots) :]):
             raise DlcompError(f"it takes at most {len(slots)} inputs, but has {len(inputs)}")
@@ -90,9 +93,16 @@ class Importer:
                 raise DlcompError(f"input {number} ({slot.name}) {problem}")
         return bound[: len(slots)]
 
+    @cached_property
+    def attributes(self) -> dict[str, inspect.Parameter]:
+        """By name, those of groups included."""
+        own = (
+            p for p in _parameters(self.function) if p.kind is p.KEYWORD_ONLY and p.name != "node"
+        )
+        return {each.name: each for p in own for each in _members(p) or [p]}
+
     def _bind_keywords(self, node: Node, attributes: Mapping[str, object]) -> dict[str, object]:
-        slots = {p.name: p for p in self._parameters if p.kind is p.KEYWORD_ONLY}
-        bound: dict[str, object] = {"node": node} if slots.pop("node", None) else {}
+        slots, bound = self.attributes, dict[str, object]()
         for name, value in attributes.items():
             if name not in slots:
                 hint = f"the attributes are {', '.join(slots)}" if slots else None
@@ -101,7 +111,23 @@ class Importer:
         for name, slot in slots.items():
             if slot.default is slot.empty and name not in bound:
                 raise DlcompError(f"attribute '{name}' is missing")
+        for slot in (p for p in _parameters(self.function) if p.kind is p.KEYWORD_ONLY):
+            if slot.name == "node":
+                bound["node"] = node
+            elif slot.name not in slots:
+                given = [p.name for p in _members(slot) if p.name in bound]
+                bound[slot.name] = slot.annotation(**{name: bound.pop(name) for name in given})
         return bound
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    return list(inspect.signature(function, eval_str=True).parameters.values())
+
+
+def _members(slot: inspect.Parameter) -> list[inspect.Parameter]:
+    is_group = AttributeGroup in getattr(slot.annotation, "__mro__", ())
+    return _parameters(slot.annotation) if is_group else []
 
 
 def _alternatives(annotation: Any) -> tuple[Any, ...]:

@@ -21,6 +21,7 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn.arrays import check_within
 
+Axes = int | Sequence[int] | None
 _PACKAGE = str(Path(__file__).parents[2]) + "/"
 _NUMBERS = {"bool": False, "signed": 0, "unsigned": 0, "float": 0.0}
 
@@ -175,6 +176,6 @@ def shape_from(shape: Any) -> Sizes:
     return tuple(found)
 
 
-def axes_from(axis: int | Sequence[int] | None, rank: int) -> list[int]:
+def axes_from(axis: Axes, rank: int) -> list[int]:
     given = range(rank) if axis is None else axis if isinstance(axis, Sequence) else [axis]
     return [build.axis_index(number, rank) for number in given]

@@ -103,7 +103,7 @@ def reduce_axis(*bounds: int) -> range:
 
 
 def einsum(equation: str, *operands: Array) -> Array:
-    """A sum of products in Einstein's notation, such as "ik,kj->ij"."""
+    """A contraction in Einstein's notation, such as "ik,kj->ij"."""
     result: Array = np.einsum(equation, *operands)
     return result
 
@@ -112,16 +112,16 @@ def prod(factors: Iterable[Number]) -> Number:
     return reduce(arithmetic.multiply, factors, 1)
 
 
-def log(x: Number) -> Number:
-    return arithmetic.real(ops.Log, x)
+def _real(op: type[ops.Elementwise]) -> Callable[[Number], Number]:
+    def keyword(x: Number) -> Number:
+        return arithmetic.real(op, x)
+
+    keyword.__name__ = keyword.__qualname__ = op.__name__.lower()  # Scripts and pickle go by these.
+    return keyword
 
 
-def exp(x: Number) -> Number:
-    return arithmetic.real(ops.Exp, x)
-
-
-def sqrt(x: Number) -> Number:
-    return arithmetic.real(ops.Sqrt, x)
+log, exp, sqrt, erf = map(_real, (ops.Log, ops.Exp, ops.Sqrt, ops.Erf))
+sin, cos, tanh = map(_real, (ops.Sin, ops.Cos, ops.Tanh))
 
 
 def rsqrt(x: Number) -> Number:
@@ -130,22 +130,6 @@ def rsqrt(x: Number) -> Number:
 
 def sigmoid(x: Number) -> Number:
     return arithmetic.divide(1, arithmetic.add(1, exp(arithmetic.multiply(x, -1.0))))
-
-
-def tanh(x: Number) -> Number:
-    return arithmetic.real(ops.Tanh, x)
-
-
-def erf(x: Number) -> Number:
-    return arithmetic.real(ops.Erf, x)
-
-
-def sin(x: Number) -> Number:
-    return arithmetic.real(ops.Sin, x)
-
-
-def cos(x: Number) -> Number:
-    return arithmetic.real(ops.Cos, x)
 
 
 def floor(x: Number) -> Number:

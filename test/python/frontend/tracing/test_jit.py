@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from finite_differences import normal
 
 import dlcomp
 from dlcomp import DlcompError, jit, ops
+from finite_differences import normal
 
 Pair = namedtuple("Pair", "left right")
 

@@ -3,7 +3,6 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from finite_differences import check_gradients, normal
 
 import dlcomp
 from dlcomp import ops
@@ -13,6 +12,7 @@ from dlcomp.frontend.tracing.tracer import operation
 from dlcomp.frontend.tracing.values import tensor
 from dlcomp.passes.autodiff import backward
 from dlcomp.passes.autodiff.rules import RULES, WITHOUT_RULE
+from finite_differences import check_gradients, normal
 
 M, CUBE, IMAGES = (3, 4), (2, 3, 4), (2, 2, 5, 6)
 POSITIVE = np.abs(normal(*M)) + 0.5

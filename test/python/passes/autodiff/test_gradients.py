@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from finite_differences import check_gradients, normal
 
 import dlcomp
 from dlcomp import DlcompError, grad, ops, value_and_grad
 from dlcomp.script import output_tensor, script
+from finite_differences import check_gradients, normal
 
 M = (3, 4)
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from finite_differences import check_gradients, normal
 
 import dlcomp
 from dlcomp import DlcompError, ops
 from dlcomp.dialects.io.files import write_module
+from finite_differences import check_gradients, normal
 from onnx_text import parse
 from programs import missing, run, script
 

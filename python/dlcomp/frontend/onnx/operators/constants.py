@@ -8,8 +8,8 @@ from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require
-from dlcomp.frontend.nn.arrays import entry, flatten, indices_along, lead
-from dlcomp.frontend.nn.checks import check_never, checked_shape
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.arrays import check_never, checked_shape
 from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.registry import Floats, Ints, Strings, importer
 from dlcomp.frontend.onnx.static import size_list
@@ -45,7 +45,9 @@ def constant_of_shape(shape: Tensor, *, value: Array | None = None) -> Tensor:
 @importer("EyeLike", since=9)
 def eye_like(x: Tensor, *, dtype: DType | None = None, k: int = 0) -> Tensor:
     require(x.rank == 2, f"the input must be a matrix, but is {x.type}")
-    on_diagonal = build.equal(indices_along(x.shape, 1) - indices_along(x.shape, 0), k)
+    on_diagonal = build.equal(
+        arrays.indices_along(x.shape, 1) - arrays.indices_along(x.shape, 0), k
+    )
     return build.cast(on_diagonal, x.dtype if dtype is None else dtype)
 
 
@@ -75,8 +77,8 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1) -
     axis = build.axis_index(axis, indices.rank + 1)
     (count,) = checked_shape([build.item(build.cast(depth, dtypes.INT64))])
     build.check_equal(sizes.product(values.shape), 2, "the numbers of values given and needed")
-    off, on = (entry(flatten(values), 0, index) for index in range(2))
+    off, on = (arrays.entry(arrays.flatten(values), 0, index) for index in range(2))
     indices = build.unsqueeze(build.cast(indices, dtypes.INT64), [axis])
     indices = build.select(build.less(indices, 0), indices + count, indices)
-    classes = lead(build.iota([count]), indices.rank - axis)
+    classes = arrays.lead(build.iota([count]), indices.rank - axis)
     return build.select(build.equal(indices, classes), on, off)

@@ -107,6 +107,4 @@ def optional_has_element(value: Value | None = None) -> Tensor:
     return build.scalar(present, dtypes.BOOL)
 
 
-@importer("OptionalGetElement", since=15)
-def optional_get_element(value: Value) -> Value:
-    return content_of(value)
+importer("OptionalGetElement", since=15)(content_of)

@@ -1,34 +1,42 @@
-"""Convolution and its transpose."""
+"""Convolution and its transpose, and the attributes that they share with pooling."""
+
+from dataclasses import dataclass
+from typing import Literal
 
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.dlgraph.transposed import transposed_conv
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import require
-from dlcomp.frontend.nn.arrays import lead
+from dlcomp.frontend.nn import convolution
 from dlcomp.frontend.nn.precision import in_working_type
-from dlcomp.frontend.onnx.registry import Ints, importer
-from dlcomp.frontend.onnx.sliding import AutoPad, Sliding, per_axis, split_padding
+from dlcomp.frontend.nn.windows import Geometry, Padding
+from dlcomp.frontend.onnx.registry import AttributeGroup, Ints, importer
+
+_AUTO_PAD: dict[str, Padding] = {"VALID": (), "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowAttributes(AttributeGroup):
+    auto_pad: Literal["NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"] = "NOTSET"
+    dilations: Ints = ()
+    pads: Ints = ()
+    strides: Ints = ()
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(self.strides, self.dilations, _AUTO_PAD.get(self.auto_pad, self.pads))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvAttributes(WindowAttributes):
+    group: int = 1
+    kernel_shape: Ints = ()
 
 
 @importer("Conv")
 @in_working_type
-def conv(
-    x: Tensor,
-    w: Tensor,
-    b: Tensor | None = None,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = (),
-    group: int = 1,
-    kernel_shape: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
-) -> Tensor:
-    w = _checked_weights(w, kernel_shape, group)
-    sliding = Sliding.over(x, w.shape[2:], strides, dilations, pads, auto_pad)
-    return _add_bias(build.conv(sliding.pad(x), w, sliding.strides, sliding.dilations, group), b)
+def conv(x: Tensor, w: Tensor, b: Tensor | None = None, *, window: ConvAttributes) -> Tensor:
+    w = _checked_weights(w, window.kernel_shape)
+    return convolution.conv(x, w, b, window.geometry, window.group)
 
 
 @importer("ConvTranspose")
@@ -38,53 +46,20 @@ def conv_transpose(
     w: Tensor,
     b: Tensor | None = None,
     *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = (),
-    group: int = 1,
-    kernel_shape: Ints = (),
+    window: ConvAttributes,
     output_padding: Ints = (),
     output_shape: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
 ) -> Tensor:
-    w = _checked_weights(w, kernel_shape, group)
-    sliding = Sliding.over(x, w.shape[2:], strides, dilations, () if auto_pad == "VALID" else pads)
-    rank = x.rank - 2
-    extra = per_axis("output_padding", output_padding, rank, default=0)
-    wanted = per_axis("output_shape", output_shape[-rank:], rank, default=0)
-    y = transposed_conv(x, w, sliding.strides, sliding.dilations, group)
-    for axis, (size, step) in enumerate(zip(sliding.space, sliding.strides)):
-        whole = (size - 1) * step + sliding.spans[axis] + extra[axis]
-        start, count = sliding.low[axis], whole - sliding.low[axis] - sliding.high[axis]
-        if output_shape or auto_pad.startswith("SAME"):
-            count = wanted[axis] if output_shape else size * step
-            start, _ = split_padding(sizes.maximum(whole - count, 0), auto_pad)
-        y = _excerpt(y, axis + 2, start, count)
-    return _add_bias(y, b)
+    w = _checked_weights(w, window.kernel_shape)
+    return convolution.conv_transpose(
+        x, w, b, window.geometry, window.group, output_padding, output_shape
+    )
 
 
-def _excerpt(x: Tensor, axis: int, start: Size, count: Size) -> Tensor:
-    """`count` elements from `start`, with zeros for those past the end."""
-    build.check_shape([count])
-    high: list[Size] = [0] * x.rank
-    high[axis] = sizes.maximum(start + count - x.shape[axis], 0)
-    return build.narrow(build.pad(x, [0] * x.rank, high), axis, start, count)
-
-
-def _checked_weights(w: Tensor, kernel_shape: Ints, groups: int) -> Tensor:
-    require(w.rank >= 3, f"the weights must have a rank of 3 or more, but are {w.type}")
-    require(groups >= 1, f"group cannot be {groups}")
+def _checked_weights(w: Tensor, kernel_shape: Ints) -> Tensor:
     if not kernel_shape:
         return w
     require(len(kernel_shape) == w.rank - 2, f"kernel_shape does not fit the weights, {w.type}")
     for stated, actual in zip(kernel_shape, w.shape[2:]):
         build.check_equal(stated, actual, "the sizes in kernel_shape and of the weights")
     return build.reshape(w, (*w.shape[:2], *kernel_shape))
-
-
-def _add_bias(y: Tensor, bias: Tensor | None) -> Tensor:
-    if bias is None:
-        return y
-    require(bias.rank == 1, f"the bias must be a vector, but is {bias.type}")
-    build.check_equal(y.shape[1], bias.shape[0], "the numbers of features and of biases")
-    return y + lead(build.reshape(bias, [y.shape[1]]), y.rank - 1)

@@ -5,8 +5,8 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.activations import softplus
 from dlcomp.frontend.nn.precision import in_working_type
-from dlcomp.frontend.onnx.operators.activations import softplus
 from dlcomp.frontend.onnx.operators.slicing import slice_by_inputs
 from dlcomp.frontend.onnx.registry import Floats, Ints, importer
 
@@ -56,6 +56,4 @@ def crop(x: Tensor, *, border: Ints, scale: Ints = ()) -> Tensor:
     return x
 
 
-@importer("DynamicSlice")
-def dynamic_slice(data: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None) -> Tensor:
-    return slice_by_inputs(data, starts, ends, axes)
+importer("DynamicSlice")(slice_by_inputs)

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Matmul, Gemm and Einsum."""
 
 import numpy as np
 
@@ -7,13 +7,12 @@ from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
 from dlcomp.frontend.nn.arrays import move_axis
+from dlcomp.frontend.nn.einsum import einsum
 from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.registry import importer
 
-
-@importer("MatMul")
-def matmul(a: Tensor, b: Tensor) -> Tensor:
-    return build.matmul(a, b)
+importer("MatMul")(build.matmul)
+importer("Einsum", since=12)(einsum)
 
 
 @importer("Gemm", since=7)
@@ -30,15 +29,15 @@ def gemm(
 ) -> Tensor:
     require(b.rank == 2, f"B must be a matrix, but is {b.type}")
     lhs = move_axis(a, -1, -2) if transA and a.rank > 1 else a
-    product = build.matmul(lhs, move_axis(b, -1, -2) if transB else b)
+    y = build.matmul(lhs, move_axis(b, -1, -2) if transB else b)
     dtype = a.dtype
     if dtypes.kind(dtype) != "float" and not (alpha.is_integer() and beta.is_integer()):
         dtype = np.dtype(np.float64)
 
-    def scaled(x: Tensor, factor: float) -> Tensor:
-        return build.cast(x, dtype) if factor == 1 else build.cast(x, dtype) * factor
+    def scaled(x: Tensor, scale: float) -> Tensor:
+        return build.cast(x, dtype) if scale == 1 else build.cast(x, dtype) * scale
 
-    y = scaled(product, alpha)
+    y = scaled(y, alpha)
     if c is not None and beta != 0:
         y += build.broadcast(scaled(c, beta), y.shape)
     return build.cast(y, a.dtype)

@@ -10,7 +10,7 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays
-from dlcomp.frontend.nn.checks import checked_shape
+from dlcomp.frontend.nn.arrays import checked_shape
 from dlcomp.frontend.onnx.registry import Floats, Ints, Strings, importer
 
 

@@ -1,27 +1,18 @@
 """Normalizations."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from dlcomp.dialects.core import dtypes
 from dlcomp.dialects.core.dtypes import DType
 from dlcomp.dialects.core.tensor import Tensor
-from dlcomp.dialects.dlgraph import build, composites
+from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
-from dlcomp.frontend.nn.arrays import lead, merge_from, raised, with_size
+from dlcomp.frontend.nn import normalization
+from dlcomp.frontend.nn.arrays import raised, with_size
+from dlcomp.frontend.nn.normalization import inverse_root_mean_square, per_channel, standardize
 from dlcomp.frontend.nn.precision import in_working_type, widen
-from dlcomp.frontend.onnx.registry import Ints, Node, importer
-
-
-def standardize(x: Tensor, axis: int, epsilon: float, *, centre: bool = True) -> Tensor:
-    """Gives the axes from `axis` on, taken together, a mean square of 1, and a mean of 0."""
-    rows, norm = merge_from(x, axis), composites.LayerNorm if centre else composites.RmsNorm
-    return build.reshape(norm(rows, rows.rank - 1, epsilon).build(), x.shape)
-
-
-def inverse_root_mean_square(x: Tensor, axis: int, epsilon: float) -> Tensor:
-    """Over the axes from `axis` on, which are kept."""
-    axes = range(build.axis_index(axis, x.rank), x.rank)
-    return 1 / build.sqrt(build.mean(x * x, axes, keepdims=True) + epsilon)
+from dlcomp.frontend.onnx.registry import AttributeGroup, Ints, Node, importer
 
 
 def _stashed(x: Tensor, stash_type: DType) -> Tensor:
@@ -35,12 +26,6 @@ def _affine(y: Tensor, scale: Tensor, bias: Tensor | None = None) -> Tensor:
     """In the type of `scale`, rounded once."""
     y = build.cast(y, dtypes.working_type(scale.dtype)) * build.broadcast(widen(scale), y.shape)
     return build.cast(y if bias is None else y + build.broadcast(widen(bias), y.shape), scale.dtype)
-
-
-def _per_channel(parameter: Tensor, x: Tensor) -> Tensor:
-    require(x.rank >= 2 and parameter.rank >= 1, f"{parameter.type} is not per channel of {x.type}")
-    build.check_equal(x.shape[1], parameter.shape[0], "the channels of the input and a parameter")
-    return lead(build.cast(parameter, x.dtype), x.rank - 1)
 
 
 @in_working_type
@@ -68,22 +53,14 @@ def batch_normalization(
     if training_mode if node.opset >= 14 else any(node.outputs[1:]):
         others = [0, *range(2, data.rank)] if spatial else [0]
         running = mean, variance
-        mean = build.exact_mean(data, others)
-        centred = data - _per_channel(mean, data)
-        variance = build.mean(centred * centred, others)
+        mean, variance = normalization.batch_statistics(data, others)
         updated = [_moving_average(*pair, momentum) for pair in zip(running, (mean, variance))]
         statistics = updated + [build.cast(x, running[0].dtype) for x in (mean, variance)]
-    scale, bias, mean, variance = (_per_channel(p, data) for p in (scale, bias, mean, variance))
-    y = (data - mean) * (scale / build.sqrt(variance + epsilon)) + bias
+    y = normalization.batch_norm(data, scale, bias, mean, variance, epsilon=epsilon)
     return [build.reshape(build.cast(y, x.dtype), x.shape), *statistics]
 
 
-@importer("InstanceNormalization", since=6)
-@in_working_type
-def instance_normalization(
-    x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5
-) -> Tensor:
-    return standardize(x, 2, epsilon) * _per_channel(scale, x) + _per_channel(bias, x)
+importer("InstanceNormalization", since=6)(normalization.instance_norm)
 
 
 def _split_channels(x: Tensor, groups: int) -> Tensor:
@@ -96,7 +73,7 @@ def group_normalization_scaled_by_group(
     x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5
 ) -> Tensor:
     groups = _split_channels(x, num_groups)
-    return build.reshape(instance_normalization(groups, scale, bias, epsilon=epsilon), x.shape)
+    return build.reshape(normalization.instance_norm(groups, scale, bias, epsilon=epsilon), x.shape)
 
 
 @importer("GroupNormalization", since=21)
@@ -112,40 +89,33 @@ def group_normalization(
 ) -> Tensor:
     groups = standardize(_split_channels(_stashed(x, stash_type), num_groups), 2, epsilon)
     y = build.cast(build.reshape(groups, x.shape), x.dtype)
-    return y * _per_channel(scale, x) + _per_channel(bias, x)
+    return y * per_channel(scale, x) + per_channel(bias, x)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NormAttributes(AttributeGroup):
+    axis: int = -1
+    epsilon: float = 1e-5
+    stash_type: DType = dtypes.FLOAT32
 
 
 @importer("LayerNormalization", since=1)  # ONNX Runtime's optimizer writes it in any opset.
 def layer_normalization(
-    x: Tensor,
-    scale: Tensor,
-    bias: Tensor | None = None,
-    *,
-    axis: int = -1,
-    epsilon: float = 1e-5,
-    stash_type: DType = dtypes.FLOAT32,
-    node: Node,
+    x: Tensor, scale: Tensor, bias: Tensor | None = None, *, norm: NormAttributes, node: Node
 ) -> list[Tensor]:
-    axis, data = build.axis_index(axis, x.rank), _stashed(x, stash_type)
-    y = _affine(standardize(data, axis, epsilon), scale, bias)
+    axis, data = build.axis_index(norm.axis, x.rank), _stashed(x, norm.stash_type)
+    y = _affine(standardize(data, axis, norm.epsilon), scale, bias)
     if not any(node.outputs[1:]):
         return [y]
     mean = build.exact_mean(data, range(axis, x.rank), keepdims=True)
-    inverse_deviation = inverse_root_mean_square(data - mean, axis, epsilon)
-    return [y, build.cast(mean, stash_type), build.cast(inverse_deviation, stash_type)]
+    inverse_deviation = inverse_root_mean_square(data - mean, axis, norm.epsilon)
+    return [y, build.cast(mean, norm.stash_type), build.cast(inverse_deviation, norm.stash_type)]
 
 
 @importer("RMSNormalization", since=23)
-def rms_normalization(
-    x: Tensor,
-    scale: Tensor,
-    *,
-    axis: int = -1,
-    epsilon: float = 1e-5,
-    stash_type: DType = dtypes.FLOAT32,
-) -> Tensor:
-    y = standardize(_stashed(x, stash_type), build.axis_index(axis, x.rank), epsilon, centre=False)
-    return _affine(y, scale)
+def rms_normalization(x: Tensor, scale: Tensor, *, norm: NormAttributes) -> Tensor:
+    axis, data = build.axis_index(norm.axis, x.rank), _stashed(x, norm.stash_type)
+    return _affine(standardize(data, axis, norm.epsilon, centre=False), scale)
 
 
 @importer("MeanVarianceNormalization", since=9)

@@ -6,10 +6,9 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.reductions import window_positions
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.frontend.nn import arrays
-from dlcomp.frontend.nn.arrays import exact_quotient, expect_shape, shape_of
-from dlcomp.frontend.nn.checks import checked_shape
+from dlcomp.frontend.nn.arrays import checked_shape, exact_quotient, expect_shape, shape_of
+from dlcomp.frontend.nn.windows import Geometry, Sliding
 from dlcomp.frontend.onnx.registry import Ints, importer
-from dlcomp.frontend.onnx.sliding import Sliding
 from dlcomp.frontend.onnx.static import size_list
 
 
@@ -45,7 +44,7 @@ def col2im(
     taps = sizes.product(block)
     channels = exact_quotient(rows, taps, "axis 1 of the input")
     image = build.full(checked_shape([batch, channels, *space]), 0, x.dtype)
-    sliding = Sliding.over(image, block, strides, dilations, pads)
+    sliding = Sliding.over(image, block, Geometry(strides, dilations, pads))
     places = window_places(sliding)
     count = sizes.product(places[0].shape[len(space) :])
     x = expect_shape(x, "the input", None, None, count)
@@ -73,7 +72,7 @@ def max_unpool(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Tensor:
-    sliding = Sliding.over(x, kernel_shape, strides, pads=pads)
+    sliding = Sliding.over(x, kernel_shape, Geometry(strides, padding=pads))
     axes = zip(sliding.space, sliding.strides, sliding.kernel, sliding.low, sliding.high)
     shape = [
         *x.shape[:2],

@@ -10,9 +10,8 @@ from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import expect_shape
 from dlcomp.frontend.nn.conversion import convert, is_integer, round_and_saturate
 from dlcomp.frontend.nn.precision import widen
-from dlcomp.frontend.onnx.operators.convolution import conv
-from dlcomp.frontend.onnx.registry import Ints, importer
-from dlcomp.frontend.onnx.sliding import AutoPad
+from dlcomp.frontend.onnx.operators.convolution import ConvAttributes, conv
+from dlcomp.frontend.onnx.registry import importer
 
 
 @importer("QuantizeLinear", since=10)
@@ -153,22 +152,12 @@ def conv_integer(
     x_zero_point: Tensor | None = None,
     w_zero_point: Tensor | None = None,
     *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = (),
-    group: int = 1,
-    kernel_shape: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
+    window: ConvAttributes,
 ) -> Tensor:
     return conv(
         _centre(x, None if x_zero_point is None else build.reshape(x_zero_point, ())),
         _centre(w, None if w_zero_point is None else _spread(w_zero_point, "w_zero_point", w, 0)),
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
+        window=window,
     )
 
 
@@ -184,25 +173,9 @@ def qlinear_conv(
     y_zero_point: Tensor,
     bias: Tensor | None = None,
     *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = (),
-    group: int = 1,
-    kernel_shape: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
+    window: ConvAttributes,
 ) -> Tensor:
-    sums = conv_integer(
-        x,
-        w,
-        x_zero_point,
-        w_zero_point,
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
-    )
+    sums = conv_integer(x, w, x_zero_point, w_zero_point, window=window)
     if bias is not None:
         sums += arrays.along(expect_shape(bias, "B", sums.shape[1]), 1, sums.rank)
     x_scale, y_scale, y_zero_point = (

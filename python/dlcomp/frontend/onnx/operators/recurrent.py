@@ -1,7 +1,7 @@
 """RNN, GRU and LSTM: each is a cell, which one loop runs over time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -9,10 +9,10 @@ from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.activations import relu, sigmoid, softplus, softsign
 from dlcomp.frontend.nn.arrays import expect_shape, shape_of
 from dlcomp.frontend.nn.precision import widen
-from dlcomp.frontend.onnx.operators.activations import relu, sigmoid, softplus, softsign
-from dlcomp.frontend.onnx.registry import Floats, Node, Strings, importer
+from dlcomp.frontend.onnx.registry import AttributeGroup, Floats, Node, Strings, importer
 
 Direction = Literal["forward", "reverse", "bidirectional"]
 Activation = Callable[[Tensor], Tensor]
@@ -31,6 +31,17 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], Floats]] = {
     "hardsigmoid": (lambda a, b, x: arrays.clamp(a * x + b, 0, 1), (0.2, 0.5)),
 }
 """Each one's function, and the defaults of the alpha and beta that it takes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecurrentAttributes(AttributeGroup):
+    hidden_size: int | None = None
+    direction: Direction = "forward"
+    layout: Literal[0, 1] = 0
+    clip: float | None = None
+    activations: Strings = ()
+    activation_alpha: Floats = ()
+    activation_beta: Floats = ()
 
 
 @dataclass(frozen=True)
@@ -66,23 +77,16 @@ def rnn(
     initial_h: Tensor | None = None,
     *,
     node: Node,
-    hidden_size: int | None = None,
-    direction: Direction = "forward",
-    layout: Literal[0, 1] = 0,
-    clip: float | None = None,
-    activations: Strings = (),
-    activation_alpha: Floats = (),
-    activation_beta: Floats = (),
+    stated: RecurrentAttributes,
 ) -> list[Tensor | None]:
     def step(cell: Cell, inputs: list[Tensor], h: Tensor) -> list[Tensor]:
         return [cell.activate(0, inputs[0] + cell.recur(h, 0, 1)[0])]
 
     # The default names an activation for each direction, even if there is only one.
-    names = (
-        activations[:1] if len(activations) == 2 and direction != "bidirectional" else activations
-    )
-    functions = _activations(names, ("Tanh",), direction, activation_alpha, activation_beta)
-    layer = Layer(step, 1, functions, hidden_size, direction, layout, clip, node.wants(0))
+    if len(stated.activations) == 2 and stated.direction != "bidirectional":
+        stated = replace(stated, activations=stated.activations[:1])
+    functions = _activations(stated, "Tanh")
+    layer = Layer(step, 1, functions, stated, node.wants(0))
     return layer(x, w, r, b, sequence_lens, initial_h)
 
 
@@ -96,13 +100,7 @@ def gru(
     initial_h: Tensor | None = None,
     *,
     node: Node,
-    hidden_size: int | None = None,
-    direction: Direction = "forward",
-    layout: Literal[0, 1] = 0,
-    clip: float | None = None,
-    activations: Strings = (),
-    activation_alpha: Floats = (),
-    activation_beta: Floats = (),
+    stated: RecurrentAttributes,
     linear_before_reset: bool = False,
 ) -> list[Tensor | None]:
     def step(cell: Cell, inputs: list[Tensor], h: Tensor) -> list[Tensor]:
@@ -111,9 +109,8 @@ def gru(
         recalled = reset * own[2] if linear_before_reset else cell.recur(reset * h, 2, 1)[0]
         return [(1 - update) * cell.activate(1, inputs[2] + recalled) + update * h]
 
-    defaults = "Sigmoid", "Tanh"
-    functions = _activations(activations, defaults, direction, activation_alpha, activation_beta)
-    layer = Layer(step, 3, functions, hidden_size, direction, layout, clip, node.wants(0))
+    functions = _activations(stated, "Sigmoid", "Tanh")
+    layer = Layer(step, 3, functions, stated, node.wants(0))
     return layer(x, w, r, b, sequence_lens, initial_h)
 
 
@@ -129,17 +126,10 @@ def lstm(
     p: Tensor | None = None,
     *,
     node: Node,
-    hidden_size: int | None = None,
-    direction: Direction = "forward",
-    layout: Literal[0, 1] = 0,
-    clip: float | None = None,
-    activations: Strings = (),
-    activation_alpha: Floats = (),
-    activation_beta: Floats = (),
+    stated: RecurrentAttributes,
     input_forget: bool = False,
 ) -> list[Tensor | None]:
-    defaults = "Sigmoid", "Tanh", "Tanh"
-    functions = _activations(activations, defaults, direction, activation_alpha, activation_beta)
+    functions = _activations(stated, "Sigmoid", "Tanh", "Tanh")
     hidden = shape_of(r, "R", 3)[2]
     peepholes = None if p is None else widen(expect_shape(p, "P", len(functions), 3 * hidden))
 
@@ -157,19 +147,18 @@ def lstm(
         c = retained * c + admitted * cell.activate(1, sums[3])
         return [gate(1, c) * cell.activations[2](c), c]
 
-    layer = Layer(step, 4, functions, hidden_size, direction, layout, clip, node.wants(0))
+    layer = Layer(step, 4, functions, stated, node.wants(0))
     return layer(x, w, r, b, sequence_lens, initial_h, initial_c)
 
 
-def _activations(
-    names: Strings, defaults: Strings, direction: Direction, *parameters: Floats
-) -> list[list[Activation]]:
+def _activations(stated: RecurrentAttributes, *defaults: str) -> list[list[Activation]]:
     """By direction. Each function uses up an alpha and a beta only if it takes one."""
-    directions = 2 if direction == "bidirectional" else 1
-    names, count = names or defaults * directions, len(defaults)
+    directions = 2 if stated.direction == "bidirectional" else 1
+    names, count = stated.activations or defaults * directions, len(defaults)
     if len(names) != count * directions:
         raise DlcompError(f"it needs {count * directions} activations, but has {len(names)}")
-    unused, functions = [iter(values) for values in parameters], list[Activation]()
+    unused = iter(stated.activation_alpha), iter(stated.activation_beta)
+    functions = list[Activation]()
     for name in names:
         if name.lower() not in _ACTIVATIONS:
             raise DlcompError(f"there is no activation '{name}'")
@@ -185,10 +174,7 @@ class Layer:
     step: Callable[..., list[Tensor]]
     gates: int
     activations: list[list[Activation]]
-    hidden_size: int | None
-    direction: Direction
-    is_batch_first: int
-    clip: float | None
+    stated: RecurrentAttributes
     keeps_history: bool
 
     def __call__(
@@ -201,9 +187,10 @@ class Layer:
         *initial: Tensor | None,
     ) -> list[Tensor | None]:
         """The first state at each time, then each state's last value."""
-        dtype, x = x.dtype, arrays.move_axis(widen(x), self.is_batch_first, 0)
+        is_batch_first = self.stated.layout
+        dtype, x = x.dtype, arrays.move_axis(widen(x), is_batch_first, 0)
         (time, batch, features), directions = shape_of(x, "X", 3), len(self.activations)
-        hidden = self.hidden_size or shape_of(r, "R", 3)[2]
+        hidden = self.stated.hidden_size or shape_of(r, "R", 3)[2]
         width = self.gates * hidden
         w = widen(expect_shape(w, "W", directions, width, features))
         r = widen(expect_shape(r, "R", directions, width, hidden))
@@ -216,18 +203,18 @@ class Layer:
         def start(state: Tensor | None, number: int) -> Tensor:
             if state is None:
                 return build.full([batch, hidden], 0, x.dtype)
-            outer = (batch, directions) if self.is_batch_first else (directions, batch)
+            outer = (batch, directions) if is_batch_first else (directions, batch)
             state = expect_shape(state, "an initial state", *outer, hidden)
-            return widen(arrays.entry(state, self.is_batch_first, number))
+            return widen(arrays.entry(state, is_batch_first, number))
 
         runs = []
         for number, functions in enumerate(self.activations):
             input_bias, own_bias = arrays.split(arrays.entry(b, 0, number), 0, [width] * 2)
             inputs = build.contract("tbi,gi->tbg", x, arrays.entry(w, 0, number)) + input_bias
-            cell = Cell(number, arrays.entry(r, 0, number), own_bias, functions, self.clip)
+            cell = Cell(number, arrays.entry(r, 0, number), own_bias, functions, self.stated.clip)
             runs.append(self._run(cell, inputs, lengths, [start(s, number) for s in initial]))
         history, *last = (build.cast(arrays.stack(each, -3), dtype) for each in zip(*runs))
-        if self.is_batch_first:
+        if is_batch_first:
             history, *last = (arrays.move_axis(y, -2, 0) for y in (history, *last))
         return [history if self.keeps_history else None, *last]
 
@@ -235,7 +222,7 @@ class Layer:
         self, cell: Cell, inputs: Tensor, lengths: Tensor | None, states: list[Tensor]
     ) -> list[Tensor]:
         time, (batch, hidden) = inputs.shape[0], states[0].shape
-        is_reversed = self.direction == "reverse" or cell.direction == 1
+        is_reversed = self.stated.direction == "reverse" or cell.direction == 1
 
         def advance(count: Tensor, history: Tensor, *old: Tensor) -> list[Tensor]:
             now = time - 1 - count if is_reversed else count

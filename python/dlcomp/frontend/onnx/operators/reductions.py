@@ -1,16 +1,14 @@
 """Operators that combine the elements along axes."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from dlcomp.dialects.core import dtypes
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.dlgraph.marks import StopGradient
 from dlcomp.dialects.symbolic import sizes
-from dlcomp.frontend.nn.arrays import indices_along, is_nan, with_size
+from dlcomp.frontend.nn import reductions
+from dlcomp.frontend.nn.arrays import is_float, with_size
 from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.static import static_int, static_ints
@@ -47,32 +45,18 @@ def _reduction(operator: str, axes_are_input_since: int = 18) -> Callable[[Reduc
 
 
 def _real(x: Tensor) -> Tensor:
-    return widen(x) if dtypes.kind(x.dtype) == "float" else build.cast(x, np.dtype(np.float64))
+    return widen(x) if is_float(x) else build.cast(x, np.dtype(np.float64))
 
 
-@_reduction("ReduceSum", axes_are_input_since=13)
-def total(x: Tensor, axes: Ints) -> Tensor:
-    return build.reduce(x, "sum", axes)
+def _primitive(kind: str) -> Reduction:
+    return lambda x, axes: build.reduce(x, kind, axes)
 
 
-@_reduction("ReduceProd")
-def product(x: Tensor, axes: Ints) -> Tensor:
-    return build.reduce(x, "prod", axes)
-
-
-@_reduction("ReduceMax")
-def maximum(x: Tensor, axes: Ints) -> Tensor:
-    return build.reduce(x, "max", axes)
-
-
-@_reduction("ReduceMin")
-def minimum(x: Tensor, axes: Ints) -> Tensor:
-    return build.reduce(x, "min", axes)
-
-
-@_reduction("ReduceMean")
-def mean(x: Tensor, axes: Ints) -> Tensor:
-    return build.mean(x, axes)
+total = _reduction("ReduceSum", axes_are_input_since=13)(_primitive("sum"))
+_reduction("ReduceProd")(_primitive("prod"))
+_reduction("ReduceMax")(_primitive("max"))
+_reduction("ReduceMin")(_primitive("min"))
+_reduction("ReduceMean")(build.mean)
 
 
 @_reduction("ReduceSumSquare")
@@ -96,32 +80,9 @@ def log_sum(x: Tensor, axes: Ints) -> Tensor:
     return build.log(total(_real(x), axes))
 
 
-def shifted_log_sum(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """A shift that keeps `exp` finite, and `log(sum(exp(x - shift)))`. Both keep `axes`."""
-    peak = StopGradient(build.reduce(x, "max", axes, keepdims=True)).build()
-    shift = build.select(build.less(build.absolute(peak), math.inf), peak, 0)
-    return shift, build.log(build.reduce(build.exp(x - shift), "sum", axes, keepdims=True))
-
-
 @_reduction("ReduceLogSumExp")
 def log_sum_exp(x: Tensor, axes: Ints) -> Tensor:
-    kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
-    return build.reshape(build.add(*shifted_log_sum(_real(x), axes)), kept)
-
-
-def is_extreme(x: Tensor, extreme: Tensor) -> Tensor:
-    """Where `x` is its maximum or minimum `extreme`, which is NaN if any element is."""
-    is_equal = build.equal(x, extreme)
-    if dtypes.kind(x.dtype) != "float":
-        return is_equal
-    return build.bitwise_or(is_equal, is_nan(x))
-
-
-def first_extreme(x: Tensor, kind: str, axis: int) -> Tensor:
-    """The index of the first "max" or "min". `axis` is kept, with size 1."""
-    found = is_extreme(x, build.reduce(x, kind, [axis], keepdims=True))
-    candidates = build.select(found, indices_along(x.shape, axis), x.shape[axis])
-    return build.reduce(candidates, "min", [axis], keepdims=True)
+    return reductions.log_sum_exp(_real(x), axes)
 
 
 def _index_of_extreme(operator: str, kind: str) -> None:
@@ -133,10 +94,10 @@ def _index_of_extreme(operator: str, kind: str) -> None:
         build.check(sizes.less_equal(1, data.shape[axis]), f"axis {axis} is empty")
         if select_last_index:
             index = build.sub(
-                data.shape[axis] - 1, first_extreme(build.flip(data, axis), kind, axis)
+                data.shape[axis] - 1, reductions.first_extreme(build.flip(data, axis), kind, axis)
             )
         else:
-            index = first_extreme(data, kind, axis)
+            index = reductions.first_extreme(data, kind, axis)
         return index if keepdims else build.reshape(index, with_size(data.shape, axis))
 
 

@@ -13,7 +13,7 @@ from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays
-from dlcomp.frontend.nn.checks import checked_shape
+from dlcomp.frontend.nn.arrays import checked_shape
 from dlcomp.frontend.nn.conversion import round_and_saturate
 from dlcomp.frontend.nn.interpolation import cubic_weight, linear_weight
 from dlcomp.frontend.nn.precision import widen
@@ -154,7 +154,7 @@ def resize(
             y = build.select(arrays.along(inside, axis, y.rank), y, filler)
         return y
 
-    is_float = dtypes.kind(x.dtype) == "float"
+    is_float = arrays.is_float(x)
     y = x if mode == "nearest" else widen(x) if is_float else build.cast(x, FLOAT64)
     for number, (axis, stretch) in enumerate(zip(chosen, stretches)):
         possible = sizes.maximum(sizes.less_equal(1, stretch.old), sizes.equal(stretch.new, 0))

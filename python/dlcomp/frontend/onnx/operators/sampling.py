@@ -10,13 +10,12 @@ from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays
-from dlcomp.frontend.nn.arrays import exact_quotient, expect_shape, shape_of
-from dlcomp.frontend.nn.checks import checked_shape
+from dlcomp.frontend.nn.arrays import checked_shape, exact_quotient, expect_shape, shape_of
 from dlcomp.frontend.nn.interpolation import Tap, cubic_taps, linear_taps, weighted_corners
 from dlcomp.frontend.nn.precision import in_working_type, widen
+from dlcomp.frontend.nn.windows import Geometry, Sliding
 from dlcomp.frontend.onnx.operators.patches import window_places
 from dlcomp.frontend.onnx.registry import Ints, importer
-from dlcomp.frontend.onnx.sliding import Sliding
 from dlcomp.frontend.onnx.static import size_list
 
 Padding = Literal["zeros", "border", "reflection"]
@@ -105,8 +104,8 @@ def affine_grid(theta: Tensor, size: Tensor, *, align_corners: bool = False) -> 
     grid = column(len(space))
     for axis, count in enumerate(space):
         index = arrays.arange(count, theta.dtype)
-        share = index / sizes.maximum(count - 1, 1) if align_corners else (index + 0.5) / count
-        grid += column(len(space) - 1 - axis) * arrays.along(2 * share - 1, axis + 1, grid.rank)
+        fraction = index / sizes.maximum(count - 1, 1) if align_corners else (index + 0.5) / count
+        grid += column(len(space) - 1 - axis) * arrays.along(2 * fraction - 1, axis + 1, grid.rank)
     return grid
 
 
@@ -132,7 +131,7 @@ def deform_conv(
         raise DlcompError(f"a deformable convolution along {rank} axes is not supported")
     weights = expect_shape(weights, "W", None, depth, *(kernel_shape or [None] * rank))
     features, _, *window = weights.shape
-    regular = window_places(Sliding.over(x, window, strides, dilations, pads))
+    regular = window_places(Sliding.over(x, window, Geometry(strides, dilations, pads)))
     places = regular[0].shape[rank:]
     taps, fields = sizes.product(window), batch * offset_group
 

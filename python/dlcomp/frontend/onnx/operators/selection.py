@@ -4,14 +4,13 @@ from dlcomp.dialects.core.dtypes import BOOL, INT64
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
-from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn import arrays, reductions
 from dlcomp.frontend.onnx.registry import importer
 
 
 @importer("TopK")
 def top_k_by_attribute(x: Tensor, *, k: int, axis: int = -1) -> tuple[Tensor, Tensor]:
-    return _first_in_order(x, k, axis, descending=True)
+    return reductions.top_k(x, k, axis, descending=True)
 
 
 @importer("TopK", since=10)
@@ -19,14 +18,7 @@ def top_k(
     x: Tensor, k: Tensor, *, axis: int = -1, largest: bool = True, sorted: bool = True
 ) -> tuple[Tensor, Tensor]:
     """Without `sorted`, any order will do."""
-    return _first_in_order(x, build.item(k), axis, descending=largest)
-
-
-def _first_in_order(x: Tensor, k: Size, axis: int, *, descending: bool) -> tuple[Tensor, Tensor]:
-    rows = arrays.move_axis(x, axis, -1)
-    indices = build.argsort(rows, k, descending=descending)
-    values = arrays.take_each(rows, indices, rows.rank - 1)
-    return arrays.move_axis(values, -1, axis), arrays.move_axis(indices, -1, axis)
+    return reductions.top_k(x, build.item(k), axis, descending=largest)
 
 
 @importer("NonZero", since=9)

@@ -9,7 +9,8 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import require
-from dlcomp.frontend.nn.checks import checked_shape
+from dlcomp.frontend.nn import slicing
+from dlcomp.frontend.nn.arrays import checked_shape
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.static import size_list, static_ints, static_size
 from dlcomp.frontend.onnx.values import Value
@@ -88,13 +89,8 @@ def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 def squeeze(data: Tensor, *, axes: Ints | None = None) -> Tensor:
     if axes is None:
         what = "which sizes are 1"
-        dropped = {i for i, n in enumerate(data.shape) if static_size(sizes.equal(n, 1), what)}
-    else:
-        dropped = {build.axis_index(axis, data.rank) for axis in axes}
-    for axis in dropped:
-        size = data.shape[axis]
-        build.check(sizes.equal(size, 1), f"axis {axis} must have size 1, but has size {{}}", size)
-    return build.reshape(data, (n for axis, n in enumerate(data.shape) if axis not in dropped))
+        axes = tuple(i for i, n in enumerate(data.shape) if static_size(sizes.equal(n, 1), what))
+    return slicing.squeeze(data, axes)
 
 
 @importer("Squeeze", since=13)
@@ -130,10 +126,7 @@ def expand(x: Tensor, shape: Tensor) -> Tensor:
 @importer("Tile", since=6)
 def tile(x: Tensor, repeats: Tensor) -> Tensor:
     build.check_equal(sizes.product(repeats.shape), x.rank, "the number of repeats and the rank")
-    counts = build.to_sizes(build.reshape(repeats, [x.rank]))
-    pairs = checked_shape(size for pair in zip(counts, x.shape) for size in pair)
-    tiles = build.broadcast(build.unsqueeze(x, range(0, len(pairs), 2)), pairs)
-    return build.reshape(tiles, (count * size for count, size in zip(pairs[::2], x.shape)))
+    return slicing.tile(x, build.to_sizes(build.reshape(repeats, [x.rank])))
 
 
 @importer("DepthToSpace")

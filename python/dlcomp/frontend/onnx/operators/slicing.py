@@ -2,20 +2,17 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal
 
-from dlcomp.dialects.core.tensor import Operand, Tensor
+from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import require
-from dlcomp.frontend.nn import arrays
-from dlcomp.frontend.nn.arrays import indices_along, take
-from dlcomp.frontend.nn.checks import checked_shape
+from dlcomp.frontend.nn import slicing
+from dlcomp.frontend.nn.arrays import checked_shape
+from dlcomp.frontend.nn.slicing import PadMode
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
 from dlcomp.frontend.onnx.static import size_list, static_ints
-
-PadMode = Literal["constant", "reflect", "edge", "wrap"]
 
 
 @importer("Concat", since=4)
@@ -99,24 +96,8 @@ def _slice(
 ) -> Tensor:
     require(len(axes) == len(starts) == len(ends), "starts, ends and axes must be equally long")
     for axis, start, end, step in zip(_distinct(axes, x.rank), starts, ends, steps):
-        build.check(1 - sizes.equal(step, 0), "a step must not be 0")
-        size, backward = x.shape[axis], sizes.less_equal(step, -1)
-        step = sizes.minimum(sizes.maximum(step, -sizes.LARGEST_SIZE), sizes.LARGEST_SIZE)
-        first = _clamp(start, size, 0, size - backward)
-        last = _clamp(end, size, -backward, size - backward)
-        distance = sizes.maximum(sizes.select(backward, first - last, last - first), 0)
-        count = sizes.ceildiv(distance, sizes.maximum(step, -step))
-        x = build.narrow(x, axis, first, count, step)
+        x = slicing.strided_slice(x, axis, start, end, step, clamp_start=True)
     return x
-
-
-def _clamp(index: Size, size: Size, low: Size, high: Size) -> Size:
-    if sizes.at_most(sizes.LARGEST_SIZE, index):
-        return high
-    if sizes.at_most(index, -sizes.LARGEST_SIZE):
-        return sizes.minimum(low, high)
-    index = arrays.counted_back(index, size)
-    return sizes.minimum(sizes.maximum(index, low), high)
 
 
 @importer("Pad", since=2)
@@ -124,7 +105,7 @@ def pad_by_attributes(
     data: Tensor, *, pads: Ints, mode: PadMode = "constant", value: float = 0.0
 ) -> Tensor:
     require(len(pads) == 2 * data.rank, f"pads must have {2 * data.rank} entries, not {len(pads)}")
-    return _pad(data, pads[: data.rank], pads[data.rank :], mode, value)
+    return slicing.pad(data, pads[: data.rank], pads[data.rank :], mode, value)
 
 
 @importer("Pad", since=11)
@@ -143,48 +124,8 @@ def pad(
     before, after = dict(zip(named, amounts)), dict(zip(named, amounts[len(named) :]))
     low, high = ([side.get(axis, 0) for axis in range(data.rank)] for side in (before, after))
     if constant_value is None or constant_value.shape == (0,):
-        return _pad(data, low, high, mode, 0)
-    return _pad(data, low, high, mode, constant_value)
+        return slicing.pad(data, low, high, mode, 0)
+    return slicing.pad(data, low, high, mode, constant_value)
 
 
-def _pad(
-    x: Tensor, low: Sequence[Size], high: Sequence[Size], mode: PadMode, value: Operand
-) -> Tensor:
-    for amount in (*low, *high):
-        is_sane = sizes.less_equal(-sizes.LARGEST_SIZE, amount) * sizes.less_equal(
-            amount, sizes.LARGEST_SIZE
-        )
-        if any(symbol.low < 0 for symbol in sizes.symbols(amount)):
-            build.check(is_sane, "cannot pad by {}", amount)
-    shape = checked_shape(a + size + b for a, size, b in zip(low, x.shape, high))
-    if mode == "constant":
-        return build.pad(x, low, high, value)
-    for axis, (before, after) in enumerate(zip(low, high)):
-        if before == after == 0:
-            continue
-        # What negative amounts take away is not there to be repeated.
-        dropped = -sizes.minimum(before, 0)
-        kept = x.shape[axis] - dropped + sizes.minimum(after, 0)
-        can_fill = sizes.maximum(sizes.less_equal(1, kept), sizes.equal(shape[axis], 0))
-        build.check(can_fill, f"axis {axis} has no elements to repeat")
-        wanted = build.iota([shape[axis]]) - sizes.maximum(before, 0)
-        x = take(x, _fold_into(wanted, kept, mode) + dropped, axis)
-    return x
-
-
-def _fold_into(index: Tensor, size: Size, mode: PadMode) -> Tensor:
-    if mode == "edge":
-        return arrays.clamp(index, 0, size - 1)
-    if mode == "wrap":
-        return build.rem(build.rem(index, size) + size, size)
-    phase = build.rem(build.absolute(index), 2 * (size - 1))
-    return build.minimum(phase, build.sub(2 * (size - 1), phase))
-
-
-@importer("Trilu", since=14)
-def trilu(x: Tensor, k: Tensor | None = None, *, upper: bool = True) -> Tensor:
-    require(x.rank >= 2, f"the input must have a rank of 2 or more, but is {x.type}")
-    diagonal = indices_along(x.shape, x.rank - 1) - indices_along(x.shape, x.rank - 2)
-    edge = 0 if k is None else build.reshape(k, ())
-    kept = build.less_equal(edge, diagonal) if upper else build.less_equal(diagonal, edge)
-    return build.select(kept, x, 0)
+importer("Trilu", since=14)(slicing.trilu)

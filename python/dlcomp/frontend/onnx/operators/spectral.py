@@ -12,8 +12,7 @@ from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays
-from dlcomp.frontend.nn.arrays import expect_shape, shape_of
-from dlcomp.frontend.nn.checks import checked_shape
+from dlcomp.frontend.nn.arrays import checked_shape, expect_shape, shape_of
 from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.frontend.onnx.static import static_int

@@ -8,9 +8,9 @@ from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.activations import swish
 from dlcomp.frontend.nn.arrays import exact_quotient, expect_shape, shape_of
 from dlcomp.frontend.nn.precision import widen
-from dlcomp.frontend.onnx.operators.activations import swish
 from dlcomp.frontend.onnx.registry import Node, importer
 
 

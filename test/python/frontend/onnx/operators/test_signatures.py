@@ -35,17 +35,17 @@ def differences(schema, importer):
     if importer is None:
         yield "there is no importer"
         return
-    parameters = inspect.signature(importer.function).parameters
-    inputs = [p for p in parameters.values() if p.kind is not p.KEYWORD_ONLY]
+    parameters = inspect.signature(importer.function).parameters.values()
+    inputs = [p for p in parameters if p.kind is not p.KEYWORD_ONLY]
     if len(inputs) < len(schema.inputs) and inputs[-1].kind is not inputs[-1].VAR_POSITIONAL:
         yield f"input {len(inputs)} is not taken"
     for formal, given in zip(schema.inputs, inputs):
         if formal.option == formal.option.Optional and "None" not in str(given.annotation):
             yield f"input {formal.name} is required"
     for name, attribute in schema.attributes.items():
-        if name not in parameters:
+        if name not in importer.attributes:
             yield f"attribute {name} is not taken"
-        elif (default := parameters[name].default) is inspect.Parameter.empty:
+        elif (default := importer.attributes[name].default) is inspect.Parameter.empty:
             if not attribute.required:
                 yield f"attribute {name} is required"
         # An importer whose default is empty works it out from the other attributes.

@@ -2,21 +2,18 @@
 
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
+from dlcomp.frontend.nn import activations
 from dlcomp.frontend.nn.precision import in_working_type
-from dlcomp.frontend.onnx.operators import activations
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.registry import importer
 
-
-@importer("Gelu", domain=DOMAIN)
-def gelu(x: Tensor) -> Tensor:
-    return activations.gelu(x)
+importer("Gelu", domain=DOMAIN)(activations.gelu)
 
 
 @importer("BiasGelu", domain=DOMAIN)
 @in_working_type
 def bias_gelu(x: Tensor, bias: Tensor) -> Tensor:
-    return gelu(x + build.broadcast(bias, x.shape))
+    return activations.gelu(x + build.broadcast(bias, x.shape))
 
 
 @importer("FastGelu", domain=DOMAIN)

@@ -1,7 +1,8 @@
 """The attention operators of `com.microsoft`. They have no schemas in onnx to check types by."""
 
 import math
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from dlcomp.dialects.core import dtypes
 from dlcomp.dialects.core.dtypes import FLOAT32, INT64
@@ -25,7 +26,15 @@ from dlcomp.frontend.nn.attention import (
 from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.microsoft.products import matmul_integer_to_float
-from dlcomp.frontend.onnx.registry import Ints, importer
+from dlcomp.frontend.onnx.registry import AttributeGroup, Ints, importer
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionAttributes(AttributeGroup):
+    num_heads: int
+    scale: float = 0.0
+    unidirectional: bool = False
+    mask_filter_value: float = -10000.0
 
 
 @importer("Attention", domain=DOMAIN)
@@ -39,11 +48,8 @@ def attention(
     attention_bias: Tensor | None = None,
     past_sequence_length: Tensor | None = None,
     *,
-    num_heads: int,
+    stated: AttentionAttributes,
     qkv_hidden_sizes: Ints = (),
-    scale: float = 0.0,
-    unidirectional: bool = False,
-    mask_filter_value: float = -10000.0,
     do_rotary: Literal[0] = 0,
     rotary_embedding_dim: Literal[0] = 0,
     past_present_share_buffer: Literal[0] = 0,
@@ -51,11 +57,7 @@ def attention(
     _refuse(past_sequence_length=past_sequence_length)
     projected = build.matmul(x, expect_shape(weights, "weights", None, None))
     return _attend_to_projection(
-        *(projected, bias, mask_index, past, attention_bias, qkv_hidden_sizes),
-        num_heads=num_heads,
-        scale=scale,
-        unidirectional=unidirectional,
-        mask_filter_value=mask_filter_value,
+        projected, bias, mask_index, past, attention_bias, qkv_hidden_sizes, stated
     )
 
 
@@ -71,23 +73,14 @@ def quantized_attention(
     weight_zero_point: Tensor | None = None,
     past: Tensor | None = None,
     *,
-    num_heads: int,
-    scale: float = 0.0,
-    unidirectional: bool = False,
-    mask_filter_value: float = -10000.0,
+    stated: AttentionAttributes,
     do_rotary: Literal[0] = 0,
     past_present_share_buffer: Literal[0] = 0,
 ) -> tuple[Tensor, Tensor | None]:
     projected = matmul_integer_to_float(
         x, weights, x_scale, weight_scale, x_zero_point, weight_zero_point
     )
-    return _attend_to_projection(
-        *(projected, bias, mask_index, past, None, ()),
-        num_heads=num_heads,
-        scale=scale,
-        unidirectional=unidirectional,
-        mask_filter_value=mask_filter_value,
-    )
+    return _attend_to_projection(projected, bias, mask_index, past, None, (), stated)
 
 
 def _attend_to_projection(
@@ -97,7 +90,7 @@ def _attend_to_projection(
     past: Tensor | None,
     attention_bias: Tensor | None,
     qkv_hidden_sizes: Ints,
-    **attributes: Any,
+    stated: AttentionAttributes,
 ) -> tuple[Tensor, Tensor | None]:
     """`projected` has the queries, the keys and the values side by side."""
     width = projected.shape[-1]
@@ -110,7 +103,7 @@ def _attend_to_projection(
         past = expect_shape(past, "past", 2, None, None, None, None)
         past_key, past_value = arrays.entry(past, 0, 0), arrays.entry(past, 0, 1)
     output, key, value, _ = multi_head_attention(
-        query, key, value, None, mask_index, attention_bias, past_key, past_value, **attributes
+        query, key, value, None, mask_index, attention_bias, past_key, past_value, stated=stated
     )
     return output, arrays.stack([key, value], 0) if widths[1] == widths[2] else None
 
@@ -129,13 +122,10 @@ def multi_head_attention(
     past_sequence_length: Tensor | None = None,
     cache_indirection: Tensor | None = None,
     *,
-    num_heads: int,
-    scale: float = 0.0,
-    unidirectional: bool = False,
-    mask_filter_value: float = -10000.0,
+    stated: AttentionAttributes,
 ) -> tuple[Tensor, ...]:
     _refuse(past_sequence_length=past_sequence_length, cache_indirection=cache_indirection)
-    is_projected = key is not None and key.rank == 4
+    num_heads, is_projected = stated.num_heads, key is not None and key.rank == 4
     if key is None:
         parts = _unpack(query, "a packed query", num_heads, 3)
     elif value is None:
@@ -151,18 +141,19 @@ def multi_head_attention(
     key, value, past = extend_cache(past_key, past_value, key, value)
     (batch, _, queries, _), keys = query.shape, key.shape[2]
 
-    masks = window_masks(queries, keys, past, None, 0 if unidirectional else None)
+    masks = window_masks(queries, keys, past, None, 0 if stated.unidirectional else None)
     if keys != past + queries:
         # In ONNX Runtime the last query sees every key, however many there are.
         is_last = build.equal(build.iota([queries, 1]), queries - 1)
         masks = [build.bitwise_or(mask, is_last) for mask in masks]
     if key_padding_mask is not None:
         seen = _visible_keys(key_padding_mask, batch, keys)
-        masks.append(build.select(seen, build.scalar(0, FLOAT32), mask_filter_value))
+        masks.append(build.select(seen, build.scalar(0, FLOAT32), stated.mask_filter_value))
     if attention_bias is not None:
         masks.append(attention_bias)
-    may_mask_all = attention_bias is not None or math.isinf(mask_filter_value)
-    result = attend(query, key, value, scale=scale or None, masks=masks, may_mask_all=may_mask_all)
+    may_mask_all = attention_bias is not None or math.isinf(stated.mask_filter_value)
+    scale = stated.scale or None
+    result = attend(query, key, value, scale=scale, masks=masks, may_mask_all=may_mask_all)
     return merge_heads(result.output), key, value, result.masked
 
 

@@ -1,16 +1,16 @@
-"""Products together with the activation after them, as ONNX Runtime's optimizer saves them."""
+"""Convolutions and matmuls together with an activation, as ONNX Runtime's optimizer saves them."""
 
 from collections.abc import Callable
 
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
-from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn import activations, arrays
 from dlcomp.frontend.nn.precision import in_working_type
-from dlcomp.frontend.onnx.operators import activations, convolution, experimental, linear
+from dlcomp.frontend.onnx.operators import convolution, experimental, linear
+from dlcomp.frontend.onnx.operators.convolution import ConvAttributes
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
-from dlcomp.frontend.onnx.registry import Floats, Ints, importer
-from dlcomp.frontend.onnx.sliding import AutoPad
+from dlcomp.frontend.onnx.registry import Floats, importer
 
 _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], list[str]]] = {
     "": (lambda x: x, []),
@@ -49,22 +49,9 @@ def fused_conv(
     *,
     activation: str = "",
     activation_params: Floats = (),
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = (),
-    group: int = 1,
-    kernel_shape: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
+    window: ConvAttributes,
 ) -> Tensor:
-    y = convolution.conv(
-        *(x, w, b),
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
-    )
+    y = convolution.conv(x, w, b, window=window)
     if addend is not None:
         y += arrays.expect_shape(addend, "Z", *y.shape)
     return _activate(y, activation, activation_params)

@@ -7,9 +7,10 @@ from dlcomp.dialects.dlgraph.composites import LayerNorm
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import expect_shape, shape_of
+from dlcomp.frontend.nn.normalization import inverse_root_mean_square
 from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
-from dlcomp.frontend.onnx.operators.normalization import inverse_root_mean_square, rms_normalization
+from dlcomp.frontend.onnx.operators.normalization import NormAttributes, rms_normalization
 from dlcomp.frontend.onnx.registry import importer
 
 
@@ -48,7 +49,7 @@ def simplified_layer_normalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: DType = FLOAT32
 ) -> tuple[Tensor, Tensor]:
     """ONNX Runtime puts it in the default domain."""
-    y = rms_normalization(x, scale, axis=axis, epsilon=epsilon)
+    y = rms_normalization(x, scale, norm=NormAttributes(axis=axis, epsilon=epsilon))
     return y, build.cast(inverse_root_mean_square(widen(x), axis, epsilon), stash_type)
 
 

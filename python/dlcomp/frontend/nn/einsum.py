@@ -11,7 +11,6 @@ from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.precision import in_working_type
-from dlcomp.frontend.onnx.registry import importer
 
 _TERM = r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?"
 _EQUATION = re.compile(rf"{_TERM}(,{_TERM})*(->{_TERM})?")
@@ -51,7 +50,6 @@ class Term:
         return Term(build.broadcast(self.tensor, [extents[x] for x in self.labels]), self.labels)
 
 
-@importer("Einsum", since=12)
 @in_working_type
 def einsum(*operands: Tensor, equation: str) -> Tensor:
     inputs, output = _parse(equation.replace(" ", ""), [x.rank for x in operands])
@@ -61,15 +59,15 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
         for label, size in zip(term.labels, term.tensor.shape):
             (extents[label],) = build.broadcast_shapes([extents.get(label, 1)], [size])
 
-    product, *others = (term.broadcast(extents) for term in terms)
+    result, *others = (term.broadcast(extents) for term in terms)
     while others:
-        factor, *others = others
+        operand, *others = others
         needed = output + "".join(term.labels for term in others)
-        lhs, rhs = product.only(needed + factor.labels), factor.only(needed + product.labels)
+        lhs, rhs = result.only(needed + operand.labels), operand.only(needed + result.labels)
         labels = "".join(x for x in dict.fromkeys(needed) if x in lhs.labels + rhs.labels)
         pairwise = f"{lhs.labels},{rhs.labels}->{labels}"
-        product = Term(build.contract(pairwise, lhs.tensor, rhs.tensor), labels)
-    return product.arranged(output).tensor
+        result = Term(build.contract(pairwise, lhs.tensor, rhs.tensor), labels)
+    return result.arranged(output).tensor
 
 
 def _parse(equation: str, ranks: list[int]) -> tuple[list[str], str]:

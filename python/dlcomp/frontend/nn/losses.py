@@ -1,4 +1,4 @@
-"""Losses of classification."""
+"""Classification losses. The classes are along axis 1."""
 
 from typing import Literal
 
@@ -6,15 +6,13 @@ from dlcomp.dialects.core.dtypes import BOOL, INT64
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.activations import log_softmax
 from dlcomp.frontend.nn.arrays import expect_shape
 from dlcomp.frontend.nn.precision import in_working_type, widen
-from dlcomp.frontend.onnx.operators.activations import log_softmax
-from dlcomp.frontend.onnx.registry import importer
 
 Reduction = Literal["none", "sum", "mean"]
 
 
-@importer("NegativeLogLikelihoodLoss", since=12)
 @in_working_type
 def negative_log_likelihood_loss(
     x: Tensor,
@@ -42,7 +40,6 @@ def negative_log_likelihood_loss(
     return total if reduction == "sum" else total / build.reduce(weights, "sum", None)
 
 
-@importer("SoftmaxCrossEntropyLoss", since=12)
 def softmax_cross_entropy_loss(
     scores: Tensor,
     labels: Tensor,

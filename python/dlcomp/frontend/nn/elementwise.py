@@ -1,9 +1,7 @@
-"""Operators on two or more tensors, element by element."""
+"""Elementwise math beyond the primitives, in forms that stay accurate near 0 and when large."""
 
-from collections.abc import Callable
-from functools import reduce
+import math
 from itertools import starmap
-from typing import Literal
 
 import numpy as np
 
@@ -12,38 +10,21 @@ from dlcomp.dialects.core.tensor import Tensor, current_context
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import truncated_quotient
 from dlcomp.dialects.dlgraph.marks import StopGradient
-from dlcomp.frontend.nn.arrays import is_float, raised
-from dlcomp.frontend.nn.checks import check_never
+from dlcomp.frontend.nn.arrays import (
+    check_never,
+    is_float,
+    magnitude,
+    raised,
+)
+from dlcomp.frontend.nn.conversion import convert
 from dlcomp.frontend.nn.precision import in_working_type, widen
-from dlcomp.frontend.onnx.registry import importer
 
 _EXPONENT_BITS = 6
 """Any base but -1, 0 and 1 overflows every integer type with a longer exponent."""
+_HUGE = 2.0**28
+"""From here on `x * x + 1` is `x * x` in every float type."""
 
 
-def _binary(operator: str, since: int, builder: Callable[[Tensor, Tensor], Tensor]) -> None:
-    @importer(operator, since=since)
-    def binary(a: Tensor, b: Tensor) -> Tensor:
-        return builder(a, b)
-
-
-_binary("Add", 7, build.add)
-_binary("Sub", 7, build.sub)
-_binary("Mul", 7, build.mul)
-_binary("And", 7, build.bitwise_and)
-_binary("Or", 7, build.bitwise_or)
-_binary("Xor", 7, build.bitwise_xor)
-_binary("BitwiseAnd", 18, build.bitwise_and)
-_binary("BitwiseOr", 18, build.bitwise_or)
-_binary("BitwiseXor", 18, build.bitwise_xor)
-_binary("Equal", 7, build.equal)
-_binary("Less", 7, build.less)
-_binary("LessOrEqual", 12, build.less_equal)
-_binary("Greater", 7, lambda a, b: build.less(b, a))
-_binary("GreaterOrEqual", 12, lambda a, b: build.less_equal(b, a))
-
-
-@importer("Div", since=7)
 def div(a: Tensor, b: Tensor) -> Tensor:
     if is_float(b):
         return a / b
@@ -59,7 +40,6 @@ def div(a: Tensor, b: Tensor) -> Tensor:
     return build.reshape(build.from_sizes(starmap(truncated_quotient, pairs)), quotient.shape)
 
 
-@importer("Mod", since=10)
 def mod(a: Tensor, b: Tensor, *, fmod: bool = False) -> Tensor:
     # Sizes can be followed through a division, but not through `rem`.
     rest = build.rem(a, b) if is_float(a) else a - div(a, b) * b
@@ -74,7 +54,6 @@ def mod(a: Tensor, b: Tensor, *, fmod: bool = False) -> Tensor:
     return build.select(has_other_sign, rest + b, rest)
 
 
-@importer("Pow", since=7)
 def power(x: Tensor, y: Tensor) -> Tensor:
     exponent = build.known(y) if y.rank <= x.rank and set(y.shape) <= {1} else None
     if exponent is not None and (is_float(x) or exponent.item() in (2, 3)):
@@ -101,45 +80,70 @@ def _integer_power(x: Tensor, y: Tensor) -> Tensor:
     return build.select(is_fraction, 0, result)
 
 
-@importer("BitShift", since=11)
-def bit_shift(x: Tensor, y: Tensor, *, direction: Literal["LEFT", "RIGHT"]) -> Tensor:
-    return build.shift_left(x, y) if direction == "LEFT" else build.shift_right(x, y)
+def sign(x: Tensor) -> Tensor:
+    if dtypes.kind(x.dtype) == "unsigned":
+        return build.minimum(x, 1)
+    # A zero or NaN. `floor` keeps both, and tells differentiation that this is a step.
+    rest = build.floor(x) if is_float(x) else x
+    return build.select(build.less(0, x), 1, build.select(build.less(x, 0), -1, rest))
 
 
-@importer("Max", since=6)
-def maximum(*inputs: Tensor) -> Tensor:
-    return reduce(build.maximum, inputs)
+def comparable(x: Tensor) -> Tensor:
+    """`x` in a type that comparisons take: an 8-bit or narrower float becomes float32."""
+    return convert(x, dtypes.FLOAT32) if dtypes.kind(x.dtype) == "coded" else x
 
 
-@importer("Min", since=6)
-def minimum(*inputs: Tensor) -> Tensor:
-    return reduce(build.minimum, inputs)
+def is_inf(x: Tensor, *, detect_negative: bool = True, detect_positive: bool = True) -> Tensor:
+    x = comparable(x)
+    if detect_negative and detect_positive:
+        return build.equal(build.absolute(x), math.inf)
+    if detect_negative or detect_positive:
+        return build.equal(x, math.inf if detect_positive else -math.inf)
+    return build.full(x.shape, False, dtypes.BOOL)
 
 
-@importer("Sum", since=6)
 @in_working_type
-def total(*inputs: Tensor) -> Tensor:
-    return reduce(build.add, inputs)
+def tan(x: Tensor) -> Tensor:
+    return build.sin(x) / build.cos(x)
 
 
-@importer("Mean", since=6)
 @in_working_type
-def mean(*inputs: Tensor) -> Tensor:
-    return total(*inputs) / len(inputs)
+def asin(x: Tensor) -> Tensor:
+    return build.atan2(x, build.sqrt((1 - x) * (1 + x)))
 
 
-@importer("Where", since=9)
-def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return build.select(condition, x, y)
+@in_working_type
+def acos(x: Tensor) -> Tensor:
+    return build.atan2(build.sqrt((1 - x) * (1 + x)), x)
 
 
-@importer("Clip", since=6)
-def clip_to_attributes(x: Tensor, *, min: float | None = None, max: float | None = None) -> Tensor:
-    return clip(x, *(None if at is None else build.scalar(at, x.dtype) for at in (min, max)))
+@in_working_type
+def sinh(x: Tensor) -> Tensor:
+    # From the half angle, as exp(x) overflows before sinh(x) does.
+    up, down = build.expm1(x * 0.5), build.expm1(x * -0.5)
+    return (up - down) * ((up + down) * 0.5 + 1)
 
 
-@importer("Clip", since=11)
-def clip(x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
-    if min is not None:
-        x = build.maximum(x, build.reshape(min, ()))
-    return x if max is None else build.minimum(x, build.reshape(max, ()))
+@in_working_type
+def cosh(x: Tensor) -> Tensor:
+    root = build.exp(magnitude(x) * 0.5)
+    return root * 0.5 * root + 0.5 / (root * root)
+
+
+@in_working_type
+def asinh(x: Tensor) -> Tensor:
+    size = magnitude(x)
+    near = build.log1p(size + x * x / (1 + build.sqrt(1 + x * x)))
+    result = build.select(build.less(size, _HUGE), near, build.log(size) + math.log(2))
+    return build.select(build.less(x, 0), -result, result)
+
+
+@in_working_type
+def acosh(x: Tensor) -> Tensor:
+    near = build.log1p(x - 1 + build.sqrt(x - 1) * build.sqrt(x + 1))
+    return build.select(build.less(x, _HUGE), near, build.log(x) + math.log(2))
+
+
+@in_working_type
+def atanh(x: Tensor) -> Tensor:
+    return (build.log1p(x) - build.log1p(-x)) * 0.5

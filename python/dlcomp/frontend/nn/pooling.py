@@ -1,0 +1,55 @@
+"""Max, average and Lp pooling, on [batch, channels, ...]."""
+
+from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.movement import static
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.errors import require
+from dlcomp.frontend.nn.arrays import lead, raised, take
+from dlcomp.frontend.nn.precision import in_working_type
+from dlcomp.frontend.nn.reductions import is_extreme
+from dlcomp.frontend.nn.windows import Sliding
+
+
+def _pool(padded: Tensor, kind: str, sliding: Sliding) -> Tensor:
+    return build.window(padded, kind, static(sliding.kernel), sliding.strides, sliding.dilations)
+
+
+def max_pool(x: Tensor, sliding: Sliding) -> Tensor:
+    lowest, _ = dtypes.extremes(x.dtype)
+    return _pool(sliding.pad(x, lowest), "max", sliding)
+
+
+def max_pool_indices(x: Tensor, maxima: Tensor, sliding: Sliding) -> Tensor:
+    """The row-major place of each window's maximum within its plane."""
+    nowhere = sizes.product(sliding.space)
+    places = sliding.pad(build.reshape(build.iota([nowhere]), sliding.space), nowhere)
+    values = sliding.pad(x)
+    for axis in reversed(range(len(sliding.space))):
+        starts = lead(build.iota([maxima.shape[axis + 2]]), 2) * sliding.strides[axis]
+        visited = starts + build.iota([sliding.kernel[axis]]) * sliding.dilations[axis]
+        values, places = take(values, visited, axis + 2), take(places, visited, axis)
+    tap_axes = range(3, values.rank, 2)
+    found = is_extreme(values, build.unsqueeze(maxima, tap_axes))
+    return build.reduce(build.select(found, places, nowhere), "min", tap_axes)
+
+
+@in_working_type
+def average_pool(
+    x: Tensor, stated: Sliding, *, ceil_mode: bool = False, count_include_pad: bool = False
+) -> Tensor:
+    sliding = stated.with_ceil_mode() if ceil_mode else stated
+    total = _pool(sliding.pad(x), "sum", sliding)
+    if sliding == stated and (count_include_pad or {*stated.low, *stated.high} == {0}):
+        return total / sizes.product(stated.kernel)
+    # What hangs over the stated padding never counts.
+    counted = stated.pad(build.full(stated.space, 1, x.dtype), int(count_include_pad))
+    overhang = [high - stated_high for high, stated_high in zip(sliding.high, stated.high)]
+    return total / _pool(build.pad(counted, [0] * counted.rank, overhang), "sum", sliding)
+
+
+@in_working_type
+def lp_pool(x: Tensor, sliding: Sliding, p: float) -> Tensor:
+    require(p >= 1, f"p cannot be {p}")
+    return raised(_pool(sliding.pad(raised(build.absolute(x), p)), "sum", sliding), 1 / p)
