@@ -19,10 +19,9 @@ from dlcomp.version import __version__
 
 if TYPE_CHECKING:
     from dlcomp.api import compile, lower
-    from dlcomp.frontend.tracing.gradients import grad, value_and_grad
     from dlcomp.frontend.tracing.imported import import_onnx
-    from dlcomp.frontend.tracing.jit import jit
     from dlcomp.superoptimizer.api import superopt
+    from dlcomp.transforms import grad, jit, value_and_grad
     from dlcomp.tuning.api import tune
 
 __all__ = [

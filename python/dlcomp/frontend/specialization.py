@@ -1,4 +1,4 @@
-"""Compiling late: what a model must see of its inputs first. Imports neither MLIR nor onnx."""
+"""Specialization: what a compile must know of the inputs. Imports neither MLIR nor onnx."""
 
 from typing import Any, Literal, NamedTuple
 

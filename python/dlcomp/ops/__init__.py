@@ -3,7 +3,7 @@
 # fmt: off
 # ruff: noqa: I001
 from dlcomp.ops.control import cond, fori_loop, scan, while_loop
-from dlcomp.ops.indexing import scatter, take, take_along_axis
+from dlcomp.ops.indexing import indexed, scatter, take, take_along_axis
 from dlcomp.ops.layers import (
     attention, avg_pool, batch_norm, conv, conv1d, conv2d, conv_transpose, cross_entropy,
     dropout, elu, embedding, gelu, layer_norm, leaky_relu, linear, log_softmax, max_pool,
@@ -27,7 +27,7 @@ from dlcomp.ops.shapes import (
     ones, ones_like, pad, ravel, repeat, reshape, roll, split, squeeze, stack, swapaxes, tile,
     transpose, tril, triu, zeros, zeros_like,
 )
-from dlcomp.frontend.tracing.tracer import Array
+from dlcomp.frontend.tracing.tracer import OPS, Array
 from dlcomp.frontend.tracing.trees import tree_map
 
 asarray = array
@@ -52,3 +52,5 @@ __all__ = [
     "tile", "transpose", "tree_map", "tril", "triu", "var", "where", "while_loop", "zeros",
     "zeros_like",
 ]
+
+OPS.update({name: globals()[name] for name in __all__}, indexed=indexed)

@@ -1,4 +1,4 @@
-"""Lets differentiation go back through the call of a script, by what its author has supplied."""
+"""The VJP of a script's call, from the backward function that its author supplied."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -28,7 +28,7 @@ def attach_gradient(
     translation: Translation,
     kind: Callable[..., Tensor],
 ) -> None:
-    """The rule reads the operands from the call, which by then may be a copy in a loop."""
+    """The VJP reads the operands from the call, which by then may be a copy in a loop."""
     ports = {x.number: n for n, x in enumerate(translation.interface.ports) if isinstance(x, Leaf)}
     sizes = {
         x.leaf.number: n for n, x in enumerate(translation.interface.ports) if isinstance(x, AsSize)
@@ -39,7 +39,7 @@ def attach_gradient(
         x for x in signature.leaves if isinstance(x.kind, Placeholder) and x.kind.dtype.kind == "f"
     ]
 
-    def rule(
+    def vjp(
         call: ir.Operation, given: Sequence[Tensor | None], wants: Callable[[Tensor], bool]
     ) -> Iterator[tuple[Tensor, Tensor]]:
         def argument(x: Any) -> Any:
@@ -63,17 +63,17 @@ def attach_gradient(
         found = definition.backward(
             *(argument(x) for _, x in signature.parameters), *(kind(x.value) for x in seeds)
         )
-        shares = list(found) if isinstance(found, tuple | list) else [found]
+        cotangents = list(found) if isinstance(found, tuple | list) else [found]
         what = f"the gradient of the script {definition.name}"
-        if len(shares) != len(floats):
-            raise DlcompError(f"{what} must give {len(floats)} values, not {len(shares)}")
-        supplied = {leaf.number: share for leaf, share in zip(floats, shares)}
+        if len(cotangents) != len(floats):
+            raise DlcompError(f"{what} must give {len(floats)} values, not {len(cotangents)}")
+        supplied = {leaf.number: x for leaf, x in zip(floats, cotangents)}
         for leaf in signature.leaves:
             if leaf.number in ports and wants(x := Tensor(call.operands[ports[leaf.number]])):
-                if not isinstance(share := supplied.get(leaf.number), Tensor):
+                if not isinstance(cotangent := supplied.get(leaf.number), Tensor):
                     raise DlcompError(f"{what} gives none for '{leaf.name}'")
-                yield x, expect_shape(build.cast(tensor(share), x.dtype), what, *x.shape)
+                yield x, expect_shape(build.cast(tensor(cotangent), x.dtype), what, *x.shape)
 
     rules = current_context().gradient_rules
     call.attributes[CUSTOM_GRADIENT] = integer(len(rules))
-    rules.append(rule)
+    rules.append(vjp)

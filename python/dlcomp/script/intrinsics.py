@@ -58,7 +58,7 @@ class Intrinsic:
             self._text = module_text(module)
 
     def printed(self, *, tries: bool) -> str:
-        """Nothing can prove a lowering, so `tries` compares it with the behaviour, once."""
+        """With `tries`, tests the lowering against the behaviour, once. Nothing else checks it."""
         if tries and not self._is_tried:
             self._is_tried = True
             try:

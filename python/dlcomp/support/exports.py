@@ -9,15 +9,15 @@ from dlcomp.errors import DlcompError
 OF_THE_COMPILER = {
     "backend": "backend",
     "compile": "api",
-    "grad": "frontend.tracing.gradients",
+    "grad": "transforms",
     "import_onnx": "frontend.tracing.imported",
-    "jit": "frontend.tracing.jit",
+    "jit": "transforms",
     "lower": "api",
     "ops": "ops",
     "script": "script",
     "superopt": "superoptimizer.api",
     "tune": "tuning.api",
-    "value_and_grad": "frontend.tracing.gradients",
+    "value_and_grad": "transforms",
 }
 """The module of each name that is imported only when it is used."""
 

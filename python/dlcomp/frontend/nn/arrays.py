@@ -11,9 +11,9 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
-from dlcomp.errors import DlcompError
+from dlcomp.errors import DlcompError, require
 
-_BY_PRODUCTS = (-1, 1, 2, 3, 4)
+_BY_MULTIPLYING = (-1, 1, 2, 3, 4)
 _BY_ROOTS = (-0.75, 0.5, 0.75)
 
 
@@ -62,6 +62,13 @@ def exact_quotient(size: Size, parts: Size, what: str) -> Size:
     return sizes.floordiv(size, parts)
 
 
+def distinct_axes(axes: Iterable[int], rank: int) -> list[int]:
+    """In the given order, none negative."""
+    indices = [build.axis_index(axis, rank) for axis in axes]
+    require(len(set(indices)) == len(indices), f"an axis is named twice in {indices}")
+    return indices
+
+
 def arange(count: Size, dtype: DType = INT64) -> Tensor:
     return build.cast(build.iota([count]), dtype)
 
@@ -97,7 +104,7 @@ def stack(pieces: Sequence[Tensor], axis: int) -> Tensor:
 
 
 def pad_end(x: Tensor, axis: int, size: Size, value: Operand = 0) -> Tensor:
-    """`x`, filled up or cut off to `size` along `axis`."""
+    """`x`, padded or truncated to `size` along `axis`."""
     high: list[Size] = [0] * x.rank
     high[axis] = size - x.shape[axis]
     return build.pad(x, [0] * x.rank, high, value)
@@ -161,8 +168,8 @@ def ceil(x: Tensor) -> Tensor:
 
 
 def raised(x: Tensor, exponent: float) -> Tensor:
-    """`x` to a constant power, without `pow` where a few products or roots give the same."""
-    if exponent in _BY_PRODUCTS:
+    """`x` to a constant power, without `pow` where a few multiplications or roots give the same."""
+    if exponent in _BY_MULTIPLYING:
         power = reduce(build.mul, [x] * int(abs(exponent)))
     elif exponent in _BY_ROOTS:
         # `pow` ignores the sign of a zero and of an infinity, and `sqrt` does not.

@@ -1,4 +1,4 @@
-"""Scaled dot-product attention and rotary embeddings, on [batch, heads, sequence, features]."""
+"""Scaled dot-result attention and rotary embeddings, on [batch, heads, sequence, features]."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,11 +58,11 @@ def attend(
             return build.contract(equation.replace("m", ""), lhs, rhs)
         members = exact_quotient(heads, groups, "the heads of the query")
         grouped = build.reshape(lhs, [batch, groups, members, *lhs.shape[2:]])
-        product = build.contract(equation, grouped, rhs)
-        return build.reshape(product, [batch, heads, *product.shape[3:]])
+        result = build.contract(equation, grouped, rhs)
+        return build.reshape(result, [batch, heads, *result.shape[3:]])
 
-    factor = 1 / build.sqrt(build.scalar(features, query.dtype)) if scale is None else scale
-    scores = per_head("bgmqf,bgkf->bgmqk", query, key) * factor
+    multiplier = 1 / build.sqrt(build.scalar(features, query.dtype)) if scale is None else scale
+    scores = per_head("bgmqf,bgkf->bgmqk", query, key) * multiplier
     capped = build.tanh(scores / softcap) * softcap if softcap > 0 else scores
     bias = arrays.total([_as_bias(mask, scores.dtype) for mask in masks]) if masks else None
     masked = capped if bias is None else capped + build.broadcast(bias, shape)
@@ -132,7 +132,7 @@ def extend_cache(
 
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool) -> Tensor:
-    """Turns pairs of the first features by angles given as [batch, sequence, pairs]."""
+    """RoPE: rotates pairs of the first features by angles given as [batch, sequence, pairs]."""
     *outer, features = x.shape
     pairs = shape_of(cos, "the cosines", 3)[2]
     sin = expect_shape(sin, "the sines", None, None, pairs)

@@ -1,4 +1,4 @@
-"""Converts between all element types, the coded ones included, which `build.cast` cannot."""
+"""Casts between all element types, including the float8 and sub-byte ones that `build` lacks."""
 
 from typing import Literal
 
@@ -41,12 +41,12 @@ def convert(x: Tensor, dtype: DType, *, saturate: bool = True, rounding: Roundin
             lowest, highest = dtypes.extremes(dtype)
             fits = build.bitwise_and(build.less(lowest - 1, x), build.less(x, highest + 1))
             x = build.select(fits, x, 0)
-        codes = build.bitwise_and(build.cast(x, UINT8), 2 ** bit_width(dtype) - 1)
+        encoded = build.bitwise_and(build.cast(x, UINT8), 2 ** bit_width(dtype) - 1)
     elif dtype == POWER_OF_TWO:
-        codes = _encode_power_of_two(x, saturate, rounding)
+        encoded = _encode_power_of_two(x, saturate, rounding)
     else:
-        codes = _encode_float(x, dtype, saturate)
-    return build.bitcast(build.cast(codes, UINT8), dtype)
+        encoded = _encode_float(x, dtype, saturate)
+    return build.bitcast(build.cast(encoded, UINT8), dtype)
 
 
 def _floats_wrap_around(dtype: DType) -> bool:
@@ -66,21 +66,21 @@ def round_and_saturate(x: Tensor, dtype: DType, offset: Tensor | None = None) ->
 
 
 def decode(x: Tensor) -> Tensor:
-    """A tensor of a coded type as int8 or float32, which hold it exactly; any other as it is."""
+    """A float8 or sub-byte tensor as int8 or float32, which hold it exactly; any other as it is."""
     if dtypes.kind(x.dtype) != "coded":
         return x
     bits = bit_width(x.dtype)
     if is_integer(x.dtype):
-        codes = build.bitcast(x, UINT8)
+        encoded = build.bitcast(x, UINT8)
         if dtypes.extremes(x.dtype)[0] == 0:
-            return build.cast(build.bitwise_and(codes, 2**bits - 1), INT8)
-        return build.shift_right(build.shift_left(build.cast(codes, INT8), 8 - bits), 8 - bits)
+            return build.cast(build.bitwise_and(encoded, 2**bits - 1), INT8)
+        return build.shift_right(build.shift_left(build.cast(encoded, INT8), 8 - bits), 8 - bits)
     values = np.arange(256, dtype=UINT8).view(x.dtype).astype(FLOAT32)
     return Gather(build.constant(values), build.cast(build.bitcast(x, UINT8), INT64), 0).build()
 
 
 def _encode_float(x: Tensor, dtype: DType, saturate: bool) -> Tensor:
-    def code_of(value: float) -> int:
+    def bits_of(value: float) -> int:
         return int(np.array(value, FLOAT32).astype(dtype).view(UINT8))
 
     wide, word = (FLOAT64, INT64) if x.dtype == FLOAT64 else (FLOAT32, INT32)
@@ -94,14 +94,14 @@ def _encode_float(x: Tensor, dtype: DType, saturate: bool) -> Tensor:
     exponent = build.maximum(exponent, target.minexp)
     per_unit = build.bitcast(build.shift_left(bias + target.nmant - exponent, source.nmant), wide)
     units = build.cast(build.round_even(magnitude * per_unit), word)
-    codes = build.shift_left(exponent - target.minexp, target.nmant) + units
+    encoded = build.shift_left(exponent - target.minexp, target.nmant) + units
 
-    codes = build.select(build.less(code_of(largest), codes), code_of(np.inf), codes)
-    codes = build.select(build.equal(x, x), codes, code_of(np.nan))
+    encoded = build.select(build.less(bits_of(largest), encoded), bits_of(np.inf), encoded)
+    encoded = build.select(build.equal(x, x), encoded, bits_of(np.nan))
     is_negative = build.less(build.bitcast(x, word), 0)
-    if code_of(-0.0) == 0:
-        is_negative = build.bitwise_and(is_negative, build.less(0, codes))
-    return build.select(is_negative, build.bitwise_or(codes, 1 << (target.bits - 1)), codes)
+    if bits_of(-0.0) == 0:
+        is_negative = build.bitwise_and(is_negative, build.less(0, encoded))
+    return build.select(is_negative, build.bitwise_or(encoded, 1 << (target.bits - 1)), encoded)
 
 
 def _encode_power_of_two(x: Tensor, saturate: bool, rounding: Rounding) -> Tensor:
@@ -111,8 +111,8 @@ def _encode_power_of_two(x: Tensor, saturate: bool, rounding: Rounding) -> Tenso
     limited = arrays.clamp(magnitude, float(target.min), float(target.max))
     carry = {"down": 0, "nearest": 2 ** (source.nmant - 1), "up": 2**source.nmant - 1}[rounding]
     exponent = build.shift_right(build.bitcast(limited, INT64) + carry, source.nmant)
-    codes = exponent - (source.maxexp - 1) - target.minexp
-    return build.select(build.equal(limited, limited if saturate else magnitude), codes, 0xFF)
+    encoded = exponent - (source.maxexp - 1) - target.minexp
+    return build.select(build.equal(limited, limited if saturate else magnitude), encoded, 0xFF)
 
 
 def unpack_bits(packed: Tensor, bits: int, run: int = 1) -> Tensor:

@@ -10,6 +10,7 @@ from dlcomp.dialects.core.tensor import Tensor, current_context
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import truncated_quotient
 from dlcomp.dialects.dlgraph.marks import StopGradient
+from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import (
     check_never,
     is_float,
@@ -88,13 +89,17 @@ def sign(x: Tensor) -> Tensor:
     return build.select(build.less(0, x), 1, build.select(build.less(x, 0), -1, rest))
 
 
-def comparable(x: Tensor) -> Tensor:
+def _comparable(x: Tensor) -> Tensor:
     """`x` in a type that comparisons take: an 8-bit or narrower float becomes float32."""
     return convert(x, dtypes.FLOAT32) if dtypes.kind(x.dtype) == "coded" else x
 
 
+def is_nan(x: Tensor) -> Tensor:
+    return arrays.is_nan(_comparable(x))
+
+
 def is_inf(x: Tensor, *, detect_negative: bool = True, detect_positive: bool = True) -> Tensor:
-    x = comparable(x)
+    x = _comparable(x)
     if detect_negative and detect_positive:
         return build.equal(build.absolute(x), math.inf)
     if detect_negative or detect_positive:

@@ -10,7 +10,7 @@ from dlcomp.frontend.nn.precision import in_working_type
 
 
 def standardize(x: Tensor, axis: int, epsilon: float, *, centre: bool = True) -> Tensor:
-    """Gives the axes from `axis` on, taken together, a mean square of 1, and a mean of 0."""
+    """Layer norm over the axes from `axis` on, without scale or bias. RMS norm unless `centre`."""
     rows, norm = merge_from(x, axis), composites.LayerNorm if centre else composites.RmsNorm
     return build.reshape(norm(rows, rows.rank - 1, epsilon).build(), x.shape)
 

@@ -1,4 +1,4 @@
-"""Keeps formulas of several steps from rounding to a narrow float after each."""
+"""Computes float16 and bfloat16 formulas in float32, so that they round only once."""
 
 import functools
 from collections.abc import Callable

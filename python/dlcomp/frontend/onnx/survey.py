@@ -1,4 +1,4 @@
-"""Looks over a whole model before it is imported: for unsupported operators, and for its size."""
+"""Validates a whole model before it is imported: its operators, size and nesting."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping

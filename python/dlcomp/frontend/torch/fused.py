@@ -34,9 +34,9 @@ def _attention(
     if mask is not None:
         hidden = mask[:, None, None] if mask_kind == _KEY_PADDING and mask.ndim == 2 else mask
         scores = scores.masked_fill(hidden.bool(), -math.inf)
-    shares = scores.softmax(-1)
-    result = functional.linear((shares @ value).transpose(1, 2).flatten(2), out_weight, out_bias)
-    return result, (shares.mean(1) if average_weights else shares) if need_weights else None
+    probs = scores.softmax(-1)
+    result = functional.linear((probs @ value).transpose(1, 2).flatten(2), out_weight, out_bias)
+    return result, (probs.mean(1) if average_weights else probs) if need_weights else None
 
 
 def _encoder_layer(x: Tensor, *arguments: Any) -> Tensor:

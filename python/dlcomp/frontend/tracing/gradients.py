@@ -61,10 +61,10 @@ def _differentiated(
             found = gradients(
                 _scalar(result[0] if has_aux else result), [x.tensor for x in sources]
             )
-        shares = trees.unflatten(
+        grads = trees.unflatten(
             structure, (Array(x.value, y.is_weak) for x, y in zip(found, sources))
         )
-        return arrange(result, shares if isinstance(argnums, tuple | list) else shares[0])
+        return arrange(result, grads if isinstance(argnums, tuple | list) else grads[0])
 
     return _Retraced(both, function)
 

@@ -32,18 +32,19 @@ from dlcomp.frontend.tracing.values import (
     users_place,
 )
 
+OPS: dict[str, Callable[..., Any]] = {}
+"""What the operators and methods of `Array` call, by name. Importing `dlcomp.ops` fills it."""
+
 _USE_COND = "use ops.cond or ops.where to branch, and ops.while_loop or ops.scan to loop"
 _USE_STATIC = "if it stems from an argument that never changes, name that in jit(static=...)"
 
 
 def _forwarded(name: str, *, swapped: bool = False) -> Callable[..., Any]:
     def method(self: Array, /, *others: Any, **named: Any) -> Any:
-        from dlcomp import ops
-
         # `np.sum(x)` calls `x.sum(out=None)`.
         named = {x: y for x, y in named.items() if y is not None or x not in ("out", "dtype")}
         operands = (*others, self) if swapped else (self, *others)
-        return getattr(ops, name)(*operands, **named)
+        return OPS[name](*operands, **named)
 
     return method
 
@@ -79,6 +80,7 @@ class Array(Traced):
     argmax, argmin, cumsum, clip = map(_forwarded, ("argmax", "argmin", "cumsum", "clip"))
     astype, squeeze, swapaxes = map(_forwarded, ("astype", "squeeze", "swapaxes"))
     ravel = flatten = _forwarded("ravel")
+    __getitem__ = _forwarded("indexed")
     T = property(_forwarded("transpose"))
 
     @property
@@ -99,11 +101,6 @@ class Array(Traced):
     def transpose(self, *axes: Any) -> Any:
         is_listed = len(axes) == 1 and not isinstance(axes[0], int)
         return _forwarded("transpose")(self, axes[0] if is_listed else axes or None)
-
-    def __getitem__(self, index: Any) -> Any:
-        from dlcomp.ops.indexing import indexed
-
-        return indexed(self, index)
 
     def __len__(self) -> int:
         if self.rank == 0 or not isinstance(length := self.shape[0], int):
@@ -130,12 +127,10 @@ class Array(Traced):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **named: Any) -> Any:
         """NumPy's operators come here too, when this is their right operand."""
-        from dlcomp import ops
-
         name = {"absolute": "abs", "remainder": "mod"}.get(ufunc.__name__, ufunc.__name__)
-        if method != "__call__" or named or name not in ops.__all__:
+        if method != "__call__" or named or name not in OPS:
             self.__array__()
-        return getattr(ops, name)(*operands)
+        return OPS[name](*operands)
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         _refuse("a traced array cannot be changed", "make a new one with ops.where or ops.scatter")

@@ -12,7 +12,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.script.translation.syntax import expression
 
 Term = tuple[str, str | None]
-"""A factor, and the variable that it multiplies, if any. Both are Python text."""
+"""A coefficient, and the variable that it multiplies, if any. Both are Python text."""
 
 
 def same_size(variable: str, *extents: int) -> int:
@@ -75,15 +75,15 @@ def _limits(
     name: str, indices: list[tuple[str, list[Term]]], known: dict[str, str]
 ) -> Iterator[str]:
     for size, terms in indices:
-        own = [factor for factor, variable in terms if variable == name]
-        others = [(factor, variable) for factor, variable in terms if variable != name]
+        own = [coefficient for coefficient, variable in terms if variable == name]
+        others = [(coefficient, variable) for coefficient, variable in terms if variable != name]
         if len(own) != 1 or own[0].startswith("-"):
             continue
         if all(variable is None or variable in known for _, variable in others):
             greatest = [
-                factor if variable is None else f"{factor} * ({known[variable]} - 1)"
-                for factor, variable in others
-                if variable is None or not factor.startswith("-")
+                coefficient if variable is None else f"{coefficient} * ({known[variable]} - 1)"
+                for coefficient, variable in others
+                if variable is None or not coefficient.startswith("-")
             ]
             yield f"({size} - 1 - ({' + '.join(greatest) or 0})) // ({own[0]}) + 1"
 
@@ -106,7 +106,7 @@ def _mentions(node: ast.AST, variables: set[str]) -> bool:
 
 
 def _terms(index: ast.expr, variables: set[str]) -> list[Term] | None:
-    """None unless `index` is linear. A factor counts as positive unless it follows a minus."""
+    """None unless `index` is linear. A coefficient counts as positive unless it follows a minus."""
     if not _mentions(index, variables):
         return [(f"({ast.unparse(index)})", None)]
     match index:
@@ -119,7 +119,7 @@ def _terms(index: ast.expr, variables: set[str]) -> list[Term] | None:
         case ast.BinOp(left, ast.Mult(), right):
             scaled, scale = (left, right) if _mentions(left, variables) else (right, left)
             if not _mentions(scale, variables) and (terms := _terms(scaled, variables)):
-                return [(f"{factor} * ({ast.unparse(scale)})", x) for factor, x in terms]
+                return [(f"{coefficient} * ({ast.unparse(scale)})", x) for coefficient, x in terms]
     return None
 
 

@@ -46,5 +46,5 @@ def bit_cast(x: Tensor, *, to: DType) -> Tensor:
         raise DlcompError(f"cannot read {x.dtype} as {to}, which has another width")
     if x.dtype.itemsize > 1:
         return build.bitcast(x, to)
-    codes = build.cast(x, UINT8) if x.dtype == BOOL else build.bitcast(x, UINT8)
-    return build.cast(codes, BOOL) if to == BOOL else build.bitcast(codes, to)
+    bits = build.cast(x, UINT8) if x.dtype == BOOL else build.bitcast(x, UINT8)
+    return build.cast(bits, BOOL) if to == BOOL else build.bitcast(bits, to)

@@ -1,14 +1,13 @@
 """Elementwise operators."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Literal
 
 from dlcomp.dialects.core import dtypes
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.frontend.nn import arrays, elementwise
-from dlcomp.frontend.nn.arrays import ceil
 from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.registry import importer
 
@@ -30,13 +29,14 @@ _unary("Expm1", 29, build.expm1)
 _unary("Log", 6, build.log)
 _unary("Log1p", 29, build.log1p)
 _unary("Floor", 6, build.floor)
-_unary("Ceil", 6, ceil)
+_unary("Ceil", 6, arrays.ceil)
 _unary("Round", 11, build.round_even)
 _unary("Sin", 7, build.sin)
 _unary("Cos", 7, build.cos)
 _unary("Atan", 7, lambda x: build.atan2(x, 1))
 _unary("Tanh", 6, build.tanh)
 importer("Sign", since=9)(elementwise.sign)
+importer("IsNaN", since=9)(elementwise.is_nan)
 importer("IsInf", since=10)(elementwise.is_inf)
 importer("Tan", since=7)(elementwise.tan)
 importer("Asin", since=7)(elementwise.asin)
@@ -50,14 +50,8 @@ importer("Atanh", since=9)(elementwise.atanh)
 
 @importer("Erf", since=9)
 def erf(x: Tensor) -> Tensor:
-    return build.cast(
-        build.erf(x if arrays.is_float(x) else build.cast(x, dtypes.FLOAT32)), x.dtype
-    )
-
-
-@importer("IsNaN", since=9)
-def is_nan(x: Tensor) -> Tensor:
-    return arrays.is_nan(elementwise.comparable(x))
+    real = x if arrays.is_float(x) else build.cast(x, dtypes.FLOAT32)
+    return build.cast(build.erf(real), x.dtype)
 
 
 def _binary(operator: str, since: int, builder: Callable[[Tensor, Tensor], Tensor]) -> None:
@@ -80,8 +74,6 @@ _binary("Less", 7, build.less)
 _binary("LessOrEqual", 12, build.less_equal)
 _binary("Greater", 7, lambda a, b: build.less(b, a))
 _binary("GreaterOrEqual", 12, lambda a, b: build.less_equal(b, a))
-
-
 importer("Div", since=7)(elementwise.div)
 importer("Mod", since=10)(elementwise.mod)
 importer("Pow", since=7)(elementwise.power)
@@ -93,20 +85,14 @@ def bit_shift(x: Tensor, y: Tensor, *, direction: Literal["LEFT", "RIGHT"]) -> T
     return build.shift_left(x, y) if direction == "LEFT" else build.shift_right(x, y)
 
 
-@importer("Max", since=6)
-def maximum(*inputs: Tensor) -> Tensor:
-    return reduce(build.maximum, inputs)
+def _variadic(combine: Callable[[Tensor, Tensor], Tensor], *inputs: Tensor) -> Tensor:
+    return reduce(combine, inputs)
 
 
-@importer("Min", since=6)
-def minimum(*inputs: Tensor) -> Tensor:
-    return reduce(build.minimum, inputs)
-
-
-@importer("Sum", since=6)
-@in_working_type
-def total(*inputs: Tensor) -> Tensor:
-    return reduce(build.add, inputs)
+total = in_working_type(partial(_variadic, build.add))
+importer("Max", since=6)(partial(_variadic, build.maximum))
+importer("Min", since=6)(partial(_variadic, build.minimum))
+importer("Sum", since=6)(total)
 
 
 @importer("Mean", since=6)

@@ -47,13 +47,13 @@ class Blocks:
 
 
 def _times(scales: Tensor, values: Tensor) -> Tensor:
-    """Each scale applies to an equal share of its row."""
+    """Each scale applies to an equal part of its row."""
     groups = build.reshape(values, [*scales.shape, values.shape[1] // scales.shape[1]])
     return build.reshape(build.unsqueeze(scales, [2]) * build.cast(groups, FLOAT32), values.shape)
 
 
-def _look_up(table: object, codes: Tensor) -> Tensor:
-    return arrays.take(build.constant(table, FLOAT32), codes)
+def _look_up(table: object, quantized: Tensor) -> Tensor:
+    return arrays.take(build.constant(table, FLOAT32), quantized)
 
 
 def _five_bits(b: Blocks, start: int) -> Tensor:
@@ -108,8 +108,8 @@ def _tq1_0(b: Blocks) -> Tensor:
     return _times(b.number(52), build.concat(digits, 1) - 1)
 
 
-def _float4(scales: Tensor, codes: Tensor) -> Tensor:
-    return _times(scales, _look_up(_DOUBLED_FLOAT4, codes))
+def _float4(scales: Tensor, quantized: Tensor) -> Tensor:
+    return _times(scales, _look_up(_DOUBLED_FLOAT4, quantized))
 
 
 FORMATS: dict[str, tuple[int, Callable[[Blocks], Tensor]]] = {

@@ -1,4 +1,4 @@
-"""Operators that put the contents of sliding windows back into an image."""
+"""Col2Im and MaxUnpool, which scatter sliding windows back into an image."""
 
 from dlcomp.dialects.core.dtypes import BOOL
 from dlcomp.dialects.core.tensor import Tensor

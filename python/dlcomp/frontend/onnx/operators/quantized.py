@@ -1,4 +1,4 @@
-"""Linear quantization, and products of quantized tensors, which are exact in int32."""
+"""Linear quantization, and quantized matmuls and convolutions, which accumulate in int32."""
 
 from dlcomp.dialects.core import dtypes
 from dlcomp.dialects.core.dtypes import FLOAT32, INT32, UINT8, DType
@@ -52,9 +52,9 @@ def dequantize_linear(
 ) -> Tensor:
     if zero_point is not None:
         zero_point = _spread(zero_point, "the zero point", x, axis, block_size)
-    factor = _spread(convert(scale, FLOAT32), "the scale", x, axis, block_size)
+    multiplier = _spread(convert(scale, FLOAT32), "the scale", x, axis, block_size)
     return convert(
-        build.cast(_centre(x, zero_point), FLOAT32) * factor, output_dtype or scale.dtype
+        build.cast(_centre(x, zero_point), FLOAT32) * multiplier, output_dtype or scale.dtype
     )
 
 
@@ -123,15 +123,15 @@ def qlinear_matmul(
     y_scale: Tensor,
     y_zero_point: Tensor,
 ) -> Tensor:
-    product = build.cast(matmul_integer(a, b, a_zero_point, b_zero_point), FLOAT32)
+    sums = build.cast(matmul_integer(a, b, a_zero_point, b_zero_point), FLOAT32)
     if min(a.rank, b.rank) == 1:
         a_scale, b_scale = (arrays.flatten(x) if x.rank <= 2 else x for x in (a_scale, b_scale))
     else:
         a_scale = _by_row(a_scale, a)
-    y_scale, y_zero_point = (_by_row(x, product) for x in (y_scale, y_zero_point))
-    factor = widen(a_scale) * widen(b_scale) / widen(y_scale)
+    y_scale, y_zero_point = (_by_row(x, sums) for x in (y_scale, y_zero_point))
+    multiplier = widen(a_scale) * widen(b_scale) / widen(y_scale)
     return _quantize(
-        product * build.broadcast(factor, product.shape), y_zero_point, y_zero_point.dtype
+        sums * build.broadcast(multiplier, sums.shape), y_zero_point, y_zero_point.dtype
     )
 
 
@@ -181,5 +181,5 @@ def qlinear_conv(
     x_scale, y_scale, y_zero_point = (
         build.reshape(s, ()) for s in (x_scale, y_scale, y_zero_point)
     )
-    factor = x_scale * _spread(w_scale, "w_scale", sums, 1) / y_scale
-    return _quantize(build.cast(sums, FLOAT32) * factor, y_zero_point, y_zero_point.dtype)
+    multiplier = x_scale * _spread(w_scale, "w_scale", sums, 1) / y_scale
+    return _quantize(build.cast(sums, FLOAT32) * multiplier, y_zero_point, y_zero_point.dtype)

@@ -1,6 +1,7 @@
 """Operators that combine the elements along axes."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -85,24 +86,18 @@ def log_sum_exp(x: Tensor, axes: Ints) -> Tensor:
     return reductions.log_sum_exp(_real(x), axes)
 
 
-def _index_of_extreme(operator: str, kind: str) -> None:
-    @importer(operator)
-    def index_of_extreme(
-        data: Tensor, *, axis: int = 0, keepdims: bool = True, select_last_index: bool = False
-    ) -> Tensor:
-        axis = build.axis_index(axis, data.rank)
-        build.check(sizes.less_equal(1, data.shape[axis]), f"axis {axis} is empty")
-        if select_last_index:
-            index = build.sub(
-                data.shape[axis] - 1, reductions.first_extreme(build.flip(data, axis), kind, axis)
-            )
-        else:
-            index = reductions.first_extreme(data, kind, axis)
-        return index if keepdims else build.reshape(index, with_size(data.shape, axis))
+def _index_of_extreme(
+    kind: str, x: Tensor, *, axis: int = 0, keepdims: bool = True, select_last_index: bool = False
+) -> Tensor:
+    axis = build.axis_index(axis, x.rank)
+    build.check(sizes.less_equal(1, x.shape[axis]), f"axis {axis} is empty")
+    index = reductions.first_extreme(build.flip(x, axis) if select_last_index else x, kind, axis)
+    index = build.sub(x.shape[axis] - 1, index) if select_last_index else index
+    return index if keepdims else build.reshape(index, with_size(x.shape, axis))
 
 
-_index_of_extreme("ArgMax", "max")
-_index_of_extreme("ArgMin", "min")
+importer("ArgMax")(partial(_index_of_extreme, "max"))
+importer("ArgMin")(partial(_index_of_extreme, "min"))
 
 
 def _cumulative(operator: str, since: int, kind: str, neutral: int) -> None:

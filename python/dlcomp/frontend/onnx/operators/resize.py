@@ -122,9 +122,7 @@ def resize(
     extrapolation_value: float = 0.0,
 ) -> Tensor:
     mapping = coordinate_transformation_mode
-    chosen = [build.axis_index(axis, x.rank) for axis in axes or range(x.rank)]
-    if len(set(chosen)) < len(chosen):
-        raise DlcompError(f"an axis is named twice in {chosen}")
+    chosen = arrays.distinct_axes(axes or range(x.rank), x.rank)
     stretches = _stretches(
         [x.shape[axis] for axis in chosen], scales, target, keep_aspect_ratio_policy
     )

@@ -1,4 +1,4 @@
-"""Operators that read an image at computed, fractional positions."""
+"""GridSample and DeformConv, which read an image at computed, fractional positions."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""Operators that choose elements by their values."""
+"""TopK, NonZero, Compress and Unique: operators that choose elements by their values."""
 
 from dlcomp.dialects.core.dtypes import BOOL, INT64
 from dlcomp.dialects.core.tensor import Tensor

@@ -9,7 +9,7 @@ from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import require
 from dlcomp.frontend.nn import slicing
-from dlcomp.frontend.nn.arrays import checked_shape
+from dlcomp.frontend.nn.arrays import checked_shape, distinct_axes
 from dlcomp.frontend.nn.slicing import PadMode
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
 from dlcomp.frontend.onnx.static import size_list, static_ints
@@ -85,17 +85,11 @@ def _entries(values: Tensor, count: int) -> list[Size]:
     return build.to_sizes(build.reshape(values, [count]))
 
 
-def _distinct(axes: Ints, rank: int) -> list[int]:
-    indices = [build.axis_index(axis, rank) for axis in axes]
-    require(len(set(indices)) == len(indices), f"an axis is named twice in {list(axes)}")
-    return indices
-
-
 def _slice(
     x: Tensor, axes: Ints, starts: Sequence[Size], ends: Sequence[Size], steps: Sequence[Size]
 ) -> Tensor:
     require(len(axes) == len(starts) == len(ends), "starts, ends and axes must be equally long")
-    for axis, start, end, step in zip(_distinct(axes, x.rank), starts, ends, steps):
+    for axis, start, end, step in zip(distinct_axes(axes, x.rank), starts, ends, steps):
         x = slicing.strided_slice(x, axis, start, end, step, clamp_start=True)
     return x
 
@@ -117,9 +111,8 @@ def pad(
     *,
     mode: PadMode = "constant",
 ) -> Tensor:
-    named = (
-        range(data.rank) if axes is None else _distinct(static_ints(axes, "the axes"), data.rank)
-    )
+    stated = range(data.rank) if axes is None else static_ints(axes, "the axes")
+    named = distinct_axes(stated, data.rank)
     amounts = _entries(pads, 2 * len(named))
     before, after = dict(zip(named, amounts)), dict(zip(named, amounts[len(named) :]))
     low, high = ([side.get(axis, 0) for axis in range(data.rank)] for side in (before, after))

@@ -1,4 +1,4 @@
-"""Fourier transforms, as matrix products, and the tables that go with them.
+"""Fourier transforms, as matmuls, and the tables that go with them.
 
 A complex number is a last axis of size 2, and a real one of size 1.
 """

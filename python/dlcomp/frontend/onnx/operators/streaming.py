@@ -1,4 +1,4 @@
-"""Layers that carry a state of fixed size from one stretch of a sequence to the next."""
+"""Causal convolution and linear attention, which carry a state between chunks of a sequence."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""The choice among boxes that overlap."""
+"""Non-maximum suppression of boxes."""
 
 from typing import Literal
 

@@ -68,11 +68,9 @@ def fused_gemm(
     activation_alpha: float | None = None,
     activation_beta: float | None = None,
     activation_gamma: float | None = None,
-    alpha: float = 1.0,
+    form: linear.MatMulAttributes,
     beta: float = 1.0,
-    transA: bool = False,
-    transB: bool = False,
 ) -> Tensor:
-    y = linear.gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    y = linear.gemm(a, b, c, form=form, beta=beta)
     given = activation_alpha, activation_beta, activation_gamma
     return _activate(y, activation, tuple(value for value in given if value is not None))

@@ -3,11 +3,10 @@
 from dlcomp.dialects.core.dtypes import FLOAT32, INT32, DType
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.dlgraph.composites import LayerNorm
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import expect_shape, shape_of
-from dlcomp.frontend.nn.normalization import inverse_root_mean_square
+from dlcomp.frontend.nn.normalization import inverse_root_mean_square, standardize
 from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.normalization import NormAttributes, rms_normalization
@@ -97,5 +96,5 @@ def _sum(x: Tensor, *others: Tensor | None) -> Tensor:
 
 
 def _normalize(x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float) -> Tensor:
-    y = LayerNorm(x, x.rank - 1, epsilon).build() * widen(expect_shape(gamma, "gamma", x.shape[-1]))
+    y = standardize(x, x.rank - 1, epsilon) * widen(expect_shape(gamma, "gamma", x.shape[-1]))
     return y if beta is None else y + widen(expect_shape(beta, "beta", x.shape[-1]))

@@ -1,4 +1,4 @@
-"""Matrix products whose operands are transposed or quantized."""
+"""Matmuls whose operands are transposed or quantized."""
 
 from typing import Literal
 
@@ -12,12 +12,9 @@ from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import expect_shape
 from dlcomp.frontend.nn.conversion import unpack_bits
 from dlcomp.frontend.nn.precision import in_working_type, widen
+from dlcomp.frontend.onnx.operators import quantized
+from dlcomp.frontend.onnx.operators.linear import MatMulAttributes, transposed
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
-from dlcomp.frontend.onnx.operators.quantized import (
-    dynamic_quantize_linear,
-    matmul_integer,
-    quantize_linear,
-)
 from dlcomp.frontend.onnx.registry import importer
 
 
@@ -28,18 +25,15 @@ def fused_matmul(
     a: Tensor,
     b: Tensor,
     *,
-    alpha: float = 1.0,
-    transA: bool = False,
-    transB: bool = False,
+    form: MatMulAttributes,
     transBatchA: bool = False,
     transBatchB: bool = False,
 ) -> Tensor:
-    def arranged(x: Tensor, rows_first: bool, transposed: bool) -> Tensor:
-        x = arrays.move_axis(x, 0, -2) if rows_first else x
-        return arrays.move_axis(x, -1, -2) if transposed and x.rank > 1 else x
+    def arranged(x: Tensor, rows_first: bool, flag: bool) -> Tensor:
+        return transposed(arrays.move_axis(x, 0, -2) if rows_first else x, flag)
 
-    product = build.matmul(arranged(a, transBatchA, transA), arranged(b, transBatchB, transB))
-    return product if alpha == 1 else alpha * product
+    y = build.matmul(arranged(a, transBatchA, form.transA), arranged(b, transBatchB, form.transB))
+    return y if form.alpha == 1 else form.alpha * y
 
 
 @importer("MatMulIntegerToFloat", domain=DOMAIN)
@@ -52,7 +46,7 @@ def matmul_integer_to_float(
     b_zero_point: Tensor | None = None,
     bias: Tensor | None = None,
 ) -> Tensor:
-    sums = build.cast(matmul_integer(a, b, a_zero_point, b_zero_point), FLOAT32)
+    sums = build.cast(quantized.matmul_integer(a, b, a_zero_point, b_zero_point), FLOAT32)
     y = sums * build.broadcast(widen(a_scale) * widen(b_scale), sums.shape)
     return build.cast(
         y if bias is None else y + build.broadcast(widen(bias), y.shape), b_scale.dtype
@@ -67,8 +61,8 @@ def dynamic_quantize_matmul(
     b_zero_point: Tensor | None = None,
     bias: Tensor | None = None,
 ) -> Tensor:
-    codes, scale, zero_point = dynamic_quantize_linear(a)
-    return matmul_integer_to_float(codes, b, scale, b_scale, zero_point, b_zero_point, bias)
+    values, scale, zero_point = quantized.dynamic_quantize_linear(a)
+    return matmul_integer_to_float(values, b, scale, b_scale, zero_point, b_zero_point, bias)
 
 
 @importer("QGemm", domain=DOMAIN)
@@ -83,20 +77,18 @@ def quantized_gemm(
     y_scale: Tensor | None = None,
     y_zero_point: Tensor | None = None,
     *,
-    alpha: float = 1.0,
-    transA: bool = False,
-    transB: bool = False,
+    form: MatMulAttributes,
 ) -> Tensor:
-    """`c` has the scale of the product. Without `y_scale` the result is of floats."""
-    a, b = (
-        arrays.move_axis(expect_shape(x, name, None, None), transposed, 0)
-        for x, name, transposed in ((a, "A", transA), (b, "B", transB))
-    )
-    sums = matmul_integer(a, b, a_zero_point, b_zero_point)
+    """`c` has the scale of `a @ b`. Without `y_scale` the result is of floats."""
+    a = transposed(expect_shape(a, "A", None, None), form.transA)
+    b = transposed(expect_shape(b, "B", None, None), form.transB)
+    sums = quantized.matmul_integer(a, b, a_zero_point, b_zero_point)
     if c is not None:
         sums += build.broadcast(c, sums.shape)
-    y = build.cast(sums, FLOAT32) * build.broadcast(alpha * a_scale * b_scale, sums.shape)
-    return y if y_scale is None else quantize_linear(y, build.reshape(y_scale, ()), y_zero_point)
+    y = build.cast(sums, FLOAT32) * build.broadcast(form.alpha * a_scale * b_scale, sums.shape)
+    if y_scale is None:
+        return y
+    return quantized.quantize_linear(y, build.reshape(y_scale, ()), y_zero_point)
 
 
 @importer("MatMulNBits", domain=DOMAIN)
@@ -138,23 +130,21 @@ def matmul_n_bits(
         zero_points = unpacked(zero_points, blocks)
     if g_idx is None and a.dtype == zero_points.dtype == scales.dtype == FLOAT32:
         zero, scale = (build.reshape(x, [N, blocks, 1]) for x in (zero_points, scales))
-        codes = build.reshape(b, [N, blocks, block_size * bits // 8])
-        product = _times_blocks(a, Decode(codes, zero, scale, 2, bits).build(), K)
+        packed = build.reshape(b, [N, blocks, block_size * bits // 8])
+        y = _blocked_matmul(a, Decode(packed, zero, scale, 2, bits).build(), K)
     else:
-        codes = build.narrow(unpacked(b, blocks * block_size), 1, 0, K)
-        weights = (codes - for_each_weight(zero_points)) * for_each_weight(scales)
-        product = build.matmul(a, build.transpose(weights, [1, 0]))
-    return product if bias is None else product + expect_shape(bias, "bias", N)
+        values = build.narrow(unpacked(b, blocks * block_size), 1, 0, K)
+        weights = (values - for_each_weight(zero_points)) * for_each_weight(scales)
+        y = build.matmul(a, build.transpose(weights, [1, 0]))
+    return y if bias is None else y + expect_shape(bias, "bias", N)
 
 
-def _times_blocks(a: Tensor, weights: Tensor, depth: int) -> Tensor:
+def _blocked_matmul(a: Tensor, weights: Tensor, depth: int) -> Tensor:
     """`weights` are [columns, blocks, block], and may reach past `depth`."""
     require(a.rank > 0, "A must not be a scalar")
     build.check_equal(a.shape[-1], depth, "the last size of A and K")
     (*rows, _), (columns, *blocks) = a.shape, weights.shape
     matrix = build.reshape(a, [sizes.product(rows), depth])
     whole = build.pad(matrix, [0, 0], [0, sizes.product(blocks) - depth])
-    product = build.contract(
-        "mbk,nbk->mn", build.reshape(whole, [matrix.shape[0], *blocks]), weights
-    )
-    return build.reshape(product, [*rows, columns])
+    y = build.contract("mbk,nbk->mn", build.reshape(whole, [matrix.shape[0], *blocks]), weights)
+    return build.reshape(y, [*rows, columns])

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 
 from dlcomp.dialects.core.dtypes import DType
 from dlcomp.dialects.core.tensor import Tensor
@@ -22,24 +23,23 @@ def _quantize(y: Tensor, dtype: DType, scale: Tensor, zero_point: Tensor | None)
     return quantize_linear(y, build.reshape(scale, ()), zero_point, output_dtype=dtype)
 
 
-def _binary(operator: str, builder: Callable[[Tensor, Tensor], Tensor]) -> None:
-    @importer(operator, domain=DOMAIN)
-    def binary(
-        a: Tensor,
-        a_scale: Tensor,
-        a_zero: Tensor | None,
-        b: Tensor,
-        b_scale: Tensor,
-        b_zero: Tensor | None,
-        y_scale: Tensor,
-        y_zero: Tensor | None = None,
-    ) -> Tensor:
-        y = builder(_dequantize(a, a_scale, a_zero), _dequantize(b, b_scale, b_zero))
-        return _quantize(y, a.dtype, y_scale, y_zero)
+def _binary(
+    builder: Callable[[Tensor, Tensor], Tensor],
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor | None,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor | None,
+    y_scale: Tensor,
+    y_zero: Tensor | None = None,
+) -> Tensor:
+    y = builder(_dequantize(a, a_scale, a_zero), _dequantize(b, b_scale, b_zero))
+    return _quantize(y, a.dtype, y_scale, y_zero)
 
 
-_binary("QLinearAdd", build.add)
-_binary("QLinearMul", build.mul)
+importer("QLinearAdd", domain=DOMAIN)(partial(_binary, build.add))
+importer("QLinearMul", domain=DOMAIN)(partial(_binary, build.mul))
 
 
 def _unary(operator: str) -> Callable[[FunctionT], FunctionT]:
@@ -106,16 +106,6 @@ def concat(y_scale: Tensor, y_zero: Tensor, *inputs: Tensor, axis: int) -> Tenso
 
 
 @importer("QLinearWhere", domain=DOMAIN)
-def where(
-    condition: Tensor,
-    a: Tensor,
-    a_scale: Tensor,
-    a_zero: Tensor,
-    b: Tensor,
-    b_scale: Tensor,
-    b_zero: Tensor,
-    y_scale: Tensor,
-    y_zero: Tensor,
-) -> Tensor:
-    y = build.select(condition, _dequantize(a, a_scale, a_zero), _dequantize(b, b_scale, b_zero))
-    return _quantize(y, a.dtype, y_scale, y_zero)
+def where(condition: Tensor, *inputs: Tensor) -> Tensor:
+    require(len(inputs) == 8, f"it takes 9 inputs, but has {len(inputs) + 1}")
+    return _binary(partial(build.select, condition), *inputs)
