@@ -9,8 +9,8 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Softmax
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.frontend.onnx.operators import quantized
-from dlcomp.frontend.onnx.operators.convolution import ConvAttributes, conv
-from dlcomp.frontend.onnx.operators.microsoft.products import matmul_n_bits
+from dlcomp.frontend.onnx.operators.layers.convolution import ConvAttributes, conv
+from dlcomp.frontend.onnx.operators.microsoft.matmul import matmul_n_bits
 from dlcomp.lowering.toolchain.object_code import machine_code
 from dlcomp.target.cpu import find_target
 from dlcomp.target.instruction_sets import runnable_targets

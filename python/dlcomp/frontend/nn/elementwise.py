@@ -11,12 +11,7 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import truncated_quotient
 from dlcomp.dialects.dlgraph.marks import StopGradient
 from dlcomp.frontend.nn import arrays
-from dlcomp.frontend.nn.arrays import (
-    check_never,
-    is_float,
-    magnitude,
-    raised,
-)
+from dlcomp.frontend.nn.arrays import check_never, is_float, magnitude, raised
 from dlcomp.frontend.nn.conversion import convert
 from dlcomp.frontend.nn.precision import in_working_type, widen
 

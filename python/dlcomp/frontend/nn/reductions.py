@@ -8,11 +8,7 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.marks import StopGradient
 from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.frontend.nn import arrays
-from dlcomp.frontend.nn.arrays import (
-    indices_along,
-    is_float,
-    is_nan,
-)
+from dlcomp.frontend.nn.arrays import indices_along, is_float, is_nan
 
 
 def shifted_log_sum(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:

@@ -19,7 +19,7 @@ from dlcomp.frontend.onnx import schemas
 from dlcomp.frontend.onnx.order import needed_nodes, node_name
 from dlcomp.frontend.onnx.registry import Node, find_importer
 from dlcomp.frontend.onnx.tensors import TensorReader, check_rank
-from dlcomp.frontend.onnx.values import Value, describe
+from dlcomp.frontend.onnx.values.kinds import Value, describe
 
 Functions = Mapping[tuple[str, str, str], FunctionProto]
 """A model's own functions by domain, name and overload."""

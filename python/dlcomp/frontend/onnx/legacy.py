@@ -13,7 +13,7 @@ from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
 from dlcomp.frontend.nn.arrays import lead
-from dlcomp.frontend.onnx.values import Value
+from dlcomp.frontend.onnx.values.kinds import Value
 
 OLDEST_IMPORTED = 7
 

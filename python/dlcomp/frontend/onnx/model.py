@@ -15,13 +15,13 @@ from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size, Symbol
 from dlcomp.frontend.onnx import schemas, signature
 from dlcomp.frontend.onnx.files import read_metadata, read_model
-from dlcomp.frontend.onnx.forms import Form, Part, unpack_all
 from dlcomp.frontend.onnx.graph import Scope, import_graph
-from dlcomp.frontend.onnx.sequences import TensorList
 from dlcomp.frontend.onnx.size_ranges import check_size_ranges
 from dlcomp.frontend.onnx.survey import check_supported
 from dlcomp.frontend.onnx.tensors import TensorReader
-from dlcomp.frontend.onnx.values import Value
+from dlcomp.frontend.onnx.values.forms import Form, Part, unpack_all
+from dlcomp.frontend.onnx.values.kinds import Value
+from dlcomp.frontend.onnx.values.sequences import TensorList
 from dlcomp.frontend.specialization import MANY, Observations, Question, Undecided
 from dlcomp.runtime.program import PART_SEPARATOR, TensorSpec
 from dlcomp.support.sources import Source

@@ -31,7 +31,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.frontend.custom_operators import REGISTERED, Operator
 from dlcomp.frontend.onnx import legacy, operators
 from dlcomp.frontend.onnx.tensors import element_type
-from dlcomp.frontend.onnx.values import Value, describe
+from dlcomp.frontend.onnx.values.kinds import Value, describe
 
 Floats = tuple[float, ...]
 Strings = tuple[str, ...]

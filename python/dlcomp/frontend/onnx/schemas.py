@@ -8,8 +8,8 @@ from onnx import FunctionProto, NodeProto, OperatorSetIdProto, TensorProto, Type
 from dlcomp.dialects.core.dtypes import DType
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.onnx.sequences import TensorSequence, static_part
-from dlcomp.frontend.onnx.values import Value
+from dlcomp.frontend.onnx.values.kinds import Value
+from dlcomp.frontend.onnx.values.sequences import TensorSequence, static_part
 
 
 def canonical_domain(domain: str) -> str:

@@ -8,7 +8,7 @@ from onnx import GraphProto, ValueInfoProto
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
-from dlcomp.frontend.onnx.values import Value
+from dlcomp.frontend.onnx.values.kinds import Value
 
 KEY = "dlcomp.size_ranges"
 """On an input: in JSON, the least and the greatest size of each axis."""

@@ -10,10 +10,10 @@ from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays
-from dlcomp.frontend.onnx.operators.slicing import cut
+from dlcomp.frontend.onnx.operators.tensors.slicing import cut
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.onnx.sequences import PackedSequence, TensorList, TensorSequence
-from dlcomp.frontend.onnx.values import OptionalValue, Value, content_of
+from dlcomp.frontend.onnx.values.kinds import OptionalValue, Value, content_of
+from dlcomp.frontend.onnx.values.sequences import PackedSequence, TensorList, TensorSequence
 
 _LONGEST_LIST = 256
 """A longer sequence is packed even if its length is static, to keep the IR small."""

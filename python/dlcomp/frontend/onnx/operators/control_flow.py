@@ -9,11 +9,11 @@ from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.nn.arrays import check_within, entry, expect_shape, move_axis, pad_end
-from dlcomp.frontend.onnx.flow import Body, Iteration, choose, repeat
-from dlcomp.frontend.onnx.forms import RanksDiffer
 from dlcomp.frontend.onnx.graph import Subgraph
 from dlcomp.frontend.onnx.registry import Ints, importer
-from dlcomp.frontend.onnx.values import Value, describe
+from dlcomp.frontend.onnx.values.flow import Body, Iteration, choose, repeat
+from dlcomp.frontend.onnx.values.forms import RanksDiffer
+from dlcomp.frontend.onnx.values.kinds import Value, describe
 
 
 def _flag(value: Value) -> Tensor:

@@ -7,7 +7,7 @@ from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.activations import softplus
 from dlcomp.frontend.nn.precision import in_working_type
-from dlcomp.frontend.onnx.operators.slicing import slice_by_inputs
+from dlcomp.frontend.onnx.operators.tensors.slicing import slice_by_inputs
 from dlcomp.frontend.onnx.registry import Floats, Ints, importer
 
 

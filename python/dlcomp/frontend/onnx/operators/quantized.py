@@ -10,7 +10,7 @@ from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import expect_shape
 from dlcomp.frontend.nn.conversion import convert, is_integer, round_and_saturate
 from dlcomp.frontend.nn.precision import widen
-from dlcomp.frontend.onnx.operators.convolution import ConvAttributes, conv
+from dlcomp.frontend.onnx.operators.layers.convolution import ConvAttributes, conv
 from dlcomp.frontend.onnx.registry import importer
 
 

@@ -25,7 +25,7 @@ from dlcomp.frontend.nn.attention import (
 )
 from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
-from dlcomp.frontend.onnx.operators.microsoft.products import matmul_integer_to_float
+from dlcomp.frontend.onnx.operators.microsoft.matmul import matmul_integer_to_float
 from dlcomp.frontend.onnx.registry import AttributeGroup, Ints, importer
 
 

@@ -7,8 +7,10 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
 from dlcomp.frontend.nn import activations, arrays
 from dlcomp.frontend.nn.precision import in_working_type
-from dlcomp.frontend.onnx.operators import convolution, experimental, linear
-from dlcomp.frontend.onnx.operators.convolution import ConvAttributes
+from dlcomp.frontend.onnx.operators import experimental
+from dlcomp.frontend.onnx.operators.layers import convolution
+from dlcomp.frontend.onnx.operators.layers.convolution import ConvAttributes
+from dlcomp.frontend.onnx.operators.math import matmul
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.registry import Floats, importer
 
@@ -68,9 +70,9 @@ def fused_gemm(
     activation_alpha: float | None = None,
     activation_beta: float | None = None,
     activation_gamma: float | None = None,
-    form: linear.MatMulAttributes,
+    form: matmul.MatMulAttributes,
     beta: float = 1.0,
 ) -> Tensor:
-    y = linear.gemm(a, b, c, form=form, beta=beta)
+    y = matmul.gemm(a, b, c, form=form, beta=beta)
     given = activation_alpha, activation_beta, activation_gamma
     return _activate(y, activation, tuple(value for value in given if value is not None))

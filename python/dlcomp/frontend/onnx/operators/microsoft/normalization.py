@@ -8,8 +8,8 @@ from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import expect_shape, shape_of
 from dlcomp.frontend.nn.normalization import inverse_root_mean_square, standardize
 from dlcomp.frontend.nn.precision import widen
+from dlcomp.frontend.onnx.operators.layers.normalization import NormAttributes, rms_normalization
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
-from dlcomp.frontend.onnx.operators.normalization import NormAttributes, rms_normalization
 from dlcomp.frontend.onnx.registry import importer
 
 

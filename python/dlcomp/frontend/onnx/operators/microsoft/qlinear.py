@@ -9,7 +9,7 @@ from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
 from dlcomp.frontend.nn import activations, arrays
-from dlcomp.frontend.onnx.operators import pooling
+from dlcomp.frontend.onnx.operators.layers import pooling
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.quantized import dequantize_linear, quantize_linear
 from dlcomp.frontend.onnx.registry import FunctionT, importer

@@ -6,7 +6,7 @@ from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.onnx.sequences import TensorSequence
+from dlcomp.frontend.onnx.values.sequences import TensorSequence
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import checked_shape
-from dlcomp.frontend.onnx.forms import Form, pack_all, unpack_all
-from dlcomp.frontend.onnx.static import static_size
-from dlcomp.frontend.onnx.values import Value, content_of
+from dlcomp.frontend.onnx.values.forms import Form, pack_all, unpack_all
+from dlcomp.frontend.onnx.values.kinds import Value, content_of
+from dlcomp.frontend.onnx.values.static import static_size
 from dlcomp.passes.infra.rewrite import copy_block
 
 Branch = Callable[[], Sequence[Value]]

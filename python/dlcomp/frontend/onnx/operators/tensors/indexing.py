@@ -11,7 +11,7 @@ from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require
 from dlcomp.frontend.nn.arrays import check_within, entry, flatten, indices_along, lead, ravel, take
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.onnx.static import static_size
+from dlcomp.frontend.onnx.values.static import static_size
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 _KINDS = {"none": "replace", "add": "sum", "mul": "prod", "max": "max", "min": "min"}

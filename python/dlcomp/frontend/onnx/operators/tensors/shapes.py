@@ -12,8 +12,8 @@ from dlcomp.errors import require
 from dlcomp.frontend.nn import slicing
 from dlcomp.frontend.nn.arrays import checked_shape
 from dlcomp.frontend.onnx.registry import Ints, importer
-from dlcomp.frontend.onnx.static import size_list, static_ints, static_size
-from dlcomp.frontend.onnx.values import Value
+from dlcomp.frontend.onnx.values.kinds import Value
+from dlcomp.frontend.onnx.values.static import size_list, static_ints, static_size
 
 BlockOrder = Literal["DCR", "CRD"]
 

@@ -15,7 +15,7 @@ from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import checked_shape, expect_shape, shape_of
 from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.onnx.static import static_int
+from dlcomp.frontend.onnx.values.static import static_int
 
 _LONGEST_DIRECT = 512
 """A longer transform is split into two shorter ones, if its length is known and has a factor."""

@@ -12,7 +12,7 @@ from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import check_never, checked_shape
 from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.registry import Floats, Ints, Strings, importer
-from dlcomp.frontend.onnx.static import size_list
+from dlcomp.frontend.onnx.values.static import size_list
 
 
 @importer("Constant")

@@ -11,7 +11,7 @@ from dlcomp.frontend.nn import pooling
 from dlcomp.frontend.nn.arrays import indices_along, raised, ravel, unravel
 from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.nn.windows import Sliding
-from dlcomp.frontend.onnx.operators.convolution import WindowAttributes
+from dlcomp.frontend.onnx.operators.layers.convolution import WindowAttributes
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
 
 

@@ -14,9 +14,9 @@ from dlcomp.frontend.nn.arrays import checked_shape, exact_quotient, expect_shap
 from dlcomp.frontend.nn.interpolation import Tap, cubic_taps, linear_taps, weighted_corners
 from dlcomp.frontend.nn.precision import in_working_type, widen
 from dlcomp.frontend.nn.windows import Geometry, Sliding
-from dlcomp.frontend.onnx.operators.patches import window_places
+from dlcomp.frontend.onnx.operators.vision.patches import window_places
 from dlcomp.frontend.onnx.registry import Ints, importer
-from dlcomp.frontend.onnx.static import size_list
+from dlcomp.frontend.onnx.values.static import size_list
 
 Padding = Literal["zeros", "border", "reflection"]
 

@@ -12,7 +12,7 @@ from dlcomp.frontend.nn import slicing
 from dlcomp.frontend.nn.arrays import checked_shape, distinct_axes
 from dlcomp.frontend.nn.slicing import PadMode
 from dlcomp.frontend.onnx.registry import Ints, Node, importer
-from dlcomp.frontend.onnx.static import size_list, static_ints
+from dlcomp.frontend.onnx.values.static import size_list, static_ints
 
 
 @importer("Concat", since=4)

@@ -13,7 +13,7 @@ from dlcomp.frontend.nn.arrays import expect_shape
 from dlcomp.frontend.nn.conversion import unpack_bits
 from dlcomp.frontend.nn.precision import in_working_type, widen
 from dlcomp.frontend.onnx.operators import quantized
-from dlcomp.frontend.onnx.operators.linear import MatMulAttributes, transposed
+from dlcomp.frontend.onnx.operators.math.matmul import MatMulAttributes, transposed
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.registry import importer
 

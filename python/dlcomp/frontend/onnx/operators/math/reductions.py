@@ -12,7 +12,7 @@ from dlcomp.frontend.nn import reductions
 from dlcomp.frontend.nn.arrays import is_float, with_size
 from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.registry import Ints, importer
-from dlcomp.frontend.onnx.static import static_int, static_ints
+from dlcomp.frontend.onnx.values.static import static_int, static_ints
 
 Reduction = Callable[[Tensor, Ints], Tensor]
 """Gives a tensor without the axes."""

@@ -9,7 +9,7 @@ from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import checked_shape, exact_quotient, expect_shape, shape_of
 from dlcomp.frontend.nn.windows import Geometry, Sliding
 from dlcomp.frontend.onnx.registry import Ints, importer
-from dlcomp.frontend.onnx.static import size_list
+from dlcomp.frontend.onnx.values.static import size_list
 
 
 def window_places(sliding: Sliding) -> list[Tensor]:

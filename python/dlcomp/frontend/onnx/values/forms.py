@@ -11,7 +11,8 @@ from dlcomp.dialects.core.dtypes import BOOL, INT64, DType
 from dlcomp.dialects.core.tensor import DYNAMIC, Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.onnx.sequences import (
+from dlcomp.frontend.onnx.values.kinds import OptionalValue, Value
+from dlcomp.frontend.onnx.values.sequences import (
     ABSENT,
     PackedSequence,
     StaticShape,
@@ -20,7 +21,6 @@ from dlcomp.frontend.onnx.sequences import (
     common_shape,
     static_part,
 )
-from dlcomp.frontend.onnx.values import OptionalValue, Value
 
 
 class RanksDiffer(DlcompError):

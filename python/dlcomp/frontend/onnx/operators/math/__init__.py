@@ -1,0 +1,1 @@
+"""Elementwise math, reductions, linear algebra, Fourier transforms and random numbers."""

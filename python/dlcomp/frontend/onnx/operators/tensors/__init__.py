@@ -1,0 +1,1 @@
+"""Operators that create, reshape, slice and index tensors."""

@@ -1,0 +1,1 @@
+"""Resampling of images, and the operators of object detection."""
