@@ -1,10 +1,14 @@
 """The graph of imports. Its layers are import-linter's to check; see pyproject.toml."""
 
+import operator
+import pickle
 import subprocess
 import sys
 from graphlib import TopologicalSorter
 
 import grimp
+
+import dlcomp
 
 
 def test_no_modules_import_each_other():
@@ -22,3 +26,9 @@ assert dlcomp.grad(lambda x: (x[1:] * 3).sum())(np.ones(2, np.float32)).tolist()
 assert "onnx" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_arrays_have_operators_in_a_function_that_was_unpickled():
+    program = "import pickle, sys; assert pickle.load(sys.stdin.buffer)(2.0) == -2"
+    sent = pickle.dumps(dlcomp.jit(operator.neg))
+    subprocess.run([sys.executable, "-c", program], input=sent, check=True)

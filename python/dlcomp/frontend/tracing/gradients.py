@@ -66,7 +66,7 @@ def _differentiated(
         )
         return arrange(result, grads if isinstance(argnums, tuple | list) else grads[0])
 
-    return _Retraced(both, function)
+    return Retraced(both, function)
 
 
 def _position(number: int, count: int) -> int:
@@ -90,7 +90,7 @@ def _scalar(result: Any) -> Any:
     return found
 
 
-class _Retraced(Jitted):
+class Retraced(Jitted):
     """Nobody has asked for `jit`, so each call must see what the function captures at that time.
 
     It is compiled anew only if the trace differs.

@@ -1,6 +1,7 @@
 """Activation functions, softmax, and the losses that follow it."""
 
 from collections.abc import Callable
+from functools import partial
 
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
@@ -39,15 +40,12 @@ def hardmax(x: Tensor, *, axis: int = -1) -> Tensor:
     )
 
 
-def _over_trailing_axes(operator: str, along_last_axis: Callable[[Tensor], Tensor]) -> None:
+def _over_trailing_axes(function: Callable[..., Tensor], x: Tensor, *, axis: int = 1) -> Tensor:
     """Before opset 13, `axis` and all axes after it count as one."""
-
-    @importer(operator, since=1)
-    def over_trailing_axes(x: Tensor, *, axis: int = 1) -> Tensor:
-        rows = merge_from(x, axis if axis == x.rank else build.axis_index(axis, x.rank))
-        return build.reshape(along_last_axis(rows), x.shape)
+    rows = merge_from(x, axis if axis == x.rank else build.axis_index(axis, x.rank))
+    return build.reshape(function(rows), x.shape)
 
 
-_over_trailing_axes("Softmax", activations.softmax)
-_over_trailing_axes("LogSoftmax", activations.log_softmax)
-_over_trailing_axes("Hardmax", hardmax)
+importer("Softmax", since=1)(partial(_over_trailing_axes, activations.softmax))
+importer("LogSoftmax", since=1)(partial(_over_trailing_axes, activations.log_softmax))
+importer("Hardmax", since=1)(partial(_over_trailing_axes, hardmax))

@@ -100,19 +100,17 @@ importer("ArgMax")(partial(_index_of_extreme, "max"))
 importer("ArgMin")(partial(_index_of_extreme, "min"))
 
 
-def _cumulative(operator: str, since: int, kind: str, neutral: int) -> None:
-    @importer(operator, since=since)
-    def cumulative(
-        x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool = False
-    ) -> Tensor:
-        along = build.axis_index(static_int(axis, "the axis"), x.rank)
-        x = build.flip(x, along) if reverse else x
-        if exclusive:
-            shift = with_size([0] * x.rank, along, 1)
-            x = build.pad(x, shift, [-amount for amount in shift], neutral)
-        y = build.cumulative(x, kind, along)
-        return build.flip(y, along) if reverse else y
+def _cumulative(
+    kind: str, x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool = False
+) -> Tensor:
+    along = build.axis_index(static_int(axis, "the axis"), x.rank)
+    x = build.flip(x, along) if reverse else x
+    if exclusive:
+        shift = with_size([0] * x.rank, along, 1)
+        x = build.pad(x, shift, [-amount for amount in shift], int(kind == "prod"))
+    y = build.cumulative(x, kind, along)
+    return build.flip(y, along) if reverse else y
 
 
-_cumulative("CumSum", 11, "sum", neutral=0)
-_cumulative("CumProd", 26, "prod", neutral=1)
+importer("CumSum", since=11)(partial(_cumulative, "sum"))
+importer("CumProd", since=26)(partial(_cumulative, "prod"))
