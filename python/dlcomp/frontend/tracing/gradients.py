@@ -61,12 +61,12 @@ def _differentiated(
             found = gradients(
                 _scalar(result[0] if has_aux else result), [x.tensor for x in sources]
             )
-        shares = trees.unflatten(
+        grads = trees.unflatten(
             structure, (Array(x.value, y.is_weak) for x, y in zip(found, sources))
         )
-        return arrange(result, shares if isinstance(argnums, tuple | list) else shares[0])
+        return arrange(result, grads if isinstance(argnums, tuple | list) else grads[0])
 
-    return _Retraced(both, function)
+    return Retraced(both, function)
 
 
 def _position(number: int, count: int) -> int:
@@ -90,7 +90,7 @@ def _scalar(result: Any) -> Any:
     return found
 
 
-class _Retraced(Jitted):
+class Retraced(Jitted):
     """Nobody has asked for `jit`, so each call must see what the function captures at that time.
 
     It is compiled anew only if the trace differs.

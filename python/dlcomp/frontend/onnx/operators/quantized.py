@@ -1,4 +1,4 @@
-"""Linear quantization, and products of quantized tensors, which are exact in int32."""
+"""Linear quantization, and quantized matmuls and convolutions, which accumulate in int32."""
 
 from dlcomp.dialects.core import dtypes
 from dlcomp.dialects.core.dtypes import FLOAT32, INT32, UINT8, DType
@@ -10,9 +10,8 @@ from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import expect_shape
 from dlcomp.frontend.nn.conversion import convert, is_integer, round_and_saturate
 from dlcomp.frontend.nn.precision import widen
-from dlcomp.frontend.onnx.operators.convolution import conv
-from dlcomp.frontend.onnx.registry import Ints, importer
-from dlcomp.frontend.onnx.sliding import AutoPad
+from dlcomp.frontend.onnx.operators.layers.convolution import ConvAttributes, conv
+from dlcomp.frontend.onnx.registry import importer
 
 
 @importer("QuantizeLinear", since=10)
@@ -53,9 +52,9 @@ def dequantize_linear(
 ) -> Tensor:
     if zero_point is not None:
         zero_point = _spread(zero_point, "the zero point", x, axis, block_size)
-    factor = _spread(convert(scale, FLOAT32), "the scale", x, axis, block_size)
+    multiplier = _spread(convert(scale, FLOAT32), "the scale", x, axis, block_size)
     return convert(
-        build.cast(_centre(x, zero_point), FLOAT32) * factor, output_dtype or scale.dtype
+        build.cast(_centre(x, zero_point), FLOAT32) * multiplier, output_dtype or scale.dtype
     )
 
 
@@ -124,15 +123,15 @@ def qlinear_matmul(
     y_scale: Tensor,
     y_zero_point: Tensor,
 ) -> Tensor:
-    product = build.cast(matmul_integer(a, b, a_zero_point, b_zero_point), FLOAT32)
+    sums = build.cast(matmul_integer(a, b, a_zero_point, b_zero_point), FLOAT32)
     if min(a.rank, b.rank) == 1:
         a_scale, b_scale = (arrays.flatten(x) if x.rank <= 2 else x for x in (a_scale, b_scale))
     else:
         a_scale = _by_row(a_scale, a)
-    y_scale, y_zero_point = (_by_row(x, product) for x in (y_scale, y_zero_point))
-    factor = widen(a_scale) * widen(b_scale) / widen(y_scale)
+    y_scale, y_zero_point = (_by_row(x, sums) for x in (y_scale, y_zero_point))
+    multiplier = widen(a_scale) * widen(b_scale) / widen(y_scale)
     return _quantize(
-        product * build.broadcast(factor, product.shape), y_zero_point, y_zero_point.dtype
+        sums * build.broadcast(multiplier, sums.shape), y_zero_point, y_zero_point.dtype
     )
 
 
@@ -153,22 +152,12 @@ def conv_integer(
     x_zero_point: Tensor | None = None,
     w_zero_point: Tensor | None = None,
     *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = (),
-    group: int = 1,
-    kernel_shape: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
+    window: ConvAttributes,
 ) -> Tensor:
     return conv(
         _centre(x, None if x_zero_point is None else build.reshape(x_zero_point, ())),
         _centre(w, None if w_zero_point is None else _spread(w_zero_point, "w_zero_point", w, 0)),
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
+        window=window,
     )
 
 
@@ -184,29 +173,13 @@ def qlinear_conv(
     y_zero_point: Tensor,
     bias: Tensor | None = None,
     *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = (),
-    group: int = 1,
-    kernel_shape: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
+    window: ConvAttributes,
 ) -> Tensor:
-    sums = conv_integer(
-        x,
-        w,
-        x_zero_point,
-        w_zero_point,
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
-    )
+    sums = conv_integer(x, w, x_zero_point, w_zero_point, window=window)
     if bias is not None:
         sums += arrays.along(expect_shape(bias, "B", sums.shape[1]), 1, sums.rank)
     x_scale, y_scale, y_zero_point = (
         build.reshape(s, ()) for s in (x_scale, y_scale, y_zero_point)
     )
-    factor = x_scale * _spread(w_scale, "w_scale", sums, 1) / y_scale
-    return _quantize(build.cast(sums, FLOAT32) * factor, y_zero_point, y_zero_point.dtype)
+    multiplier = x_scale * _spread(w_scale, "w_scale", sums, 1) / y_scale
+    return _quantize(build.cast(sums, FLOAT32) * multiplier, y_zero_point, y_zero_point.dtype)

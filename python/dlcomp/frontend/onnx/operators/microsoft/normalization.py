@@ -3,13 +3,13 @@
 from dlcomp.dialects.core.dtypes import FLOAT32, INT32, DType
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.dlgraph.composites import LayerNorm
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import expect_shape, shape_of
+from dlcomp.frontend.nn.normalization import inverse_root_mean_square, standardize
 from dlcomp.frontend.nn.precision import widen
+from dlcomp.frontend.onnx.operators.layers.normalization import NormAttributes, rms_normalization
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
-from dlcomp.frontend.onnx.operators.normalization import inverse_root_mean_square, rms_normalization
 from dlcomp.frontend.onnx.registry import importer
 
 
@@ -48,7 +48,7 @@ def simplified_layer_normalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: DType = FLOAT32
 ) -> tuple[Tensor, Tensor]:
     """ONNX Runtime puts it in the default domain."""
-    y = rms_normalization(x, scale, axis=axis, epsilon=epsilon)
+    y = rms_normalization(x, scale, norm=NormAttributes(axis=axis, epsilon=epsilon))
     return y, build.cast(inverse_root_mean_square(widen(x), axis, epsilon), stash_type)
 
 
@@ -96,5 +96,5 @@ def _sum(x: Tensor, *others: Tensor | None) -> Tensor:
 
 
 def _normalize(x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float) -> Tensor:
-    y = LayerNorm(x, x.rank - 1, epsilon).build() * widen(expect_shape(gamma, "gamma", x.shape[-1]))
+    y = standardize(x, x.rank - 1, epsilon) * widen(expect_shape(gamma, "gamma", x.shape[-1]))
     return y if beta is None else y + widen(expect_shape(beta, "beta", x.shape[-1]))
