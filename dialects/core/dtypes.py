@@ -12,8 +12,8 @@ from dlcomp.errors import DlcompError
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
-Kind = Literal["bool", "signed", "unsigned", "float", "coded"]
-"""A "coded" type is kept in one byte, and can only be moved, or bitcast to a byte and back."""
+Kind = Literal["bool", "signed", "unsigned", "float", "storage"]
+"""A "storage" type is kept in one byte, and can only be moved, or bitcast to a byte and back."""
 
 BOOL = np.dtype(np.bool_)
 INT8 = np.dtype(np.int8)
@@ -76,7 +76,7 @@ def kind(dtype: DType) -> Kind:
     if dtype == BOOL:
         return "bool"
     if dtype in _CODED:
-        return "coded"
+        return "storage"
     kinds: dict[str, Kind] = {"i": "signed", "u": "unsigned"}
     return kinds.get(_SPELLINGS[dtype][0], "float")
 

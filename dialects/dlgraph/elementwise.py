@@ -324,7 +324,7 @@ class Select(Elementwise):
     then: Tensor
     otherwise: Tensor
 
-    kinds, function, on_sizes = (*ALL_KINDS, "coded"), np.where, sizes.select
+    kinds, function, on_sizes = (*ALL_KINDS, "storage"), np.where, sizes.select
 
     def result_dtype(self) -> DType:
         require_kind(self, self.condition, "bool")
@@ -350,7 +350,7 @@ class Cast(Unary):
     kinds = ALL_KINDS
 
     def result_dtype(self) -> DType:
-        self.require(dtypes.kind(self.dtype) != "coded", f"cannot convert to {self.dtype}")
+        self.require(dtypes.kind(self.dtype) != "storage", f"cannot convert to {self.dtype}")
         return self.dtype
 
     def evaluate(self, *operands: Array) -> Array:
@@ -375,7 +375,7 @@ class Bitcast(Unary):
 
     dtype: ResultDType
 
-    kinds = (*NUMBERS, "coded")
+    kinds = (*NUMBERS, "storage")
 
     def result_dtype(self) -> DType:
         fits = self.dtype.itemsize == self.input.dtype.itemsize and self.dtype != BOOL

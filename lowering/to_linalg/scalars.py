@@ -79,8 +79,8 @@ def rounded(value: ir.Value, dtype: DType) -> ir.Value:
 
 def literal(value: Array) -> ir.Value:
     """The one element of `value`."""
-    is_coded = dtypes.kind(value.dtype) == "coded"
-    plain = value.view(np.uint8) if is_coded else value.astype(dtypes.working_type(value.dtype))
+    is_storage = dtypes.kind(value.dtype) == "storage"
+    plain = value.view(np.uint8) if is_storage else value.astype(dtypes.working_type(value.dtype))
     return constant(plain.item(), register_type(value.dtype))
 
 

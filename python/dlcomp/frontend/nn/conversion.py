@@ -24,7 +24,7 @@ def is_integer(dtype: DType) -> bool:
 
 
 def bit_width(dtype: DType) -> int:
-    if dtypes.kind(dtype) != "coded":
+    if dtypes.kind(dtype) != "storage":
         return 8 * dtype.itemsize
     return ml_dtypes.iinfo(dtype).bits if is_integer(dtype) else ml_dtypes.finfo(dtype).bits
 
@@ -34,7 +34,7 @@ def convert(x: Tensor, dtype: DType, *, saturate: bool = True, rounding: Roundin
     if x.dtype == dtype:
         return x
     x = decode(x)
-    if dtypes.kind(dtype) != "coded":
+    if dtypes.kind(dtype) != "storage":
         return build.cast(x, dtype)
     if is_integer(dtype):
         if dtypes.kind(x.dtype) == "float" and not _floats_wrap_around(dtype):
@@ -67,7 +67,7 @@ def round_and_saturate(x: Tensor, dtype: DType, offset: Tensor | None = None) ->
 
 def decode(x: Tensor) -> Tensor:
     """A float8 or sub-byte tensor as int8 or float32, which hold it exactly; any other as it is."""
-    if dtypes.kind(x.dtype) != "coded":
+    if dtypes.kind(x.dtype) != "storage":
         return x
     bits = bit_width(x.dtype)
     if is_integer(x.dtype):

@@ -86,7 +86,7 @@ def sign(x: Tensor) -> Tensor:
 
 def _comparable(x: Tensor) -> Tensor:
     """`x` in a type that comparisons take: an 8-bit or narrower float becomes float32."""
-    return convert(x, dtypes.FLOAT32) if dtypes.kind(x.dtype) == "coded" else x
+    return convert(x, dtypes.FLOAT32) if dtypes.kind(x.dtype) == "storage" else x
 
 
 def is_nan(x: Tensor) -> Tensor:

@@ -102,7 +102,7 @@ class TensorReader:
             if (digests := _digests.get()) is not None:
                 digests[location] = digest(self._files[location])
         content, dtype = self._files[location], element_type(tensor.data_type)
-        is_plain = dtypes.kind(dtype) != "coded"
+        is_plain = dtypes.kind(dtype) != "storage"
         start = int(entries.get("offset", 0))
         rest = math.prod(tensor.dims) * dtype.itemsize if is_plain else len(content) - start
         end = start + int(entries.get("length", rest))
