@@ -11,6 +11,10 @@ def identify(progress):
     return os.getpid()
 
 
+def count_cpus(progress):
+    return len(os.sched_getaffinity(0))
+
+
 def surroundings(progress):
     return os.path.realpath("."), os.environ.get("CC")
 

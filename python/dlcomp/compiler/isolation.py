@@ -1,149 +1,115 @@
-"""Runs jobs in worker processes, which are kept warm. Imports neither MLIR nor onnx."""
+"""Compiles in worker processes, so that an abort in MLIR or LLVM cannot hurt the caller.
+
+Workers are kept warm between jobs. Imports neither MLIR nor onnx.
+"""
 
 import atexit
+import faulthandler
+import gc
 import os
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
-import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing import Pipe
+from functools import partial
 from pathlib import Path
 from typing import TypeVar, cast
 
 from dlcomp.compiler.cache.fingerprint import compiler_digest
 from dlcomp.compiler.options import Progress
-from dlcomp.compiler.worker import FIRST_STEP, Done, Request, Step
-from dlcomp.errors import CompilerFault, DlcompError
+from dlcomp.errors import CompilerFault, DlcompError, ScheduleError
+from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime import _native
-from dlcomp.runtime.children import cause_of, serving_command
-from dlcomp.support.locks import no_fork
+from dlcomp.runtime.children import Child, Crash
 
 T = TypeVar("T")
 
-TICK_SECONDS = 0.1
 MAX_IDLE_BYTES = 1 << 30
+_FIRST_STEP = ("start-up", 0.0)
+_idle: list["_Worker"] = []
+_vacancies: dict[int, threading.Semaphore] = {}
+"""By process, since a fork lacks the threads that hold its parent's."""
 
 
 def run_isolated(job: Callable[[Progress], T], progress: Progress, *, reuse: bool = True) -> T:
     """Calls the picklable `job` in a worker. `progress` hears of the current step at every tick."""
-    pool = _pool
-    with pool.vacancies:
-        worker = pool.take()
+    request = partial(_run_as_caller, job, _directory(), dict(os.environ), list(sys.path))
+    limit = threading.Semaphore(max(2, _native.available_cpus()))
+    with _vacancies.setdefault(os.getpid(), limit):
+        worker = _take_worker()
         try:
-            answer = worker.ask(job, progress)
-        except BaseException:
-            worker.stop()
+            return cast(T, worker.call(request, lambda *step: progress(*step or _FIRST_STEP)))
+        except Crash as crash:
+            raise worker.explain(crash) from None
+        except CompilerFault:
+            reuse = False
             raise
-        if reuse and not isinstance(answer, CompilerFault) and not worker.is_bloated():
-            pool.idle.append(worker)
-        else:
-            worker.stop()
-    if isinstance(answer, DlcompError):
-        raise answer
-    return cast(T, answer.result)
+        finally:
+            if output := worker.new_output():
+                print(output, file=sys.stderr)
+            if reuse and worker.is_idle() and not worker.is_bloated():
+                _idle.append(worker)
+            else:
+                worker.close()
 
 
-class _Worker:
+class _Worker(Child):
     def __init__(self, digest: str) -> None:
-        self.digest = digest
-        self.log_read = 0
+        self.digest, self._log_read = digest, 0
         try:
-            self.log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  (closed by `abandon`)
-            self.connection, theirs = Pipe()
-            with theirs:
-                self.process = subprocess.Popen(
-                    serving_command("dlcomp.compiler.worker", theirs.fileno(), _import_path()),
-                    bufsize=0,
-                    stdin=subprocess.PIPE,  # never written to: the worker dies when it closes
-                    stdout=self.log,
-                    stderr=self.log,
-                    pass_fds=[theirs.fileno()],
-                    start_new_session=True,  # Ctrl-C is this process's to handle
-                )
+            self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  (closed by `close`)
+            super().__init__(output=self._log)
         except OSError as error:
             raise DlcompError(f"cannot start the compiler's process: {error}") from None
 
-    def ask(self, job: Callable[[Progress], object], progress: Progress) -> Done | DlcompError:
-        step = FIRST_STEP
-        with suppress(ConnectionError):  # its death is noticed below
-            self.connection.send(Request(job, _directory(), dict(os.environ), _import_path()))
-        while True:
-            if self.connection.poll(TICK_SECONDS):
-                try:
-                    message: Step | Done | DlcompError = self.connection.recv()
-                except (EOFError, ConnectionError):
-                    return self._explain_death(step)
-                if not isinstance(message, Step):
-                    if output := self._new_output():
-                        print(output, file=sys.stderr)
-                    return message
-                step = message
-            progress(step.name, step.share_done)
+    def close(self) -> None:
+        self.stop()
+        self._log.close()
 
     def is_bloated(self) -> bool:
         with suppress(OSError):
-            pages = Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]
+            pages = Path(f"/proc/{self.pid}/statm").read_text().split()[1]
             return int(pages) * os.sysconf("SC_PAGESIZE") > MAX_IDLE_BYTES
         return False
 
-    def stop(self) -> None:
-        if self.process.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)  # the group has the linker too
-            self.process.wait()
-        self.abandon()
-
-    def abandon(self) -> None:
-        """Lets go of the process without touching it."""
-        self.process.returncode = 0
-        for handle in (self.connection, self.log, self.process.stdin):
-            if handle is not None:
-                handle.close()
-
-    def _new_output(self) -> str:
-        unread = os.fstat(self.log.fileno()).st_size - self.log_read
-        data = os.pread(self.log.fileno(), unread, self.log_read)
-        self.log_read += len(data)
+    def new_output(self) -> str:
+        unread = os.fstat(self._log.fileno()).st_size - self._log_read
+        data = os.pread(self._log.fileno(), unread, self._log_read)
+        self._log_read += len(data)
         return data.decode(errors="replace").rstrip()
 
-    def _explain_death(self, step: Step) -> CompilerFault:
-        status = self.process.wait()
-        cause = cause_of(status)
+    def explain(self, crash: Crash) -> CompilerFault:
+        step, _ = self.last_report or _FIRST_STEP
+        if crash.traceback:
+            return CompilerFault(f"the compiler failed during {step}\n{crash.traceback}")
         # faulthandler's stack comes last and has the innermost frames first.
-        output, marker, stack = self._new_output().partition("Fatal Python error")
+        output, marker, stack = self.new_output().partition("Fatal Python error")
         lines = output.splitlines()[-20:] + (marker + stack).splitlines()[:10]
         return CompilerFault(
-            "\n".join([f"the compiler crashed during {step.name} ({cause})", *filter(None, lines)]),
-            "the machine may have run out of memory" if status == -signal.SIGKILL else None,
+            "\n".join(
+                [f"the compiler crashed during {step} ({crash.cause})", *filter(None, lines)]
+            ),
+            "the machine may have run out of memory" if crash.signal == signal.SIGKILL else None,
         )
 
 
-class _Pool:
-    def __init__(self) -> None:
-        self.vacancies = threading.Semaphore(max(2, _native.available_cpus()))
-        self.idle: list[_Worker] = []
-        self.everyone: weakref.WeakSet[_Worker] = weakref.WeakSet()
-
-    def take(self) -> _Worker:
-        digest = compiler_digest()
-        while worker := self.pop_idle():
-            # One that began before the compiler was edited would fill the cache with stale code.
-            if worker.digest == digest and worker.process.poll() is None:
-                return worker
-            worker.stop()
-        with no_fork:  # A child that had its pipes would keep this thread and the worker waiting.
-            self.everyone.add(worker := _Worker(digest))
+def _take_worker() -> _Worker:
+    digest = compiler_digest()
+    with suppress(IndexError):
+        # One that began before the compiler was edited would fill the cache with stale code.
+        while not ((worker := _idle.pop()).digest == digest and worker.is_idle()):
+            worker.close()
         return worker
+    return _Worker(digest)
 
-    def pop_idle(self) -> _Worker | None:
-        try:
-            return self.idle.pop()
-        except IndexError:
-            return None
+
+@atexit.register
+def stop_idle_workers() -> None:
+    with suppress(IndexError):
+        while True:
+            _idle.pop().close()
 
 
 def _directory() -> str:
@@ -153,22 +119,31 @@ def _directory() -> str:
         return "/"
 
 
-def _import_path() -> list[str]:
-    return [str(Path(_directory(), entry)) for entry in sys.path]
+def collect_garbage_rarely() -> None:
+    """A compile makes many objects that live long, and few cycles."""
+    gc.set_threshold(100_000)
 
 
-def _leave_workers_to_parent() -> None:
-    global _pool
-    for worker in list(_pool.everyone):
-        worker.abandon()
-    _pool = _Pool()
-
-
-@atexit.register
-def stop_idle_workers() -> None:
-    while worker := _pool.pop_idle():
-        worker.stop()
-
-
-_pool = _Pool()
-os.register_at_fork(after_in_child=_leave_workers_to_parent)
+def _run_as_caller(
+    job: Callable[[Progress], T],
+    directory: str,
+    environment: dict[str, str],
+    import_path: list[str],
+    progress: Progress,
+) -> T:
+    """In a worker, which may have started when the caller's surroundings were different."""
+    faulthandler.enable()
+    collect_garbage_rarely()
+    os.chdir(directory)
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.path[:] = [str(Path(directory, entry)) for entry in import_path]
+    tempfile.tempdir = None  # found anew from the environment
+    try:
+        return job(progress)
+    except Undecided:
+        raise
+    except DlcompError as error:
+        # The caller could not unpickle a subclass without importing the compiler.
+        kind = next(x for x in (CompilerFault, ScheduleError, DlcompError) if isinstance(error, x))
+        raise kind(error.message, error.hint) from None

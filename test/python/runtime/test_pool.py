@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import worker_jobs
 from dlcomp.runtime import _native
-from dlcomp.runtime.children import serving_command
-from programs import eventually, run, run_python
+from dlcomp.runtime.children import Child
+from programs import eventually, run_python
 from standins import load, program, spec
 
 
@@ -211,17 +212,15 @@ def test_the_cpus_that_openmp_took_from_the_main_thread_count():
 
 
 @several_cpus
-def test_a_child_process_does_not_inherit_the_cpu_of_a_bound_thread(tmp_path):
-    (tmp_path / "child.py").write_text(
-        "import os\ndef serve(_): print(len(os.sched_getaffinity(0)))"
-    )
-
+def test_a_child_process_does_not_inherit_the_cpu_of_a_bound_thread():
     def start():
         os.sched_setaffinity(0, ALLOWED[:1])
-        return run(*serving_command("child", 0, [str(tmp_path)]))
+        return Child()
 
     with ThreadPoolExecutor(1) as thread:
-        assert int(thread.submit(start).result()) == len(ALLOWED)
+        child = thread.submit(start).result()
+    assert child.call(worker_jobs.count_cpus) == len(ALLOWED)
+    child.stop()
 
 
 @several_cpus

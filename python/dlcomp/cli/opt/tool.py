@@ -14,7 +14,6 @@ from dlcomp.cli import COMPILER_FAULT, DONE, REFUSED, USAGE
 from dlcomp.cli.opt import diagnostics
 from dlcomp.cli.opt.arguments import Arguments, make_parser
 from dlcomp.cli.opt.diagnostics import Source
-from dlcomp.cli.opt.supervisor import Announce
 from dlcomp.compiler.inputs import check_outputs
 from dlcomp.compiler.plugins import find_plugin, load_plugin
 from dlcomp.dialects.core import functions
@@ -28,12 +27,14 @@ from dlcomp.dialects.io import files
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.passes.infra.pipeline import Step, check_pipeline, parse_pipeline, run_pipeline
 from dlcomp.passes.infra.registry import PASSES, load_builtin_passes
+from dlcomp.runtime.children import Report
 from dlcomp.support.sources import weights_path
 
 _SEPARATOR = "// -----"
 
 
-def run(arguments: Arguments, announce: Announce) -> int:
+def run(arguments: Arguments, announce: Report) -> int:
+    """`announce` is told what comes next, such as "running the pass 'cse'"."""
     status = USAGE
     try:
         load_builtin_passes()
@@ -84,7 +85,7 @@ def _steps(arguments: Arguments) -> list[Step]:
 
 class _Tool:
     def __init__(
-        self, arguments: Arguments, context: Context, steps: list[Step], announce: Announce
+        self, arguments: Arguments, context: Context, steps: list[Step], announce: Report
     ) -> None:
         self.arguments, self.context, self.steps = arguments, context, steps
         self.announce = announce

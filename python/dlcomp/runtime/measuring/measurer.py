@@ -1,23 +1,25 @@
-"""Has a referee measure on this machine, and outlives it. A pool's workers need only this."""
+"""Times tuning candidates in a child process, and restarts it if a candidate crashes.
+
+The workers of a Dask pool need only this.
+"""
 
 import fcntl
 import os
 import signal
-import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from multiprocessing import Pipe
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from dlcomp.errors import DlcompError
 from dlcomp.runtime import host
 from dlcomp.runtime.arguments import default_threads
-from dlcomp.runtime.children import cause_of, serving_command
+from dlcomp.runtime.children import Child, Crash
+from dlcomp.runtime.measuring import runner
 from dlcomp.runtime.measuring.trials import CRASHED, HUNG, Outcome, Race, Rig, Trials
 from dlcomp.version import __version__
 
@@ -59,7 +61,7 @@ def using_the_cores(*, alone: bool) -> Iterator[None]:
 
 class Stand:
     def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
+        self._runner: Child | None = None
         self._loaded: set[str] = set()
         self._busy = threading.Lock()
 
@@ -70,11 +72,9 @@ class Stand:
             return self._try(request, rigs)
 
     def close(self) -> None:
-        if self._process is not None:
-            self._process.kill()
-            self._process.wait()
-            self._connection.close()
-        self._process, self._loaded = None, set()
+        if self._runner:
+            self._runner.stop()
+        self._runner, self._loaded = None, set()
 
     def _try(self, trials: Trials, rigs: Sequence[Rig]) -> list[Outcome]:
         def of(start: int, stop: int) -> list[Outcome]:
@@ -90,37 +90,22 @@ class Stand:
             return [*of(0, at), Outcome(death.status), *of(at + 1, count)]
 
     def _ask(self, request: Trials | Race, rigs: Sequence[Rig]) -> list[Any]:
-        process, running = self._process or self._start(), None
-        try:
-            self._connection.send((request, [x.key if x.key in self._loaded else x for x in rigs]))
-            while isinstance(answer := self._connection.recv(), int | None):
-                running = answer
-        except (EOFError, ConnectionError):
-            status = process.wait()
-            cause = cause_of(status)
-            death = Died(f"the model {'hung' if status == -signal.SIGALRM else 'died'} ({cause})")
-            death.status, death.culprit = HUNG if status == -signal.SIGALRM else CRASHED, running
-            self.close()
-            raise death from None
-        except BaseException:
-            self.close()
-            raise
-        if isinstance(answer, DlcompError):
-            self.close()
-            raise answer
+        child = self._runner = self._runner or Child()
+        sent = [x.key if x.key in self._loaded else x for x in rigs]
         self._loaded = {x.key for x in rigs}
-        return list(answer)
-
-    def _start(self) -> subprocess.Popen[bytes]:
-        self._connection, theirs = Pipe()
-        with theirs:
-            self._process = subprocess.Popen(
-                serving_command("dlcomp.runtime.measuring.runner", theirs.fileno(), sys.path),
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is this process's to handle
+        try:
+            return list(child.call(partial(runner.answer, request, sent)))
+        except BaseException as error:
+            self.close()
+            if not isinstance(error, Crash):
+                raise
+            is_hung, cause = error.signal == signal.SIGALRM, error.traceback or error.cause
+            death = Died(f"the model {'hung' if is_hung else 'died'} ({cause})")
+            death.status, death.culprit = (
+                HUNG if is_hung else CRASHED,
+                next(iter(child.last_report), None),
             )
-        return self._process
+            raise death from None
 
 
 _of_this_worker = Stand()

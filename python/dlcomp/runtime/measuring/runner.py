@@ -9,17 +9,17 @@ import math
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
-from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dlcomp.errors import DlcompError
+from dlcomp.runtime.children import Report
 from dlcomp.runtime.comparison import TOLERANCE, relative_error
 from dlcomp.runtime.container import read_container
 from dlcomp.runtime.inputs import Array
@@ -48,25 +48,21 @@ _SLOWEST = 50
 _LEAST_SECONDS, _MOST_REPEATS, _MOST_LAPS = 0.15, 15, 400
 _CLOCK_NOISE = 1e-4
 
-Announce = Callable[[int | None], None]
-"""Told the number of the candidate that is about to run alone, to lay a death to."""
+_loaded: dict[str, "_Loaded"] = {}
+"""The rigs of the last request, by key."""
 
 
-def serve(descriptor: int) -> None:
-    loaded: dict[str, _Loaded] = {}
-    with Connection(descriptor) as parent, suppress(EOFError, ConnectionError):
-        while True:
-            request, rigs = parent.recv()
-            try:
-                # A key stands for a rig that was in the request before.
-                chosen = [loaded[x] if isinstance(x, str) else _Loaded(x) for x in rigs]
-                loaded = {x.rig.key: x for x in chosen}
-                if isinstance(request, Race):
-                    parent.send(_race(chosen, request))
-                else:
-                    parent.send(_try(chosen[0], request, parent.send))
-            except DlcompError as error:
-                parent.send(error)
+def answer(request: Trials | Race, rigs: Sequence[Rig | str], announce: Report) -> list[Any]:
+    """A key stands for a rig that was in the request before.
+
+    `announce` gets the number of a candidate that is about to run alone, to blame for a crash.
+    """
+    global _loaded
+    chosen = [_loaded[x] if isinstance(x, str) else _Loaded(x) for x in rigs]
+    _loaded = {x.rig.key: x for x in chosen}
+    if isinstance(request, Race):
+        return _race(chosen, request)
+    return _try(chosen[0], request, announce)
 
 
 @contextmanager
@@ -147,7 +143,7 @@ def _distance(actual: Any, expected: Any) -> float:
     return 0.0 if actual is None and expected is None else math.inf
 
 
-def _try(rig: _Loaded, trials: Trials, announce: Announce) -> list[Outcome]:
+def _try(rig: _Loaded, trials: Trials, announce: Report) -> list[Outcome]:
     if rig.usual is None:
         rig.usual = rig.run({}, Race.patience)[0], rig.notes()[0]
     (whole, usual), slots = rig.usual, defaultdict(list)
@@ -190,7 +186,7 @@ class _Checker:
     """Stops the model at a call of each kernel, and runs the candidates on its arguments."""
 
     def __init__(
-        self, rig: _Loaded, trials: Trials, codes: Sequence[_Code], announce: Announce
+        self, rig: _Loaded, trials: Trials, codes: Sequence[_Code], announce: Report
     ) -> None:
         self.rig, self.trials, self.codes, self.announce = rig, trials, codes, announce
         self.outcomes = [Outcome(TIMED) for _ in codes]
@@ -252,7 +248,7 @@ class _Checker:
                 self.outcomes[number] = Outcome(TIMED, took / usual, 1, error=error)
             else:
                 self.outcomes[number] = Outcome(TIMED, error=error)
-        self.announce(None)
+        self.announce()
         for buffer, contents in zip(buffers, saved):
             buffer[...] = contents
 
