@@ -17,8 +17,8 @@ import click
 import numpy as np
 from mlir import ir
 
-from dlcomp.compiler.build import lower_source
-from dlcomp.compiler.options import Options, silent
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.tensor import DYNAMIC, current_context, fill_dynamic
 from dlcomp.dialects.symbolic import sizes
@@ -177,7 +177,7 @@ def calls_of(module: ir.Module) -> Iterator[Call]:
 
 def measure(name: str) -> Counter[Call]:
     shapes = {port: array.shape for port, array in model_inputs(name).items()}
-    module = lower_source(model_path(name), Options(shapes=shapes), "memref", silent)
+    module = Pipeline.of(Options(shapes=shapes), end="memref").lower(model_path(name))
     with module.context:
         return Counter(calls_of(module))
 

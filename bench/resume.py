@@ -12,12 +12,11 @@ import click
 import numpy as np
 
 import dlcomp
-from dlcomp.compiler.build import to_program
-from dlcomp.compiler.options import STAGES
+from dlcomp.compiler.build import generate_code
+from dlcomp.compiler.options import STAGES, Options
 from dlcomp.dialects.io.files import read_module
-from dlcomp.runtime.container import read_container, write_container
+from dlcomp.runtime.container import read_container
 from dlcomp.support.sources import weights_path
-from dlcomp.target.cpu import find_target
 from models import MODELS, model_inputs, model_path
 
 
@@ -40,7 +39,7 @@ def lower_in_steps(model: Path, folder: Path) -> Path:
 def main(name: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         module = read_module(lower_in_steps(model_path(name), Path(folder)))
-        write_container(path := Path(folder, "model"), to_program(module, find_target("host")))
+        generate_code(module, Options()).link_to(path := Path(folder, "model"))
         actual = dlcomp.Model(read_container(path)).run(inputs := model_inputs(name))
     expected = dlcomp.compile(model_path(name)).run(inputs)
     if not all(np.array_equal(actual[output], expected[output]) for output in expected):

@@ -2,7 +2,6 @@
 
 import itertools
 from collections import defaultdict
-from functools import partial
 from typing import Any
 
 import click
@@ -10,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from dlcomp.compiler.build import build_program
+from dlcomp.compiler.build import build_objects
 from dlcomp.compiler.isolation import collect_garbage_rarely
 from dlcomp.compiler.options import Options, silent
 from probe import peak_megabytes
@@ -111,10 +110,9 @@ def model_of(kind: str, nodes: int) -> bytes:
 def measure(kind: str, nodes: int) -> tuple[dict[str, float], float]:
     """The CPU seconds of each step, and by how many megabytes the compiler's peak rose."""
     collect_garbage_rarely()
-    compile = partial(build_program, options=Options())
-    compile(model_of(kind, 1), progress=silent)  # Start-up does not count.
+    build_objects(model_of(kind, 1), Options(), silent).link()  # Start-up does not count.
     model, before, marks = model_of(kind, nodes), peak_megabytes(), []
-    compile(model, progress=lambda step, share: marks.append((step, cpu_seconds())))
+    build_objects(model, Options(), lambda step, _: marks.append((step, cpu_seconds()))).link()
     seconds = defaultdict[str, float](float)
     for (step, start), (_, end) in itertools.pairwise([*marks, ("", cpu_seconds())]):
         seconds[step] += end - start

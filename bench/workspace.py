@@ -6,9 +6,8 @@ python bench/workspace.py resnet50 mobilenetv2 bert
 import click
 from mlir import ir
 
-from dlcomp.compiler.build import lower_source, run_steps
-from dlcomp.compiler.options import Options, silent
-from dlcomp.compiler.stages import steps_between
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.dialects.core import functions, walk
 from dlcomp.lowering.memory.liveness import Liveness
 from dlcomp.lowering.memory.marks import WORKSPACE
@@ -36,12 +35,12 @@ def alive_at_once(module: ir.Module) -> int:
 def measure(name: str) -> tuple[int, int, int]:
     """The bytes alive at once before any reuse, those after it, and the workspace's."""
     shapes = {port: array.shape for port, array in model_inputs(name).items()}
-    module = lower_source(model_path(name), Options(shapes=shapes), "linalg", silent)
+    module = Pipeline.of(Options(shapes=shapes), end="linalg").lower(model_path(name))
     alive = []
-    for step in steps_between("linalg", "memref", "host"):
+    for step in Pipeline.of(Options(), "linalg", "memref").steps:
         if step.name in {"expose-copies", "plan-memory"}:
             alive.append(alive_at_once(module))
-        run_steps(module, [step], silent)
+        Pipeline(Options(), [step]).run(module)
     allocations = walk.nested(module.operation, "memref.alloc")
     (workspace,) = (x.result for x in allocations if WORKSPACE in x.attributes)
     return alive[0], alive[1], ir.MemRefType(workspace.type).shape[0]

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from dlcomp.compiler import driver
+from dlcomp.compiler import driver, jobs
 from dlcomp.compiler.arguments import check_choice, check_options, check_source, check_targets
 from dlcomp.compiler.deferred import DeferredModel
 from dlcomp.compiler.options import STAGES, Options
@@ -73,21 +73,8 @@ def compile(
     """
     source = check_source(model)
     threads = check_threads(threads)
-    targets = [
-        check_options(
-            shapes,
-            name,
-            plugins,
-            winograd,
-            precision,
-            blas,
-            tuning,
-            threads,
-            superopt,
-            fast_math=fast_math,
-        )
-        for name in check_targets(target)
-    ]
+    given = plugins, winograd, precision, blas, tuning, threads, superopt
+    targets = [check_options(shapes, x, *given, fast_math=fast_math) for x in check_targets(target)]
     check_choice("cache", cache, [True, False])
     try:
         return Model(driver.compile_for_targets(source, targets, cache=cache), threads)
@@ -142,7 +129,7 @@ def lower(
     check_choice("to", to, STAGES)
     with scratch_folder() as folder:
         path = folder / "model.mlir"
-        driver.lower_to_file(source, options, to, path)
+        driver.run_job(jobs.lower, source, options, to, path)
         from dlcomp.dialects.core.lifetime import keep_while_in_use
         from dlcomp.dialects.io.files import read_module
 

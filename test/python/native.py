@@ -4,15 +4,15 @@ import numpy as np
 from mlir import ir
 
 import standins
-from dlcomp.compiler.build import run_steps, to_program
-from dlcomp.compiler.stages import steps_between
+from dlcomp.compiler.build import generate_code
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.context import Context
 from dlcomp.dialects.core.tensor import Tensor, TensorType
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.dialects.symbolic.sizes import Symbol
-from dlcomp.target.cpu import find_target
 
 
 def floats(*shape, dtype=np.float32):
@@ -55,13 +55,14 @@ def trace(function, examples, dynamic=False):
 
 
 def lower(module, end, start=None, target="host", precision="f32"):
-    run_steps(module, steps_between(start, end, target, precision), lambda *_: None)
-    return module
+    return Pipeline.of(Options(target=target, precision=precision), start or "import", end).run(
+        module
+    )
 
 
 def load(module, start=None, target="host", threads=2, precision="f32"):
-    program = to_program(lower(module, "llvm", start, target, precision), find_target(target))
-    return standins.load(program, threads)
+    lower(module, "llvm", start, target, precision)
+    return standins.load(generate_code(module, Options(target=target)).link(), threads)
 
 
 def run(model, inputs):

@@ -9,16 +9,16 @@ from pathlib import Path
 from dlcomp.c_library import sources
 from dlcomp.c_library.objects import Variant, write_objects
 from dlcomp.compiler import driver, jobs
+from dlcomp.compiler.backends import require_feature
 from dlcomp.compiler.options import Options
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.toolchain.tools import c_compiler, llvm_tool, run_tool
 from dlcomp.runtime.container import read_container
 from dlcomp.runtime.program import PART_SEPARATOR, preference
 from dlcomp.support.atomic import blaming, replacing
-from dlcomp.support.folders import scratch_folder
+from dlcomp.support.folders import scratch_folder, writing_to
 from dlcomp.support.sources import Source
 from dlcomp.target.cpu import find_target
-from dlcomp.target.instruction_sets import is_gpu
 
 _LIBRARY = re.compile(r"(?:lib)?(.*?)\.(a|so(?:\.[0-9]+)*)", re.DOTALL | re.IGNORECASE)
 _NAME = re.compile("(?!dlcomp(_|$))[a-z][a-z0-9_]*", re.IGNORECASE | re.ASCII)
@@ -44,7 +44,7 @@ def write_library(
     _check_ours(header_path, f"#ifndef DLCOMP_MODEL_{name}_H")
     for path in () if is_file else libraries:
         _check_ours(path, f"{name}_context_new")
-    with scratch_folder() as folder, jobs.writing_to(folder):
+    with scratch_folder() as folder, writing_to(folder):
         variants = [_compile(source, options, folder) for options in each]
         variants.sort(key=lambda variant: preference(variant.program))
         header = sources.header(name, variants[0].program, targets)
@@ -66,8 +66,7 @@ def _identifier(text: str) -> str:
 
 
 def _check_request(options: Options, targets: Sequence[str], folder: Path, is_new: bool) -> None:
-    if is_gpu(options.target):
-        raise DlcompError(f"a C library is for a CPU, and not for {options.target}")
+    require_feature(options.target, "a C library")
     if options.blas:
         raise DlcompError("a C library stands alone, so it cannot use a BLAS library")
     if len(machines := sorted({find_target(name).machine for name in targets})) > 1:

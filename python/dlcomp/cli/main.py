@@ -28,8 +28,9 @@ from dlcomp.cli.options import (
 from dlcomp.cli.superopt import superopt
 from dlcomp.cli.timing import time_calls
 from dlcomp.cli.tune import tune
-from dlcomp.compiler import driver, progress
+from dlcomp.compiler import driver, jobs, progress
 from dlcomp.compiler.arguments import check_options, check_source, check_targets
+from dlcomp.compiler.backends import CUDA, backend_of
 from dlcomp.compiler.inputs import check_outputs
 from dlcomp.compiler.options import STAGES
 from dlcomp.compiler.plugins import find_plugin
@@ -42,7 +43,7 @@ from dlcomp.runtime.inputs import Array, format_shape
 from dlcomp.runtime.model import Model, load
 from dlcomp.support.atomic import write_text
 from dlcomp.support.sources import is_mlir
-from dlcomp.target.instruction_sets import CUDA_TARGETS, is_gpu
+from dlcomp.target.instruction_sets import CUDA_TARGETS
 from dlcomp.version import __version__
 
 
@@ -152,9 +153,9 @@ def check(
 
     check_source(path)
     checked = check_options(threads=threads, **options)
-    if (bisect or reduce) and is_gpu(checked.target):
-        raise click.UsageError("--bisect and --reduce are for a CPU")
     if bisect or reduce:
+        if "bisection" not in backend_of(checked.target).features:
+            raise click.UsageError("--bisect and --reduce are for a CPU")
         from dlcomp.cli.check.diagnosis import diagnose
 
         request = path, checked, check_threads(threads), input_files
@@ -242,7 +243,7 @@ def compile_(
     checked = [check_options(target=name, **options) for name in check_targets(targets)]
     if emit != "c-library" and name is not None:
         raise click.UsageError("--name is for --emit c-library")
-    if emit == "ptx" and checked[0].target not in CUDA_TARGETS:
+    if emit == "ptx" and backend_of(checked[0].target) is not CUDA:
         raise click.UsageError(f"--emit ptx needs a --target such as {CUDA_TARGETS[0]}")
     _check_outputs([output], path, options)
     if emit == "dlc":
@@ -313,10 +314,10 @@ def import_(path: Path, output: Path | None, stage: str | None, **options: Any) 
     """Translate MODEL to MLIR."""
     request = check_source(path), check_options(**options), stage or "import"
     if output is None or output == Path("-"):
-        click.echo(driver.lower_to_text(*request).rstrip())
+        click.echo(driver.run_job(jobs.lower, *request, None).rstrip())
     else:
         _check_outputs([output], path, options)
-        driver.lower_to_file(*request, output)
+        driver.run_job(jobs.lower, *request, output)
 
 
 def _check_outputs(

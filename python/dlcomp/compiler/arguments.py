@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from dlcomp.compiler.backends import backend_of, require_feature
 from dlcomp.compiler.blas import find_blas
 from dlcomp.compiler.options import PRECISIONS, Options
 from dlcomp.compiler.plugins import find_plugin
@@ -16,7 +17,7 @@ from dlcomp.frontend import custom_operators
 from dlcomp.runtime.arguments import check_duration, integer_within
 from dlcomp.runtime.container import check_name, is_container
 from dlcomp.support.sources import Source
-from dlcomp.target.instruction_sets import is_gpu, resolved
+from dlcomp.target.instruction_sets import resolved
 
 MAX_SIZE = 2**63 - 1
 
@@ -73,8 +74,8 @@ def check_options(
     check_choice("precision", precision, PRECISIONS)
     sizes, paths = _check_shapes(shapes), _check_plugins(plugins)
     library, shipped = find_blas(blas), custom_operators.shipped()
-    if is_gpu(target) and (library or superopt):
-        raise DlcompError(f"{'blas' if library else 'superopt'} is for a CPU, and not for {target}")
+    if library or superopt:
+        require_feature(target, "blas" if library else "superopt")
     options = Options(sizes, resolved(target), paths, winograd, precision, library, shipped)
     options = replace(options, superopt=check_duration("superopt", superopt), fast_math=fast_math)
     return with_tuning(options, tuning, threads)
@@ -86,7 +87,7 @@ def check_targets(target: object) -> list[str]:
     if not (isinstance(texts, list | tuple) and texts and all(isinstance(x, str) for x in texts)):
         raise DlcompError(f'target must be a name such as "host", or a list, not {target!r}')
     names = list(dict.fromkeys(name.strip() for text in texts for name in text.split(",")))
-    if len(names) > 1 and any(map(is_gpu, names)):
+    if len(names) > 1 and any("multiversioning" not in backend_of(x).features for x in names):
         raise DlcompError(
             "a GPU must be the only target", "code for cuda:sm_80 runs on later ones too"
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from os import PathLike
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from dlcomp.compiler.options import Options
 from dlcomp.errors import DlcompError
@@ -21,6 +21,10 @@ from dlcomp.runtime.inputs import Array, check_names, prepare_inputs, to_array
 from dlcomp.runtime.model import Model
 from dlcomp.runtime.program import TensorSpec
 from dlcomp.support.locks import ProcessLock
+
+T = TypeVar("T")
+Feed = Callable[[Sequence[TensorSpec]], Mapping[str, Array]]
+"""Gives inputs for a model that takes these."""
 
 MOST_VARIANTS = 64
 """Beyond it the one used longest ago is unloaded. The cache on disk may still have it."""
@@ -68,12 +72,28 @@ class DeferredModel(Model):
         return found._run_by_name(inputs, watch)
 
 
-def with_answers(options: Options, undecided: Undecided, inputs: Mapping[str, Any]) -> Options:
-    """For the next try at a compile. Raises `undecided` if it asks nothing new."""
-    answers = observe(undecided.questions, undecided.inputs, inputs)
-    if set(answers) <= set(options.observations):
-        raise undecided
-    return replace(options, observations=options.observations + answers)
+class Specializer:
+    """For tools that compile a model for one set of inputs, which answer what the frontend asks."""
+
+    def __init__(self, options: Options, feed: Feed) -> None:
+        self.options, self._feed = options, feed
+        self._inputs: Mapping[str, Array] = {}
+
+    def inputs(self, specs: Sequence[TensorSpec]) -> Mapping[str, Array]:
+        self._inputs = self._inputs or self._feed(specs)
+        return self._inputs
+
+    def compile(self, attempt: Callable[[Options], T]) -> T:
+        """Tries again with more answers in `options`, for as long as the questions are new."""
+        while True:
+            try:
+                return attempt(self.options)
+            except Undecided as undecided:
+                specs, known = undecided.inputs, self.options.observations
+                answers = observe(undecided.questions, specs, self.inputs(specs))
+                if set(answers) <= set(known):
+                    raise
+                self.options = replace(self.options, observations=known + answers)
 
 
 def observe(

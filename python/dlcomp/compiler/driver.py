@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 from dlcomp.compiler import jobs
@@ -14,7 +13,7 @@ from dlcomp.compiler.progress import show_progress
 from dlcomp.errors import CompilerFault
 from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime.container import Container, read_container, write_container
-from dlcomp.support.folders import scratch_folder
+from dlcomp.support.folders import scratch_folder, writing_to
 from dlcomp.support.locks import no_fork
 from dlcomp.support.sources import Source
 
@@ -25,7 +24,7 @@ def compile_for_targets(source: Source, targets: Sequence[Options], *, cache: bo
     each = [compile_source(source, options, cache=cache) for options in targets]
     if len(each) == 1:
         return each[0]
-    with scratch_folder() as folder, jobs.writing_to(folder):
+    with scratch_folder() as folder, writing_to(folder):
         write_container(folder / "model", *(x for container in each for x in container.programs))
         return replace(read_container(folder / "model", mapped=True), sources=each[0].sources)
 
@@ -48,14 +47,6 @@ def _compile_anew(
         if entry:
             entry.store(path, others)
     return with_sources(outcome, source, others)
-
-
-def lower_to_file(source: Source, options: Options, stage: str, path: Path) -> None:
-    run_job(jobs.lower_to_file, source, options, stage, path)
-
-
-def lower_to_text(source: Source, options: Options, stage: str) -> str:
-    return run_job(jobs.lower_to_text, source, options, stage)
 
 
 def run_job(job: Callable[..., T], source: Source, options: Options, *others: object) -> T:

@@ -7,15 +7,15 @@ from pathlib import Path
 from dlcomp.compiler.cache.dependencies import DATA, States, noting_plugins
 from dlcomp.compiler.cache.outcomes import write_outcome
 from dlcomp.compiler.options import Options, Progress
-from dlcomp.errors import DlcompError
 from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime.program import Program
 from dlcomp.support.digest import file_digest
+from dlcomp.support.folders import writing_to
 from dlcomp.support.sources import Source, is_mlir, weights_path
 
 
 def compile_to_file(source: Source, options: Options, path: Path, progress: Progress) -> States:
-    from dlcomp.compiler.build import build_program
+    from dlcomp.compiler.build import build_objects
 
     outcome: Program | Undecided
     used: States = {}
@@ -23,7 +23,7 @@ def compile_to_file(source: Source, options: Options, path: Path, progress: Prog
         if options.plugins:
             used = stack.enter_context(noting_plugins(source))
         try:
-            outcome = build_program(source, options, progress)
+            outcome = build_objects(source, options, progress).link()
         except Undecided as undecided:
             from dlcomp.frontend.onnx.files import external_locations
 
@@ -46,17 +46,6 @@ def compile_to_objects(
 
 
 @contextmanager
-def writing_to(scratch: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DlcompError(
-            f"cannot write the compiled model to {scratch}: {error.strerror}",
-            "set TMPDIR to a folder with enough room",
-        ) from None
-
-
-@contextmanager
 def _noting_data(source: Source) -> Iterator[Mapping[str, str | None]]:
     if isinstance(source, Path) and is_mlir(source):
         yield {weights_path(source).name: file_digest(weights_path(source))}
@@ -67,18 +56,15 @@ def _noting_data(source: Source) -> Iterator[Mapping[str, str | None]]:
             yield digests
 
 
-def lower_to_file(
-    source: Source, options: Options, stage: str, path: Path, progress: Progress
-) -> None:
-    from dlcomp.compiler.build import lower_source
-    from dlcomp.dialects.io.files import write_module
+def lower(
+    source: Source, options: Options, stage: str, path: Path | None, progress: Progress
+) -> str:
+    """Writes the IR at `stage` to `path`, or else gives its text."""
+    from dlcomp.compiler.pipeline import Pipeline
+    from dlcomp.dialects.io.files import module_text, write_module
 
-    module = lower_source(source, options, stage, progress)
+    module = Pipeline.of(options, end=stage).lower(source, progress)
+    if path is None:
+        return module_text(module)
     write_module(module, path, source if isinstance(source, Path) and is_mlir(source) else None)
-
-
-def lower_to_text(source: Source, options: Options, stage: str, progress: Progress) -> str:
-    from dlcomp.compiler.build import lower_source
-    from dlcomp.dialects.io.files import module_text
-
-    return module_text(lower_source(source, options, stage, progress))
+    return ""

@@ -11,6 +11,7 @@ import shutil
 import tempfile
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from dlcomp.compiler.isolation import run_isolated
@@ -60,34 +61,32 @@ def _new_folder() -> Path:
 
 def _count_steps(source: Source, options: Options, progress: Progress) -> None:
     """Compiles the model in one piece, and reports each step by its number."""
-    from dlcomp.compiler.build import lower_source, planned_steps, run_steps, to_objects
-    from dlcomp.target.cpu import find_target
+    from dlcomp.compiler.build import generate_code
+    from dlcomp.compiler.pipeline import Pipeline
 
-    module, steps = lower_source(source, options, "import", silent), planned_steps(options, "llvm")
-    for number, step in enumerate(steps):
-        progress(str(number), 0)
-        run_steps(module, [step], silent)
-    progress(str(len(steps)), 0)
-    to_objects(module, find_target(options.target))
+    pipeline, numbers = Pipeline.of(options), map(str, count())
+    module = pipeline.run(pipeline[:0].lower(source), lambda *_: progress(next(numbers), 0))
+    progress(next(numbers), 0)
+    generate_code(module, options)
 
 
 def _save(source: Source, options: Options, number: int, path: Path, progress: Progress) -> str:
     """Writes the IR as it is before that step. Gives the words for the user."""
-    from dlcomp.compiler.build import lower_source, planned_steps, run_steps
+    from dlcomp.compiler.pipeline import Pipeline
     from dlcomp.compiler.redaction import with_random_weights
     from dlcomp.dialects.io.files import write_module
 
-    module, steps = lower_source(source, options, "import", silent), planned_steps(options, "llvm")
+    pipeline = Pipeline.of(options)
+    module, steps = pipeline[:0].lower(source), pipeline.steps
     note = "it holds the model's weights"
     if os.environ.get(KEEP_WEIGHTS, "0") in ("", "0"):
         module = with_random_weights(module)
         note = f"its weights are random; set {KEEP_WEIGHTS}=1 for the model's own"
-    run_steps(module, steps[:number], silent)
-    write_module(module, path)
+    write_module(pipeline[:number].run(module), path)
     if number == len(steps):
         return f"every pass ran, and LLVM failed on their result, saved in {path} ({note})"
     plugins = (f"--load-pass-plugin={plugin}" for plugin in options.plugins)
-    pipeline = f"--pass-pipeline=builtin.module({steps[number]})"
-    command = shlex.join(["dlcomp-opt", str(path), *plugins, pipeline])
+    flag = f"--pass-pipeline=builtin.module({steps[number]})"
+    command = shlex.join(["dlcomp-opt", str(path), *plugins, flag])
     name = steps[number].name
     return f"pass '{name}' failed, and a reproducer was saved ({note}); run it with\n{command}"

@@ -1,11 +1,8 @@
-"""The passes of a compile, by the stage that they lead to."""
+"""The passes of a compile, by the stage that they lead to, and the options that turn them on."""
 
-from dlcomp.compiler.options import STAGES
-from dlcomp.errors import DlcompError
-from dlcomp.passes.infra.pipeline import Step, parse_pipeline
-from dlcomp.passes.infra.registry import PASSES, is_from_plugin, load_builtin_passes
-from dlcomp.runtime.program import EMULATOR
-from dlcomp.target.instruction_sets import is_gpu
+from collections.abc import Callable
+
+from dlcomp.compiler.options import Options
 
 PIPELINES = {
     "dlgraph": [
@@ -83,25 +80,23 @@ PIPELINES = {
     ],
 }
 
-ON_A_GPU = {
-    "use-winograd": [],
-    "use-img2col": [],
-    "choose-schedules": ["choose-gpu-schedules"],
-    "apply-schedules": ["apply-gpu-schedules"],
-    "expand-scripts": [],
-    "superoptimize": [],
-    "convert-to-runtime": [
-        "map-to-grid",
-        "place-barriers",
-        "outline-launches",
-        "convert-to-runtime",
-        "call-device-runtime",
-        "convert-to-nvvm",
-    ],
+ENABLED_BY: dict[str, Callable[[Options], object]] = {
+    "use-blas": lambda options: options.blas,
+    "use-winograd": lambda options: options.winograd,
+    "use-bfloat16": lambda options: options.precision == "bf16",
+    "superoptimize": lambda options: options.superopt,
+    "call-cblas": lambda options: options.blas,
 }
-"""What takes the place of a pass. The emulator has `emulate-gpu` for the last."""
-
-_OPTIONAL = {
+PASS_OPTIONS = {
+    "use-winograd": "target={0.target} precision={0.precision}",
+    "superoptimize": "target={0.target} seconds={0.superopt}",
+}
+"""Formats of the `Options`. Any other pass that takes a `target` gets only that."""
+FIRST_BY_KERNEL = "choose-schedules"
+"""From this pass on, no function depends on the body of another."""
+VERIFIED = {"fuse", "convert-to-linalg", "convert-to-runtime"}
+"""Upstream's passes follow these, and abort on IR that is not valid, or worse, compile it."""
+OPTIONAL = {
     "expose-copies",
     "elide-copies",
     "reuse-in-place",
@@ -112,62 +107,4 @@ _OPTIONAL = {
     "approximate-math",
     "superoptimize",
 }
-
-
-def is_optional(step: Step) -> bool:
-    """Of a pass after `dltensor`: whether there is native code without it, if slower."""
-    return step.name in _OPTIONAL or is_from_plugin(step.name)
-
-
-def steps_between(
-    start: str | None,
-    end: str,
-    target: str,
-    precision: str = "f32",
-    blas: bool = False,
-    superopt: float = 0,
-) -> list[Step]:
-    """What takes a module at stage `start`, or fresh from a frontend, to stage `end`."""
-    load_builtin_passes()
-    for stage in (start or end, end):
-        if stage not in STAGES:
-            raise DlcompError(f"unknown stage '{stage}'", hint=f"choose {', '.join(STAGES)}")
-    first = STAGES.index(start) + 1 if start else 0
-    pipelines = _with_added_passes()
-    steps = [step for stage in STAGES[first : STAGES.index(end) + 1] for step in pipelines[stage]]
-    if is_gpu(target):
-        steps = [new for step in steps for new in _on_a_gpu(step, target)]
-    given = {"superoptimize": f" seconds={superopt}", "use-winograd": f" precision={precision}"}
-    return [
-        Step(step.name, f"target={target}{given.get(step.name, '')}")
-        if step.name in PASSES and "target" in PASSES[step.name].options
-        else step
-        for step in steps
-        if step.name != "use-bfloat16" or precision == "bf16"
-        if step.name not in {"use-blas", "call-cblas"} or blas
-        if step.name != "superoptimize" or superopt
-    ]
-
-
-def _on_a_gpu(step: Step, target: str) -> list[Step]:
-    if step.name not in ON_A_GPU:
-        return [step]
-    last = "emulate-gpu" if target == EMULATOR else "convert-to-nvvm"
-    return [Step(last if name == "convert-to-nvvm" else name) for name in ON_A_GPU[step.name]]
-
-
-def _with_added_passes() -> dict[str, list[Step]]:
-    """Puts each pass that asks for a place next to the first run of the pass that it names."""
-    pipelines = {stage: parse_pipeline(",".join(steps)) for stage, steps in PIPELINES.items()}
-    for added in PASSES.values():
-        if (neighbour := added.before or added.after) is None:
-            continue
-        for steps in pipelines.values():
-            if neighbour in (names := [step.name for step in steps]):
-                steps.insert(names.index(neighbour) + (added.before is None), Step(added.name))
-                break
-        else:
-            raise DlcompError(
-                f"pass '{added.name}' is placed next to '{neighbour}', which never runs"
-            )
-    return pipelines
+"""Of the passes after `dltensor`, those without which there is still native code, if slower."""

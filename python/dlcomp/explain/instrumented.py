@@ -5,13 +5,14 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from mlir import ir
 
-from dlcomp.compiler import build
-from dlcomp.compiler.jobs import writing_to
-from dlcomp.compiler.options import STAGES, Options, Progress, silent
+from dlcomp.compiler.build import GENERATING, generate_code
+from dlcomp.compiler.options import STAGES, Options, Progress
+from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.dialects.core import functions, walk
 from dlcomp.explain.dataflow import graph_of_kernels, graph_of_nodes, nodes_of
 from dlcomp.explain.findings import Anatomy, Call, Lifetime, Node
@@ -20,41 +21,35 @@ from dlcomp.lowering.memory.timeline import Timeline
 from dlcomp.lowering.memory.views import is_buffer
 from dlcomp.lowering.toolchain.tools import llvm_tool, run_tool
 from dlcomp.passes.infra.pipeline import Step
-from dlcomp.runtime.container import write_container
 from dlcomp.support.sources import Source
-from dlcomp.target.cpu import find_target
 
 
 def dissect(
     source: Source, options: Options, path: Path, with_listings: bool, progress: Progress
 ) -> Anatomy:
     """Writes the compiled model to `path`."""
-    module, anatomy = build.lower_source(source, options, "import", progress), Anatomy()
-    steps = build.planned_steps(options, STAGES[-1])
-    ends = {len(build.planned_steps(options, stage)): stage for stage in STAGES}
-    ends[[step.name for step in steps].index("apply-schedules") + 1] = "vector"
-    graph_lines: list[tuple[set[Node], str]] = []
+    parts = {y: Pipeline.of(options, x, y) for x, y in pairwise(("import", *STAGES))}
+    parts["vector"], parts["llvm"] = parts.pop("llvm").split("apply-schedules", after=True)
+    module, anatomy = Pipeline.of(options, end="import").lower(source, progress), Anatomy()
     with module.context, ir.Location.unknown():
         anatomy.before = graph_of_nodes(functions.entry(module.operation))
-        for done, step in enumerate(steps, 1):
-            progress(step.name, done / (len(steps) + 1))
-            build.run_steps(module, [step], silent)
-            if (stage := ends.get(done)) == "dltensor":
+        for done, (stage, part) in enumerate(parts.items()):
+            part.run(module, lambda name, _: progress(name, done / len(parts)))  # noqa: B023
+            if stage == "dltensor":
                 anatomy.after = graph_of_kernels(functions.entry(module.operation))
             if stage == "memref":
                 _read_plan(functions.entry(module.operation), anatomy)
-                build.run_steps(module, [Step("note-kernels")], silent)
+                Pipeline(options, [Step("note-kernels")]).run(module)
             if with_listings and stage == "dlgraph":
                 graph_lines = list(_lines_with_nodes(functions.entry(module.operation)))
-            elif with_listings and stage:
+            elif with_listings:
                 _list_functions(module, stage, anatomy)
-    progress(build.GENERATING, len(steps) / (len(steps) + 1))
-    unlinked = build.to_objects(module, find_target(options.target))
+    progress(GENERATING, 1 - 1 / len(parts))
+    unlinked = generate_code(module, options)
     if with_listings:
         _list_assembly(unlinked.objects[0], anatomy)
         _list_graph_ops(graph_lines, anatomy)
-    with writing_to(path.parent):
-        write_container(path, unlinked.link(options.blas))
+    unlinked.link_to(path)
     return anatomy
 
 

@@ -1,44 +1,37 @@
 """Compiles a model to time itself, runs it, and reads its notes."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from dlcomp.compiler import driver
-from dlcomp.compiler.deferred import with_answers
+from dlcomp.compiler.deferred import Feed, Specializer
 from dlcomp.compiler.options import Options
 from dlcomp.explain.findings import Anatomy, Cost, Explanation, Place, Profile, Span
 from dlcomp.explain.instrumented import dissect
 from dlcomp.explain.roofline import measure_ceilings
-from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime import _native
 from dlcomp.runtime.inputs import Array
 from dlcomp.runtime.measuring.trials import RECORD_LENGTH
 from dlcomp.runtime.model import Model, load
-from dlcomp.runtime.program import TensorSpec
 from dlcomp.support.folders import scratch_folder
 
 FEWEST_RUNS, MOST_RUNS = 3, 1000
-Feed = Callable[[Sequence[TensorSpec]], Mapping[str, Array]]
 
 
 def explain(
     path: Path, options: Options, feed: Feed, threads: int | None, seconds: float, listings: bool
 ) -> Explanation:
     """`feed` gives the inputs. The model runs for about `seconds`."""
-    inputs = None
+    specializer = Specializer(options, feed)
     with scratch_folder() as folder:
-        while True:
-            try:
-                anatomy = driver.run_job(dissect, path, options, folder / "model", listings)
-                break
-            except Undecided as undecided:
-                inputs = inputs or feed(undecided.inputs)
-                options = with_answers(options, undecided, inputs)
+        anatomy = specializer.compile(
+            lambda x: driver.run_job(dissect, path, x, folder / "model", listings)
+        )
         model = load(folder / "model", threads)
-    profile = _profile(model, inputs or feed(model.inputs), anatomy, seconds)
+    profile = _profile(model, specializer.inputs(model.inputs), anatomy, seconds)
     return Explanation(path.name, model.threads, anatomy, profile, measure_ceilings(model.threads))
 
 

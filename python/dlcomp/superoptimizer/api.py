@@ -8,18 +8,17 @@ from typing import Any
 
 from mlir import ir
 
-from dlcomp.compiler import build
 from dlcomp.compiler.arguments import check_choice
+from dlcomp.compiler.build import generate_code
 from dlcomp.compiler.isolation import run_isolated
-from dlcomp.compiler.jobs import writing_to
-from dlcomp.compiler.options import STAGES, Options, Progress, silent
+from dlcomp.compiler.options import Options, Progress
+from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.compiler.progress import show_progress
 from dlcomp.dialects.core import functions
 from dlcomp.dialects.core.verify import verify
 from dlcomp.dialects.io.files import read_module, write_module, write_text
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.arguments import check_threads
-from dlcomp.runtime.container import write_container
 from dlcomp.runtime.model import load
 from dlcomp.script.compiled import CompiledScript
 from dlcomp.script.function import Script
@@ -79,15 +78,12 @@ def _compile(source: Path, effort: Effort, path: Path, progress: Progress) -> Fi
     from dlcomp.superoptimizer.driver import superoptimize  # It needs a solver.
 
     options = Options(target=effort.target, superopt=1)  # That step only marks the place.
-    steps, module = build.planned_steps(options, STAGES[-1]), read_module(source)
-    cut = [step.name for step in steps].index("superoptimize")
-    build.run_steps(module, steps[:cut], silent)
+    head, tail = Pipeline.of(options).split("superoptimize")
+    module = head.run(read_module(source))
     with module.context, ir.Location.unknown():
         findings = superoptimize(functions.kernels(module.operation), effort, True, progress)
         module.context.facts.clear()
-    build.run_steps(module, steps[cut + 1 :], silent)
-    with writing_to(path.parent):
-        write_container(path, build.to_program(module, find_target(effort.target)))
+    generate_code(tail[1:].run(module), options).link_to(path)
     return findings
 
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from dlcomp.compiler.backends import require_feature
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.arguments import check_duration
-from dlcomp.target.instruction_sets import is_gpu
 
 METHODS = ("mcmc", "hill", "paper")
 """Metropolis-Hastings; hill climbing; and the first with one cost, on uniform inputs."""
@@ -25,8 +25,7 @@ class Effort:
 
     def __post_init__(self) -> None:
         check_duration("seconds", self.seconds)
-        if is_gpu(self.target):
-            raise DlcompError(f"superopt is for a CPU, and not for {self.target}")
+        require_feature(self.target, "superopt")
         if type(self.seed) is not int:
             raise DlcompError(f"seed must be an integer, not {self.seed!r}")
 

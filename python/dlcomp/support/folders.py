@@ -41,6 +41,17 @@ def scratch_folder() -> Iterator[Path]:
         yield folder
 
 
+@contextmanager
+def writing_to(scratch: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DlcompError(
+            f"cannot write the compiled model to {scratch}: {error.strerror}",
+            "set TMPDIR to a folder with enough room",
+        ) from None
+
+
 def is_scratch(path: str) -> bool:
     return _SCRATCH in path
 

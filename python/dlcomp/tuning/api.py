@@ -11,6 +11,8 @@ from typing import Any
 
 from dlcomp.api import ModelSource
 from dlcomp.compiler.arguments import check_choice, check_options, check_source
+from dlcomp.compiler.backends import require_feature
+from dlcomp.compiler.deferred import Feed
 from dlcomp.compiler.inputs import check_outputs
 from dlcomp.compiler.progress import show_progress
 from dlcomp.errors import DlcompError
@@ -21,9 +23,9 @@ from dlcomp.runtime.seeded import seeded_inputs
 from dlcomp.script.function import Script
 from dlcomp.support.folders import scratch_folder
 from dlcomp.support.sources import Source
-from dlcomp.target.instruction_sets import is_gpu, plain_name
+from dlcomp.target.instruction_sets import plain_name
 from dlcomp.tuning import plots, scripts
-from dlcomp.tuning.builder import Feed, Workshop
+from dlcomp.tuning.builder import Workshop
 from dlcomp.tuning.cost_models import COST_MODELS
 from dlcomp.tuning.journal import Journal
 from dlcomp.tuning.measurers import Pool, Stands, ThisMachine
@@ -75,8 +77,7 @@ def tune(
     """
     strategy = _strategy(minutes, trials, search, cost_model, seed)
     options = check_options(shapes, target, plugins, winograd, precision, blas, fast_math=fast_math)
-    if is_gpu(target):
-        raise DlcompError(f"the tuner times code on CPUs, and not on {target}")
+    require_feature(target, "tuning")
     log, threads = check_path(output).absolute(), check_threads(threads)
     picture = None if plot is None else check_path(plot)
     figure = None if picture is None else plots.blank_figure(picture)

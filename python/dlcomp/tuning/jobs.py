@@ -2,15 +2,16 @@
 
 import gc
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from mlir import ir
 
-from dlcomp.compiler import build
-from dlcomp.compiler.jobs import writing_to
-from dlcomp.compiler.options import STAGES, Options, Progress, silent
+from dlcomp.compiler.build import generate_code
+from dlcomp.compiler.options import Options, Progress
+from dlcomp.compiler.pipeline import Pipeline
+from dlcomp.compiler.stages import FIRST_BY_KERNEL
 from dlcomp.compiler.tuning_log import Steps, identity_of
 from dlcomp.dialects.core import dtypes, functions, locations, walk
 from dlcomp.dialects.core.context import Context
@@ -20,7 +21,6 @@ from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.lowering.cpu.heuristics import plan_schedule
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.host.instrumentation import subjects
-from dlcomp.lowering.host.manifest import Manifest
 from dlcomp.lowering.memory.marks import Role, roles
 from dlcomp.lowering.memory.views import is_buffer
 from dlcomp.lowering.schedule.kernel import read_parts
@@ -35,14 +35,13 @@ from dlcomp.lowering.script.steps import AutoWith
 from dlcomp.lowering.toolchain import object_code
 from dlcomp.lowering.toolchain.units import Unit
 from dlcomp.passes.infra.effects import erase
-from dlcomp.passes.infra.pipeline import Step, run_pipeline
+from dlcomp.passes.infra.pipeline import Step
 from dlcomp.passes.infra.registry import is_from_plugin
-from dlcomp.runtime.container import write_container
 from dlcomp.runtime.measuring.trials import Slot, Written
 from dlcomp.script.plan import Plan
 from dlcomp.support.choices import Choices, Chooser, Decision, Site, departures
 from dlcomp.support.sources import Source
-from dlcomp.target.cpu import find_target
+from dlcomp.target.cpu import Target, find_target
 
 
 @dataclass(frozen=True)
@@ -85,32 +84,23 @@ class Built:
 
 def build_rig(source: Source, options: Options, path: Path, progress: Progress) -> Parts:
     """Writes the model to `path`, without its kernels."""
-    module, (head, tail) = build.lower_source(source, options, "import", progress), _steps(options)
-    build.run_steps(module, head, progress)
+    head, tail = Pipeline.of(options).split(FIRST_BY_KERNEL)
+    module = head.lower(source, progress)
     with module.context, ir.Location.unknown():
         kernels = {functions.name_of(x): x for x in functions.kernels(module.operation)}
         calls, _ = subjects(functions.entry(module.operation))
-        needs_plugins = any(is_from_plugin(step.name) for step in tail)
+        needs_plugins = any(is_from_plugin(step.name) for step in tail.steps)
         parts = Parts(
             [_slot(call, kernels[functions.callee_of(call)]) for call in calls],
             [_describe(module, kernel, needs_plugins) for kernel in kernels.values()],
             module.context.sites,
         )
-    build.run_steps(module, [Step("note-kernels")], silent)
-    entry, target = Unit(module, [*kernels.values()], is_entry=True).extract(), options.target
-    tail.insert([x.name for x in tail].index("convert-to-runtime") + 1, Step("call-through-table"))
-    build.run_steps(entry, tail, silent)
-    code = object_code.machine_code(entry, find_target(target))
-    unlinked = build.unlinked(entry, Manifest.of(entry.operation), [code], find_target(target))
-    with writing_to(path.parent):
-        write_container(path, unlinked.link())
+    Pipeline(options, [Step("note-kernels")]).run(module)
+    entry = Unit(module, [*kernels.values()], is_entry=True).extract()
+    early, late = tail.split("convert-to-runtime", after=True)
+    early.then(Step("call-through-table"), *late.steps).run(entry)
+    generate_code(entry, replace(options, blas=None)).link_to(path)  # Only kernels call BLAS.
     return parts
-
-
-def _steps(options: Options) -> tuple[list[Step], list[Step]]:
-    steps = build.planned_steps(options, STAGES[-1])
-    cut = [step.name for step in steps].index(build.FIRST_BY_KERNEL)
-    return steps[:cut], steps[cut:]
 
 
 def _slot(call: ir.Operation, kernel: ir.Operation) -> Slot:
@@ -145,13 +135,18 @@ def _context() -> Context:
 
 
 def build_kernel(order: Order, options: Options, progress: Progress) -> Built:
-    (_, tail), target = _steps(options), find_target(options.target)
+    (_, tail), target = Pipeline.of(options).split(FIRST_BY_KERNEL), find_target(options.target)
     with _context() as context, ir.Location.unknown():
         module = ir.Module.parse(order.kernel.text)
         (kernel,) = functions.kernels(module.operation)
         try:
-            schedule = _schedule_script if order.kernel.is_script else _schedule_kernel
-            steps, decisions = schedule(kernel, order, options, tail)
+            if not order.kernel.is_script:
+                steps, decisions = _schedule_kernel(kernel, order, target)
+            elif order.steps is None and order.choices is None:
+                steps, decisions = [], []
+            else:
+                early, tail = tail.split("apply-schedules")
+                steps, decisions = _schedule_script(module, order, early)
         except CompilerFault:
             raise
         except DlcompError:
@@ -162,8 +157,7 @@ def build_kernel(order: Order, options: Options, progress: Progress) -> Built:
             context.facts.clear()
     if identity_of(steps) in order.known:
         return Built(steps, decisions, None)
-    build.run_steps(module, tail, silent)
-    exported = ir.SymbolTable(module.operation)[order.kernel.name]
+    exported = ir.SymbolTable(tail.run(module).operation)[order.kernel.name]
     exported.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>", context)
     code = object_code.machine_code(module, target)
     return Built(
@@ -172,13 +166,13 @@ def build_kernel(order: Order, options: Options, progress: Progress) -> Built:
 
 
 def _schedule_kernel(
-    kernel: ir.Operation, order: Order, options: Options, tail: list[Step]
+    kernel: ir.Operation, order: Order, target: Target
 ) -> tuple[Steps, list[Decision]]:
     choose = Chooser(order.choices or {})
     if SCHEDULE in kernel.attributes or not (parts := read_parts(kernel)):
         return [], []
     if order.steps is None:
-        schedule = plan_schedule(parts, find_target(options.target), choose)
+        schedule = plan_schedule(parts, target, choose)
     else:
         schedule = [[*map(step_from, steps)] for steps in order.steps]
     apply_schedule(parts, schedule)
@@ -187,19 +181,16 @@ def _schedule_kernel(
 
 
 def _schedule_script(
-    script: ir.Operation, order: Order, options: Options, tail: list[Step]
+    module: ir.Module, order: Order, early: Pipeline
 ) -> tuple[Steps, list[Decision]]:
-    """Takes the passes that it runs off `tail`. Only applying the steps shows the decisions."""
-    if order.steps is None and order.choices is None:
-        return [], []
+    """Runs the `early` passes too, since only applying the steps shows the decisions."""
     from dlcomp.lowering.script.codegen.apply import apply_to_script  # It needs islpy.
 
+    (script,) = functions.kernels(module.operation)
     (steps,) = order.steps or [[fields_of(AutoWith.of(order.choices or {}))]]
     for intrinsic in walk.nested(script, "builtin.module"):
         erase(intrinsic)
     Plan(tuple(map(step_from, steps)), order.intrinsics).attach(script)
-    while tail[0].name != "apply-schedules":
-        assert script.parent is not None
-        run_pipeline(script.parent, [tail.pop(0)])
-    decisions = apply_to_script(script, find_target(options.target))
+    early.run(module)
+    decisions = apply_to_script(script, find_target(early.options.target))
     return order.steps or [[fields_of(AutoWith.of(departures(decisions)))]], decisions

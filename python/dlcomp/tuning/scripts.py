@@ -5,6 +5,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
 
+from dlcomp.compiler.deferred import Feed
 from dlcomp.dialects.io.files import write_module
 from dlcomp.errors import DlcompError, ScheduleError
 from dlcomp.lowering.schedule.steps import fields_of
@@ -15,7 +16,6 @@ from dlcomp.script.arguments import describe
 from dlcomp.script.function import Script
 from dlcomp.script.schedule import Schedule, plan_of, source_of
 from dlcomp.support.choices import Choices, Chooser
-from dlcomp.tuning.builder import Feed
 from dlcomp.tuning.session import ScriptSubject
 from dlcomp.tuning.tasks import Declared
 

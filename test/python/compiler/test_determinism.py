@@ -13,10 +13,10 @@ PRINT_IR = """
 import sys
 from pathlib import Path
 ballast = [object() for _ in range(int(sys.argv[2]))]
-from dlcomp.compiler.build import lower_source
+from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.compiler.options import Options
 from dlcomp.dialects.io.files import module_text
-print(module_text(lower_source(Path(sys.argv[1]), Options(), "llvm", lambda *_: None)))
+print(module_text(Pipeline.of(Options()).lower(Path(sys.argv[1]))))
 """
 
 

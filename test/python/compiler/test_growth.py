@@ -10,9 +10,8 @@ import pytest
 
 import dlcomp
 from dlcomp import ops
-from dlcomp.compiler.build import lower_source, run_steps
-from dlcomp.compiler.options import Options, silent
-from dlcomp.compiler.stages import steps_between
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.dialects.dlgraph.build import MOST_PIECES
 from dlcomp.dialects.symbolic.shape_analysis import MOST_ATOMS
 from onnx_text import parse
@@ -101,7 +100,8 @@ def assert_linear(work, count):
 )
 def test_graphs(graph, count, stage):
     assert_linear(
-        lambda n: lower_source(parse(graph(n)).SerializeToString(), Options(), stage, silent), count
+        lambda n: Pipeline.of(Options(), end=stage).lower(parse(graph(n)).SerializeToString()),
+        count,
     )
 
 
@@ -115,10 +115,10 @@ def test_the_stack_does_not_grow_with_the_count_of_unnamed_sizes():
             most = max(most, depth)
 
         model = parse(unnamed_sum(n)).SerializeToString()
-        module = lower_source(model, Options(), "linalg", silent)
+        module = Pipeline.of(Options(), end="linalg").lower(model)
         sys.setprofile(follow)
         try:
-            run_steps(module, steps_between("linalg", "memref", "host"), silent)
+            Pipeline.of(Options(), "linalg", "memref").run(module)
         finally:
             sys.setprofile(None)
         return most
@@ -177,7 +177,7 @@ def test_bufferization_sees_only_short_chains_of_updates_which_still_copy_once()
     steps = each("i# = Constant<value = int64[1, 1] {#}>()  x@ = ScatterND(x#, i#, u)", 140)
     model = parse(f"(float[150, 4] x0, float[1, 4] u) => (x140) {{ {steps} }}")
     linalg, memref = (
-        str(lower_source(model.SerializeToString(), Options(), stage, silent))
+        str(Pipeline.of(Options(), end=stage).lower(model.SerializeToString()))
         for stage in ("linalg", "memref")
     )
     assert linalg.count("bufferization.alloc_tensor() copy") == 2

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import dlcomp
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.compiler.plugins import find_plugin, plugin_digest
-from dlcomp.compiler.stages import steps_between
 from dlcomp.dialects.core.declare import Op, Trait, declare
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.passes.infra.registry import PASSES, Pass
@@ -40,11 +41,11 @@ def test_each_module_of_a_package_counts_for_the_cache(tmp_path):
 def test_a_pass_runs_next_to_the_one_that_it_names(monkeypatch):
     monkeypatch.setitem(PASSES, "early", Pass("early", lambda _: None, before="fuse"))
     monkeypatch.setitem(PASSES, "late", Pass("late", lambda _: None, after="fuse"))
-    names = [step.name for step in steps_between(None, "llvm", "host")]
+    names = [step.name for step in Pipeline.of(Options()).steps]
     assert names[names.index("early") :][:3] == ["early", "fuse", "late"]
     monkeypatch.setitem(PASSES, "lost", Pass("lost", lambda _: None, after="img2col"))
     with pytest.raises(dlcomp.DlcompError, match="'img2col', which never runs"):
-        steps_between(None, "llvm", "host")
+        Pipeline.of(Options())
 
 
 def test_ops_that_would_mislead_the_passes_are_refused():

@@ -15,13 +15,13 @@ import pytest
 import dlcomp
 import standins
 from dlcomp.compiler.blas import find_blas
-from dlcomp.compiler.build import run_steps, to_program
-from dlcomp.compiler.stages import steps_between
+from dlcomp.compiler.build import generate_code
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.lowering.toolchain.tools import c_compiler
 from dlcomp.passes.infra.pipeline import Step
-from dlcomp.target.cpu import find_target
 from native import assert_agree, floats, run, trace
 from onnx_text import parse
 from programs import invoke
@@ -56,13 +56,12 @@ def check(library):
     def check(function, *cases, dynamic=False, options="", tolerance=2e-6):
         module = trace(function, cases[0][0], dynamic)
         expected = [interpret(module, inputs) for inputs, _ in cases]
-        steps = steps_between(None, "llvm", "host", blas=True)
+        steps = Pipeline.of(with_blas := Options(blas=str(library))).steps
         steps = [Step(x.name, options) if x.name == "call-cblas" else x for x in steps]
-        cut = [x.name for x in steps].index("use-blas") + 1
-        run_steps(module, steps[:cut], lambda *_: None)
+        head, tail = Pipeline(with_blas, steps).split("use-blas", after=True)
+        head.run(module)
         assert_agree(interpret(module, cases[0][0]), expected[0], tolerance)
-        run_steps(module, steps[cut:], lambda *_: None)
-        model = standins.load(to_program(module, find_target("host"), str(library)), 2)
+        model = standins.load(generate_code(tail.run(module), with_blas).link(), 2)
         for (inputs, times), wanted in zip(cases, expected):
             with calling(library, times):
                 assert_agree(run(model, inputs), wanted, tolerance)

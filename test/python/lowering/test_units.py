@@ -7,7 +7,7 @@ import pytest
 import standins
 from dlcomp import DlcompError
 from dlcomp.compiler import forks
-from dlcomp.compiler.build import build_program
+from dlcomp.compiler.build import build_objects
 from dlcomp.compiler.options import Options
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dltensor.memory import ToSpace
@@ -40,7 +40,7 @@ def test_units_link_to_the_same_right_library_on_any_number_of_cpus(cpus, tmp_pa
     programs = []
     for count in (1, 3):
         cpus(count)
-        programs.append(build_program(source, Options(), lambda *_: None))
+        programs.append(build_objects(source, Options(), lambda *_: None).link())
     assert programs[0].library == programs[1].library
     model = standins.load(programs[1], 2)
     for inputs in ([number(0), floats(1, 5)], [number(3), floats(700, 5)]):

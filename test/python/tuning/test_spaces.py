@@ -6,8 +6,8 @@ from random import Random
 import pytest
 from mlir import ir
 
-from dlcomp.compiler.build import run_steps
-from dlcomp.compiler.stages import steps_between
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.dialects.core import functions
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Softmax
@@ -44,7 +44,7 @@ def test_random_choices_give_the_same_results(seed):
     axes = dynamic and [["n", None, "h", "w"], ["m", None]]
     module = trace(network, runs[0], axes)
     expected, changed = [interpret(module, inputs) for inputs in runs], 0
-    run_steps(module, steps_between(None, "memref", target)[:-1], lambda *_: None)
+    Pipeline.of(Options(target=target), end="memref")[:-1].run(module)
     with module.context, ir.Location.unknown():
         for kernel in functions.kernels(module.operation):
             while parts := read_parts(kernel):

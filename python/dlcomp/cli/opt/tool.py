@@ -15,6 +15,8 @@ from dlcomp.cli.opt import diagnostics
 from dlcomp.cli.opt.arguments import Arguments, make_parser
 from dlcomp.cli.opt.diagnostics import Source
 from dlcomp.compiler.inputs import check_outputs
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.compiler.plugins import find_plugin, load_plugin
 from dlcomp.dialects.core import functions
 from dlcomp.dialects.core.context import Context
@@ -78,9 +80,8 @@ def _steps(arguments: Arguments) -> list[Step]:
                 raise DlcompError("the pass pipeline must be wrapped in 'builtin.module(...)'")
     if arguments.end is None:
         return steps
-    from dlcomp.compiler.stages import steps_between
-
-    return [*steps_between(arguments.start, arguments.end, arguments.target), *steps]
+    options = Options(target=arguments.target)
+    return [*Pipeline.of(options, arguments.start or "import", arguments.end).steps, *steps]
 
 
 class _Tool:

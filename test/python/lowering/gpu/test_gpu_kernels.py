@@ -10,8 +10,9 @@ import pytest
 from mlir import ir
 
 import dlcomp
-from dlcomp.compiler.build import run_steps, to_program
-from dlcomp.compiler.stages import steps_between
+from dlcomp.compiler.build import generate_code
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Softmax
@@ -102,7 +103,7 @@ def test_anywhere_in_the_tuning_space(name):
     function, inputs = CASES[name]
     module, choose = trace(function, inputs), Chooser(Dice(Random(name), [1, 8, 13, 32, 50, 256]))
     expected = interpret(module, inputs)
-    run_steps(module, steps_between(None, "memref", EMULATOR)[:-1], lambda *_: None)
+    Pipeline.of(Options(target=EMULATOR), end="memref")[:-1].run(module)
     with module.context, ir.Location.unknown():
         for kernel in functions.kernels(module.operation):
             if parts := read_parts(kernel):
@@ -116,12 +117,11 @@ def test_anywhere_in_the_tuning_space(name):
 def tampered(name, change):
     """Runs a case after `change` has had the module, with its barriers in place."""
     function, inputs = CASES[name]
-    module, steps = trace(function, inputs), steps_between(None, "llvm", EMULATOR)
-    cut = [x.name for x in steps].index("outline-launches")
-    run_steps(module, steps[:cut], lambda *_: None)
+    head, tail = Pipeline.of(Options(target=EMULATOR)).split("outline-launches")
+    module = head.run(trace(function, inputs))
     with module.context, ir.Location.unknown():
         change(module.operation)
-    run_steps(module, steps[cut:], lambda *_: None)
+    tail.run(module)
     run(load(module, "llvm", EMULATOR), inputs)
 
 
@@ -186,7 +186,9 @@ def test_ptxas_assembles_every_kind_of_kernel_without_spills(chip, tmp_path):
         return [y for x in results for y in (x if isinstance(x, tuple) else [x])]
 
     module = trace(all_of, [x for _, inputs in cases for x in inputs])
-    device = to_program(lower(module, "llvm", target=target), find_target(target)).device
+    device = (
+        generate_code(lower(module, "llvm", target=target), Options(target=target)).link().device
+    )
     (tmp_path / "all.ptx").write_bytes(device.code)
     command = [ptxas, "-v", f"-arch={chip}", "all.ptx"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -1,0 +1,78 @@
+"""The back ends: all in which compiling for one kind of device differs from another.
+
+A cache hit reads this, so it imports MLIR only to generate code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, get_args
+
+from dlcomp.errors import DlcompError
+from dlcomp.runtime.program import EMULATOR, DeviceCode
+from dlcomp.target.instruction_sets import CUDA_TARGETS, LEVELS
+
+if TYPE_CHECKING:
+    from mlir import ir
+
+    from dlcomp.target.cpu import Target
+
+Feature = Literal[
+    "blas", "superopt", "tuning", "bisection", "a C library", "multiversioning", "units"
+]
+"""With "units", kernels are compiled apart and in parallel."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    targets: Sequence[str]
+    features: Sequence[Feature] = ()
+    passes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What takes the place of a pass in `stages.PIPELINES`."""
+    device_code: Callable[[ir.Module, Target], DeviceCode | None] = lambda *_: None
+    """Moves the kernels out of a lowered module, whose rest is for the host, and compiles them.
+
+    The result names its target, by which the runtime picks a loader without the compiler.
+    """
+
+
+def _ptx(module: ir.Module, target: Target) -> DeviceCode:
+    from dlcomp.lowering.gpu import device_module, nvvm
+
+    (code, kernels), name = device_module.take_out(module), str(target.device)
+    return DeviceCode(name, nvvm.to_ptx(code, name.partition(":")[2]), kernels)
+
+
+def _emulated(module: ir.Module, target: Target) -> DeviceCode:
+    from dlcomp.lowering.gpu import device_module, emulation
+
+    code, kernels = device_module.take_out(module)
+    return DeviceCode(EMULATOR, emulation.to_library(code, target), kernels)
+
+
+def _gpu_passes(last: str) -> dict[str, list[str]]:
+    launching = ["map-to-grid", "place-barriers", "outline-launches"]
+    return {
+        "use-winograd": [],
+        "use-img2col": [],
+        "choose-schedules": ["choose-gpu-schedules"],
+        "apply-schedules": ["apply-gpu-schedules"],
+        "expand-scripts": [],
+        "convert-to-runtime": [*launching, "convert-to-runtime", "call-device-runtime", last],
+    }
+
+
+CPU = Backend(("host", *LEVELS), get_args(Feature))
+CUDA = Backend(("cuda", *CUDA_TARGETS), (), _gpu_passes("convert-to-nvvm"), _ptx)
+BACKENDS = [CPU, CUDA, Backend((EMULATOR,), (), _gpu_passes("emulate-gpu"), _emulated)]
+
+
+def backend_of(target: str) -> Backend:
+    """An unknown name is left for `find_target` to refuse."""
+    return next((backend for backend in BACKENDS if target in backend.targets), CPU)
+
+
+def require_feature(target: str, feature: Feature) -> None:
+    if feature not in backend_of(target).features:
+        raise DlcompError(f"{feature} is for a CPU, and not for {target}")
