@@ -18,9 +18,9 @@ from dlcomp.cli.check.compare import largest_errors, run_onnx_reference
 from dlcomp.cli.options import (
     PATH,
     compile_options,
-    input_option,
     json_option,
     model_argument,
+    run_options,
     seconds_option,
     target_option,
     threads_option,
@@ -102,13 +102,9 @@ def demo(threads: int | None, as_json: bool) -> None:
 
 
 @main.command()
-@model_argument
-@input_option
+@run_options
 @click.option("-o", "--output", type=PATH, help="Write the outputs to this .npz file.")
-@compile_options
 @target_option
-@threads_option
-@json_option
 def run(
     path: Path, input_files: Sequence[str], output: Path | None, as_json: bool, **options: Any
 ) -> None:
@@ -123,16 +119,12 @@ def run(
 
 
 @main.command()
-@model_argument
-@input_option
-@compile_options
+@run_options
 @target_option
-@threads_option
 @click.option("--bisect", is_flag=True, help="If it fails, name the first pass that is at fault.")
 @click.option(
     "--reduce", is_flag=True, help="If it fails, write a few nodes that do to NAME.reduced.onnx."
 )
-@json_option
 def check(
     path: Path,
     input_files: Sequence[str],
@@ -185,13 +177,9 @@ def check(
 
 
 @main.command()
-@model_argument
-@input_option
-@compile_options
+@run_options
 @target_option
-@threads_option
 @seconds_option(2.0)
-@json_option
 def bench(
     path: Path, input_files: Sequence[str], seconds: float, as_json: bool, **options: Any
 ) -> None:
@@ -267,15 +255,11 @@ def compile_(
 
 
 @main.command()
-@model_argument
-@input_option
-@compile_options
-@threads_option
+@run_options
 @seconds_option(1.0)
 @click.option("--slowest-first", is_flag=True, help="Sort the kernels by time, not as they run.")
 @click.option("--html", type=PATH, help="Write a page with graphs, a roofline, memory and code.")
 @click.option("--trace", type=PATH, help="Write one run as a Chrome trace.")
-@json_option
 def explain(
     path: Path,
     input_files: Sequence[str],

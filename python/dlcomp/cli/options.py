@@ -108,6 +108,11 @@ def seconds_option(default: float) -> Callable[[Command], Command]:
     )
 
 
+def run_options(command: Command) -> Command:
+    """For a command that compiles MODEL and runs it."""
+    return model_argument(input_option(compile_options(threads_option(json_option(command)))))
+
+
 def compile_options(command: Command) -> Command:
     """They arrive as the keywords of `dlcomp.compile`."""
     return model_options(tuning_option(superopt_option(command)))

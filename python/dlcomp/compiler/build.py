@@ -20,10 +20,10 @@ from dlcomp.lowering.toolchain.units import Unit, units_of
 from dlcomp.passes.infra.registry import is_from_plugin
 from dlcomp.runtime import host
 from dlcomp.runtime.container import write_container
-from dlcomp.runtime.program import DeviceCode, Program
+from dlcomp.runtime.program import Program
 from dlcomp.support.folders import writing_to
 from dlcomp.support.sources import Source
-from dlcomp.target.cpu import find_target
+from dlcomp.target.cpu import Target, find_target
 
 GENERATING = "generating code"
 
@@ -65,7 +65,7 @@ def build_objects(source: Source, options: Options, progress: Progress) -> Unlin
         compiled.append(result)
         progress(GENERATING, LOWERED + (1 - LOWERED) * len(compiled) / len(units))
     codes, (manifest, *_) = zip(*compiled, strict=True)
-    return _unlinked(module, manifest, codes, options)
+    return Unlinked(codes, _describe(module, manifest, target), options.blas)
 
 
 def _compile(unit: Unit, tail: Pipeline) -> tuple[bytes, Manifest | None]:
@@ -78,28 +78,19 @@ def generate_code(module: ir.Module, options: Options) -> Unlinked:
     """`module` must be at the last stage."""
     manifest, target = Manifest.of(module.operation), find_target(options.target)
     device = backend_of(options.target).device_code(module, target)
-    return _unlinked(module, manifest, [object_code.machine_code(module, target)], options, device)
+    program = replace(_describe(module, manifest, target), device=device)
+    return Unlinked([object_code.machine_code(module, target)], program, options.blas)
 
 
-def _unlinked(
-    module: ir.Module,
-    manifest: Manifest,
-    codes: Sequence[bytes],
-    options: Options,
-    device: DeviceCode | None = None,
-) -> Unlinked:
-    context, target = module.context, find_target(options.target)
-    with context:
-        inputs, outputs = ([port.spec() for port in x] for x in (manifest.inputs, manifest.outputs))
-    program = Program(
-        library=b"",
-        weights=[(offset, context.weights[key]) for key, offset in manifest.weights.items()],
-        inputs=inputs,
-        outputs=outputs,
-        sites=manifest.sites,
-        machine=target.machine,
-        features=list(target.features),
-        metadata=context.metadata,
-        device=device,
-    )
-    return Unlinked(codes, program, options.blas)
+def _describe(module: ir.Module, manifest: Manifest, target: Target) -> Program:
+    with module.context as context:
+        return Program(
+            library=b"",
+            weights=[(offset, context.weights[key]) for key, offset in manifest.weights.items()],
+            inputs=[port.spec() for port in manifest.inputs],
+            outputs=[port.spec() for port in manifest.outputs],
+            sites=manifest.sites,
+            machine=target.machine,
+            features=list(target.features),
+            metadata=context.metadata,
+        )

@@ -87,12 +87,9 @@ class _Worker(Child):
         # faulthandler's stack comes last and has the innermost frames first.
         output, marker, stack = self.new_output().partition("Fatal Python error")
         lines = output.splitlines()[-20:] + (marker + stack).splitlines()[:10]
-        return CompilerFault(
-            "\n".join(
-                [f"the compiler crashed during {step} ({crash.cause})", *filter(None, lines)]
-            ),
-            "the machine may have run out of memory" if crash.signal == signal.SIGKILL else None,
-        )
+        title = f"the compiler crashed during {step} ({crash.cause})"
+        hint = "the machine may have run out of memory" if crash.signal == signal.SIGKILL else None
+        return CompilerFault("\n".join([title, *filter(None, lines)]), hint)
 
 
 def _take_worker() -> _Worker:

@@ -37,16 +37,12 @@ def with_reproducer(fault: CompilerFault, source: Source, options: Options) -> C
 
 def _failing_step(source: Source, options: Options) -> int | None:
     """Its number; one past the last pass for LLVM. None if no pass is at fault."""
-    reached: list[int] = []
-
-    def note(name: str, _: float) -> None:
-        if name.isdigit():
-            reached.append(int(name))
-
+    reached: set[str] = set()
     try:
-        run_isolated(partial(_count_steps, source, options), note, reuse=False)
+        job = partial(_count_steps, source, options)
+        run_isolated(job, lambda name, _: reached.add(name), reuse=False)
     except CompilerFault:
-        return max(reached, default=None)
+        return max(map(int, filter(str.isdigit, reached)), default=None)
     return None
 
 

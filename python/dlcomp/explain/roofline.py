@@ -7,39 +7,19 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import cycle, islice
+from pathlib import Path
 
 import numpy as np
 
-from dlcomp.errors import DlcompError
 from dlcomp.explain.findings import Ceilings
-from dlcomp.lowering.toolchain.tools import c_compiler, run_tool
+from dlcomp.lowering.toolchain.tools import compile_c
 from dlcomp.runtime import _native
-from dlcomp.support.folders import scratch_folder
+from dlcomp.runtime.loader import load_library
 from dlcomp.target.cpu import find_target
 
 _STEPS = 20_000_000
 _TRIES = 7
 _BEYOND_CACHES = 256 << 20
-_LOOPS = """
-typedef float vector __attribute__((vector_size(BYTES), aligned(4)));
-#define EACH(count) _Pragma("GCC unroll 32") for (int i = 0; i < count; i++)
-
-float multiply_and_add(long steps, float factor) {
-  vector sums[CHAINS];
-  EACH(CHAINS) sums[i] = factor * i - (vector){0};
-  for (long step = 0; step < steps; step++) EACH(CHAINS) sums[i] = sums[i] * factor + factor;
-  for (int i = 1; i < CHAINS; i++) sums[0] += sums[i];
-  return sums[0][0];
-}
-
-float read_through(const volatile vector *data, long bytes, long times) {
-  vector sums[8] = {0};
-  while (times--)
-    for (long at = 0; at + 8 <= bytes / BYTES; at += 8) EACH(8) sums[i] += data[at + i];
-  for (int i = 1; i < 8; i++) sums[0] += sums[i];
-  return sums[0][0];
-}
-"""
 
 
 def measure_ceilings(threads: int) -> Ceilings:
@@ -73,18 +53,9 @@ def _chains() -> int:
 
 @cache
 def _loops() -> ctypes.CDLL:
-    flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
+    flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared"]
     macros = [f"-DBYTES={find_target('host').vector_bytes}", f"-DCHAINS={_chains()}"]
-    with scratch_folder() as folder:
-        library = str(folder / "loops.so")
-        run_tool([*c_compiler(), *flags, *macros, "-o", library, "-xc", "-"], _LOOPS.encode())
-        try:
-            return ctypes.CDLL(library)
-        except OSError as error:
-            raise DlcompError(
-                f"cannot load the code that measures this machine: {error}",
-                "set TMPDIR to a folder from which programs may run",
-            ) from None
+    return load_library(compile_c(Path(__file__).with_suffix(".c"), *flags, *macros), ctypes.CDLL)
 
 
 def _best_time(threads: int, work: Callable[[int], object]) -> float:

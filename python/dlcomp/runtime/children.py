@@ -141,12 +141,14 @@ def _serve(
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid() if is_fork else -os.getpgrp())
     fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+    def report(*content: object) -> None:
+        parent.send(("report", content))
+
     try:
         while True:
             try:
-                parent.send(
-                    ("result", handler(parent.recv(), lambda *x: parent.send(("report", x))))
-                )
+                parent.send(("result", handler(parent.recv(), report)))
             except DlcompError as error:
                 parent.send(("error", error))
             if not is_fork:

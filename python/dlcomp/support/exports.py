@@ -1,4 +1,4 @@
-"""The public names that need the compiler. They are imported on use, as it may not be installed."""
+"""What may not be installed, and so is imported on use: the compiler, and optional packages."""
 
 import importlib
 import importlib.util
@@ -27,6 +27,15 @@ def of_the_compiler(name: str) -> Any:
         return _needs_the_compiler
     module = importlib.import_module(f"dlcomp.{OF_THE_COMPILER[name]}")
     return module if OF_THE_COMPILER[name] == name else getattr(module, name)
+
+
+def of_the_tuner(module: str, user: str, otherwise: str = "") -> Any:
+    """Imports a module of the extra `tune`, which `user` needs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        cause = f"{user} needs the package {module.partition('.')[0]}"
+        raise DlcompError(cause, f"install dlcomp with its extra `tune`{otherwise}") from None
 
 
 def _needs_the_compiler(*arguments: object, **keywords: object) -> None:

@@ -5,22 +5,18 @@ from contextlib import contextmanager
 from typing import Any
 
 from dlcomp.errors import DlcompError
+from dlcomp.support.exports import of_the_tuner
 
 
 def connect(address: str) -> Any:
     """A `distributed.Client`. For a `tls://` address, Dask's configuration names the keys."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise DlcompError(
-            "a pool needs the package distributed", "install dlcomp with its extra `tune`"
-        ) from None
+    distributed = of_the_tuner("distributed", "a pool")
     if not isinstance(address, str) or not address:
         raise DlcompError(
             f'scheduler must be an address such as "tcp://host:8786", not {address!r}'
         )
     try:
-        return Client(address, set_as_default=False)
+        return distributed.Client(address, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise DlcompError(f"cannot reach a Dask scheduler at {address}: {error}") from None
 

@@ -28,7 +28,7 @@ from dlcomp.tuning import plots, scripts
 from dlcomp.tuning.builder import Workshop
 from dlcomp.tuning.cost_models import COST_MODELS
 from dlcomp.tuning.journal import Journal
-from dlcomp.tuning.measurers import Pool, Stands, ThisMachine
+from dlcomp.tuning.measurers import Pool, ThisMachine
 from dlcomp.tuning.results import TuningResult
 from dlcomp.tuning.searches import SEARCHES
 from dlcomp.tuning.session import Session, Strategy
@@ -96,7 +96,7 @@ def tune(
             raise DlcompError("examples and schedule are for a script", "give a model inputs=")
         else:
             source, feed = check_source(model), _feed(inputs)
-        stands: Stands = ThisMachine(target) if scheduler is None else Pool(scheduler, target)
+        stands = ThisMachine(target) if scheduler is None else Pool(scheduler, target)
         with closing(stands), show_progress("tuning") as progress:
             threads = threads or stands.machine.threads
             journal = Journal(log, plain_name(target), stands.machine.cpu, threads)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.errors import DlcompError
 from dlcomp.support.choices import UNMODELLED, Choices
+from dlcomp.support.exports import of_the_tuner
 from dlcomp.tuning.searches import Space
 
 Features = Mapping[str, float]
@@ -75,14 +75,8 @@ class Learned(Analytic):
     """How slow a bad schedule is does not matter."""
 
     def __init__(self) -> None:
-        try:
-            import xgboost
-        except ImportError:
-            raise DlcompError(
-                "the learned cost model needs the package xgboost",
-                "install dlcomp with its extra `tune`, or choose the cost model `analytic`",
-            ) from None
-        self._xgboost = xgboost
+        otherwise = ", or choose the cost model `analytic`"
+        self._xgboost = of_the_tuner("xgboost", "the learned cost model", otherwise)
         self._columns: dict[str, int] = {}
         self._trees: Any = None
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from dlcomp.errors import DlcompError
 from dlcomp.runtime import host
@@ -26,20 +26,9 @@ _LONGEST_WAIT = 60.0
 """For a worker of the target to come back, in seconds."""
 
 
-class Stands(Protocol):
-    machine: measurer.Machine
-
-    @property
-    def capacity(self) -> int:
-        """How many requests can be measured at once."""
-
-    def submit(self, request: Trials | Race, *rigs: Rig) -> Answer: ...
-
-    def close(self) -> None: ...
-
-
 class ThisMachine:
     capacity = 1
+    """How many requests can be measured at once."""
 
     def __init__(self, target: str) -> None:
         self.machine, self._stand = measurer.describe(*needs_of(target)), measurer.Stand()
@@ -134,3 +123,6 @@ class Pool:
                 self._machines |= {x: found.get(x) for x in new}
         machines = ((x, self._machines[x]) for x in present)
         return {x: y for x, y in machines if y and y.can_run and y.version == __version__}
+
+
+Stands = ThisMachine | Pool

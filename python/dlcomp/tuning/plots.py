@@ -8,6 +8,7 @@ import numpy as np
 
 from dlcomp.errors import DlcompError
 from dlcomp.support.atomic import blaming, replacing
+from dlcomp.support.exports import of_the_tuner
 
 Curve = Sequence[tuple[int, float]]
 
@@ -31,13 +32,9 @@ def as_text(curve: Curve) -> list[str]:
 
 def blank_figure(path: Path) -> Any:
     """Refuses now what `draw` would refuse after minutes of tuning."""
-    try:
-        from matplotlib.figure import Figure
-    except ImportError:
-        raise DlcompError(
-            "a plot needs the package matplotlib", "install dlcomp with its extra `tune`"
-        ) from None
-    figure = Figure(figsize=(7, 4), layout="constrained")
+    figure = of_the_tuner("matplotlib.figure", "a plot").Figure(
+        figsize=(7, 4), layout="constrained"
+    )
     if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise DlcompError(f"cannot tell the format of the plot {path}", "name a .svg or .png file")
     if not path.parent.is_dir():

@@ -69,9 +69,8 @@ class Session:
         self._start, shared = time.monotonic(), (self.workshop, self.stands, self.journal)
         plain = self.workshop.version({}, lambda *_: self._report("compiling"))
         usual = self._profile(plain)
-        is_repeatable = (
-            usual.error <= TOLERANCE
-        )  # If it draws numbers, versions cannot be compared.
+        # If the model draws random numbers, versions cannot be compared.
+        is_repeatable = usual.error <= TOLERANCE
         algorithms = Algorithms(plain, usual, *shared, self._report)
         version = algorithms.best_version(lambda: is_repeatable and self._has_time(ALGORITHMS_END))
         laps = usual if version is plain else self._profile(version)
