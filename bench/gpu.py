@@ -102,7 +102,7 @@ def assemble(names: tuple[str, ...]) -> None:
 @click.argument("folder", type=click.Path(path_type=Path))
 @names_argument
 @click.option("--target", default="cuda:sm_80", show_default=True)
-@click.option("--size", default=4096, show_default=True, help="Of the square matrix products.")
+@click.option("--size", default=4096, show_default=True, help="Of the square matmuls.")
 @click.option("--models/--no-models", default=True, help="Whether there is more than those.")
 def prepare(folder: Path, names: tuple[str, ...], target: str, size: int, models: bool) -> None:
     """Saves models, with inputs and the outputs to expect."""
@@ -191,7 +191,7 @@ def _onnxruntime(path: Path, inputs: Arrays) -> Callable[[], object] | None:
 
 
 def _cublas(a: Any, b: Any, c: Any) -> Callable[[], object] | None:
-    """It is column-major, and so is given the factors in the other order."""
+    """It is column-major, and so is given the operands in the other order."""
     library, driver, handle = None, a._driver, ctypes.c_void_p()
     for version in (12, 13):
         with suppress(OSError):

@@ -33,7 +33,7 @@ CORES = (2, 16, 64)
 GRAINS_PER_SHARE = 32
 """As in the pool."""
 ELEMENT_WORK = 8
-"""In multiply-adds of a product: a core does 32 of those in a cycle, but moves about 4 elements."""
+"""In multiply-adds of a matmul: a core does 32 of those in a cycle, but moves about 4 elements."""
 DATA_SIZE = 143
 """Stands for each size that is read from data. It is the frames of speech in Piper's case."""
 

@@ -1,4 +1,4 @@
-"""Times kernel scripts: a scheduled matrix product against ONNX Runtime, and `.auto()` against gcc.
+"""Times kernel scripts: a scheduled matmul against ONNX Runtime, and `.auto()` against gcc.
 
 python bench/scripts.py            # all
 python bench/scripts.py matmul syrk --show
@@ -15,13 +15,13 @@ import click
 import numpy as np
 import onnx
 
+from comparison import take_turn
 from dlcomp.dialects.core.dtypes import Array
 from dlcomp.runtime.comparison import relative_error
 from dlcomp.script import Schedule, output_tensor, script
 from dlcomp.target.cpu import find_target
 from engines import Setup, load_onnxruntime
 from polybench import KERNELS
-from race import take_turn
 
 SIZE = 1024
 
@@ -57,7 +57,7 @@ def in_turns(contenders: Sequence[Callable[[], object]], rounds: int) -> list[fl
     return [statistics.geometric_mean(x) for x in times]
 
 
-def race_matmul(folder: Path, threads: int, rounds: int, show: bool) -> None:
+def compare_matmul(folder: Path, threads: int, rounds: int, show: bool) -> None:
     a, b = np.random.default_rng(0).normal(size=(2, SIZE, SIZE)).astype(np.float32)
     square = f"float[{SIZE}, {SIZE}]"
     graph = f"product ({square} a, {square} b) => ({square} c) {{ c = MatMul(a, b) }}"
@@ -74,7 +74,7 @@ def race_matmul(folder: Path, threads: int, rounds: int, show: bool) -> None:
     _row(f"matmul, {threads} thr.", ours, peers, error)
 
 
-def race_kernel(name: str, folder: Path, rounds: int, show: bool) -> float:
+def compare_kernel(name: str, folder: Path, rounds: int, show: bool) -> float:
     kernel, random = KERNELS[name], np.random.default_rng(0)
     (source := folder / f"{name}.c").write_text(kernel.in_c("kernel"))
     flags = ["-O3", "-march=native", "-shared", "-fPIC"]
@@ -107,8 +107,8 @@ def main(names: tuple[str, ...], rounds: int, show: bool) -> None:
     print("| Kernel | dlcomp, ms | Peer, ms | Speed | Error |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for threads in (1, 2) if "matmul" in names else ():
-            race_matmul(Path(folder), threads, rounds, show)
-        ratios = [race_kernel(x, Path(folder), rounds, show) for x in names if x in KERNELS]
+            compare_matmul(Path(folder), threads, rounds, show)
+        ratios = [compare_kernel(x, Path(folder), rounds, show) for x in names if x in KERNELS]
     if ratios:
         print(f"| geometric mean against gcc | | | {statistics.geometric_mean(ratios):.2f}× | |")
 

@@ -22,13 +22,13 @@ import onnx
 
 from dlcomp.compiler.options import Options, silent
 from dlcomp.compiler.tuning_log import identity_of
-from dlcomp.runtime.measuring.trials import Candidate, Race, Trials
+from dlcomp.runtime.measuring.trials import Candidate, Comparison, Trials
 from dlcomp.runtime.seeded import seeded_inputs
 from dlcomp.support.choices import Choices, Decision
-from dlcomp.tuning.builder import Workshop
+from dlcomp.tuning.builder import Builder
 from dlcomp.tuning.cost_models import COST_MODELS, Example
 from dlcomp.tuning.explorer import Explorer
-from dlcomp.tuning.jobs import Built, Order
+from dlcomp.tuning.jobs import BuildInput, BuildResult
 from dlcomp.tuning.measurers import ThisMachine
 from dlcomp.tuning.searches import SEARCHES
 
@@ -36,7 +36,7 @@ NEAR, ROUND = math.log(1.03), 4
 LEADERS, RETIMINGS = 60, 6
 KERNELS = {
     "convolution": ("Conv", (1, 1024, 14, 14), (256, 1024, 1, 1)),
-    "product": ("MatMul", (196, 1024), (1024, 384)),
+    "matmul": ("MatMul", (196, 1024), (1024, 384)),
 }
 DECISIONS = {"vectors": 1, "rows": 1, "depth_blocks": 1, "row_block_kib": 2, "unroll": 1}
 """Those that are varied, each over every so many of its options."""
@@ -59,30 +59,32 @@ def measure(name: str, folder: Path) -> Table:
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 20]> {graph}')
     values = np.random.default_rng(0).standard_normal(weights, np.float32)
     model.graph.initializer.append(onnx.numpy_helper.from_array(values, "w"))
-    workshop = Workshop(model.SerializeToString(), Options(), seeded_inputs, 1, folder)
-    version = workshop.version({}, silent)
-    with closing(ThisMachine("host")) as stand:
-        slowest = stand.submit(Race(), version.rig)()[0].slots.sum(axis=0).argmax()
+    builder = Builder(model.SerializeToString(), Options(), seeded_inputs, 1, folder)
+    version = builder.version({}, silent)
+    with closing(ThisMachine("host")) as measurer:
+        slowest = measurer.submit(Comparison(), version.harness)()[0].slots.sum(axis=0).argmax()
         kernel = next(
-            x for x in version.parts.kernels if x.name == version.rig.slots[slowest].kernel
+            x for x in version.info.kernels if x.name == version.harness.slots[slowest].kernel
         )
         space = [
-            _thinned(x) for x in workshop.defaults[kernel.name].decisions if x.name in DECISIONS
+            _thinned(x) for x in builder.defaults[kernel.name].decisions if x.name in DECISIONS
         ]
         points, names = list(product(*(x.options for x in space))), [x.name for x in space]
         identities, libraries = {}, dict[str, bytes]()
         for start in range(0, len(points), 16):
             some = points[start : start + 16]
-            orders = [Order(kernel, dict(zip(names, x)), known=set(libraries)) for x in some]
-            for point, built in zip(some, workshop.build(orders)):
-                if isinstance(built, Built) and built.steps:
+            requests = [BuildInput(kernel, dict(zip(names, x)), known=set(libraries)) for x in some]
+            for point, built in zip(some, builder.build(requests)):
+                if isinstance(built, BuildResult) and built.steps:
                     identities[point] = identity_of(built.steps)
                     libraries.setdefault(identities[point], built.library or b"")
         timings: dict[str, list[float]] = {x: [] for x in libraries}
         chosen = list(libraries)
         for turn in range(1 + RETIMINGS):
             candidates = [Candidate(kernel.name, libraries[x], is_checked=turn > 0) for x in chosen]
-            for key, outcome in zip(chosen, stand.submit(Trials(candidates, 7), version.rig)()):
+            for key, outcome in zip(
+                chosen, measurer.submit(Trials(candidates, 7), version.harness)()
+            ):
                 timings[key].append(math.log(outcome.ratio or 100))
             chosen = sorted(timings, key=lambda x: statistics.median(timings[x]))[:LEADERS]
     return Table(space, identities, {x: statistics.median(y) for x, y in timings.items()})

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from comparison import Comparison, compare
 from dlcomp.cli.check.compare import Arrays
 from dlcomp.dialects.core.dtypes import BFLOAT16
 from dlcomp.explain.roofline import peak_gflops
@@ -13,7 +14,6 @@ from dlcomp.target.cpu import find_target
 from engines import Setup, run_engine
 from models import MODELS, image, model_inputs, model_path, sentence
 from processes import in_new_process
-from race import Race, race
 from work import model_gflop
 
 Row = dict[str, str | int | float | bool]
@@ -45,14 +45,14 @@ class Settings:
                 for threads in self.threads:
                     yield name, Setup(model_path(name), model_inputs(name), threads)
 
-    def race(self, setup: Setup, *engines: str) -> Race:
-        return race(engines, setup, self.rounds, self.seconds)
+    def compare(self, setup: Setup, *engines: str) -> Comparison:
+        return compare(engines, setup, self.rounds, self.seconds)
 
 
 def float32(settings: Settings) -> Iterator[Row]:
     for name, setup in settings.setups():
         peak_before = peak_gflops(setup.threads)
-        result = settings.race(setup, "dlcomp", *PEERS)
+        result = settings.compare(setup, "dlcomp", *PEERS)
         peak = max(peak_before, peak_gflops(setup.threads))
         ours, *theirs = result.milliseconds.values()
         at_peak = 1e3 * in_new_process(model_gflop, setup) / peak
@@ -74,7 +74,7 @@ def dynamic(settings: Settings) -> Iterator[Row]:
     for name, usual in settings.setups():
         for size, feed in {"as above": MODELS[name].feed, **OTHER_SIZES.get(name, {})}.items():
             setup = replace(usual, inputs=feed(np.random.default_rng(0)))
-            result = settings.race(setup, "dlcomp", "dlcomp-dynamic")
+            result = settings.compare(setup, "dlcomp", "dlcomp-dynamic")
             fixed, free = result.milliseconds.values()
             error = result.error("dlcomp-dynamic", "dlcomp")
             yield {
@@ -90,7 +90,7 @@ def dynamic(settings: Settings) -> Iterator[Row]:
 
 def _narrow(settings: Settings, name: str, setup: Setup, peer: str, original: Setup) -> Row:
     exact = in_new_process(run_engine, "onnxruntime", original)
-    result = settings.race(setup, "dlcomp", peer)
+    result = settings.compare(setup, "dlcomp", peer)
     ours, theirs = result.milliseconds.values()
     own, other = (result.distance(engine, exact) for engine in ("dlcomp", peer))
     return {

@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 import dlcomp
+from comparison import compare_runs
 from dlcomp import ops
 from networks_to_train import NETWORKS, Parameters
-from race import race_of
 
 RATE = 0.01
 ENGINES = ("dlcomp", "eager", "torch.compile")
@@ -63,8 +63,8 @@ def _load(engine: str, name: str, threads: int) -> Step:
     return with_dlcomp(name, threads) if is_ours else with_torch(name, threads, engine != "eager")
 
 
-def race(name: str, threads: int, rounds: int, engines: tuple[str, ...]) -> str:
-    result = race_of({x: partial(_load, x, name, threads) for x in engines}, rounds, 0.1)
+def compare(name: str, threads: int, rounds: int, engines: tuple[str, ...]) -> str:
+    result = compare_runs({x: partial(_load, x, name, threads) for x in engines}, rounds, 0.1)
     ours, *peers = result.milliseconds.values()
     error = result.error("dlcomp", "eager")
     cells = [name, str(threads), f"{ours:.2f}", *(f"{x:.2f} | {x / ours:.2f}×" for x in peers)]
@@ -88,7 +88,7 @@ def main(names: tuple[str, ...], threads: tuple[int, ...], rounds: int, eager_on
     print(f"| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
     for name in names or NETWORKS:
         for count in threads:
-            print(race(name, count, rounds, engines), flush=True)
+            print(compare(name, count, rounds, engines), flush=True)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ import onnx
 import dlcomp
 from dlcomp.cli.timing import sample
 from dlcomp.dialects.core.dtypes import Array
-from dlcomp.explain.roofline import measure_ceilings
+from dlcomp.explain.roofline import measure_roofline
 from dlcomp.runtime.arguments import default_threads
 from dlcomp.runtime.comparison import largest_error, relative_error
 from dlcomp.runtime.measuring.measurer import using_the_cores
@@ -68,7 +68,7 @@ def main() -> None:
 def models(
     names: tuple[str, ...], minutes: float, logs: Path | None, seconds: float, threads: int
 ) -> None:
-    ceilings = measure_ceilings(threads)
+    roofline = measure_roofline(threads)
     print("| Model | Trials | Tuned, ms | Speed | By the tuner | Roofline | Error |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
@@ -85,8 +85,8 @@ def models(
             )
             with using_the_cores(alone=True):
                 tuned, speed, doubt, error = in_new_process(side_by_side, setup, log, seconds)
-            products = 1e9 * in_new_process(model_gflop, setup) / ceilings.gflops
-            least = max(products, setup.path.stat().st_size / ceilings.gigabytes["memory"]) / 1e6
+            products = 1e9 * in_new_process(model_gflop, setup) / roofline.gflops
+            least = max(products, setup.path.stat().st_size / roofline.gigabytes["memory"]) / 1e6
             print(
                 f"| {name} | {found.trials} | {tuned:.2f} | {speed:.3f}× ± {doubt:.3f} "
                 f"| {found.speedup:.3f}× | {least / tuned:.0%} "

@@ -10,7 +10,7 @@ from engines import Setup
 
 
 def model_gflop(setup: Setup) -> float:
-    """Of the products and convolutions as the file states them, from ONNX Runtime's profile."""
+    """Of the matmuls and convolutions as the file states them, from ONNX Runtime's profile."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -55,13 +55,13 @@ def compile(
             a `torch.export.ExportedProgram`.
         shapes: Fixes the shapes of the named inputs; the others stay as the model declares them.
         threads: The most threads for one call; by default, the CPUs that the process may use.
-        precision: "f32" computes in the model's own types. With "bf16", float32 products round
-            their factors to bfloat16, if the CPU has such products.
+        precision: "f32" computes in the model's own types. With "bf16", float32 matmuls round
+            their operands to bfloat16, if the CPU has a dot instruction for it.
         target: The CPU to generate code for, or several, of which loading picks the best; or a GPU.
         winograd: Whether convolutions may use Winograd's algorithm, behind its run-time guard.
         fast_math: Whether floats may be regrouped as real numbers can, with no guard. That may
             overflow, cancel digits or spread a NaN where the written order does not.
-        blas: The name or path of a CBLAS library to compute matrix products, or True to find one.
+        blas: The name or path of a CBLAS library to compute matmuls, or True to find one.
         tuning: A log that `tune` wrote, or several.
         superopt: The seconds in which to search for faster integer code that is proved equal.
         cache: Whether to look for the result on disk, and to keep it there.

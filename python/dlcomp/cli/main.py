@@ -28,12 +28,13 @@ from dlcomp.cli.options import (
 from dlcomp.cli.superopt import superopt
 from dlcomp.cli.timing import time_calls
 from dlcomp.cli.tune import tune
-from dlcomp.compiler import driver, jobs, progress
+from dlcomp.compiler import driver, jobs
 from dlcomp.compiler.arguments import check_options, check_source, check_targets
 from dlcomp.compiler.backends import CUDA, backend_of
 from dlcomp.compiler.inputs import check_outputs
 from dlcomp.compiler.options import STAGES
 from dlcomp.compiler.plugins import find_plugin
+from dlcomp.compiler.workers import progress
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime.arguments import check_threads

@@ -58,13 +58,13 @@ precision_option = click.option(
     "--precision",
     type=click.Choice(PRECISIONS),
     default="f32",
-    help="With bf16, float32 products round their factors if the CPU has such products.",
+    help="With bf16, float32 matmuls round their operands, if the CPU has bf16 dot products.",
 )
 blas_option = click.option(
     "--blas",
     metavar="NAME|FILE|auto",
     callback=lambda _context, _option, text: text == "auto" or text,
-    help="Compute matrix products with this CBLAS library; auto looks for one.",
+    help="Compute matmuls with this CBLAS library; auto looks for one.",
 )
 plugin_option = click.option(
     "--plugin",

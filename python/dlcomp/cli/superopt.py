@@ -17,7 +17,7 @@ from dlcomp.cli.options import (
     threads_option,
 )
 from dlcomp.compiler.inputs import check_outputs
-from dlcomp.compiler.progress import show_progress
+from dlcomp.compiler.workers.progress import show_progress
 from dlcomp.superoptimizer.results import METHODS, Effort
 from dlcomp.support.sources import weights_path
 
@@ -41,7 +41,7 @@ _SECONDS = click.FloatRange(0, 1e9)
 @json_option
 def superopt(path: Path, output: Path | None, as_json: bool, **effort: Any) -> None:
     """Search for faster integer code in an MLIR FILE, and prove it equal."""
-    from dlcomp.compiler.isolation import run_isolated
+    from dlcomp.compiler.workers.isolation import run_isolated
     from dlcomp.superoptimizer.api import superoptimize_file  # This loads MLIR.
 
     output = None if output == Path("-") else output

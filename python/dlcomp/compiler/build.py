@@ -8,10 +8,10 @@ from pathlib import Path
 from mlir import ir
 
 from dlcomp.compiler.backends import backend_of
-from dlcomp.compiler.forks import run_in_forks
 from dlcomp.compiler.options import Options, Progress
 from dlcomp.compiler.pipeline import LOWERED, Pipeline
 from dlcomp.compiler.stages import FIRST_BY_KERNEL
+from dlcomp.compiler.workers.forks import run_in_forks
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.host.manifest import Manifest
 from dlcomp.lowering.toolchain import object_code

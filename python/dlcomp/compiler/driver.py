@@ -9,7 +9,7 @@ from dlcomp.compiler import jobs
 from dlcomp.compiler.cache.outcomes import read_outcome, with_sources
 from dlcomp.compiler.cache.store import CacheEntry
 from dlcomp.compiler.options import Options
-from dlcomp.compiler.progress import show_progress
+from dlcomp.compiler.workers.progress import show_progress
 from dlcomp.errors import CompilerFault
 from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime.container import Container, read_container, write_container
@@ -52,8 +52,8 @@ def _compile_anew(
 def run_job(job: Callable[..., T], source: Source, options: Options, *others: object) -> T:
     """Calls `job(source, options, *others, progress)` in a worker."""
     with no_fork:  # A cache hit need not wait for these.
-        from dlcomp.compiler.isolation import run_isolated
-        from dlcomp.compiler.reproducer import with_reproducer
+        from dlcomp.compiler.debug.reproducer import with_reproducer
+        from dlcomp.compiler.workers.isolation import run_isolated
 
     try:
         with show_progress() as progress:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from dlcomp.compiler.cache.dependencies import DATA, States, noting_plugins
+from dlcomp.compiler.cache.dependencies import DATA, States, recording_plugin_reads
 from dlcomp.compiler.cache.outcomes import write_outcome
 from dlcomp.compiler.options import Options, Progress
 from dlcomp.frontend.specialization import Undecided
@@ -19,9 +19,9 @@ def compile_to_file(source: Source, options: Options, path: Path, progress: Prog
 
     outcome: Program | Undecided
     used: States = {}
-    with _noting_data(source) as data, ExitStack() as stack:
+    with _recording_data(source) as data, ExitStack() as stack:
         if options.plugins:
-            used = stack.enter_context(noting_plugins(source))
+            used = stack.enter_context(recording_plugin_reads(source))
         try:
             outcome = build_objects(source, options, progress).link()
         except Undecided as undecided:
@@ -46,7 +46,7 @@ def compile_to_objects(
 
 
 @contextmanager
-def _noting_data(source: Source) -> Iterator[Mapping[str, str | None]]:
+def _recording_data(source: Source) -> Iterator[Mapping[str, str | None]]:
     if isinstance(source, Path) and is_mlir(source):
         yield {weights_path(source).name: file_digest(weights_path(source))}
     else:

@@ -78,7 +78,7 @@ def _linear(highest: float, start: int, end: int, least: float = 0) -> tuple[lis
 
 
 def draw_roofline(explanation: Explanation) -> Element:
-    peak, rates = explanation.ceilings.gflops, explanation.ceilings.gigabytes
+    peak, rates = explanation.roofline.gflops, explanation.roofline.gigabytes
     costs = [cost for cost in explanation.profile.costs if cost.gflops and cost.bytes]
     ridges = [peak / rate for rate in rates.values()]
     xs, x = _logarithmic(

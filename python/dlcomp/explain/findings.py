@@ -43,7 +43,7 @@ class Lifetime:
 
 
 @dataclass
-class Anatomy:
+class CompileInfo:
     before: list[Vertex] = field(default_factory=list)
     after: list[Vertex] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
@@ -89,7 +89,7 @@ class Profile:
     timeline: list[Span]
     places: list[Place]
     is_complete: bool
-    """False if a run made more calls than can be noted."""
+    """False if a run made more calls than can be recorded."""
 
     @property
     def workspace(self) -> int:
@@ -97,7 +97,7 @@ class Profile:
 
 
 @dataclass(frozen=True)
-class Ceilings:
+class Roofline:
     gflops: float
     gigabytes: dict[str, float]
     """Read in a second, by where they are."""
@@ -107,6 +107,6 @@ class Ceilings:
 class Explanation:
     title: str
     threads: int
-    anatomy: Anatomy
+    compiled: CompileInfo
     profile: Profile
-    ceilings: Ceilings
+    roofline: Roofline

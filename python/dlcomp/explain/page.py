@@ -16,8 +16,8 @@ def as_page(explanation: Explanation) -> str:
         "Graph": [
             tag(
                 "div",
-                _graph("Before fusion: the model's nodes", explanation.anatomy.before),
-                _graph("After fusion: the kernels", explanation.anatomy.after),
+                _graph("Before fusion: the model's nodes", explanation.compiled.before),
+                _graph("After fusion: the kernels", explanation.compiled.after),
                 class_="pair",
             )
         ],
@@ -79,7 +79,7 @@ def _listings(explanation: Explanation) -> list[Element]:
     seconds: dict[str, float] = defaultdict(float)
     for cost in explanation.profile.costs:
         seconds[cost.call.kernel] += cost.seconds
-    listings = explanation.anatomy.listings
+    listings = explanation.compiled.listings
     return [
         tag(
             "div",

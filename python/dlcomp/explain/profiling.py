@@ -1,4 +1,4 @@
-"""Compiles a model to time itself, runs it, and reads its notes."""
+"""Profiles a model: compiles it with instrumentation, runs it, and reads what that recorded."""
 
 import time
 from collections.abc import Mapping
@@ -9,9 +9,9 @@ import numpy as np
 from dlcomp.compiler import driver
 from dlcomp.compiler.deferred import Feed, Specializer
 from dlcomp.compiler.options import Options
-from dlcomp.explain.findings import Anatomy, Cost, Explanation, Place, Profile, Span
-from dlcomp.explain.instrumented import dissect
-from dlcomp.explain.roofline import measure_ceilings
+from dlcomp.explain.findings import CompileInfo, Cost, Explanation, Place, Profile, Span
+from dlcomp.explain.instrumented import compile_instrumented
+from dlcomp.explain.roofline import measure_roofline
 from dlcomp.runtime import _native
 from dlcomp.runtime.inputs import Array
 from dlcomp.runtime.measuring.trials import RECORD_LENGTH
@@ -27,42 +27,42 @@ def explain(
     """`feed` gives the inputs. The model runs for about `seconds`."""
     specializer = Specializer(options, feed)
     with scratch_folder() as folder:
-        anatomy = specializer.compile(
-            lambda x: driver.run_job(dissect, path, x, folder / "model", listings)
+        compiled = specializer.compile(
+            lambda x: driver.run_job(compile_instrumented, path, x, folder / "model", listings)
         )
         model = load(folder / "model", threads)
-    profile = _profile(model, specializer.inputs(model.inputs), anatomy, seconds)
-    return Explanation(path.name, model.threads, anatomy, profile, measure_ceilings(model.threads))
+    profile = _profile(model, specializer.inputs(model.inputs), compiled, seconds)
+    return Explanation(path.name, model.threads, compiled, profile, measure_roofline(model.threads))
 
 
 def _profile(
-    model: Model, inputs: Mapping[str, Array], anatomy: Anatomy, seconds: float
+    model: Model, inputs: Mapping[str, Array], compiled: CompileInfo, seconds: float
 ) -> Profile:
     """Each figure is a median over the runs. The timeline is that of the last."""
     model.run(inputs)
-    count, deadline = len(anatomy.calls), time.perf_counter() + seconds
+    count, deadline = len(compiled.calls), time.perf_counter() + seconds
     wholes: list[float] = []
-    totals = []
+    by_run = []
     while len(wholes) < FEWEST_RUNS or (len(wholes) < MOST_RUNS and time.perf_counter() < deadline):
         start = time.perf_counter()
         model.run(inputs)
         wholes.append(time.perf_counter() - start)
-        notes = np.frombuffer(model._notes(), np.int64).reshape(-1, RECORD_LENGTH, 2)
-        values, clock = notes[notes[:, 0, 0] < count].T
+        records = np.frombuffer(model._instrumentation(), np.int64).reshape(-1, RECORD_LENGTH, 2)
+        values, clock = records[records[:, 0, 0] < count].T
         durations = (clock[3] - clock[2]) / 1e9
         figures = (None, durations, values[1], values[2])
-        totals.append([np.bincount(values[0], figure, count) for figure in figures])
-    medians = np.median(totals, axis=0).T.tolist()
+        by_run.append([np.bincount(values[0], figure, count) for figure in figures])
+    medians = np.median(by_run, axis=0).T.tolist()
     starts = (clock[2] - clock[2, :1]) / 1e9
     return Profile(
         seconds=float(np.median(wholes)),
         runs=len(wholes),
-        costs=[Cost(call, round(n), *rest) for call, (n, *rest) in zip(anatomy.calls, medians)],
+        costs=[Cost(call, round(n), *rest) for call, (n, *rest) in zip(compiled.calls, medians)],
         timeline=[*map(Span, values[0].tolist(), starts.tolist(), durations.tolist())],
         places=[
-            Place(anatomy.buffers[number - count], offset, size)
-            for number, offset, size, _ in np.unique(notes[:, :, 0], axis=0).tolist()
+            Place(compiled.buffers[number - count], offset, size)
+            for number, offset, size, _ in np.unique(records[:, :, 0], axis=0).tolist()
             if number >= count
         ],
-        is_complete=len(notes) * RECORD_LENGTH < _native.MAX_NOTES,
+        is_complete=len(records) * RECORD_LENGTH < _native.MAX_NOTES,
     )

@@ -9,14 +9,14 @@ COLUMNS = ("ms", "of run", "calls", "GFLOP/s", "of peak")
 
 def figures(explanation: Explanation, cost: Cost) -> list[str]:
     """One for each of `COLUMNS`."""
-    rates = [f"{cost.gflops:.1f}", f"{cost.gflops / explanation.ceilings.gflops:.0%}"]
+    rates = [f"{cost.gflops:.1f}", f"{cost.gflops / explanation.roofline.gflops:.0%}"]
     share = cost.seconds / explanation.profile.seconds
     times = [f"{cost.seconds * 1e3:.3f}", f"{share:.1%}", str(cost.count)]
     return times + (rates if cost.operations else ["-", "-"])
 
 
 def summary(explanation: Explanation) -> list[str]:
-    profile, peak = explanation.profile, explanation.ceilings.gflops
+    profile, peak = explanation.profile, explanation.roofline.gflops
     rate = sum(cost.operations for cost in profile.costs) / profile.seconds / 1e9
     distinct = {cost.call.kernel for cost in profile.costs}
     return [
@@ -46,7 +46,7 @@ def as_table(explanation: Explanation, slowest_first: bool) -> list[str]:
 
 
 def as_json(explanation: Explanation) -> dict[str, Any]:
-    profile, peak = explanation.profile, explanation.ceilings.gflops
+    profile, peak = explanation.profile, explanation.roofline.gflops
     return {
         "median_ms": profile.seconds * 1e3,
         "threads": explanation.threads,
@@ -83,6 +83,6 @@ def as_trace(explanation: Explanation) -> dict[str, Any]:
             **place,
         }
         for span in explanation.profile.timeline
-        for call in [explanation.anatomy.calls[span.call]]
+        for call in [explanation.compiled.calls[span.call]]
     ]
     return {"traceEvents": [title, *events]}

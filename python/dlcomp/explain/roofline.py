@@ -1,4 +1,4 @@
-"""Measures how fast this machine can multiply and add, and how fast it can read."""
+"""Measures this machine's roofline: its peak FLOP/s, and the bandwidth of L2 and of memory."""
 
 import ctypes
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dlcomp.explain.findings import Ceilings
+from dlcomp.explain.findings import Roofline
 from dlcomp.lowering.toolchain.tools import compile_c
 from dlcomp.runtime import _native
 from dlcomp.runtime.loader import load_library
@@ -22,10 +22,10 @@ _TRIES = 7
 _BEYOND_CACHES = 256 << 20
 
 
-def measure_ceilings(threads: int) -> Ceilings:
+def measure_roofline(threads: int) -> Roofline:
     sizes = {"L2 cache": find_target("host").l2_bytes // 2, "memory": _BEYOND_CACHES // threads}
     rates = {place: _gigabytes(threads, size) for place, size in sizes.items()}
-    return Ceilings(peak_gflops(threads), rates)
+    return Roofline(peak_gflops(threads), rates)
 
 
 def peak_gflops(threads: int) -> float:

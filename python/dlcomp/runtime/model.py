@@ -205,8 +205,8 @@ class Model:
         except _native.Fault as fault:
             raise self._explain(*fault.args) from None
 
-    def _notes(self) -> bytes:
-        """What code that was compiled to be timed noted in its last run."""
+    def _instrumentation(self) -> bytes:
+        """What an instrumented model recorded in its last run."""
         return self._executable.notes() if self._executable else b""
 
     def _explain(self, out_of_memory: bool, index: int, values: tuple[int, ...]) -> DlcompError:

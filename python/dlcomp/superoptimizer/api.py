@@ -10,10 +10,10 @@ from mlir import ir
 
 from dlcomp.compiler.arguments import check_choice
 from dlcomp.compiler.build import generate_code
-from dlcomp.compiler.isolation import run_isolated
 from dlcomp.compiler.options import Options, Progress
 from dlcomp.compiler.pipeline import Pipeline
-from dlcomp.compiler.progress import show_progress
+from dlcomp.compiler.workers.isolation import run_isolated
+from dlcomp.compiler.workers.progress import show_progress
 from dlcomp.dialects.core import functions
 from dlcomp.dialects.core.verify import verify
 from dlcomp.dialects.io.files import read_module, write_module, write_text

@@ -142,8 +142,9 @@ def _run(
         nonlocal price, count, gained
         report(f"latency {search.original.latency}, best proved {search.least_latency}")
         if len(search.proved) > count:
-            # An interrupt must not look like the end.
-            save(min(time.monotonic() - start, seconds / 2))
+            save(
+                min(time.monotonic() - start, seconds / 2)
+            )  # An interrupt must not look like the end.
         if search.price < price:
             gained = time.monotonic()
         price, count = search.price, len(search.proved)

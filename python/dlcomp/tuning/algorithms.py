@@ -1,4 +1,4 @@
-"""Tunes the choices that come before there are kernels: algorithms, and the panels of weights.
+"""Tunes the choices that come before there are kernels: algorithms, and the packing of weights.
 
 Each needs the model compiled anew, so one version tries an alternative at every op at once.
 """
@@ -13,11 +13,11 @@ import numpy as np
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.comparison import TOLERANCE
 from dlcomp.runtime.measuring.measurer import Died
-from dlcomp.runtime.measuring.trials import FAILED, WRONG, Laps, Outcome, Race, summary
+from dlcomp.runtime.measuring.trials import FAILED, WRONG, Comparison, Outcome, Timings, summary
 from dlcomp.support.choices import Choices, Site
-from dlcomp.tuning.builder import Version, Workshop
-from dlcomp.tuning.journal import Journal
-from dlcomp.tuning.measurers import Stands
+from dlcomp.tuning.builder import Builder, Version
+from dlcomp.tuning.database import Database
+from dlcomp.tuning.measurers import AnyMeasurer
 from dlcomp.tuning.tasks import Tried, add_trial
 
 LEAST_SHARE = 0.005
@@ -25,46 +25,46 @@ LEAST_SHARE = 0.005
 LEAST_GAIN = 0.02
 _IMPLAUSIBLE = 2.0
 """Over the default, by the heuristic's estimate."""
-_LAPS, _SECONDS = 4, 0.5
+_RUNS, _SECONDS = 4, 0.5
 
 
 class Algorithms:
     def __init__(
         self,
         plain: Version,
-        laps: Laps,
-        workshop: Workshop,
-        stands: Stands,
-        journal: Journal,
+        timings: Timings,
+        builder: Builder,
+        measurer: AnyMeasurer,
+        database: Database,
         report: Callable[[str], None],
     ) -> None:
-        self._plain, self._workshop, self._stands = plain, workshop, stands
-        self._journal, self._report = journal, report
+        self._plain, self._builder, self._measurer = plain, builder, measurer
+        self._database, self._report = database, report
         self._sites: dict[str, list[Site]] = defaultdict(list)
-        for site in plain.parts.sites:
+        for site in plain.info.sites:
             self._sites[site.key].append(site)
         self._nodes = {key: self._neighbourhood(sites) for key, sites in self._sites.items()}
-        seconds = np.median(laps.slots, axis=0)
+        seconds = np.median(timings.slots, axis=0)
         self.shares = {
             x: seconds[self._slots(plain, x)].sum() / (seconds.sum() or 1) for x in self._sites
         }
         self._traits = {
             key: {
                 "operations": round(
-                    math.log2(1 + laps.operations[self._slots(plain, key)].max(initial=0)), 1
+                    math.log2(1 + timings.operations[self._slots(plain, key)].max(initial=0)), 1
                 )
             }
             for key in self._sites
         }
         self._tried: dict[str, dict[str, Tried]] = {key: {} for key in self._sites}
         for key, tried in self._tried.items():
-            for trial in journal.earlier(key, self._traits[key]):
+            for trial in database.earlier(key, self._traits[key]):
                 add_trial(tried, trial)
 
     def best_version(self, has_time: Callable[[], bool]) -> Version:
         for choices in self._untried():
             if has_time() and (version := self._try(choices)):
-                self._workshop.discard(version)
+                self._builder.discard(version)
         # The winners must win again side by side. Each round can only drop some.
         winners = self._winners()
         while winners:
@@ -73,7 +73,7 @@ class Algorithms:
             if version and held == winners:
                 return version
             if version:
-                self._workshop.discard(version)
+                self._builder.discard(version)
             winners = held
         return self._plain
 
@@ -111,33 +111,37 @@ class Algorithms:
         names = ", ".join(sorted({name for own in choices.values() for name in own}))
         version = None
         try:
-            version = self._workshop.version(choices, lambda *_: self._report(f"trying {names}"))
-            race = Race(seconds=_SECONDS, fewest_laps=_LAPS)
-            usual, laps = self._stands.submit(race, self._plain.rig, version.rig)()
-            outcomes = {key: self._outcome(key, usual, version, laps) for key in choices}
+            version = self._builder.version(choices, lambda *_: self._report(f"trying {names}"))
+            comparison = Comparison(seconds=_SECONDS, fewest_runs=_RUNS)
+            usual, timings = self._measurer.submit(
+                comparison, self._plain.harness, version.harness
+            )()
+            outcomes = {key: self._outcome(key, usual, version, timings) for key in choices}
         except DlcompError as error:
             if version and not isinstance(error, Died):
                 raise
             outcomes = dict.fromkeys(choices, Outcome(getattr(error, "status", FAILED)))
-        trials = [self._journal.trial(x, self._traits[x], choices[x], outcomes[x]) for x in choices]
-        self._journal.add(trials)
+        trials = [
+            self._database.trial(x, self._traits[x], choices[x], outcomes[x]) for x in choices
+        ]
+        self._database.add(trials)
         for trial in trials:
             add_trial(self._tried[trial.key], trial)
         return version
 
-    def _outcome(self, key: str, usual: Laps, version: Version, laps: Laps) -> Outcome:
-        if laps.error > TOLERANCE:
-            return Outcome(WRONG, error=laps.error)
+    def _outcome(self, key: str, usual: Timings, version: Version, timings: Timings) -> Outcome:
+        if timings.error > TOLERANCE:
+            return Outcome(WRONG, error=timings.error)
         before = usual.slots[:, self._slots(self._plain, key)].sum(axis=1)
-        after = laps.slots[:, self._slots(version, key)].sum(axis=1)
+        after = timings.slots[:, self._slots(version, key)].sum(axis=1)
         if not (before.all() and after.all()):
             return Outcome(FAILED)
-        return replace(summary(np.log(after / before)), error=laps.error)
+        return replace(summary(np.log(after / before)), error=timings.error)
 
     def _neighbourhood(self, sites: list[Site]) -> frozenset[str]:
         """With the nodes that are fused into theirs, which another version may leave apart."""
         own = frozenset[str]().union(*(site.nodes for site in sites))
-        return own.union(*(x.nodes for x in self._plain.rig.slots if x.nodes & own))
+        return own.union(*(x.nodes for x in self._plain.harness.slots if x.nodes & own))
 
     def _slots(self, version: Version, key: str) -> list[int]:
-        return [n for n, slot in enumerate(version.rig.slots) if slot.nodes & self._nodes[key]]
+        return [n for n, slot in enumerate(version.harness.slots) if slot.nodes & self._nodes[key]]

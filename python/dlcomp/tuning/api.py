@@ -14,7 +14,7 @@ from dlcomp.compiler.arguments import check_choice, check_options, check_source
 from dlcomp.compiler.backends import require_feature
 from dlcomp.compiler.deferred import Feed
 from dlcomp.compiler.inputs import check_outputs
-from dlcomp.compiler.progress import show_progress
+from dlcomp.compiler.workers.progress import show_progress
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.arguments import check_duration, check_path, check_threads, integer_within
 from dlcomp.runtime.inputs import check_names
@@ -25,9 +25,9 @@ from dlcomp.support.folders import scratch_folder
 from dlcomp.support.sources import Source
 from dlcomp.target.instruction_sets import plain_name
 from dlcomp.tuning import plots, scripts
-from dlcomp.tuning.builder import Workshop
+from dlcomp.tuning.builder import Builder
 from dlcomp.tuning.cost_models import COST_MODELS
-from dlcomp.tuning.journal import Journal
+from dlcomp.tuning.database import Database
 from dlcomp.tuning.measurers import Pool, ThisMachine
 from dlcomp.tuning.results import TuningResult
 from dlcomp.tuning.searches import SEARCHES
@@ -96,12 +96,12 @@ def tune(
             raise DlcompError("examples and schedule are for a script", "give a model inputs=")
         else:
             source, feed = check_source(model), _feed(inputs)
-        stands = ThisMachine(target) if scheduler is None else Pool(scheduler, target)
-        with closing(stands), show_progress("tuning") as progress:
-            threads = threads or stands.machine.threads
-            journal = Journal(log, plain_name(target), stands.machine.cpu, threads)
-            workshop = Workshop(source, options, feed, threads, folder)
-            result = Session(strategy, workshop, stands, journal, progress, subject).run()
+        measurer = ThisMachine(target) if scheduler is None else Pool(scheduler, target)
+        with closing(measurer), show_progress("tuning") as progress:
+            threads = threads or measurer.machine.threads
+            database = Database(log, plain_name(target), measurer.machine.cpu, threads)
+            builder = Builder(source, options, feed, threads, folder)
+            result = Session(strategy, builder, measurer, database, progress, subject).run()
     if picture is not None:
         plots.draw(result.curve, figure, picture)
     return result

@@ -1,4 +1,4 @@
-"""Guesses at which proposals are worth a trial."""
+"""Cost models: they predict a schedule's time, to pick the proposals that are measured."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What a compiler's worker does for the tuner: it builds the rig, and one kernel at a time."""
+"""What a compiler's worker does for the tuner: it builds the harness, and one kernel at a time."""
 
 import gc
 from collections.abc import Collection, Mapping, Sequence
@@ -56,15 +56,15 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class Parts:
+class HarnessInfo:
     slots: Sequence[Slot]
     kernels: Sequence[Kernel]
     sites: Sequence[Site]
 
 
 @dataclass(frozen=True)
-class Order:
-    """For a kernel's code: by `steps` if they are given, or by `choices`, or else as it is."""
+class BuildInput:
+    """Asks for a kernel's code: by `steps` if they are given, or by `choices`, or else as it is."""
 
     kernel: Kernel
     choices: Choices | None = None
@@ -75,14 +75,14 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Built:
+class BuildResult:
     steps: Steps
     decisions: Sequence[Decision]
     library: bytes | None
     """None if the schedule is illegal or known."""
 
 
-def build_rig(source: Source, options: Options, path: Path, progress: Progress) -> Parts:
+def build_harness(source: Source, options: Options, path: Path, progress: Progress) -> HarnessInfo:
     """Writes the model to `path`, without its kernels."""
     head, tail = Pipeline.of(options).split(FIRST_BY_KERNEL)
     module = head.lower(source, progress)
@@ -90,7 +90,7 @@ def build_rig(source: Source, options: Options, path: Path, progress: Progress) 
         kernels = {functions.name_of(x): x for x in functions.kernels(module.operation)}
         calls, _ = subjects(functions.entry(module.operation))
         needs_plugins = any(is_from_plugin(step.name) for step in tail.steps)
-        parts = Parts(
+        info = HarnessInfo(
             [_slot(call, kernels[functions.callee_of(call)]) for call in calls],
             [_describe(module, kernel, needs_plugins) for kernel in kernels.values()],
             module.context.sites,
@@ -100,7 +100,7 @@ def build_rig(source: Source, options: Options, path: Path, progress: Progress) 
     early, late = tail.split("convert-to-runtime", after=True)
     early.then(Step("call-through-table"), *late.steps).run(entry)
     generate_code(entry, replace(options, blas=None)).link_to(path)  # Only kernels call BLAS.
-    return parts
+    return info
 
 
 def _slot(call: ir.Operation, kernel: ir.Operation) -> Slot:
@@ -134,63 +134,63 @@ def _context() -> Context:
     return context
 
 
-def build_kernel(order: Order, options: Options, progress: Progress) -> Built:
+def build_kernel(request: BuildInput, options: Options, progress: Progress) -> BuildResult:
     (_, tail), target = Pipeline.of(options).split(FIRST_BY_KERNEL), find_target(options.target)
     with _context() as context, ir.Location.unknown():
-        module = ir.Module.parse(order.kernel.text)
+        module = ir.Module.parse(request.kernel.text)
         (kernel,) = functions.kernels(module.operation)
         try:
-            if not order.kernel.is_script:
-                steps, decisions = _schedule_kernel(kernel, order, target)
-            elif order.steps is None and order.choices is None:
+            if not request.kernel.is_script:
+                steps, decisions = _schedule_kernel(kernel, request, target)
+            elif request.steps is None and request.choices is None:
                 steps, decisions = [], []
             else:
                 early, tail = tail.split("apply-schedules")
-                steps, decisions = _schedule_script(module, order, early)
+                steps, decisions = _schedule_script(module, request, early)
         except CompilerFault:
             raise
         except DlcompError:
-            if not (order.choices or order.steps):
+            if not (request.choices or request.steps):
                 raise
-            return Built([], [], None)
+            return BuildResult([], [], None)
         finally:
             context.facts.clear()
-    if identity_of(steps) in order.known:
-        return Built(steps, decisions, None)
-    exported = ir.SymbolTable(tail.run(module).operation)[order.kernel.name]
+    if identity_of(steps) in request.known:
+        return BuildResult(steps, decisions, None)
+    exported = ir.SymbolTable(tail.run(module).operation)[request.kernel.name]
     exported.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>", context)
     code = object_code.machine_code(module, target)
-    return Built(
+    return BuildResult(
         steps, decisions, object_code.link(code, machine=target.machine, needed=options.blas)
     )
 
 
 def _schedule_kernel(
-    kernel: ir.Operation, order: Order, target: Target
+    kernel: ir.Operation, request: BuildInput, target: Target
 ) -> tuple[Steps, list[Decision]]:
-    choose = Chooser(order.choices or {})
+    choose = Chooser(request.choices or {})
     if SCHEDULE in kernel.attributes or not (parts := read_parts(kernel)):
         return [], []
-    if order.steps is None:
+    if request.steps is None:
         schedule = plan_schedule(parts, target, choose)
     else:
-        schedule = [[*map(step_from, steps)] for steps in order.steps]
+        schedule = [[*map(step_from, steps)] for steps in request.steps]
     apply_schedule(parts, schedule)
     kernel.attributes[SCHEDULE] = to_attribute(schedule)
     return [[*map(fields_of, steps)] for steps in schedule], choose.decisions
 
 
 def _schedule_script(
-    module: ir.Module, order: Order, early: Pipeline
+    module: ir.Module, request: BuildInput, early: Pipeline
 ) -> tuple[Steps, list[Decision]]:
     """Runs the `early` passes too, since only applying the steps shows the decisions."""
     from dlcomp.lowering.script.codegen.apply import apply_to_script  # It needs islpy.
 
     (script,) = functions.kernels(module.operation)
-    (steps,) = order.steps or [[fields_of(AutoWith.of(order.choices or {}))]]
+    (steps,) = request.steps or [[fields_of(AutoWith.of(request.choices or {}))]]
     for intrinsic in walk.nested(script, "builtin.module"):
         erase(intrinsic)
-    Plan(tuple(map(step_from, steps)), order.intrinsics).attach(script)
+    Plan(tuple(map(step_from, steps)), request.intrinsics).attach(script)
     early.run(module)
     decisions = apply_to_script(script, find_target(early.options.target))
-    return order.steps or [[fields_of(AutoWith.of(departures(decisions)))]], decisions
+    return request.steps or [[fields_of(AutoWith.of(departures(decisions)))]], decisions

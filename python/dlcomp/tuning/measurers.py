@@ -13,7 +13,7 @@ from typing import Any
 from dlcomp.errors import DlcompError
 from dlcomp.runtime import host
 from dlcomp.runtime.measuring import measurer
-from dlcomp.runtime.measuring.trials import Race, Rig, Trials
+from dlcomp.runtime.measuring.trials import Comparison, Harness, Trials
 from dlcomp.support.pools import connect, speaking_to
 from dlcomp.target.instruction_sets import needs_of, plain_name
 from dlcomp.version import __version__
@@ -31,19 +31,19 @@ class ThisMachine:
     """How many requests can be measured at once."""
 
     def __init__(self, target: str) -> None:
-        self.machine, self._stand = measurer.describe(*needs_of(target)), measurer.Stand()
+        self.machine, self._measurer = measurer.describe(*needs_of(target)), measurer.Measurer()
         if not self.machine.can_run:
             raise DlcompError(
                 f"this machine cannot run code for {target}",
                 "give the scheduler of a pool that has such workers",
             )
 
-    def submit(self, request: Trials | Race, *rigs: Rig) -> Answer:
-        answer = self._stand.measure(request, rigs)
+    def submit(self, request: Trials | Comparison, *harnesses: Harness) -> Answer:
+        answer = self._measurer.measure(request, harnesses)
         return lambda: answer
 
     def close(self) -> None:
-        self._stand.close()
+        self._measurer.close()
 
 
 class Pool:
@@ -68,14 +68,16 @@ class Pool:
     def capacity(self) -> int:
         return max(1, len(self._workers()))
 
-    def submit(self, request: Trials | Race, *rigs: Rig) -> Answer:
-        start = partial(self._start, request, rigs)
+    def submit(self, request: Trials | Comparison, *harnesses: Harness) -> Answer:
+        start = partial(self._start, request, harnesses)
         return partial(self._answer, start, *start())
 
     def close(self) -> None:
         self._client.close()
 
-    def _start(self, request: Trials | Race, rigs: Sequence[Rig]) -> tuple[Any, list[str]]:
+    def _start(
+        self, request: Trials | Comparison, harnesses: Sequence[Harness]
+    ) -> tuple[Any, list[str]]:
         deadline = time.monotonic() + _LONGEST_WAIT
         while not (workers := self._workers()):
             if time.monotonic() > deadline:
@@ -84,19 +86,23 @@ class Pool:
                 )
             time.sleep(1)
         with speaking_to(self._address):
-            self._sent = {x.key: self._sent.get(x.key) or self._send(x, workers) for x in rigs}
+            self._sent = {x.key: self._sent.get(x.key) or self._send(x, workers) for x in harnesses}
             task = partial(measurer.measure, request)  # Dask would take a dataclass apart.
-            sent = (self._sent[x.key] for x in rigs)
+            sent = (self._sent[x.key] for x in harnesses)
             return self._client.submit(task, *sent, workers=workers, pure=False), workers
 
-    def _send(self, rig: Rig, workers: list[str]) -> Any:
-        whole = replace(rig, model=rig.model.read_bytes()) if isinstance(rig.model, Path) else rig
+    def _send(self, harness: Harness, workers: list[str]) -> Any:
+        whole = (
+            replace(harness, model=harness.model.read_bytes())
+            if isinstance(harness.model, Path)
+            else harness
+        )
         return self._client.scatter([whole], workers=workers, hash=False, direct=False)[0]
 
     def _answer(
         self, start: Callable[[], tuple[Any, list[str]]], future: Any, workers: list[str]
     ) -> list[Any]:
-        """Dask moves a dead worker's task, unless the rig or all the allowed workers went too."""
+        """Dask moves a dead worker's task, unless its harness or all allowed workers went too."""
         from distributed import KilledWorker
 
         for _ in range(_ATTEMPTS):
@@ -125,4 +131,4 @@ class Pool:
         return {x: y for x, y in machines if y and y.can_run and y.version == __version__}
 
 
-Stands = ThisMachine | Pool
+AnyMeasurer = ThisMachine | Pool

@@ -10,24 +10,24 @@ from dataclasses import dataclass, replace
 from dlcomp.compiler.tuning_log import identity_of
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.arguments import default_threads
-from dlcomp.runtime.measuring.trials import FAILED, Candidate, Outcome, Rig, Trials
+from dlcomp.runtime.measuring.trials import FAILED, Candidate, Harness, Outcome, Trials
 from dlcomp.support.choices import Choices, departures
-from dlcomp.tuning.builder import Workshop
+from dlcomp.tuning.builder import Builder
 from dlcomp.tuning.cost_models import CostModel
-from dlcomp.tuning.journal import Journal
-from dlcomp.tuning.measurers import Answer, Stands
+from dlcomp.tuning.database import Database
+from dlcomp.tuning.measurers import Answer, AnyMeasurer
 from dlcomp.tuning.tasks import Task, Tried
 
 ROUND_SECONDS = 2.0
 """Of compiling, at least. A search learns only between rounds."""
 SURE_SAMPLES = 24
-"""A leader is timed again until it has so many, and twice as many in the play-off."""
-_RUNS_PER_HEAT = 2 * Trials.repeats
+"""A leader is timed again until it has so many, and twice as many at the end."""
+_RUNS_PER_BATCH = 2 * Trials.repeats
 _NEIGHBOURS = 3
 
 
 @dataclass(frozen=True)
-class _Entrant:
+class _BuiltCandidate:
     task: Task
     tried: Tried
     library: bytes
@@ -37,16 +37,21 @@ class Rounds:
     def __init__(
         self,
         tasks: Sequence[Task],
-        rig: Rig,
+        harness: Harness,
         run_seconds: float,
         model: CostModel,
-        workshop: Workshop,
-        stands: Stands,
-        journal: Journal,
+        builder: Builder,
+        measurer: AnyMeasurer,
+        database: Database,
     ) -> None:
-        self.tasks, self._rig, self._run_seconds, self._model = tasks, rig, run_seconds, model
-        self._workshop, self._stands, self._journal = workshop, stands, journal
-        self._pending: deque[tuple[list[_Entrant], Answer]] = deque()
+        self.tasks, self._harness, self._run_seconds, self._model = (
+            tasks,
+            harness,
+            run_seconds,
+            model,
+        )
+        self._builder, self._measurer, self._database = builder, measurer, database
+        self._pending: deque[tuple[list[_BuiltCandidate], Answer]] = deque()
         self._in_flight: dict[str, set[str]] = defaultdict(set)
         self._build_seconds = 0.25 / default_threads()
         self.count = 0
@@ -56,47 +61,49 @@ class Rounds:
 
     def explore(self, seconds_left: float, most: int) -> bool:
         """One round. False if there is nothing left to try."""
-        seconds = min(max(ROUND_SECONDS, 2 * _RUNS_PER_HEAT * self._run_seconds), seconds_left / 3)
-        heats = max(2, int(seconds / (_RUNS_PER_HEAT * self._run_seconds)))
+        seconds = min(max(ROUND_SECONDS, 2 * _RUNS_PER_BATCH * self._run_seconds), seconds_left / 3)
+        batches = max(2, int(seconds / (_RUNS_PER_BATCH * self._run_seconds)))
         wanted = max(default_threads(), int(seconds / self._build_seconds))
-        known = (x for own in self._journal.subjects.values() for x in own.values())
+        known = (x for own in self._database.subjects.values() for x in own.values())
         self._model.learn([x.example() for x in known if x.steps])
         again = {x.key: self._unsure(x, 1, SURE_SAMPLES) for x in self.tasks}
-        room = {x.key: heats * x.slots - len(again[x.key]) for x in self.tasks}
-        orders = []
-        for task, count in self._share_out(min(wanted, most), room):
+        room = {x.key: batches * x.slots - len(again[x.key]) for x in self.tasks}
+        requests = []
+        for task, count in self._allocate(min(wanted, most), room):
             proposals = [seed] if (seed := self._seed(task)) else []
             proposals += task.explorer.next(count - len(proposals))
             task.is_exhausted = not proposals
-            orders += [(task, choices) for choices in proposals]
-        if not orders:
+            requests += [(task, choices) for choices in proposals]
+        if not requests:
             return any(not x.is_exhausted for x in self.tasks)
         start = time.monotonic()
-        entrants = self._build(orders)
-        self._build_seconds += ((time.monotonic() - start) / len(orders) - self._build_seconds) / 2
-        self._enter(entrants + self._entrants([(x, y) for x in self.tasks for y in again[x.key]]))
+        candidates = self._build(requests)
+        self._build_seconds += (
+            (time.monotonic() - start) / len(requests) - self._build_seconds
+        ) / 2
+        self._submit(candidates + self._rebuilt([(x, y) for x in self.tasks for y in again[x.key]]))
         return True
 
-    def play_off(self) -> bool:
+    def remeasure(self) -> bool:
         """Times the leaders again. False if there is no doubt left about them."""
         self.drain()
-        heats = max(2, int(ROUND_SECONDS / (_RUNS_PER_HEAT * self._run_seconds)))
+        batches = max(2, int(ROUND_SECONDS / (_RUNS_PER_BATCH * self._run_seconds)))
         unsure = [
-            (x, self._unsure(x, min(4, heats * x.slots), 2 * SURE_SAMPLES)) for x in self.tasks
+            (x, self._unsure(x, min(4, batches * x.slots), 2 * SURE_SAMPLES)) for x in self.tasks
         ]
-        self._enter(entrants := self._entrants([(x, y) for x, own in unsure for y in own]))
+        self._submit(candidates := self._rebuilt([(x, y) for x, own in unsure for y in own]))
         self.drain()
-        return bool(entrants)
+        return bool(candidates)
 
     def drain(self, until: int = 0) -> None:
         while len(self._pending) > until:
-            entrants, answer = self._pending.popleft()
-            self._record([(x.task, x.tried, y) for x, y in zip(entrants, answer(), strict=True)])
-            for entrant in entrants:
-                identity = identity_of(entrant.tried.steps)
-                self._in_flight[entrant.task.key].discard(identity)
-                tried = entrant.task.tried[identity]
-                tried.library = entrant.library if tried.cost < 0 else None
+            candidates, answer = self._pending.popleft()
+            self._record([(x.task, x.tried, y) for x, y in zip(candidates, answer(), strict=True)])
+            for candidate in candidates:
+                identity = identity_of(candidate.tried.steps)
+                self._in_flight[candidate.task.key].discard(identity)
+                tried = candidate.task.tried[identity]
+                tried.library = candidate.library if tried.cost < 0 else None
             leaders = ((x, x.leaders(1)[:1]) for x in self.tasks)
             saved = sum(x.seconds * -math.expm1(y.cost) for x, own in leaders for y in own)
             self.curve.append((self.count, saved))
@@ -104,9 +111,9 @@ class Rounds:
     def libraries(self, winners: Mapping[str, Tried]) -> dict[str, bytes]:
         """By kernel. One from an earlier run is compiled again."""
         pairs = [(x, winners[x.key]) for x in self.tasks if x.key in winners]
-        return {x.task.kernel.name: x.library for x in self._entrants(pairs)}
+        return {x.task.kernel.name: x.library for x in self._rebuilt(pairs)}
 
-    def _share_out(self, total: int, room: Mapping[str, int]) -> list[tuple[Task, int]]:
+    def _allocate(self, total: int, room: Mapping[str, int]) -> list[tuple[Task, int]]:
         """In proportion to the kernels' time, but first to those that have had no trial."""
 
         def rank(number: int, count: int) -> tuple[bool, float, int]:
@@ -126,7 +133,7 @@ class Rounds:
     def _seed(self, task: Task) -> Choices | None:
         """What has won for the nearest kernels, in this model or any other in the log."""
         found = []
-        for (key, traits), tried in self._journal.subjects.items():
+        for (key, traits), tried in self._database.subjects.items():
             sure = (x for x in tried.values() if x.steps and len(x.trials) > 1)
             if (best := min(sure, key=lambda x: x.cost, default=None)) and best.cost < -0.02:
                 found.append((task.distance(key, dict(traits)), best.choices))
@@ -140,55 +147,59 @@ class Rounds:
         waiting = (x for x in leaders if identity_of(x.steps) not in self._in_flight[task.key])
         return [x for x in waiting if x.samples < samples or len(x.trials) < 2 or not x.library]
 
-    def _build(self, proposals: list[tuple[Task, Choices]]) -> list[_Entrant]:
-        orders = [(x, order) for x, choices in proposals if (order := x.order(choices))]
-        results = self._workshop.build([replace(y, known=x.known) for x, y in orders])
-        entrants, failures = [], []
-        for (task, order), built in zip(orders, results):
+    def _build(self, proposals: list[tuple[Task, Choices]]) -> list[_BuiltCandidate]:
+        requests = [(x, request) for x, choices in proposals if (request := x.build_input(choices))]
+        results = self._builder.build([replace(y, known=x.known) for x, y in requests])
+        candidates, failures = [], []
+        for (task, request), built in zip(requests, results):
             if isinstance(built, DlcompError):
-                failures.append((task, Tried(order.choices or {}, []), Outcome(FAILED)))
+                failures.append((task, Tried(request.choices or {}, []), Outcome(FAILED)))
                 continue
             task.widen(built.decisions)
             identity, in_flight = identity_of(built.steps), self._in_flight[task.key]
             if built.library and identity not in in_flight:
                 in_flight.add(identity)
-                choices = order.choices if order.steps else departures(built.decisions)
-                entrants.append(_Entrant(task, Tried(choices or {}, built.steps), built.library))
-        self.count += len(entrants) + len(failures)
+                choices = request.choices if request.steps else departures(built.decisions)
+                candidates.append(
+                    _BuiltCandidate(task, Tried(choices or {}, built.steps), built.library)
+                )
+        self.count += len(candidates) + len(failures)
         self._record(failures)
-        return entrants
+        return candidates
 
-    def _entrants(self, known: list[tuple[Task, Tried]]) -> list[_Entrant]:
+    def _rebuilt(self, known: list[tuple[Task, Tried]]) -> list[_BuiltCandidate]:
         lost = [(task, tried) for task, tried in known if not tried.library]
-        results = self._workshop.build([task.order_again(tried) for task, tried in lost])
-        entrants = [_Entrant(task, tried, tried.library) for task, tried in known if tried.library]
+        results = self._builder.build([task.rebuild_input(tried) for task, tried in lost])
+        candidates = [
+            _BuiltCandidate(task, tried, tried.library) for task, tried in known if tried.library
+        ]
         for (task, tried), built in zip(lost, results):
             if isinstance(built, DlcompError) or not built.library:
                 self._record([(task, tried, Outcome(FAILED))])
             else:
-                entrants.append(_Entrant(task, tried, built.library))
-        return entrants
+                candidates.append(_BuiltCandidate(task, tried, built.library))
+        return candidates
 
-    def _enter(self, entrants: list[_Entrant]) -> None:
-        if not entrants:
+    def _submit(self, candidates: list[_BuiltCandidate]) -> None:
+        if not candidates:
             return
-        for entrant in entrants:
-            self._in_flight[entrant.task.key].add(identity_of(entrant.tried.steps))
-        candidates = [
+        for candidate in candidates:
+            self._in_flight[candidate.task.key].add(identity_of(candidate.tried.steps))
+        libraries = [
             Candidate(x.task.kernel.name, x.library, is_checked=x.tried.library is not None)
-            for x in entrants
+            for x in candidates
         ]
-        self._pending.append((entrants, self._stands.submit(Trials(candidates), self._rig)))
-        self.drain(until=self._stands.capacity - 1)
+        self._pending.append((candidates, self._measurer.submit(Trials(libraries), self._harness)))
+        self.drain(until=self._measurer.capacity - 1)
 
     def _record(self, results: list[tuple[Task, Tried, Outcome]]) -> None:
         trials = [
-            self._journal.trial(
+            self._database.trial(
                 x.key, x.traits, y.choices, outcome, y.steps, x.explorer.features(y.choices)
             )
             for x, y, outcome in results
         ]
         if trials:
-            self._journal.add(trials)
+            self._database.add(trials)
         for (task, *_), trial in zip(results, trials):
-            task.hear(trial)
+            task.record(trial)

@@ -13,27 +13,27 @@ import numpy as np
 from dlcomp.compiler.options import Progress
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.comparison import TOLERANCE
-from dlcomp.runtime.measuring.trials import Laps, Race, standard_error, summary
+from dlcomp.runtime.measuring.trials import Comparison, Timings, standard_error, summary
 from dlcomp.tuning.algorithms import Algorithms
-from dlcomp.tuning.builder import Version, Workshop
+from dlcomp.tuning.builder import Builder, Version
 from dlcomp.tuning.cost_models import CostModel
+from dlcomp.tuning.database import Database
 from dlcomp.tuning.explorer import Explorer
-from dlcomp.tuning.jobs import Kernel, Order
-from dlcomp.tuning.journal import Journal
-from dlcomp.tuning.measurers import Stands
+from dlcomp.tuning.jobs import BuildInput, Kernel
+from dlcomp.tuning.measurers import AnyMeasurer
 from dlcomp.tuning.results import KernelResult, TuningResult
 from dlcomp.tuning.rounds import Rounds
 from dlcomp.tuning.searches import Search
 from dlcomp.tuning.tasks import Recipe, Task, Tried
 
-ALGORITHMS_END, EXPLORING_ENDS, PLAY_OFF_ENDS = 0.2, 0.84, 0.94
+ALGORITHMS_END, EXPLORING_ENDS, REMEASURING_ENDS = 0.2, 0.84, 0.94
 """As shares of the time."""
 LEAST_SHARE = 0.001
 """Of the model's time, for a kernel to be tuned."""
 _LARGEST_ROUND = 256
 _FIRST_TRIES = 5
 """At a round in which some proposal is legal and new."""
-_VERDICT_LAPS = 9
+_VERDICT_RUNS = 9
 _SURE = 1.5
 """In standard errors."""
 _NEAREST_EXTENTS = 4
@@ -59,33 +59,33 @@ class ScriptSubject:
 @dataclass
 class Session:
     strategy: Strategy
-    workshop: Workshop
-    stands: Stands
-    journal: Journal
+    builder: Builder
+    measurer: AnyMeasurer
+    database: Database
     progress: Progress
     script: ScriptSubject | None = None
 
     def run(self) -> TuningResult:
-        self._start, shared = time.monotonic(), (self.workshop, self.stands, self.journal)
-        plain = self.workshop.version({}, lambda *_: self._report("compiling"))
+        self._start, shared = time.monotonic(), (self.builder, self.measurer, self.database)
+        plain = self.builder.version({}, lambda *_: self._report("compiling"))
         usual = self._profile(plain)
         # If the model draws random numbers, versions cannot be compared.
         is_repeatable = usual.error <= TOLERANCE
         algorithms = Algorithms(plain, usual, *shared, self._report)
         version = algorithms.best_version(lambda: is_repeatable and self._has_time(ALGORITHMS_END))
-        laps = usual if version is plain else self._profile(version)
-        seconds = float(np.median(laps.wholes))
+        timings = usual if version is plain else self._profile(version)
+        seconds = float(np.median(timings.wholes))
         rounds = Rounds(
-            self._tasks(version, laps), version.rig, seconds, self.strategy.model, *shared
+            self._tasks(version, timings), version.harness, seconds, self.strategy.model, *shared
         )
         self._tune_schedules(rounds, seconds)
 
         self._report("timing the whole model")
         winners = {x.key: winner for x in rounds.tasks if (winner := x.winner())}
-        verdict = self._race(plain, version, rounds.libraries(winners), usual)
+        verdict = self._compare(plain, version, rounds.libraries(winners), usual)
         if is_repeatable and verdict.error > TOLERANCE:  # The model magnifies the order of a sum.
             winners = {x: y for x, y in winners.items() if not any(z.error for z in y.trials)}
-            verdict = self._race(plain, version, rounds.libraries(winners), usual)
+            verdict = self._compare(plain, version, rounds.libraries(winners), usual)
         is_right = verdict.error <= TOLERANCE or not is_repeatable
         is_confirmed = is_right and verdict.is_faster
         if not is_confirmed:
@@ -95,10 +95,10 @@ class Session:
 
         before, start = verdict.default_seconds, verdict.default_seconds * algorithms.ratio(version)
         return TuningResult(
-            self.journal.path,
+            self.database.path,
             before,
             before / verdict.speedup if is_confirmed else before,
-            len({(x.key, repr(x.choices)) for x in self.journal.added}),
+            len({(x.key, repr(x.choices)) for x in self.database.added}),
             [_kernel_result(x, winners.get(x.key), seconds) for x in rounds.tasks],
             {key: dict(choices) for key, choices in version.choices.items()},
             [(0, before), *((n, start * (1 - saved / seconds)) for n, saved in rounds.curve)],
@@ -113,43 +113,43 @@ class Session:
     def _report(self, doing: str) -> None:
         self.progress(doing, min(1.0, 1 - self._left(1) / max(self.strategy.seconds, 1e-9)))
 
-    def _profile(self, version: Version) -> Laps:
+    def _profile(self, version: Version) -> Timings:
         self._report("profiling")
-        laps: Laps = self.stands.submit(Race(seconds=0.2), version.rig)()[0]
-        return laps
+        timings: Timings = self.measurer.submit(Comparison(seconds=0.2), version.harness)()[0]
+        return timings
 
-    def _tasks(self, version: Version, laps: Laps) -> list[Task]:
-        seconds, slots = np.median(laps.slots, axis=0), defaultdict(list)
+    def _tasks(self, version: Version, timings: Timings) -> list[Task]:
+        seconds, slots = np.median(timings.slots, axis=0), defaultdict(list)
         for number in np.flatnonzero(seconds).tolist():
-            slots[version.rig.slots[number].kernel].append(number)
+            slots[version.harness.slots[number].kernel].append(number)
         tasks = []
-        for kernel in version.parts.kernels:
+        for kernel in version.info.kernels:
             own = slots[kernel.name]
             is_wanted = kernel.is_script == bool(self.script)
             if own and is_wanted and seconds[own].sum() >= LEAST_SHARE * seconds.sum():
-                traits = _traits(kernel, laps.operations[own[0]], laps.bytes[own[0]])
+                traits = _traits(kernel, timings.operations[own[0]], timings.bytes[own[0]])
                 tasks.append(self._task(kernel, float(seconds[own].sum()), len(own), traits))
         return sorted(
             (x for x in tasks if x.explorer.space or self.script), key=lambda x: -x.seconds
         )
 
     def _task(self, kernel: Kernel, seconds: float, slots: int, traits: dict[str, float]) -> Task:
-        strategy, default = self.strategy, self.workshop.defaults[kernel.name]
+        strategy, default = self.strategy, self.builder.defaults[kernel.name]
         key, recipe = (self.script.key, self.script.recipe) if self.script else (kernel.name, None)
         if recipe and (declared := recipe({})):
             default = replace(default, steps=declared.steps, decisions=declared.decisions)
         elif self.script:
-            (built,) = self.workshop.build([Order(kernel, {})], patience=None)
+            (built,) = self.builder.build([BuildInput(kernel, {})], timeout=None)
             if isinstance(built, DlcompError):
                 raise built
             default = built
-        earlier = self.journal.earlier(key, traits)
+        earlier = self.database.earlier(key, traits)
         random = Random(f"{strategy.seed} {key} {len(earlier)}")
         explorer = Explorer(strategy.search, strategy.model, random, traits)
-        threads = self.journal.threads
+        threads = self.database.threads
         task = Task(key, kernel, default, seconds, slots, traits, explorer, threads, recipe)
         for trial in earlier:
-            task.hear(trial)
+            task.record(trial)
         return task
 
     def _tune_schedules(self, rounds: Rounds, seconds: float) -> None:
@@ -164,17 +164,17 @@ class Session:
                 break
             owed = 0 if rounds.count else owed - 1
         self._report("timing the leaders again")
-        while rounds.play_off() and self._left(PLAY_OFF_ENDS) > 0:
+        while rounds.remeasure() and self._left(REMEASURING_ENDS) > 0:
             pass
 
-    def _race(
-        self, plain: Version, version: Version, libraries: Mapping[str, bytes], usual: Laps
+    def _compare(
+        self, plain: Version, version: Version, libraries: Mapping[str, bytes], usual: Timings
     ) -> "_Verdict":
         if version is plain and not libraries:
             return _Verdict(float(np.median(usual.wholes)), 0.0, 0.0, 0.0)
-        seconds = min(self._left(1), (1 - PLAY_OFF_ENDS) * self.strategy.seconds)
-        race = Race([{}, libraries], seconds, _VERDICT_LAPS)
-        before, after = self.stands.submit(race, plain.rig, version.rig)()
+        seconds = min(self._left(1), (1 - REMEASURING_ENDS) * self.strategy.seconds)
+        comparison = Comparison([{}, libraries], seconds, _VERDICT_RUNS)
+        before, after = self.measurer.submit(comparison, plain.harness, version.harness)()
         ratios = summary(np.log(after.wholes / before.wholes))
         doubt = standard_error(ratios.spread, ratios.samples)
         cost = math.log(ratios.ratio or 1)
@@ -184,7 +184,7 @@ class Session:
         self, version: Version, tasks: Sequence[Task], winners: Mapping[str, Tried], speedup: float
     ) -> None:
         """Keys without a winner are named too, since that takes back an earlier one."""
-        keys = [*(x.key for x in version.parts.sites), *(x.key for x in tasks)]
+        keys = [*(x.key for x in version.info.sites), *(x.key for x in tasks)]
         entries: dict[str, dict[str, Any]] = {key: {} for key in keys}
         entries |= {key: {"choices": choices} for key, choices in version.choices.items()}
         for task in tasks:
@@ -192,9 +192,9 @@ class Session:
             fallback = Tried({}, task.default.steps) if self.script else None
             if winner := winners.get(task.key, fallback):
                 entries[task.key] = {"choices": winner.choices, "steps": winner.steps}
-                if intrinsics := task.order_again(winner).intrinsics:
+                if intrinsics := task.rebuild_input(winner).intrinsics:
                     entries[task.key]["intrinsics"] = intrinsics
-        self.journal.conclude(entries, speedup)
+        self.database.conclude(entries, speedup)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dlcomp.runtime.measuring.trials import TIMED, standard_error
 from dlcomp.support.choices import THREAD_SPLIT, Choices, Decision, departures
 from dlcomp.tuning.cost_models import Example
 from dlcomp.tuning.explorer import Explorer
-from dlcomp.tuning.jobs import Built, Kernel, Order
+from dlcomp.tuning.jobs import BuildInput, BuildResult, Kernel
 
 FAILURE_COST = 1.0
 LEAST_SPREAD = 0.01
@@ -72,7 +72,7 @@ def add_trial(tried: dict[str, Tried], trial: Trial) -> Tried:
 class Task:
     key: str
     kernel: Kernel
-    default: Built
+    default: BuildResult
     seconds: float
     """That a run of the model spends in it."""
     slots: int
@@ -92,20 +92,20 @@ class Task:
         """One thread could not tell a split among threads from another, and any might win."""
         self.explorer.widen(x for x in decisions if self.threads > 1 or THREAD_SPLIT not in x.name)
 
-    def order(self, choices: Choices) -> Order | None:
+    def build_input(self, choices: Choices) -> BuildInput | None:
         if self.recipe is None:
-            return Order(self.kernel, choices)
+            return BuildInput(self.kernel, choices)
         if (declared := self.recipe(choices)) is None:
             return None
         self.widen(declared.decisions)
         taken = departures(declared.decisions)
-        return Order(self.kernel, taken, declared.steps, declared.intrinsics)
+        return BuildInput(self.kernel, taken, declared.steps, declared.intrinsics)
 
-    def order_again(self, tried: Tried) -> Order:
+    def rebuild_input(self, tried: Tried) -> BuildInput:
         declared = self.recipe(tried.choices) if self.recipe else None
-        return Order(self.kernel, None, tried.steps, declared.intrinsics if declared else {})
+        return BuildInput(self.kernel, None, tried.steps, declared.intrinsics if declared else {})
 
-    def hear(self, trial: Trial) -> Tried:
+    def record(self, trial: Trial) -> Tried:
         tried = add_trial(self.tried, trial)
         self.explorer.claim(tried.choices)
         self.explorer.search.tell(tried.choices, tried.at_worst(self.spread, 0.5))

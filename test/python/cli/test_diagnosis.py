@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from dlcomp.cli.check.reduction import minimise
-from dlcomp.compiler import probe
+from dlcomp.compiler.debug import probe
 from dlcomp.compiler.options import Options
 from native import assert_agree, floats
 from onnx_text import parse

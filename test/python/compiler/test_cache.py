@@ -11,8 +11,9 @@ import onnx
 import pytest
 
 import dlcomp
-from dlcomp.compiler import driver, isolation
+from dlcomp.compiler import driver
 from dlcomp.compiler.cache import fingerprint, store
+from dlcomp.compiler.workers import isolation
 from dlcomp.dialects.io.files import write_module
 from onnx_text import parse, save_with_external_data, scaling
 from programs import eventually, run_python
@@ -62,7 +63,7 @@ def test_a_hit_in_a_new_process_imports_neither_mlir_nor_onnx():
     dlcomp.compile("model.onnx")
     code = """
         import sys, dlcomp
-        loaded = {"mlir", "onnx", "dlcomp.compiler.isolation"}
+        loaded = {"mlir", "onnx", "dlcomp.compiler.workers.isolation"}
         print(dlcomp.compile("model.onnx")([1, 1]), loaded & {*sys.modules})"""
     assert run_python(code) == "[2. 3.] set()"
 

@@ -36,3 +36,12 @@ def test_a_fork_does_not_keep_the_tuners_turn(tmp_path):
         with using_the_cores(alone=True):
             print("had")"""
     assert run_python(code) == "had"
+
+
+def test_a_busy_forked_child_dies_with_its_parent():
+    code = """
+        import os, worker_jobs
+        from dlcomp.runtime.children import Child
+        child = Child(lambda _, report: worker_jobs.hang(report))
+        child.call(None, lambda *step: step and (print("busy", flush=True), os._exit(0)))"""
+    assert run_python(code) == "busy"  # A child that lived would hold the output open.

@@ -8,7 +8,7 @@ import pytest
 
 import worker_jobs as jobs
 from dlcomp import CompilerFault, DlcompError
-from dlcomp.compiler import isolation, progress
+from dlcomp.compiler.workers import isolation, progress
 from programs import eventually, run_python
 
 
@@ -77,7 +77,7 @@ def test_an_interrupt_kills_the_worker():
 def test_a_busy_worker_dies_with_its_parent():
     code = """
         import os, worker_jobs
-        from dlcomp.compiler.isolation import run_isolated
+        from dlcomp.compiler.workers.isolation import run_isolated
         def vanish(step, share):
             if step.isdigit():
                 print(step, flush=True)
@@ -96,7 +96,7 @@ def test_threads_get_their_own_answers_and_workers_outlive_them():
 def test_a_forked_child_leaves_its_parents_worker_alone():
     code = """
         import os, sys, worker_jobs
-        from dlcomp.compiler.isolation import run_isolated
+        from dlcomp.compiler.workers.isolation import run_isolated
         def worker():
             return run_isolated(worker_jobs.identify, lambda step, share: None)
         parents = worker()

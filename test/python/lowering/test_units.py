@@ -6,9 +6,9 @@ import pytest
 
 import standins
 from dlcomp import DlcompError
-from dlcomp.compiler import forks
 from dlcomp.compiler.build import build_objects
 from dlcomp.compiler.options import Options
+from dlcomp.compiler.workers import forks
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dltensor.memory import ToSpace
 from dlcomp.dialects.eval.interpreter import interpret

@@ -19,11 +19,11 @@ import programs
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.tuning_log import Trial, read
 from dlcomp.lowering.toolchain.tools import c_compiler, run_tool
-from dlcomp.runtime.measuring.trials import Candidate, Laps, Trials
+from dlcomp.runtime.measuring.trials import Candidate, Timings, Trials
 from dlcomp.runtime.seeded import seeded_inputs
 from dlcomp.support.pools import connect
 from dlcomp.tuning import api
-from dlcomp.tuning.builder import Workshop
+from dlcomp.tuning.builder import Builder
 from dlcomp.tuning.measurers import Pool, ThisMachine
 from networks import with_weights
 from onnx_text import parse
@@ -50,21 +50,23 @@ def trials(path="tuning.jsonl"):
 def pretend(monkeypatch, kernel_ratio, model_ratio):
     """Real code is built, checked and run, but the times are made up."""
 
-    class Rigged(ThisMachine):
-        def submit(self, request, *rigs):
-            found = super().submit(replace(request, seconds=0) if rigs[1:] else request, *rigs)()
+    class Faked(ThisMachine):
+        def submit(self, request, *harnesses):
+            found = super().submit(
+                replace(request, seconds=0) if harnesses[1:] else request, *harnesses
+            )()
             if isinstance(request, Trials):
                 found = [replace(x, ratio=kernel_ratio, spread=0.0, samples=24) for x in found]
-            elif len(rigs) == 2:
+            elif len(harnesses) == 2:
                 ratio = model_ratio if request.replacements else 1.0
                 wholes, slots = np.ones_like(found[0].wholes), np.ones_like(found[1].slots)
                 found = [
-                    Laps(wholes * n, slots, x.operations, x.bytes, x.error)
+                    Timings(wholes * n, slots, x.operations, x.bytes, x.error)
                     for x, n in zip(found, (1, ratio))
                 ]
             return lambda: found
 
-    monkeypatch.setattr(api, "ThisMachine", Rigged)
+    monkeypatch.setattr(api, "ThisMachine", Faked)
     monkeypatch.setattr("dlcomp.tuning.session.ALGORITHMS_END", 0)
 
 
@@ -126,14 +128,14 @@ def test_kernels_that_the_log_lacks_come_first(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def rig(tmp_path_factory):
+def harness(tmp_path_factory):
     model = parse("(float[64] x) => (y) { y = Neg(x) }").SerializeToString()
-    workshop = Workshop(model, Options(), seeded_inputs, 1, tmp_path_factory.mktemp("rig"))
-    return workshop.version({}, lambda *_: None).rig
+    builder = Builder(model, Options(), seeded_inputs, 1, tmp_path_factory.mktemp("harness"))
+    return builder.version({}, lambda *_: None).harness
 
 
-def written_in_c(rig, body):
-    (kernel,) = rig.defaults
+def written_in_c(harness, body):
+    (kernel,) = harness.defaults
     source = "#include <stdio.h>\n#include <unistd.h>\n"
     source += f"void {kernel}(float *x, volatile float *y) {{ {body} }}"
     run_tool([*c_compiler(), "-shared", "-fPIC", "-o", "k.so", "-xc", "-"], source.encode())
@@ -143,7 +145,7 @@ def written_in_c(rig, body):
 RIGHT = "for (int i = 0; i < 64; i++) y[i] = -x[i];"
 
 
-def test_bad_candidates_are_told_apart_and_the_others_are_timed(rig):
+def test_bad_candidates_are_told_apart_and_the_others_are_timed(harness):
     bodies = {
         RIGHT: "timed",
         RIGHT.replace("64", "63"): "wrong",
@@ -153,9 +155,9 @@ def test_bad_candidates_are_told_apart_and_the_others_are_timed(rig):
         "static int calls; if (calls++) _exit(3);" + RIGHT: "crashed",
         RIGHT + ";": "timed",
     }
-    request = Trials([written_in_c(rig, body) for body in bodies], patience=0.5)
-    with closing(ThisMachine("host")) as stand:
-        assert [x.status for x in stand.submit(request, rig)()] == list(bodies.values())
+    request = Trials([written_in_c(harness, body) for body in bodies], timeout=0.5)
+    with closing(ThisMachine("host")) as measurer:
+        assert [x.status for x in measurer.submit(request, harness)()] == list(bodies.values())
 
 
 def test_a_script_is_tuned_in_the_space_of_auto():
@@ -206,7 +208,7 @@ def test_bad_arguments(keywords, message):
         dlcomp.tune(PRODUCT, **QUICK | keywords)
 
 
-def test_a_pool_loses_no_trial_when_a_worker_is_killed(rig, monkeypatch):
+def test_a_pool_loses_no_trial_when_a_worker_is_killed(harness, monkeypatch):
     from distributed import LocalCluster
 
     with ExitStack() as stack:
@@ -227,10 +229,10 @@ def test_a_pool_loses_no_trial_when_a_worker_is_killed(rig, monkeypatch):
         # The first time that it runs, this says whose worker it is in, and waits to be killed.
         tell = 'FILE *f = fopen("pid", "wx");'
         tell += 'if (f) fprintf(f, "%d", getppid()), fclose(f), sleep(1);'
-        candidates = [written_in_c(rig, tell + RIGHT), written_in_c(rig, "")]
+        candidates = [written_in_c(harness, tell + RIGHT), written_in_c(harness, "")]
         with closing(Pool(address, "host")) as pool:
             assert pool.capacity == 2
-            answer = pool.submit(Trials(candidates), rig)
+            answer = pool.submit(Trials(candidates), harness)
             assert programs.eventually(lambda: Path("pid").exists() and Path("pid").read_text())
             workers[int(Path("pid").read_text())].send_signal(signal.SIGKILL)
             assert [x.status for x in answer()] == ["timed", "wrong"]

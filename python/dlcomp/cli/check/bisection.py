@@ -4,8 +4,8 @@ import bisect
 from dataclasses import dataclass
 
 from dlcomp.cli.check.trial import Trial, ask
-from dlcomp.compiler import probe
-from dlcomp.compiler.probe import Stop
+from dlcomp.compiler.debug import probe
+from dlcomp.compiler.debug.probe import Stop
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dlcomp.cli.check.bisection import find_culprit
 from dlcomp.cli.check.compare import is_disputed
 from dlcomp.cli.check.reduction import reduce_model
 from dlcomp.cli.check.trial import Trial, ask, reference_cases
-from dlcomp.compiler import probe
+from dlcomp.compiler.debug import probe
 from dlcomp.compiler.options import Options
 from dlcomp.frontend.onnx.order import node_name
 from dlcomp.runtime.comparison import TOLERANCE

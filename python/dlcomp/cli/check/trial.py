@@ -11,10 +11,10 @@ import click
 from dlcomp.cli.arrays import inputs_for
 from dlcomp.cli.check.compare import Arrays, Case, Cases, run_oracle
 from dlcomp.cli.check.sizes import at_several_sizes
-from dlcomp.compiler import probe
-from dlcomp.compiler.isolation import run_isolated, stop_idle_workers
+from dlcomp.compiler.debug import probe
+from dlcomp.compiler.debug.probe import IMPORTED, Stop
 from dlcomp.compiler.options import Options, silent
-from dlcomp.compiler.probe import IMPORTED, Stop
+from dlcomp.compiler.workers.isolation import run_isolated, stop_idle_workers
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.runtime.comparison import TOLERANCE, relative_error
 from dlcomp.runtime.program import TensorSpec

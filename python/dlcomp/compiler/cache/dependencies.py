@@ -42,25 +42,25 @@ def _origin(module: str, path: list[str]) -> str | None:
 
 
 @contextmanager
-def noting_plugins(source: Source) -> Iterator[States]:
+def recording_plugin_reads(source: Source) -> Iterator[States]:
     """Collects the modules that this process imports, or tries to, and the files that it reads.
 
     Python cannot remove the hook that sees them, so this is for a worker that is not kept.
     """
-    spy = _Spy(source)
-    sys.addaudithook(spy.hear)
-    sys.meta_path.insert(0, spy)
+    recorder = _Recorder(source)
+    sys.addaudithook(recorder.audit)
+    sys.meta_path.insert(0, recorder)
     # Python would not notice an edit within the same second, and run the old bytecode.
     sys.dont_write_bytecode = True
-    yield spy.states
+    yield recorder.states
     for name, module in list(sys.modules.items()):  # native ones, and those of an earlier job
         file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and spy.note_file(file):
-            spy.find_spec(name)
-    spy.is_listening = False
+        if isinstance(file, str) and recorder.record_file(file):
+            recorder.find_spec(name)
+    recorder.is_listening = False
 
 
-class _Spy:
+class _Recorder:
     def __init__(self, source: Source) -> None:
         self.states: dict[Dependency, str | None] = {}
         self.is_listening = True
@@ -76,16 +76,16 @@ class _Spy:
         if (MODULE, package) not in self.states:
             self.states[MODULE, package] = _origin(package, self._import_path)
 
-    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and self.is_listening and not isinstance(arguments[0], int):
             path = os.path.abspath(os.fsdecode(arguments[0]))  # noqa: PTH100
             if arguments[2] & os.O_ACCMODE == os.O_RDONLY:
-                self.note_file(path)
+                self.record_file(path)
             else:  # It is a result.
                 self._ignored.add(path)
                 self.states.pop((FILE, path), None)
 
-    def note_file(self, path: str) -> bool:
+    def record_file(self, path: str) -> bool:
         """Whether it counts."""
         with suppress(ValueError):
             path = importlib.util.source_from_cache(path)

@@ -20,12 +20,12 @@ from dlcomp.runtime import host
 from dlcomp.runtime.arguments import default_threads
 from dlcomp.runtime.children import Child, Crash
 from dlcomp.runtime.measuring import runner
-from dlcomp.runtime.measuring.trials import CRASHED, HUNG, Outcome, Race, Rig, Trials
+from dlcomp.runtime.measuring.trials import CRASHED, HUNG, Comparison, Harness, Outcome, Trials
 from dlcomp.version import __version__
 
 
 class Died(DlcompError):
-    """The referee has, and `culprit` is the number of the candidate at fault, if that is known."""
+    """The runner has died. `culprit` is the number of the candidate at fault, if that is known."""
 
     status: str = CRASHED
     culprit: int | None = None
@@ -59,40 +59,40 @@ def using_the_cores(*, alone: bool) -> Iterator[None]:
         os.close(lock)
 
 
-class Stand:
+class Measurer:
     def __init__(self) -> None:
         self._runner: Child | None = None
         self._loaded: set[str] = set()
         self._busy = threading.Lock()
 
-    def measure(self, request: Trials | Race, rigs: Sequence[Rig]) -> list[Any]:
+    def measure(self, request: Trials | Comparison, harnesses: Sequence[Harness]) -> list[Any]:
         with self._busy, using_the_cores(alone=True):
-            if isinstance(request, Race):
-                return self._ask(request, rigs)
-            return self._try(request, rigs)
+            if isinstance(request, Comparison):
+                return self._ask(request, harnesses)
+            return self._try(request, harnesses)
 
     def close(self) -> None:
         if self._runner:
             self._runner.stop()
         self._runner, self._loaded = None, set()
 
-    def _try(self, trials: Trials, rigs: Sequence[Rig]) -> list[Outcome]:
+    def _try(self, trials: Trials, harnesses: Sequence[Harness]) -> list[Outcome]:
         def of(start: int, stop: int) -> list[Outcome]:
             some = trials.candidates[start:stop]
-            return self._try(replace(trials, candidates=some), rigs) if some else []
+            return self._try(replace(trials, candidates=some), harnesses) if some else []
 
         try:
-            return self._ask(trials, rigs)
+            return self._ask(trials, harnesses)
         except Died as death:
             count = len(trials.candidates)
             if (at := 0 if count == 1 else death.culprit) is None:
                 return of(0, count // 2) + of(count // 2, count)
             return [*of(0, at), Outcome(death.status), *of(at + 1, count)]
 
-    def _ask(self, request: Trials | Race, rigs: Sequence[Rig]) -> list[Any]:
+    def _ask(self, request: Trials | Comparison, harnesses: Sequence[Harness]) -> list[Any]:
         child = self._runner = self._runner or Child()
-        sent = [x.key if x.key in self._loaded else x for x in rigs]
-        self._loaded = {x.key for x in rigs}
+        sent = [x.key if x.key in self._loaded else x for x in harnesses]
+        self._loaded = {x.key for x in harnesses}
         try:
             return list(child.call(partial(runner.answer, request, sent)))
         except BaseException as error:
@@ -108,12 +108,12 @@ class Stand:
             raise death from None
 
 
-_of_this_worker = Stand()
+_of_this_worker = Measurer()
 
 
-def measure(request: Trials | Race, *rigs: Rig) -> list[Any] | DlcompError:
+def measure(request: Trials | Comparison, *harnesses: Harness) -> list[Any] | DlcompError:
     """A task for a pool. A refusal is returned, so that whatever is raised is the pool's."""
     try:
-        return _of_this_worker.measure(request, rigs)
+        return _of_this_worker.measure(request, harnesses)
     except DlcompError as error:
         return error

@@ -1,4 +1,4 @@
-"""The process that runs candidates. It may die of one, and ends itself if one hangs.
+"""Checks and times candidates, in a child process that one may crash. A hang kills it too.
 
 A candidate is timed in its place in the running model, so it finds the caches, the data and the
 threads as it would in use. One run tries a candidate at every call.
@@ -30,11 +30,11 @@ from dlcomp.runtime.measuring.trials import (
     TIMED,
     WRONG,
     Candidate,
-    Laps,
+    Comparison,
+    Harness,
     Outcome,
-    Race,
-    Rig,
     Slot,
+    Timings,
     Trials,
     Written,
     summary,
@@ -44,25 +44,27 @@ from dlcomp.runtime.model import Model
 HOPELESS = 2.5
 """A candidate that is checked at so many times the default's time is not timed again."""
 _SLOWEST = 50
-"""Times the default's. Beyond it, and the request's patience, a candidate hangs."""
-_LEAST_SECONDS, _MOST_REPEATS, _MOST_LAPS = 0.15, 15, 400
+"""Times the default's. Beyond it, and the request's timeout, a candidate hangs."""
+_LEAST_SECONDS, _MOST_REPEATS, _MOST_RUNS = 0.15, 15, 400
 _CLOCK_NOISE = 1e-4
 
-_loaded: dict[str, "_Loaded"] = {}
-"""The rigs of the last request, by key."""
+_loaded: dict[str, "_LoadedHarness"] = {}
+"""The harnesses of the last request, by key."""
 
 
-def answer(request: Trials | Race, rigs: Sequence[Rig | str], announce: Report) -> list[Any]:
-    """A key stands for a rig that was in the request before.
+def answer(
+    request: Trials | Comparison, harnesses: Sequence[Harness | str], announce: Report
+) -> list[Any]:
+    """A key stands for a harness that was in the request before.
 
     `announce` gets the number of a candidate that is about to run alone, to blame for a crash.
     """
     global _loaded
-    chosen = [_loaded[x] if isinstance(x, str) else _Loaded(x) for x in rigs]
-    _loaded = {x.rig.key: x for x in chosen}
-    if isinstance(request, Race):
-        return _race(chosen, request)
-    return _try(chosen[0], request, announce)
+    chosen = [_loaded[x] if isinstance(x, str) else _LoadedHarness(x) for x in harnesses]
+    _loaded = {x.spec.key: x for x in chosen}
+    if isinstance(request, Comparison):
+        return _compare_models(chosen, request)
+    return _time_candidates(chosen[0], request, announce)
 
 
 @contextmanager
@@ -86,50 +88,59 @@ class _Code:
         self._unload(ctypes.c_void_p(self._library._handle))
 
 
-class _Loaded:
-    def __init__(self, rig: Rig) -> None:
-        self.rig, self.model = rig, Model(read_container(rig.model), rig.threads)
-        self.defaults = {name: _Code(name, library) for name, library in rig.defaults.items()}
-        self.table = np.array([self.defaults[x.kernel].address for x in rig.slots], np.int64)
+class _LoadedHarness:
+    def __init__(self, harness: Harness) -> None:
+        self.spec, self.model = harness, Model(read_container(harness.model), harness.threads)
+        self.defaults = {name: _Code(name, library) for name, library in harness.defaults.items()}
+        self.table = np.array([self.defaults[x.kernel].address for x in harness.slots], np.int64)
         self.usual: tuple[float, NDArray[np.float64]] | None = None
 
-    def run(self, addresses: Mapping[int, int], patience: float) -> tuple[float, dict[str, Any]]:
+    def run(self, addresses: Mapping[int, int], timeout: float) -> tuple[float, dict[str, Any]]:
         """With other kernels in some slots. Gives the seconds and the outputs."""
         table = self.table.copy()
         table[list(addresses)] = list(addresses.values())
-        with _dying_after(patience):
+        with _dying_after(timeout):
             start = time.perf_counter()
-            outputs = self.model.run({**self.rig.inputs, TABLE: table})
+            outputs = self.model.run({**self.spec.inputs, TABLE: table})
             return time.perf_counter() - start, outputs
 
-    def notes(self) -> list[NDArray[np.float64]]:
+    def profile(self) -> list[NDArray[np.float64]]:
         """Of the last run: by slot, the seconds, operations and bytes."""
-        notes = np.frombuffer(self.model._notes(), np.int64).reshape(-1, RECORD_LENGTH, 2)
-        values, clock = notes[notes[:, 0, 0] < len(self.table)].T
+        records = np.frombuffer(self.model._instrumentation(), np.int64).reshape(
+            -1, RECORD_LENGTH, 2
+        )
+        values, clock = records[records[:, 0, 0] < len(self.table)].T
         figures = ((clock[3] - clock[2]) / 1e9, values[1], values[2])
         return [np.bincount(values[0], x, len(self.table)).astype(np.float64) for x in figures]
 
 
-def _race(rigs: Sequence[_Loaded], race: Race) -> list[Laps]:
-    codes = [{x: _Code(x, y) for x, y in own.items()} for own in race.replacements]
+def _compare_models(harnesses: Sequence[_LoadedHarness], comparison: Comparison) -> list[Timings]:
+    codes = [{x: _Code(x, y) for x, y in own.items()} for own in comparison.replacements]
     tables = [
-        {n: own[x.kernel].address for n, x in enumerate(rig.rig.slots) if x.kernel in own}
-        for rig, own in zip(rigs, codes or [{}] * len(rigs), strict=True)
+        {n: own[x.kernel].address for n, x in enumerate(harness.spec.slots) if x.kernel in own}
+        for harness, own in zip(harnesses, codes or [{}] * len(harnesses), strict=True)
     ]
-    _, expected = rigs[0].run({}, race.patience)
-    errors = [_distance(x.run(y, race.patience)[1], expected) for x, y in zip(rigs, tables)]
-    laps: list[list[tuple[Any, ...]]] = [[] for _ in rigs]
-    deadline, last = time.monotonic() + race.seconds, rigs[-1]
-    for lap in count():
-        if lap >= race.fewest_laps and (lap >= _MOST_LAPS or time.monotonic() > deadline):
+    _, expected = harnesses[0].run({}, comparison.timeout)
+    errors = [
+        _distance(x.run(y, comparison.timeout)[1], expected) for x, y in zip(harnesses, tables)
+    ]
+    timings: list[list[tuple[Any, ...]]] = [[] for _ in harnesses]
+    deadline, last = time.monotonic() + comparison.seconds, harnesses[-1]
+    for repeat in count():
+        if repeat >= comparison.fewest_runs and (
+            repeat >= _MOST_RUNS or time.monotonic() > deadline
+        ):
             break
-        for number in range(len(rigs))[:: -1 if lap % 2 else 1]:
-            if (rig := rigs[number]) is not last:  # The other's weights have filled the caches.
-                rig.run(tables[number], race.patience)
-            laps[number].append((rig.run(tables[number], race.patience)[0], *rig.notes()))
-            last = rig
-    columns = ([np.array(column) for column in zip(*own)] for own in laps)
-    return [Laps(a, b, c[0], d[0], error) for (a, b, c, d), error in zip(columns, errors)]
+        for number in range(len(harnesses))[:: -1 if repeat % 2 else 1]:
+            harness = harnesses[number]
+            if harness is not last:  # The other's weights have filled the caches.
+                harness.run(tables[number], comparison.timeout)
+            timings[number].append(
+                (harness.run(tables[number], comparison.timeout)[0], *harness.profile())
+            )
+            last = harness
+    columns = ([np.array(column) for column in zip(*own)] for own in timings)
+    return [Timings(a, b, c[0], d[0], error) for (a, b, c, d), error in zip(columns, errors)]
 
 
 def _distance(actual: Any, expected: Any) -> float:
@@ -143,37 +154,37 @@ def _distance(actual: Any, expected: Any) -> float:
     return 0.0 if actual is None and expected is None else math.inf
 
 
-def _try(rig: _Loaded, trials: Trials, announce: Report) -> list[Outcome]:
-    if rig.usual is None:
-        rig.usual = rig.run({}, Race.patience)[0], rig.notes()[0]
-    (whole, usual), slots = rig.usual, defaultdict(list)
+def _time_candidates(harness: _LoadedHarness, trials: Trials, announce: Report) -> list[Outcome]:
+    if harness.usual is None:
+        harness.usual = harness.run({}, Comparison.timeout)[0], harness.profile()[0]
+    (whole, usual), slots = harness.usual, defaultdict(list)
     for number in np.flatnonzero(usual).tolist():
-        slots[rig.rig.slots[number].kernel].append(number)
+        slots[harness.spec.slots[number].kernel].append(number)
     codes = [_Code(x.kernel, x.library) for x in trials.candidates]
-    checker = _Checker(rig, trials, codes, announce)
+    checker = _Checker(harness, trials, codes, announce)
     checker.run({own[0] for own in slots.values()})
     outcomes = checker.outcomes
-    entrants = defaultdict(list)
+    to_time = defaultdict(list)
     for number, candidate in enumerate(trials.candidates):
         if outcomes[number].status == TIMED and not outcomes[number].samples:
-            entrants[candidate.kernel].append(number)
-    heats = max((-(-len(own) // len(slots[x])) for x, own in entrants.items()), default=0)
-    wanted = int(_LEAST_SECONDS / (2 * whole * heats)) if heats else 0
-    patience, samples = trials.patience + _SLOWEST * whole, defaultdict(list)
+            to_time[candidate.kernel].append(number)
+    batches = max((-(-len(own) // len(slots[x])) for x, own in to_time.items()), default=0)
+    wanted = int(_LEAST_SECONDS / (2 * whole * batches)) if batches else 0
+    timeout, samples = trials.timeout + _SLOWEST * whole, defaultdict(list)
 
-    def seconds(lineup: Mapping[int, int]) -> NDArray[np.float64]:
-        rig.run({slot: codes[number].address for slot, number in lineup.items()}, patience)
-        return np.log(rig.notes()[0] + 1e-9)
+    def seconds(assignment: Mapping[int, int]) -> NDArray[np.float64]:
+        harness.run({slot: codes[number].address for slot, number in assignment.items()}, timeout)
+        return np.log(harness.profile()[0] + 1e-9)
 
     before = seconds({})
-    for turn in range(heats * max(trials.repeats, min(wanted, _MOST_REPEATS))):
-        lineup = {
+    for turn in range(batches * max(trials.repeats, min(wanted, _MOST_REPEATS))):
+        assignment = {
             slot: own[(turn * len(slots[kernel]) + place) % len(own)]
-            for kernel, own in entrants.items()
+            for kernel, own in to_time.items()
             for place, slot in enumerate(slots[kernel])
         }
-        during, after = seconds(lineup), seconds({})
-        for slot, number in lineup.items():
+        during, after = seconds(assignment), seconds({})
+        for slot, number in assignment.items():
             samples[number].append(during[slot] - (before[slot] + after[slot]) / 2)
         before = after
     return [
@@ -186,9 +197,9 @@ class _Checker:
     """Stops the model at a call of each kernel, and runs the candidates on its arguments."""
 
     def __init__(
-        self, rig: _Loaded, trials: Trials, codes: Sequence[_Code], announce: Report
+        self, harness: _LoadedHarness, trials: Trials, codes: Sequence[_Code], announce: Report
     ) -> None:
-        self.rig, self.trials, self.codes, self.announce = rig, trials, codes, announce
+        self.harness, self.trials, self.codes, self.announce = harness, trials, codes, announce
         self.outcomes = [Outcome(TIMED) for _ in codes]
         self.waiting: dict[str, list[tuple[int, Candidate]]] = defaultdict(list)
         for number, candidate in enumerate(trials.candidates):
@@ -197,16 +208,16 @@ class _Checker:
         self.failure: BaseException | None = None
 
     def run(self, places: set[int]) -> None:
-        slots = self.rig.rig.slots
+        slots = self.harness.spec.slots
         stops = {n: self._stop(slots[n]) for n in places if slots[n].kernel in self.waiting}
         addresses = {n: ctypes.cast(x, ctypes.c_void_p).value or 0 for n, x in stops.items()}
-        self.rig.run(addresses, Race.patience)
+        self.harness.run(addresses, Comparison.timeout)
         if self.failure or self.waiting:
             raise DlcompError(f"cannot check the candidates: {self.failure or 'one never ran'}")
 
     def _stop(self, slot: Slot) -> Any:
         signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * slot.words)
-        default = signature(self.rig.defaults[slot.kernel].address)
+        default = signature(self.harness.defaults[slot.kernel].address)
 
         def stop(*words: int) -> None:
             try:
@@ -227,24 +238,24 @@ class _Checker:
         noise = [random.random(x.shape, np.float32) for x in buffers]
         starts = [x if y.dtype.kind == "f" else x > 0.5 for x, y in zip(noise, buffers)]
 
-        def seconds(kernel: Any, patience: float) -> float:
+        def seconds(kernel: Any, timeout: float) -> float:
             for buffer, start in zip(buffers, starts):
                 buffer[...] = start
-            with _dying_after(patience):
+            with _dying_after(timeout):
                 began = time.perf_counter()
                 kernel(*words)
                 return time.perf_counter() - began
 
-        usual = seconds(default, Race.patience)
-        expected, patience = [x.copy() for x in buffers], self.trials.patience + _SLOWEST * usual
+        usual = seconds(default, Comparison.timeout)
+        expected, timeout = [x.copy() for x in buffers], self.trials.timeout + _SLOWEST * usual
         limit = HOPELESS * usual + _CLOCK_NOISE
         for number, kernel in kernels.items():
             self.announce(number)
-            took = seconds(kernel, patience)
+            took = seconds(kernel, timeout)
             error = max(map(_error, buffers, expected), default=0.0)
             if error > TOLERANCE:
                 self.outcomes[number] = Outcome(WRONG, error=error)
-            elif took > limit and (took := seconds(kernel, patience)) > limit:
+            elif took > limit and (took := seconds(kernel, timeout)) > limit:
                 self.outcomes[number] = Outcome(TIMED, took / usual, 1, error=error)
             else:
                 self.outcomes[number] = Outcome(TIMED, error=error)

@@ -1,4 +1,4 @@
-"""What a tuner asks of the machine that measures for it, and what it hears back."""
+"""The tuner's requests for measurements, and their results."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from dlcomp.runtime.inputs import Array
 TABLE = "dlcomp.kernels"
 """The last input of a model that is built for trials: an address for each call of a kernel."""
 RECORD_LENGTH = 4
-"""The notes that a timed model takes at each call."""
+"""The (value, clock) pairs that an instrumented model records at each call of a kernel."""
 TIMED, WRONG, CRASHED, HUNG, FAILED = "timed", "wrong", "crashed", "hung", "failed"
 
 
@@ -37,7 +37,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Rig:
+class Harness:
     """A model that times its kernels and lets them be swapped, with all that it needs to run."""
 
     key: str
@@ -70,34 +70,35 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Trials:
-    """On one rig. The answer is an `Outcome` for each candidate."""
+    """On one harness. The answer is an `Outcome` for each candidate."""
 
     candidates: Sequence[Candidate]
     repeats: int = 3
-    patience: float = 20.0
+    timeout: float = 20.0
     """The seconds that a kernel may take beyond what its default leads to expect."""
 
 
 @dataclass(frozen=True)
-class Race:
-    """Runs the rigs in turn. The answer is a `Laps` for each."""
+class Comparison:
+    """Times whole models against each other, in alternation. The answer has `Timings` for each."""
 
     replacements: Sequence[Mapping[str, bytes]] = field(default_factory=list)
-    """For each rig, the libraries to use in place of its defaults."""
+    """For each harness, the libraries to use in place of its defaults."""
     seconds: float = 0.0
-    fewest_laps: int = 3
-    patience: float = 600.0
+    fewest_runs: int = 3
+    timeout: float = 600.0
 
 
 @dataclass(frozen=True)
-class Laps:
+class Timings:
     wholes: NDArray[np.float64]
+    """Seconds of the whole model, by run."""
     slots: NDArray[np.float64]
-    """Seconds, by lap and slot."""
+    """Seconds, by run and slot."""
     operations: NDArray[np.float64]
     bytes: NDArray[np.float64]
     error: float
-    """Of its outputs, from those of another run of the first rig."""
+    """Of its outputs, from those of another run of the first harness."""
 
 
 def summary(logarithms: Sequence[float] | NDArray[np.float64]) -> Outcome:

@@ -23,7 +23,7 @@ _run: Run
 
 
 @dataclass(frozen=True)
-class Race:
+class Comparison:
     milliseconds: dict[str, float]
     """For each engine, the geometric mean over the rounds of each round's median."""
     outputs: dict[str, Arrays]
@@ -40,16 +40,18 @@ class Race:
         return float(np.linalg.norm(got - wanted) / np.linalg.norm(wanted))
 
 
-def race(engines: Sequence[str], setup: Setup, rounds: int, seconds: float) -> Race:
+def compare(engines: Sequence[str], setup: Setup, rounds: int, seconds: float) -> Comparison:
     print(f"{setup.path.stem}: threads={setup.threads}", file=sys.stderr)
-    return race_of({x: partial(_inference, x, setup) for x in engines}, rounds, seconds)
+    return compare_runs({x: partial(_inference, x, setup) for x in engines}, rounds, seconds)
 
 
 def _inference(engine: str, setup: Setup) -> Run:
     return partial(ENGINES[engine](setup), setup.inputs)
 
 
-def race_of(loaders: Mapping[str, Callable[[], Run]], rounds: int, seconds: float) -> Race:
+def compare_runs(
+    loaders: Mapping[str, Callable[[], Run]], rounds: int, seconds: float
+) -> Comparison:
     """The turns are short, so that a shared machine's changes of speed reach all engines alike."""
     times: dict[str, list[float]] = {engine: [] for engine in loaders}
     with ExitStack() as stack:
@@ -58,7 +60,9 @@ def race_of(loaders: Mapping[str, Callable[[], Run]], rounds: int, seconds: floa
         for turn in range(rounds):
             for engine in reversed(times) if turn % 2 else times:
                 times[engine].append(processes[engine].submit(_take_turn, seconds).result())
-    return Race({engine: statistics.geometric_mean(x) for engine, x in times.items()}, outputs)
+    return Comparison(
+        {engine: statistics.geometric_mean(x) for engine, x in times.items()}, outputs
+    )
 
 
 def _load(load: Callable[[], Run]) -> Arrays:

@@ -1,4 +1,4 @@
-"""The log as one run of the tuner sees it: what is known for this machine, and what is added."""
+"""The tuning database: the log's trials, indexed by kernel, with those that this run adds."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ Subject = tuple[str, tuple[tuple[str, float], ...]]
 """A key and traits. A kernel with dynamic sizes is another subject at each size."""
 
 
-class Journal:
+class Database:
     def __init__(self, path: Path, target: str, cpu: str, threads: int) -> None:
         self.path, self.threads = path, threads
         self._setting: dict[str, Any] = {"target": target, "cpu": cpu, "threads": threads}
@@ -26,7 +26,7 @@ class Journal:
         """Of any CPU or count of threads: good enough to learn from, and to start from."""
         for record in tuning_log.read(path) if path.exists() else ():
             if isinstance(record, Trial) and record.target == target:
-                self._note(record)
+                self._index(record)
         tuning_log.append(path, [])  # Better to hear now that it cannot be written.
 
     def earlier(self, key: str, traits: Mapping[str, float]) -> list[Trial]:
@@ -56,12 +56,12 @@ class Journal:
         tuning_log.append(self.path, trials)
         self.added += trials
         for trial in trials:
-            self._note(trial)
+            self._index(trial)
 
     def conclude(self, winners: dict[str, dict[str, Any]], speedup: float) -> None:
         tuning_log.append(self.path, [Verdict(winners=winners, speedup=speedup, **self._setting)])
 
-    def _note(self, trial: Trial) -> None:
+    def _index(self, trial: Trial) -> None:
         subject = trial.key, tuple(sorted(trial.traits.items()))
         add_trial(self.subjects[subject], trial)
         if all(getattr(trial, name) == value for name, value in self._setting.items()):

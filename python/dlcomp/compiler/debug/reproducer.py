@@ -14,8 +14,8 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from dlcomp.compiler.isolation import run_isolated
 from dlcomp.compiler.options import Options, Progress, silent
+from dlcomp.compiler.workers.isolation import run_isolated
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.support.folders import cache_folder
 from dlcomp.support.sources import Source
@@ -68,8 +68,8 @@ def _count_steps(source: Source, options: Options, progress: Progress) -> None:
 
 def _save(source: Source, options: Options, number: int, path: Path, progress: Progress) -> str:
     """Writes the IR as it is before that step. Gives the words for the user."""
+    from dlcomp.compiler.debug.redaction import with_random_weights
     from dlcomp.compiler.pipeline import Pipeline
-    from dlcomp.compiler.redaction import with_random_weights
     from dlcomp.dialects.io.files import write_module
 
     pipeline = Pipeline.of(options)

@@ -1,0 +1,1 @@
+"""The processes that compile, and their progress. Imports neither MLIR nor onnx."""
