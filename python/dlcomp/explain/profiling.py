@@ -14,7 +14,7 @@ from dlcomp.explain.instrumented import compile_instrumented
 from dlcomp.explain.roofline import measure_roofline
 from dlcomp.runtime import _native
 from dlcomp.runtime.inputs import Array
-from dlcomp.runtime.measuring.trials import RECORD_LENGTH
+from dlcomp.runtime.measuring.trials import RECORD_LENGTH, read_records
 from dlcomp.runtime.model import Model, load
 from dlcomp.support.folders import scratch_folder
 
@@ -47,7 +47,7 @@ def _profile(
         start = time.perf_counter()
         model.run(inputs)
         wholes.append(time.perf_counter() - start)
-        records = np.frombuffer(model._instrumentation(), np.int64).reshape(-1, RECORD_LENGTH, 2)
+        records = read_records(model._instrumentation())
         values, clock = records[records[:, 0, 0] < count].T
         durations = (clock[3] - clock[2]) / 1e9
         figures = (None, durations, values[1], values[2])

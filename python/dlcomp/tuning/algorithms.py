@@ -112,10 +112,8 @@ class Algorithms:
         version = None
         try:
             version = self._builder.version(choices, lambda *_: self._report(f"trying {names}"))
-            comparison = Comparison(seconds=_SECONDS, fewest_runs=_RUNS)
-            usual, timings = self._measurer.submit(
-                comparison, self._plain.harness, version.harness
-            )()
+            request = Comparison(seconds=_SECONDS, fewest_runs=_RUNS)
+            usual, timings = self._measurer.submit(request, self._plain.harness, version.harness)()
             outcomes = {key: self._outcome(key, usual, version, timings) for key in choices}
         except DlcompError as error:
             if version and not isinstance(error, Died):

@@ -13,7 +13,7 @@ from typing import Any
 from dlcomp.errors import DlcompError
 from dlcomp.runtime import host
 from dlcomp.runtime.measuring import measurer
-from dlcomp.runtime.measuring.trials import Comparison, Harness, Trials
+from dlcomp.runtime.measuring.trials import Harness, Request
 from dlcomp.support.pools import connect, speaking_to
 from dlcomp.target.instruction_sets import needs_of, plain_name
 from dlcomp.version import __version__
@@ -38,7 +38,7 @@ class ThisMachine:
                 "give the scheduler of a pool that has such workers",
             )
 
-    def submit(self, request: Trials | Comparison, *harnesses: Harness) -> Answer:
+    def submit(self, request: Request, *harnesses: Harness) -> Answer:
         answer = self._measurer.measure(request, harnesses)
         return lambda: answer
 
@@ -68,16 +68,14 @@ class Pool:
     def capacity(self) -> int:
         return max(1, len(self._workers()))
 
-    def submit(self, request: Trials | Comparison, *harnesses: Harness) -> Answer:
+    def submit(self, request: Request, *harnesses: Harness) -> Answer:
         start = partial(self._start, request, harnesses)
         return partial(self._answer, start, *start())
 
     def close(self) -> None:
         self._client.close()
 
-    def _start(
-        self, request: Trials | Comparison, harnesses: Sequence[Harness]
-    ) -> tuple[Any, list[str]]:
+    def _start(self, request: Request, harnesses: Sequence[Harness]) -> tuple[Any, list[str]]:
         deadline = time.monotonic() + _LONGEST_WAIT
         while not (workers := self._workers()):
             if time.monotonic() > deadline:
@@ -92,12 +90,9 @@ class Pool:
             return self._client.submit(task, *sent, workers=workers, pure=False), workers
 
     def _send(self, harness: Harness, workers: list[str]) -> Any:
-        whole = (
-            replace(harness, model=harness.model.read_bytes())
-            if isinstance(harness.model, Path)
-            else harness
-        )
-        return self._client.scatter([whole], workers=workers, hash=False, direct=False)[0]
+        if isinstance(harness.model, Path):
+            harness = replace(harness, model=harness.model.read_bytes())
+        return self._client.scatter([harness], workers=workers, hash=False, direct=False)[0]
 
     def _answer(
         self, start: Callable[[], tuple[Any, list[str]]], future: Any, workers: list[str]

@@ -27,7 +27,7 @@ _NEIGHBOURS = 3
 
 
 @dataclass(frozen=True)
-class _BuiltCandidate:
+class _Compiled:
     task: Task
     tried: Tried
     library: bytes
@@ -44,14 +44,10 @@ class Rounds:
         measurer: AnyMeasurer,
         database: Database,
     ) -> None:
-        self.tasks, self._harness, self._run_seconds, self._model = (
-            tasks,
-            harness,
-            run_seconds,
-            model,
-        )
+        self.tasks, self._model = tasks, model
+        self._harness, self._run_seconds = harness, run_seconds
         self._builder, self._measurer, self._database = builder, measurer, database
-        self._pending: deque[tuple[list[_BuiltCandidate], Answer]] = deque()
+        self._pending: deque[tuple[list[_Compiled], Answer]] = deque()
         self._in_flight: dict[str, set[str]] = defaultdict(set)
         self._build_seconds = 0.25 / default_threads()
         self.count = 0
@@ -78,9 +74,8 @@ class Rounds:
             return any(not x.is_exhausted for x in self.tasks)
         start = time.monotonic()
         candidates = self._build(requests)
-        self._build_seconds += (
-            (time.monotonic() - start) / len(requests) - self._build_seconds
-        ) / 2
+        each = (time.monotonic() - start) / len(requests)
+        self._build_seconds += (each - self._build_seconds) / 2
         self._submit(candidates + self._rebuilt([(x, y) for x in self.tasks for y in again[x.key]]))
         return True
 
@@ -147,7 +142,7 @@ class Rounds:
         waiting = (x for x in leaders if identity_of(x.steps) not in self._in_flight[task.key])
         return [x for x in waiting if x.samples < samples or len(x.trials) < 2 or not x.library]
 
-    def _build(self, proposals: list[tuple[Task, Choices]]) -> list[_BuiltCandidate]:
+    def _build(self, proposals: list[tuple[Task, Choices]]) -> list[_Compiled]:
         requests = [(x, request) for x, choices in proposals if (request := x.build_input(choices))]
         results = self._builder.build([replace(y, known=x.known) for x, y in requests])
         candidates, failures = [], []
@@ -160,27 +155,25 @@ class Rounds:
             if built.library and identity not in in_flight:
                 in_flight.add(identity)
                 choices = request.choices if request.steps else departures(built.decisions)
-                candidates.append(
-                    _BuiltCandidate(task, Tried(choices or {}, built.steps), built.library)
-                )
+                candidates.append(_Compiled(task, Tried(choices or {}, built.steps), built.library))
         self.count += len(candidates) + len(failures)
         self._record(failures)
         return candidates
 
-    def _rebuilt(self, known: list[tuple[Task, Tried]]) -> list[_BuiltCandidate]:
+    def _rebuilt(self, known: list[tuple[Task, Tried]]) -> list[_Compiled]:
         lost = [(task, tried) for task, tried in known if not tried.library]
         results = self._builder.build([task.rebuild_input(tried) for task, tried in lost])
         candidates = [
-            _BuiltCandidate(task, tried, tried.library) for task, tried in known if tried.library
+            _Compiled(task, tried, tried.library) for task, tried in known if tried.library
         ]
         for (task, tried), built in zip(lost, results):
             if isinstance(built, DlcompError) or not built.library:
                 self._record([(task, tried, Outcome(FAILED))])
             else:
-                candidates.append(_BuiltCandidate(task, tried, built.library))
+                candidates.append(_Compiled(task, tried, built.library))
         return candidates
 
-    def _submit(self, candidates: list[_BuiltCandidate]) -> None:
+    def _submit(self, candidates: list[_Compiled]) -> None:
         if not candidates:
             return
         for candidate in candidates:

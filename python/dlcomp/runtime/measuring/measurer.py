@@ -20,7 +20,15 @@ from dlcomp.runtime import host
 from dlcomp.runtime.arguments import default_threads
 from dlcomp.runtime.children import Child, Crash
 from dlcomp.runtime.measuring import runner
-from dlcomp.runtime.measuring.trials import CRASHED, HUNG, Comparison, Harness, Outcome, Trials
+from dlcomp.runtime.measuring.trials import (
+    CRASHED,
+    HUNG,
+    Comparison,
+    Harness,
+    Outcome,
+    Request,
+    Trials,
+)
 from dlcomp.version import __version__
 
 
@@ -65,7 +73,7 @@ class Measurer:
         self._loaded: set[str] = set()
         self._busy = threading.Lock()
 
-    def measure(self, request: Trials | Comparison, harnesses: Sequence[Harness]) -> list[Any]:
+    def measure(self, request: Request, harnesses: Sequence[Harness]) -> list[Any]:
         with self._busy, using_the_cores(alone=True):
             if isinstance(request, Comparison):
                 return self._ask(request, harnesses)
@@ -89,7 +97,7 @@ class Measurer:
                 return of(0, count // 2) + of(count // 2, count)
             return [*of(0, at), Outcome(death.status), *of(at + 1, count)]
 
-    def _ask(self, request: Trials | Comparison, harnesses: Sequence[Harness]) -> list[Any]:
+    def _ask(self, request: Request, harnesses: Sequence[Harness]) -> list[Any]:
         child = self._runner = self._runner or Child()
         sent = [x.key if x.key in self._loaded else x for x in harnesses]
         self._loaded = {x.key for x in harnesses}
@@ -111,7 +119,7 @@ class Measurer:
 _of_this_worker = Measurer()
 
 
-def measure(request: Trials | Comparison, *harnesses: Harness) -> list[Any] | DlcompError:
+def measure(request: Request, *harnesses: Harness) -> list[Any] | DlcompError:
     """A task for a pool. A refusal is returned, so that whatever is raised is the pool's."""
     try:
         return _of_this_worker.measure(request, harnesses)

@@ -25,7 +25,6 @@ from dlcomp.runtime.container import read_container
 from dlcomp.runtime.inputs import Array
 from dlcomp.runtime.loader import load_library
 from dlcomp.runtime.measuring.trials import (
-    RECORD_LENGTH,
     TABLE,
     TIMED,
     WRONG,
@@ -33,10 +32,12 @@ from dlcomp.runtime.measuring.trials import (
     Comparison,
     Harness,
     Outcome,
+    Request,
     Slot,
     Timings,
     Trials,
     Written,
+    read_records,
     summary,
 )
 from dlcomp.runtime.model import Model
@@ -52,9 +53,7 @@ _loaded: dict[str, "_LoadedHarness"] = {}
 """The harnesses of the last request, by key."""
 
 
-def answer(
-    request: Trials | Comparison, harnesses: Sequence[Harness | str], announce: Report
-) -> list[Any]:
+def answer(request: Request, harnesses: Sequence[Harness | str], announce: Report) -> list[Any]:
     """A key stands for a harness that was in the request before.
 
     `announce` gets the number of a candidate that is about to run alone, to blame for a crash.
@@ -106,9 +105,7 @@ class _LoadedHarness:
 
     def profile(self) -> list[NDArray[np.float64]]:
         """Of the last run: by slot, the seconds, operations and bytes."""
-        records = np.frombuffer(self.model._instrumentation(), np.int64).reshape(
-            -1, RECORD_LENGTH, 2
-        )
+        records = read_records(self.model._instrumentation())
         values, clock = records[records[:, 0, 0] < len(self.table)].T
         figures = ((clock[3] - clock[2]) / 1e9, values[1], values[2])
         return [np.bincount(values[0], x, len(self.table)).astype(np.float64) for x in figures]
@@ -120,25 +117,18 @@ def _compare_models(harnesses: Sequence[_LoadedHarness], comparison: Comparison)
         {n: own[x.kernel].address for n, x in enumerate(harness.spec.slots) if x.kernel in own}
         for harness, own in zip(harnesses, codes or [{}] * len(harnesses), strict=True)
     ]
-    _, expected = harnesses[0].run({}, comparison.timeout)
-    errors = [
-        _distance(x.run(y, comparison.timeout)[1], expected) for x, y in zip(harnesses, tables)
-    ]
+    timeout, fewest = comparison.timeout, comparison.fewest_runs
+    _, expected = harnesses[0].run({}, timeout)
+    errors = [_distance(x.run(y, timeout)[1], expected) for x, y in zip(harnesses, tables)]
     timings: list[list[tuple[Any, ...]]] = [[] for _ in harnesses]
     deadline, last = time.monotonic() + comparison.seconds, harnesses[-1]
     for repeat in count():
-        if repeat >= comparison.fewest_runs and (
-            repeat >= _MOST_RUNS or time.monotonic() > deadline
-        ):
+        if repeat >= fewest and (repeat >= _MOST_RUNS or time.monotonic() > deadline):
             break
         for number in range(len(harnesses))[:: -1 if repeat % 2 else 1]:
-            harness = harnesses[number]
-            if harness is not last:  # The other's weights have filled the caches.
-                harness.run(tables[number], comparison.timeout)
-            timings[number].append(
-                (harness.run(tables[number], comparison.timeout)[0], *harness.profile())
-            )
-            last = harness
+            if harnesses[number] is not last:  # The other's weights have filled the caches.
+                (last := harnesses[number]).run(tables[number], timeout)
+            timings[number].append((last.run(tables[number], timeout)[0], *last.profile()))
     columns = ([np.array(column) for column in zip(*own)] for own in timings)
     return [Timings(a, b, c[0], d[0], error) for (a, b, c, d), error in zip(columns, errors)]
 

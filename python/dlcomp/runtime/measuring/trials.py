@@ -89,6 +89,9 @@ class Comparison:
     timeout: float = 600.0
 
 
+Request = Trials | Comparison
+
+
 @dataclass(frozen=True)
 class Timings:
     wholes: NDArray[np.float64]
@@ -99,6 +102,10 @@ class Timings:
     bytes: NDArray[np.float64]
     error: float
     """Of its outputs, from those of another run of the first harness."""
+
+
+def read_records(instrumentation: bytes) -> NDArray[np.int64]:
+    return np.frombuffer(instrumentation, np.int64).reshape(-1, RECORD_LENGTH, 2)
 
 
 def summary(logarithms: Sequence[float] | NDArray[np.float64]) -> Outcome:
