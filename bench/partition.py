@@ -17,8 +17,8 @@ import click
 import numpy as np
 from mlir import ir
 
-from dlcomp.compiler.build import lower_source
-from dlcomp.compiler.options import Options, silent
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.tensor import DYNAMIC, current_context, fill_dynamic
 from dlcomp.dialects.symbolic import sizes
@@ -33,7 +33,7 @@ CORES = (2, 16, 64)
 GRAINS_PER_SHARE = 32
 """As in the pool."""
 ELEMENT_WORK = 8
-"""In multiply-adds of a product: a core does 32 of those in a cycle, but moves about 4 elements."""
+"""In multiply-adds of a matmul: a core does 32 of those in a cycle, but moves about 4 elements."""
 DATA_SIZE = 143
 """Stands for each size that is read from data. It is the frames of speech in Piper's case."""
 
@@ -177,7 +177,7 @@ def calls_of(module: ir.Module) -> Iterator[Call]:
 
 def measure(name: str) -> Counter[Call]:
     shapes = {port: array.shape for port, array in model_inputs(name).items()}
-    module = lower_source(model_path(name), Options(shapes=shapes), "memref", silent)
+    module = Pipeline.of(Options(shapes=shapes), end="memref").lower(model_path(name))
     with module.context:
         return Counter(calls_of(module))
 

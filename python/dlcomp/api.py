@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from dlcomp.compiler import driver
+from dlcomp.compiler import driver, jobs
 from dlcomp.compiler.arguments import check_choice, check_options, check_source, check_targets
 from dlcomp.compiler.deferred import DeferredModel
 from dlcomp.compiler.options import STAGES, Options
@@ -55,13 +55,13 @@ def compile(
             a `torch.export.ExportedProgram`.
         shapes: Fixes the shapes of the named inputs; the others stay as the model declares them.
         threads: The most threads for one call; by default, the CPUs that the process may use.
-        precision: "f32" computes in the model's own types. With "bf16", float32 products round
-            their factors to bfloat16, if the CPU has such products.
+        precision: "f32" computes in the model's own types. With "bf16", float32 matmuls round
+            their operands to bfloat16, if the CPU has a dot instruction for it.
         target: The CPU to generate code for, or several, of which loading picks the best; or a GPU.
         winograd: Whether convolutions may use Winograd's algorithm, behind its run-time guard.
         fast_math: Whether floats may be regrouped as real numbers can, with no guard. That may
             overflow, cancel digits or spread a NaN where the written order does not.
-        blas: The name or path of a CBLAS library to compute matrix products, or True to find one.
+        blas: The name or path of a CBLAS library to compute matmuls, or True to find one.
         tuning: A log that `tune` wrote, or several.
         superopt: The seconds in which to search for faster integer code that is proved equal.
         cache: Whether to look for the result on disk, and to keep it there.
@@ -73,21 +73,8 @@ def compile(
     """
     source = check_source(model)
     threads = check_threads(threads)
-    targets = [
-        check_options(
-            shapes,
-            name,
-            plugins,
-            winograd,
-            precision,
-            blas,
-            tuning,
-            threads,
-            superopt,
-            fast_math=fast_math,
-        )
-        for name in check_targets(target)
-    ]
+    given = plugins, winograd, precision, blas, tuning, threads, superopt
+    targets = [check_options(shapes, x, *given, fast_math=fast_math) for x in check_targets(target)]
     check_choice("cache", cache, [True, False])
     try:
         return Model(driver.compile_for_targets(source, targets, cache=cache), threads)
@@ -142,7 +129,7 @@ def lower(
     check_choice("to", to, STAGES)
     with scratch_folder() as folder:
         path = folder / "model.mlir"
-        driver.lower_to_file(source, options, to, path)
+        driver.run_job(jobs.lower, source, options, to, path)
         from dlcomp.dialects.core.lifetime import keep_while_in_use
         from dlcomp.dialects.io.files import read_module
 

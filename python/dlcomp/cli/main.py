@@ -18,9 +18,9 @@ from dlcomp.cli.check.compare import largest_errors, run_onnx_reference
 from dlcomp.cli.options import (
     PATH,
     compile_options,
-    input_option,
     json_option,
     model_argument,
+    run_options,
     seconds_option,
     target_option,
     threads_option,
@@ -28,11 +28,13 @@ from dlcomp.cli.options import (
 from dlcomp.cli.superopt import superopt
 from dlcomp.cli.timing import time_calls
 from dlcomp.cli.tune import tune
-from dlcomp.compiler import driver, progress
+from dlcomp.compiler import driver, jobs
 from dlcomp.compiler.arguments import check_options, check_source, check_targets
+from dlcomp.compiler.backends import CUDA, backend_of
 from dlcomp.compiler.inputs import check_outputs
 from dlcomp.compiler.options import STAGES
 from dlcomp.compiler.plugins import find_plugin
+from dlcomp.compiler.workers import progress
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime.arguments import check_threads
@@ -42,7 +44,7 @@ from dlcomp.runtime.inputs import Array, format_shape
 from dlcomp.runtime.model import Model, load
 from dlcomp.support.atomic import write_text
 from dlcomp.support.sources import is_mlir
-from dlcomp.target.instruction_sets import CUDA_TARGETS, is_gpu
+from dlcomp.target.instruction_sets import CUDA_TARGETS
 from dlcomp.version import __version__
 
 
@@ -101,13 +103,9 @@ def demo(threads: int | None, as_json: bool) -> None:
 
 
 @main.command()
-@model_argument
-@input_option
+@run_options
 @click.option("-o", "--output", type=PATH, help="Write the outputs to this .npz file.")
-@compile_options
 @target_option
-@threads_option
-@json_option
 def run(
     path: Path, input_files: Sequence[str], output: Path | None, as_json: bool, **options: Any
 ) -> None:
@@ -122,16 +120,12 @@ def run(
 
 
 @main.command()
-@model_argument
-@input_option
-@compile_options
+@run_options
 @target_option
-@threads_option
 @click.option("--bisect", is_flag=True, help="If it fails, name the first pass that is at fault.")
 @click.option(
     "--reduce", is_flag=True, help="If it fails, write a few nodes that do to NAME.reduced.onnx."
 )
-@json_option
 def check(
     path: Path,
     input_files: Sequence[str],
@@ -152,9 +146,9 @@ def check(
 
     check_source(path)
     checked = check_options(threads=threads, **options)
-    if (bisect or reduce) and is_gpu(checked.target):
-        raise click.UsageError("--bisect and --reduce are for a CPU")
     if bisect or reduce:
+        if "bisection" not in backend_of(checked.target).features:
+            raise click.UsageError("--bisect and --reduce are for a CPU")
         from dlcomp.cli.check.diagnosis import diagnose
 
         request = path, checked, check_threads(threads), input_files
@@ -184,13 +178,9 @@ def check(
 
 
 @main.command()
-@model_argument
-@input_option
-@compile_options
+@run_options
 @target_option
-@threads_option
 @seconds_option(2.0)
-@json_option
 def bench(
     path: Path, input_files: Sequence[str], seconds: float, as_json: bool, **options: Any
 ) -> None:
@@ -242,7 +232,7 @@ def compile_(
     checked = [check_options(target=name, **options) for name in check_targets(targets)]
     if emit != "c-library" and name is not None:
         raise click.UsageError("--name is for --emit c-library")
-    if emit == "ptx" and checked[0].target not in CUDA_TARGETS:
+    if emit == "ptx" and backend_of(checked[0].target) is not CUDA:
         raise click.UsageError(f"--emit ptx needs a --target such as {CUDA_TARGETS[0]}")
     _check_outputs([output], path, options)
     if emit == "dlc":
@@ -266,15 +256,11 @@ def compile_(
 
 
 @main.command()
-@model_argument
-@input_option
-@compile_options
-@threads_option
+@run_options
 @seconds_option(1.0)
 @click.option("--slowest-first", is_flag=True, help="Sort the kernels by time, not as they run.")
 @click.option("--html", type=PATH, help="Write a page with graphs, a roofline, memory and code.")
 @click.option("--trace", type=PATH, help="Write one run as a Chrome trace.")
-@json_option
 def explain(
     path: Path,
     input_files: Sequence[str],
@@ -313,10 +299,10 @@ def import_(path: Path, output: Path | None, stage: str | None, **options: Any) 
     """Translate MODEL to MLIR."""
     request = check_source(path), check_options(**options), stage or "import"
     if output is None or output == Path("-"):
-        click.echo(driver.lower_to_text(*request).rstrip())
+        click.echo(driver.run_job(jobs.lower, *request, None).rstrip())
     else:
         _check_outputs([output], path, options)
-        driver.lower_to_file(*request, output)
+        driver.run_job(jobs.lower, *request, output)
 
 
 def _check_outputs(

@@ -3,18 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 from dlcomp.compiler import jobs
 from dlcomp.compiler.cache.outcomes import read_outcome, with_sources
 from dlcomp.compiler.cache.store import CacheEntry
 from dlcomp.compiler.options import Options
-from dlcomp.compiler.progress import show_progress
+from dlcomp.compiler.workers.progress import show_progress
 from dlcomp.errors import CompilerFault
 from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime.container import Container, read_container, write_container
-from dlcomp.support.folders import scratch_folder
+from dlcomp.support.folders import scratch_folder, writing_to
 from dlcomp.support.locks import no_fork
 from dlcomp.support.sources import Source
 
@@ -25,7 +24,7 @@ def compile_for_targets(source: Source, targets: Sequence[Options], *, cache: bo
     each = [compile_source(source, options, cache=cache) for options in targets]
     if len(each) == 1:
         return each[0]
-    with scratch_folder() as folder, jobs.writing_to(folder):
+    with scratch_folder() as folder, writing_to(folder):
         write_container(folder / "model", *(x for container in each for x in container.programs))
         return replace(read_container(folder / "model", mapped=True), sources=each[0].sources)
 
@@ -50,19 +49,11 @@ def _compile_anew(
     return with_sources(outcome, source, others)
 
 
-def lower_to_file(source: Source, options: Options, stage: str, path: Path) -> None:
-    run_job(jobs.lower_to_file, source, options, stage, path)
-
-
-def lower_to_text(source: Source, options: Options, stage: str) -> str:
-    return run_job(jobs.lower_to_text, source, options, stage)
-
-
 def run_job(job: Callable[..., T], source: Source, options: Options, *others: object) -> T:
     """Calls `job(source, options, *others, progress)` in a worker."""
     with no_fork:  # A cache hit need not wait for these.
-        from dlcomp.compiler.isolation import run_isolated
-        from dlcomp.compiler.reproducer import with_reproducer
+        from dlcomp.compiler.debug.reproducer import with_reproducer
+        from dlcomp.compiler.workers.isolation import run_isolated
 
     try:
         with show_progress() as progress:

@@ -11,8 +11,10 @@ from typing import Any
 
 from dlcomp.api import ModelSource
 from dlcomp.compiler.arguments import check_choice, check_options, check_source
+from dlcomp.compiler.backends import require_feature
+from dlcomp.compiler.deferred import Feed
 from dlcomp.compiler.inputs import check_outputs
-from dlcomp.compiler.progress import show_progress
+from dlcomp.compiler.workers.progress import show_progress
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.arguments import check_duration, check_path, check_threads, integer_within
 from dlcomp.runtime.inputs import check_names
@@ -21,12 +23,12 @@ from dlcomp.runtime.seeded import seeded_inputs
 from dlcomp.script.function import Script
 from dlcomp.support.folders import scratch_folder
 from dlcomp.support.sources import Source
-from dlcomp.target.instruction_sets import is_gpu, plain_name
+from dlcomp.target.instruction_sets import plain_name
 from dlcomp.tuning import plots, scripts
-from dlcomp.tuning.builder import Feed, Workshop
+from dlcomp.tuning.builder import Builder
 from dlcomp.tuning.cost_models import COST_MODELS
-from dlcomp.tuning.journal import Journal
-from dlcomp.tuning.measurers import Pool, Stands, ThisMachine
+from dlcomp.tuning.database import Database
+from dlcomp.tuning.measurers import Pool, ThisMachine
 from dlcomp.tuning.results import TuningResult
 from dlcomp.tuning.searches import SEARCHES
 from dlcomp.tuning.session import Session, Strategy
@@ -75,8 +77,7 @@ def tune(
     """
     strategy = _strategy(minutes, trials, search, cost_model, seed)
     options = check_options(shapes, target, plugins, winograd, precision, blas, fast_math=fast_math)
-    if is_gpu(target):
-        raise DlcompError(f"the tuner times code on CPUs, and not on {target}")
+    require_feature(target, "tuning")
     log, threads = check_path(output).absolute(), check_threads(threads)
     picture = None if plot is None else check_path(plot)
     figure = None if picture is None else plots.blank_figure(picture)
@@ -95,12 +96,12 @@ def tune(
             raise DlcompError("examples and schedule are for a script", "give a model inputs=")
         else:
             source, feed = check_source(model), _feed(inputs)
-        stands: Stands = ThisMachine(target) if scheduler is None else Pool(scheduler, target)
-        with closing(stands), show_progress("tuning") as progress:
-            threads = threads or stands.machine.threads
-            journal = Journal(log, plain_name(target), stands.machine.cpu, threads)
-            workshop = Workshop(source, options, feed, threads, folder)
-            result = Session(strategy, workshop, stands, journal, progress, subject).run()
+        measurer = ThisMachine(target) if scheduler is None else Pool(scheduler, target)
+        with closing(measurer), show_progress("tuning") as progress:
+            threads = threads or measurer.machine.threads
+            database = Database(log, plain_name(target), measurer.machine.cpu, threads)
+            builder = Builder(source, options, feed, threads, folder)
+            result = Session(strategy, builder, measurer, database, progress, subject).run()
     if picture is not None:
         plots.draw(result.curve, figure, picture)
     return result

@@ -1,16 +1,17 @@
-"""What a compiler's worker does for the tuner: it builds the rig, and one kernel at a time."""
+"""What a compiler's worker does for the tuner: it builds the harness, and one kernel at a time."""
 
 import gc
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from mlir import ir
 
-from dlcomp.compiler import build
-from dlcomp.compiler.jobs import writing_to
-from dlcomp.compiler.options import STAGES, Options, Progress, silent
+from dlcomp.compiler.build import generate_code
+from dlcomp.compiler.options import Options, Progress
+from dlcomp.compiler.pipeline import Pipeline
+from dlcomp.compiler.stages import FIRST_BY_KERNEL
 from dlcomp.compiler.tuning_log import Steps, identity_of
 from dlcomp.dialects.core import dtypes, functions, locations, walk
 from dlcomp.dialects.core.context import Context
@@ -20,7 +21,6 @@ from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.lowering.cpu.heuristics import plan_schedule
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.host.instrumentation import subjects
-from dlcomp.lowering.host.manifest import Manifest
 from dlcomp.lowering.memory.marks import Role, roles
 from dlcomp.lowering.memory.views import is_buffer
 from dlcomp.lowering.schedule.kernel import read_parts
@@ -35,14 +35,13 @@ from dlcomp.lowering.script.steps import AutoWith
 from dlcomp.lowering.toolchain import object_code
 from dlcomp.lowering.toolchain.units import Unit
 from dlcomp.passes.infra.effects import erase
-from dlcomp.passes.infra.pipeline import Step, run_pipeline
+from dlcomp.passes.infra.pipeline import Step
 from dlcomp.passes.infra.registry import is_from_plugin
-from dlcomp.runtime.container import write_container
 from dlcomp.runtime.measuring.trials import Slot, Written
 from dlcomp.script.plan import Plan
 from dlcomp.support.choices import Choices, Chooser, Decision, Site, departures
 from dlcomp.support.sources import Source
-from dlcomp.target.cpu import find_target
+from dlcomp.target.cpu import Target, find_target
 
 
 @dataclass(frozen=True)
@@ -57,15 +56,15 @@ class Kernel:
 
 
 @dataclass(frozen=True)
-class Parts:
+class HarnessInfo:
     slots: Sequence[Slot]
     kernels: Sequence[Kernel]
     sites: Sequence[Site]
 
 
 @dataclass(frozen=True)
-class Order:
-    """For a kernel's code: by `steps` if they are given, or by `choices`, or else as it is."""
+class BuildInput:
+    """Asks for a kernel's code: by `steps` if they are given, or by `choices`, or else as it is."""
 
     kernel: Kernel
     choices: Choices | None = None
@@ -76,41 +75,32 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Built:
+class BuildResult:
     steps: Steps
     decisions: Sequence[Decision]
     library: bytes | None
     """None if the schedule is illegal or known."""
 
 
-def build_rig(source: Source, options: Options, path: Path, progress: Progress) -> Parts:
+def build_harness(source: Source, options: Options, path: Path, progress: Progress) -> HarnessInfo:
     """Writes the model to `path`, without its kernels."""
-    module, (head, tail) = build.lower_source(source, options, "import", progress), _steps(options)
-    build.run_steps(module, head, progress)
+    head, tail = Pipeline.of(options).split(FIRST_BY_KERNEL)
+    module = head.lower(source, progress)
     with module.context, ir.Location.unknown():
         kernels = {functions.name_of(x): x for x in functions.kernels(module.operation)}
         calls, _ = subjects(functions.entry(module.operation))
-        needs_plugins = any(is_from_plugin(step.name) for step in tail)
-        parts = Parts(
+        needs_plugins = any(is_from_plugin(step.name) for step in tail.steps)
+        info = HarnessInfo(
             [_slot(call, kernels[functions.callee_of(call)]) for call in calls],
             [_describe(module, kernel, needs_plugins) for kernel in kernels.values()],
             module.context.sites,
         )
-    build.run_steps(module, [Step("note-kernels")], silent)
-    entry, target = Unit(module, [*kernels.values()], is_entry=True).extract(), options.target
-    tail.insert([x.name for x in tail].index("convert-to-runtime") + 1, Step("call-through-table"))
-    build.run_steps(entry, tail, silent)
-    code = object_code.machine_code(entry, find_target(target))
-    unlinked = build.unlinked(entry, Manifest.of(entry.operation), [code], find_target(target))
-    with writing_to(path.parent):
-        write_container(path, unlinked.link())
-    return parts
-
-
-def _steps(options: Options) -> tuple[list[Step], list[Step]]:
-    steps = build.planned_steps(options, STAGES[-1])
-    cut = [step.name for step in steps].index(build.FIRST_BY_KERNEL)
-    return steps[:cut], steps[cut:]
+    Pipeline(options, [Step("note-kernels")]).run(module)
+    entry = Unit(module, [*kernels.values()], is_entry=True).extract()
+    early, late = tail.split("convert-to-runtime", after=True)
+    early.then(Step("call-through-table"), *late.steps).run(entry)
+    generate_code(entry, replace(options, blas=None)).link_to(path)  # Only kernels call BLAS.
+    return info
 
 
 def _slot(call: ir.Operation, kernel: ir.Operation) -> Slot:
@@ -144,62 +134,63 @@ def _context() -> Context:
     return context
 
 
-def build_kernel(order: Order, options: Options, progress: Progress) -> Built:
-    (_, tail), target = _steps(options), find_target(options.target)
+def build_kernel(request: BuildInput, options: Options, progress: Progress) -> BuildResult:
+    (_, tail), target = Pipeline.of(options).split(FIRST_BY_KERNEL), find_target(options.target)
     with _context() as context, ir.Location.unknown():
-        module = ir.Module.parse(order.kernel.text)
+        module = ir.Module.parse(request.kernel.text)
         (kernel,) = functions.kernels(module.operation)
         try:
-            schedule = _schedule_script if order.kernel.is_script else _schedule_kernel
-            steps, decisions = schedule(kernel, order, options, tail)
+            if not request.kernel.is_script:
+                steps, decisions = _schedule_kernel(kernel, request, target)
+            elif request.steps is None and request.choices is None:
+                steps, decisions = [], []
+            else:
+                early, tail = tail.split("apply-schedules")
+                steps, decisions = _schedule_script(module, request, early)
         except CompilerFault:
             raise
         except DlcompError:
-            if not (order.choices or order.steps):
+            if not (request.choices or request.steps):
                 raise
-            return Built([], [], None)
+            return BuildResult([], [], None)
         finally:
             context.analysis.clear()
-    if identity_of(steps) in order.known:
-        return Built(steps, decisions, None)
-    build.run_steps(module, tail, silent)
-    exported = ir.SymbolTable(module.operation)[order.kernel.name]
+    if identity_of(steps) in request.known:
+        return BuildResult(steps, decisions, None)
+    exported = ir.SymbolTable(tail.run(module).operation)[request.kernel.name]
     exported.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>", context)
     code = object_code.machine_code(module, target)
-    return Built(
+    return BuildResult(
         steps, decisions, object_code.link(code, machine=target.machine, needed=options.blas)
     )
 
 
 def _schedule_kernel(
-    kernel: ir.Operation, order: Order, options: Options, tail: list[Step]
+    kernel: ir.Operation, request: BuildInput, target: Target
 ) -> tuple[Steps, list[Decision]]:
-    choose = Chooser(order.choices or {})
+    choose = Chooser(request.choices or {})
     if SCHEDULE in kernel.attributes or not (parts := read_parts(kernel)):
         return [], []
-    if order.steps is None:
-        schedule = plan_schedule(parts, find_target(options.target), choose)
+    if request.steps is None:
+        schedule = plan_schedule(parts, target, choose)
     else:
-        schedule = [[*map(step_from, steps)] for steps in order.steps]
+        schedule = [[*map(step_from, steps)] for steps in request.steps]
     apply_schedule(parts, schedule)
     kernel.attributes[SCHEDULE] = to_attribute(schedule)
     return [[*map(fields_of, steps)] for steps in schedule], choose.decisions
 
 
 def _schedule_script(
-    script: ir.Operation, order: Order, options: Options, tail: list[Step]
+    module: ir.Module, request: BuildInput, early: Pipeline
 ) -> tuple[Steps, list[Decision]]:
-    """Takes the passes that it runs off `tail`. Only applying the steps shows the decisions."""
-    if order.steps is None and order.choices is None:
-        return [], []
+    """Runs the `early` passes too, since only applying the steps shows the decisions."""
     from dlcomp.lowering.script.codegen.apply import apply_to_script  # It needs islpy.
 
-    (steps,) = order.steps or [[fields_of(AutoWith.of(order.choices or {}))]]
+    (script,) = functions.kernels(module.operation)
+    (steps,) = request.steps or [[fields_of(AutoWith.of(request.choices or {}))]]
     for intrinsic in walk.nested(script, "builtin.module"):
         erase(intrinsic)
-    Plan(tuple(map(step_from, steps)), order.intrinsics).attach(script)
-    while tail[0].name != "apply-schedules":
-        assert script.parent is not None
-        run_pipeline(script.parent, [tail.pop(0)])
-    decisions = apply_to_script(script, find_target(options.target))
-    return order.steps or [[fields_of(AutoWith.of(departures(decisions)))]], decisions
+    Plan(tuple(map(step_from, steps)), request.intrinsics).attach(script)
+    early.run(module)
+    decisions = apply_to_script(script, find_target(early.options.target))
+    return request.steps or [[fields_of(AutoWith.of(departures(decisions)))]], decisions

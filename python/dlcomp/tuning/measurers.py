@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from dlcomp.errors import DlcompError
 from dlcomp.runtime import host
 from dlcomp.runtime.measuring import measurer
-from dlcomp.runtime.measuring.trials import Race, Rig, Trials
+from dlcomp.runtime.measuring.trials import Harness, Request
 from dlcomp.support.pools import connect, speaking_to
 from dlcomp.target.instruction_sets import needs_of, plain_name
 from dlcomp.version import __version__
@@ -26,35 +26,24 @@ _LONGEST_WAIT = 60.0
 """For a worker of the target to come back, in seconds."""
 
 
-class Stands(Protocol):
-    machine: measurer.Machine
-
-    @property
-    def capacity(self) -> int:
-        """How many requests can be measured at once."""
-
-    def submit(self, request: Trials | Race, *rigs: Rig) -> Answer: ...
-
-    def close(self) -> None: ...
-
-
 class ThisMachine:
     capacity = 1
+    """How many requests can be measured at once."""
 
     def __init__(self, target: str) -> None:
-        self.machine, self._stand = measurer.describe(*needs_of(target)), measurer.Stand()
+        self.machine, self._measurer = measurer.describe(*needs_of(target)), measurer.Measurer()
         if not self.machine.can_run:
             raise DlcompError(
                 f"this machine cannot run code for {target}",
                 "give the scheduler of a pool that has such workers",
             )
 
-    def submit(self, request: Trials | Race, *rigs: Rig) -> Answer:
-        answer = self._stand.measure(request, rigs)
+    def submit(self, request: Request, *harnesses: Harness) -> Answer:
+        answer = self._measurer.measure(request, harnesses)
         return lambda: answer
 
     def close(self) -> None:
-        self._stand.close()
+        self._measurer.close()
 
 
 class Pool:
@@ -79,14 +68,14 @@ class Pool:
     def capacity(self) -> int:
         return max(1, len(self._workers()))
 
-    def submit(self, request: Trials | Race, *rigs: Rig) -> Answer:
-        start = partial(self._start, request, rigs)
+    def submit(self, request: Request, *harnesses: Harness) -> Answer:
+        start = partial(self._start, request, harnesses)
         return partial(self._answer, start, *start())
 
     def close(self) -> None:
         self._client.close()
 
-    def _start(self, request: Trials | Race, rigs: Sequence[Rig]) -> tuple[Any, list[str]]:
+    def _start(self, request: Request, harnesses: Sequence[Harness]) -> tuple[Any, list[str]]:
         deadline = time.monotonic() + _LONGEST_WAIT
         while not (workers := self._workers()):
             if time.monotonic() > deadline:
@@ -95,19 +84,20 @@ class Pool:
                 )
             time.sleep(1)
         with speaking_to(self._address):
-            self._sent = {x.key: self._sent.get(x.key) or self._send(x, workers) for x in rigs}
+            self._sent = {x.key: self._sent.get(x.key) or self._send(x, workers) for x in harnesses}
             task = partial(measurer.measure, request)  # Dask would take a dataclass apart.
-            sent = (self._sent[x.key] for x in rigs)
+            sent = (self._sent[x.key] for x in harnesses)
             return self._client.submit(task, *sent, workers=workers, pure=False), workers
 
-    def _send(self, rig: Rig, workers: list[str]) -> Any:
-        whole = replace(rig, model=rig.model.read_bytes()) if isinstance(rig.model, Path) else rig
-        return self._client.scatter([whole], workers=workers, hash=False, direct=False)[0]
+    def _send(self, harness: Harness, workers: list[str]) -> Any:
+        if isinstance(harness.model, Path):
+            harness = replace(harness, model=harness.model.read_bytes())
+        return self._client.scatter([harness], workers=workers, hash=False, direct=False)[0]
 
     def _answer(
         self, start: Callable[[], tuple[Any, list[str]]], future: Any, workers: list[str]
     ) -> list[Any]:
-        """Dask moves a dead worker's task, unless the rig or all the allowed workers went too."""
+        """Dask moves a dead worker's task, unless its harness or all allowed workers went too."""
         from distributed import KilledWorker
 
         for _ in range(_ATTEMPTS):
@@ -134,3 +124,6 @@ class Pool:
                 self._machines |= {x: found.get(x) for x in new}
         machines = ((x, self._machines[x]) for x in present)
         return {x: y for x, y in machines if y and y.can_run and y.version == __version__}
+
+
+AnyMeasurer = ThisMachine | Pool

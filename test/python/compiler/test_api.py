@@ -64,10 +64,10 @@ def test_compile_stops_at_a_stage(stage):
     assert f"{stage}." in str(module)
 
 
-def test_without_winograd_a_nan_reaches_only_its_neighbours():
+def test_with_or_without_winograd_a_nan_reaches_only_its_neighbours():
     x = np.ones((1, 64, 48, 48), np.float32)
     x[0, 0, 20, 20] = np.nan
-    assert np.isnan(dlcomp.compile(convolution())(x)[0, 0]).sum() > 9
+    assert np.isnan(dlcomp.compile(convolution())(x)[0, 0]).sum() == 9
     assert np.isnan(dlcomp.compile(convolution(), winograd=False)(x)[0, 0]).sum() == 9
 
 

@@ -14,8 +14,9 @@ from dlcomp.cli import COMPILER_FAULT, DONE, REFUSED, USAGE
 from dlcomp.cli.opt import diagnostics
 from dlcomp.cli.opt.arguments import Arguments, make_parser
 from dlcomp.cli.opt.diagnostics import Source
-from dlcomp.cli.opt.supervisor import Announce
 from dlcomp.compiler.inputs import check_outputs
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.compiler.plugins import find_plugin, load_plugin
 from dlcomp.dialects.core import functions
 from dlcomp.dialects.core.context import Context
@@ -28,12 +29,14 @@ from dlcomp.dialects.io import files
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.passes.infra.pipeline import Step, check_pipeline, parse_pipeline, run_pipeline
 from dlcomp.passes.infra.registry import PASSES, load_builtin_passes
+from dlcomp.runtime.children import Report
 from dlcomp.support.sources import weights_path
 
 _SEPARATOR = "// -----"
 
 
-def run(arguments: Arguments, announce: Announce) -> int:
+def run(arguments: Arguments, announce: Report) -> int:
+    """`announce` is told what comes next, such as "running the pass 'cse'"."""
     status = USAGE
     try:
         load_builtin_passes()
@@ -77,14 +80,13 @@ def _steps(arguments: Arguments) -> list[Step]:
                 raise DlcompError("the pass pipeline must be wrapped in 'builtin.module(...)'")
     if arguments.end is None:
         return steps
-    from dlcomp.compiler.stages import steps_between
-
-    return [*steps_between(arguments.start, arguments.end, arguments.target), *steps]
+    options = Options(target=arguments.target)
+    return [*Pipeline.of(options, arguments.start or "import", arguments.end).steps, *steps]
 
 
 class _Tool:
     def __init__(
-        self, arguments: Arguments, context: Context, steps: list[Step], announce: Announce
+        self, arguments: Arguments, context: Context, steps: list[Step], announce: Report
     ) -> None:
         self.arguments, self.context, self.steps = arguments, context, steps
         self.announce = announce
