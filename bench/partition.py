@@ -19,6 +19,7 @@ from mlir import ir
 
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.pipeline import Pipeline
+from dlcomp.dialects.attributes import SCHEDULE
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.tensor import DYNAMIC, current_context, fill_dynamic
 from dlcomp.dialects.symbolic import sizes
@@ -26,7 +27,7 @@ from dlcomp.dialects.symbolic.size_ir import AxisOf
 from dlcomp.dialects.symbolic.sizes import Apply, Atom, Size, Symbol
 from dlcomp.lowering.schedule.kernel import Stage, read_parts
 from dlcomp.lowering.schedule.nest import Mode, Nest
-from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, from_attribute
+from dlcomp.lowering.schedule.steps import apply_schedule, from_attribute
 from models import MODELS, model_inputs, model_path
 
 CORES = (2, 16, 64)

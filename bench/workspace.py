@@ -8,9 +8,9 @@ from mlir import ir
 
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.pipeline import Pipeline
+from dlcomp.dialects.attributes import WORKSPACE
 from dlcomp.dialects.core import functions, walk
 from dlcomp.lowering.memory.liveness import Liveness
-from dlcomp.lowering.memory.marks import WORKSPACE
 from dlcomp.lowering.memory.packing import Item, most_at_once
 from dlcomp.lowering.memory.plan import leaves_the_plan
 from models import MODELS, model_inputs, model_path

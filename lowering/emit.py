@@ -5,16 +5,15 @@ from collections.abc import Callable, Sequence
 from mlir import ir
 from mlir.dialects import arith
 
+from dlcomp.dialects.attributes import AT_MOST_ZERO
 from dlcomp.dialects.core import walk
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit
+from dlcomp.dialects.symbolic import SizeWriter, emit
 from dlcomp.errors import DlcompError
 
 Values = Sequence[ir.Value]
 
 ALLOCATIONS = ("memref.alloc", "memref.alloca")
 CONTRACT = "#arith.fastmath<contract>"
-AT_MOST_ZERO = "dlcomp.at_most_zero"
-"""On a `math.exp`: its operand is never positive, and a result near the denormals may be 0."""
 
 
 def element_type(value_type: ir.Type) -> ir.Type:

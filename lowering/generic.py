@@ -6,17 +6,11 @@ from functools import partial
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions
+from dlcomp.dialects.attributes import LOOPS
+from dlcomp.dialects.core import Sizes, functions, static_shape
 from dlcomp.dialects.core.fields import integer
-from dlcomp.dialects.core.tensor import Sizes, static_shape
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit
-from dlcomp.dialects.symbolic.sizes import Apply, Atom, Size, Symbol
+from dlcomp.dialects.symbolic import Apply, Atom, Size, SizeWriter, Symbol, emit, sizes
 from dlcomp.lowering.emit import Values, branch, integer_type, move_operations
-
-LOOPS = "dlcomp.loops"
-"""The names of a generic's loops. It also promises that, in a kernel's generics, iterations of a
-loop that is parallel in all of them exchange values only with the same iteration."""
 
 
 class Axis(Symbol):

@@ -2,8 +2,7 @@
 
 from mlir import ir
 
-from dlcomp.dialects.core.declare import Composite, Op, Trait
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Composite, Op, Tensor, Trait
 from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.dltensor.ops import into_new
 from dlcomp.lowering.to_linalg import elements

@@ -1,4 +1,4 @@
-/* What generated code defines and calls. docs/runtime.md has the full contract. */
+/* What generated code defines and calls. docs/internals/runtime.md has the full contract. */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,4 @@
-/* What a model's host code calls when its buffers are on a GPU. docs/gpu.md has the contract. */
+/* What a model's host code calls when its buffers are on a GPU. docs/internals/gpu.md has the contract. */
 #pragma once
 
 #include <stddef.h>

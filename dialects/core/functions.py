@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from mlir import ir
 
+from dlcomp.dialects.attributes import AXES, KERNEL, SCRIPT
 from dlcomp.dialects.core import walk
 from dlcomp.dialects.core.containers import OpSet
 from dlcomp.errors import DlcompError
@@ -11,21 +12,6 @@ from dlcomp.errors import DlcompError
 ENTRY = "main"
 VERSION = "dlgraph.version"
 CURRENT_VERSION = 1
-
-NAME = "dlcomp.name"
-"""On an argument or result of the entry: the name that callers know it by."""
-AXES = "dlcomp.axes"
-"""On an argument or result: a name for each axis, or "". Axes of one name have one size."""
-DEFAULT = "dlcomp.default"
-"""On an argument of the entry: the key of the weight that stands in if it is left out."""
-DEFAULT_SHAPE = "dlcomp.default_shape"
-"""Beside `DEFAULT`: that weight's shape, which the argument's type may leave open."""
-DTYPE = "dlcomp.dtype"
-"""On an argument or result of the entry, once its type says only how it is stored."""
-KERNEL = "dlcomp.kernel"
-"""On a function that writes its result into its last argument, and on calls of it."""
-SCRIPT = "dlcomp.script"
-"""On a kernel script, on the declaration through which it is called, and on those calls."""
 
 
 def strings(values: Sequence[str]) -> ir.ArrayAttr:

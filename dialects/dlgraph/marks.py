@@ -4,9 +4,6 @@ from dlcomp.dialects.core.declare import Trait, declare
 from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph.host import Identity
 
-CUSTOM_GRADIENT = "dlcomp.gradient"
-"""On the call of a script: the number of its rule, among those of the context."""
-
 
 @declare("dlgraph", Trait.PURE | Trait.HOST)
 class StopGradient(Identity):

@@ -9,22 +9,11 @@ from itertools import count
 
 from mlir import ir
 
+from dlcomp.dialects.attributes import LOOP, NAME, SCRIPT, WRITTEN
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.declare import Op, Trait, declare
 from dlcomp.dialects.core.tensor import Sizes
 
-WRITTEN = "dlcomp.written"
-"""On a call: for each result, the number of its operand."""
-LOOP = "dlcomp.loop"
-"""On an `scf.for`: the name that schedules know it by."""
-MODE = "dlcomp.mode"
-"""On an `scf.for`: "unroll", "vectorize", "parallel", or the GPU axis that it is bound to."""
-REVERSED = "dlcomp.reversed"
-"""On an `scf.for` whose counter is minus the variable, since `scf` cannot count down."""
-CLEARS = "dlcomp.clears"
-"""On the outermost loop of a nest that does nothing but fill a whole buffer with zeros."""
-SCOPE = "dlcomp.scope"
-"""On an allocation: "global", "shared" or "local". A CPU has only one kind of memory."""
 FAULT_PORTS = ("fault.site", "fault.value", "fault.limit")
 """The names of the arguments, each one int64, in which a script leaves its first report.
 
@@ -51,17 +40,17 @@ def call(
     declaration: str, script: str, operands: Sequence[ir.Value], written: Sequence[int]
 ) -> ir.Operation:
     operation = functions.call(declaration, operands, [operands[n].type for n in written])
-    operation.attributes[functions.SCRIPT] = ir.FlatSymbolRefAttr.get(script)
+    operation.attributes[SCRIPT] = ir.FlatSymbolRefAttr.get(script)
     operation.attributes[WRITTEN] = ir.DenseI64ArrayAttr.get(written)
     return operation
 
 
 def is_call(operation: ir.Operation) -> bool:
-    return operation.name == "func.call" and functions.SCRIPT in operation.attributes
+    return operation.name == "func.call" and SCRIPT in operation.attributes
 
 
 def called_by(call: ir.Operation) -> str:
-    return str(ir.FlatSymbolRefAttr(call.attributes[functions.SCRIPT]).value)
+    return str(ir.FlatSymbolRefAttr(call.attributes[SCRIPT]).value)
 
 
 def written_by(call: ir.Operation) -> list[int]:
@@ -76,12 +65,12 @@ def text_of(operation: ir.Operation, attribute: str) -> str | None:
 def name_of(value: ir.Value) -> str | None:
     """What the source calls an argument of a script, or a buffer that it allocates."""
     if (source := walk.defining(value)) is not None:
-        return text_of(source, functions.NAME)
+        return text_of(source, NAME)
     owner = value.owner.owner.operation
     if owner.name != "func.func":
         return text_of(owner, LOOP)
     name = functions.port_attributes(owner, "arg", ir.BlockArgument(value).arg_number)
-    return str(name[functions.NAME].value) if functions.NAME in name else None
+    return str(name[NAME].value) if NAME in name else None
 
 
 def fault_buffers(script: ir.Operation) -> list[ir.Value]:

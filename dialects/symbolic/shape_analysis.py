@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
+from dlcomp.dialects.attributes import KERNEL
 from dlcomp.dialects.core import dtypes, functions, walk
 from dlcomp.dialects.core.declare import DECLARED, Trait, view
 from dlcomp.dialects.core.dtypes import Array
@@ -261,8 +262,7 @@ def _may_abbreviate(size: Size, index: ir.Value) -> bool:
         return False
     around = walk.ancestors(index.owner.operation)
     is_in_kernel = any(
-        x.name == "func.func" and (functions.KERNEL in x.attributes or functions.is_script(x))
-        for x in around
+        x.name == "func.func" and (KERNEL in x.attributes or functions.is_script(x)) for x in around
     )
     return not is_in_kernel or sizes.depth(size) > DEEPEST_SIZE
 

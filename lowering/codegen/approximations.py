@@ -18,9 +18,9 @@ from collections.abc import Sequence
 
 from mlir import ir
 
+from dlcomp.dialects.attributes import AT_MOST_ZERO
 from dlcomp.dialects.core import functions
 from dlcomp.lowering.emit import (
-    AT_MOST_ZERO,
     compare,
     constant,
     convert,

@@ -3,7 +3,7 @@
 from mlir import ir
 from mlir.dialects import llvm
 
-from dlcomp.dialects.symbolic.size_ir import emit
+from dlcomp.dialects.symbolic import emit
 from dlcomp.lowering.emit import element_bytes, integer_type, op
 from dlcomp.target.microkernels import MicroKernel
 

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith, vector
 
-from dlcomp.dialects.core.tensor import DYNAMIC
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit
-from dlcomp.dialects.symbolic.sizes import Atom, Size, Symbol
+from dlcomp.dialects.core import DYNAMIC
+from dlcomp.dialects.symbolic import Atom, Size, SizeWriter, Symbol, emit, sizes
 from dlcomp.lowering.emit import branch, constant, element_type, integer_type
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.schedule.kernel import Access, shape_of

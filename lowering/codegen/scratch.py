@@ -4,18 +4,14 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from dlcomp.dialects.core.tensor import DYNAMIC
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import emit
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.attributes import SCRATCH
+from dlcomp.dialects.core import DYNAMIC
+from dlcomp.dialects.symbolic import Size, emit, sizes
 from dlcomp.lowering.codegen.lanes import VectorWriter
 from dlcomp.lowering.emit import element_bytes, element_type, integer_type
 from dlcomp.lowering.schedule.kernel import shape_of
 from dlcomp.lowering.schedule.nest import Nest
 from dlcomp.runtime.program import WEIGHT_ALIGNMENT as ALIGNMENT
-
-SCRATCH = "dlcomp.scratch"
-"""Marks an allocation that the context serves. Inside an `scf.forall`, each thread has its own."""
 
 
 def allocate_scratch(size: ir.Value) -> ir.Value:

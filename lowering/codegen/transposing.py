@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.dialects import vector
 
-from dlcomp.dialects.symbolic.size_ir import emit
+from dlcomp.dialects.symbolic import emit
 from dlcomp.lowering.emit import element_type
 from dlcomp.lowering.schedule.kernel import Access, data_dependent
 from dlcomp.lowering.schedule.nest import Loop, Nest

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 
 from mlir import ir
 
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import emit
-from dlcomp.dialects.symbolic.sizes import Atom, Size, Symbol
+from dlcomp.dialects.symbolic import Atom, Size, Symbol, emit, sizes
 from dlcomp.lowering.codegen.dots import emit_dot
 from dlcomp.lowering.codegen.lanes import Lane, Lanes, VectorWriter, is_vector, varies
 from dlcomp.lowering.codegen.transposing import QUAD, can_transpose, transposed_load

@@ -6,7 +6,7 @@ from itertools import pairwise, product
 from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit
+from dlcomp.dialects.symbolic import SizeWriter, emit
 from dlcomp.lowering.emit import branch, compare, constant, element_bytes, element_type, loop, op
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.to_linalg.gemm import indexing_maps

@@ -8,11 +8,10 @@ from itertools import product
 from mlir import ir
 from mlir.dialects import scf
 
+from dlcomp.dialects.attributes import SCHEDULE
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.locations import located
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import emit
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.symbolic import Size, Symbol, emit, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.codegen.lanes import HORIZONTAL, Lane, VectorWriter, horizontal
 from dlcomp.lowering.codegen.scratch import Scratch
@@ -25,7 +24,6 @@ from dlcomp.lowering.schedule.kernel import Stage
 from dlcomp.lowering.schedule.long_sums import Blocks, blocks_of
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.replace import replace_by_loops
-from dlcomp.lowering.schedule.steps import SCHEDULE
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.target.cpu import find_target
 from dlcomp.target.tiles import leftover_rows

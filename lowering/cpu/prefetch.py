@@ -6,8 +6,7 @@ from mlir import ir
 from mlir.dialects import memref
 
 from dlcomp.dialects.core import walk
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.lowering.codegen.lanes import VectorWriter
 from dlcomp.lowering.codegen.vectorize import Point
 from dlcomp.lowering.schedule.kernel import Access, data_dependent

@@ -4,11 +4,11 @@ import sys
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions
-from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.attributes import SCHEDULE
+from dlcomp.dialects.core import current_context, functions
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.schedule.kernel import read_parts
-from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, step_from, to_attribute
+from dlcomp.lowering.schedule.steps import apply_schedule, step_from, to_attribute
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.tuned import winners
 

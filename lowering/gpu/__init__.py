@@ -1,1 +1,1 @@
-"""Kernels for NVIDIA's GPUs, and for the emulator. See docs/gpu.md."""
+"""Kernels for NVIDIA's GPUs, and for the emulator. See docs/internals/gpu.md."""

@@ -6,6 +6,7 @@ a branch that depends on the thread is one such statement, inside which threads 
 
 from mlir import ir
 
+from dlcomp.dialects.attributes import ONE_STEP
 from dlcomp.dialects.core import walk
 from dlcomp.lowering.gpu import grid
 from dlcomp.passes.infra.registry import register_pass
@@ -77,7 +78,7 @@ class _Placement:
             case "scf.while":
                 return walk.terminator(walk.body(operation)).operands[0] not in self._varying
             case "scf.execute_region":
-                return grid.ONE_STEP not in operation.attributes
+                return ONE_STEP not in operation.attributes
         return False
 
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Atom, Size, Symbol
+from dlcomp.dialects.symbolic import Atom, Size, Symbol, sizes
 from dlcomp.lowering.codegen.lanes import VectorWriter
 from dlcomp.lowering.emit import Values, branch, loop
 from dlcomp.lowering.gpu import grid

@@ -4,18 +4,17 @@ from collections.abc import Sequence
 
 from mlir import ir
 
+from dlcomp.dialects.attributes import DEVICE_KERNELS
 from dlcomp.dialects.core import functions, walk
 from dlcomp.lowering.emit import move_operations
 from dlcomp.lowering.gpu.outlining import MODULE
 from dlcomp.passes.infra.effects import erase
 
-_KERNELS = "dlcomp.kernels"
-
 
 def make_plain(module: ir.Operation, kernels: Sequence[str]) -> ir.Operation:
     """Puts a `builtin.module` in the place of the `gpu.module`. The host launches by position."""
     old = ir.SymbolTable(module)[MODULE].operation
-    attributes = {"sym_name": ir.StringAttr.get(MODULE), _KERNELS: functions.strings(kernels)}
+    attributes = {"sym_name": ir.StringAttr.get(MODULE), DEVICE_KERNELS: functions.strings(kernels)}
     new = ir.Operation.create(
         "builtin.module", [], [], attributes, regions=1, ip=ir.InsertionPoint(old)
     )
@@ -29,7 +28,7 @@ def take_out(module: ir.Module) -> tuple[ir.Module, list[str]]:
     """Leaves the host's code. Gives the device's, and the names of its kernels."""
     with module.context, ir.Location.unknown():
         nested, alone = ir.SymbolTable(module.operation)[MODULE].operation, ir.Module.create()
-        kernels = functions.read_strings(nested.attributes[_KERNELS])
+        kernels = functions.read_strings(nested.attributes[DEVICE_KERNELS])
         move_operations(walk.body(nested), alone.body)
         erase(nested)
     return alone, kernels

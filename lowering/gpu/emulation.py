@@ -7,7 +7,7 @@ from mlir import ir
 from mlir.dialects import llvm, vector
 
 from dlcomp.dialects.core import functions, locations, walk
-from dlcomp.dialects.symbolic.size_ir import emit, index_constant
+from dlcomp.dialects.symbolic import emit, index_constant
 from dlcomp.lowering.emit import (
     compare,
     convert,

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.tensor import current_context
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit
+from dlcomp.dialects.attributes import ONE_STEP
+from dlcomp.dialects.core import current_context, walk
+from dlcomp.dialects.symbolic import SizeWriter, emit
 from dlcomp.lowering.emit import constant, integer_type, op
 from dlcomp.lowering.memory import views
 
@@ -15,7 +15,6 @@ WARP, MOST_THREADS, SHARED_BYTES, REGISTERS = 32, 1024, 48 * 1024, 255
 """Of a warp and a block; that a block has without asking for more; and of a thread."""
 AXES = "xyz"
 LAUNCH = "gpu.launch"
-ONE_STEP = "dlcomp.one_step"
 _WORKGROUP = "#gpu.address_space<workgroup>"
 
 

@@ -5,10 +5,10 @@ from functools import partial
 
 from mlir import ir
 
+from dlcomp.dialects.attributes import SCHEDULE
 from dlcomp.dialects.core import functions
 from dlcomp.dialects.core.locations import located
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.codegen.lanes import VectorWriter
 from dlcomp.lowering.codegen.scratch import Scratch
@@ -21,7 +21,6 @@ from dlcomp.lowering.gpu.steps import Multiply, Spread
 from dlcomp.lowering.schedule.nest import Nest
 from dlcomp.lowering.schedule.planner import iterations
 from dlcomp.lowering.schedule.replace import replace_by_loops
-from dlcomp.lowering.schedule.steps import SCHEDULE
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.target.cpu import find_target
 

@@ -10,14 +10,11 @@ from functools import reduce
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.containers import OpDict, OpSet
+from dlcomp.dialects.attributes import MODE, SCRATCH
+from dlcomp.dialects.core import OpDict, OpSet, current_context, functions, walk
 from dlcomp.dialects.core.locations import LocatedError, located
-from dlcomp.dialects.core.tensor import current_context
 from dlcomp.dialects.dlgraph import scripts
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit
-from dlcomp.lowering.codegen.scratch import SCRATCH
+from dlcomp.dialects.symbolic import SizeWriter, emit, sizes
 from dlcomp.lowering.emit import ALLOCATIONS, branch, compare, element_bytes, op
 from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.gpu.grid import AXES, LAUNCH, MOST_THREADS
@@ -63,7 +60,7 @@ def _is_launched(operation: ir.Operation) -> bool:
 def _mode(operation: ir.Operation) -> str:
     """Empty unless it is a loop whose iterations may run at once."""
     is_free = operation.name == "scf.for" and len(operation.results) == 0
-    mode = (is_free and scripts.text_of(operation, scripts.MODE)) or ""
+    mode = (is_free and scripts.text_of(operation, MODE)) or ""
     return mode if mode == "parallel" or mode.startswith(("block", "thread")) else ""
 
 
@@ -203,7 +200,7 @@ class _Launch:
             start, _, step = loop.operands
             loop.operands[0] = op("arith.addi", start, op("arith.muli", own, step))
             loop.operands[2] = op("arith.muli", count, step)
-        del loop.attributes[scripts.MODE]
+        del loop.attributes[MODE]
 
     def _place_buffers(self, body: ir.Block) -> None:
         """One that a thread declares is its own, and any other is its block's."""

@@ -6,8 +6,7 @@ from functools import partial
 from mlir import ir
 from mlir.dialects import memref
 
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.lowering.codegen.vectorize import Evaluation, Point
 from dlcomp.lowering.emit import Values, constant
 from dlcomp.lowering.gpu import grid

@@ -10,7 +10,7 @@ from mlir.dialects import llvm, vector
 
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.locations import LocatedError
-from dlcomp.dialects.symbolic.size_ir import emit
+from dlcomp.dialects.symbolic import emit
 from dlcomp.lowering.emit import integer_type
 from dlcomp.lowering.gpu.device_module import make_plain
 from dlcomp.lowering.gpu.outlining import MODULE, device_functions

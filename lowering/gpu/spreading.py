@@ -4,9 +4,7 @@ from mlir import ir
 from mlir.dialects import memref
 
 from dlcomp.dialects.core import walk
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import emit
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, emit, sizes
 from dlcomp.lowering.codegen.lanes import HORIZONTAL
 from dlcomp.lowering.codegen.vectorize import Evaluation, Point
 from dlcomp.lowering.emit import Values, constant

@@ -8,8 +8,7 @@ from mlir import ir
 from mlir.dialects import vector
 
 from dlcomp.dialects.core.fields import integer
-from dlcomp.dialects.symbolic.size_ir import emit
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, emit
 from dlcomp.lowering.emit import (
     Values,
     constant,

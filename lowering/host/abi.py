@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from mlir import ir
 from mlir.dialects import llvm
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.tensor import DYNAMIC, fill_dynamic
-from dlcomp.dialects.symbolic.size_ir import emit
+from dlcomp.dialects.core import DYNAMIC, fill_dynamic, functions, walk
+from dlcomp.dialects.symbolic import emit
 from dlcomp.lowering.emit import constant, convert, element_bytes, integer_type, op
 
 WORD = 8

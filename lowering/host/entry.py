@@ -6,14 +6,21 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, locations, walk
-from dlcomp.dialects.core.containers import positions
-from dlcomp.dialects.core.declare import view
-from dlcomp.dialects.core.tensor import DYNAMIC, current_context, fill_dynamic
+from dlcomp.dialects.attributes import WORKSPACE
+from dlcomp.dialects.core import (
+    DYNAMIC,
+    current_context,
+    fill_dynamic,
+    functions,
+    locations,
+    positions,
+    view,
+    walk,
+)
 from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES, Check, Draw
 from dlcomp.dialects.dltensor.memory import Measure
 from dlcomp.dialects.io.weights import KEY_PATTERN
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, opaque
+from dlcomp.dialects.symbolic import SizeWriter, opaque
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import (
     branch,
@@ -30,7 +37,6 @@ from dlcomp.lowering.host.ownership import count_references
 from dlcomp.lowering.host.polling import add_polls
 from dlcomp.lowering.host.tasks import outline_tasks
 from dlcomp.lowering.memory import views
-from dlcomp.lowering.memory.marks import WORKSPACE
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.runtime.program import WEIGHT_ALIGNMENT, FaultSite

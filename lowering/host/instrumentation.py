@@ -12,13 +12,10 @@ from contextlib import contextmanager
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.tensor import current_context, fill_dynamic
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit, opaque
-from dlcomp.dialects.symbolic.sizes import Atom, Size
+from dlcomp.dialects.attributes import WORKSPACE
+from dlcomp.dialects.core import current_context, fill_dynamic, functions, walk
+from dlcomp.dialects.symbolic import Atom, Size, SizeWriter, emit, opaque, sizes
 from dlcomp.lowering.emit import element_bytes
-from dlcomp.lowering.memory.marks import WORKSPACE
 from dlcomp.lowering.memory.views import is_buffer
 from dlcomp.lowering.schedule.kernel import read_parts, shape_of
 from dlcomp.passes.infra.registry import register_pass

@@ -5,12 +5,10 @@ from dataclasses import asdict, dataclass, field
 
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes, functions
-from dlcomp.dialects.core.tensor import DYNAMIC, current_context
+from dlcomp.dialects.attributes import DEFAULT, DEFAULT_SHAPE, DTYPE, MANIFEST, NAME
+from dlcomp.dialects.core import DYNAMIC, current_context, dtypes, functions
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.program import FaultSite, TensorSpec
-
-_MANIFEST = "dlcomp.manifest"
 
 
 @dataclass(frozen=True)
@@ -38,11 +36,11 @@ def read_ports(entry: ir.Operation, group: str) -> list[Port]:
         axes = zip(shape, functions.axis_names(entry, number, len(shape), group), strict=True)
         ports.append(
             Port(
-                texts.get(functions.NAME, f"{'input' if group == 'arg' else 'output'}{number}"),
-                str(attributes.get(functions.DTYPE, ir.ShapedType(port_type).element_type)),
+                texts.get(NAME, f"{'input' if group == 'arg' else 'output'}{number}"),
+                str(attributes.get(DTYPE, ir.ShapedType(port_type).element_type)),
                 [(name or None) if size == DYNAMIC else size for size, name in axes],
-                texts.get(functions.DEFAULT),
-                [*attributes.get(functions.DEFAULT_SHAPE, ir.ShapedType(port_type).shape)],
+                texts.get(DEFAULT),
+                [*attributes.get(DEFAULT_SHAPE, ir.ShapedType(port_type).shape)],
             )
         )
     return ports
@@ -57,13 +55,13 @@ class Manifest:
     sites: list[FaultSite] = field(default_factory=list)
 
     def attach(self, module: ir.Operation) -> None:
-        module.attributes[_MANIFEST] = ir.StringAttr.get(json.dumps(asdict(self)))
+        module.attributes[MANIFEST] = ir.StringAttr.get(json.dumps(asdict(self)))
 
     @staticmethod
     def of(module: ir.Operation) -> "Manifest":
-        if _MANIFEST not in module.attributes:
+        if MANIFEST not in module.attributes:
             raise DlcompError("the module has not been through the pass 'convert-to-runtime'")
-        fields = json.loads(ir.StringAttr(module.attributes[_MANIFEST]).value)
+        fields = json.loads(ir.StringAttr(module.attributes[MANIFEST]).value)
         return Manifest(
             [Port(**port) for port in fields["inputs"]],
             [Port(**port) for port in fields["outputs"]],

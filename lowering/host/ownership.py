@@ -7,10 +7,9 @@ workspace have a null block, on which counting does nothing.
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.containers import positions
+from dlcomp.dialects.attributes import WORKSPACE
+from dlcomp.dialects.core import positions, walk
 from dlcomp.lowering.host import abi
-from dlcomp.lowering.memory.marks import WORKSPACE
 from dlcomp.lowering.memory.timeline import LOOPS
 from dlcomp.lowering.memory.views import VIEW_OPS, is_buffer
 

@@ -14,11 +14,8 @@ from collections.abc import Iterator
 from mlir import ir
 from mlir.dialects import memref
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.tensor import current_context
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, index_constant, sources
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.core import current_context, functions, walk
+from dlcomp.dialects.symbolic import Size, SizeWriter, index_constant, sizes, sources
 from dlcomp.lowering.emit import branch, compare, loop, op
 from dlcomp.lowering.host import abi
 

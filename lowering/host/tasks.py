@@ -3,11 +3,9 @@
 from mlir import ir
 from mlir.dialects import llvm
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.containers import OpDict
-from dlcomp.dialects.core.tensor import fill_dynamic
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit, index_constant, opaque
-from dlcomp.lowering.codegen.scratch import SCRATCH
+from dlcomp.dialects.attributes import SCRATCH
+from dlcomp.dialects.core import OpDict, fill_dynamic, functions, walk
+from dlcomp.dialects.symbolic import SizeWriter, emit, index_constant, opaque
 from dlcomp.lowering.emit import compare, loop, op, select
 from dlcomp.lowering.host import abi
 from dlcomp.passes.infra.effects import erase, is_pure

@@ -1,1 +1,1 @@
-"""Memory planning: decides where each buffer of a bufferized model lies. See docs/memory.md."""
+"""Memory planning: where each buffer of a bufferized model lies. See docs/internals/memory.md."""

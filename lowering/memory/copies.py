@@ -2,11 +2,8 @@
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.containers import OpSet
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import SizeWriter
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.core import OpSet, functions, walk
+from dlcomp.dialects.symbolic import Size, SizeWriter, sizes
 from dlcomp.lowering.emit import element_bytes, element_type
 from dlcomp.lowering.memory import views
 from dlcomp.lowering.memory.extents import Extents

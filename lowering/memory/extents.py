@@ -4,12 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.tensor import DYNAMIC, Sizes, current_context, fill_dynamic
-from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.core import DYNAMIC, Sizes, current_context, fill_dynamic, walk
+from dlcomp.dialects.symbolic import AxisOf, Size, Symbol, size_rule, sizes
 from dlcomp.dialects.symbolic.shape_analysis import DEEPEST_SHAPE, abbreviated, is_too_long
-from dlcomp.dialects.symbolic.size_ir import AxisOf, size_rule
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.memory.timeline import Timeline
 from dlcomp.lowering.memory.views import is_buffer

@@ -3,7 +3,7 @@
 from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.symbolic.size_ir import index_constant
+from dlcomp.dialects.symbolic import index_constant
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.memory import views
 from dlcomp.lowering.memory.kernels import Callee

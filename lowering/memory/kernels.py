@@ -6,13 +6,11 @@ from functools import cached_property
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.containers import OpSet
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import AxisOf, sources
-from dlcomp.dialects.symbolic.sizes import Atom, Size
+from dlcomp.dialects.attributes import IN_PLACE, REARRANGES
+from dlcomp.dialects.core import OpSet, functions, walk
+from dlcomp.dialects.symbolic import Atom, AxisOf, Size, sizes, sources
 from dlcomp.lowering.memory.extents import Extents
-from dlcomp.lowering.memory.marks import IN_PLACE, REARRANGES, Role, roles
+from dlcomp.lowering.memory.marks import Role, roles
 from dlcomp.lowering.schedule.kernel import Kernel, Stage, read_kernel
 
 

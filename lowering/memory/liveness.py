@@ -13,7 +13,7 @@ from mlir import ir
 
 from dlcomp.dialects.core import walk
 from dlcomp.dialects.core.locations import LocatedError
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size
 from dlcomp.lowering.memory.extents import Extents
 from dlcomp.lowering.memory.kernels import Callees
 from dlcomp.lowering.memory.marks import Role

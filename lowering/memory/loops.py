@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.symbolic.size_ir import SizeWriter
+from dlcomp.dialects.symbolic import SizeWriter
 from dlcomp.lowering.memory import views
 from dlcomp.lowering.memory.extents import Extents
 from dlcomp.lowering.memory.timeline import LOOPS, Timeline

@@ -4,18 +4,9 @@ import enum
 
 from mlir import ir
 
+from dlcomp.dialects.attributes import ROLE
 from dlcomp.dialects.core import functions, walk
 from dlcomp.errors import DlcompError
-
-ROLE = "dlcomp.role"
-"""On an argument of a kernel: its `Role`."""
-IN_PLACE = "dlcomp.in_place"
-"""On an input of a kernel: some call passes the output here. It informs a reader of the IR;
-no step stores an element of the output before it has read that of the input."""
-REARRANGES = "dlcomp.rearranges"
-"""On a kernel whose ops only move elements."""
-WORKSPACE = "dlcomp.workspace"
-"""On the allocation that the context keeps from run to run."""
 
 
 class Role(enum.StrEnum):

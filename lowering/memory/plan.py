@@ -5,20 +5,16 @@ from functools import reduce
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.containers import address
-from dlcomp.dialects.core.tensor import Sizes
+from dlcomp.dialects.attributes import WORKSPACE
+from dlcomp.dialects.core import Sizes, address, functions, walk
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES
 from dlcomp.dialects.dltensor.memory import Measure
-from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic import Size, SizeWriter, Symbol, sizes
 from dlcomp.dialects.symbolic.shape_analysis import is_too_long
-from dlcomp.dialects.symbolic.size_ir import SizeWriter
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
 from dlcomp.lowering.emit import element_bytes, integer_type, op
 from dlcomp.lowering.memory import views
 from dlcomp.lowering.memory.liveness import Buffer, Liveness, is_handover
-from dlcomp.lowering.memory.marks import WORKSPACE
 from dlcomp.lowering.memory.packing import Item, pack
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.runtime.program import WEIGHT_ALIGNMENT as ALIGNMENT

@@ -3,7 +3,7 @@
 from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.symbolic.size_ir import emit
+from dlcomp.dialects.symbolic import emit
 
 MOST_SHARED_READS = 64
 """Its analysis compares each use of a tensor with all the others."""

@@ -2,9 +2,8 @@
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.tensor import DYNAMIC
-from dlcomp.dialects.symbolic.size_ir import emit, index_constant
+from dlcomp.dialects.core import DYNAMIC, functions, walk
+from dlcomp.dialects.symbolic import emit, index_constant
 from dlcomp.lowering.memory.views import is_buffer
 from dlcomp.passes.infra.registry import register_pass
 

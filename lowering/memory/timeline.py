@@ -2,10 +2,8 @@
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.containers import OpDict
-from dlcomp.dialects.symbolic.size_ir import sources
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.core import OpDict, walk
+from dlcomp.dialects.symbolic import Size, sources
 
 LOOPS = ("scf.for", "scf.while")
 

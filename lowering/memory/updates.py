@@ -4,7 +4,7 @@ from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.dlgraph.build import MOST_PIECES
-from dlcomp.dialects.symbolic.size_ir import emit
+from dlcomp.dialects.symbolic import emit
 
 LONGEST_CHAIN = MOST_PIECES
 """A concatenation is such a chain, and is never cut."""

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
+from dlcomp.dialects.core import DYNAMIC, Sizes, static_shape, walk
 from dlcomp.dialects.core.fields import integer
-from dlcomp.dialects.core.tensor import DYNAMIC, Sizes, static_shape
 from dlcomp.dialects.dltensor.memory import space_number
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit, index_constant
+from dlcomp.dialects.symbolic import SizeWriter, emit, index_constant
 from dlcomp.lowering.emit import integer_type
 from dlcomp.passes.infra.effects import erase, is_pure
 

@@ -7,11 +7,8 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.containers import OpSet
-from dlcomp.dialects.core.tensor import current_context
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.core import OpSet, current_context, walk
+from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.lowering.emit import CONTRACT
 from dlcomp.lowering.schedule.kernel import Access, Stage, is_index_arithmetic
 

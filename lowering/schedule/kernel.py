@@ -5,14 +5,12 @@ from functools import cached_property
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.tensor import Sizes, current_context, fill_dynamic
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import size_rule
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.attributes import LOOPS
+from dlcomp.dialects.core import Sizes, current_context, fill_dynamic, functions, walk
+from dlcomp.dialects.symbolic import Size, Symbol, size_rule, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import element_bytes
-from dlcomp.lowering.generic import LOOPS, Axis
+from dlcomp.lowering.generic import Axis
 from dlcomp.target.microkernels import MicroKernel
 
 _TYPICAL_SIZE = 128

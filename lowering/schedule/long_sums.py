@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.lowering.emit import compare, constant, op, select
 from dlcomp.lowering.schedule.kernel import Stage
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest

@@ -9,9 +9,9 @@ from functools import partial
 
 from mlir import ir
 
+from dlcomp.dialects.attributes import FROM_BFLOAT16
 from dlcomp.dialects.dlgraph.contraction import Contraction
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.lowering.schedule.bodies import (
     MULTIPLY_ADD,
     Body,
@@ -25,7 +25,6 @@ from dlcomp.lowering.schedule.bodies import (
 )
 from dlcomp.lowering.schedule.kernel import Access, Stage
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
-from dlcomp.lowering.to_linalg.scalars import FROM_BFLOAT16
 
 _WIDENINGS = {
     ("arith.extui", "i8"): "uint8",

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Atom, Size, Symbol
+from dlcomp.dialects.symbolic import Atom, Size, Symbol, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.schedule.kernel import Access, Kernel, Stage
 

@@ -7,14 +7,13 @@ from itertools import count
 import numpy as np
 from mlir import ir
 
+from dlcomp.dialects.attributes import SCHEDULE
 from dlcomp.dialects.core import functions
 from dlcomp.dialects.core.locations import located
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Apply, Size
+from dlcomp.dialects.symbolic import Apply, Size, sizes
 from dlcomp.lowering.schedule.kernel import Access, Kernel, Stage, read_parts
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.steps import (
-    SCHEDULE,
     FuseRows,
     Parallel,
     Reorder,

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.attributes import SCHEDULE
+from dlcomp.dialects.core import current_context, functions, walk
 from dlcomp.dialects.core.locations import located
-from dlcomp.dialects.core.tensor import current_context
-from dlcomp.dialects.symbolic.size_ir import SizeWriter
+from dlcomp.dialects.symbolic import SizeWriter
 from dlcomp.lowering.emit import branch
 from dlcomp.lowering.schedule.kernel import read_parts
 from dlcomp.lowering.schedule.nest import Nest
-from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, from_attribute
+from dlcomp.lowering.schedule.steps import apply_schedule, from_attribute
 from dlcomp.passes.infra.effects import erase, is_pure
 
 

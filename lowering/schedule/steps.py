@@ -12,8 +12,7 @@ from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.fields import integer
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Atom, Size, Symbol
+from dlcomp.dialects.symbolic import Atom, Size, Symbol, sizes
 from dlcomp.errors import DlcompError, require
 from dlcomp.lowering.schedule.dot_operands import with_packed_operands
 from dlcomp.lowering.schedule.kernel import Kernel, shape_of
@@ -21,7 +20,6 @@ from dlcomp.lowering.schedule.nest import Loop, Mode, Nest, new_loop
 from dlcomp.target.microkernels import MICROKERNELS, microkernel_named
 from dlcomp.target.tiles import leftover_rows
 
-SCHEDULE = "dlcomp.schedule"
 LARGEST_TILE = 1024
 """In copies of the body. Far more than any target has registers."""
 

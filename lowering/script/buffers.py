@@ -4,13 +4,10 @@ import math
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.containers import OpDict
+from dlcomp.dialects.core import OpDict, walk
 from dlcomp.dialects.core.fields import integer
 from dlcomp.dialects.core.locations import LocatedError
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit, opaque, origin_of
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, SizeWriter, emit, opaque, origin_of, sizes
 from dlcomp.lowering.codegen.scratch import allocate_scratch
 from dlcomp.lowering.emit import ALLOCATIONS, element_bytes, op
 from dlcomp.lowering.schedule.kernel import shape_of

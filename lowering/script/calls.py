@@ -2,11 +2,12 @@
 
 from mlir import ir
 
+from dlcomp.dialects.attributes import KERNEL, ROLE
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.dlgraph import scripts
-from dlcomp.dialects.symbolic.size_ir import emit
+from dlcomp.dialects.symbolic import emit
 from dlcomp.lowering.memory import views
-from dlcomp.lowering.memory.marks import ROLE, Role
+from dlcomp.lowering.memory.marks import Role
 from dlcomp.passes.infra.effects import erase
 
 
@@ -19,7 +20,7 @@ def call_on_buffers(module: ir.Operation) -> None:
         name, written = scripts.called_by(call), scripts.written_by(call)
         with ir.InsertionPoint(call), call.location:
             passed = [_as_buffer(x, number in written) for number, x in enumerate(call.operands)]
-            functions.call(name, passed).attributes[functions.KERNEL] = ir.UnitAttr.get()
+            functions.call(name, passed).attributes[KERNEL] = ir.UnitAttr.get()
             marks = {"restrict": ir.UnitAttr.get(), "writable": ir.UnitAttr.get()}
             for result, number in zip(call.results, written, strict=True):
                 tensor = emit("bufferization.to_tensor", passed[number], to=result.type, **marks)
@@ -47,7 +48,7 @@ def _as_buffer(operand: ir.Value, is_written: bool) -> ir.Value:
 
 
 def _mark_as_kernel(script: ir.Operation, written: list[int]) -> None:
-    script.attributes[functions.KERNEL] = ir.UnitAttr.get()
+    script.attributes[KERNEL] = ir.UnitAttr.get()
     ports = [
         functions.port_attributes(script, "arg", number)
         | {ROLE: ir.StringAttr.get(Role.INOUT if number in written else Role.IN)}

@@ -3,13 +3,12 @@
 from mlir import ir
 from mlir.dialects import arith, memref
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.declare import view
+from dlcomp.dialects.attributes import CLEARS
+from dlcomp.dialects.core import functions, view, walk
 from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.dlgraph.scripts import Report
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, opaque
+from dlcomp.dialects.symbolic import SizeWriter, opaque, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import branch, compare, constant, element_bytes, integer_type
 from dlcomp.lowering.host import abi
@@ -26,7 +25,7 @@ def expand_scripts(root: ir.Operation) -> None:
     for script in functions.scripts(root):
         with located(script.location):
             promote_variables(script)
-            for nest in [x for x in walk.nested(script) if scripts.CLEARS in x.attributes]:
+            for nest in [x for x in walk.nested(script) if CLEARS in x.attributes]:
                 _clear_at_once(nest)
             place_buffers(script)
             record_reports(script)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.containers import OpSet
-from dlcomp.dialects.symbolic.size_ir import emit
+from dlcomp.dialects.attributes import NAME
+from dlcomp.dialects.core import OpSet, functions, walk
+from dlcomp.dialects.symbolic import emit
 from dlcomp.lowering.emit import constant
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.registry import register_pass
@@ -23,7 +23,7 @@ def stack_buffer(to: ir.Type, **attributes: ir.Attribute) -> ir.Value:
 
 
 def new_variable(element: ir.Type, name: str = "t") -> ir.Value:
-    return stack_buffer(ir.MemRefType.get([], element), **{functions.NAME: ir.StringAttr.get(name)})
+    return stack_buffer(ir.MemRefType.get([], element), **{NAME: ir.StringAttr.get(name)})
 
 
 @register_pass("promote-variables")

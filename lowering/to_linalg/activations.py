@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.declare import Op
-from dlcomp.dialects.core.tensor import Sizes
+from dlcomp.dialects.core import Op, Sizes, dtypes
 from dlcomp.dialects.dlgraph.composites import Gelu, GeluSlope, GeluTanh
 from dlcomp.lowering.emit import compare, constant, multiply_add, op, polynomial, select, small_exp
 from dlcomp.lowering.to_linalg import scalars

@@ -4,19 +4,30 @@ from __future__ import annotations
 
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes, functions, walk
-from dlcomp.dialects.core.declare import DECLARED, Composite, Op, Trait, view
+from dlcomp.dialects.attributes import DTYPE, REARRANGES, ROLE
+from dlcomp.dialects.core import (
+    DECLARED,
+    Composite,
+    Op,
+    Sizes,
+    Tensor,
+    Trait,
+    current_context,
+    dtypes,
+    functions,
+    static_shape,
+    view,
+    walk,
+)
 from dlcomp.dialects.core.locations import located
-from dlcomp.dialects.core.tensor import Sizes, Tensor, current_context, static_shape
 from dlcomp.dialects.dlgraph.host import Check, Constant, Draw, Item, Weight
 from dlcomp.dialects.dlgraph.movement import Retype
 from dlcomp.dialects.dltensor.memory import ToSpace, space_number
 from dlcomp.dialects.dltensor.ops import Empty, Insert
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, SizeWriter, emit
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.generic import Storage
-from dlcomp.lowering.memory.marks import REARRANGES, ROLE, Role
+from dlcomp.lowering.memory.marks import Role
 from dlcomp.lowering.memory.reads import separate_reads
 from dlcomp.lowering.memory.spaces import moved, take_type_from_body
 from dlcomp.lowering.memory.updates import cut_update_chains
@@ -133,7 +144,7 @@ def _describe_ports(function: ir.Operation) -> None:
             if not isinstance(port_type, ir.RankedTensorType):
                 raise DlcompError(f"a model takes and gives ranked tensors, not {port_type}")
             port = functions.port_attributes(function, group, number)
-            port[functions.DTYPE] = ir.TypeAttr.get(port_type.element_type)
+            port[DTYPE] = ir.TypeAttr.get(port_type.element_type)
             if group == "arg":
                 port["bufferization.writable"] = ir.BoolAttr.get(False)
             ports.append(port)

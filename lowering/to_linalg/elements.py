@@ -9,11 +9,8 @@ from typing import TypeVar, get_args, get_type_hints
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes, walk
-from dlcomp.dialects.core.declare import Op, producer, view
-from dlcomp.dialects.core.dtypes import DType
+from dlcomp.dialects.core import DType, Op, Sizes, Tensor, dtypes, producer, view, walk
 from dlcomp.dialects.core.locations import located
-from dlcomp.dialects.core.tensor import Sizes, Tensor
 from dlcomp.dialects.dlgraph import reductions
 from dlcomp.dialects.dlgraph.composites import LayerNorm, Softmax
 from dlcomp.dialects.dlgraph.elementwise import INTEGERS, Cast, Elementwise, Max, Min
@@ -22,8 +19,7 @@ from dlcomp.dialects.dlgraph.movement import Gather, Iota, Pad, Retype, View
 from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce, Window
 from dlcomp.dialects.dltensor.ops import Border, IntermediateBuffer, Pack
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import (
     compare,

@@ -10,8 +10,9 @@ import ml_dtypes
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes, walk
-from dlcomp.dialects.core.dtypes import BOOL, Array, DType
+from dlcomp.dialects.attributes import FROM_BFLOAT16
+from dlcomp.dialects.core import Array, DType, dtypes, walk
+from dlcomp.dialects.core.dtypes import BOOL
 from dlcomp.dialects.dlgraph import elementwise as ops
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import compare, constant, convert, integer_type, op, select
@@ -20,8 +21,6 @@ Rule = Callable[..., ir.Value]
 """Takes the element type of the last operand, then the operands."""
 
 _BFLOAT16_NAN = 0x7FC0
-FROM_BFLOAT16 = "dlcomp.from_bfloat16"
-"""Marks a float32 that need not be rounded again to be stored."""
 
 
 def _is_narrow_float(dtype: DType) -> bool:

@@ -4,16 +4,13 @@ from collections.abc import Callable, Sequence
 
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.declare import Op
-from dlcomp.dialects.core.dtypes import INT64, DType
-from dlcomp.dialects.dlgraph import scripts
+from dlcomp.dialects.attributes import MODE
+from dlcomp.dialects.core import DType, Op, dtypes
+from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.dlgraph.gemm import Gemm
 from dlcomp.dialects.dlgraph.reductions import COMBINERS, neutral
 from dlcomp.dialects.dlgraph.sequential import Argsort, Cumulative, Scatter
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, emit
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, SizeWriter, emit, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import (
     Values,
@@ -74,7 +71,7 @@ def _each(
         lambda at, carried: [_each(writer, shape[1:], carried[0], update, [*outer, at], in_order)],
     )
     if not in_order:
-        result.owner.attributes[scripts.MODE] = ir.StringAttr.get("parallel")
+        result.owner.attributes[MODE] = ir.StringAttr.get("parallel")
     return result
 
 

@@ -10,12 +10,11 @@ from functools import partial, reduce
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core.dtypes import INT32, Array
-from dlcomp.dialects.core.tensor import Sizes
+from dlcomp.dialects.core import Array, Sizes
+from dlcomp.dialects.core.dtypes import INT32
 from dlcomp.dialects.dltensor.winograd import Tiling, WinogradInput, WinogradOutput
 from dlcomp.dialects.dltensor.winograd_guard import CEILING, MOST_GAP, WinogradGuard
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.lowering.emit import compare, constant, integer_type, multiply_add, op, select
 from dlcomp.lowering.generic import counters
 from dlcomp.lowering.to_linalg import scalars

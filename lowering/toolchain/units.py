@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.containers import OpSet
+from dlcomp.dialects.attributes import KERNEL
+from dlcomp.dialects.core import OpSet, functions, walk
 from dlcomp.dialects.core.fields import integer
 
 FEWEST_KERNELS = 4
@@ -66,5 +66,5 @@ def _stand_in(kernel: ir.Operation) -> None:
     """An empty body, through which the passes change the signature as they do the kernel's."""
     name, inputs = functions.name_of(kernel), functions.type_of(kernel).inputs
     empty = functions.create(name, inputs, private=True)
-    empty.attributes[functions.KERNEL] = ir.UnitAttr.get()
+    empty.attributes[KERNEL] = ir.UnitAttr.get()
     functions.finish(empty, [])

@@ -1,1 +1,1 @@
-"""Reverse-mode differentiation of `dlgraph`. See docs/functions.md."""
+"""Reverse-mode differentiation of `dlgraph`. See docs/guides/functions.md."""

@@ -4,15 +4,21 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.containers import OpSet
-from dlcomp.dialects.core.declare import Composite, OpT, producer, view
+from dlcomp.dialects.attributes import CUSTOM_GRADIENT
+from dlcomp.dialects.core import (
+    Composite,
+    OpSet,
+    OpT,
+    Tensor,
+    current_context,
+    producer,
+    view,
+    walk,
+)
 from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.core.locations import located
-from dlcomp.dialects.core.tensor import Tensor, current_context
 from dlcomp.dialects.dlgraph import build, control, scripts
 from dlcomp.dialects.dlgraph.host import Draw
-from dlcomp.dialects.dlgraph.marks import CUSTOM_GRADIENT
 from dlcomp.dialects.dlgraph.movement import Gather, retype
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError

@@ -2,9 +2,7 @@
 
 from itertools import permutations
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.declare import producer
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor, dtypes, producer
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import LayerNorm, RmsNorm
 from dlcomp.dialects.dlgraph.elementwise import Add, Mul

@@ -2,10 +2,10 @@
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.attributes import AXES, CUSTOM_GRADIENT, NAME
+from dlcomp.dialects.core import Tensor, functions, walk
 from dlcomp.dialects.core.locations import located
-from dlcomp.dialects.core.tensor import Tensor
-from dlcomp.dialects.dlgraph.marks import CUSTOM_GRADIENT, StopGradient, Watch
+from dlcomp.dialects.dlgraph.marks import StopGradient, Watch
 from dlcomp.errors import DlcompError
 from dlcomp.passes.autodiff.backward import gradients
 from dlcomp.passes.autodiff.flow import is_float
@@ -43,9 +43,9 @@ def _differentiate(function: ir.Operation, argnums: str, result: int, keeps_valu
     ports = [functions.port_attributes(function, "res", result)] * keeps_value
     for number in numbers:
         given = functions.port_attributes(function, "arg", number)
-        name = given[functions.NAME].value if functions.NAME in given else f"input{number}"
-        axes = {functions.AXES: given[functions.AXES]} if functions.AXES in given else {}
-        ports.append({functions.NAME: ir.StringAttr.get(f"{name}_gradient"), **axes})
+        name = given[NAME].value if NAME in given else f"input{number}"
+        axes = {AXES: given[AXES]} if AXES in given else {}
+        ports.append({NAME: ir.StringAttr.get(f"{name}_gradient"), **axes})
     erase(end)
     functions.finish(function, [output] * keeps_value + [x.value for x in found])
     functions.set_port_attributes(function, "res", ports)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes, walk
-from dlcomp.dialects.core.declare import DECLARED
+from dlcomp.dialects.core import DECLARED, dtypes, walk
 from dlcomp.dialects.core.locations import LocatedError
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.dlgraph.elementwise import Select

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import BOOL, INT64
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.movement import (
     Broadcast,
@@ -17,8 +17,7 @@ from dlcomp.dialects.dlgraph.movement import (
     Transpose,
 )
 from dlcomp.dialects.dlgraph.sequential import Scatter
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.autodiff.rules import Backward, Cotangents, gradient_rule, ones_where, zeros_like
 
 

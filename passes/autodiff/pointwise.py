@@ -2,8 +2,8 @@
 
 import math
 
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import working_type
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build, composites
 from dlcomp.dialects.dlgraph import elementwise as ops
 from dlcomp.dialects.dlgraph.host import Barrier

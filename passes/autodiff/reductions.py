@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.dlgraph.reductions import Reduce, Window
 from dlcomp.dialects.dlgraph.sequential import Cumulative
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.autodiff.movement import from_front, reshaped, spread, to_front
 from dlcomp.passes.autodiff.rules import Backward, Cotangents, gradient_rule, ones_where, zeros_like
 

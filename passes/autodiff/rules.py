@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, get_args, get_type_hints
 
-from dlcomp.dialects.core.declare import Op, OpT
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Op, OpT, Tensor
 from dlcomp.dialects.dlgraph import (
     build,
     elementwise,

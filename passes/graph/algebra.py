@@ -5,9 +5,7 @@ import math
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.declare import Op, Trait, producer
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Op, Tensor, Trait, dtypes, producer
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import (
     Abs,

@@ -7,10 +7,7 @@ from functools import partial
 from mlir import ir
 from numpy.polynomial import Polynomial
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.declare import Op, producer
-from dlcomp.dialects.core.fields import Ints
-from dlcomp.dialects.core.tensor import Tensor, current_context
+from dlcomp.dialects.core import Ints, Op, Tensor, current_context, dtypes, producer
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Gelu, GeluTanh, LayerNorm, RmsNorm, Softmax
 from dlcomp.dialects.dlgraph.elementwise import (
@@ -29,8 +26,7 @@ from dlcomp.dialects.dlgraph.elementwise import (
 )
 from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape
 from dlcomp.dialects.dlgraph.reductions import Reduce
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.infra.matching import either_way, is_splat, splat, unrepeated
 from dlcomp.passes.infra.numerics import Liberty
 from dlcomp.passes.infra.registry import register_pass

@@ -5,18 +5,24 @@ import math
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.declare import Op, Trait, producer
-from dlcomp.dialects.core.dtypes import INT64, Array
-from dlcomp.dialects.core.tensor import Tensor, TensorType, current_context
+from dlcomp.dialects.core import (
+    Array,
+    Op,
+    Tensor,
+    TensorType,
+    Trait,
+    current_context,
+    producer,
+    walk,
+)
+from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.host import Check, FromSizes, Item, Literal, Weight
 from dlcomp.dialects.dlgraph.movement import Broadcast, Iota, Reshape, Retype, Transpose, static
 from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
 from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dltensor.ops import Pack, Unpack
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import SizeWriter, sources
+from dlcomp.dialects.symbolic import SizeWriter, sizes, sources
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns, Replacement, states_more
 

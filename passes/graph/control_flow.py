@@ -5,8 +5,7 @@ from typing import TypeVar
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.core import current_context, walk
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.passes.infra.effects import has_effect
 from dlcomp.passes.infra.registry import register_pass

@@ -7,9 +7,8 @@ which the elements of such a row are far apart.
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core.declare import producer
+from dlcomp.dialects.core import Sizes, Tensor, producer
 from dlcomp.dialects.core.dtypes import FLOAT32
-from dlcomp.dialects.core.tensor import Sizes, Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import LayerNorm
 from dlcomp.dialects.dlgraph.elementwise import Add, Mul

@@ -8,16 +8,13 @@ from collections.abc import Hashable, Iterable
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.declare import DECLARED, Op, Trait, view
-from dlcomp.dialects.core.tensor import Tensor, current_context
+from dlcomp.dialects.core import DECLARED, Op, Tensor, Trait, current_context, functions, view, walk
 from dlcomp.dialects.dlgraph.composites import AlongAxis
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
 from dlcomp.dialects.dlgraph.host import FromSizes, Item, Literal
 from dlcomp.dialects.dlgraph.movement import Broadcast, Gather, Reshape, Transpose
 from dlcomp.dialects.dlgraph.reductions import Contract, Reduce
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.infra.cleanup import identity, merge
 from dlcomp.passes.infra.effects import has_effect, is_pure, is_repeatable
 from dlcomp.passes.infra.registry import register_pass

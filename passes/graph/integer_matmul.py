@@ -9,13 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core.dtypes import INT8, INT32, DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Tensor
+from dlcomp.dialects.core.dtypes import INT8, INT32
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.graph.quantized_values import Quantized, as_quantized, constant_value
 from dlcomp.passes.infra.numerics import Liberty
 from dlcomp.passes.infra.registry import register_pass

@@ -10,13 +10,10 @@ import string
 
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.declare import producer
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor, dtypes, producer
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.reductions import Contract
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.infra.matching import sole_producer
 from dlcomp.passes.infra.numerics import Liberty
 from dlcomp.passes.infra.registry import register_pass

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dlcomp.dialects.core.declare import Op, Trait, producer
-from dlcomp.dialects.core.dtypes import FLOAT32, INT8, INT32, UINT8, Array, DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Array, DType, Op, Tensor, Trait, producer
+from dlcomp.dialects.core.dtypes import FLOAT32, INT8, INT32, UINT8
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import Cast, Mul, Sub
 from dlcomp.dialects.dlgraph.host import Literal

@@ -8,9 +8,8 @@ import math
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core.declare import Op, producer
+from dlcomp.dialects.core import Op, Tensor, producer
 from dlcomp.dialects.core.dtypes import FLOAT32, extremes, kind
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import INTEGERS, Add, Cast, Div, Max, Min, Mul, Round
 from dlcomp.dialects.dlgraph.narrow_operands import Widen

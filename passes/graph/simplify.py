@@ -4,7 +4,7 @@ import math
 
 from mlir import ir
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import Pow
 from dlcomp.passes.graph.algebra import algebra

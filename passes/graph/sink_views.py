@@ -10,11 +10,7 @@ from typing import TypeVar
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.containers import OpSet
-from dlcomp.dialects.core.declare import DECLARED, Op, producer
-from dlcomp.dialects.core.fields import Ints
-from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.core import DECLARED, Ints, Op, OpSet, Sizes, Tensor, producer, walk
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import AlongAxis
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
@@ -31,8 +27,7 @@ from dlcomp.dialects.dlgraph.movement import (
 )
 from dlcomp.dialects.dlgraph.reductions import Reduce, Window
 from dlcomp.dialects.dlgraph.sequential import Cumulative
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.graph import views
 from dlcomp.passes.infra.matching import splat
 from dlcomp.passes.infra.registry import register_pass

@@ -7,16 +7,13 @@ from dataclasses import dataclass, replace
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.declare import Op, view
-from dlcomp.dialects.core.tensor import Tensor, current_context
+from dlcomp.dialects.core import Op, Tensor, current_context, functions, view, walk
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import AlongAxis
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
 from dlcomp.dialects.dlgraph.movement import Reshape, Slice, Transpose, matching_axes, retype
 from dlcomp.dialects.dlgraph.reductions import Contract
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.infra.cleanup import remove_dead_code
 from dlcomp.passes.infra.registry import register_pass
 

@@ -2,16 +2,13 @@
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.declare import producer, view
+from dlcomp.dialects.core import Tensor, producer, view, walk
 from dlcomp.dialects.core.dtypes import INT64
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph.elementwise import Less, LessEqual
 from dlcomp.dialects.dlgraph.host import Check, Item
 from dlcomp.dialects.dlgraph.reductions import Reduce
-from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic import Apply, Size, Symbol, sizes
 from dlcomp.dialects.symbolic.ranges import element_range
-from dlcomp.dialects.symbolic.sizes import Apply, Size, Symbol
 from dlcomp.passes.infra.matching import filled_like
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns, Replacement

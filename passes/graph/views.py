@@ -5,9 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.declare import producer, view
-from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.core import Sizes, Tensor, producer, view, walk
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.movement import (
     Broadcast,
@@ -22,8 +20,7 @@ from dlcomp.dialects.dlgraph.movement import (
 )
 from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dlgraph.sequential import Scatter
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.infra.matching import only_user, sole_producer
 from dlcomp.passes.infra.rewrite import Patterns, states_more, takes_any_sizes
 

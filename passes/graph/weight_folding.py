@@ -13,10 +13,7 @@ from dataclasses import replace
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.declare import Op, producer
-from dlcomp.dialects.core.dtypes import Array
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Array, Op, Tensor, dtypes, producer
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import Add, Binary, Div, Mul, Sub
 from dlcomp.dialects.dlgraph.host import Literal

@@ -5,8 +5,7 @@ from collections.abc import Callable, Hashable
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.declare import DECLARED, Trait
+from dlcomp.dialects.core import DECLARED, Trait, functions, walk
 from dlcomp.dialects.dlgraph.host import Barrier
 from dlcomp.passes.infra.effects import erase, is_repeatable
 from dlcomp.passes.infra.registry import register_pass

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.tensor import Tensor, TensorType, current_context
+from dlcomp.dialects.core import Tensor, TensorType, current_context, functions, walk
 from dlcomp.errors import DlcompError
 from dlcomp.passes.infra.erased import is_erased
 

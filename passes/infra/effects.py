@@ -2,9 +2,7 @@
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.declare import DECLARED, Trait
-from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.core import DECLARED, Trait, current_context, functions, walk
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.dlgraph.host import Check
 from dlcomp.errors import CompilerFault

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 
 from mlir import ir
 
-from dlcomp.dialects.core.declare import Op, OpT, Trait, producer
-from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.core import Op, OpT, Sizes, Tensor, Trait, producer
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import Binary
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape, View
 from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.symbolic import Size, Symbol, sizes
 
 
 def only_user(value: ir.Value) -> ir.Operation | None:

@@ -11,11 +11,9 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from dlcomp.dialects.attributes import NUMERICS
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.locations import LocatedError
-
-NUMERICS = "dlcomp.numerics"
-"""On a module whose policy is not the default: the names of the liberties that it allows."""
 
 
 class Liberty(enum.Flag):

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.passmanager import PassManager
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.core import current_context, walk
 from dlcomp.dialects.core.verify import from_mlir_error
 from dlcomp.errors import DlcompError
 from dlcomp.passes.infra.erased import keeping_erased_ops

@@ -8,10 +8,7 @@ from typing import Any, NamedTuple, Self, TypeAlias, TypeVar, get_type_hints
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, locations, walk
-from dlcomp.dialects.core.containers import address
-from dlcomp.dialects.core.declare import DECLARED, view
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DECLARED, Tensor, address, functions, locations, view, walk
 from dlcomp.dialects.core.verify import is_compatible
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape, Transpose, retype

@@ -7,15 +7,11 @@ from typing import Any
 
 from mlir import ir
 
-from dlcomp.dialects.core import locations, walk
-from dlcomp.dialects.core.declare import Op
-from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.attributes import TUNING
+from dlcomp.dialects.core import Op, current_context, locations, walk
 from dlcomp.errors import DlcompError
 from dlcomp.support.choices import Chooser, Site
 from dlcomp.support.digest import short_key
-
-TUNING = "dlcomp.tuning"
-"""By key: `{"steps": ...}` for a kernel, and `{"choices": ...}` for an op."""
 
 
 def is_tuned(operation: ir.Operation) -> bool:

@@ -10,8 +10,7 @@ from dataclasses import replace
 
 from mlir import ir
 
-from dlcomp.dialects.core.declare import Op, Trait, producer
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Op, Tensor, Trait, producer
 from dlcomp.dialects.dlgraph.composites import Softmax
 from dlcomp.dialects.dlgraph.elementwise import Cast
 from dlcomp.dialects.dlgraph.movement import Reshape, Transpose

@@ -2,9 +2,8 @@
 
 from mlir import ir
 
-from dlcomp.dialects.core.declare import Op, producer
+from dlcomp.dialects.core import Op, Tensor, producer
 from dlcomp.dialects.core.dtypes import BFLOAT16, FLOAT32
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import Cast
 from dlcomp.dialects.dlgraph.host import Literal
@@ -13,8 +12,7 @@ from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.dltensor.ops import into_new
 from dlcomp.dialects.dltensor.winograd import WinogradInput
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.infra.matching import is_constant, unviewed
 from dlcomp.passes.infra.numerics import Liberty
 from dlcomp.passes.infra.registry import register_pass

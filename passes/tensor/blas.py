@@ -5,7 +5,7 @@ from dataclasses import astuple
 
 from mlir import ir
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.contraction import Contraction
 from dlcomp.dialects.dlgraph.gemm import GEMM_TYPES, Gemm

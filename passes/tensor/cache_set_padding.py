@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.declare import Op, Trait, producer, view
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Op, Tensor, Trait, producer, view, walk
 from dlcomp.dialects.dlgraph.movement import Slice
 from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, into_new

@@ -2,8 +2,7 @@
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.containers import OpDict, OpSet, positions
+from dlcomp.dialects.core import OpDict, OpSet, functions, positions, walk
 from dlcomp.dialects.dltensor.ops import Empty
 from dlcomp.passes.infra.effects import has_effect, is_pure
 from dlcomp.passes.infra.registry import register_pass

@@ -11,9 +11,7 @@ from dataclasses import dataclass, field
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.declare import Op, Trait, producer, view
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Op, Tensor, Trait, producer, view, walk
 from dlcomp.dialects.dlgraph.elementwise import (
     Abs,
     Add,

@@ -9,10 +9,8 @@ need not take twice the memory for that, and a GPU's tensor cores want both oper
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.declare import Op, producer
-from dlcomp.dialects.core.dtypes import FLOAT32, DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Op, Tensor, dtypes, producer
+from dlcomp.dialects.core.dtypes import FLOAT32
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import Cast
 from dlcomp.dialects.dlgraph.host import Literal

@@ -6,11 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import locations, walk
-from dlcomp.dialects.core.containers import address
-from dlcomp.dialects.core.declare import DECLARED, Op, Trait, producer, view
-from dlcomp.dialects.core.dtypes import Array
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import (
+    DECLARED,
+    Array,
+    Op,
+    Tensor,
+    Trait,
+    address,
+    locations,
+    producer,
+    view,
+    walk,
+)
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import Add
 from dlcomp.dialects.dlgraph.host import Literal

@@ -5,8 +5,7 @@ On a CPU, direct convolution needs no copy of the input, so only a tuning log as
 
 from mlir import ir
 
-from dlcomp.dialects.core.declare import producer
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor, producer
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Gather

@@ -10,8 +10,7 @@ from functools import partial
 
 from mlir import ir
 
-from dlcomp.dialects.core.declare import producer
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor, producer
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import (
@@ -26,8 +25,7 @@ from dlcomp.dialects.dlgraph.movement import (
 from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Window
 from dlcomp.dialects.dltensor.ops import Layout, Pack, Unpack, into_new, pack, unpack
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.passes.infra.matching import is_constant, stride_along, underlying, unwidened
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns

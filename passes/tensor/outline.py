@@ -5,17 +5,23 @@ from collections.abc import Hashable, Iterable
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, locations, walk
-from dlcomp.dialects.core.declare import Op, Trait, producer
-from dlcomp.dialects.core.tensor import Tensor, current_context
+from dlcomp.dialects.attributes import AXES, KERNEL
+from dlcomp.dialects.core import (
+    Op,
+    Tensor,
+    Trait,
+    current_context,
+    functions,
+    locations,
+    producer,
+    walk,
+)
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Concat
 from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, into_new
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import SizeWriter
-from dlcomp.dialects.symbolic.sizes import Atom, Expr, Size
+from dlcomp.dialects.symbolic import Atom, Expr, Size, SizeWriter, sizes
 from dlcomp.passes.infra.cleanup import remove_dead_code
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.registry import register_pass
@@ -115,7 +121,7 @@ def _outline(group: Group, host: ir.Operation, known: set[str], built: _Built) -
     with ir.InsertionPoint.after(group.root.operation):
         arguments = [x.value for x in inputs] + SizeWriter().write_all(passed_sizes)
         call = functions.call(name, [*arguments, out.value], [out.value.type])
-    call.attributes[functions.KERNEL] = ir.UnitAttr.get()
+    call.attributes[KERNEL] = ir.UnitAttr.get()
     return call
 
 
@@ -180,12 +186,12 @@ class _Kernel:
 
         def attributes(tensor: Tensor) -> dict[str, ir.Attribute]:
             labels = [names[size] if isinstance(size, Expr) else "" for size in tensor.shape]
-            return {functions.AXES: functions.strings(labels)} if any(labels) else {}
+            return {AXES: functions.strings(labels)} if any(labels) else {}
 
         indices = [ir.IndexType.get()] * len(self.passed_sizes)
         types = [*(x.value.type for x in inputs), *indices, out.value.type]
         self.function = functions.create("kernel", types, private=True)
-        self.function.attributes[functions.KERNEL] = ir.UnitAttr.get()
+        self.function.attributes[KERNEL] = ir.UnitAttr.get()
         ports = [*map(attributes, inputs), *[{}] * len(indices), attributes(out)]
         functions.set_port_attributes(self.function, "arg", ports)
 

@@ -6,10 +6,7 @@ from functools import reduce
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.containers import OpSet
-from dlcomp.dialects.core.declare import Op, Trait, producer, view
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Op, OpSet, Tensor, Trait, producer, view, walk
 from dlcomp.dialects.dlgraph.movement import Pad, Slice, View, retype
 from dlcomp.dialects.dlgraph.reductions import Conv, Window
 from dlcomp.dialects.dltensor.ops import Border, Insert, Pack, into_new

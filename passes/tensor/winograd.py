@@ -13,9 +13,8 @@ from functools import reduce
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core.declare import producer
-from dlcomp.dialects.core.dtypes import BFLOAT16, FLOAT32, INT32, Array
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Array, Tensor, producer
+from dlcomp.dialects.core.dtypes import BFLOAT16, FLOAT32, INT32
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.dlgraph.elementwise import Abs, Bitcast, Mul
 from dlcomp.dialects.dlgraph.host import Literal
@@ -24,8 +23,7 @@ from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce
 from dlcomp.dialects.dltensor.ops import Empty, Insert, into_new, pack, unpack
 from dlcomp.dialects.dltensor.winograd import Overlap, WinogradInput, WinogradOutput
 from dlcomp.dialects.dltensor.winograd_guard import TileWindows, WinogradGuard
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.infra.matching import is_splat
 from dlcomp.passes.infra.numerics import Liberty, Numerics
 from dlcomp.passes.infra.registry import register_pass

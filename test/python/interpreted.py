@@ -6,6 +6,7 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.compiler.deferred import observe
+from dlcomp.dialects.attributes import NAME
 from dlcomp.dialects.core import dtypes, functions
 from dlcomp.dialects.core.verify import verify
 from dlcomp.dialects.eval.interpreter import interpret
@@ -40,7 +41,7 @@ def _ports(module, group):
     signature = functions.type_of(entry)
     return [
         TensorSpec(
-            functions.port_attributes(entry, group, number)[functions.NAME].value,
+            functions.port_attributes(entry, group, number)[NAME].value,
             dtypes.from_mlir(type.element_type),
             tuple(
                 None if size == ir.ShapedType.get_dynamic_size() else size for size in type.shape

@@ -5,6 +5,7 @@ import re
 import numpy as np
 from mlir import ir
 
+from dlcomp.dialects.attributes import AXES
 from dlcomp.dialects.core import dtypes, functions, walk
 from dlcomp.dialects.core.declare import view
 from dlcomp.dialects.core.tensor import DYNAMIC
@@ -52,7 +53,7 @@ def as_one_model(path):
         parts = functions.definitions(module.operation)
         types = [port for part in parts for port in functions.type_of(part).inputs]
         axes = [
-            {functions.AXES: functions.strings([x and f"{x}{number}" for x in names])}
+            {AXES: functions.strings([x and f"{x}{number}" for x in names])}
             for number, part in enumerate(parts)
             for port in walk.body(part).arguments
             for names in [functions.axis_names(part, port.arg_number, port.type.rank)]

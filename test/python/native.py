@@ -7,6 +7,7 @@ import standins
 from dlcomp.compiler.build import generate_code
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.pipeline import Pipeline
+from dlcomp.dialects.attributes import AXES
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.context import Context
 from dlcomp.dialects.core.tensor import Tensor, TensorType
@@ -44,7 +45,7 @@ def trace(function, examples, dynamic=False):
             types.append(TensorType(x.dtype, tuple(shape)).to_mlir())
         with ir.InsertionPoint(module.body):
             main = functions.create(functions.ENTRY, types)
-        ports = [{functions.AXES: functions.strings([n or "" for n in names])} for names in dynamic]
+        ports = [{AXES: functions.strings([n or "" for n in names])} for names in dynamic]
         functions.set_port_attributes(main, "arg", ports)
         with ir.InsertionPoint(walk.body(main)):
             results = function(*map(Tensor, walk.body(main).arguments))

@@ -2,11 +2,11 @@
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.attributes import NAME, SCHEDULE
+from dlcomp.dialects.core import current_context, walk
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.errors import DlcompError
-from dlcomp.lowering.schedule.steps import SCHEDULE, from_attribute
+from dlcomp.lowering.schedule.steps import from_attribute
 from dlcomp.lowering.script.codegen.loops import Generator
 from dlcomp.lowering.script.polyhedral import sets
 from dlcomp.lowering.script.polyhedral.intrinsics import Intrinsic
@@ -27,9 +27,7 @@ def apply_to_script(
         raise DlcompError("the schedule of a script must have one list of steps")
     modules = [x.detach_from_parent() for x in walk.nested(script, "builtin.module")]
     with sets.bounded_effort():
-        intrinsics = {
-            str(scripts.text_of(x, functions.NAME)): Intrinsic(x.operation) for x in modules
-        }
+        intrinsics = {str(scripts.text_of(x, NAME)): Intrinsic(x.operation) for x in modules}
         scheduled = Scheduled(tuple(read_script(script)), target, intrinsics)
     for step in parts[0]:
         scheduled = scheduled.after(step)

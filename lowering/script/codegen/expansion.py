@@ -6,8 +6,7 @@ from functools import cache
 
 from mlir import ir
 
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Apply, Size, Symbol
+from dlcomp.dialects.symbolic import Apply, Size, Symbol, sizes
 from dlcomp.lowering.codegen.lanes import Lane
 from dlcomp.lowering.emit import element_bytes
 from dlcomp.lowering.script.codegen.point import Point

@@ -5,14 +5,10 @@ from collections.abc import Iterator, Sequence
 from mlir import ir
 from mlir.dialects import arith
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.containers import OpDict
-from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.core import OpDict, current_context, walk
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.dlgraph.scripts import Report
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import AxisOf
-from dlcomp.dialects.symbolic.sizes import Apply, Atom, Size, Symbol
+from dlcomp.dialects.symbolic import Apply, Atom, AxisOf, Size, Symbol, sizes
 from dlcomp.lowering.emit import ALLOCATIONS
 from dlcomp.lowering.schedule.kernel import is_index_arithmetic, shape_of
 from dlcomp.lowering.script.codegen.syntax import (

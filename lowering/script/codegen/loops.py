@@ -7,12 +7,8 @@ from functools import partial
 from mlir import ir
 from mlir.dialects import scf
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.containers import OpDict
-from dlcomp.dialects.core.tensor import DYNAMIC
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import emit
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.core import DYNAMIC, OpDict, walk
+from dlcomp.dialects.symbolic import Size, Symbol, emit, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.codegen.lanes import VectorWriter, varies
 from dlcomp.lowering.emit import branch, loop

@@ -2,7 +2,7 @@
 
 from mlir import ir
 
-from dlcomp.dialects.dlgraph import scripts
+from dlcomp.dialects.attributes import MODE
 from dlcomp.lowering.script.codegen.expansion import Expansion
 from dlcomp.lowering.script.codegen.loops import Generator
 from dlcomp.lowering.script.codegen.point import Point
@@ -34,7 +34,7 @@ class MarkingGenerator(Generator):
 
         def body(_: object) -> None:
             loop = ir.InsertionPoint.current.block.owner
-            loop.attributes[scripts.MODE] = ir.StringAttr.get(mode)
+            loop.attributes[MODE] = ir.StringAttr.get(mode)
             self._block(node.body, point)
 
         start = point.size(node.start)

@@ -8,10 +8,8 @@ from typing import Protocol
 
 from mlir import ir
 
-from dlcomp.dialects.core.tensor import Sizes
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import emit
-from dlcomp.dialects.symbolic.sizes import Atom, Size, Symbol
+from dlcomp.dialects.core import Sizes
+from dlcomp.dialects.symbolic import Atom, Size, Symbol, emit, sizes
 from dlcomp.lowering.codegen.lanes import Lane, Lanes, VectorWriter
 from dlcomp.lowering.emit import integer_type
 from dlcomp.lowering.memory import views

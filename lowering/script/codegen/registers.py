@@ -8,8 +8,7 @@ from itertools import combinations
 from mlir import ir
 from mlir.dialects import memref
 
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Symbol
+from dlcomp.dialects.symbolic import Symbol, sizes
 from dlcomp.lowering.codegen.lanes import varies
 from dlcomp.lowering.script.codegen.expansion import Expansion
 from dlcomp.lowering.script.codegen.point import Point, Register

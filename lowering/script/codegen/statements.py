@@ -7,12 +7,9 @@ from functools import partial
 from mlir import ir
 from mlir.dialects import memref, vector
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.core import current_context, walk
 from dlcomp.dialects.dlgraph.scripts import Report
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import emit, origin_of
-from dlcomp.dialects.symbolic.sizes import Atom, Size, Symbol
+from dlcomp.dialects.symbolic import Atom, Size, Symbol, emit, origin_of, sizes
 from dlcomp.lowering.codegen.lanes import horizontal, is_vector, varies
 from dlcomp.lowering.cpu.prefetch import prefetch_element
 from dlcomp.lowering.emit import (

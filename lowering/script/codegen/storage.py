@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import islpy as isl
 
-from dlcomp.dialects.core.tensor import Sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.core import Sizes
+from dlcomp.dialects.symbolic import Size
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.script.buffers import is_given
 from dlcomp.lowering.script.polyhedral import sets

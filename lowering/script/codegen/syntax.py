@@ -9,10 +9,8 @@ from typing import TypeAlias
 
 import islpy as isl
 
-from dlcomp.dialects.core.containers import OpDict
-from dlcomp.dialects.core.tensor import Sizes
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.core import OpDict, Sizes
+from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.lowering.script.codegen.storage import Storage, storage_of
 from dlcomp.lowering.script.polyhedral import sets
 from dlcomp.lowering.script.polyhedral.program import Access, Mark, Piece, Program, Statement

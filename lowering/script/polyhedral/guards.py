@@ -5,13 +5,10 @@ from collections.abc import Iterator
 import islpy as isl
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.tensor import current_context
-from dlcomp.dialects.dlgraph import scripts
+from dlcomp.dialects.attributes import MODE
+from dlcomp.dialects.core import current_context, walk
 from dlcomp.dialects.dlgraph.scripts import Report
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import SizeWriter
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.symbolic import Size, SizeWriter, Symbol, sizes
 from dlcomp.lowering.script.buffers import is_given
 from dlcomp.lowering.script.polyhedral import sets
 from dlcomp.lowering.script.polyhedral.sets import Parameters, Space
@@ -78,8 +75,8 @@ def _under(script: ir.Operation, condition: Size) -> ir.Block:
         ir.Operation.create("scf.yield", ip=ir.InsertionPoint(block))
     for operation in walk.operations(walk.blocks(branch)[1]):
         for loop in (operation, *walk.nested(operation, "scf.for")):
-            if scripts.MODE in loop.attributes:
-                del loop.attributes[scripts.MODE]
+            if MODE in loop.attributes:
+                del loop.attributes[MODE]
     return walk.body(branch)
 
 

@@ -5,11 +5,8 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.containers import OpDict
-from dlcomp.dialects.core.tensor import Sizes
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.core import OpDict, Sizes, functions, walk
+from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.script.codegen.syntax import Element, For, Instance, Node, loops_of
 from dlcomp.lowering.script.polyhedral.reading import read_script

@@ -10,9 +10,8 @@ from itertools import groupby
 import islpy as isl
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.tensor import Sizes
-from dlcomp.dialects.symbolic.sizes import Symbol
+from dlcomp.dialects.core import Sizes, walk
+from dlcomp.dialects.symbolic import Symbol
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.script.polyhedral import sets
 from dlcomp.lowering.script.polyhedral.sets import SET, Parameters

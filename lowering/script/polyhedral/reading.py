@@ -10,13 +10,11 @@ from dataclasses import dataclass, replace
 import islpy as isl
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.containers import OpDict, OpSet
-from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.attributes import CLEARS, LOOP, MODE, REVERSED
+from dlcomp.dialects.core import OpDict, OpSet, current_context, walk
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.dlgraph.scripts import unused_name
-from dlcomp.dialects.symbolic.size_ir import sources
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.symbolic import Size, Symbol, sources
 from dlcomp.lowering.emit import ALLOCATIONS
 from dlcomp.lowering.schedule.kernel import shape_of
 from dlcomp.lowering.script.polyhedral import dependences, sets
@@ -113,7 +111,7 @@ class _Reader:
     def _is_structure(self, operation: ir.Operation, place: _Place) -> bool:
         if len(operation.results) > 0:
             return False
-        if operation.name == "scf.for" and scripts.LOOP in operation.attributes:
+        if operation.name == "scf.for" and LOOP in operation.attributes:
             start, stop, step = map(self.size, operation.operands)
             return isinstance(step, int) and step > 0 and self._is_affine(place, start, stop)
         condition = condition_of(operation) if operation.name == "scf.if" else None
@@ -130,7 +128,7 @@ class _Reader:
             elif operation not in structure:
                 self.roots += [(operation, place)] * is_statement(operation)
             elif operation.name == "scf.for":
-                name = unused_name(scripts.text_of(operation, scripts.LOOP) or "i", self.marks)
+                name = unused_name(scripts.text_of(operation, LOOP) or "i", self.marks)
                 self.names[operation], self.marks[name] = name, _mark_of(operation)
                 inside = replace(place, loops=(*place.loops, operation))
                 self._find(walk.operations(walk.body(operation))[:-1], inside)
@@ -148,7 +146,7 @@ class _Reader:
             domain = domain.intersect(iterations(space, loop))
             start, _, step = map(self.size, loop.operands)
             counter = counter_of(loop).expr
-            is_plain = step == 1 and scripts.REVERSED not in loop.attributes
+            is_plain = step == 1 and REVERSED not in loop.attributes
             value = space.function(counter if is_plain else (counter - start) // step)
             levels.append(Level(self.names[loop], value))
         for condition in place.conditions:
@@ -218,9 +216,7 @@ class _Reader:
 
 
 def _counters(place: _Place) -> tuple[tuple[Symbol, int], ...]:
-    return tuple(
-        (counter_of(x), -1 if scripts.REVERSED in x.attributes else 1) for x in place.loops
-    )
+    return tuple((counter_of(x), -1 if REVERSED in x.attributes else 1) for x in place.loops)
 
 
 def _when(operation: ir.Operation, part: ir.Operation, space: Space) -> isl.Set:
@@ -238,7 +234,7 @@ def _when(operation: ir.Operation, part: ir.Operation, space: Space) -> isl.Set:
 
 
 def _outermost_loops(operation: ir.Operation) -> Iterator[ir.Operation]:
-    if scripts.LOOP in operation.attributes and len(operation.results) == 0:
+    if LOOP in operation.attributes and len(operation.results) == 0:
         yield operation
         return
     for block in walk.blocks(operation):
@@ -247,9 +243,9 @@ def _outermost_loops(operation: ir.Operation) -> Iterator[ir.Operation]:
 
 
 def _mark_of(loop: ir.Operation) -> Mark:
-    mode = scripts.text_of(loop, scripts.MODE)
+    mode = scripts.text_of(loop, MODE)
     if mode is None:
-        is_clearing = any(scripts.CLEARS in x.attributes for x in walk.ancestors(loop))
+        is_clearing = any(CLEARS in x.attributes for x in walk.ancestors(loop))
         return IF_ADJACENT if is_clearing and not walk.nested(loop, "scf.for") else SERIAL
     return Mark(mode) if mode in {"parallel", "unroll", "vectorize"} else Mark("parallel", mode)
 
@@ -257,7 +253,7 @@ def _mark_of(loop: ir.Operation) -> Mark:
 def _without_needless_clearing(program: Program) -> Program:
     for statement in program.statements:
         assert isinstance(statement.work, ir.Operation)
-        if not any(scripts.CLEARS in x.attributes for x in walk.ancestors(statement.work)):
+        if not any(CLEARS in x.attributes for x in walk.ancestors(statement.work)):
             continue
         others = program.with_statements(x for x in program.statements if x is not statement)
         for cleared in statement.accesses:

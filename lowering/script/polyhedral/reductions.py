@@ -4,8 +4,7 @@ import math
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.core import current_context, walk
 from dlcomp.lowering.codegen.lanes import HORIZONTAL
 from dlcomp.lowering.emit import constant, element_type
 from dlcomp.lowering.script.polyhedral.statements import buffers

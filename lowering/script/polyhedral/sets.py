@@ -6,8 +6,7 @@ from functools import reduce
 
 import islpy as isl
 
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Apply, Atom, Size, Symbol
+from dlcomp.dialects.symbolic import Apply, Atom, Size, Symbol, sizes
 from dlcomp.errors import ScheduleError
 
 IN, OUT, SET, PARAM = isl.dim_type.in_, isl.dim_type.out, isl.dim_type.set, isl.dim_type.param

@@ -5,8 +5,7 @@ from collections.abc import Container, Sequence
 from mlir import ir
 from mlir.dialects import memref
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.containers import OpDict, OpSet, positions
+from dlcomp.dialects.core import OpDict, OpSet, positions, walk
 from dlcomp.dialects.core.locations import LocatedError
 from dlcomp.dialects.dlgraph.scripts import Report
 from dlcomp.lowering.emit import ALLOCATIONS

@@ -9,10 +9,10 @@ from mlir import ir
 from dlcomp.compiler import driver
 from dlcomp.compiler.arguments import check_choice
 from dlcomp.compiler.options import Options
-from dlcomp.dialects.core import functions
-from dlcomp.dialects.core.tensor import TensorType
+from dlcomp.dialects.attributes import AXES, NAME
+from dlcomp.dialects.core import TensorType, functions
 from dlcomp.dialects.io.files import write_module
-from dlcomp.dialects.symbolic.sizes import Symbol
+from dlcomp.dialects.symbolic import Symbol
 from dlcomp.runtime.arguments import check_threads
 from dlcomp.runtime.model import Model
 from dlcomp.support.folders import scratch_folder
@@ -26,9 +26,9 @@ def new_entry(inputs: Sequence[Input]) -> ir.Operation:
     for name, dtype, shape in inputs:
         symbolic = tuple(Symbol(x).expr if isinstance(x, str) else x for x in shape)
         types.append(TensorType(dtype, symbolic).to_mlir())
-        ports.append({functions.NAME: ir.StringAttr.get(name)})
+        ports.append({NAME: ir.StringAttr.get(name)})
         if any(axes := [x if isinstance(x, str) else "" for x in shape]):
-            ports[-1][functions.AXES] = functions.strings(axes)
+            ports[-1][AXES] = functions.strings(axes)
     entry = functions.create(functions.ENTRY, types)
     functions.set_port_attributes(entry, "arg", ports)
     return entry

@@ -12,7 +12,8 @@ from dlcomp.compiler import stages
 from dlcomp.compiler.backends import backend_of
 from dlcomp.compiler.options import STAGES, Options, Progress, silent
 from dlcomp.compiler.plugins import load_plugin
-from dlcomp.dialects.core.tensor import current_context
+from dlcomp.dialects.attributes import TUNING
+from dlcomp.dialects.core import current_context
 from dlcomp.dialects.core.verify import verify
 from dlcomp.dialects.io.files import read_module, weight_keys
 from dlcomp.errors import CompilerFault, DlcompError
@@ -20,7 +21,6 @@ from dlcomp.frontend import custom_operators
 from dlcomp.passes.infra.numerics import Numerics
 from dlcomp.passes.infra.pipeline import Step, parse_pipeline, run_pipeline
 from dlcomp.passes.infra.registry import PASSES, is_from_plugin, load_builtin_passes
-from dlcomp.passes.infra.tuned import TUNING
 from dlcomp.support.sources import Source, is_mlir
 from dlcomp.target.cpu import find_target
 

@@ -1,7 +1,7 @@
 """The tuning log: JSON Lines that are only ever appended to. Imports neither MLIR nor onnx.
 
 Each line stands alone, so logs merge by `cat`. Users keep them, and every later release must read
-each version: see docs/tuning.md.
+each version: see docs/guides/tuning.md.
 """
 
 import fcntl

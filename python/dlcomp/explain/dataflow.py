@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 
 from mlir import ir
 
+from dlcomp.dialects.attributes import NAME
 from dlcomp.dialects.core import functions, locations, walk
 from dlcomp.explain.findings import Node, Vertex
 
@@ -56,7 +57,7 @@ def _graph(entry: ir.Operation, classify: Classify) -> list[Vertex]:
     origins: dict[ir.Value, set[int]] = {}
 
     def port(group: str, number: int, value: ir.Value, sources: set[int]) -> None:
-        name = functions.port_attributes(entry, group, number).get(functions.NAME)
+        name = functions.port_attributes(entry, group, number).get(NAME)
         kind, detail = "input" if group == "arg" else "output", name.value if name else str(number)
         graph.append(Vertex(kind, detail, _shown(value), sources))
 

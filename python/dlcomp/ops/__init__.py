@@ -1,4 +1,4 @@
-"""What a traced function computes with, named as in NumPy. See docs/functions.md."""
+"""What a traced function computes with, named as in NumPy. See docs/reference/ops.md."""
 
 # fmt: off
 # ruff: noqa: I001

@@ -5,9 +5,7 @@ from typing import Any
 
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import DType
-from dlcomp.dialects.core.tensor import Tensor, format_shape
+from dlcomp.dialects.core import DType, Tensor, dtypes, format_shape
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.dlgraph.control import draft
 from dlcomp.dialects.dlgraph.movement import Gather

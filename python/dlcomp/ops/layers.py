@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.marks import StopGradient
 from dlcomp.frontend.nn import arrays, elementwise

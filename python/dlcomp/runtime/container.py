@@ -1,7 +1,7 @@
 """The one file that holds a compiled model, for one target or several.
 
 A prefix, then page-aligned sections (weights, libraries, default inputs), then a JSON header.
-Users keep these files, so every later release must read each version: see docs/runtime.md.
+Users keep these files, so later releases must read each version: see docs/internals/runtime.md.
 """
 
 import json

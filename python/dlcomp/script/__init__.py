@@ -1,4 +1,4 @@
-"""The kernel language. See docs/scripts.md.
+"""The kernel language. See docs/reference/scripts.md.
 
 A script needs no import for its keywords. They are here for editors and type checkers.
 """

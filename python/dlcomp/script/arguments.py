@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.tensor import Tensor
-from dlcomp.dialects.symbolic.sizes import LARGEST_SIZE, Size
+from dlcomp.dialects.core import Tensor, dtypes
+from dlcomp.dialects.symbolic import LARGEST_SIZE, Size
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.tracing.values import Traced, tensor
 from dlcomp.runtime.program import Placeholder

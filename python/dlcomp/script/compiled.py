@@ -7,10 +7,9 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.compiler.modules import new_entry
-from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core import Tensor, functions, walk
 from dlcomp.dialects.core.context import Context, new_module
 from dlcomp.dialects.core.lifetime import keep_while_in_use
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.io.files import module_text
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.model import Model

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.script.definition import Definition
 from dlcomp.script.invocation import call_in_model

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from mlir import ir
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import custom_operators
 from dlcomp.script.compiled import CompiledScript, Standalone

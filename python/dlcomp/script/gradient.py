@@ -5,10 +5,10 @@ from typing import Any
 
 from mlir import ir
 
+from dlcomp.dialects.attributes import CUSTOM_GRADIENT
+from dlcomp.dialects.core import Tensor, current_context
 from dlcomp.dialects.core.fields import integer
-from dlcomp.dialects.core.tensor import Tensor, current_context
 from dlcomp.dialects.dlgraph import build, scripts
-from dlcomp.dialects.dlgraph.marks import CUSTOM_GRADIENT
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn.arrays import expect_shape
 from dlcomp.frontend.tracing.values import tensor

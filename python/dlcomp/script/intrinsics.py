@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core import DYNAMIC, Array, functions, walk
 from dlcomp.dialects.core.context import new_module
-from dlcomp.dialects.core.dtypes import Array
-from dlcomp.dialects.core.tensor import DYNAMIC
 from dlcomp.dialects.core.verify import verify
 from dlcomp.dialects.io.files import module_text
 from dlcomp.errors import DlcompError, ScheduleError

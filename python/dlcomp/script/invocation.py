@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.attributes import SCRIPT
+from dlcomp.dialects.core import Sizes, Tensor, TensorType, functions, walk
 from dlcomp.dialects.core.locations import describe as describe_location
-from dlcomp.dialects.core.tensor import Sizes, Tensor, TensorType
 from dlcomp.dialects.dlgraph import build, scripts
 from dlcomp.dialects.dlgraph.movement import retype
 from dlcomp.dialects.dltensor.ops import Empty
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import SizeWriter
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.symbolic import Size, SizeWriter, Symbol, sizes
 from dlcomp.frontend.tracing.tracer import Array
 from dlcomp.frontend.tracing.values import tensor as plain
 from dlcomp.passes.infra.effects import erase
@@ -139,5 +137,5 @@ def _publish(
         declaration = functions.declare(
             module, f"{script}.call", types, [types[n] for n in written]
         )
-        declaration.attributes[functions.SCRIPT] = ir.UnitAttr.get()
+        declaration.attributes[SCRIPT] = ir.UnitAttr.get()
     return f"{script}.call", script

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
-from dlcomp.dialects.core.tensor import current_context
-from dlcomp.dialects.dlgraph import scripts
+from dlcomp.dialects.attributes import MODE, NAME, SCHEDULE
+from dlcomp.dialects.core import current_context, walk
 from dlcomp.dialects.io.files import parse_module
 from dlcomp.errors import DlcompError
-from dlcomp.lowering.schedule.steps import SCHEDULE, Step, fields_of, step_from, to_attribute
+from dlcomp.lowering.schedule.steps import Step, fields_of, step_from, to_attribute
 from dlcomp.lowering.script.variables import promote_variables
 
 FORMAT, VERSION = "dlcomp.schedule", 1
@@ -36,7 +35,7 @@ class Plan:
 
     def intrinsic(self, name: str) -> ir.Module:
         module = parse_module(self.intrinsics[name], current_context(), f"<intrinsic {name}>")
-        module.operation.attributes[functions.NAME] = ir.StringAttr.get(name)
+        module.operation.attributes[NAME] = ir.StringAttr.get(name)
         return module
 
     def text(self) -> str:
@@ -66,4 +65,4 @@ class Plan:
 
 
 def has_marked_loops(script: ir.Operation) -> bool:
-    return any(scripts.MODE in loop.attributes for loop in walk.nested(script, "scf.for"))
+    return any(MODE in loop.attributes for loop in walk.nested(script, "scf.for"))

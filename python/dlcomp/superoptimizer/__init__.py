@@ -1,1 +1,1 @@
-"""The stochastic superoptimizer. See docs/superopt.md."""
+"""The stochastic superoptimizer. See docs/guides/superopt.md."""

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.containers import OpDict, OpSet
-from dlcomp.dialects.core.tensor import DYNAMIC
+from dlcomp.dialects.core import DYNAMIC, OpDict, OpSet, walk
 from dlcomp.lowering.emit import ALLOCATIONS
 from dlcomp.passes.infra.effects import erase, is_pure
 from dlcomp.superoptimizer import clock

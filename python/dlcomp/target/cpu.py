@@ -5,7 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from dlcomp.dialects.core.dtypes import DType, working_type
+from dlcomp.dialects.core import DType
+from dlcomp.dialects.core.dtypes import working_type
 from dlcomp.runtime import host
 from dlcomp.target.instruction_sets import (
     LEVELS,

@@ -2,7 +2,7 @@
 
 import math
 
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size
 from dlcomp.target.cpu import Target
 
 MOST_VECTORS = 4

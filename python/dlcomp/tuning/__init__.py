@@ -1,1 +1,1 @@
-"""The auto-tuner. See docs/tuning.md."""
+"""The auto-tuner. See docs/guides/tuning.md."""

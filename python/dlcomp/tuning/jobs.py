@@ -13,9 +13,9 @@ from dlcomp.compiler.options import Options, Progress
 from dlcomp.compiler.pipeline import Pipeline
 from dlcomp.compiler.stages import FIRST_BY_KERNEL
 from dlcomp.compiler.tuning_log import Steps, identity_of
-from dlcomp.dialects.core import dtypes, functions, locations, walk
+from dlcomp.dialects.attributes import SCHEDULE
+from dlcomp.dialects.core import DYNAMIC, dtypes, functions, locations, walk
 from dlcomp.dialects.core.context import Context
-from dlcomp.dialects.core.tensor import DYNAMIC
 from dlcomp.dialects.io.files import module_text
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.lowering.cpu.heuristics import plan_schedule
@@ -25,7 +25,6 @@ from dlcomp.lowering.memory.marks import Role, roles
 from dlcomp.lowering.memory.views import is_buffer
 from dlcomp.lowering.schedule.kernel import read_parts
 from dlcomp.lowering.schedule.steps import (
-    SCHEDULE,
     apply_schedule,
     fields_of,
     step_from,

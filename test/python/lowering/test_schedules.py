@@ -2,11 +2,11 @@
 
 import pytest
 
+from dlcomp.dialects.attributes import SCHEDULE
 from dlcomp.dialects.core import functions
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.lowering.schedule.steps import (
-    SCHEDULE,
     Balance,
     BlockK,
     Fuse,

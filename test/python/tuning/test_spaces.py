@@ -8,6 +8,7 @@ from mlir import ir
 
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.pipeline import Pipeline
+from dlcomp.dialects.attributes import SCHEDULE, TUNING
 from dlcomp.dialects.core import functions
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Softmax
@@ -15,8 +16,7 @@ from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.cpu.heuristics import plan_schedule
 from dlcomp.lowering.schedule.kernel import read_parts
-from dlcomp.lowering.schedule.steps import SCHEDULE, apply_schedule, to_attribute
-from dlcomp.passes.infra.tuned import TUNING
+from dlcomp.lowering.schedule.steps import apply_schedule, to_attribute
 from dlcomp.support.choices import Chooser, departures
 from dlcomp.target.cpu import find_target
 from dlcomp.target.instruction_sets import runnable_targets

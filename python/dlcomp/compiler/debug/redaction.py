@@ -5,9 +5,8 @@ import re
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes, walk
+from dlcomp.dialects.core import current_context, dtypes, walk
 from dlcomp.dialects.core.context import Context
-from dlcomp.dialects.core.tensor import current_context
 from dlcomp.dialects.io.files import module_text, weight_keys
 from dlcomp.dialects.io.weights import KEY_PATTERN
 

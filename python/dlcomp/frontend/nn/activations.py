@@ -4,8 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor, dtypes
 from dlcomp.dialects.dlgraph import build, composites
 from dlcomp.frontend.nn.arrays import clamp, is_float, magnitude
 from dlcomp.frontend.nn.precision import in_working_type

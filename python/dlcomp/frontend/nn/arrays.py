@@ -4,13 +4,11 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import INT64, DType
-from dlcomp.dialects.core.tensor import Operand, Sizes, Tensor, format_shape
+from dlcomp.dialects.core import DType, Operand, Sizes, Tensor, dtypes, format_shape
+from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.movement import Gather
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError, require
 
 _BY_MULTIPLYING = (-1, 1, 2, 3, 4)

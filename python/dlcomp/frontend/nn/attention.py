@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dlcomp.dialects.core.dtypes import BOOL, DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Tensor
+from dlcomp.dialects.core.dtypes import BOOL
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Softmax
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import exact_quotient, expect_shape, shape_of

@@ -5,9 +5,8 @@ from typing import Literal
 import ml_dtypes
 import numpy as np
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8, DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Tensor, dtypes
+from dlcomp.dialects.core.dtypes import FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.frontend.nn import arrays

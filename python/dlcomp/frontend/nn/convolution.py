@@ -1,11 +1,9 @@
 """Convolution and its transpose, on [batch, channels, ...]."""
 
-from dlcomp.dialects.core.fields import Ints
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Ints, Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.transposed import transposed_conv
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
 from dlcomp.frontend.nn.arrays import lead, pad_end
 from dlcomp.frontend.nn.precision import in_working_type

@@ -5,8 +5,7 @@ from itertools import starmap
 
 import numpy as np
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.tensor import Tensor, current_context
+from dlcomp.dialects.core import Tensor, current_context, dtypes
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import truncated_quotient
 from dlcomp.dialects.dlgraph.marks import StopGradient

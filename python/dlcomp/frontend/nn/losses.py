@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import BOOL, INT64
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.activations import log_softmax

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build, composites
 from dlcomp.errors import require
 from dlcomp.frontend.nn.arrays import lead, merge_from

@@ -1,7 +1,6 @@
 """Max, average and Lp pooling, on [batch, channels, ...]."""
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.movement import static
 from dlcomp.dialects.symbolic import sizes

@@ -9,9 +9,8 @@ import math
 import ml_dtypes
 import numpy as np
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
-from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.core import DType, Sizes, Tensor, dtypes
+from dlcomp.dialects.core.dtypes import FLOAT32, FLOAT64, INT32, INT64
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError

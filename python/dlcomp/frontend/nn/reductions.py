@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.marks import StopGradient
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import indices_along, is_float, is_nan
 

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from dlcomp.dialects.core.tensor import Operand, Tensor
+from dlcomp.dialects.core import Operand, Tensor
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import checked_shape, indices_along, take

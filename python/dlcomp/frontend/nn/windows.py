@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
-from dlcomp.dialects.core.fields import Ints
-from dlcomp.dialects.core.tensor import Operand, Sizes, Tensor
+from dlcomp.dialects.core import Ints, Operand, Sizes, Tensor
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
 
 Padding = Ints | Literal["same", "same_lower"]

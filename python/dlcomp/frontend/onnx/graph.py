@@ -11,8 +11,8 @@ from functools import partial
 from mlir import ir
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
 
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.locations import located, node_location
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx import schemas

@@ -8,8 +8,8 @@ from typing import Any
 
 from onnx import TensorProto
 
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import INT64
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
 from dlcomp.frontend.nn.arrays import lead

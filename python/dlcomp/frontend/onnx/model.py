@@ -6,13 +6,12 @@ import numpy as np
 from mlir import ir
 from onnx import GraphProto, ModelProto
 
-from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.attributes import AXES, DEFAULT, DEFAULT_SHAPE, NAME
+from dlcomp.dialects.core import Tensor, current_context, functions, walk
 from dlcomp.dialects.core.context import new_module
 from dlcomp.dialects.core.locations import located
-from dlcomp.dialects.core.tensor import Tensor, current_context
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size, Symbol
+from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.frontend.onnx import schemas, signature
 from dlcomp.frontend.onnx.files import read_metadata, read_model
 from dlcomp.frontend.onnx.graph import Scope, import_graph
@@ -117,9 +116,9 @@ def _observed_values(inputs: Sequence[TensorSpec], observations: Observations) -
 
 def _port_attributes(name: str, role: str | None, axes: Sequence[str] = ()) -> Attributes:
     attributes: Attributes = {}
-    attributes[functions.NAME] = ir.StringAttr.get(PART_SEPARATOR.join(filter(None, (name, role))))
+    attributes[NAME] = ir.StringAttr.get(PART_SEPARATOR.join(filter(None, (name, role))))
     if any(axes):
-        attributes[functions.AXES] = functions.strings(axes)
+        attributes[AXES] = functions.strings(axes)
     return attributes
 
 
@@ -130,8 +129,8 @@ def _argument_attributes(spec: TensorSpec, part: Part) -> Attributes:
     attributes = _port_attributes(spec.name, None, axes)
     if spec.default is not None:
         key = current_context().weights.add(spec.default)
-        attributes[functions.DEFAULT] = ir.StringAttr.get(key)
-        attributes[functions.DEFAULT_SHAPE] = ir.DenseI64ArrayAttr.get(spec.default.shape)
+        attributes[DEFAULT] = ir.StringAttr.get(key)
+        attributes[DEFAULT_SHAPE] = ir.DenseI64ArrayAttr.get(spec.default.shape)
     return attributes
 
 

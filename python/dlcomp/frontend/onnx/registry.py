@@ -25,8 +25,8 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import numpy as np
 
-from dlcomp.dialects.core.dtypes import DType
-from dlcomp.dialects.core.fields import Ints as Ints
+from dlcomp.dialects.core import DType
+from dlcomp.dialects.core import Ints as Ints
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.custom_operators import REGISTERED, Operator
 from dlcomp.frontend.onnx import legacy, operators

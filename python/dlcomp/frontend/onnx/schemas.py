@@ -5,8 +5,7 @@ from functools import cache
 
 from onnx import FunctionProto, NodeProto, OperatorSetIdProto, TensorProto, TypeProto, defs, helper
 
-from dlcomp.dialects.core.dtypes import DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx.values.kinds import Value
 from dlcomp.frontend.onnx.values.sequences import TensorSequence, static_part

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from onnx import GraphProto, ValueInfoProto
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.frontend.onnx.values.kinds import Value

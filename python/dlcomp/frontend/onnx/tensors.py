@@ -10,9 +10,7 @@ from pathlib import Path
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import Array, DType
-from dlcomp.dialects.core.tensor import format_shape
+from dlcomp.dialects.core import Array, DType, dtypes, format_shape
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx import limits
 from dlcomp.support.digest import digest

@@ -1,1 +1,1 @@
-"""Models as Python functions: `jit`, `grad` and their arrays. See docs/functions.md."""
+"""Models as Python functions: `jit`, `grad` and their arrays. See docs/guides/functions.md."""

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from dlcomp.compiler.arguments import check_source
-from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core import Array as Numbers
+from dlcomp.dialects.core import Tensor, dtypes
 from dlcomp.dialects.core.context import new_module
-from dlcomp.dialects.core.dtypes import Array as Numbers
-from dlcomp.dialects.core.tensor import Tensor
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn.arrays import expect_shape
 from dlcomp.frontend.onnx import signature

@@ -13,9 +13,8 @@ from mlir import ir
 
 from dlcomp.compiler.arguments import check_options
 from dlcomp.compiler.modules import Input, compile_module, new_entry
-from dlcomp.dialects.core import functions, walk
+from dlcomp.dialects.core import DType, functions, walk
 from dlcomp.dialects.core.context import new_module
-from dlcomp.dialects.core.dtypes import DType
 from dlcomp.dialects.core.lifetime import keep_while_in_use
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.tracing import trees

@@ -11,15 +11,13 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.compiler.modules import new_entry
-from dlcomp.dialects.core import dtypes, functions, walk
+from dlcomp.dialects.core import dtypes, format_shape, functions, walk
 from dlcomp.dialects.core.context import new_module
 from dlcomp.dialects.core.locations import LocatedError, located
-from dlcomp.dialects.core.tensor import format_shape
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.build import with_short_sizes
 from dlcomp.dialects.eval.interpreter import interpret
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.tracing import trees
 from dlcomp.frontend.tracing.values import (

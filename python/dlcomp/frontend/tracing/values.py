@@ -14,9 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import DType
-from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.core import DType, Sizes, Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn.arrays import check_within

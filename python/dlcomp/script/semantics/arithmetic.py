@@ -11,7 +11,7 @@ from mlir import ir
 
 from dlcomp.dialects.core import dtypes, walk
 from dlcomp.dialects.dlgraph import elementwise as ops
-from dlcomp.dialects.symbolic.size_ir import SizeWriter
+from dlcomp.dialects.symbolic import SizeWriter
 from dlcomp.errors import DlcompError
 from dlcomp.lowering import emit
 from dlcomp.script.semantics.numbers import (

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dlcomp.dialects.core.dtypes import Array, DType
+from dlcomp.dialects.core import Array, DType
 from dlcomp.dialects.dlgraph import elementwise as ops
 from dlcomp.errors import DlcompError
 from dlcomp.runtime import _native

@@ -12,10 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import DType
+from dlcomp.dialects.core import DType, dtypes
 from dlcomp.dialects.dlgraph import elementwise as ops
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size
 from dlcomp.errors import DlcompError
 from dlcomp.lowering import emit
 from dlcomp.lowering.to_linalg import scalars

@@ -9,7 +9,7 @@ from typing import Any
 
 from mlir import ir
 
-from dlcomp.dialects.core.tensor import Sizes
+from dlcomp.dialects.core import Sizes
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.to_linalg import scalars
 from dlcomp.script.definition import Definition

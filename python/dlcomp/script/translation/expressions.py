@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.tensor import Sizes
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.core import Sizes, walk
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.script.definition import Definition
 from dlcomp.script.semantics import arithmetic, numbers

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import LARGEST_SIZE, Size
+from dlcomp.dialects.symbolic import LARGEST_SIZE, Size, sizes
 from dlcomp.script.semantics import arithmetic, keywords
 
 LARGEST_SIZE_ARGUMENT = 2**31 - 1

@@ -9,15 +9,12 @@ import numpy as np
 from mlir import ir
 from mlir.dialects import memref
 
-from dlcomp.dialects.core import dtypes, functions, walk
-from dlcomp.dialects.core.dtypes import Array as Constant
-from dlcomp.dialects.core.dtypes import DType
-from dlcomp.dialects.core.tensor import Sizes, TensorType, static_shape
+from dlcomp.dialects.attributes import AXES, CLEARS, LOOP, MODE, NAME, REVERSED, SCOPE, SCRIPT
+from dlcomp.dialects.core import Array as Constant
+from dlcomp.dialects.core import DType, Sizes, TensorType, dtypes, functions, static_shape, walk
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.dlgraph.scripts import Report
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import AxisOf, SizeWriter, emit
-from dlcomp.dialects.symbolic.sizes import Expr, Size, Symbol
+from dlcomp.dialects.symbolic import AxisOf, Expr, Size, SizeWriter, Symbol, emit, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import branch, compare, constant, convert, integer_type
 from dlcomp.lowering.memory import views
@@ -89,7 +86,7 @@ class Interface:
 class Kernel:
     def __init__(self, name: str) -> None:
         self.function = functions.create(name, [], private=True)
-        self.function.attributes[functions.SCRIPT] = ir.UnitAttr.get()
+        self.function.attributes[SCRIPT] = ir.UnitAttr.get()
         self.writer, self.interface = SizeWriter(), Interface()
         self.depth = 0
         """How many loops and branches are around the insertion point."""
@@ -118,11 +115,11 @@ class Kernel:
     # Arguments
 
     def _add_port(self, port: Port, name: str, to: ir.Type, shape: Sizes = ()) -> ir.Value:
-        attributes = {functions.NAME: ir.StringAttr.get(name)}
+        attributes = {NAME: ir.StringAttr.get(name)}
         labels = {symbol.expr: label for label, symbol in self._symbols.items()}
         axes = [labels.get(size, "") if isinstance(size, Expr) else "" for size in shape]
         if any(axes):
-            attributes[functions.AXES] = functions.strings(axes)
+            attributes[AXES] = functions.strings(axes)
         self.interface.ports.append(port)
         self._attributes.append(attributes)
         return walk.body(self.function).add_argument(to, ir.Location.current)
@@ -220,9 +217,9 @@ class Kernel:
         self.interface.shapes.append((ir.Location.current, shape))
         to = _buffer_type(shape, dtype)
         value = views.allocate(to, views.dynamic_sizes(to, shape, self.writer))
-        value.owner.attributes[functions.NAME] = ir.StringAttr.get(self.fresh_name(name))
+        value.owner.attributes[NAME] = ir.StringAttr.get(self.fresh_name(name))
         if scope != "global":
-            value.owner.attributes[scripts.SCOPE] = ir.StringAttr.get(scope)
+            value.owner.attributes[SCOPE] = ir.StringAttr.get(scope)
         return Array(Buffer(value, dtype, shape, self.depth))
 
     def clear(self, array: Array) -> None:
@@ -232,7 +229,7 @@ class Kernel:
             self.store(array, index, 0)
         if index:
             outermost = walk.terminator(ir.InsertionPoint.current.block)
-            outermost.attributes[scripts.CLEARS] = ir.UnitAttr.get()
+            outermost.attributes[CLEARS] = ir.UnitAttr.get()
 
     def load(self, array: Array, index: Sizes) -> Computed:
         buffer = array.buffer
@@ -342,13 +339,11 @@ class Kernel:
         start, stop = sign * start, sign * stop
         limits = self.writer.write_all([start, stop, abs(step)])
         operation = ir.Operation.create("scf.for", [], limits, regions=1)
-        operation.attributes[scripts.LOOP] = ir.StringAttr.get(
-            name := self.fresh_name(name, "loop")
-        )
+        operation.attributes[LOOP] = ir.StringAttr.get(name := self.fresh_name(name, "loop"))
         if mode is not None:
-            operation.attributes[scripts.MODE] = ir.StringAttr.get(mode)
+            operation.attributes[MODE] = ir.StringAttr.get(mode)
         if step < 0:
-            operation.attributes[scripts.REVERSED] = ir.UnitAttr.get()
+            operation.attributes[REVERSED] = ir.UnitAttr.get()
         block = operation.regions[0].blocks.append(ir.IndexType.get())
         counter = Symbol(name, block.arguments[0], low=sizes.bounds(start)[0], limit=stop)
         with self.inside(block):

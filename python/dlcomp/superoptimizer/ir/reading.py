@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from mlir import ir
 from mlir.dialects import arith
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.core.containers import OpSet
+from dlcomp.dialects.core import OpSet, walk
 from dlcomp.lowering.emit import element_type
 from dlcomp.superoptimizer.ir.snippets import ADDRESS, WIDTHS, Builder, Snippet
 from dlcomp.superoptimizer.mcmc.chains import MOST_OUTPUTS

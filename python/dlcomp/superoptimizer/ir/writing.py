@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.dialects import arith
 
-from dlcomp.dialects.core import functions, locations, walk
-from dlcomp.dialects.core.containers import OpSet
-from dlcomp.dialects.symbolic.size_ir import emit
+from dlcomp.dialects.core import OpSet, functions, locations, walk
+from dlcomp.dialects.symbolic import emit
 from dlcomp.lowering.emit import compare, constant, integer_type
 from dlcomp.passes.infra.effects import erase, is_dead
 from dlcomp.superoptimizer.ir.reading import IN_MATH, Piece

@@ -13,6 +13,7 @@ import dlcomp
 from dlcomp.compiler.build import generate_code
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.pipeline import Pipeline
+from dlcomp.dialects.attributes import SCHEDULE
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Softmax
@@ -24,7 +25,7 @@ from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.gpu.heuristics import plan_schedule
 from dlcomp.lowering.gpu.nvvm import toolkit_file
 from dlcomp.lowering.schedule.kernel import read_parts
-from dlcomp.lowering.schedule.steps import SCHEDULE, to_attribute
+from dlcomp.lowering.schedule.steps import to_attribute
 from dlcomp.support.choices import Chooser, departures
 from dlcomp.target.cpu import find_target
 from native import Dice, assert_agree, check, floats, load, lower, run, trace

@@ -2,12 +2,9 @@
 
 from onnx import TypeProto
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.onnx.operators.tensors.slicing import cut

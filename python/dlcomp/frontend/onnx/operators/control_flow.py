@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.nn.arrays import check_within, entry, expect_shape, move_axis, pad_end
 from dlcomp.frontend.onnx.graph import Subgraph

@@ -1,6 +1,6 @@
 """Operators that onnx once called experimental and then dropped. Old exports still have them."""
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import FLOAT32, INT8, INT32, UINT8, DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Tensor, dtypes
+from dlcomp.dialects.core.dtypes import FLOAT32, INT8, INT32, UINT8
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError

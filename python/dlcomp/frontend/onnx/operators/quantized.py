@@ -1,8 +1,7 @@
 """Linear quantization, and quantized matmuls and convolutions, which accumulate in int32."""
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import FLOAT32, INT32, UINT8, DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Tensor, dtypes
+from dlcomp.dialects.core.dtypes import FLOAT32, INT32, UINT8
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.core.locations import LocatedError
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.dlgraph.control import Draft, draft
 from dlcomp.dialects.dlgraph.movement import retype
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import checked_shape

@@ -6,9 +6,8 @@ from typing import Self
 
 from mlir import ir
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import BOOL, INT64, DType
-from dlcomp.dialects.core.tensor import DYNAMIC, Tensor
+from dlcomp.dialects.core import DYNAMIC, DType, Tensor, dtypes
+from dlcomp.dialects.core.dtypes import BOOL, INT64
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx.values.kinds import OptionalValue, Value

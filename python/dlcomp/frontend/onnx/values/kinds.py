@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx.values.sequences import TensorSequence
 

@@ -9,11 +9,10 @@ from itertools import zip_longest
 
 import numpy as np
 
-from dlcomp.dialects.core.dtypes import INT64, DType
-from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.core import DType, Sizes, Tensor
+from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.nn import arrays
 

@@ -9,14 +9,10 @@ from typing import NoReturn, TypeAlias
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, locations, walk
-from dlcomp.dialects.core.dtypes import Array
-from dlcomp.dialects.core.fields import Ints
-from dlcomp.dialects.core.tensor import Tensor, current_context
+from dlcomp.dialects.attributes import NAME
+from dlcomp.dialects.core import Array, Ints, Tensor, current_context, functions, locations, walk
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import AxisOf
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import AxisOf, Size, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx.tensors import check_rank
 from dlcomp.frontend.specialization import LARGEST_VALUE, MANY, Question, Undecided
@@ -96,7 +92,7 @@ def _question(origin: Origin, roughly: bool) -> Question | None:
     if function.name != "func.func":
         return None
     attributes = functions.port_attributes(function, "arg", argument.arg_number)
-    name, shape = ir.StringAttr(attributes[functions.NAME]).value, Tensor(argument).shape
+    name, shape = ir.StringAttr(attributes[NAME]).value, Tensor(argument).shape
     if PART_SEPARATOR in name:
         return None
     if isinstance(origin, AxisOf):

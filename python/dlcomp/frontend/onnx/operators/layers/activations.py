@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.frontend.nn import activations, losses
 from dlcomp.frontend.nn.arrays import indices_along, merge_from

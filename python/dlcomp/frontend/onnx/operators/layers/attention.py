@@ -4,9 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import BOOL, INT64, DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Tensor, dtypes
+from dlcomp.dialects.core.dtypes import BOOL, INT64
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError

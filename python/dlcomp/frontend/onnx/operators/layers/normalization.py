@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
 from dlcomp.frontend.nn import normalization

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays

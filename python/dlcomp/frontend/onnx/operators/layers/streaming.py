@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build, control
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.activations import swish

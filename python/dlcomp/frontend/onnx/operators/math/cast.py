@@ -3,8 +3,8 @@
 import ml_dtypes
 import numpy as np
 
-from dlcomp.dialects.core.dtypes import BOOL, FLOAT32, UINT8, DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Tensor
+from dlcomp.dialects.core.dtypes import BOOL, FLOAT32, UINT8
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn.conversion import Rounding, bit_width, convert

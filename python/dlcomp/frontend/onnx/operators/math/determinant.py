@@ -1,6 +1,6 @@
 """Det, by Gaussian elimination with partial pivoting."""
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.precision import in_working_type

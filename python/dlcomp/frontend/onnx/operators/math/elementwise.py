@@ -4,8 +4,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Literal
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
 from dlcomp.frontend.nn import arrays, elementwise
 from dlcomp.frontend.nn.precision import in_working_type

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import partial
 
-from dlcomp.dialects.core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, DType
-from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.core import DType, Sizes, Tensor
+from dlcomp.dialects.core.dtypes import BOOL, FLOAT32, FLOAT64, INT32
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.frontend.nn import arrays, random

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.frontend.nn import reductions

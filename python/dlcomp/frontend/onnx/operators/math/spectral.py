@@ -5,11 +5,10 @@ A complex number is a last axis of size 2, and a real one of size 1.
 
 import math
 
-from dlcomp.dialects.core.dtypes import FLOAT32, FLOAT64, DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Tensor
+from dlcomp.dialects.core.dtypes import FLOAT32, FLOAT64
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import checked_shape, expect_shape, shape_of

@@ -1,6 +1,6 @@
 """The Gelu family."""
 
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.frontend.nn import activations
 from dlcomp.frontend.nn.precision import in_working_type

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import FLOAT32, UINT8
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.narrow_operands import Decode
 from dlcomp.dialects.symbolic import sizes

@@ -1,7 +1,7 @@
 """Layer normalization, together with the sums that come before it in a transformer."""
 
-from dlcomp.dialects.core.dtypes import FLOAT32, INT32, DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Tensor
+from dlcomp.dialects.core.dtypes import FLOAT32, INT32
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays

@@ -4,8 +4,7 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 
-from dlcomp.dialects.core.dtypes import DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import DType, Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
 from dlcomp.frontend.nn import activations, arrays

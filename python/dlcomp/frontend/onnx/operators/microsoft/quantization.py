@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import UINT8
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import Array, DType
-from dlcomp.dialects.core.tensor import Tensor
+from dlcomp.dialects.core import Array, DType, Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require

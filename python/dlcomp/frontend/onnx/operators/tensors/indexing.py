@@ -4,8 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.core import Sizes, Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require

@@ -1,7 +1,7 @@
 """TopK, NonZero, Compress and Unique: operators that choose elements by their values."""
 
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import BOOL, INT64
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.frontend.nn import arrays, reductions

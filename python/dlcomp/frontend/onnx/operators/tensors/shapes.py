@@ -3,11 +3,9 @@
 from collections import Counter
 from typing import Literal
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.core import Sizes, Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
 from dlcomp.frontend.nn import slicing
 from dlcomp.frontend.nn.arrays import checked_shape

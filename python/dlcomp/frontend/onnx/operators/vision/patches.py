@@ -1,7 +1,7 @@
 """Col2Im and MaxUnpool, which scatter sliding windows back into an image."""
 
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import BOOL
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.reductions import window_positions
 from dlcomp.dialects.symbolic import sizes

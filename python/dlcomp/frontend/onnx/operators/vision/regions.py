@@ -6,11 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import INT64
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build, control
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import expect_shape, shape_of
 from dlcomp.frontend.nn.interpolation import Tap, linear_taps, weighted_corners

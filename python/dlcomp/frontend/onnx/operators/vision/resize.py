@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Literal
 
-from dlcomp.dialects.core import dtypes
-from dlcomp.dialects.core.dtypes import FLOAT32, FLOAT64, INT64, DType
-from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.core import DType, Sizes, Tensor, dtypes
+from dlcomp.dialects.core.dtypes import FLOAT32, FLOAT64, INT64
 from dlcomp.dialects.dlgraph import build, control
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import checked_shape

@@ -2,12 +2,10 @@
 
 from typing import Literal
 
-from dlcomp.dialects.core import dtypes
+from dlcomp.dialects.core import Tensor, dtypes
 from dlcomp.dialects.core.dtypes import FLOAT64, INT64
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.sizes import Size
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import checked_shape, exact_quotient, expect_shape, shape_of

@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import FLOAT32, INT64
-from dlcomp.dialects.core.tensor import Tensor
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.frontend.nn import arrays
