@@ -13,14 +13,7 @@ from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.symbolic import Apply, Size, sizes
 from dlcomp.lowering.schedule.kernel import Access, Kernel, Stage, read_parts
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
-from dlcomp.lowering.schedule.steps import (
-    FuseRows,
-    Parallel,
-    Reorder,
-    Split,
-    Step,
-    to_attribute,
-)
+from dlcomp.lowering.schedule.steps import FuseRows, Parallel, Reorder, Split, Step, to_attribute
 from dlcomp.support.choices import THREAD_SPLIT, Chooser, doublings
 from dlcomp.target.cpu import Target
 

@@ -111,9 +111,7 @@ def separate(
 
 
 def _through_variable(
-    value: ir.Value,
-    siblings: OpDict[int],
-    before: OpDict[list[ir.Operation]],
+    value: ir.Value, siblings: OpDict[int], before: OpDict[list[ir.Operation]]
 ) -> list[ir.Operation]:
     uses = [(use.owner.operation, use.operand_number) for use in value.uses]
     with ir.InsertionPoint.after(value.owner.operation), value.location:

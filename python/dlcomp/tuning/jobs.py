@@ -24,12 +24,7 @@ from dlcomp.lowering.host.instrumentation import subjects
 from dlcomp.lowering.memory.marks import Role, roles
 from dlcomp.lowering.memory.views import is_buffer
 from dlcomp.lowering.schedule.kernel import read_parts
-from dlcomp.lowering.schedule.steps import (
-    apply_schedule,
-    fields_of,
-    step_from,
-    to_attribute,
-)
+from dlcomp.lowering.schedule.steps import apply_schedule, fields_of, step_from, to_attribute
 from dlcomp.lowering.script.steps import AutoWith
 from dlcomp.lowering.toolchain import object_code
 from dlcomp.lowering.toolchain.units import Unit

@@ -74,11 +74,7 @@ class _OfTensors(torch.nn.Module):  # type: ignore[misc]
 
 class Variant:
     def __init__(
-        self,
-        graph: torch.fx.GraphModule,
-        arguments: Sequence[Any],
-        freeze: bool,
-        **options: Any,
+        self, graph: torch.fx.GraphModule, arguments: Sequence[Any], freeze: bool, **options: Any
     ) -> None:
         for frozen in (freeze, False):  # Weights that it writes to cannot be constants.
             self.function = function = _OfTensors(graph, arguments, frozen)
