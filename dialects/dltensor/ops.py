@@ -12,15 +12,8 @@ from dlcomp.dialects.core.declare import Op, Trait, common_size, declare, requir
 from dlcomp.dialects.core.dtypes import Array
 from dlcomp.dialects.core.fields import Ints, ResultDType
 from dlcomp.dialects.core.tensor import Sizes, Tensor, TensorType
+from dlcomp.dialects.dlgraph import movement
 from dlcomp.dialects.dlgraph.host import Identity
-from dlcomp.dialects.dlgraph.movement import (
-    REARRANGES,
-    VIEW,
-    View,
-    checked_shape,
-    require_per_axis,
-    static,
-)
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
 
@@ -33,10 +26,10 @@ class Empty(Op):
     dtype: ResultDType
 
     def infer(self) -> TensorType:
-        return TensorType(self.dtype, checked_shape(self, self.shape))
+        return TensorType(self.dtype, movement.checked_shape(self, self.shape))
 
     def evaluate(self) -> Array:
-        return np.zeros(static(self.shape), self.dtype)
+        return np.zeros(movement.static(self.shape), self.dtype)
 
 
 def into_new(op: Op) -> Tensor:
@@ -87,7 +80,7 @@ class Relayout(Op):
         self.require(self.block >= 1, "block must be positive")
 
 
-@declare("dltensor", REARRANGES)
+@declare("dltensor", movement.REARRANGES)
 class Pack(Relayout):
     """Puts a tensor into a `Layout`. The last block is filled up with zeros."""
 
@@ -110,8 +103,8 @@ class Pack(Relayout):
         return blocked.transpose(*self.order, input.ndim)
 
 
-@declare("dltensor", VIEW)
-class Unpack(Relayout, View):
+@declare("dltensor", movement.VIEW)
+class Unpack(Relayout, movement.View):
     """Takes a tensor of shape `shape` out of a `Layout`."""
 
     input: Tensor
@@ -125,10 +118,10 @@ class Unpack(Relayout, View):
         self.require(self.input.rank == len(self.shape) + 1, "the input must have one more axis")
         for pair in zip(self.input.shape, self.layout.physical_shape(self.shape), strict=True):
             common_size(self, *pair)
-        return self.input.type.with_shape(checked_shape(self, self.shape))
+        return self.input.type.with_shape(movement.checked_shape(self, self.shape))
 
     def evaluate(self, input: Array) -> Array:
-        shape = static(self.shape)
+        shape = movement.static(self.shape)
         blocked = input.transpose(*np.argsort(self.order), len(shape))
         padded = [
             blocked.shape[i] * self.block if i == self.axis else n for i, n in enumerate(shape)
@@ -157,7 +150,7 @@ class Insert(Op):
 
     def infer(self) -> TensorType:
         require_same_dtype(self, self.input, self.into)
-        require_per_axis(self, self.into.rank, starts=self.starts, input=self.input.shape)
+        movement.require_per_axis(self, self.into.rank, starts=self.starts, input=self.input.shape)
         for start, count, size in zip(self.starts, self.input.shape, self.into.shape, strict=True):
             fits = sizes.less_equal(0, start) * sizes.less_equal(start + count, size)
             self.require(fits != 0, "the input does not fit")
@@ -165,7 +158,7 @@ class Insert(Op):
 
     def evaluate(self, input: Array, into: Array) -> Array:
         result = into.copy()
-        places = zip(static(self.starts), input.shape, strict=True)
+        places = zip(movement.static(self.starts), input.shape, strict=True)
         result[tuple(slice(start, start + count) for start, count in places)] = input
         return result
 
@@ -183,12 +176,12 @@ class Border(Op):
     high: Sizes
 
     def infer(self) -> TensorType:
-        require_per_axis(self, len(self.shape), low=self.low, high=self.high)
+        movement.require_per_axis(self, len(self.shape), low=self.low, high=self.high)
         self.require(self.value.rank == 0, "value must have rank 0")
-        return self.value.type.with_shape(checked_shape(self, self.shape))
+        return self.value.type.with_shape(movement.checked_shape(self, self.shape))
 
     def evaluate(self, value: Array) -> Array:
-        return np.full(static(self.shape), value, value.dtype)
+        return np.full(movement.static(self.shape), value, value.dtype)
 
 
 # Tuning logs key a kernel by its text, so the printed name is stored data.

@@ -10,18 +10,7 @@ from dlcomp.lowering.codegen.dots import emit_dot
 from dlcomp.lowering.codegen.lanes import Lane, Lanes, VectorWriter, is_vector, varies
 from dlcomp.lowering.codegen.transposing import QUAD, can_transpose, transposed_load
 from dlcomp.lowering.emit import branch, compare, multiply_add, select
-from dlcomp.lowering.schedule.bodies import (
-    MULTIPLY_ADD,
-    RUNNING_MAXIMUM,
-    Body,
-    Choice,
-    Compute,
-    Index,
-    Node,
-    Outcome,
-    Outside,
-    Read,
-)
+from dlcomp.lowering.schedule import bodies
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Loop, Nest
 from dlcomp.target.microkernels import microkernel_named
@@ -57,7 +46,7 @@ class Evaluation:
         temporary: Callable[[ir.Value], ir.Value] = lambda buffer: buffer,
     ) -> None:
         self.writer, self.nest, self.point, self.temporary = writer, nest, point, temporary
-        self.values: dict[Node | Choice, list[ir.Value]] = {}
+        self.values: dict[bodies.Node | bodies.Choice, list[ir.Value]] = {}
         self.counters = dict(point.counters)
         self.mask: ir.Value | None = None
         self.may_read_ahead = True
@@ -65,7 +54,7 @@ class Evaluation:
         if point.lane is not None and point.active != point.lane.width:
             self.mask = writer.first_lanes(point.active, point.lane.width)
 
-    def run(self, body: Body, outputs: Sequence[Access]) -> list[ir.Value]:
+    def run(self, body: bodies.Body, outputs: Sequence[Access]) -> list[ir.Value]:
         """Stores the outputs that are in memory, and gives the values of all."""
         if self._run_partial_write(body, outputs):
             return []
@@ -75,10 +64,14 @@ class Evaluation:
                 self.store(access, value)
         return results
 
-    def _run_partial_write(self, body: Body, outputs: Sequence[Access]) -> bool:
+    def _run_partial_write(self, body: bodies.Body, outputs: Sequence[Access]) -> bool:
         """Runs a body of the form `out = out if condition else value` without touching the rest."""
         match body.results, outputs:
-            case [Outcome(Choice(test, Body([], [Read(kept)]), changed) as choice)], [out]:
+            case [
+                bodies.Outcome(
+                    bodies.Choice(test, bodies.Body([], [bodies.Read(kept)]), changed) as choice
+                )
+            ], [out]:
                 if kept != out or out.is_temporary or varies(condition := self._here(test)):
                     return False
             case _:
@@ -86,18 +79,18 @@ class Evaluation:
 
         def write() -> list[ir.Value]:
             self.may_read_ahead = False
-            self.results(Body([step for step in body.steps if step is not choice], []))
+            self.results(bodies.Body([step for step in body.steps if step is not choice], []))
             self.store(out, self.results(changed)[0])
             return []
 
         branch(self.writer, self.writer.condition(1 - condition), [], write)
         return True
 
-    def results(self, body: Body) -> list[ir.Value]:
+    def results(self, body: bodies.Body) -> list[ir.Value]:
         for step in body.steps:
-            if isinstance(step, Compute):
+            if isinstance(step, bodies.Compute):
                 self.values[step] = [self._compute(step)]
-            elif isinstance(step, Choice):
+            elif isinstance(step, bodies.Choice):
                 self.values[step] = self._choose(step)
             else:
                 self.values[step] = [self.load(step.access)]
@@ -109,32 +102,32 @@ class Evaluation:
     def _address(self, access: Access) -> Size:
         return self.writer.substitute(self.nest.address(access), self.counters)
 
-    def _value(self, node: Node) -> ir.Value:
+    def _value(self, node: bodies.Node) -> ir.Value:
         if node in self.values:
             return self.values[node][0]
-        if isinstance(node, Read):
+        if isinstance(node, bodies.Read):
             access = node.access
             return self.temporary(access.buffer) if access.is_temporary else self.load(access)
-        if isinstance(node, Outcome):
+        if isinstance(node, bodies.Outcome):
             return self.values[node.choice][node.number]
-        if isinstance(node, Index):
+        if isinstance(node, bodies.Index):
             size = self._here(node.size)
             return self.writer.condition(size) if node.is_condition else self.writer.write(size)
-        assert isinstance(node, Outside)
+        assert isinstance(node, bodies.Outside)
         return node.value
 
-    def _compute(self, step: Compute) -> ir.Value:
+    def _compute(self, step: bodies.Compute) -> ir.Value:
         given = [self._value(operand) for operand in step.operands]
 
         def build() -> ir.Value:
             operands, to = self.writer.unify(given), step.type
             if kernel := microkernel_named(step.name):
                 return emit_dot(kernel, *operands)
-            if step.name == RUNNING_MAXIMUM:
+            if step.name == bodies.RUNNING_MAXIMUM:
                 return select(compare("ogt", *operands[::-1]), *operands[::-1])
             if operands and isinstance(first := operands[0].type, ir.VectorType):
                 to = ir.VectorType.get(first.shape, to)
-            elif step.name == MULTIPLY_ADD:
+            elif step.name == bodies.MULTIPLY_ADD:
                 return multiply_add(*operands)
             create = ir.Operation.create
             return create(step.name, [to], operands, {**step.attributes}, loc=step.location).result
@@ -144,14 +137,14 @@ class Evaluation:
             self.counters[symbol] = Symbol("read", result, low=symbol.low, high=symbol.high).expr
         return result
 
-    def _choose(self, choice: Choice) -> list[ir.Value]:
+    def _choose(self, choice: bodies.Choice) -> list[ir.Value]:
         self.may_read_ahead = False
         condition, then, otherwise = self._here(choice.condition), choice.then, choice.otherwise
         if isinstance(condition, int):
             return self.results(then if condition else otherwise)
         flag, lane = self.writer.condition(condition), self.point.lane
 
-        def widened(body: Body) -> list[ir.Value]:
+        def widened(body: bodies.Body) -> list[ir.Value]:
             results = self.results(body)
             return [self.writer.spread(x, lane.width) for x in results] if lane else results
 

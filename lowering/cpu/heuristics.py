@@ -8,29 +8,10 @@ from dlcomp.dialects.dltensor.winograd import MOST_CASES
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.lowering.codegen.transposing import QUAD, can_transpose
 from dlcomp.lowering.cpu.blocking import tile_reduction
+from dlcomp.lowering.schedule import planner, steps
 from dlcomp.lowering.schedule.dot_operands import with_packed_operands
 from dlcomp.lowering.schedule.kernel import Access, Kernel, data_dependent
 from dlcomp.lowering.schedule.nest import Loop, Mode
-from dlcomp.lowering.schedule.planner import (
-    Planner,
-    fusable_loops,
-    indices,
-    iterations,
-    names,
-    planners,
-    schedule_kernels,
-    split_at_blocks,
-    tested_loops,
-)
-from dlcomp.lowering.schedule.steps import (
-    Dot,
-    Fuse,
-    FuseRows,
-    Step,
-    Unroll,
-    Vectorize,
-    VersionLoops,
-)
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.support.choices import Chooser
 from dlcomp.target import tiles
@@ -52,41 +33,41 @@ _PLAUSIBLE_COST = 2.5
 @register_pass("choose-schedules")
 def choose_schedules(root: ir.Operation, *, target: str = "host") -> None:
     """Gives a schedule to each kernel that has none."""
-    schedule_kernels(root, plan_schedule, find_target(target))
+    planner.schedule_kernels(root, plan_schedule, find_target(target))
 
 
-def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[list[Step]]:
+def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[list[steps.Step]]:
     """With other choices than the defaults, it may be one that `apply_schedule` refuses."""
-    plans = planners(parts, target, choose)
+    plans = planner.planners(parts, target, choose)
     if all(loop.extent != 0 for plan in plans for loop in plan.nest.loops):
         _fuse_rows(plans, choose)
         for plan in plans:
             _schedule(plan)
         if len(parts) == 1:
-            plans += _plan_version(Planner(parts[0], target, choose.within("single")))
+            plans += _plan_version(planner.Planner(parts[0], target, choose.within("single")))
     return [plan.steps for plan in plans]
 
 
-def _plan_version(plan: Planner) -> list[Planner]:
+def _plan_version(plan: planner.Planner) -> list[planner.Planner]:
     """A single row, as in decoding, waits for its weights, which are best read in another way."""
     nest = plan.nest
     dynamic = [x for x in plan.free if not isinstance(x.extent, int)]
     has_weights = any(
         all((nest.stride(access, x) == 0) == (x in dynamic) for x in plan.free)
-        and isinstance(length := iterations(x for x in nest.loops if x not in dynamic), int)
+        and isinstance(length := planner.iterations(x for x in nest.loops if x not in dynamic), int)
         and length * access.size > plan.target.l2_bytes
         for access in plan.first.reads
     )
     if not (dynamic and plan.depth and has_weights):
         return []
-    plan.do(VersionLoops(names(dynamic)))
+    plan.do(steps.VersionLoops(planner.names(dynamic)))
     _schedule(plan)
     return [plan]
 
 
-def _fuse_rows(plans: list[Planner], choose: Chooser) -> None:
+def _fuse_rows(plans: list[planner.Planner], choose: Chooser) -> None:
     """What one part hands to the next then stays in the cache."""
-    if not (loops := fusable_loops(plans)):
+    if not (loops := planner.fusable_loops(plans)):
         return
     # Only rows that share an operand gain from being in one block.
     last = plans[-1]
@@ -94,11 +75,11 @@ def _fuse_rows(plans: list[Planner], choose: Chooser) -> None:
     shares |= any(plans[0].nest.stride(x, loops[-1]) == 0 for x in plans[0].first.reads)
     rows = choose("band_rows", FUSED_ROWS if shares else 1, _OTHER_FUSED_ROWS)
     for plan in plans:
-        plan.do(FuseRows(names(loops), rows))
+        plan.do(steps.FuseRows(planner.names(loops), rows))
 
 
-def _schedule(plan: Planner) -> None:
-    split_at_blocks(plan)
+def _schedule(plan: planner.Planner) -> None:
+    planner.split_at_blocks(plan)
     _use_dot_instruction(plan)
     _fuse_contiguous(plan)
     cases = _case_loops(plan)
@@ -117,45 +98,45 @@ def _schedule(plan: Planner) -> None:
     plan.parallelize()
 
 
-def _vector_loop(plan: Planner, candidates: list[Loop]) -> Loop:
+def _vector_loop(plan: planner.Planner, candidates: list[Loop]) -> Loop:
     costs = [_cost_in_lanes(plan, loop) for loop in candidates]
     plausible = [n for n, cost in enumerate(costs) if cost <= _PLAUSIBLE_COST * min(costs)]
     best = costs.index(min(costs))
     return candidates[plan.choose("vector_loop", best, plausible, costs.__getitem__)]
 
 
-def _use_dot_instruction(plan: Planner) -> None:
+def _use_dot_instruction(plan: planner.Planner) -> None:
     if len(plan.nest.loops) < 2:
         return  # There would be none left for the lanes.
     for dot, loop in product(plan.target.microkernels, plan.depth):
         if with_packed_operands(plan.nest, loop, dot):
-            plan.do(Dot(loop.name, dot.name))
+            plan.do(steps.Dot(loop.name, dot.name))
             plan.set_aside(dot.spare_registers)
             return
 
 
-def _fuse_contiguous(plan: Planner) -> None:
+def _fuse_contiguous(plan: planner.Planner) -> None:
     """Two loops that every index steps through evenly are one."""
     for pair in zip(plan.nest.loops[-2::-1], plan.nest.loops[::-1]):
         outer, inner = plan.current(pair)
         if plan.can_fuse(outer, inner) and all(
             (step := sizes.slope(index, inner.counter)) is not None
             and sizes.slope(index, outer.counter) == step * inner.extent
-            for index in indices(plan)
+            for index in planner.indices(plan)
         ):
-            plan.do(Fuse(outer.name, inner.name))
+            plan.do(steps.Fuse(outer.name, inner.name))
 
 
-def _case_loops(plan: Planner) -> list[Loop]:
+def _case_loops(plan: planner.Planner) -> list[Loop]:
     """Short loops that compute something else in each iteration, as Winograd's transforms do."""
-    tested = {loop.name for loop, _ in tested_loops(plan, "eq")}
+    tested = {loop.name for loop, _ in planner.tested_loops(plan, "eq")}
     loops = [x for x in plan.free if x.name in tested]
-    is_small = sizes.at_most(iterations(loops), MOST_CASES)
+    is_small = sizes.at_most(planner.iterations(loops), MOST_CASES)
     is_last = not any(x.counter in sizes.symbols(y.extent) for x in loops for y in plan.nest.loops)
     return loops if is_small and is_last and len(plan.kernel.stages) == 1 else []
 
 
-def _cost_in_lanes(plan: Planner, loop: Loop) -> float:
+def _cost_in_lanes(plan: planner.Planner, loop: Loop) -> float:
     """Roughly the kernel's loads and stores, if its vectors run along `loop`."""
     nest, lanes = plan.nest, plan.lanes
 
@@ -167,7 +148,7 @@ def _cost_in_lanes(plan: Planner, loop: Loop) -> float:
     total = 0.0
     for stage in plan.kernel.stages:
         loops, accesses = nest.shared + nest.private(stage), stage.reads + stage.writes
-        work = plan.typical(iterations(loops))
+        work = plan.typical(planner.iterations(loops))
         if loop not in loops:
             total += work * (len(accesses) + 1)
             continue
@@ -180,13 +161,13 @@ def _cost_in_lanes(plan: Planner, loop: Loop) -> float:
         ):
             total += vectors * lanes / 2
         if loop.source in stage.reductions:
-            total += plan.typical(iterations(nest.shared)) * lanes / 2
+            total += plan.typical(planner.iterations(nest.shared)) * lanes / 2
         elif len(stage.reads) == 2 and any(nest.stride(a, loop) == 0 for a in stage.reads):
             total -= vectors * bool(stage.reductions)  # A tile will share those loads.
     return total
 
 
-def _interleave_rows(plan: Planner, columns: Loop) -> int:
+def _interleave_rows(plan: planner.Planner, columns: Loop) -> int:
     """Each stage of a row waits for the one before, but rows are independent.
 
     Gives how many vectors of each row to take at a time.
@@ -195,11 +176,11 @@ def _interleave_rows(plan: Planner, columns: Loop) -> int:
     rows = plan.choose("interleaved_rows", 1 if is_long else INTERLEAVED_ROWS, (1, 2, 3, 4, 6))
     if rows == 1:
         return tiles.MOST_VECTORS
-    plan.do(Unroll(plan.split(plan.free[-1], rows).name))
+    plan.do(steps.Unroll(plan.split(plan.free[-1], rows).name))
     return 1
 
 
-def _transposed_loop(plan: Planner, columns: Loop) -> Loop | None:
+def _transposed_loop(plan: planner.Planner, columns: Loop) -> Loop | None:
     """The loop along which an operand lies, if the lanes would have to gather it."""
     if len(plan.kernel.stages) > 1 or plan.first.other_indices or plan.nest.fused:
         return None
@@ -212,7 +193,7 @@ def _transposed_loop(plan: Planner, columns: Loop) -> Loop | None:
     return None
 
 
-def _vectorize(plan: Planner, columns: Loop, cases: list[Loop]) -> None:
+def _vectorize(plan: planner.Planner, columns: Loop, cases: list[Loop]) -> None:
     """Vectors along one loop, and no accumulators to share."""
     is_shared = plan.nest.is_shared(columns)
     longest = max(len(stage.body.operations) for stage in plan.kernel.stages)
@@ -228,5 +209,5 @@ def _vectorize(plan: Planner, columns: Loop, cases: list[Loop]) -> None:
     alike = plan.free if is_shared else [x for x in plan.nest.loops if not plan.nest.is_shared(x)]
     plan.order(plan.sunk([x for x in alike if x not in inner]) + inner)
     for loop in cases:
-        plan.do(Unroll(loop.name))
-    plan.do(Vectorize(columns.name, plan.lanes))
+        plan.do(steps.Unroll(loop.name))
+    plan.do(steps.Vectorize(columns.name, plan.lanes))

@@ -11,17 +11,9 @@ from dlcomp.errors import DlcompError
 from dlcomp.lowering.gpu.grid import SHARED_BYTES, WARP
 from dlcomp.lowering.gpu.kernels import shared_bytes
 from dlcomp.lowering.gpu.steps import Mma, Multiply, Spread
+from dlcomp.lowering.schedule import planner
 from dlcomp.lowering.schedule.kernel import Kernel
 from dlcomp.lowering.schedule.matmul import Matmul, matmul_of
-from dlcomp.lowering.schedule.planner import (
-    Planner,
-    fusable_loops,
-    iterations,
-    names,
-    planners,
-    schedule_kernels,
-    split_at_blocks,
-)
 from dlcomp.lowering.schedule.steps import FuseRows, Step
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.support.choices import Chooser
@@ -40,40 +32,40 @@ _SIDES, _TILES, _WARP_TILES = (16, 32, 64, 128), (2, 4, 8), (16, 32, 64)
 @register_pass("choose-gpu-schedules")
 def choose_gpu_schedules(root: ir.Operation, *, target: str = "cuda:sm_80") -> None:
     """Gives a schedule for blocks and threads to each kernel that has none."""
-    schedule_kernels(root, plan_schedule, find_target(target))
+    planner.schedule_kernels(root, plan_schedule, find_target(target))
 
 
 def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[list[Step]]:
     """The parts of attention share a block, if the scores of its rows fit in shared memory."""
     row_wise = Chooser(choose.given, [], choose.prefix)
-    plans = planners(parts, target, row_wise)
-    if loops := fusable_loops(plans):
+    plans = planner.planners(parts, target, row_wise)
+    if loops := planner.fusable_loops(plans):
         for plan in plans:
-            plan.do(FuseRows(names(loops), FUSED_ROWS))
+            plan.do(FuseRows(planner.names(loops), FUSED_ROWS))
             _schedule(plan)
         size = shared_bytes([plan.nest for plan in plans])
         if isinstance(size, int) and size <= SHARED_BYTES:
             choose.decisions.extend(row_wise.decisions)
             return [plan.steps for plan in plans]
-    plans = planners(parts, target, choose)
+    plans = planner.planners(parts, target, choose)
     for plan in plans:
         _schedule(plan)
     return [plan.steps for plan in plans]
 
 
-def _schedule(plan: Planner) -> None:
+def _schedule(plan: planner.Planner) -> None:
     if all(loop.extent != 0 for loop in plan.nest.loops):
-        split_at_blocks(plan)
+        planner.split_at_blocks(plan)
         if (matmul := matmul_of(plan.nest)) and (step := _multiply(plan, matmul)):
             plan.do(step)
             return
     plan.do(_spread(plan))
 
 
-def _spread(plan: Planner) -> Spread:
+def _spread(plan: planner.Planner) -> Spread:
     """Neighbouring threads should read neighbouring elements, and there should be many."""
-    nest, rows = plan.nest, plan.typical(iterations(plan.nest.shared))
-    length = plan.typical(iterations(plan.depth))
+    nest, rows = plan.nest, plan.typical(planner.iterations(plan.nest.shared))
+    length = plan.typical(planner.iterations(plan.depth))
     threads = FUSED_THREADS if nest.fused else plan.choose("threads", THREADS, (64, 128, 256, 512))
     is_adjacent = any(
         nest.stride(x, loop) == 1 for x in plan.first.reads for loop in plan.depth[-1:]
@@ -83,9 +75,9 @@ def _spread(plan: Planner) -> Spread:
     return Spread(threads, plan.choose("lanes", lanes, (1, WARP, threads) if plan.depth else ()))
 
 
-def _multiply(plan: Planner, matmul: Matmul) -> Multiply | None:
+def _multiply(plan: planner.Planner, matmul: Matmul) -> Multiply | None:
     rows, columns, batch = (
-        plan.typical(iterations(x))
+        plan.typical(planner.iterations(x))
         for x in (matmul.axes.rows, matmul.axes.columns, matmul.axes.batch)
     )
     if min(rows, columns) < FEWEST_SIDE:

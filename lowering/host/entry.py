@@ -7,16 +7,9 @@ from collections.abc import Sequence
 from mlir import ir
 
 from dlcomp.dialects.attributes import WORKSPACE
-from dlcomp.dialects.core import (
-    DYNAMIC,
-    current_context,
-    fill_dynamic,
-    functions,
-    locations,
-    positions,
-    view,
-    walk,
-)
+from dlcomp.dialects.core import DYNAMIC, current_context, fill_dynamic, functions, locations, walk
+from dlcomp.dialects.core.containers import positions
+from dlcomp.dialects.core.declare import view
 from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES, Check, Draw
 from dlcomp.dialects.dltensor.memory import Measure
 from dlcomp.dialects.io.weights import KEY_PATTERN

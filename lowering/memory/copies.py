@@ -10,7 +10,7 @@ from dlcomp.lowering.memory.extents import Extents
 from dlcomp.lowering.memory.in_place import take_over
 from dlcomp.lowering.memory.kernels import Callee, Callees
 from dlcomp.lowering.memory.liveness import Buffer, Liveness, Part, Use
-from dlcomp.lowering.memory.marks import Role
+from dlcomp.lowering.memory.roles import Role
 from dlcomp.lowering.memory.timeline import Timeline
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.registry import register_pass

@@ -10,7 +10,7 @@ from dlcomp.dialects.attributes import IN_PLACE, REARRANGES
 from dlcomp.dialects.core import OpSet, functions, walk
 from dlcomp.dialects.symbolic import Atom, AxisOf, Size, sizes, sources
 from dlcomp.lowering.memory.extents import Extents
-from dlcomp.lowering.memory.marks import Role, roles
+from dlcomp.lowering.memory.roles import Role, roles
 from dlcomp.lowering.schedule.kernel import Kernel, Stage, read_kernel
 
 

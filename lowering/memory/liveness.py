@@ -16,7 +16,7 @@ from dlcomp.dialects.core.locations import LocatedError
 from dlcomp.dialects.symbolic import Size
 from dlcomp.lowering.memory.extents import Extents
 from dlcomp.lowering.memory.kernels import Callees
-from dlcomp.lowering.memory.marks import Role
+from dlcomp.lowering.memory.roles import Role
 from dlcomp.lowering.memory.timeline import LOOPS, Timeline
 from dlcomp.lowering.memory.views import VIEW_OPS, is_buffer
 

@@ -7,7 +7,7 @@ from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.symbolic import emit
 from dlcomp.lowering.memory import views
-from dlcomp.lowering.memory.marks import Role
+from dlcomp.lowering.memory.roles import Role
 from dlcomp.passes.infra.effects import erase
 
 

@@ -6,19 +6,15 @@ from mlir import ir
 
 from dlcomp.dialects.attributes import DTYPE, REARRANGES, ROLE
 from dlcomp.dialects.core import (
-    DECLARED,
-    Composite,
-    Op,
     Sizes,
     Tensor,
-    Trait,
     current_context,
     dtypes,
     functions,
     static_shape,
-    view,
     walk,
 )
+from dlcomp.dialects.core.declare import DECLARED, Composite, Op, Trait, view
 from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.dlgraph.host import Check, Constant, Draw, Item, Weight
 from dlcomp.dialects.dlgraph.movement import Retype
@@ -27,8 +23,8 @@ from dlcomp.dialects.dltensor.ops import Empty, Insert
 from dlcomp.dialects.symbolic import Size, SizeWriter, emit
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.generic import Storage
-from dlcomp.lowering.memory.marks import Role
 from dlcomp.lowering.memory.reads import separate_reads
+from dlcomp.lowering.memory.roles import Role
 from dlcomp.lowering.memory.spaces import moved, take_type_from_body
 from dlcomp.lowering.memory.updates import cut_update_chains
 from dlcomp.lowering.script.calls import call_on_buffers

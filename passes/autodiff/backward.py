@@ -5,16 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from mlir import ir
 
 from dlcomp.dialects.attributes import CUSTOM_GRADIENT
-from dlcomp.dialects.core import (
-    Composite,
-    OpSet,
-    OpT,
-    Tensor,
-    current_context,
-    producer,
-    view,
-    walk,
-)
+from dlcomp.dialects.core import Composite, OpT, Tensor, current_context, producer, view, walk
+from dlcomp.dialects.core.containers import OpSet
 from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.dlgraph import build, control, scripts

@@ -5,17 +5,7 @@ from functools import partial
 
 from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import BOOL, INT64
-from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.dlgraph.movement import (
-    Broadcast,
-    Concat,
-    Gather,
-    Pad,
-    Reshape,
-    Retype,
-    Slice,
-    Transpose,
-)
+from dlcomp.dialects.dlgraph import build, movement
 from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.autodiff.rules import Backward, Cotangents, gradient_rule, ones_where, zeros_like
@@ -23,7 +13,7 @@ from dlcomp.passes.autodiff.rules import Backward, Cotangents, gradient_rule, on
 
 def reshaped(x: Tensor, shape: Sequence[Size]) -> Tensor:
     """Without a check: the forward pass has shown that it fits."""
-    return x if x.shape == tuple(shape) else Reshape(x, tuple(shape)).build()
+    return x if x.shape == tuple(shape) else movement.Reshape(x, tuple(shape)).build()
 
 
 def to_front(x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -35,17 +25,17 @@ def from_front(x: Tensor, axis: int) -> Tensor:
 
 
 @gradient_rule
-def reshape(op: Reshape | Retype, g: Tensor, _: Backward) -> Cotangents:
+def reshape(op: movement.Reshape | movement.Retype, g: Tensor, _: Backward) -> Cotangents:
     yield op.input, reshaped(g, op.input.shape)
 
 
 @gradient_rule
-def transpose(op: Transpose, g: Tensor, _: Backward) -> Cotangents:
+def transpose(op: movement.Transpose, g: Tensor, _: Backward) -> Cotangents:
     yield op.input, build.transpose(g, map(op.perm.index, range(g.rank)))
 
 
 @gradient_rule
-def broadcast(op: Broadcast, g: Tensor, _: Backward) -> Cotangents:
+def broadcast(op: movement.Broadcast, g: Tensor, _: Backward) -> Cotangents:
     """An axis that may or may not have been repeated is cut into its copies, however many."""
     shape, summed = list[Size](), list[int]()
     for old, new in zip(op.source_shape, g.shape, strict=True):
@@ -55,7 +45,7 @@ def broadcast(op: Broadcast, g: Tensor, _: Backward) -> Cotangents:
 
 
 @gradient_rule
-def concat(op: Concat, g: Tensor, _: Backward) -> Cotangents:
+def concat(op: movement.Concat, g: Tensor, _: Backward) -> Cotangents:
     start: Size = 0
     for piece in op.pieces:
         yield piece, build.narrow(g, op.dim, start, piece.shape[op.dim])
@@ -73,7 +63,8 @@ def spread(g: Tensor, axis: int, start: Size, step: int, size: Size) -> Tensor:
     low, end, gaps = (
         tuple(x if n == axis else 0 for n in range(g.rank)) for x in (start, high, step - 1)
     )
-    padded = Pad(g, build.scalar(0, g.dtype), low, end, tuple(int(x) for x in gaps)).build()  # type: ignore[arg-type]
+    interior = tuple(int(x) for x in gaps)  # type: ignore[arg-type]
+    padded = movement.Pad(g, build.scalar(0, g.dtype), low, end, interior).build()
     return reshaped(padded, [size if n == axis else x for n, x in enumerate(g.shape)])
 
 
@@ -85,7 +76,7 @@ def _added_at(indices: Tensor, axis: int, g: Tensor, total: Tensor) -> Tensor:
 
 
 @gradient_rule
-def narrow(op: Slice, g: Tensor, _: Backward) -> Cotangents:
+def narrow(op: movement.Slice, g: Tensor, _: Backward) -> Cotangents:
     whole = op.input.shape
     for axis in reversed(range(g.rank)):
         start, step, count = op.starts[axis], op.steps[axis], op.shape[axis]
@@ -102,7 +93,7 @@ def narrow(op: Slice, g: Tensor, _: Backward) -> Cotangents:
 
 
 @gradient_rule
-def pad(op: Pad, g: Tensor, backward: Backward) -> Cotangents:
+def pad(op: movement.Pad, g: Tensor, backward: Backward) -> Cotangents:
     inside = g
     for axis, size in enumerate(op.input.shape):
         low, high, step = op.low[axis], op.high[axis], op.interior[axis] + 1
@@ -111,7 +102,7 @@ def pad(op: Pad, g: Tensor, backward: Backward) -> Cotangents:
         inside = build.narrow(inside, axis, low + before, size, step)
     yield op.input, inside
     if backward.wants(op.value):
-        is_filled = Pad(
+        is_filled = movement.Pad(
             build.full(op.input.shape, False, BOOL),
             build.constant(True),
             op.low,
@@ -122,7 +113,7 @@ def pad(op: Pad, g: Tensor, backward: Backward) -> Cotangents:
 
 
 @gradient_rule
-def gather(op: Gather, g: Tensor, _: Backward) -> Cotangents:
+def gather(op: movement.Gather, g: Tensor, _: Backward) -> Cotangents:
     last = op.data.shape[op.axis] - 1
     indices = build.minimum(build.maximum(build.cast(op.indices, INT64), 0), last)
     yield op.data, partial(_added_at, indices, op.axis, g)
@@ -136,7 +127,7 @@ def scatter(op: Scatter, g: Tensor, _: Backward) -> Cotangents:
         return reshaped(flags, [*flags.shape, *[1] * (data.rank - 1)])
 
     def at_updates(x: Tensor) -> Tensor:
-        return reshaped(Gather(x, indices, 0).build(), (*indices.shape, *x.shape[1:]))
+        return reshaped(movement.Gather(x, indices, 0).build(), (*indices.shape, *x.shape[1:]))
 
     def combined(into: Tensor, rows: Tensor, kind: str) -> Tensor:
         return Scatter(into, indices, rows, kind).build()

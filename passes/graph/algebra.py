@@ -7,24 +7,7 @@ from mlir import ir
 
 from dlcomp.dialects.core import Op, Tensor, Trait, dtypes, producer
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.dlgraph.elementwise import (
-    Abs,
-    Add,
-    And,
-    Binary,
-    Cast,
-    Div,
-    Elementwise,
-    Max,
-    Min,
-    Mul,
-    Neg,
-    Or,
-    Pow,
-    Select,
-    Sub,
-    Xor,
-)
+from dlcomp.dialects.dlgraph import elementwise as ops
 from dlcomp.dialects.dlgraph.movement import Broadcast
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce, Window, neutral
 from dlcomp.passes.infra.matching import either_way, filled_like, is_splat, sole_producer, splat
@@ -86,7 +69,7 @@ def _is_computed_as_stored(tensor: Tensor) -> bool:
 
 
 @algebra.pattern
-def compute_before_broadcast(op: Elementwise) -> Tensor | None:
+def compute_before_broadcast(op: ops.Elementwise) -> Tensor | None:
     """f(broadcast(x), broadcast(y)) = broadcast(f(x, y)), where that has fewer elements"""
     repeats = [repeat for tensor in op.inputs if (repeat := producer(tensor, Broadcast))]
     if len(repeats) < len(op.inputs):
@@ -103,14 +86,14 @@ def compute_before_broadcast(op: Elementwise) -> Tensor | None:
 
 
 @algebra.pattern
-def drop_same_cast(op: Cast) -> Tensor | None:
+def drop_same_cast(op: ops.Cast) -> Tensor | None:
     return op.input if op.dtype == op.input.dtype else None
 
 
 @algebra.pattern
-def merge_casts(outer: Cast) -> Tensor | None:
+def merge_casts(outer: ops.Cast) -> Tensor | None:
     """cast(cast(x)) = cast(x), if the first one only widens a float or an integer"""
-    if (inner := producer(outer.input, Cast)) is None:
+    if (inner := producer(outer.input, ops.Cast)) is None:
         return None
     narrow, wide = inner.input.dtype, inner.dtype
     widens = dtypes.kind(narrow) == dtypes.kind(wide) and narrow.itemsize < wide.itemsize
@@ -118,48 +101,48 @@ def merge_casts(outer: Cast) -> Tensor | None:
 
 
 @algebra.pattern
-def select_known_side(op: Select) -> Tensor | None:
+def select_known_side(op: ops.Select) -> Tensor | None:
     if (condition := splat(op.condition)) is not None:
         return op.then if condition else op.otherwise
     return op.then if op.then == op.otherwise else None
 
 
 @algebra.pattern
-def select_by_negation(op: Select) -> Tensor | None:
+def select_by_negation(op: ops.Select) -> Tensor | None:
     """select(not c, a, b) = select(c, b, a)"""
-    for condition, other in either_way(producer(op.condition, Xor)):
+    for condition, other in either_way(producer(op.condition, ops.Xor)):
         if is_splat(other, True):
-            return Select(condition, op.otherwise, op.then).build()
+            return ops.Select(condition, op.otherwise, op.then).build()
     return None
 
 
 @algebra.pattern
-def drop_double_negation(outer: Neg) -> Tensor | None:
-    return inner.input if (inner := producer(outer.input, Neg)) else None
+def drop_double_negation(outer: ops.Neg) -> Tensor | None:
+    return inner.input if (inner := producer(outer.input, ops.Neg)) else None
 
 
 @algebra.pattern
-def drop_sign_under_abs(outer: Abs) -> Tensor | None:
+def drop_sign_under_abs(outer: ops.Abs) -> Tensor | None:
     if dtypes.kind(outer.input.dtype) == "unsigned":
         return outer.input
-    inner = producer(outer.input, Neg) or producer(outer.input, Abs)
-    return Abs(inner.input).build() if inner else None
+    inner = producer(outer.input, ops.Neg) or producer(outer.input, ops.Abs)
+    return ops.Abs(inner.input).build() if inner else None
 
 
 @algebra.pattern
-def add_negated(op: Add | Sub) -> Tensor | None:
+def add_negated(op: ops.Add | ops.Sub) -> Tensor | None:
     """x + -y = x - y, and x - -y = x + y"""
     for x, other in either_way(op):
-        if negation := producer(other, Neg):
-            return (Sub if isinstance(op, Add) else Add)(x, negation.input).build()
+        if negation := producer(other, ops.Neg):
+            return (ops.Sub if isinstance(op, ops.Add) else ops.Add)(x, negation.input).build()
     return None
 
 
 @algebra.pattern
-def drop_repeated_operand(op: Max | Min | And | Or) -> Tensor | None:
+def drop_repeated_operand(op: ops.Max | ops.Min | ops.And | ops.Or) -> Tensor | None:
     """max(x, x) = x, and max(max(x, y), y) = max(x, y)"""
     for x, other in either_way(op):
-        inner = producer(x, Binary)
+        inner = producer(x, ops.Binary)
         if x == other or (type(inner) is type(op) and inner and other in inner.inputs):
             return x
     return None
@@ -170,29 +153,31 @@ def _may_be_nan(tensor: Tensor) -> bool:
 
 
 @algebra.pattern
-def cancel_integers(op: Sub | Xor | Mul) -> Tensor | None:
+def cancel_integers(op: ops.Sub | ops.Xor | ops.Mul) -> Tensor | None:
     """x - x = x * 0 = 0, which is not so for NaN and infinity"""
     if _may_be_nan(op.lhs):
         return None
-    cancels = any(is_splat(x, 0) for x in op.inputs) if isinstance(op, Mul) else op.lhs == op.rhs
+    cancels = (
+        any(is_splat(x, 0) for x in op.inputs) if isinstance(op, ops.Mul) else op.lhs == op.rhs
+    )
     return filled_like(op.result, 0) if cancels else None
 
 
 @algebra.pattern
-def drop_neutral_operand(op: Add | Sub | Mul | Div | Pow) -> Tensor | None:
+def drop_neutral_operand(op: ops.Add | ops.Sub | ops.Mul | ops.Div | ops.Pow) -> Tensor | None:
     """x + 0 = x - 0 = x * 1 = x / 1 = x ** 1 = x, but for a zero that changes the sign of -0.0"""
     for kept, other in either_way(op):
         value = splat(other)
-        if value is None or value != (0 if isinstance(op, Add | Sub) else 1):
+        if value is None or value != (0 if isinstance(op, ops.Add | ops.Sub) else 1):
             continue
         is_float_zero = value == 0 and dtypes.kind(kept.dtype) == "float"
-        if not is_float_zero or (math.copysign(1, value) < 0) == isinstance(op, Add):
+        if not is_float_zero or (math.copysign(1, value) < 0) == isinstance(op, ops.Add):
             return kept
     return None
 
 
 @algebra.inexact(Liberty.ROUNDING)
-def small_power(op: Pow) -> Tensor | None:
+def small_power(op: ops.Pow) -> Tensor | None:
     x = op.lhs
     match splat(op.rhs):
         case 0:
@@ -209,7 +194,7 @@ def small_power(op: Pow) -> Tensor | None:
 
 
 @algebra.inexact(Liberty.ROUNDING)
-def divide_by_multiplying(op: Div) -> Tensor | None:
+def divide_by_multiplying(op: ops.Div) -> Tensor | None:
     """x / c = x * (1 / c), where 1 / c is exact or x is a sum whose last bit is open anyway"""
     divisor = splat(op.rhs)
     if divisor is None or op.lhs.dtype != dtypes.FLOAT32 or not 2**-100 < abs(divisor) < 2**100:

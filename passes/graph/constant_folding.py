@@ -5,16 +5,8 @@ import math
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import (
-    Array,
-    Op,
-    Tensor,
-    TensorType,
-    Trait,
-    current_context,
-    producer,
-    walk,
-)
+from dlcomp.dialects.core import Array, Tensor, TensorType, current_context, walk
+from dlcomp.dialects.core.declare import Op, Trait, producer
 from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.host import Check, FromSizes, Item, Literal, Weight

@@ -6,18 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dlcomp.dialects.core import Sizes, Tensor, producer, view, walk
-from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.dlgraph.movement import (
-    Broadcast,
-    Concat,
-    Gather,
-    Pad,
-    Reshape,
-    Retype,
-    Slice,
-    Transpose,
-    matching_axes,
-)
+from dlcomp.dialects.dlgraph import build, movement
 from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.symbolic import Size, sizes
@@ -28,52 +17,52 @@ views = Patterns("dlgraph", "tensor")
 
 
 @views.pattern
-def drop_same_shape(op: Reshape | Broadcast) -> Tensor | None:
+def drop_same_shape(op: movement.Reshape | movement.Broadcast) -> Tensor | None:
     return op.input if op.shape == op.input.shape else None
 
 
 @views.pattern
-def merge_reshapes(outer: Reshape) -> Tensor | None:
-    if inner := producer(outer.input, Reshape):
-        return Reshape(inner.input, outer.shape).build()
+def merge_reshapes(outer: movement.Reshape) -> Tensor | None:
+    if inner := producer(outer.input, movement.Reshape):
+        return movement.Reshape(inner.input, outer.shape).build()
     return None
 
 
 @views.pattern
-def merge_broadcasts(outer: Broadcast) -> Tensor | None:
-    if inner := producer(outer.input, Broadcast):
-        return Broadcast(inner.input, outer.shape).build()
+def merge_broadcasts(outer: movement.Broadcast) -> Tensor | None:
+    if inner := producer(outer.input, movement.Broadcast):
+        return movement.Broadcast(inner.input, outer.shape).build()
     return None
 
 
 @views.pattern
-def merge_transposes(outer: Transpose) -> Tensor | None:
+def merge_transposes(outer: movement.Transpose) -> Tensor | None:
     """transpose(transpose(x, p), q) = transpose(x, p∘q)"""
-    if inner := producer(outer.input, Transpose):
+    if inner := producer(outer.input, movement.Transpose):
         return build.transpose(inner.input, [inner.perm[axis] for axis in outer.perm])
     return None
 
 
 @views.pattern
-def transpose_of_unit_axes(op: Transpose) -> Tensor | None:
+def transpose_of_unit_axes(op: movement.Transpose) -> Tensor | None:
     """Moving only axes of size 1 moves no element."""
     moved = [axis for axis in op.perm if op.input.shape[axis] != 1]
     return build.reshape(op.input, op.result.shape) if moved == sorted(moved) else None
 
 
 @views.pattern
-def merge_reshapes_around_transpose(outer: Reshape) -> Tensor | None:
+def merge_reshapes_around_transpose(outer: movement.Reshape) -> Tensor | None:
     """reshape(transpose(reshape(x))) = reshape(transpose(x)), if the inner one only joins axes"""
-    middle = producer(outer.input, Transpose)
-    if middle is None or (inner := producer(middle.input, Reshape)) is None:
+    middle = producer(outer.input, movement.Transpose)
+    if middle is None or (inner := producer(middle.input, movement.Reshape)) is None:
         return None
-    runs = list(matching_axes(inner.input.shape, inner.shape))
+    runs = list(movement.matching_axes(inner.input.shape, inner.shape))
     if any(len(new) != 1 for _, new in runs):
         return None
     joined = {new[0]: old for old, new in runs}
     perm = [axis for each in middle.perm for axis in joined.get(each, ())]
     units = [axis for axis in range(inner.input.rank) if axis not in perm]
-    return Reshape(build.transpose(inner.input, units + perm), outer.shape).build()
+    return movement.Reshape(build.transpose(inner.input, units + perm), outer.shape).build()
 
 
 @views.pattern
@@ -82,7 +71,7 @@ def fold_transposed_operand(op: Contract) -> Tensor | None:
     *labels, result = op.labels()
     operands = op.inputs
     for side, operand in enumerate(op.inputs):
-        if inner := producer(operand, Transpose):
+        if inner := producer(operand, movement.Transpose):
             operands[side] = inner.input
             labels[side] = "".join(labels[side][axis] for axis in np.argsort(inner.perm))
     if operands == op.inputs:
@@ -91,7 +80,7 @@ def fold_transposed_operand(op: Contract) -> Tensor | None:
 
 
 @views.pattern
-def fold_transposed_result(op: Transpose) -> Tensor | None:
+def fold_transposed_result(op: movement.Transpose) -> Tensor | None:
     """The last axis must stay, since a contraction is vectorized along it."""
     contraction = sole_producer(op.input, Contract)
     if contraction is None or op.perm[-1:] != (len(op.perm) - 1,):
@@ -102,29 +91,33 @@ def fold_transposed_result(op: Transpose) -> Tensor | None:
 
 
 @views.pattern
-def rearranged_splat(op: Reshape | Transpose | Slice) -> Tensor | None:
-    if (repeat := producer(op.input, Broadcast)) and sizes.product(repeat.input.shape) == 1:
-        return Broadcast(build.reshape(repeat.input, ()), op.result.shape).build()
+def rearranged_splat(op: movement.Reshape | movement.Transpose | movement.Slice) -> Tensor | None:
+    if (repeat := producer(op.input, movement.Broadcast)) and sizes.product(
+        repeat.input.shape
+    ) == 1:
+        return movement.Broadcast(build.reshape(repeat.input, ()), op.result.shape).build()
     return None
 
 
 @views.pattern
-def drop_whole_slice(op: Slice) -> Tensor | None:
+def drop_whole_slice(op: movement.Slice) -> Tensor | None:
     whole = op.shape == op.input.shape and all(start == 0 for start in op.starts)
     return op.input if whole and all(step == 1 for step in op.steps) else None
 
 
 @views.pattern
-def merge_slices(outer: Slice) -> Tensor | None:
-    if inner := producer(outer.input, Slice):
+def merge_slices(outer: movement.Slice) -> Tensor | None:
+    if inner := producer(outer.input, movement.Slice):
         steps = tuple(a * b for a, b in zip(inner.steps, outer.steps, strict=True))
-        return Slice(inner.input, inner.source_index(outer.starts), steps, outer.shape).build()
+        return movement.Slice(
+            inner.input, inner.source_index(outer.starts), steps, outer.shape
+        ).build()
     return None
 
 
 @views.pattern
-def slice_within_a_piece(op: Slice) -> Tensor | None:
-    if (whole := producer(op.input, Concat)) is None:
+def slice_within_a_piece(op: movement.Slice) -> Tensor | None:
+    if (whole := producer(op.input, movement.Concat)) is None:
         return None
     axis, first = whole.dim, op.starts[whole.dim]
     for piece in whole.pieces:
@@ -136,7 +129,7 @@ def slice_within_a_piece(op: Slice) -> Tensor | None:
 
 
 @views.pattern
-def gather_evenly_spaced(op: Gather) -> Tensor | None:
+def gather_evenly_spaced(op: movement.Gather) -> Tensor | None:
     """take(x, [a, a + s, ...]) = x[a::s], where the indices need no clamping"""
     if op.indices.rank > 1 or (indices := build.known(op.indices)) is None or indices.size == 0:
         return None
@@ -146,7 +139,7 @@ def gather_evenly_spaced(op: Gather) -> Tensor | None:
     if len(steps := set(np.diff(indices).tolist()) or {1}) > 1 or 0 in steps:
         return None
     part = build.narrow(op.data, op.axis, int(indices[0]), indices.size, steps.pop())
-    return Reshape(part, op.result.shape).build()
+    return movement.Reshape(part, op.result.shape).build()
 
 
 def _with_entry(entries: Sizes, axis: int, entry: Size) -> Sizes:
@@ -154,21 +147,21 @@ def _with_entry(entries: Sizes, axis: int, entry: Size) -> Sizes:
 
 
 @views.pattern
-def drop_empty_padding(op: Pad) -> Tensor | None:
+def drop_empty_padding(op: movement.Pad) -> Tensor | None:
     return op.input if all(amount == 0 for amount in op.low + op.high + op.interior) else None
 
 
 @views.pattern
-def merge_pads(outer: Pad) -> Tensor | None:
+def merge_pads(outer: movement.Pad) -> Tensor | None:
     """pad(pad(x, v), v) = pad(x, v), if the inner one takes nothing away"""
-    inner = producer(outer.input, Pad)
+    inner = producer(outer.input, movement.Pad)
     if inner is None or any(outer.interior) or not _is_same_scalar(inner.value, outer.value):
         return None
     if not all(sizes.at_most(0, amount) for amount in inner.low + inner.high):
         return None
     low = tuple(map(operator.add, inner.low, outer.low))
     high = tuple(map(operator.add, inner.high, outer.high))
-    return Pad(inner.input, outer.value, low, high, inner.interior).build()
+    return movement.Pad(inner.input, outer.value, low, high, inner.interior).build()
 
 
 def _is_same_scalar(left: Tensor, right: Tensor) -> bool:
@@ -177,33 +170,33 @@ def _is_same_scalar(left: Tensor, right: Tensor) -> bool:
 
 
 @views.pattern
-def see_through_retype(op: Retype) -> Tensor | None:
+def see_through_retype(op: movement.Retype) -> Tensor | None:
     """Sizes that a region had to hide are shown again to the ops that can take them."""
-    source = inner.input if (inner := producer(op.input, Retype)) else op.input
+    source = inner.input if (inner := producer(op.input, movement.Retype)) else op.input
     old, new = op.result.mlir_type, source.mlir_type
     helps = new == old or any(map(takes_any_sizes, walk.users(op.result.value)))
     return source if helps and states_more(new, old) else None
 
 
 @views.pattern
-def drop_empty_pieces(op: Concat) -> Tensor | None:
+def drop_empty_pieces(op: movement.Concat) -> Tensor | None:
     pieces = tuple(piece for piece in op.pieces if piece.shape[op.dim] != 0) or op.pieces[:1]
     if len(pieces) == 1:
         return pieces[0]
-    return Concat(pieces, op.dim).build() if len(pieces) < len(op.pieces) else None
+    return movement.Concat(pieces, op.dim).build() if len(pieces) < len(op.pieces) else None
 
 
 @views.pattern
-def merge_concats(op: Concat) -> Tensor | None:
+def merge_concats(op: movement.Concat) -> Tensor | None:
     """All at once, from the outermost. The groups that `build.join` makes are left."""
     user = only_user(op.result.value)
-    if user and isinstance(outer := view(user), Concat) and outer.dim == op.dim:
+    if user and isinstance(outer := view(user), movement.Concat) and outer.dim == op.dim:
         return None
     pieces, pending, deepest = [], [(piece, 1) for piece in reversed(op.pieces)], 1
     while pending:
         piece, depth = pending.pop()
         deepest = max(deepest, depth)
-        if (inner := sole_producer(piece, Concat)) and inner.dim == op.dim:
+        if (inner := sole_producer(piece, movement.Concat)) and inner.dim == op.dim:
             pending += [(x, depth + 1) for x in reversed(inner.pieces)]
         else:
             pieces.append(piece)

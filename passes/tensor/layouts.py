@@ -11,17 +11,9 @@ from functools import partial
 from mlir import ir
 
 from dlcomp.dialects.core import Tensor, producer
+from dlcomp.dialects.dlgraph import movement
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
 from dlcomp.dialects.dlgraph.host import Literal
-from dlcomp.dialects.dlgraph.movement import (
-    Broadcast,
-    Concat,
-    Gather,
-    Pad,
-    Reshape,
-    Transpose,
-    View,
-)
 from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Window
 from dlcomp.dialects.dltensor.ops import Layout, Pack, Unpack, into_new, pack, unpack
@@ -241,9 +233,9 @@ def _repays_packing(matrix: Tensor, axis: int, rows: Size, panel: int) -> bool:
 
 def _blocked(tensor: Tensor) -> Layout | None:
     """The blocks of channels that `tensor` lies in, if it is a view that keeps each block whole."""
-    seen = producer(tensor, View)
-    while seen is not None and not isinstance(seen, Unpack | Broadcast):
-        seen = producer(seen.input, View)
+    seen = producer(tensor, movement.View)
+    while seen is not None and not isinstance(seen, Unpack | movement.Broadcast):
+        seen = producer(seen.input, movement.View)
     if not isinstance(seen, Unpack) or seen.layout != in_blocks(len(seen.shape), seen.block):
         return None
     layout = in_blocks(tensor.rank, seen.block)
@@ -284,19 +276,19 @@ def pack_before_decoding(op: Pack, _: Target) -> Tensor | None:
 
 @layouts.pattern
 def pack_before_broadcast(op: Pack, _: Target) -> Tensor | None:
-    repeat = producer(op.input, Broadcast)
+    repeat = producer(op.input, movement.Broadcast)
     if repeat is None or repeat.shape[op.axis] % op.block != 0:
         return None
     shape = repeat.source_shape
-    small = into_new(Reshape(repeat.input, shape))
+    small = into_new(movement.Reshape(repeat.input, shape))
     if shape[op.axis] == 1:
-        ordered = into_new(Transpose(small, op.order))
-        packed = into_new(Reshape(ordered, (*ordered.shape, 1)))
+        ordered = into_new(movement.Transpose(small, op.order))
+        packed = into_new(movement.Reshape(ordered, (*ordered.shape, 1)))
     elif shape[op.axis] == repeat.shape[op.axis]:
         packed = pack(small, op.layout)
     else:
         return None
-    return into_new(Broadcast(packed, op.result.shape))
+    return into_new(movement.Broadcast(packed, op.result.shape))
 
 
 @layouts.pattern
@@ -308,12 +300,12 @@ def sink_through_elementwise(op: Elementwise, _: Target) -> Tensor | None:
 
 
 @layouts.pattern
-def sink_through_pad(op: Pad, _: Target) -> Tensor | None:
+def sink_through_pad(op: movement.Pad, _: Target) -> Tensor | None:
     layout = _blocked(op.input)
     if layout is None or (op.low[CHANNELS], op.high[CHANNELS], op.interior[CHANNELS]) != (0, 0, 0):
         return None
     amounts = (*op.low, 0), (*op.high, 0), (*op.interior, 0)
-    on_blocks = Pad(_packed(op.input, layout), op.value, *amounts)
+    on_blocks = movement.Pad(_packed(op.input, layout), op.value, *amounts)
     return unpack(into_new(on_blocks), layout, op.result.shape)
 
 
@@ -328,16 +320,16 @@ def sink_through_window(op: Window, _: Target) -> Tensor | None:
 
 
 @layouts.pattern
-def sink_through_gather(op: Gather, _: Target) -> Tensor | None:
+def sink_through_gather(op: movement.Gather, _: Target) -> Tensor | None:
     """Resizing gathers along the spatial axes."""
     if op.axis <= CHANNELS or (layout := _blocked(op.data)) is None:
         return None
-    on_blocks = into_new(Gather(_packed(op.data, layout), op.indices, op.axis))
+    on_blocks = into_new(movement.Gather(_packed(op.data, layout), op.indices, op.axis))
     return unpack(on_blocks, in_blocks(op.result.rank, layout.block), op.result.shape)
 
 
 @layouts.pattern
-def sink_through_concat(op: Concat, target: Target) -> Tensor | None:
+def sink_through_concat(op: movement.Concat, target: Target) -> Tensor | None:
     block = channel_block(op.result, target) if any(map(_blocked, op.pieces)) else None
     counts = [piece.shape[CHANNELS] for piece in op.pieces] if block else []
     if block is None or not all(isinstance(count, int) and count for count in counts):
@@ -348,4 +340,6 @@ def sink_through_concat(op: Concat, target: Target) -> Tensor | None:
         axis, blocks = rank, [sizes.bounds(count)[0] for count in counts]
         block = sum(blocks)
     pieces = (pack(x, in_blocks(rank, size)) for x, size in zip(op.pieces, blocks, strict=True))
-    return unpack(Concat(tuple(pieces), axis).build(), in_blocks(rank, block), op.result.shape)
+    return unpack(
+        movement.Concat(tuple(pieces), axis).build(), in_blocks(rank, block), op.result.shape
+    )

@@ -6,16 +6,8 @@ from collections.abc import Hashable, Iterable
 from mlir import ir
 
 from dlcomp.dialects.attributes import AXES, KERNEL
-from dlcomp.dialects.core import (
-    Op,
-    Tensor,
-    Trait,
-    current_context,
-    functions,
-    locations,
-    producer,
-    walk,
-)
+from dlcomp.dialects.core import Tensor, current_context, functions, locations, walk
+from dlcomp.dialects.core.declare import Op, Trait, producer
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Concat

@@ -1,21 +1,9 @@
 """What a plugin imports to add ops, importers and passes. See docs/guides/plugins.md."""
 
 from dlcomp.dialects import dlgraph
-from dlcomp.dialects.core import (
-    Array,
-    Composite,
-    Ints,
-    Op,
-    OpDict,
-    OpSet,
-    Sizes,
-    Tensor,
-    TensorType,
-    Trait,
-    producer,
-    view,
-)
-from dlcomp.dialects.core.declare import declare
+from dlcomp.dialects.core import Array, Ints, Sizes, Tensor, TensorType
+from dlcomp.dialects.core.containers import OpDict, OpSet
+from dlcomp.dialects.core.declare import Composite, Op, Trait, declare, producer, view
 from dlcomp.dialects.dlgraph import build
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.passes.autodiff.rules import gradient_rule

@@ -11,15 +11,7 @@ from dlcomp.dialects.dlgraph.scripts import Report
 from dlcomp.dialects.symbolic import Apply, Atom, AxisOf, Size, Symbol, sizes
 from dlcomp.lowering.emit import ALLOCATIONS
 from dlcomp.lowering.schedule.kernel import is_index_arithmetic, shape_of
-from dlcomp.lowering.script.codegen.syntax import (
-    Allocate,
-    Element,
-    For,
-    If,
-    Instance,
-    Node,
-    loops_of,
-)
+from dlcomp.lowering.script.codegen import syntax
 from dlcomp.lowering.script.polyhedral.program import IF_ADJACENT, Move, Program
 from dlcomp.lowering.script.polyhedral.statements import buffer_of
 
@@ -60,32 +52,32 @@ class _Printer:
         self.loops = {name for program in programs for name in program.marks}
         self.analysis = current_context().analysis
         self.counters: dict[Atom, Size] = {}
-        self.elements = OpDict[Element]()
+        self.elements = OpDict[syntax.Element]()
         self.names: dict[ir.Value, str] = {}
 
     def program(self, program: Program, counters: dict[Atom, Size]) -> Iterator[str]:
         self.counters = counters
-        return self._nodes(loops_of(program))
+        return self._nodes(syntax.loops_of(program))
 
-    def _nodes(self, nodes: Sequence[Node]) -> Iterator[str]:
+    def _nodes(self, nodes: Sequence[syntax.Node]) -> Iterator[str]:
         for node in nodes:
-            if isinstance(node, For):
+            if isinstance(node, syntax.For):
                 yield self._header(node)
                 yield from _indented(self._nodes(node.body))
-            elif isinstance(node, If):
+            elif isinstance(node, syntax.If):
                 yield from self._branch(
                     self._condition(node.condition),
                     self._nodes(node.body),
                     self._nodes(node.otherwise),
                 )
-            elif isinstance(node, Allocate):
+            elif isinstance(node, syntax.Allocate):
                 if shape := [self._size(x) for x in node.storage.shape if x != 1]:
                     yield _allocation(node.storage.buffer.name, shape, node.storage.buffer.element)
                 yield from self._nodes(node.body)
             else:
                 yield from self._instance(node)
 
-    def _header(self, loop: For) -> str:
+    def _header(self, loop: syntax.For) -> str:
         mark, stop = loop.mark, self._size(loop.start + loop.count)
         bounds = stop if loop.start == 0 else f"{self._size(loop.start)}, {stop}"
         if mark.kind == "parallel" and mark.detail:
@@ -102,7 +94,7 @@ class _Printer:
         if rest := list(otherwise):
             yield from ("else:", *_indented(iter(rest)))
 
-    def _instance(self, instance: Instance) -> Iterator[str]:
+    def _instance(self, instance: syntax.Instance) -> Iterator[str]:
         self.counters |= {
             x: sizes.substitute(at, self.counters) for x, at in instance.counters.items()
         }
@@ -154,7 +146,7 @@ class _Printer:
                         yield f"{self.names[load.result]} = {text}"
             yield from self._statement(operation)
 
-    def _element(self, element: Element) -> str:
+    def _element(self, element: syntax.Element) -> str:
         rest = (0,) * (len(element.index) - len(element.access.rest)) + element.access.rest
         is_given = element.storage.piece is None
         axes = zip(element.index, rest, element.storage.shape, strict=True)

@@ -17,13 +17,7 @@ from dlcomp.dialects.dlgraph.scripts import unused_name
 from dlcomp.dialects.symbolic import Size, Symbol, sources
 from dlcomp.lowering.emit import ALLOCATIONS
 from dlcomp.lowering.schedule.kernel import shape_of
-from dlcomp.lowering.script.polyhedral import dependences, sets
-from dlcomp.lowering.script.polyhedral.guards import (
-    condition_of,
-    counter_of,
-    iterations,
-    settle_guards,
-)
+from dlcomp.lowering.script.polyhedral import dependences, guards, sets
 from dlcomp.lowering.script.polyhedral.program import (
     IF_ADJACENT,
     SERIAL,
@@ -51,7 +45,7 @@ _ACCESSES = ("memref.load", "memref.store")
 def read_script(script: ir.Operation) -> list[Program]:
     """The whole body's program comes first. The IR is changed, but not its meaning."""
     parameters = Parameters()
-    block, context = settle_guards(script, parameters)
+    block, context = guards.settle_guards(script, parameters)
     programs = _Reader(walk.operations(block)[:-1], parameters, context).programs
     for program in programs:
         dependences.check_marks(program)
@@ -114,7 +108,7 @@ class _Reader:
         if operation.name == "scf.for" and LOOP in operation.attributes:
             start, stop, step = map(self.size, operation.operands)
             return isinstance(step, int) and step > 0 and self._is_affine(place, start, stop)
-        condition = condition_of(operation) if operation.name == "scf.if" else None
+        condition = guards.condition_of(operation) if operation.name == "scf.if" else None
         return condition is not None and self._is_affine(place, condition)
 
     def _find(self, operations: Sequence[ir.Operation], place: _Place) -> list[ir.Operation]:
@@ -143,9 +137,9 @@ class _Reader:
         space = self._space(place)
         domain, levels = sets.universe(space.rank), []
         for loop in place.loops:
-            domain = domain.intersect(iterations(space, loop))
+            domain = domain.intersect(guards.iterations(space, loop))
             start, _, step = map(self.size, loop.operands)
-            counter = counter_of(loop).expr
+            counter = guards.counter_of(loop).expr
             is_plain = step == 1 and REVERSED not in loop.attributes
             value = space.function(counter if is_plain else (counter - start) // step)
             levels.append(Level(self.names[loop], value))
@@ -216,7 +210,7 @@ class _Reader:
 
 
 def _counters(place: _Place) -> tuple[tuple[Symbol, int], ...]:
-    return tuple((counter_of(x), -1 if REVERSED in x.attributes else 1) for x in place.loops)
+    return tuple((guards.counter_of(x), -1 if REVERSED in x.attributes else 1) for x in place.loops)
 
 
 def _when(operation: ir.Operation, part: ir.Operation, space: Space) -> isl.Set:
@@ -225,8 +219,8 @@ def _when(operation: ir.Operation, part: ir.Operation, space: Space) -> isl.Set:
     while operation != part:
         parent = operation.parent
         if parent.name == "scf.for":
-            runs = runs.intersect(iterations(space, parent))
-        elif parent.name == "scf.if" and (condition := condition_of(parent)) is not None:
+            runs = runs.intersect(guards.iterations(space, parent))
+        elif parent.name == "scf.if" and (condition := guards.condition_of(parent)) is not None:
             is_then = operation.block == walk.body(parent)
             runs = runs.intersect(space.holds(condition if is_then else 1 - condition))
         operation = parent

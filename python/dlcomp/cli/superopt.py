@@ -8,14 +8,7 @@ from typing import Any
 
 import click
 
-from dlcomp.cli.options import (
-    PATH,
-    json_option,
-    scheduler_option,
-    seed_option,
-    target_option,
-    threads_option,
-)
+from dlcomp.cli import options
 from dlcomp.compiler.inputs import check_outputs
 from dlcomp.compiler.workers.progress import show_progress
 from dlcomp.superoptimizer.results import METHODS, Effort
@@ -25,20 +18,22 @@ _SECONDS = click.FloatRange(0, 1e9)
 
 
 @click.command()
-@click.argument("path", metavar="FILE", type=PATH)
-@click.option("-o", "--output", type=PATH, help="Write the IR here. Default: standard output.")
+@click.argument("path", metavar="FILE", type=options.PATH)
+@click.option(
+    "-o", "--output", type=options.PATH, help="Write the IR here. Default: standard output."
+)
 @click.option("--seconds", type=_SECONDS, default=10.0, show_default=True, help="For all of FILE.")
-@seed_option
+@options.seed_option
 @click.option("--patience", type=_SECONDS, help="Leave a piece after so many seconds without gain.")
 @click.option(
     "--proof-seconds", type=_SECONDS, help="For one proof. Default: a tenth of a piece's, 1 to 30."
 )
 @click.option("--method", type=click.Choice(METHODS), default=METHODS[0], show_default=True)
-@target_option
+@options.target_option
 @click.option("--cache/--no-cache", default=True, help="Whether to keep and reuse proved rewrites.")
-@threads_option
-@scheduler_option
-@json_option
+@options.threads_option
+@options.scheduler_option
+@options.json_option
 def superopt(path: Path, output: Path | None, as_json: bool, **effort: Any) -> None:
     """Search for faster integer code in an MLIR FILE, and prove it equal."""
     from dlcomp.compiler.workers.isolation import run_isolated

@@ -12,29 +12,23 @@ from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.nn import arrays
-from dlcomp.frontend.tracing import trees
+from dlcomp.frontend.tracing import trees, values
 from dlcomp.frontend.tracing.tracer import Array, operation, traced
-from dlcomp.frontend.tracing.values import (
-    dtype_of,
-    is_weak,
-    new_scope,
-    result_type,
-    shape_from,
-    tensor,
-)
 
 
 def _flag(x: Any) -> Tensor:
-    flag = tensor(x, dtypes.BOOL)
+    flag = values.tensor(x, dtypes.BOOL)
     require(sizes.product(flag.shape) == 1, f"a condition must be one value, not {flag.type}")
     return build.reshape(flag, ())
 
 
 def _common_type(a: Any, b: Any, what: str) -> DType:
     """Only a weak one changes its type."""
-    common = result_type(a, b)
-    if any(dtype_of(x) != common and not is_weak(x) for x in (a, b)):
-        raise DlcompError(f"{what} must have one type, not {dtype_of(a)} and {dtype_of(b)}")
+    common = values.result_type(a, b)
+    if any(values.dtype_of(x) != common and not values.is_weak(x) for x in (a, b)):
+        raise DlcompError(
+            f"{what} must have one type, not {values.dtype_of(a)} and {values.dtype_of(b)}"
+        )
     return common
 
 
@@ -47,20 +41,20 @@ def cond(
     if isinstance(test, int):
         return trees.tree_map(traced, (then if test else otherwise)(*operands))
     with draft() as first, draft() as second:
-        with ir.InsertionPoint(first.block), new_scope():
+        with ir.InsertionPoint(first.block), values.new_scope():
             leaves, structure = trees.flatten(then(*operands))
-            left = [(tensor(x), is_weak(x)) for x in leaves]
-        with ir.InsertionPoint(second.block), new_scope():
+            left = [(values.tensor(x), values.is_weak(x)) for x in leaves]
+        with ir.InsertionPoint(second.block), values.new_scope():
             leaves = trees.leaves_like(
                 structure, otherwise(*operands), "the second branch's result"
             )
-            right = [(tensor(x), is_weak(x)) for x in leaves]
+            right = [(values.tensor(x), values.is_weak(x)) for x in leaves]
         pairs = [[Array(x.value, weak) for x, weak in pair] for pair in zip(left, right)]
         types = [_common_type(a, b, "what the branches give") for a, b in pairs]
 
         def finish(side: int) -> list[Tensor]:
             (first, second)[side].commit()
-            return [tensor(pair[side], dtype) for pair, dtype in zip(pairs, types)]
+            return [values.tensor(pair[side], dtype) for pair, dtype in zip(pairs, types)]
 
         results = control.cond(test, lambda: finish(0), lambda: finish(1))
     weak = (a.is_weak and b.is_weak for a, b in pairs)
@@ -77,18 +71,18 @@ class _State:
     def settle(self, step: Callable[[Any], Any]) -> None:
         """Traces `step` aside until the types hold."""
         while any(x.is_weak for x in self.first):
-            with draft() as aside, ir.InsertionPoint(aside.block), new_scope():
+            with draft() as aside, ir.InsertionPoint(aside.block), values.new_scope():
                 after = trees.leaves_like(
                     self.structure, step(self.tree(self.tensors)), "the next state"
                 )
                 kinds = [
-                    (_common_type(a, b, "a state"), a.is_weak and is_weak(b))
+                    (_common_type(a, b, "a state"), a.is_weak and values.is_weak(b))
                     for a, b in zip(self.first, after)
                 ]
             if kinds == [(x.dtype, x.is_weak) for x in self.first]:
                 return
             self.first = [
-                Array(tensor(x, to).value, weak) for x, (to, weak) in zip(self.first, kinds)
+                Array(values.tensor(x, to).value, weak) for x, (to, weak) in zip(self.first, kinds)
             ]
 
     @property
@@ -106,7 +100,7 @@ class _State:
         found = []
         for was, new in zip(self.first, trees.leaves_like(self.structure, tree, "the next state")):
             old = was.tensor
-            value = tensor(new, _common_type(was, new, "a state, before and after a step,"))
+            value = values.tensor(new, _common_type(was, new, "a state, before and after a step,"))
             is_alike = value.rank == old.rank and 0 not in map(sizes.equal, old.shape, value.shape)
             shapes = " to ".join(format_shape(x.shape) for x in (old, value))
             require(is_alike, f"a state must keep its shape, but goes from {shapes}")
@@ -123,11 +117,11 @@ def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], init
     state.settle(body)
 
     def test(carried: list[Tensor]) -> Tensor:
-        with new_scope():
+        with values.new_scope():
             return _flag(condition(state.tree(carried)))
 
     def step(carried: list[Tensor]) -> list[Tensor]:
-        with new_scope():
+        with values.new_scope():
             return state.checked(body(state.tree(carried)))
 
     return state.tree(control.while_loop(test, step, state.tensors))
@@ -148,9 +142,9 @@ def scan(
 ) -> Any:
     """Does `state, y = body(state, x)` for each row of `xs`. Gives the state and each `y`."""
     leaves, structure = trees.flatten(xs)
-    sources, state = [*map(tensor, leaves)], _State(initial)
+    sources, state = [*map(values.tensor, leaves)], _State(initial)
     lengths = [
-        *([] if length is None else shape_from(length)),
+        *([] if length is None else values.shape_from(length)),
         *(x.shape[build.axis_index(0, x.rank)] for x in sources),
     ]
     require(len(lengths) > 0, "scan needs xs or a length")
@@ -170,9 +164,9 @@ def scan(
 
     zero = build.constant(0, dtypes.INT64)
     state.settle(lambda carry: step(zero, carry)[0])
-    with draft() as aside, ir.InsertionPoint(aside.block), new_scope():
+    with draft() as aside, ir.InsertionPoint(aside.block), values.new_scope():
         rows, outputs = trees.flatten(step(zero, state.tree(state.tensors))[1])
-        types = [tensor(row).type for row in rows]
+        types = [values.tensor(row).type for row in rows]
         require(
             not any(map(aside.defines, (size for x in types for size in x.shape))),
             "the shape of y must not depend on data",
@@ -181,9 +175,9 @@ def scan(
 
     def iteration(turn: Tensor, *carried: Tensor) -> list[Tensor]:
         at = build.sub(count - 1, turn) if reverse else turn
-        with new_scope():
+        with values.new_scope():
             after, ys = step(at, state.tree(carried[:width]))
-            new = map(tensor, trees.leaves_like(outputs, ys, "y"))
+            new = map(values.tensor, trees.leaves_like(outputs, ys, "y"))
             return state.checked(after) + [
                 arrays.put(x, at, y) for x, y in zip(carried[width:], new)
             ]

@@ -7,16 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dlcomp.errors import DlcompError
-from dlcomp.runtime import _native, host
-from dlcomp.runtime.arguments import (
-    Watch,
-    check_destinations,
-    check_path,
-    check_threads,
-    default_threads,
-    deliver,
-    watch_the_clock,
-)
+from dlcomp.runtime import _native, arguments, host
 from dlcomp.runtime.bundles import put_together, take_apart, whole_specs
 from dlcomp.runtime.container import Container, read_container
 from dlcomp.runtime.inputs import (
@@ -44,8 +35,8 @@ def load(path: str | PathLike[str] | bytes, threads: int | None = None) -> "Mode
     Raises:
         DlcompError: The file is damaged, of a newer format, or has no code for this CPU.
     """
-    threads = check_threads(threads)
-    container = read_container(path if isinstance(path, bytes) else check_path(path))
+    threads = arguments.check_threads(threads)
+    container = read_container(path if isinstance(path, bytes) else arguments.check_path(path))
     if not any(map(host.can_run, container.programs)):
         raise host.refusal(container.programs)
     model = Model(container, threads)
@@ -86,7 +77,7 @@ class Model:
         self, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], threads: int | None
     ) -> None:
         self._chosen_threads = threads
-        self._threads = threads or default_threads()
+        self._threads = threads or arguments.default_threads()
         self._parameters = list(inputs)
         self._parameter_names = [spec.name for spec in inputs]
         self._inputs = sorted(inputs, key=lambda spec: spec.default is not None)
@@ -124,11 +115,11 @@ class Model:
             out: Arrays to receive some or all of the outputs, by name. They may be inputs too.
             timeout: The seconds after which the run is stopped with `RunTimeout`.
         """
-        watch = None if timeout is None else watch_the_clock(timeout)
+        watch = None if timeout is None else arguments.watch_the_clock(timeout)
         if out is None:
             return self._run_watched(inputs, watch)
-        out = check_destinations(out, self._output_names)
-        deliver(results := self._run_watched(inputs, watch), out)
+        out = arguments.check_destinations(out, self._output_names)
+        arguments.deliver(results := self._run_watched(inputs, watch), out)
         return results | dict(out)
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
@@ -140,7 +131,7 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the one file that `dlcomp.load` needs. It appears whole or not at all."""
-        self._container.save(check_path(path))
+        self._container.save(arguments.check_path(path))
 
     def to_device(self, array: Array) -> "DeviceArray":
         """A copy on this model's GPU. Given one such input, a run leaves its outputs there too."""
@@ -168,7 +159,7 @@ class Model:
                 raise DlcompError(f"input {name!r} was given both by position and by name")
         return dict(zip(names, positional)) | named
 
-    def _run_watched(self, inputs: object, watch: Watch | None) -> dict[str, Any]:
+    def _run_watched(self, inputs: object, watch: arguments.Watch | None) -> dict[str, Any]:
         outputs = None
         if type(inputs) is dict and len(inputs) == len(self._parameter_names):
             outputs = self._try_as_is([*map(inputs.get, self._parameter_names)], watch)
@@ -181,7 +172,9 @@ class Model:
             outputs = self._run_by_name(inputs, watch)
         return dict(zip(self._output_names, outputs))
 
-    def _run_by_name(self, inputs: Mapping[str, Any], watch: Watch | None) -> tuple[Any, ...]:
+    def _run_by_name(
+        self, inputs: Mapping[str, Any], watch: arguments.Watch | None
+    ) -> tuple[Any, ...]:
         if self._has_bundles:
             inputs = take_apart(self._parameters, inputs)
         if self._device and not self._has_bundles:  # It takes tensors that NumPy cannot.
@@ -194,10 +187,14 @@ class Model:
             raise DlcompError("an input was reshaped by another thread while it was being checked")
         return put_together(self._output_ports, outputs) if self._has_bundles else outputs
 
-    def _try_as_is(self, arrays: Sequence[object], watch: Watch | None) -> tuple[Array, ...] | None:
+    def _try_as_is(
+        self, arrays: Sequence[object], watch: arguments.Watch | None
+    ) -> tuple[Array, ...] | None:
         return None if self._has_bundles else self._execute(arrays, watch)
 
-    def _execute(self, arrays: Sequence[object], watch: Watch | None) -> tuple[Array, ...] | None:
+    def _execute(
+        self, arrays: Sequence[object], watch: arguments.Watch | None
+    ) -> tuple[Array, ...] | None:
         if self._executable is None:
             raise host.refusal(self._container.programs)
         try:

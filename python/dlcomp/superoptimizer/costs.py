@@ -12,16 +12,7 @@ from dlcomp.lowering.toolchain.tools import llvm_tool, run_tool
 from dlcomp.passes.infra.pipeline import parse_pipeline, run_pipeline
 from dlcomp.superoptimizer.ir.snippets import Snippet
 from dlcomp.superoptimizer.ir.writing import write_function
-from dlcomp.superoptimizer.mcmc.programs import (
-    ARITIES,
-    COMPARISONS,
-    UNUSED,
-    Line,
-    Opcode,
-    Operand,
-    Program,
-    to_snippet,
-)
+from dlcomp.superoptimizer.mcmc import programs
 from dlcomp.target.cpu import find_target
 
 _TO_LLVM = "convert-math-to-llvm,convert-vector-to-llvm,convert-to-llvm,reconcile-unrealized-casts"
@@ -84,19 +75,25 @@ def _analyse(regions: Sequence[Sequence[str]], name: str) -> list[list[float]]:
     raise AssertionError
 
 
-def latencies(opcodes: Iterable[Opcode], shape: Sequence[int], target: str) -> dict[Opcode, int]:
+def latencies(
+    opcodes: Iterable[programs.Opcode], shape: Sequence[int], target: str
+) -> dict[programs.Opcode, int]:
     """Each is measured by itself, on operands in registers."""
     table = dict.fromkeys(opcodes, 0)
-    used = [x for x in table if x.kind != UNUSED]
+    used = [x for x in table if x.kind != programs.UNUSED]
     found = timings([*map(_alone, used)], shape, target)
     scale = _VECTOR_UNITS if shape else 1
     return table | {x: max(1, round(scale * y.cycles)) for x, y in zip(used, found, strict=True)}
 
 
-def _alone(opcode: Opcode) -> Snippet:
+def _alone(opcode: programs.Opcode) -> Snippet:
     kind, width = opcode
-    line = Line(opcode, tuple(Operand("input", n) for n in range(ARITIES[kind])))
-    inputs = [1 if kind == "select" else width, width, width][: ARITIES[kind]]
+    line = programs.Line(
+        opcode, tuple(programs.Operand("input", n) for n in range(programs.ARITIES[kind]))
+    )
+    inputs = [1 if kind == "select" else width, width, width][: programs.ARITIES[kind]]
     word = max(32, min(64, 2 * width))
-    result = word if kind == "extsi" else 1 if kind in COMPARISONS else width
-    return to_snippet(Program((line,), (Operand("slot", 0),)), inputs, [result], word)
+    result = word if kind == "extsi" else 1 if kind in programs.COMPARISONS else width
+    return programs.to_snippet(
+        programs.Program((line,), (programs.Operand("slot", 0),)), inputs, [result], word
+    )

@@ -8,14 +8,7 @@ from typing import Any
 from dlcomp.dialects.core import DType
 from dlcomp.dialects.core.dtypes import working_type
 from dlcomp.runtime import host
-from dlcomp.target.instruction_sets import (
-    LEVELS,
-    is_gpu,
-    level_and_extensions,
-    needs_of,
-    plain_name,
-    resolved,
-)
+from dlcomp.target import instruction_sets
 from dlcomp.target.microkernels import LANE_BYTES, MICROKERNELS, MicroKernel
 
 KIB = 1024
@@ -61,7 +54,11 @@ class Target:
     @property
     def microkernels(self) -> list[MicroKernel]:
         """The best first."""
-        own = (x for x in MICROKERNELS if LEVELS[x.level][0] == self.machine and not self.device)
+        own = (
+            x
+            for x in MICROKERNELS
+            if instruction_sets.LEVELS[x.level][0] == self.machine and not self.device
+        )
         return [x for x in own if x.feature in (None, *self.features)]
 
     def microkernel_for(self, weights: DType) -> MicroKernel | None:
@@ -69,7 +66,7 @@ class Target:
 
 
 def _level(name: str, llvm_cpu: str | None = None, **figures: Any) -> Target:
-    machine, features = needs_of(name)
+    machine, features = instruction_sets.needs_of(name)
     return Target(machine, llvm_cpu or name, features, **figures)
 
 
@@ -86,15 +83,15 @@ def find_target(name: str) -> Target:
     if name == "host":
         return _host()
     return replace(
-        TARGETS[level_and_extensions(name)[0]],
-        features=needs_of(name)[1],
-        device=resolved(name) if is_gpu(name) else None,
+        TARGETS[instruction_sets.level_and_extensions(name)[0]],
+        features=instruction_sets.needs_of(name)[1],
+        device=instruction_sets.resolved(name) if instruction_sets.is_gpu(name) else None,
     )
 
 
 @cache
 def _host() -> Target:
-    target = find_target(plain_name("host"))
+    target = find_target(instruction_sets.plain_name("host"))
     caches = _data_caches()
     if host.is_amd():  # One of its cores streams far more than one of a Xeon's.
         target = replace(target, l3_bytes_per_cycle=24, memory_bytes_per_cycle=5)

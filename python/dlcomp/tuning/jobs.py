@@ -21,7 +21,7 @@ from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.lowering.cpu.heuristics import plan_schedule
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.host.instrumentation import subjects
-from dlcomp.lowering.memory.marks import Role, roles
+from dlcomp.lowering.memory.roles import Role, roles
 from dlcomp.lowering.memory.views import is_buffer
 from dlcomp.lowering.schedule.kernel import read_parts
 from dlcomp.lowering.schedule.steps import apply_schedule, fields_of, step_from, to_attribute

@@ -19,16 +19,7 @@ from dlcomp.dialects.dlgraph.build import with_short_sizes
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.tracing import trees
-from dlcomp.frontend.tracing.values import (
-    Traced,
-    is_tracing,
-    is_weak,
-    new_scope,
-    shape_from,
-    tensor,
-    users_place,
-)
+from dlcomp.frontend.tracing import trees, values
 
 OPS: dict[str, Callable[..., Any]] = {}
 """What the operators and methods of `Array` call, by name. Importing `dlcomp.ops` fills it."""
@@ -51,7 +42,7 @@ def _both_ways(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
     return _forwarded(name), _forwarded(name, swapped=True)
 
 
-class Array(Traced):
+class Array(values.Traced):
     """Stands for an array while a function is traced. It has a type and a shape, but no values."""
 
     __hash__ = None  # type: ignore[assignment]
@@ -109,7 +100,7 @@ class Array(Traced):
         return (self[number] for number in range(len(self)))
 
     def __bool__(self) -> bool:
-        if self.rank or not isinstance(known := build.item(tensor(self, dtypes.BOOL)), int):
+        if self.rank or not isinstance(known := build.item(values.tensor(self, dtypes.BOOL)), int):
             message = "Python cannot branch on a traced value, which is known only at run time"
             _refuse(message, _USE_COND)
         return bool(known)  # such as that a size equals itself
@@ -134,7 +125,7 @@ class Array(Traced):
         _refuse("a traced array cannot be changed", "make a new one with ops.where or ops.scatter")
 
     def __repr__(self) -> str:
-        is_alive = self.scope is not None and self.scope.is_open and is_tracing()
+        is_alive = self.scope is not None and self.scope.is_open and values.is_tracing()
         return (
             f"<traced {self.dtype}{format_shape(self.tensor.shape)}>"
             if is_alive
@@ -148,7 +139,7 @@ def _on_sizes(name: str) -> Callable[..., Any]:
         if (type(other) is int and (other > 0 or not divides)) or (
             isinstance(other, _SymbolicSize) and not divides
         ):
-            left, right = shape_from([self, other])
+            left, right = values.shape_from([self, other])
             return _shown_size(getattr(left, name)(right))
         return getattr(Array, name)(self, other)
 
@@ -171,17 +162,17 @@ def _shown_size(size: Size) -> int | Array:
 
 
 def _refuse(message: str, hint: str) -> NoReturn:
-    if is_tracing():
+    if values.is_tracing():
         raise LocatedError(users_location(), message, hint)
-    raise DlcompError("{}:{}: {}".format(*users_place(), message), hint)
+    raise DlcompError("{}:{}: {}".format(*values.users_place(), message), hint)
 
 
 def traced(x: Any) -> Array:
-    return x if isinstance(x, Array) else Array(tensor(x).value, is_weak(x))
+    return x if isinstance(x, Array) else Array(values.tensor(x).value, values.is_weak(x))
 
 
 def users_location() -> ir.Location:
-    return ir.Location.file(*users_place(), 0)
+    return ir.Location.file(*values.users_place(), 0)
 
 
 def at_users_line() -> AbstractContextManager[None]:
@@ -201,7 +192,9 @@ def operation(builder: Callable[..., Any], *, keeps_weak: bool = False) -> Calla
                 lambda x: x if isinstance(x, Array) else with_short_sizes(x),
                 builder(*positional, **named),
             )
-        weak = keeps_weak and all(x is None or is_weak(x) for x in (*positional, *named.values()))
+        weak = keeps_weak and all(
+            x is None or values.is_weak(x) for x in (*positional, *named.values())
+        )
         return trees.tree_map(
             lambda x: (
                 x if isinstance(x, Array) else Array(x.value, weak and x.dtype != dtypes.BOOL)
@@ -211,7 +204,7 @@ def operation(builder: Callable[..., Any], *, keeps_weak: bool = False) -> Calla
 
     @functools.wraps(builder)
     def function(*positional: Any, **named: Any) -> Any:
-        if is_tracing():
+        if values.is_tracing():
             return build(*positional, **named)
         return evaluated(lambda: build(*positional, **named))
 
@@ -221,9 +214,9 @@ def operation(builder: Callable[..., Any], *, keeps_weak: bool = False) -> Calla
 def evaluated(function: Callable[[], Any]) -> Any:
     with new_module() as module, plain_errors():
         entry = new_entry([])
-        with ir.InsertionPoint(walk.body(entry)), new_scope():
+        with ir.InsertionPoint(walk.body(entry)), values.new_scope():
             leaves, structure = trees.flatten(function())
-            functions.finish(entry, [tensor(x).value for x in leaves])
+            functions.finish(entry, [values.tensor(x).value for x in leaves])
         return trees.unflatten(structure, (np.array(x) for x in interpret(module, [])))
 
 

@@ -18,20 +18,13 @@ from dlcomp.script.definition import Definition
 from dlcomp.script.semantics import arithmetic, keywords, numbers
 from dlcomp.script.semantics.numbers import TYPES, Type, is_number
 from dlcomp.script.source import Node, Span, Unsupported, span
+from dlcomp.script.translation import syntax
 from dlcomp.script.translation.exits import RESULT
 from dlcomp.script.translation.inference import same_size
 from dlcomp.script.translation.kernel import OUT_OF_RANGE
 from dlcomp.script.translation.scopes import CHOICE, COMPUTE, REDUCTION
 from dlcomp.script.translation.statements import FAILED_ASSERTION
 from dlcomp.script.translation.sugar import FromEnd
-from dlcomp.script.translation.syntax import (
-    PYTHONS_OWN,
-    expression,
-    is_call_of,
-    is_literal,
-    operator_of,
-    placed,
-)
 from dlcomp.script.translation.translator import translate
 
 MOST_REMEMBERED = 64
@@ -116,17 +109,17 @@ class _Redirector(ast.NodeTransformer):
 
     def _call(self, helper: Callable[..., Any], at: Node, *arguments: ast.expr) -> ast.Call:
         self.helpers[name := f"_script{len(self.helpers)}"] = helper
-        return placed(ast.Call(ast.Name(name, ast.Load()), [*arguments], []), at)
+        return syntax.placed(ast.Call(ast.Name(name, ast.Load()), [*arguments], []), at)
 
     def _cast(self, node: Node, name: str, value: ast.expr) -> ast.expr:
         to = self.casts.get((span(node), name))
         return self._call(partial(_convert, to), node, value) if to else value
 
     def _converting(self, node: Node, name: str) -> list[ast.stmt]:
-        plain = expression(name, node)
+        plain = syntax.expression(name, node)
         if (cast := self._cast(node, name, plain)) is plain:
             return []
-        return [placed(ast.Assign([ast.Name(name, ast.Store())], cast), node)]
+        return [syntax.placed(ast.Assign([ast.Name(name, ast.Store())], cast), node)]
 
     def visit_Assign(self, node: ast.Assign) -> list[ast.stmt]:
         names = [x for target in node.targets for x in ast.walk(target) if isinstance(x, ast.Name)]
@@ -137,11 +130,11 @@ class _Redirector(ast.NodeTransformer):
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST | list[ast.stmt]:
         target, operation = node.target, _operator(type(node.op))
         if isinstance(target, ast.Name):
-            new = self._call(operation, node, expression(target.id, target), node.value)
-            return self.visit_Assign(placed(ast.Assign([target], new), node))
+            new = self._call(operation, node, syntax.expression(target.id, target), node.value)
+            return self.visit_Assign(syntax.placed(ast.Assign([target], new), node))
         if isinstance(target, ast.Subscript):
             changed = self.visit_Subscript(target, operation)
-            return placed(ast.Assign([changed], self.visit(node.value)), node)
+            return syntax.placed(ast.Assign([changed], self.visit(node.value)), node)
         return self.generic_visit(node)
 
     def visit_Return(self, node: ast.Return) -> ast.AST:
@@ -156,13 +149,13 @@ class _Redirector(ast.NodeTransformer):
         place, message = self.definition.source.place(node), node.msg
         message = self.visit(message) if message else ast.Constant(ast.unparse(node.test))
         failure = ast.Expr(self._call(fail, node, message))
-        return placed(ast.If(self.visit(node.test), [ast.Pass()], [failure]), node)
+        return syntax.placed(ast.If(self.visit(node.test), [ast.Pass()], [failure]), node)
 
     def visit_BinOp(self, node: ast.BinOp | ast.UnaryOp | ast.Compare) -> ast.AST:
-        if is_literal(node):
+        if syntax.is_literal(node):
             return node
         self.generic_visit(node)
-        operator, operands = operator_of(node)
+        operator, operands = syntax.operator_of(node)
         return self._call(_operator(operator), node, *operands)
 
     visit_UnaryOp = visit_Compare = visit_BinOp
@@ -184,7 +177,7 @@ class _Redirector(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         is_helper = isinstance(node.func, ast.Name) and node.func.id in self.helpers
         is_reduction = any(isinstance(x, ast.GeneratorExp | ast.ListComp) for x in node.args)
-        is_compute = is_call_of(node, "compute") or any(
+        is_compute = syntax.is_call_of(node, "compute") or any(
             isinstance(x, ast.Lambda) for x in node.args
         )
         kind = REDUCTION if is_reduction else COMPUTE if is_compute else ""
@@ -204,7 +197,7 @@ def _convert(to: Type, x: Any) -> Any:
 
 
 def _operator(operator: type[ast.AST]) -> Callable[..., Any]:
-    own, pythons = arithmetic.OPERATORS.get(operator), PYTHONS_OWN[operator]
+    own, pythons = arithmetic.OPERATORS.get(operator), syntax.PYTHONS_OWN[operator]
     is_plain = operator in _PLAIN
 
     def apply(*operands: Any) -> Any:

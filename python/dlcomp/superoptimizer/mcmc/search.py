@@ -10,16 +10,7 @@ from random import Random
 from dlcomp.superoptimizer import clock
 from dlcomp.superoptimizer.ir.prover import prove
 from dlcomp.superoptimizer.ir.snippets import Snippet
-from dlcomp.superoptimizer.mcmc import cases
-from dlcomp.superoptimizer.mcmc.chains import (
-    DIFFERENCE,
-    HAMMING,
-    MAGNITUDE,
-    MOST_SLOTS,
-    Find,
-    Job,
-    Settings,
-)
+from dlcomp.superoptimizer.mcmc import cases, chains
 from dlcomp.superoptimizer.mcmc.programs import (
     ARITIES,
     DIVISIONS,
@@ -103,7 +94,7 @@ class Search:
         self._is_blind = is_blind
         self.cases = cases.first_cases(snippet, self._random, is_uniform=method == "paper")
         self.tally, self.original = Tally(), self._as_find(snippet)
-        self.proved: dict[Snippet, Find] = {}
+        self.proved: dict[Snippet, chains.Find] = {}
         self._judged, self._doubts = {snippet}, Counter[tuple[int, int]]()
         self._rate = 1e6
 
@@ -141,12 +132,14 @@ class Search:
             if after_round() or clock.now() > deadline or self.price == 0:
                 return
 
-    def _synthesis(self, proposals: int) -> Job:
-        random, settings = self._random, Settings()
+    def _synthesis(self, proposals: int) -> chains.Job:
+        random, settings = self._random, chains.Settings()
         if self._method != "paper":
-            settings = Settings(
+            settings = chains.Settings(
                 beta=random.choice([0.05, 0.1, 0.1, 0.2, 0.4]),
-                distance=random.choice([HAMMING, HAMMING, MAGNITUDE, DIFFERENCE]),
+                distance=random.choice(
+                    [chains.HAMMING, chains.HAMMING, chains.MAGNITUDE, chains.DIFFERENCE]
+                ),
                 wrong_case_cost=random.choice([0, 2, 4, 12]),
             )
         is_plain = self._is_blind or random.random() < 0.5
@@ -154,19 +147,19 @@ class Search:
         length = random.choice([4, 6, 8, 12]) + 2 * (len(self._widths) - 1)
         return self._job(opcodes, length, None, settings, proposals)
 
-    def _optimization(self, proposals: int) -> Job:
+    def _optimization(self, proposals: int) -> chains.Job:
         random, finds = self._random, (self.original, *self.proved.values())
-        known = [x for x in finds if len(x.program.lines) <= MOST_SLOTS]
+        known = [x for x in finds if len(x.program.lines) <= chains.MOST_SLOTS]
         start = min(random.choices(known, k=random.choice([1, 4, 16])), key=lambda x: x.latency)
-        settings = Settings(latency_weight=1)
+        settings = chains.Settings(latency_weight=1)
         if self._method != "paper":
-            settings = Settings(
+            settings = chains.Settings(
                 beta=random.choice([0.05, 0.1, 0.1, 0.2]),
                 wrong_case_cost=random.choice([2, 8, 24, _STRICT, _STRICT]),
                 latency_weight=random.choice([4, 8, 16]),
             )
         lines = len(start.program.lines)
-        length = min(lines + random.choice([2, 4, 8]), MOST_SLOTS)
+        length = min(lines + random.choice([2, 4, 8]), chains.MOST_SLOTS)
         return self._job(self._opcodes, length, start.program, settings, proposals)
 
     def _job(
@@ -174,14 +167,18 @@ class Search:
         opcodes: list[Opcode],
         length: int,
         start: Program | None,
-        settings: Settings,
+        settings: chains.Settings,
         proposals: int,
-    ) -> Job:
+    ) -> chains.Job:
         settings = replace(settings, beta=math.inf) if self._method == "hill" else settings
         problem = self._word, self._widths, self.cases, opcodes, self._latencies, self._constants
-        return Job(*problem, length, start, settings, self._random.getrandbits(64), proposals)
+        return chains.Job(
+            *problem, length, start, settings, self._random.getrandbits(64), proposals
+        )
 
-    def _round(self, new_job: Callable[[], Job], deadline: float, is_synthesis: bool) -> None:
+    def _round(
+        self, new_job: Callable[[], chains.Job], deadline: float, is_synthesis: bool
+    ) -> None:
         start = clock.now()
         most = max(SHORTEST_CHAIN // 4, int((deadline - start) * self._rate))
         jobs = [new_job() for _ in range(self._runners.count)]
@@ -201,12 +198,12 @@ class Search:
                 is_right = rewrite == self._snippet or rewrite in self.proved
                 self.tally.is_synthesized |= is_synthesis and is_right
 
-    def _is_wanted(self, find: Find, is_first: bool) -> bool:
+    def _is_wanted(self, find: chains.Find, is_first: bool) -> bool:
         alike = sum(x[:2] == find[:2] for x in self.proved.values())
         is_good = find.latency + find.depth <= self.price + _SLACK and alike < _VARIANTS
         return is_first or (is_good and self._doubts[find[:2]] < _DOUBTS)
 
-    def _judge(self, find: Find, rewrite: Snippet) -> None:
+    def _judge(self, find: chains.Find, rewrite: Snippet) -> None:
         self._judged.add(rewrite)
         proof = prove(self._snippet, rewrite, self._proof_seconds)
         if proof.holds:
@@ -221,10 +218,10 @@ class Search:
             self.cases = [*new, *(x for x in self.cases if x not in new)]
             del self.cases[MOST_CASES - cases.FIRST_CASES : -cases.FIRST_CASES]
 
-    def _as_find(self, snippet: Snippet) -> Find:
+    def _as_find(self, snippet: Snippet) -> chains.Find:
         program, depths = to_program(snippet), list[int]()
         costs = [self._latencies.get(x.opcode, 1) for x in program.lines]
         for line, cost in zip(program.lines, costs):
             earlier = (depths[x.number] for x in line.operands if x.source == "slot")
             depths.append(cost + max(earlier, default=0))
-        return Find(sum(costs), max(depths, default=0), program)
+        return chains.Find(sum(costs), max(depths, default=0), program)

@@ -10,16 +10,8 @@ from dlcomp.dialects.core import DYNAMIC, DType, Tensor, dtypes
 from dlcomp.dialects.core.dtypes import BOOL, INT64
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import DlcompError
+from dlcomp.frontend.onnx.values import sequences
 from dlcomp.frontend.onnx.values.kinds import OptionalValue, Value
-from dlcomp.frontend.onnx.values.sequences import (
-    ABSENT,
-    PackedSequence,
-    StaticShape,
-    TensorList,
-    TensorSequence,
-    common_shape,
-    static_part,
-)
 
 
 class RanksDiffer(DlcompError):
@@ -32,7 +24,7 @@ class Part:
 
     role: str
     dtype: DType
-    shape: StaticShape
+    shape: sequences.StaticShape
 
     def mlir_type(self) -> ir.Type:
         shape = [DYNAMIC if size is None else size for size in self.shape]
@@ -44,7 +36,7 @@ class Form:
     """The type of a value. What is None has not been seen, as in an empty sequence or optional."""
 
     dtype: DType | None = None
-    shape: StaticShape | None = None
+    shape: sequences.StaticShape | None = None
     is_sequence: bool = False
     is_optional: bool = False
 
@@ -54,9 +46,9 @@ class Form:
             return cls()
         if isinstance(value, OptionalValue):
             return replace(cls.of(value.content), is_optional=True)
-        if isinstance(value, TensorSequence):
+        if isinstance(value, sequences.TensorSequence):
             return cls(value.dtype, value.element_shape, is_sequence=True)
-        return cls(value.dtype, static_part(value.shape))
+        return cls(value.dtype, sequences.static_part(value.shape))
 
     def join(self, other: "Form") -> "Form":
         """The form that can hold the values of both."""
@@ -64,8 +56,8 @@ class Form:
             return replace(other if self.dtype is None else self, is_optional=True)
         if (self.dtype, self.is_sequence) != (other.dtype, other.is_sequence):
             raise DlcompError(f"a value cannot be {self} at one time and {other} at another")
-        shape = common_shape(self.shape, other.shape)
-        if not self.is_sequence and ABSENT in (shape or ()):
+        shape = sequences.common_shape(self.shape, other.shape)
+        if not self.is_sequence and sequences.ABSENT in (shape or ()):
             ranks = " and ".join(str(len(form.shape or ())) for form in (self, other))
             raise RanksDiffer(f"ranks {ranks} cannot be chosen between at run time")
         return replace(self, shape=shape, is_optional=self.is_optional or other.is_optional)
@@ -96,14 +88,14 @@ class Form:
         present = build.item(next(tensors)) if self.is_optional else 1
         if self.dtype is None:
             return OptionalValue(0, None)
-        content: Tensor | TensorSequence = next(tensors)
+        content: Tensor | sequences.TensorSequence = next(tensors)
         if self.is_sequence and isinstance(content, Tensor):
-            content = PackedSequence(self.dtype, content, next(tensors), self.shape)
+            content = sequences.PackedSequence(self.dtype, content, next(tensors), self.shape)
         return OptionalValue(present, content) if self.is_optional else content
 
-    def _stand_in(self, dtype: DType) -> Tensor | TensorSequence:
+    def _stand_in(self, dtype: DType) -> Tensor | sequences.TensorSequence:
         if self.is_sequence:
-            return TensorList(dtype)
+            return sequences.TensorList(dtype)
         return build.full([size or 0 for size in self.shape or ()], 0, dtype)
 
     def __str__(self) -> str:

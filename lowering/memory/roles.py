@@ -1,4 +1,4 @@
-"""The attributes through which lowering, memory planning and code generation inform each other."""
+"""What a kernel does with each of its arguments."""
 
 import enum
 
