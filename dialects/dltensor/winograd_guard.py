@@ -19,8 +19,6 @@ from dlcomp.dialects.dltensor.winograd import Tiling
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
 
-MOST_GAP = 5 << 23
-"""Between the bits of two float32 magnitudes: a ratio of about 2**5."""
 CEILING = int(np.float32(2.0**80).view(INT32))
 """The bits of a magnitude that neither a transform nor a sum takes to infinity."""
 
@@ -72,6 +70,11 @@ class WinogradGuard(Tiled):
         self.require(self.input.dtype == INT32, "the input must be of int32")
         return TensorType(BOOL, ())
 
+    @property
+    def most_gap(self) -> int:
+        """Between the bits of magnitudes: about 2**5 times, or 2**3 if two axes magnify errors."""
+        return (3 if sum(x.patch > 4 for x in self.tilings) > 1 else 5) << 23
+
     def patch(self, numbers: Sizes, pieces: Sizes) -> Iterator[Sizes]:
         """The positions that the tile with these numbers transforms for these pieces."""
 
@@ -101,7 +104,7 @@ class WinogradGuard(Tiled):
             for exists, taps in self.outputs(numbers):
                 least = np.minimum(least, greatest(taps)) if exists else least
             for pieces in np.ndindex(*self.pieces):
-                if (greatest(self.patch(numbers, pieces)) - least > MOST_GAP).any():
+                if (greatest(self.patch(numbers, pieces)) - least > self.most_gap).any():
                     return np.array(True)
         return np.array(False)
 

@@ -13,7 +13,7 @@ from mlir import ir
 from dlcomp.dialects.core import Array, Sizes
 from dlcomp.dialects.core.dtypes import INT32
 from dlcomp.dialects.dltensor.winograd import Tiling, WinogradInput, WinogradOutput
-from dlcomp.dialects.dltensor.winograd_guard import CEILING, MOST_GAP, WinogradGuard
+from dlcomp.dialects.dltensor.winograd_guard import CEILING, WinogradGuard
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.lowering.emit import compare, constant, integer_type, multiply_add, op, select
 from dlcomp.lowering.generic import counters
@@ -107,4 +107,4 @@ def _guard(source: WinogradGuard, index: Sizes, stage: Stage) -> ir.Value:
             least = select(inner.condition(exists), lower, least)
         return op("arith.subi", greatest(source.patch(numbers, pieces)), least)
 
-    return compare("sgt", stage.reduce("max", INT32, over, gap)(stage), MOST_GAP)
+    return compare("sgt", stage.reduce("max", INT32, over, gap)(stage), source.most_gap)

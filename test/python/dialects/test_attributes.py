@@ -6,9 +6,7 @@ from dlcomp.dialects import attributes
 from places import LIT, ROOT
 
 DECLARED = {value for name, value in vars(attributes).items() if name.isupper()}
-SOURCES = [
-    x for folder in ("dialects", "passes", "lowering") for x in (ROOT / folder).rglob("*.py")
-]
+SOURCES = [x for top in ("dialects", "passes", "lowering") for x in (ROOT / top).rglob("*.py")]
 
 
 def test_no_other_file_spells_an_attribute():

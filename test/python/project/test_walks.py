@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from dlcomp.c_library.sources import RUNTIME_SOURCES
 from dlcomp.runtime import _native
 from places import DOCS, ROOT
 from programs import run, script
@@ -24,7 +25,9 @@ def tree(tmp_path):
         shutil.copytree(ROOT / folder, tmp_path / folder, symlinks=True)
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     shutil.copy(_native.__file__, tmp_path / "python/dlcomp/runtime")
-    (tmp_path / "python/dlcomp/runtime/c").symlink_to(tmp_path / "runtime")
+    (installed := tmp_path / "python/dlcomp/runtime/c").mkdir()
+    for source in RUNTIME_SOURCES.iterdir():
+        (installed / source.name).symlink_to(tmp_path / "runtime" / source.name)
     (tmp_path / "python/sitecustomize.py").write_text(IMPORT_THE_COPY)
     with (tmp_path / "test/lit/lit.cfg.py").open("a") as config:
         config.write('config.environment["PYTHONPATH"] = os.environ["PYTHONPATH"]\n')

@@ -152,8 +152,9 @@ def test_onnx_operators_are_differentiated_as_imported(text, shapes):
 def test_the_pass_from_the_command_line(tmp_path):
     x, w = normal(2, 3), normal(3)
     write_module(dlcomp.jit(lambda x, w: ops.sin(x @ w)).lower(x, w), path := tmp_path / "f.mlir")
-    run(script("dlcomp-opt"), path, "--differentiate=argnums=1 value=true", "-o", path)
-    y, by_w = (model := dlcomp.compile(path))(x, w)
+    to = tmp_path / "gradient.mlir"
+    run(script("dlcomp-opt"), path, "--differentiate=argnums=1 value=true", "-o", to)
+    y, by_w = (model := dlcomp.compile(to))(x, w)
     np.testing.assert_allclose([*y, *by_w], [*np.sin(x @ w), *np.cos(x @ w) @ x])
     assert model.outputs[1].name == "w_gradient"
 

@@ -33,7 +33,8 @@ def test_winograd_keeps_a_marker_in_its_window(name):
     module, as_written = (trace(layer(name), [clean]) for _ in range(2))
     runs = [spoiled(clean, marker, place) for marker in MARKERS for place in (0, 5, -1)]
     (region := clean.copy())[:, :, 9:] = -9999
-    runs += [region, clean * np.float32(1e36), spoiled(clean * np.float32(1e-30), 1e-24, 5)]
+    (step := clean.copy())[:, :, 5:] *= 24  # Beyond the window of output 2, but in its tile.
+    runs += [step, region, clean * np.float32(1e36), spoiled(clean * np.float32(1e-30), 1e-24, 5)]
     model = load(module)
     for x in runs:
         assert Reference(as_written, [x]).mismatch(0, run(model, [x])[0]) is None
@@ -53,6 +54,8 @@ def test_the_guard_passes_ordinary_data(name):
     for each in (x, np.maximum(x, 0), x * 0, x + 1000, x * np.float32(1e-20), spoiled(x, 999, 5)):
         interpret(module, [each], evaluate=evaluate)
     assert verdicts == [False] * 5 + [True]
+    interpret(module, [spoiled(np.ones_like(x), 20, 5)], evaluate=evaluate)
+    assert verdicts[-1] == (name != "dilated, in pieces"), "two axes allow a smaller ratio"
 
 
 def scattered(x, w, stride, gap):
