@@ -21,7 +21,7 @@ MARGIN = 6
 """An error may be this many times the greatest that a trial shows."""
 OVERFLOWS = (None, None, None, None, np.inf, -np.inf, np.nan, "signed")
 """For each trial, what it makes of a result whose terms, in some order, would overflow."""
-TRIALS, TRIALS_IF_UNMOVED = 16, 256
+TRIALS, TRIALS_IF_UNMOVED = 17, 256
 """Behind a flat stretch, as of a ReLU, an element may move in few trials or in none."""
 _EXACT = tuple(
     getattr(elementwise, name) for name in ("Abs", "Floor", "Max", "Min", "Neg", "Round", "Select")
@@ -104,6 +104,12 @@ def _trial(random, overflow):
     return evaluate
 
 
+def _correctly_rounded(op, operands):
+    """Unlike noise, this makes neighbours equal, which matters to a softmax or a comparison."""
+    result = _in_float64(op, operands)
+    return np.asarray(result).astype(op.result.dtype) if _is_float(result) else result
+
+
 class Reference:
     """Of a decomposed module, on one set of inputs."""
 
@@ -138,6 +144,7 @@ class Reference:
     def _trial(self, number):
         if number == len(self.trials):
             trial = _trial(np.random.default_rng(number), OVERFLOWS[number % len(OVERFLOWS)])
+            trial = _correctly_rounded if number == TRIALS - 1 else trial
             self.trials.append(interpret(self.module, self.inputs, evaluate=trial))
         return self.trials[number]
 
