@@ -99,7 +99,7 @@ def evaluate(size: Size, values: Values) -> Any:
 
 
 def stage_work(nest: Nest, stage: Stage, given: Values) -> Any:
-    """For each turn of the spilled loop, and each iteration of the grid of parallel loops."""
+    """For each turn of the K blocks, and each iteration of the grid of parallel loops."""
     loops = nest.around(stage)
     grid = [x for x in loops if x.mode in {Mode.K_BLOCKS, Mode.PARALLEL}]
     bounding = {symbol for x in loops for symbol in sizes.symbols(x.extent)}
@@ -138,6 +138,9 @@ def host_shape(buffer: ir.Value) -> tuple[int, ...]:
     shape, source = ir.MemRefType(buffer.type).shape, walk.defining(buffer)
     if DYNAMIC not in shape:
         return tuple(shape)
+    if source is not None and source.name == "scf.if":
+        last = walk.terminator(source.regions[1].blocks[0])
+        return host_shape(last.operands[ir.OpResult(buffer).result_number])
     if source is None or source.name not in {"memref.alloc", "memref.view"}:
         raise click.ClickException(f"cannot tell the shape of {buffer}")
     given = map(current_context().analysis.size, list(source.operands)[-shape.count(DYNAMIC) :])
@@ -159,7 +162,10 @@ def given_sizes(nests: Sequence[Nest], call: ir.Operation) -> Values:
 
 
 def calls_of(module: ir.Module) -> Iterator[Call]:
-    """`module` is at the `memref` stage, and has no loops outside its kernels."""
+    """`module` is at the `memref` stage, and has no loops outside its kernels.
+
+    Of a branch only the else counts: behind Winograd's guard, that is the usual path.
+    """
     nests = {
         functions.name_of(kernel): apply_schedule(
             parts, from_attribute(kernel.attributes[SCHEDULE])[: len(parts)]
@@ -168,6 +174,8 @@ def calls_of(module: ir.Module) -> Iterator[Call]:
         if (parts := read_parts(kernel))
     }
     for call in walk.nested(functions.entry(module.operation), "func.call", "memref.copy"):
+        if call.parent.name == "scf.if" and call.block == call.parent.regions[0].blocks[0]:
+            continue
         name = functions.callee_of(call) if call.name == "func.call" else "copy"
         shapes = [host_shape(x) for x in call.operands if isinstance(x.type, ir.MemRefType)]
         if name in nests:
