@@ -6,6 +6,7 @@ whole tile. Direct convolution does either only within each output's own window.
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,6 +24,7 @@ CEILING = int(np.float32(2.0**80).view(INT32))
 """The bits of a magnitude that neither a transform nor a sum takes to infinity."""
 
 
+@dataclass(eq=False)
 class Tiled(Op):
     """Works on the tiles that cover `space`, the outputs of a filter of `windows` taps."""
 
@@ -56,12 +58,6 @@ class WinogradGuard(Tiled):
     `pieces` patches, each a tile further than the last.
     """
 
-    input: Tensor
-    tiles: Ints
-    windows: Ints
-    strides: Ints
-    dilations: Ints
-    space: Sizes
     pieces: Ints
 
     def infer(self) -> TensorType:
@@ -112,13 +108,6 @@ class WinogradGuard(Tiled):
 @declare("dltensor", VIEW)
 class TileWindows(Tiled, View):
     """From [batch, blocks, *positions, lanes] to [*tile, blocks, batch, *tiles, *window, lanes]."""
-
-    input: Tensor
-    tiles: Ints
-    windows: Ints
-    strides: Ints
-    dilations: Ints
-    space: Sizes
 
     def infer(self) -> TensorType:
         self.require_input(3)
