@@ -16,7 +16,8 @@ from dlcomp.cli.check.compare import Arrays
 from dlcomp.runtime.comparison import TOLERANCE, largest_error
 from dlcomp.runtime.inputs import format_shape
 from engines import Runner
-from models import MODELS, continuation, image, model_path, phonemes, sentence, spectrogram
+from feeds import continuation, image, phonemes, sentence, spectrogram
+from models import MODELS, model_path
 from suites import MOST_DISTANCE
 
 Feeds = Callable[[np.random.Generator, Runner], Iterator[Arrays]]

@@ -3,12 +3,15 @@
 import statistics
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dlcomp.cli.check.compare import Arrays
 from dlcomp.cli.timing import sample
@@ -16,8 +19,12 @@ from dlcomp.runtime.comparison import largest_error
 from engines import ENGINES, Setup
 from processes import new_process
 
-_WARM_UP_SECONDS = 0.3
+_WARM_UP_TURNS = 3
+_LONGEST_ROUND_SECONDS = 3
+"""On average. A model that takes longer gets fewer rounds."""
+_FRAME = 1024
 Run = Callable[[], Arrays]
+Loaders = Mapping[str, Callable[[], Run]]
 _run: Run
 """In an engine's process."""
 
@@ -39,38 +46,68 @@ class Comparison:
         )
         return float(np.linalg.norm(got - wanted) / np.linalg.norm(wanted))
 
+    def spectral_distance(self, engine: str, against: str) -> float:
+        """As `distance`, between the magnitudes of two waveforms' short-time spectra."""
+
+        def spectra(outputs: Arrays) -> Arrays:
+            return {name: _magnitudes(wave.ravel()) for name, wave in outputs.items()}
+
+        both = Comparison({}, {engine: spectra(self.outputs[engine])})
+        return both.distance(engine, spectra(self.outputs[against]))
+
+
+def _magnitudes(wave: NDArray[Any]) -> NDArray[Any]:
+    frames = np.lib.stride_tricks.sliding_window_view(wave, _FRAME)[:: _FRAME // 4]
+    return np.abs(np.fft.rfft(frames * np.hanning(_FRAME)))
+
 
 def compare(engines: Sequence[str], setup: Setup, rounds: int, seconds: float) -> Comparison:
     print(f"{setup.path.stem}: threads={setup.threads}", file=sys.stderr)
-    return compare_runs({x: partial(_inference, x, setup) for x in engines}, rounds, seconds)
+    return compare_runs(inferences(engines, setup), rounds, seconds)
+
+
+def inferences(engines: Sequence[str], setup: Setup) -> Loaders:
+    return {engine: partial(_inference, engine, setup) for engine in engines}
 
 
 def _inference(engine: str, setup: Setup) -> Run:
     return partial(ENGINES[engine](setup), setup.inputs)
 
 
-def compare_runs(
-    loaders: Mapping[str, Callable[[], Run]], rounds: int, seconds: float
+@contextmanager
+def processes_for(engines: Iterable[str]) -> Iterator[dict[str, Executor]]:
+    with ExitStack() as stack:
+        yield {engine: stack.enter_context(new_process()) for engine in engines}
+
+
+def compare_runs(loaders: Loaders, rounds: int, seconds: float) -> Comparison:
+    with processes_for(loaders) as processes:
+        return compare_in(processes, loaders, rounds, seconds)
+
+
+def compare_in(
+    processes: Mapping[str, Executor], loaders: Loaders, rounds: int, seconds: float
 ) -> Comparison:
     """The turns are short, so that a shared machine's changes of speed reach all engines alike."""
     times: dict[str, list[float]] = {engine: [] for engine in loaders}
-    with ExitStack() as stack:
-        processes = {engine: stack.enter_context(new_process()) for engine in loaders}
-        outputs = {x: processes[x].submit(_load, load).result() for x, load in loaders.items()}
-        for turn in range(rounds):
-            for engine in reversed(times) if turn % 2 else times:
-                times[engine].append(processes[engine].submit(_take_turn, seconds).result())
+    outputs = {x: processes[x].submit(_load, load, seconds).result() for x, load in loaders.items()}
+    deadline = time.perf_counter() + rounds * _LONGEST_ROUND_SECONDS
+    for turn in range(rounds):
+        for engine in reversed(times) if turn % 2 else times:
+            times[engine].append(processes[engine].submit(_take_turn, seconds).result())
+        if turn % 2 and time.perf_counter() > deadline:
+            break
     return Comparison(
         {engine: statistics.geometric_mean(x) for engine, x in times.items()}, outputs
     )
 
 
-def _load(load: Callable[[], Run]) -> Arrays:
+def _load(load: Callable[[], Run], seconds: float) -> Arrays:
     """Gives the outputs of the first run."""
     global _run
     _run = load()
     first = {name: x.copy() for name, x in _run().items()}
-    _take_turn(_WARM_UP_SECONDS)
+    _take_turn(_WARM_UP_TURNS * seconds)
     return first
 
 

@@ -1,6 +1,9 @@
 """Single measurements. Each is meant to have a process to itself."""
 
+import os
 import sys
+import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +20,7 @@ class Setup:
     inputs: Arrays
     threads: int = 1
     precision: str = "f32"
+    tells_shapes: bool = True
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -24,7 +28,7 @@ class Setup:
 
 
 def load_dlcomp(setup: Setup, *, is_dynamic: bool = False) -> Runner:
-    shapes = None if is_dynamic else setup.shapes
+    shapes = setup.shapes if setup.tells_shapes and not is_dynamic else None
     return dlcomp.compile(
         setup.path, shapes=shapes, threads=setup.threads, precision=setup.precision
     ).run
@@ -39,8 +43,7 @@ def load_onnxruntime(setup: Setup) -> Runner:
     options.intra_op_num_threads = setup.threads
     options.inter_op_num_threads = 1
     options.log_severity_level = 3
-    # dlcomp is told the shapes, so the peers are too.
-    for declared in onnx.load(setup.path).graph.input:
+    for declared in onnx.load(setup.path).graph.input if setup.tells_shapes else ():
         for axis, size in zip(declared.type.tensor_type.shape.dim, setup.shapes[declared.name]):
             if axis.dim_param:
                 options.add_free_dimension_override_by_name(axis.dim_param, size)
@@ -55,7 +58,8 @@ def load_openvino(setup: Setup) -> Runner:
 
     core = openvino.Core()
     model = core.read_model(setup.path)
-    model.reshape({name: list(shape) for name, shape in setup.shapes.items()})
+    if setup.tells_shapes:
+        model.reshape({name: list(shape) for name, shape in setup.shapes.items()})
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": setup.threads,
@@ -80,3 +84,12 @@ ENGINES: dict[str, Callable[[Setup], Runner]] = {
 
 def run_engine(engine: str, setup: Setup) -> Arrays:
     return ENGINES[engine](setup)(setup.inputs)
+
+
+def seconds_to_first_result(engine: str, setup: Setup) -> float:
+    """With an empty compile cache. A peer's import is counted, as that of dlcomp's compiler is."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["DLCOMP_CACHE_DIR"] = folder
+        before = time.perf_counter()
+        run_engine(engine, setup)
+        return time.perf_counter() - before

@@ -1,4 +1,4 @@
-"""Exports a Hugging Face model to one ONNX file: `export.py KIND REPOSITORY OUTPUT`."""
+"""Exports a Hugging Face model to one ONNX file: `export.py KIND NAME OUTPUT`."""
 
 import sys
 from collections.abc import Callable
@@ -11,6 +11,26 @@ import transformers
 BATCH = 2
 """The exporter silently fixes an axis of size 1, so examples have more."""
 IMAGES = {"pixel_values": (torch.zeros(BATCH, 3, 224, 224), {0: "batch"})}
+IMAGES_OF_ANY_SIZE = {
+    "pixel_values": (torch.zeros(BATCH, 3, 224, 224), {0: "batch", 2: "height", 3: "width"})
+}
+SEEDED: dict[str, dict[str, Any]] = {
+    "mobilenet_v2": {"tf_padding": False},
+    "convnext": {"layer_scale_init_value": 0.5},  # The usual 1e-6 would hide every block's errors.
+    "swin": {"attn_implementation": "eager"},  # The exporter fails on the default.
+    "efficientnet": {"width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280},
+    "deberta-v2": {
+        **{"hidden_size": 768, "intermediate_size": 3072, "vocab_size": 30522},
+        **{"num_hidden_layers": 12, "num_attention_heads": 12, "position_biased_input": False},
+        **{"relative_attention": True, "position_buckets": 256, "pos_att_type": ["p2c", "c2p"]},
+        **{"norm_rel_ebd": "layer_norm", "share_att_key": True},
+    },
+    "modernbert": {},
+}
+"""What makes MobileNetV2, ConvNeXt-tiny, Swin-tiny, EfficientNet-B0, DeBERTa-v3-base (with BERT's
+vocabulary) and ModernBERT-base of each architecture's default configuration."""
+OF_ANY_SIZE = {"convnext", "efficientnet"}
+"""The exporter fixes the height and width of Swin."""
 
 
 @dataclass(frozen=True)
@@ -31,17 +51,29 @@ def classifier(repository: str) -> Recipe:
     return Recipe(model, lambda images: model(images).logits, IMAGES, ["logits"])
 
 
-def seeded_mobilenet(_: str) -> Recipe:
+def seeded_classifier(name: str) -> Recipe:
     """Batch norm is calibrated on noise, or the activations of random weights would vanish."""
     torch.manual_seed(0)
-    config = transformers.MobileNetV2Config(num_labels=1000, tf_padding=False)
-    model = transformers.MobileNetV2ForImageClassification(config).train()
+    config = transformers.AutoConfig.for_model(name, num_labels=1000, **SEEDED[name])
+    model = transformers.AutoModelForImageClassification.from_config(config).train()
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
+            layer.reset_parameters()
+    if name == "efficientnet":  # OpenVINO refuses its pooling, whose window overhangs the image.
+        model.efficientnet.pooler = torch.nn.AdaptiveAvgPool2d(1)
     with torch.no_grad():
         model(torch.randn(4, 3, 224, 224))
-    return Recipe(model, lambda images: model(images).logits, IMAGES, ["logits"])
+    images = IMAGES_OF_ANY_SIZE if name in OF_ANY_SIZE else IMAGES
+    return Recipe(model, lambda images: model(images).logits, images, ["logits"])
+
+
+def seeded_text_encoder(name: str) -> Recipe:
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(name, **SEEDED[name])
+    model = transformers.AutoModel.from_config(config)
+    inputs = {name: tokens(16) for name in ("input_ids", "attention_mask")}
+    return Recipe(model, lambda *xs: model(*xs).last_hidden_state, inputs, ["last_hidden_state"])
 
 
 def text_encoder(repository: str) -> Recipe:
@@ -75,7 +107,10 @@ def decoder(repository: str) -> Recipe:
 
 KINDS = {
     recipe.__name__: recipe
-    for recipe in (classifier, seeded_mobilenet, text_encoder, speech_encoder, decoder)
+    for recipe in (
+        *(classifier, text_encoder, speech_encoder, decoder),
+        *(seeded_classifier, seeded_text_encoder),
+    )
 }
 
 

@@ -28,7 +28,7 @@ from dlcomp.dialects.symbolic.sizes import Apply, Atom, Size, Symbol
 from dlcomp.lowering.schedule.kernel import Stage, read_parts
 from dlcomp.lowering.schedule.nest import Mode, Nest
 from dlcomp.lowering.schedule.steps import apply_schedule, from_attribute
-from models import MODELS, model_inputs, model_path
+from models import MODELS, STANDARD, model_inputs, model_path
 
 CORES = (2, 16, 64)
 GRAINS_PER_SHARE = 32
@@ -213,7 +213,7 @@ def losses(calls: Counter[Call], cores: int) -> Iterator[str]:
 @click.option("--worst", default=0, help="Also list this many kernels that lose most at 64 cores.")
 def main(names: tuple[str, ...], worst: int) -> None:
     print(f"{'cores':20}", *(f"{cores:5}" for cores in CORES))
-    for name in names or [name for name, model in MODELS.items() if not model.original]:
+    for name in names or [name for name, model in STANDARD.items() if not model.original]:
         calls = measure(name)
         shares = (total_time(calls, 1) / (cores * total_time(calls, cores)) for cores in CORES)
         print(f"{name:20}", *(f"{share:5.0%}" for share in shares), flush=True)

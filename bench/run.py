@@ -80,7 +80,7 @@ def main() -> int:
         print(json.dumps(tables, indent=2))
     if options.chart and tables.get("float32"):
         draw(tables["float32"], options.chart)
-    return int(not all(row.get("right", True) for rows in tables.values() for row in rows))
+    return int(any(row.get("right") is False for rows in tables.values() for row in rows))
 
 
 if __name__ == "__main__":

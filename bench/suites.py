@@ -1,6 +1,6 @@
 """The benchmark's tables. Each suite gives rows, and whether their outputs are right."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,15 +11,17 @@ from dlcomp.cli.check.compare import Arrays
 from dlcomp.dialects.core.dtypes import BFLOAT16
 from dlcomp.explain.roofline import peak_gflops
 from dlcomp.target.cpu import find_target
-from engines import Setup, run_engine
-from models import MODELS, image, model_inputs, model_path, sentence
+from engines import Setup, run_engine, seconds_to_first_result
+from feeds import image, sentence
+from models import MODELS, SHIPPED, STANDARD, model_inputs, model_path
 from processes import in_new_process
 from work import model_gflop
 
 Row = dict[str, str | int | float | bool]
 PEERS = ("onnxruntime", "openvino")
 MOST_DISTANCE = 1.1
-"""From the float32 result, for int8 and bf16, as a multiple of the peer's."""
+"""From the float32 result, for narrow types, as a multiple of the peer's."""
+FLOAT32 = {name for name, model in STANDARD.items() if model.original is None}
 
 OTHER_SIZES: dict[str, dict[str, Callable[[np.random.Generator], Arrays]]] = {
     "resnet50": {"batch 8": partial(image, batch=8)},
@@ -39,9 +41,9 @@ class Settings:
     rounds: int
     seconds: float
 
-    def setups(self, *, quantized: bool = False) -> Iterator[tuple[str, Setup]]:
+    def setups(self, among: Container[str] = FLOAT32) -> Iterator[tuple[str, Setup]]:
         for name in self.models:
-            if (MODELS[name].original is not None) == quantized:
+            if name in among:
                 for threads in self.threads:
                     yield name, Setup(model_path(name), model_inputs(name), threads)
 
@@ -71,12 +73,13 @@ def float32(settings: Settings) -> Iterator[Row]:
 
 
 def dynamic(settings: Settings) -> Iterator[Row]:
-    for name, usual in settings.setups():
+    for name, usual in settings.setups(FLOAT32 | SHIPPED.keys()):
         for size, feed in {"as above": MODELS[name].feed, **OTHER_SIZES.get(name, {})}.items():
             setup = replace(usual, inputs=feed(np.random.default_rng(0)))
             result = settings.compare(setup, "dlcomp", "dlcomp-dynamic")
             fixed, free = result.milliseconds.values()
             error = result.error("dlcomp-dynamic", "dlcomp")
+            is_exact = not (MODELS[name].original or MODELS[name].is_speech)
             yield {
                 "model": name,
                 "size": size,
@@ -84,8 +87,57 @@ def dynamic(settings: Settings) -> Iterator[Row]:
                 "fixed ms": fixed,
                 "dynamic ms": free,
                 "× fixed": fixed / free,
-                "right": error <= MODELS[name].tolerance,
+                "right": error <= MODELS[name].tolerance if is_exact else "",
             }
+
+
+def _accuracy(name: str, setup: Setup, result: Comparison) -> tuple[float, float]:
+    """The error of dlcomp, and the most that it may be."""
+    model = MODELS[name]
+    if model.original:
+        original = replace(setup, path=model_path(model.original))
+        exact = in_new_process(run_engine, "onnxruntime", original)
+        own, other = (result.distance(engine, exact) for engine in ("dlcomp", "onnxruntime"))
+        return own, MOST_DISTANCE * other
+    if model.is_speech:
+        return result.spectral_distance("dlcomp", "onnxruntime"), model.tolerance
+    return result.error("dlcomp", "onnxruntime"), model.tolerance
+
+
+def shipped(settings: Settings) -> Iterator[Row]:
+    for name, setup in settings.setups(SHIPPED):
+        setup = replace(setup, tells_shapes=False)
+        result = settings.compare(setup, "dlcomp", *PEERS)
+        ours, *theirs = result.milliseconds.values()
+        error, allowed = _accuracy(name, setup, result)
+        yield {
+            "model": name,
+            "threads": setup.threads,
+            **{f"{engine} ms": time for engine, time in result.milliseconds.items()},
+            "× faster peer": min(theirs) / ours,
+            "error": error,
+            "allowed error": allowed,
+            "right": error <= allowed,
+        }
+
+
+def start(settings: Settings) -> Iterator[Row]:
+    """From the file to the first result, with an empty cache."""
+    rows: list[Row] = []
+    for name, fixed in replace(settings, threads=settings.threads[-1:]).setups(SHIPPED):
+        as_shipped = replace(fixed, tells_shapes=False)
+        cases = {
+            "dlcomp s": ("dlcomp", as_shipped),
+            "with shapes s": ("dlcomp", fixed),
+            "openvino s": ("openvino", as_shipped),
+        }
+        times = {key: in_new_process(seconds_to_first_result, *x) for key, x in cases.items()}
+        rows.append({"model": name, **times})
+    if rows:
+        rows.append({"model": "sum"} | {key: sum(float(x[key]) for x in rows) for key in cases})
+    for row in rows:
+        ours, with_shapes, theirs = (float(row[key]) for key in cases)
+        yield row | {"over with shapes": ours / with_shapes, "over openvino": ours / theirs}
 
 
 def _narrow(settings: Settings, name: str, setup: Setup, peer: str, original: Setup) -> Row:
@@ -106,7 +158,7 @@ def _narrow(settings: Settings, name: str, setup: Setup, peer: str, original: Se
 
 
 def int8(settings: Settings) -> Iterator[Row]:
-    for name, setup in settings.setups(quantized=True):
+    for name, setup in settings.setups(STANDARD.keys() - FLOAT32):
         original = replace(setup, path=model_path(str(MODELS[name].original)))
         yield _narrow(settings, name, setup, "onnxruntime", original)
 
@@ -117,4 +169,4 @@ def bf16(settings: Settings) -> Iterator[Row]:
         yield _narrow(settings, name, replace(setup, precision="bf16"), "openvino", setup)
 
 
-SUITES = {suite.__name__: suite for suite in (float32, dynamic, int8, bf16)}
+SUITES = {suite.__name__: suite for suite in (float32, shipped, start, dynamic, int8, bf16)}

@@ -25,7 +25,7 @@ from dlcomp.runtime.measuring.measurer import using_the_cores
 from dlcomp.runtime.measuring.trials import standard_error, summary
 from dlcomp.script import output_tensor, script
 from engines import Setup
-from models import MODELS, model_inputs, model_path
+from models import MODELS, STANDARD, model_inputs, model_path
 from processes import in_new_process
 from scripts import SIZE, in_turns, matmul
 from work import model_gflop
@@ -72,7 +72,7 @@ def models(
     print("| Model | Trials | Tuned, ms | Speed | By the tuner | Roofline | Error |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
-        for name in names or MODELS:
+        for name in names or STANDARD:
             log = Path(logs or scratch, f"{name}.jsonl")
             setup = Setup(model_path(name), model_inputs(name), threads)
             found = dlcomp.tune(
