@@ -8,10 +8,8 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dlcomp.cli.check.compare import Arrays
 from dlcomp.cli.timing import sample
@@ -22,7 +20,6 @@ from processes import new_process
 _WARM_UP_TURNS = 3
 _LONGEST_ROUND_SECONDS = 3
 """On average. A model that takes longer gets fewer rounds."""
-_FRAME = 1024
 Run = Callable[[], Arrays]
 Loaders = Mapping[str, Callable[[], Run]]
 _run: Run
@@ -45,20 +42,6 @@ class Comparison:
             for outputs in (exact, self.outputs[engine])
         )
         return float(np.linalg.norm(got - wanted) / np.linalg.norm(wanted))
-
-    def spectral_distance(self, engine: str, against: str) -> float:
-        """As `distance`, between the magnitudes of two waveforms' short-time spectra."""
-
-        def spectra(outputs: Arrays) -> Arrays:
-            return {name: _magnitudes(wave.ravel()) for name, wave in outputs.items()}
-
-        both = Comparison({}, {engine: spectra(self.outputs[engine])})
-        return both.distance(engine, spectra(self.outputs[against]))
-
-
-def _magnitudes(wave: NDArray[Any]) -> NDArray[Any]:
-    frames = np.lib.stride_tricks.sliding_window_view(wave, _FRAME)[:: _FRAME // 4]
-    return np.abs(np.fft.rfft(frames * np.hanning(_FRAME)))
 
 
 def compare(engines: Sequence[str], setup: Setup, rounds: int, seconds: float) -> Comparison:

@@ -20,10 +20,17 @@ SEEDED: dict[str, dict[str, Any]] = {
     "swin": {"attn_implementation": "eager"},  # The exporter fails on the default.
     "efficientnet": {"width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280},
     "deberta-v2": {
-        **{"hidden_size": 768, "intermediate_size": 3072, "vocab_size": 30522},
-        **{"num_hidden_layers": 12, "num_attention_heads": 12, "position_biased_input": False},
-        **{"relative_attention": True, "position_buckets": 256, "pos_att_type": ["p2c", "c2p"]},
-        **{"norm_rel_ebd": "layer_norm", "share_att_key": True},
+        "hidden_size": 768,
+        "intermediate_size": 3072,
+        "vocab_size": 30522,
+        "num_hidden_layers": 12,
+        "num_attention_heads": 12,
+        "position_biased_input": False,
+        "relative_attention": True,
+        "position_buckets": 256,
+        "pos_att_type": ["p2c", "c2p"],
+        "norm_rel_ebd": "layer_norm",
+        "share_att_key": True,
     },
     "modernbert": {},
 }

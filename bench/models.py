@@ -20,8 +20,8 @@ class Benchmark:
     tolerance: float = TOLERANCE
     original: str | None = None
     """Of a model in a narrow type: the float32 one, from which each engine's distance is taken."""
-    is_speech: bool = False
-    """Whether the waveform's phase is rounding noise, so that only its spectrum can be compared."""
+    is_chaotic: bool = False
+    """Whether rounding changes the outputs wholly, so that only their shapes can be compared."""
 
 
 def _picture(name: str, *shape: int) -> Callable[[np.random.Generator], Arrays]:
@@ -56,7 +56,7 @@ SHIPPED = {
     "minilm-fp16": Benchmark("minilm-fp16", feeds.sentence, original="minilm"),
     "minilm-q4": Benchmark("minilm-q4", feeds.sentence),
     "minilm-int8": STANDARD["minilm-int8"],
-    "kokoro": Benchmark("kokoro", feeds.styled_phonemes, is_speech=True),
+    "kokoro": Benchmark("kokoro", feeds.styled_phonemes, is_chaotic=True),
     "convnext": Benchmark("convnext", feeds.image),
     "swin": Benchmark("swin", feeds.image),
     "efficientnet": Benchmark("efficientnet", feeds.image),

@@ -76,10 +76,8 @@ def dynamic(settings: Settings) -> Iterator[Row]:
     for name, usual in settings.setups(FLOAT32 | SHIPPED.keys()):
         for size, feed in {"as above": MODELS[name].feed, **OTHER_SIZES.get(name, {})}.items():
             setup = replace(usual, inputs=feed(np.random.default_rng(0)))
-            result = settings.compare(setup, "dlcomp", "dlcomp-dynamic")
-            fixed, free = result.milliseconds.values()
-            error = result.error("dlcomp-dynamic", "dlcomp")
-            is_exact = not (MODELS[name].original or MODELS[name].is_speech)
+            result = settings.compare(setup, "dlcomp-dynamic", "dlcomp")
+            free, fixed = result.milliseconds.values()
             yield {
                 "model": name,
                 "size": size,
@@ -87,21 +85,25 @@ def dynamic(settings: Settings) -> Iterator[Row]:
                 "fixed ms": fixed,
                 "dynamic ms": free,
                 "× fixed": fixed / free,
-                "right": error <= MODELS[name].tolerance if is_exact else "",
+                "right": _accuracy(name, setup, result, "dlcomp")["right"],
             }
 
 
-def _accuracy(name: str, setup: Setup, result: Comparison) -> tuple[float, float]:
-    """The error of dlcomp, and the most that it may be."""
-    model = MODELS[name]
+def _accuracy(name: str, setup: Setup, result: Comparison, peer: str) -> Row:
+    """Of the first engine."""
+    model, (engine, *_) = MODELS[name], result.outputs
+    if model.is_chaotic:
+        own, other = ([x.shape for x in result.outputs[key].values()] for key in (engine, peer))
+        return {"error": "", "allowed error": "", "right": own == other}
+    error, allowed = result.error(engine, peer), model.tolerance
     if model.original:
         original = replace(setup, path=model_path(model.original))
         exact = in_new_process(run_engine, "onnxruntime", original)
-        own, other = (result.distance(engine, exact) for engine in ("dlcomp", "onnxruntime"))
-        return own, MOST_DISTANCE * other
-    if model.is_speech:
-        return result.spectral_distance("dlcomp", "onnxruntime"), model.tolerance
-    return result.error("dlcomp", "onnxruntime"), model.tolerance
+        error, allowed = (
+            result.distance(engine, exact),
+            MOST_DISTANCE * result.distance(peer, exact),
+        )
+    return {"error": error, "allowed error": allowed, "right": error <= allowed}
 
 
 def shipped(settings: Settings) -> Iterator[Row]:
@@ -109,15 +111,12 @@ def shipped(settings: Settings) -> Iterator[Row]:
         setup = replace(setup, tells_shapes=False)
         result = settings.compare(setup, "dlcomp", *PEERS)
         ours, *theirs = result.milliseconds.values()
-        error, allowed = _accuracy(name, setup, result)
         yield {
             "model": name,
             "threads": setup.threads,
             **{f"{engine} ms": time for engine, time in result.milliseconds.items()},
             "× faster peer": min(theirs) / ours,
-            "error": error,
-            "allowed error": allowed,
-            "right": error <= allowed,
+            **_accuracy(name, setup, result, "onnxruntime"),
         }
 
 

@@ -1,4 +1,4 @@
-"""The sweep's points: models of one operator, in the sizes that networks have and in awkward ones."""
+"""The sweep's points: models of one operator, in usual sizes and in awkward ones."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -65,8 +65,9 @@ def conv(
     dilation: int = 1,
 ) -> Point:
     rank, pads = len(space), [dilation * (taps - 1) // 2 for taps in window]
-    given = {"strides": [stride] * rank, "dilations": [dilation] * rank, "group": group}
-    attributes = {name: x for name, x in given.items() if np.max(x) > 1}
+    given = {"strides": [stride] * rank, "dilations": [dilation] * rank}
+    attributes: dict[str, object] = {name: x for name, x in given.items() if x[0] > 1}
+    attributes |= {"group": group} if group > 1 else {}
     attributes |= {"pads": 2 * pads} if any(pads) and stride < max(window) else {}
     weights = features, channels // group, *window
     return Point("Conv", [(1, channels, *space)], [weights, (features,)], attributes)
@@ -166,13 +167,14 @@ def transposes() -> Iterator[Point]:
 
 
 def concats() -> Iterator[Point]:
-    for axis, *shapes in (
-        (1, (1, 64, 80, 80), (1, 128, 80, 80)),
-        (1, *[(1, 3, 100, 100)] * 4),
-        (2, (1, 12, 500, 64), (1, 12, 1, 64)),
-        (2, (1, 8400, 4), (1, 8400, 1), (1, 8400, 80)),
-        (3, *[(1, 200, 200, 1)] * 2),
-    ):
+    cases: list[tuple[int, list[Shape]]] = [
+        (1, [(1, 64, 80, 80), (1, 128, 80, 80)]),
+        (1, [(1, 3, 100, 100)] * 4),
+        (2, [(1, 12, 500, 64), (1, 12, 1, 64)]),
+        (2, [(1, 8400, 4), (1, 8400, 1), (1, 8400, 80)]),
+        (3, [(1, 200, 200, 1)] * 2),
+    ]
+    for axis, shapes in cases:
         yield Point("Concat", shapes, attributes={"axis": axis}, fixed_axes=[axis])
 
 

@@ -6,6 +6,7 @@ NAME = "dlcomp.name"
 or an intrinsic. Set by the front ends; read by the manifest, autodiff and scripts' schedules."""
 AXES = "dlcomp.axes"
 """On an argument or result: a name for each axis, or "". Axes of one name have one size.
+In a kernel, an axis named "2*n" is twice as long as one named "n".
 Set by the front ends and `fuse`; read by shape analysis and the manifest."""
 DEFAULT = "dlcomp.default"
 """On an argument of the entry: the key of the weight that stands in if it is left out.
@@ -34,6 +35,12 @@ ROLE = "dlcomp.role"
 """On an argument of a kernel: its `Role`. Set by `convert-to-linalg`; read by bufferization."""
 REARRANGES = "dlcomp.rearranges"
 """On a kernel that only moves elements. Set by `convert-to-linalg`; read by bufferization."""
+TYPICAL = "dlcomp.typical"
+"""On an argument of a kernel: for each axis, the size to plan for, or 0 if there is no guess.
+Set by `fuse`; read by the heuristics."""
+KEY_BOUND = "dlcomp.key_bound"
+"""On two arguments of an attention kernel: 0 on each query's first visible key, 1 on its last.
+Set by `convert-to-linalg`; read by scheduling."""
 IN_PLACE = "dlcomp.in_place"
 """On an input of a kernel: some call passes the output here, and no step stores an element before
 it has read that of the input. Set by bufferization, for those who read the IR."""

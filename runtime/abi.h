@@ -38,6 +38,7 @@ DLCOMP_EXPORT void dlcomp_rt_retain(dlcomp_context *, void *block);
 DLCOMP_EXPORT void dlcomp_rt_release(dlcomp_context *, void *block);
 DLCOMP_EXPORT void dlcomp_rt_parallel(dlcomp_context *, dlcomp_task *, void *closure,
                                       int64_t count);
+DLCOMP_EXPORT void dlcomp_rt_copy(dlcomp_context *, void *to, const void *from, int64_t bytes);
 DLCOMP_EXPORT _Noreturn void dlcomp_rt_fail(dlcomp_context *, int64_t site, int64_t count,
                                             const int64_t *values);
 DLCOMP_EXPORT void dlcomp_rt_poll(dlcomp_context *);

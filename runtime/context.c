@@ -146,6 +146,30 @@ void dlcomp_rt_parallel(dlcomp_context *context, dlcomp_task *task, void *closur
   if (atomic_load(&context->watch.stopped)) stop(context, DLCOMP_INTERRUPTED, NO_SITE, 0, NULL);
 }
 
+enum { COPY_PIECE = 128 << 10 };
+
+typedef struct {
+  char *to;
+  const char *from;
+  int64_t bytes;
+} copy;
+
+static void copy_pieces(void *closure, int64_t begin, int64_t end, int64_t thread) {
+  (void)thread;
+  const copy *whole = closure;
+  int64_t first = begin * COPY_PIECE, last = end * COPY_PIECE;
+  memcpy(whole->to + first, whole->from + first, (last < whole->bytes ? last : whole->bytes) - first);
+}
+
+void dlcomp_rt_copy(dlcomp_context *context, void *to, const void *from, int64_t bytes) {
+  copy whole = {to, from, bytes};
+  if (bytes > 2 * COPY_PIECE) {
+    dlcomp_rt_parallel(context, copy_pieces, &whole, (bytes + COPY_PIECE - 1) / COPY_PIECE);
+  } else if (bytes) {
+    memcpy(to, from, bytes);
+  }
+}
+
 void dlcomp_rt_fail(dlcomp_context *context, int64_t site, int64_t count, const int64_t *values) {
   stop(context, DLCOMP_FAILED, site, count, values);
 }

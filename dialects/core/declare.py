@@ -15,7 +15,6 @@ from dlcomp.dialects.core import dtypes, walk
 from dlcomp.dialects.core.dtypes import Array
 from dlcomp.dialects.core.fields import CODECS, Codec, Parts, Source
 from dlcomp.dialects.core.tensor import Tensor, TensorType, current_context
-from dlcomp.dialects.symbolic.size_ir import SizeWriter
 from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
 
@@ -141,7 +140,7 @@ class Op:
     def create(self, out: Tensor | None = None) -> ir.Operation:
         """Checks the op and inserts it at the current insertion point."""
         inferred = self.infer()
-        parts = self.parts()
+        parts, analysis = self.parts(), current_context().analysis
         name, results = self.name, [] if inferred is None else [inferred]
         if out is not None:
             name, results = str(self.destination_name()), [out.mlir_type]
@@ -149,11 +148,11 @@ class Op:
         operation = ir.Operation.create(
             name,
             [each.to_mlir() if isinstance(each, TensorType) else each for each in results],
-            parts.tensors + SizeWriter().write_all(parts.sizes) if parts.sizes else parts.tensors,
+            parts.tensors + analysis.values_of(parts.sizes) if parts.sizes else parts.tensors,
             parts.attributes,
         )
         if isinstance(inferred, TensorType):
-            current_context().analysis.record_shape(operation.result, inferred.shape)
+            analysis.record_shape(operation.result, inferred.shape)
         return operation
 
     def build(self) -> Tensor:

@@ -149,9 +149,22 @@ def _is_one_whenever(size: Size, other: Size) -> bool:
     return isinstance(symbol, Symbol) and sizes.substitute(size, {symbol: 1}) == 1
 
 
+def _equals_if_valid(size: Size, other: Size) -> bool:
+    """Whether they are equal, given that `size` is not negative. A convolution's may seem to be."""
+    shift = sizes.terms(size).get((), 0)
+    if (atom := sizes.as_atom(size - shift)) is None or sizes.at_most(0, size):
+        return False
+    valid = Symbol("valid").expr
+    return sizes.substitute(other, {atom: valid - shift}) == valid
+
+
 def _broadcast_size(left: Size, right: Size) -> Size:
     for stays, stretches in ((left, right), (right, left)):
-        if stretches in (1, stays) or _covers(stays, stretches):
+        if (
+            stretches in (1, stays)
+            or _covers(stays, stretches)
+            or _equals_if_valid(stays, stretches)
+        ):
             return stays
     for stays, stretches in ((left, right), (right, left)):
         if isinstance(stays, int) or _is_one_whenever(stretches, stays):

@@ -366,7 +366,7 @@ class Cast(Unary):
         return wide.astype(dtypes.working_type(self.dtype)).astype(self.dtype)
 
     def evaluate_sizes(self, *operands: Array) -> Array | None:
-        return operands[0] if self.dtype == dtypes.INT64 else None
+        return operands[0] if self.dtype in (dtypes.INT64, dtypes.INT32) else None
 
 
 @declare("dlgraph", ELEMENTWISE)

@@ -129,6 +129,9 @@ class Reshape(View):
 def matching_axes(old: Sizes, new: Sizes) -> Iterator[tuple[list[int], list[int]]]:
     """Runs of axes that hold the same elements on both sides. Axes of size 1 are in none."""
     left, right = ([axis for axis, size in enumerate(shape) if size != 1] for shape in (old, new))
+    tail = []
+    while len(left) > 1 < len(right) and old[left[-1]] == new[right[-1]]:
+        tail.append(([left.pop()], [right.pop()]))  # What lies before may match only at run time.
     while left or right:
         candidates = itertools.product(range(1, len(left) + 1), range(1, len(right) + 1))
         i, j = next(
@@ -143,6 +146,7 @@ def matching_axes(old: Sizes, new: Sizes) -> Iterator[tuple[list[int], list[int]
         )
         yield left[:i], right[:j]
         left, right = left[i:], right[j:]
+    yield from reversed(tail)
 
 
 @declare("dlgraph", VIEW)

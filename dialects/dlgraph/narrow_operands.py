@@ -9,12 +9,12 @@ from dlcomp.dialects.core.declare import Op, Trait, common_size, declare, requir
 from dlcomp.dialects.core.dtypes import FLOAT32, INT32, Array
 from dlcomp.dialects.core.tensor import Tensor, TensorType
 
-_WIDE = {"int8": INT32, "uint8": INT32, "float16": FLOAT32, "bfloat16": FLOAT32}
+_WIDE = {"int8": INT32, "uint8": INT32, "int16": INT32, "float16": FLOAT32, "bfloat16": FLOAT32}
 
 
 @declare("dlgraph", Trait.PURE | Trait.VIEW)
 class Widen(Op):
-    """8-bit integers as int32, or half floats as float32: what a dot instruction multiplies."""
+    """Narrow integers as int32, or half floats as float32: what a dot instruction multiplies."""
 
     input: Tensor
 

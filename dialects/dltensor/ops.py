@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dlcomp.dialects.core.declare import Op, Trait, common_size, declare, require_same_dtype
-from dlcomp.dialects.core.dtypes import Array
+from dlcomp.dialects.core.dtypes import INT32, Array
 from dlcomp.dialects.core.fields import Ints, ResultDType
 from dlcomp.dialects.core.tensor import Sizes, Tensor, TensorType
 from dlcomp.dialects.dlgraph import movement
@@ -190,3 +190,25 @@ class IntermediateBuffer(Identity):
     """The same tensor. In a kernel it ends one part, and waits in scratch for the next."""
 
     input: Tensor
+
+
+@declare("dltensor", Trait.PURE)
+class VisibleKeys(Op):
+    """The same tensor: attention's weights, which are 0 before key `first` and after key `last`.
+
+    Those two have the other axes, or size 1 in their place. In a row where `first` is the greater,
+    any weight may count.
+    """
+
+    input: Tensor
+    first: Tensor
+    last: Tensor
+
+    def infer(self) -> TensorType:
+        for bound in self.first, self.last:
+            is_per_row = bound.rank == self.input.rank - 1 and bound.dtype == INT32
+            self.require(is_per_row, "the bounds must be of int32, and have one axis less")
+        return self.input.type
+
+    def evaluate(self, input: Array, first: Array, last: Array) -> Array:
+        return input

@@ -4,6 +4,7 @@ All of it is derived from the IR on demand, and may be forgotten at any time.
 """
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -18,7 +19,7 @@ from dlcomp.dialects.core.dtypes import Array
 from dlcomp.dialects.core.tensor import DYNAMIC, Sizes, Tensor, TensorType
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import AxisOf, size_rule, sources
+from dlcomp.dialects.symbolic.size_ir import AxisOf, SizeWriter, size_rule, sources
 from dlcomp.dialects.symbolic.sizes import Expr, Size, Symbol
 
 LARGEST_TRACKED = 256
@@ -26,6 +27,7 @@ LARGEST_TRACKED = 256
 DEEPEST_SIZE, MOST_ATOMS, MOST_FACTORS = 24, 8, 48
 """A size past any of these becomes a symbol. Each op writes out its sizes in full, so a chain of
 ops that each add to one would take quadratic time."""
+_MOST_PADDING = 1 << 16
 DEEPEST_SHAPE = 2 * DEEPEST_SIZE
 """For the sizes of tensors, which lose more by it: equalities, and a place in the workspace."""
 
@@ -39,6 +41,8 @@ class ShapeAnalysis:
         """For the origin of a symbol, the values whose results have that symbol in them."""
         self._origins: defaultdict[ir.Value, set[object]] = defaultdict(set)
         """The same the other way round."""
+        self._values: dict[Size, ir.Value] = {}
+        """What `values_of` has built for all later uses."""
 
     def shape(self, tensor: ir.Value) -> Sizes:
         if (shape := self._shapes.get(tensor)) is not None:
@@ -61,6 +65,19 @@ class ShapeAnalysis:
             self._derive_upward(tensor, self._contents, self._derive_contents, _is_small_tensor)
         return self._contents[tensor]
 
+    def values_of(self, wanted: Iterable[Size]) -> list[ir.Value]:
+        """Builds the sizes: where it can, just once, at the first place where they are known."""
+        writer, values = SizeWriter(), []
+        for size in wanted:
+            value = self._values.get(size)
+            if value is None and (place := _earliest_place(size)) is not None:
+                with place:
+                    value = self._values[size] = SizeWriter().write(size)
+                self._sizes[value] = size
+                self._record_mentions(value, [size])
+            values.append(writer.write(size) if value is None else value)
+        return values
+
     def assume(self, index: ir.Value, size: Size) -> None:
         """Gives a meaning to an `index` that has none of its own, such as a loop's counter."""
         self._sizes[index] = size
@@ -78,12 +95,14 @@ class ShapeAnalysis:
             pending += self._mentions.pop(value, ())
             for origin in self._origins.pop(value, ()):
                 self._mentions.get(origin, set()).discard(value)
+            self._values.pop(self._sizes.get(value, 0), None)
             for table in (self._shapes, self._sizes, self._contents):
                 table.pop(value, None)
 
     def clear(self) -> None:
         for table in (self._shapes, self._sizes, self._contents, self._mentions, self._origins):
             table.clear()
+        self._values.clear()
 
     def _store_shape(self, tensor: ir.Value, inferred: Iterable[Size | None]) -> None:
         """The type's static sizes win. What neither it nor `inferred` knows becomes a symbol."""
@@ -177,23 +196,22 @@ class ShapeAnalysis:
         return [next((size for size in axis if isinstance(size, int)), axis[0]) for axis in axes]
 
     def _name_argument_sizes(self, entry: ir.Block) -> None:
-        """Axes of arguments that share a name share a symbol."""
+        """Axes of arguments that share a name share a symbol. In a kernel, "2*n" is twice "n"."""
+        function = entry.owner.operation
+        names = {
+            argument: functions.axis_names(function, argument.arg_number, argument.type.rank)
+            for argument in filter(_is_dynamic_tensor, entry.arguments)
+        }
         named: dict[str, Size] = {}
-        for argument in entry.arguments:
-            if not _is_dynamic_tensor(argument):
-                continue
-            names = functions.axis_names(
-                entry.owner.operation, argument.arg_number, argument.type.rank
-            )
-            self._store_shape(
-                argument,
-                [
-                    named.setdefault(name, Symbol(name, AxisOf(argument, axis)).expr)
-                    if name
-                    else None
-                    for axis, name in enumerate(names)
-                ],
-            )
+        for argument, own in names.items():
+            for axis, name in enumerate(own):
+                if name and name not in named:
+                    named[name] = Symbol(name, AxisOf(argument, axis)).expr
+        for name in named if KERNEL in function.attributes else ():
+            if (multiple := re.fullmatch(r"(\d+)\*(\w+)", name)) and multiple[2] in named:
+                named[name] = int(multiple[1]) * named[multiple[2]]
+        for argument, own in names.items():
+            self._store_shape(argument, map(named.get, own))
 
     def _infer_size(self, index: ir.Value) -> Size:
         operation = walk.defining(index)
@@ -235,7 +253,33 @@ class ShapeAnalysis:
             wrapped = [item % 2**64 for item in symbolic.flat]
             return np.array(wrapped, np.uint64).astype(op.result.dtype).reshape(symbolic.shape)
         wraps = any(isinstance(x, int) and not -(2**63) <= x < 2**63 for x in symbolic.flat)
+        if op.result.dtype == dtypes.INT32:
+            # TensorFlow's exports pass sizes through int32, and mean the sizes.
+            wraps = not all(map(_may_be_an_axis, symbolic.flat))
         return None if wraps or any(map(is_too_long, symbolic.flat)) else symbolic
+
+
+def _may_be_an_axis(size: Size) -> bool:
+    """Rather than a product that is meant to wrap around."""
+    limit = 2**31 - 1 if isinstance(size, int) else sizes.LARGEST_SIZE + _MOST_PADDING
+    return max(map(abs, sizes.bounds(size))) <= limit
+
+
+def _earliest_place(size: Size) -> ir.InsertionPoint | None:
+    """Just after the last of the values that give `size`, if they are in a function's own block."""
+    origins = sources(size)
+    if not origins or None in origins or is_too_long(size):
+        return None
+    owners = [x.owner for x in origins if x is not None]
+    block, *others = (x if isinstance(x, ir.Block) else x.operation.block for x in owners)
+    if block.owner.operation.name != "func.func" or any(x != block for x in others):
+        return None
+    last = None
+    for operation in (x.operation for x in owners if not isinstance(x, ir.Block)):
+        last = operation if last is None or last.is_before_in_block(operation) else last
+    return (
+        ir.InsertionPoint.at_block_begin(block) if last is None else ir.InsertionPoint.after(last)
+    )
 
 
 def _operands_read(operation: ir.Operation) -> list[ir.Value]:

@@ -121,7 +121,10 @@ class SizeWriter:
         match atom.function, atom.arguments:
             case "floordiv", (dividend, divisor):
                 name = "arith.divui" if sizes.at_most(0, dividend) else "arith.floordivsi"
-                return self.combine(name, *self.write_all([dividend, sizes.maximum(divisor, 1)]))
+                above, below = self.write_all([dividend, sizes.maximum(divisor, 1)])
+                if sizes.bounds(divisor)[1] >= 2**63:  # Until it is checked, it may wrap to 0.
+                    below = self.combine("arith.maxsi", below, self.write(1))
+                return self.combine(name, above, below)
             case "min" | "max", arguments:
                 return self.combine(f"arith.{atom.function}si", *self.write_all(arguments))
             case "select", (condition, *choices):
@@ -154,7 +157,8 @@ def _divide(dividend: Size, divisor: Size) -> Size:
 
 
 def _differ(left: Size, right: Size) -> Size:
-    return 1 - sizes.equal(left, right)
+    is_flag = right == 0 and sizes.bounds(left) == (0, 1)
+    return left if is_flag else 1 - sizes.equal(left, right)
 
 
 def _select(condition: Size, then: Size, otherwise: Size) -> Size:

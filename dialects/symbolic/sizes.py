@@ -322,6 +322,8 @@ def at_most(left: Size, right: Size) -> bool:
 
 def _is_nonnegative(size: Size) -> bool:
     """Searches, breadth first, for something smaller that plainly is."""
+    if _is_product_of_sizes(size):
+        return True
     level, seen, budget = [size], {size}, _PROOF_TERMS
     for _ in range(_PROOF_DEPTH):
         level, candidates = [], (x for each in level for x in _lowered(each))
@@ -333,6 +335,18 @@ def _is_nonnegative(size: Size) -> bool:
                 seen.add(smaller)
                 level.append(smaller)
     return False
+
+
+def _is_product_of_sizes(size: Size) -> bool:
+    """Multiplied out, `(a + 1) * (b + 1)` hides that it is not negative where a and b may be -1."""
+    factors = {
+        atom for term in terms(size) if len(term) > 1 for atom in term if -(2**16) < atom.low < 0
+    }
+    if not factors:
+        return False
+    shifted: dict[Atom, Size] = {atom: atom.expr for atom in atoms(size)}
+    shifted |= {x: Symbol("shifted", high=x.high - x.low).expr + x.low for x in factors}
+    return bounds(_substituted(size, shifted))[0] >= 0
 
 
 def _lowered(size: Size) -> Iterator[Size]:
@@ -372,9 +386,27 @@ def _ordered(*sizes: Size) -> tuple[Size, ...]:
     return tuple(sorted(sizes, key=key, reverse=True))
 
 
+def _exact_quotient(dividend: Size, divisor: Size) -> Size | None:
+    """Divides polynomials, as `(h + 1) * (w + 1)` does the count of an image's elements."""
+
+    def leading(size: Size) -> Size:
+        highest = max(terms(size), key=lambda term: (len(term), [*map(_age, reversed(term))]))
+        return from_terms([(highest, terms(size)[highest])])
+
+    quotient: Size = 0
+    while dividend != 0:
+        part, rest = _divide_terms(leading(dividend), leading(divisor))
+        if rest != 0:
+            return None
+        quotient, dividend = quotient + part, dividend - part * divisor
+    return quotient
+
+
 def _divide_terms(dividend: Size, divisor: Size) -> tuple[Size, Size]:
     """The quotient of the terms that `divisor` divides exactly, and the other terms."""
     if len(terms(divisor)) > 1:
+        if (whole := _exact_quotient(dividend, divisor)) is not None:
+            return whole, 0
         # Long division by the term with the youngest atom; it counts only if it removes terms.
         leading = from_terms([list(terms(divisor).items())[-1]])
         quotient, _ = _divide_terms(dividend, leading)
@@ -396,12 +428,28 @@ def _divide_terms(dividend: Size, divisor: Size) -> tuple[Size, Size]:
     return quotient, dividend - quotient * divisor
 
 
+def _is_a_remainder(size: Size, divisor: int) -> bool:
+    """Whether it is a sum of remainders, and of other small terms, that stays below `divisor`."""
+    most = 0
+    for atom in atoms(size):
+        if not isinstance(atom, Apply) or atom.function != "floordiv":
+            continue
+        (above, below), factor = atom.arguments, terms(size).get((atom,), 0)
+        if isinstance(below, int) and factor < 0 and factor % below == 0:
+            times = -factor // below
+            size, most = size - times * (above - below * atom.expr), most + times * (below - 1)
+    low, high = bounds(size)
+    return low >= 0 and most + high < divisor
+
+
 def floordiv(dividend: Size, divisor: Size) -> Size:
     """Rounds down. A divisor below 1 is an error that a check must catch; it does not trap."""
     if isinstance(divisor, int):
         divisor = max(divisor, 1)
         if isinstance(dividend, int):
             return dividend // divisor
+        if divisor > 1 and depth(dividend) and _is_a_remainder(dividend, divisor):
+            return 0
     quotient, rest = _divide_terms(dividend, divisor)
     if at_most(0, rest) and (rest == 0 or at_most(rest + 1, divisor)):
         return quotient

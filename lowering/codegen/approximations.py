@@ -9,7 +9,8 @@ place, over every float32 whose magnitude is between 2**-27 and where the functi
     tanh    5.56        6.02
 
 NaN, infinities, signed zeros and denormal results are as in libm. An exp that is marked
-`AT_MOST_ZERO`, as a softmax's is, gives 0 for a denormal, and is within 3 + |x| units.
+`AT_MOST_ZERO`, as a softmax's is, gives 0 for a denormal, and is within 3 + |x| units. A sigmoid is
+within 5 units, and may be 0 for a denormal.
 `test_math.py` holds a sample to these bounds.
 """
 
@@ -19,7 +20,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from dlcomp.dialects.attributes import AT_MOST_ZERO
-from dlcomp.dialects.core import functions
+from dlcomp.dialects.core import functions, walk
 from dlcomp.lowering.emit import (
     compare,
     constant,
@@ -31,6 +32,7 @@ from dlcomp.lowering.emit import (
     polynomial,
     select,
 )
+from dlcomp.passes.infra.matching import only_user
 from dlcomp.passes.infra.numerics import Liberty
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
@@ -45,6 +47,7 @@ _EXP = (1.0, 1.0, 0.49999994, 0.16666521, 0.04166839, 0.008368716, 0.0013814602)
 _SMALL_EXP = (0.9999997, 0.49999148, 0.16667639, 0.04189816, 0.008290272)
 """(exp(r) - 1) / r. A softmax is worth the term that this saves."""
 _EXP_IS_ZERO, _EXP_IS_DENORMAL, _EXP_IS_FINITE = -104.0, -87.3365, 88.72283
+_SIGMOID_IS_ONE = -20.0
 
 _ERF_ABOVE = (1.1283791, 0.19040695, 0.052748792, 0.0037656387, 0.00028488346, 2.0500866e-06)
 _ERF_BELOW = (1.0, 0.5020765, 0.114109315, 0.01496926, 0.0011625412, 3.8091744e-05)
@@ -88,6 +91,33 @@ def _small_exp(x: ir.Value) -> ir.Value:
     return multiply_add(op("arith.mulf", r, power), polynomial(r, _SMALL_EXP), power)
 
 
+def _is_in_sigmoid(power: ir.Operation) -> bool:
+    """Whether its only use is in `1 / (1 + power)`."""
+    total = only_user(power.result)
+    if total is None or total.name != "arith.addf" or not any(map(_is_one, total.operands)):
+        return False
+    ratio = only_user(total.result)
+    return ratio is not None and ratio.name == "arith.divf" and _is_one(ratio.operands[0])
+
+
+def _is_one(value: ir.Value) -> bool:
+    source = walk.defining(value)
+    if source is None or source.name != "arith.constant":
+        return False
+    return isinstance(number := source.attributes["value"], ir.FloatAttr) and number.value == 1
+
+
+def _saturating_exp(x: ir.Value) -> ir.Value:
+    """Wrong only where the sigmoid rounds to 1, or is denormal."""
+    most = (_EXPONENT_BIAS + 1) * math.log(2)  # 2**n then has the bits of infinity.
+    clamped = select(compare("olt", x, _SIGMOID_IS_ONE), _SIGMOID_IS_ONE, x)
+    clamped = select(compare("ogt", clamped, most), most, clamped)
+    n, biased = _exponent(clamped, _ROUNDER + _EXPONENT_BIAS)
+    r = multiply_add(_LN2_HIGH - math.log(2), n, multiply_add(-_LN2_HIGH, n, clamped))
+    power = convert("arith.bitcast", op("arith.shli", biased, _MANTISSA_BITS), ir.F32Type.get())
+    return op("arith.mulf", polynomial(r, (1.0, *_SMALL_EXP)), power)
+
+
 @approximations.on("math.exp")
 def exp(operation: ir.Operation) -> ir.Value | None:
     if not _is_float32(operation):
@@ -95,6 +125,8 @@ def exp(operation: ir.Operation) -> ir.Value | None:
     x, f32, i32 = operation.operands[0], ir.F32Type.get(), integer_type(32)
     if AT_MOST_ZERO in operation.attributes:
         return _small_exp(x)
+    if _is_in_sigmoid(operation):
+        return _saturating_exp(x)
     vanishes, is_tiny = compare("olt", x, _EXP_IS_ZERO), compare("olt", x, _EXP_IS_DENORMAL)
     n, exponent = _exponent(x, _ROUNDER)
     r = multiply_add(_LN2_HIGH - math.log(2), n, multiply_add(-_LN2_HIGH, n, x))

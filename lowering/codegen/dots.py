@@ -23,16 +23,13 @@ def _call(name: str, to: ir.Type, *operands: ir.Value) -> ir.Value:
 
 
 def _pmaddwd(accumulator: ir.Value, data: ir.Value, weights: ir.Value) -> ir.Value:
-    """The even and the odd bytes in turn, as 16 bits. `pmaddubsw` would saturate."""
+    """The data is stored as 16 bits, since `pmaddubsw` on bytes would saturate."""
     name = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}[
         _bits(accumulator)
     ]
-    unsigned, signed = (_as(x, integer_type(16)) for x in (data, weights))
-    even = op("arith.andi", unsigned, 0xFF), op("arith.shrsi", op("arith.shli", signed, 8), 8)
-    odd = op("arith.shrui", unsigned, 8), op("arith.shrsi", signed, 8)
-    for pair in (even, odd):
-        accumulator = op("arith.addi", accumulator, _call(f"x86.{name}", accumulator.type, *pair))
-    return accumulator
+    pairs = _as(data, integer_type(16))
+    wide = emit("arith.extsi", _as(weights, integer_type(8)), to=pairs.type)
+    return op("arith.addi", accumulator, _call(f"x86.{name}", accumulator.type, pairs, wide))
 
 
 _SEQUENCES = {"pmaddwd": _pmaddwd}

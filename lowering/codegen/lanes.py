@@ -2,13 +2,16 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 
+import numpy as np
 from mlir import ir
 from mlir.dialects import arith, vector
 
 from dlcomp.dialects.core import DYNAMIC
-from dlcomp.dialects.symbolic import Atom, Size, SizeWriter, Symbol, emit, sizes
-from dlcomp.lowering.emit import branch, constant, element_type, integer_type
+from dlcomp.dialects.symbolic import Apply, Atom, Size, SizeWriter, Symbol, emit, sizes
+from dlcomp.lowering.codegen.shuffles import nearby_offsets, shuffled_load
+from dlcomp.lowering.emit import branch, compare, constant, element_type, integer_type
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.schedule.kernel import Access, shape_of
 
@@ -85,6 +88,34 @@ class VectorWriter(SizeWriter):
     def compare(self, predicate: arith.CmpIPredicate, *operands: ir.Value) -> ir.Value:
         return super().compare(predicate, *self.unify(operands))
 
+    def condition(self, size: Size) -> ir.Value:
+        if tests := conjunction(size):
+            return reduce(partial(self.combine, "arith.andi"), map(self._less_equal, tests))
+        if conjunction(1 - size):
+            holds = self.condition(1 - size)
+            return emit("arith.xori", holds, constant(1, holds.type))
+        return super().condition(size)
+
+    def _less_equal(self, test: Apply) -> ir.Value:
+        """Compares lanes in 32 bits where it can. An index has 64, and would take two registers."""
+        gap = test.arguments[1] - test.arguments[0]
+        lane = next((x for x in test.symbols if isinstance(x, Lane)), None)
+        step = lane and sizes.slope(gap, lane)
+        if not (lane and isinstance(step, int) and 0 < abs(step) < _LARGEST_NARROW_OFFSET // 64):
+            return super().condition(test.expr)
+        if varies(first := gap - step * lane.expr):
+            return super().condition(test.expr)
+
+        def build() -> ir.Value:
+            reach, word = abs(step) * lane.width, integer_type(32)
+            near = self.write(sizes.minimum(sizes.maximum(first, -reach), reach))
+            limit = self.spread(emit("arith.index_cast", near, to=word), lane.width)
+            falls = (np.arange(lane.width) * -step).astype(np.int32)
+            value = ir.DenseElementsAttr.get(falls, type=limit.type)
+            return compare("sle", emit("arith.constant", to=limit.type, value=value), limit)
+
+        return self.once(("lanes", test), build)
+
     def first_lanes(self, count: Size, width: int) -> ir.Value:
         to = ir.VectorType.get([width], integer_type(1))
         return self.once(
@@ -121,6 +152,23 @@ class VectorWriter(SizeWriter):
         return self.once(("words", access.buffer), lambda: abi.reinterpret(flat, words))
 
 
+def conjunction(condition: Size) -> list[Apply]:
+    """The comparisons `<=` that it is the product of, if it is one."""
+    (monomial, factor), *others = sizes.terms(condition).items()
+    tests = [x for x in monomial if isinstance(x, Apply) and x.function == "le"]
+    return tests if factor == 1 and not others and len(tests) == len(monomial) else []
+
+
+def in_all_lanes(condition: Size, lane: Lane) -> Size | None:
+    """Whether it holds in every lane, if one lane can tell for each comparison."""
+    holds: Size = 1
+    for test in (tests := conjunction(condition)):
+        if not isinstance(step := sizes.slope(test.arguments[1] - test.arguments[0], lane), int):
+            return None
+        holds *= sizes.substitute(test.expr, {lane: 0 if step >= 0 else lane.width - 1})
+    return holds if tests and not varies(holds) else None
+
+
 def varies(size: Size) -> bool:
     """Whether `size` differs between lanes."""
     return any(
@@ -152,6 +200,9 @@ class Lanes:
             return [vector.maskedload(to, flat, at, self.mask, constant(0, to))]
 
         def scattered() -> list[ir.Value]:
+            if offsets := nearby_offsets(address - start, lane, lane.width):
+                first = writer.write(start + min(offsets))
+                return [shuffled_load(flat, first, offsets, self.mask)]
             places = self._places(address, lane)
             return [vector.gather(to, flat, *places, constant(0, to))]
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import product
 
 from mlir import ir
 
 from dlcomp.dialects.symbolic import Atom, Size, Symbol, emit, sizes
 from dlcomp.lowering.codegen.dots import emit_dot
-from dlcomp.lowering.codegen.lanes import Lane, Lanes, VectorWriter, is_vector, varies
+from dlcomp.lowering.codegen.lanes import Lane, Lanes, VectorWriter, in_all_lanes, varies
 from dlcomp.lowering.codegen.transposing import QUAD, can_transpose, transposed_load
 from dlcomp.lowering.emit import branch, compare, multiply_add, select
 from dlcomp.lowering.schedule import bodies
@@ -35,6 +37,16 @@ class Point:
     """A loop that the tile has four iterations of, and which of them this is."""
 
 
+def partial_write(body: bodies.Body, outputs: Sequence[Access]) -> bodies.Choice | None:
+    """The choice, if the body is `out = out if condition else value`."""
+    match body.results, outputs:
+        case [bodies.Outcome(bodies.Choice(_, bodies.Body([], [bodies.Read(kept)])) as choice)], [
+            out
+        ]:
+            return choice if kept == out and not out.is_temporary else None
+    return None
+
+
 class Evaluation:
     """One run of a stage's body. What is the same in all lanes stays scalar."""
 
@@ -58,24 +70,20 @@ class Evaluation:
         """Stores the outputs that are in memory, and gives the values of all."""
         if self._run_partial_write(body, outputs):
             return []
-        results = self.results(body)
+        return self.finish(outputs, self.results(body))
+
+    def finish(self, outputs: Sequence[Access], results: list[ir.Value]) -> list[ir.Value]:
         for access, value in zip(outputs, results, strict=True):
             if not access.is_temporary:
                 self.store(access, value)
         return results
 
     def _run_partial_write(self, body: bodies.Body, outputs: Sequence[Access]) -> bool:
-        """Runs a body of the form `out = out if condition else value` without touching the rest."""
-        match body.results, outputs:
-            case [
-                bodies.Outcome(
-                    bodies.Choice(test, bodies.Body([], [bodies.Read(kept)]), changed) as choice
-                )
-            ], [out]:
-                if kept != out or out.is_temporary or varies(condition := self._here(test)):
-                    return False
-            case _:
-                return False
+        """Does not touch what is kept."""
+        choice = partial_write(body, outputs)
+        if choice is None or varies(condition := self._here(choice.condition)):
+            return False
+        (out,), changed = outputs, choice.otherwise
 
         def write() -> list[ir.Value]:
             self.may_read_ahead = False
@@ -88,13 +96,16 @@ class Evaluation:
 
     def results(self, body: bodies.Body) -> list[ir.Value]:
         for step in body.steps:
-            if isinstance(step, bodies.Compute):
-                self.values[step] = [self._compute(step)]
-            elif isinstance(step, bodies.Choice):
-                self.values[step] = self._choose(step)
-            else:
-                self.values[step] = [self.load(step.access)]
+            self.take(step)
         return [self._value(node) for node in body.results]
+
+    def take(self, step: bodies.Read | bodies.Compute | bodies.Choice) -> None:
+        if isinstance(step, bodies.Compute):
+            self.values[step] = [self._compute(step)]
+        elif isinstance(step, bodies.Choice):
+            self.values[step] = self._choose(step)
+        else:
+            self.values[step] = [self.load(step.access)]
 
     def _here(self, size: Size) -> Size:
         return self.writer.substitute(self.nest.in_loops(size), self.counters)
@@ -142,23 +153,30 @@ class Evaluation:
         condition, then, otherwise = self._here(choice.condition), choice.then, choice.otherwise
         if isinstance(condition, int):
             return self.results(then if condition else otherwise)
-        flag, lane = self.writer.condition(condition), self.point.lane
+        lane = self.point.lane
+        types = [ir.VectorType.get([lane.width], t) if lane else t for t in choice.types]
 
         def widened(body: bodies.Body) -> list[ir.Value]:
             results = self.results(body)
             return [self.writer.spread(x, lane.width) for x in results] if lane else results
 
-        if not is_vector(flag):
-            types = [ir.VectorType.get([lane.width], t) if lane else t for t in choice.types]
-            return branch(
-                self.writer, flag, types, lambda: widened(then), lambda: widened(otherwise)
-            )
-        outer, outcomes = self.mask, []
-        for body, taken in ((then, flag), (otherwise, self.writer.condition(1 - condition))):
-            self.mask = taken if outer is None else emit("arith.andi", outer, taken)
-            outcomes.append(widened(body))
-        self.mask = outer
-        return [emit("arith.select", flag, a, b) for a, b in zip(*outcomes, strict=True)]
+        def by_lane() -> list[ir.Value]:
+            flag, outer, outcomes = self.writer.condition(condition), self.mask, []
+            for body, taken in ((then, flag), (otherwise, self.writer.condition(1 - condition))):
+                self.mask = taken if outer is None else emit("arith.andi", outer, taken)
+                outcomes.append(widened(body))
+            self.mask = outer
+            return [emit("arith.select", flag, a, b) for a, b in zip(*outcomes, strict=True)]
+
+        usual, other = partial(widened, then), partial(widened, otherwise)
+        if not varies(condition):
+            return branch(self.writer, self.writer.condition(condition), types, usual, other)
+        # A fast interior and a masked edge, where that doubles little code.
+        is_short = len(then.steps) == 1 and self.mask is None
+        interior = in_all_lanes(condition, lane) if lane and is_short else None
+        if interior is None or interior == 0:
+            return by_lane()
+        return branch(self.writer, self.writer.condition(interior), types, usual, by_lane)
 
     def load(self, access: Access) -> ir.Value:
         address = self._address(access)
@@ -192,11 +210,36 @@ class Evaluation:
         return Lanes(self.writer, self.point.lane, self.mask)
 
     def store(self, access: Access, value: ir.Value) -> None:
-        def write() -> list[ir.Value]:
-            self._lanes.store(self.writer.flat(access.buffer), self._address(access), value)
+        point, writer = self.point, self.writer
+
+        def put(lanes: Lanes) -> list[ir.Value]:
+            lanes.store(writer.flat(access.buffer), self._address(access), value)
             return []
+
+        def write() -> list[ir.Value]:
+            if point.lane is None or isinstance(point.active, int):
+                return put(self._lanes)
+            # A masked store takes some processors dozens of cycles, even if no lane is off.
+            is_whole = writer.condition(sizes.less_equal(point.lane.width, point.active))
+            whole = Lanes(writer, point.lane, None)
+            return branch(writer, is_whole, [], partial(put, whole), partial(put, self._lanes))
 
         if self.point.exists == 1:
             write()
         else:
             branch(self.writer, self.writer.condition(self.point.exists), [], write)
+
+
+def run_interleaved(
+    evaluations: Sequence[Evaluation], body: bodies.Body, outputs: Sequence[Access]
+) -> list[list[ir.Value]]:
+    """As `run` for each, step by step, and with all loads before any store.
+
+    A processor looks too few instructions ahead to overlap long chains by itself.
+    """
+    if len(evaluations) == 1:
+        return [evaluations[0].run(body, outputs)]
+    for step, evaluation in product(body.steps, evaluations):
+        evaluation.take(step)
+    results = [x.results(bodies.Body([], body.results)) for x in evaluations]
+    return [x.finish(outputs, own) for x, own in zip(evaluations, results)]

@@ -7,13 +7,26 @@ all rows; the *streamed* one is broadcast to the lanes.
 from dataclasses import dataclass
 from functools import partial
 
+from mlir import ir
+
 from dlcomp.dialects.dlgraph.contraction import Contraction
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.lowering.cpu.streaming import fetch_ahead, prefetch, stream
 from dlcomp.lowering.schedule.kernel import Access
+from dlcomp.lowering.schedule.matmul import operands_of
 from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.planner import PARALLEL_WORK, Planner, iterations, names
-from dlcomp.lowering.schedule.steps import Balance, BlockK, Fuse, Parallel, Split, Tensorize, Unroll
+from dlcomp.lowering.schedule.steps import (
+    LONGEST_PANEL,
+    Balance,
+    BlockK,
+    Fuse,
+    PackPanel,
+    Parallel,
+    Split,
+    Tensorize,
+    Unroll,
+)
 from dlcomp.support.choices import THREAD_SPLIT, divisors, doublings
 from dlcomp.target import tiles
 from dlcomp.target.cpu import KIB
@@ -33,6 +46,11 @@ _UNROLLINGS = (4, 3, 2)
 _JOINING = 1.1
 """What it costs to find each row of a tile by a division."""
 _SMALL_TILE = 16
+_TASK_PRODUCTS = 1 << 15
+_FEWEST_TASKS = 128
+_FEW_ROWS = 4
+_ROWS_FOR_A_PACK = 144
+"""With so many in a block, decoding the weights takes a few hundredths of the time."""
 _MOST_FIELDS = 8
 _MOST_TAPS = 25
 _MATMUL_PARALLEL_WORK = 16 * PARALLEL_WORK
@@ -48,17 +66,23 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     streamed = next((a for a in reads if a is not panel), None)
     is_matmul = len(reads) == 2 and len(plan.kernel.stages) == 2
     rows = _axes(plan, plan.free, streamed, panel).rows if is_matmul and streamed and panel else []
+    if panel and _is_slight(plan, rows):
+        rows = []
     vectors = whole = -(-plan.typical(columns.span) // plan.lanes)
     if vectors > tiles.MOST_VECTORS or not isinstance(columns.span, int):
         best = tiles.best_vectors(plan.target, iterations(rows), columns.span, plan.lanes)
         vectors = best if rows else tiles.MOST_VECTORS
+        if rows and streamed and nest.stride(streamed, columns) != 0:
+            vectors = min(vectors, 2)  # Depthwise: rows share only the weights, so have many rows.
     cycles = partial(tiles.panels_cycles, plan.target, iterations(rows), columns.span, plan.lanes)
     vectors = plan.choose("vectors", vectors, range(1, min(whole, 6) + 1), cycles)
     columns = plan.split(columns, vectors * plan.lanes)
-    if scales:
+    packs = bool(rows) and can_pack(plan)
+    packs = packs and plan.choose.whether("pack", not sizes.at_most(iterations(rows), _FEW_ROWS))
+    if scales and not packs:
         plan.set_aside((len(scales) + 1) * vectors + 2)
     if rows and panel and streamed:
-        _Matmul(plan, panel, streamed, columns, vectors).schedule(rows)
+        _Matmul(plan, panel, streamed, columns, vectors, packs).schedule(rows)
         return
     plan.order([*plan.sunk([x for x in plan.free if x != columns]), columns])
     plan.do(Tensorize((), columns.name, plan.lanes))
@@ -67,6 +91,21 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
         stream(plan, panel, columns)
     if scales:
         _unroll_fields(plan)
+
+
+def _is_slight(plan: Planner, rows: list[Loop]) -> bool:
+    """Whether the rows are only an image model's batch, and too little work to be tiled."""
+    is_batch = not isinstance(iterations(rows), int) and plan.typical(iterations(rows)) == 1
+    return is_batch and plan.typical(iterations(plan.nest.loops)) <= _MATMUL_PARALLEL_WORK
+
+
+def can_pack(plan: Planner) -> bool:
+    """Whether the weights take decoding, which is best done once for many rows."""
+    is_short = sizes.at_most(iterations(plan.depth), LONGEST_PANEL)
+    is_float = isinstance(plan.first.outputs[0].buffer.type.element_type, ir.FloatType)
+    if plan.nest.fused or not (is_short and is_float) or len(plan.first.reads) <= 2:
+        return False
+    return any(len(x.reads) > 1 for x in operands_of(plan.first))
 
 
 def _axes(plan: Planner, loops: list[Loop], lhs: Access, rhs: Access) -> Contraction[Loop]:
@@ -98,6 +137,7 @@ class _Matmul:
     streamed: Access
     columns: Loop
     vectors: int
+    packs: bool
 
     def schedule(self, all_rows: list[Loop]) -> None:
         plan = self.plan
@@ -109,8 +149,12 @@ class _Matmul:
         data = plan.footprint(self.streamed, [*rows, *tile, self.columns, *plan.depth])
         # If all panels stay cached, threads had better share them, and divide the rows.
         keeps_panels = weights <= min(plan.target.l2_bytes // 2, data)
+        keeps_panels &= not self.packs
         budget = plan.target.l1_bytes
-        if not keeps_panels and rows:
+        if self.packs:
+            row = plan.footprint(self.streamed, plan.depth)
+            budget = max(plan.target.l2_bytes // 2, _ROWS_FOR_A_PACK * row)
+        elif not keeps_panels and rows:
             budget = self._block_depth(weights, data, [*rows, *tile, *panels, self.columns])
         outside, inside = self._block_rows(rows, tile, self._room_for_rows(rows, data, budget))
         groups, panels = self._group_panels(panels, outside)
@@ -118,8 +162,14 @@ class _Matmul:
         plan.order(plan.current([*plan.sunk(order), *tile, self.columns]))
         plan.do(Tensorize(names(tile), self.columns.name, plan.lanes))
         is_small = sizes.at_most(iterations(plan.nest.loops), _MATMUL_PARALLEL_WORK)
-        if most := 0 if plan.nest.fused else len(plan.free):
-            count = plan.choose(f"{THREAD_SPLIT}loops", 0 if is_small else most, range(most + 1))
+        if self.packs:
+            plan.do(PackPanel())
+        if most := 0 if plan.nest.fused else len(plan.free) - self.packs * len(inside):
+            count = plan.choose(
+                f"{THREAD_SPLIT}loops",
+                0 if is_small else self._parallel_loops(most),
+                range(most + 1),
+            )
             if count:
                 plan.do(Parallel(names(plan.free[:count])))
         is_large = plan.footprint(self.panel, plan.nest.loops) > plan.target.l1_bytes
@@ -132,8 +182,20 @@ class _Matmul:
         blocks = plan.current(batch + outside)
         if blocks and not keeps_panels and not isinstance(blocks[-1].extent, int):
             blocks = []  # There may be no next block, and many panels share the wait for one.
-        self._prefetch_activations(blocks, outside if keeps_panels else inside)
+        block = plan.footprint(plan.first.outputs[0], [*panels, *inside, *tile, self.columns])
+        by_block = keeps_panels and block <= plan.target.l2_bytes // 2
+        self._prefetch_activations(blocks, outside if by_block else inside)
         self._unroll_depth(plan.typical(iterations(tile)) * self.vectors)
+
+    def _parallel_loops(self, most: int) -> int:
+        """A task computes all its addresses anew, which a short tile does not hide."""
+        plan = self.plan
+        for count in range(most, 1, -1):
+            inside = [x for x in plan.nest.loops if x not in plan.free[:count]]
+            is_long = plan.typical(iterations(inside)) >= _TASK_PRODUCTS
+            if is_long or plan.typical(iterations(plan.free[: count - 1])) < _FEWEST_TASKS:
+                return count
+        return 1
 
     def _join_rows(self, rows: list[Loop]) -> list[Loop]:
         """Lets tiles run on from one line of an image into the next, if a line fills them badly."""
@@ -303,6 +365,8 @@ class _Matmul:
         if not plan.depth or not isinstance(extent := plan.depth[-1].extent, int):
             return
         factor = next((n for n in _UNROLLINGS if extent % n == 0), 1)
+        if plan.nest.stride(self.streamed, self.columns) != 0 and extent <= _MOST_FIELDS:
+            factor = extent  # Neighbouring taps of a depthwise convolution share their loads.
         would_spill = accumulators > _SMALL_TILE and extent != factor
         if would_spill or (plan.first.dot and plan.first.dot[0].spare_registers):
             factor = 1

@@ -1,13 +1,17 @@
 """Chooses each kernel's schedule from its addresses and the target, whatever ops it came from."""
 
+import math
+from functools import partial
 from itertools import product
 
 from mlir import ir
 
 from dlcomp.dialects.dltensor.winograd import MOST_CASES
-from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic import Symbol, sizes
+from dlcomp.lowering.codegen.lanes import Lane
+from dlcomp.lowering.codegen.shuffles import nearby_offsets, vectors_covering
 from dlcomp.lowering.codegen.transposing import QUAD, can_transpose
-from dlcomp.lowering.cpu.blocking import tile_reduction
+from dlcomp.lowering.cpu.blocking import can_pack, tile_reduction
 from dlcomp.lowering.schedule import planner, steps
 from dlcomp.lowering.schedule.dot_operands import with_packed_operands
 from dlcomp.lowering.schedule.kernel import Access, Kernel, data_dependent
@@ -19,6 +23,7 @@ from dlcomp.target.cpu import Target, find_target
 
 SHORT_BODY = 16
 """In ops. A longer body has enough independent work without being written out several times."""
+LONG_BODY = 64
 SHORT_ROW = 32
 """In vectors."""
 INTERLEAVED_ROWS = 4
@@ -41,6 +46,7 @@ def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[
     plans = planner.planners(parts, target, choose)
     if all(loop.extent != 0 for plan in plans for loop in plan.nest.loops):
         _fuse_rows(plans, choose)
+        _skip_hidden_keys(plans, choose)
         for plan in plans:
             _schedule(plan)
         if len(parts) == 1:
@@ -58,7 +64,8 @@ def _plan_version(plan: planner.Planner) -> list[planner.Planner]:
         and length * access.size > plan.target.l2_bytes
         for access in plan.first.reads
     )
-    if not (dynamic and plan.depth and has_weights):
+    is_matmul = len(plan.free) <= 3  # A convolution has rows of its own, whatever its batch.
+    if not (dynamic and is_matmul and plan.depth and (has_weights or can_pack(plan))):
         return []
     plan.do(steps.VersionLoops(planner.names(dynamic)))
     _schedule(plan)
@@ -78,8 +85,23 @@ def _fuse_rows(plans: list[planner.Planner], choose: Chooser) -> None:
         plan.do(steps.FuseRows(planner.names(loops), rows))
 
 
+def _skip_hidden_keys(plans: list[planner.Planner], choose: Chooser) -> None:
+    keys = [steps.SkipHiddenKeys.loop_of(plan.nest) for plan in plans]
+    if not all(keys) or not choose.whether("skip_hidden_keys", True):
+        return
+    panels = (
+        width
+        for plan, key in zip(plans, keys)
+        for loop, width in planner.tested_loops(plan, "floordiv")
+        if loop == key
+    )
+    step = steps.SkipHiddenKeys(math.lcm(2 * plans[0].lanes, *panels))
+    for plan in plans:
+        plan.do(step)
+
+
 def _schedule(plan: planner.Planner) -> None:
-    planner.split_at_blocks(plan)
+    planner.split_at_blocks(plan, partial(_is_shuffled, plan))
     _use_dot_instruction(plan)
     _fuse_contiguous(plan)
     cases = _case_loops(plan)
@@ -96,6 +118,25 @@ def _schedule(plan: planner.Planner) -> None:
     if columns is not None:
         _vectorize(plan, columns, cases)
     plan.parallelize()
+
+
+def _is_shuffled(plan: planner.Planner, loop: Loop, divisor: int) -> bool:
+    """Whether lanes along `loop` can each find their element by a shuffle, as in upsampling."""
+    is_innermost = loop == plan.nest.loops[-1] and len(plan.kernel.stages) == 1
+    if not is_innermost or divisor >= plan.lanes or sizes.at_most(loop.span, plan.lanes):
+        return False
+    return all(_loads_for(plan, x, loop) for x in plan.first.reads + plan.first.writes)
+
+
+def _loads_for(plan: planner.Planner, access: Access, loop: Loop) -> int | None:
+    """How many vectors hold what the lanes along `loop` read, if they are few."""
+    lane, start = Lane(plan.lanes), Symbol("vector").expr * plan.lanes
+    address = plan.nest.in_loops(access.address)
+    first, each = (sizes.substitute(address, {loop.counter: start + n}) for n in (0, lane.expr))
+    if each == first:
+        return 1
+    offsets = nearby_offsets(each - first, lane, plan.lanes)
+    return vectors_covering(offsets) if offsets else None
 
 
 def _vector_loop(plan: planner.Planner, candidates: list[Loop]) -> Loop:
@@ -133,7 +174,9 @@ def _case_loops(plan: planner.Planner) -> list[Loop]:
     loops = [x for x in plan.free if x.name in tested]
     is_small = sizes.at_most(planner.iterations(loops), MOST_CASES)
     is_last = not any(x.counter in sizes.symbols(y.extent) for x in loops for y in plan.nest.loops)
-    return loops if is_small and is_last and len(plan.kernel.stages) == 1 else []
+    return (
+        loops if is_small and is_last and not any(x.reductions for x in plan.kernel.stages) else []
+    )
 
 
 def _cost_in_lanes(plan: planner.Planner, loop: Loop) -> float:
@@ -143,7 +186,12 @@ def _cost_in_lanes(plan: planner.Planner, loop: Loop) -> float:
     def access_cost(access: Access) -> float:
         stride = nest.stride(access, loop)
         is_plain = stride is not None and sizes.at_most(0, stride) and sizes.at_most(stride, 1)
-        return 1 if is_plain else lanes / 2
+        if is_plain:
+            return 1
+        is_read = not any(access in stage.writes for stage in plan.kernel.stages)
+        if is_read and (loads := _loads_for(plan, access, loop)):
+            return min(1 + loads, lanes / 2)
+        return lanes / 2 if is_read and len(plan.kernel.stages) == 1 else lanes
 
     total = 0.0
     for stage in plan.kernel.stages:
@@ -185,8 +233,9 @@ def _transposed_loop(plan: planner.Planner, columns: Loop) -> Loop | None:
     if len(plan.kernel.stages) > 1 or plan.first.other_indices or plan.nest.fused:
         return None
     gathered = [x for x in plan.first.reads if plan.nest.stride(x, columns) not in (0, 1)]
+    gathered = [x for x in gathered if (_loads_for(plan, x, columns) or QUAD) >= QUAD]
     for access, loop in product(gathered, plan.free):
-        is_plain = isinstance(loop.extent, int) and loop.extent >= QUAD
+        is_plain = loop.extent == loop.span and not sizes.at_most(loop.extent, QUAD - 1)
         bounds_another = any(loop.counter in sizes.symbols(x.extent) for x in plan.nest.loops)
         if is_plain and not bounds_another and can_transpose(plan.nest, access, loop):
             return loop
@@ -198,6 +247,8 @@ def _vectorize(plan: planner.Planner, columns: Loop, cases: list[Loop]) -> None:
     is_shared = plan.nest.is_shared(columns)
     longest = max(len(stage.body.operations) for stage in plan.kernel.stages)
     vectors = 1 if cases else tiles.MOST_VECTORS if longest <= SHORT_BODY or not is_shared else 2
+    if longest > LONG_BODY:
+        vectors = 1
     if not is_shared and len(plan.kernel.stages) > 2 and plan.free:
         vectors = _interleave_rows(plan, columns)
     if not cases and (across := _transposed_loop(plan, columns)):

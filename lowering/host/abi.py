@@ -173,11 +173,15 @@ def is_contiguous(value_type: ir.Type) -> bool:
     return bool(value_type == ir.MemRefType.get(value_type.shape, value_type.element_type))
 
 
-def as_bytes(buffer: ir.Value, to: ir.MemRefType) -> ir.Value:
+def bytes_of(buffer: ir.Value) -> ir.Value:
     count = word(element_bytes(buffer.type))
     for size in sizes_of(buffer):
         count = op("arith.muli", count, size)
-    return buffer_at(data_of(buffer), to, [count], block_of(buffer))
+    return count
+
+
+def as_bytes(buffer: ir.Value, to: ir.MemRefType) -> ir.Value:
+    return buffer_at(data_of(buffer), to, [bytes_of(buffer)], block_of(buffer))
 
 
 def block_of(buffer: ir.Value) -> ir.Value:

@@ -33,12 +33,13 @@ from dlcomp.lowering.memory import views
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.runtime.program import WEIGHT_ALIGNMENT, FaultSite
+from dlcomp.target.cpu import find_target
 
 NATIVE_ENTRY = "dlcomp_main"
 
 
 @register_pass("convert-to-runtime")
-def convert_to_runtime(module: ir.Operation) -> None:
+def convert_to_runtime(module: ir.Operation, *, target: str = "host") -> None:
     """Hands memory, weights, checks and parallel loops over to the C runtime."""
     # A unit of kernels has no entry.
     is_model = functions.hosts(module) or not functions.kernels(module)
@@ -51,8 +52,9 @@ def convert_to_runtime(module: ir.Operation) -> None:
         add_polls(kernel, runtime, context)
         outline_tasks(kernel, runtime, context)
     if entry is not None:
+        is_on_device = find_target(target).device is not None
         with entry.location:
-            _Entry(entry, runtime).manifest.attach(module)
+            _Entry(entry, runtime, is_on_device).manifest.attach(module)
         erase(entry)
     for member in walk.operations(walk.body(module)):
         if member.name == "memref.global":
@@ -79,8 +81,8 @@ def _take_pointers(kernel: ir.Operation) -> ir.Value:
 
 
 class _Entry:
-    def __init__(self, model: ir.Operation, runtime: abi.Runtime) -> None:
-        self.runtime = runtime
+    def __init__(self, model: ir.Operation, runtime: abi.Runtime, is_on_device: bool) -> None:
+        self.runtime, self.is_on_device = runtime, is_on_device
         self.manifest = Manifest(read_ports(model, "arg"), read_ports(model, "res"))
         self.weight_bytes = 0
         with ir.InsertionPoint(model):
@@ -127,6 +129,11 @@ class _Entry:
                 return [self._weight(operation)]
             case "memref.alloc":
                 return [self._allocate(operation)]
+            case "memref.copy" if not self.is_on_device:
+                if not all(abi.is_contiguous(x.type) for x in operation.operands):
+                    return None
+                source, to = operation.operands
+                self._call("copy", abi.data_of(to), abi.data_of(source), abi.bytes_of(source))
             case Check.name:
                 self._check(operation)
             case Draw.name:

@@ -55,7 +55,7 @@ def _first_fit(items: Sequence[Item]) -> dict[Item, int]:
     offsets = {}
     for item in items:
         nodes = set(_covering(leaves + item.first, leaves + item.last + 1))
-        above = set(_ancestors(nodes))
+        above = _ancestors(nodes)
         taken = [at_times[n] for n in nodes if n in at_times]
         taken += [throughout[n] for n in above if n in throughout]
         offset, tried = 0, None
@@ -79,9 +79,8 @@ def _covering(begin: int, end: int) -> Iterator[int]:
         begin, end = (begin + 1) // 2, end // 2
 
 
-def _ancestors(nodes: set[int]) -> Iterator[int]:
-    while nodes := {node // 2 for node in nodes if node > 1}:
-        yield from nodes
+def _ancestors(nodes: set[int]) -> set[int]:
+    return {node >> levels for node in nodes for levels in range(1, node.bit_length())}
 
 
 class _Stretches:

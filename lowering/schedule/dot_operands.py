@@ -1,4 +1,4 @@
-"""Groups the K axis by 4 (int8) or 2 (bfloat16), so that a matmul maps to a dot instruction."""
+"""Groups the K axis by 4 (8 bits) or 2 (16 bits), so that a matmul maps to a dot instruction."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ def with_packed_operands(nest: Nest, loop: Loop, kernel: MicroKernel) -> Nest | 
     first, *others = nest.kernel.stages
     if len(first.reads) != 2 or loop not in nest.private(first) or first.writes:
         return None
-    if loop.extent != (group := LANE_BYTES // first.reads[0].size) or group < 2:
+    if loop.extent != (group := LANE_BYTES // max(x.size for x in first.reads)) or group < 2:
         return None
     operands = [x for x in operands_of(first) if x.is_read_as_stored]
     is_lane = [element_bytes(x.buffer.type) for x in first.outputs] == [LANE_BYTES]

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from mlir import ir
 
-from dlcomp.dialects.attributes import LOOPS
+from dlcomp.dialects.attributes import KEY_BOUND, LOOPS, TYPICAL
 from dlcomp.dialects.core import Sizes, current_context, fill_dynamic, functions, walk
 from dlcomp.dialects.symbolic import Size, Symbol, size_rule, sizes
 from dlcomp.errors import DlcompError
@@ -76,22 +76,33 @@ class Kernel:
         return {access.buffer for stage in self.stages for access in stage.outputs}
 
     @cached_property
-    def _batches(self) -> set[Symbol]:
-        """The dynamic sizes of loops that have enough rows inside them, even if they are 1."""
+    def _guesses(self) -> dict[Symbol, int]:
+        """For the dynamic sizes that are not to be planned for as sequences."""
         extents = [axis.extent for name, axis in self.axes.items() if self.is_shared(name)]
-        return {
-            symbol
-            for number, extent in enumerate(extents)
-            if not sizes.at_most(sizes.product(extents[number + 1 : -1]), _FEW_ROWS)
-            for symbol in sizes.symbols(extent) - sizes.symbols(sizes.product(extents[-2:]))
-        }
+        guesses = {}
+        # The outermost is a batch, if there are enough rows inside it even when it is 1.
+        first = next((n for n, extent in enumerate(extents) if not isinstance(extent, int)), None)
+        if first is not None and not sizes.at_most(
+            sizes.product(extents[first + 1 : -1]), _FEW_ROWS
+        ):
+            inner = sizes.symbols(sizes.product(extents[-2:]))
+            guesses = dict.fromkeys(sizes.symbols(extents[first]) - inner, 1)
+        for number, argument in enumerate(walk.body(self.function).arguments):
+            if (
+                noted := functions.port_attributes(self.function, "arg", number).get(TYPICAL)
+            ) is None:
+                continue
+            for size, guess in zip(shape_of(argument), ir.DenseI64ArrayAttr(noted)):
+                if guess > 0 and isinstance(symbol := sizes.as_atom(size), Symbol):
+                    guesses[symbol] = guess
+        return guesses
 
     def typical(self, size: Size) -> int:
         """What to plan for, where a size is dynamic."""
         if isinstance(size, int):
             return size
-        assumed = {x: 1 if x in self._batches else _TYPICAL_SIZE for x in sizes.symbols(size)}
-        return sizes.bounds(sizes.substitute(size, assumed))[1]
+        assumed = {x: self._guesses.get(x, _TYPICAL_SIZE) for x in sizes.symbols(size)}
+        return max(1, sizes.bounds(sizes.substitute(size, assumed))[1])
 
     def is_shared(self, loop: str) -> bool:
         """Shared loops go around all stages, so that temporaries can stay in registers."""
@@ -121,6 +132,17 @@ def read_kernel(function: ir.Operation) -> Kernel | None:
     """None unless the kernel has exactly one part."""
     parts = read_parts(function)
     return parts[0] if len(parts) == 1 else None
+
+
+def visible_key_bounds(kernel: Kernel) -> list[ir.Value]:
+    """The arguments that have each query's first and last visible key, or none."""
+    sides = {
+        ir.IntegerAttr(side).value: argument
+        for number, argument in enumerate(walk.body(kernel.function).arguments)
+        if (side := functions.port_attributes(kernel.function, "arg", number).get(KEY_BOUND))
+        is not None
+    }
+    return [sides[0], sides[1]] if sides.keys() == {0, 1} else []
 
 
 def _verify_accumulators(part: Kernel) -> None:

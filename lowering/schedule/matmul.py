@@ -29,6 +29,7 @@ from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 _WIDENINGS = {
     ("arith.extui", "i8"): "uint8",
     ("arith.extsi", "i8"): "int8",
+    ("arith.extsi", "i16"): "int16",
     ("arith.extf", "f16"): "float16",
     ("arith.extf", "bf16"): "bfloat16",
 }
@@ -73,6 +74,16 @@ def operands_of(stage: Stage) -> list[Operand]:
     body = read_body(stage)
     needed = ((node, _needed(node)) for node in _multiplied(body.results[0]) or ())
     return [Operand(Body([x for x in body.steps if x in own], [node]), own) for node, own in needed]
+
+
+def panel_and_streamed(nest: Nest) -> list[Operand]:
+    """The operand that is the same for all rows of a tile, then the other; or nothing."""
+    operands = operands_of(nest.kernel.stages[0])
+    rows = [x for x in nest.shared if x.mode is Mode.UNROLLED]
+    for pair in (operands, operands[::-1]) if operands and rows else ():
+        if not any(pair[0].varies(nest, x) for x in rows):
+            return pair
+    return []
 
 
 @dataclass(frozen=True)

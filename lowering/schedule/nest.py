@@ -52,6 +52,21 @@ def new_loop(name: str, extent: Size, source: str) -> Loop:
 
 
 @dataclass(frozen=True)
+class KeyRange:
+    """The keys that one block of fused rows visits: `length` of them, from a whole block on."""
+
+    first_block: Symbol
+    length: Symbol
+    block: int
+    whole: Size
+    """The count of all keys."""
+    row: Symbol
+    rows: Size
+    query: tuple[Size, ...]
+    """The index of `row`, which is one of the block's `rows`."""
+
+
+@dataclass(frozen=True)
 class Nest:
     """Shared loops come first, outermost first. A stage has those, and its own of the rest."""
 
@@ -63,7 +78,8 @@ class Nest:
     """For an argument of the kernel, the loop whose next iteration to fetch it for."""
     fused: tuple[str, ...] = ()
     """The loops that all parts of the kernel share."""
-    """The loops that this part has in common with the kernel's others."""
+    packs_panel: bool = False
+    key_range: KeyRange | None = None
     mapping: object = None
     """On a GPU, the step that has put the loops on blocks and threads."""
     condition: Size | None = None

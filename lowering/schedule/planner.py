@@ -161,9 +161,11 @@ def tested_loops(plan: Planner, function: str) -> Iterator[tuple[Loop, int]]:
                 yield counters[tested], constant
 
 
-def split_at_blocks(plan: Planner) -> None:
+def split_at_blocks(
+    plan: Planner, is_exempt: Callable[[Loop, int], bool] = lambda loop, divisor: False
+) -> None:
     """Splits a loop where an address divides it, which makes that address linear."""
-    while found := next(tested_loops(plan, "floordiv"), None):
+    while found := next((x for x in tested_loops(plan, "floordiv") if not is_exempt(*x)), None):
         if plan.split(*found) is found[0]:
             return
 

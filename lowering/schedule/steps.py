@@ -15,13 +15,15 @@ from dlcomp.dialects.core.fields import integer
 from dlcomp.dialects.symbolic import Atom, Size, Symbol, sizes
 from dlcomp.errors import DlcompError, require
 from dlcomp.lowering.schedule.dot_operands import with_packed_operands
-from dlcomp.lowering.schedule.kernel import Kernel, shape_of
-from dlcomp.lowering.schedule.nest import Loop, Mode, Nest, new_loop
+from dlcomp.lowering.schedule.kernel import Kernel, shape_of, visible_key_bounds
+from dlcomp.lowering.schedule.matmul import panel_and_streamed
+from dlcomp.lowering.schedule.nest import KeyRange, Loop, Mode, Nest, new_loop
 from dlcomp.target.microkernels import MICROKERNELS, microkernel_named
 from dlcomp.target.tiles import leftover_rows
 
 LARGEST_TILE = 1024
 """In copies of the body. Far more than any target has registers."""
+LONGEST_PANEL = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -210,6 +212,43 @@ class FuseRows(Step, stored_as="band"):
 
 
 @dataclass(frozen=True)
+class SkipHiddenKeys(Step, stored_as="skip"):
+    """Shortens attention's loop over keys to the blocks of them that the fused rows can see."""
+
+    block: int
+
+    @staticmethod
+    def loop_of(nest: Nest) -> Loop | None:
+        """The loop over keys, if the step can be applied."""
+        if not (nest.fused and (bounds := visible_key_bounds(nest.kernel))) or nest.key_range:
+            return None
+        rows = {f"i{axis}" for axis in range(len(shape_of(bounds[0])))} & nest.kernel.axes.keys()
+        accesses = (x for stage in nest.kernel.stages for x in stage.reads + stage.writes)
+        weights = next((x for x in accesses if x.is_scratch), None)
+        if weights is None or rows != set(nest.fused):
+            return None
+        whole = (x for x in nest.loops if x.extent == shape_of(weights.buffer)[-1])
+        return next((x for x in whole if nest.stride(weights, x) == 1), None)
+
+    def apply(self, nest: Nest) -> Nest:
+        require(self.block >= 1, "the block must be positive")
+        if (old := self.loop_of(nest)) is None:
+            raise DlcompError("it must follow the 'band' of an attention that has a mask")
+        band = next((x for x in nest.loops if x.name == f"{nest.fused[-1]}_band"), None)
+        row, rank = Symbol("row"), len(shape_of(visible_key_bounds(nest.kernel)[0]))
+        axes = (nest.kernel.axes.get(f"i{number}") for number in range(rank))
+        within = {band.counter: row.expr} if band else {}
+        query = tuple(sizes.substitute(nest.in_loops(x.expr), within) if x else 0 for x in axes)
+        first, length = Symbol("first"), Symbol("visible")
+        keys = KeyRange(
+            first, length, self.block, old.extent, row, band.extent if band else 1, query
+        )
+        new = new_loop(old.name, length.expr, old.source)
+        at = first.expr * self.block + new.counter.expr
+        return replace(nest.replacing([old], [new], {old.counter: at}), key_range=keys)
+
+
+@dataclass(frozen=True)
 class BlockK(Step, stored_as="spill"):
     """K blocking: moves the summed `loop` outermost. Between turns, accumulators are in scratch."""
 
@@ -219,6 +258,7 @@ class BlockK(Step, stored_as="spill"):
         loop, stages = _plain(nest, self.loop), nest.kernel.stages
         is_summed = nest.roles(loop) == [(True, True), (False, False)] and not stages[0].writes
         require(is_summed, f"'{self.loop}' must be a loop of the kernel's only reduction")
+        require(not nest.packs_panel, "the kernel has other scratch")
         require(not nest.fused and not nest.k_blocks, "there already is an outermost loop")
         require(isinstance(loop.extent, int) and loop.extent > 0, "its extent must be static")
         return nest.replacing([loop], [replace(loop, mode=Mode.K_BLOCKS)])
@@ -284,6 +324,24 @@ class Dot(Step, stored_as="dot"):
 
 
 @dataclass(frozen=True)
+class PackPanel(Step, stored_as="pack"):
+    """Computes a matmul's panel into scratch once, for all the tiles that then read it.
+
+    That is for weights that have to be decoded. It happens in the innermost loop that changes them.
+    """
+
+    def apply(self, nest: Nest) -> Nest:
+        first = nest.kernel.stages[0]
+        is_tiled = any(x.mode is Mode.VECTOR for x in nest.shared) and panel_and_streamed(nest)
+        is_float = all(isinstance(x.buffer.type.element_type, ir.FloatType) for x in first.outputs)
+        require(bool(is_tiled) and is_float and not first.dot, "it needs a tile of a float matmul")
+        require(not nest.fused and not nest.k_blocks, "the kernel has other scratch")
+        is_short = sizes.at_most(sizes.product(x.span for x in nest.private(first)), LONGEST_PANEL)
+        require(is_short, f"the sum must have at most {LONGEST_PANEL} terms")
+        return replace(nest, packs_panel=True)
+
+
+@dataclass(frozen=True)
 class Prefetch(Step, stored_as="prefetch"):
     """Fetches the stretch of `argument` that the next iteration of `loop` will use.
 
@@ -324,6 +382,10 @@ def apply_schedule(parts: Sequence[Kernel], schedule: Sequence[Sequence[Step]]) 
         count = sum(isinstance(step, FuseRows) for steps in schedule for step in steps)
         is_common = len(firsts) == 1 and isinstance(firsts.pop(), FuseRows) and count == len(parts)
         require(is_common, "all parts must begin with the same 'band'")
+    if any(isinstance(step, SkipHiddenKeys) for steps in schedule for step in steps):
+        seconds = {steps[1] if len(steps) > 1 else None for steps in schedule}
+        is_common = len(seconds) == 1 and isinstance(seconds.pop(), SkipHiddenKeys)
+        require(is_common, "all parts must have the same 'skip', as their second step")
     nests = [apply_steps(Nest.of(part), steps) for part, steps in zip(parts, schedule)]
     extents = {tuple(nest.kernel.axes[name].extent for name in nest.fused) for nest in nests}
     require(len(extents) == 1, "fused loops must be equally long in all parts")

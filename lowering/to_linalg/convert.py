@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mlir import ir
 
-from dlcomp.dialects.attributes import DTYPE, REARRANGES, ROLE
+from dlcomp.dialects.attributes import DTYPE, KEY_BOUND, REARRANGES, ROLE
 from dlcomp.dialects.core import (
     Sizes,
     Tensor,
@@ -14,12 +14,14 @@ from dlcomp.dialects.core import (
     static_shape,
     walk,
 )
-from dlcomp.dialects.core.declare import DECLARED, Composite, Op, Trait, view
+from dlcomp.dialects.core.declare import DECLARED, Composite, Op, Trait, producer, view
+from dlcomp.dialects.core.fields import integer
 from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.dlgraph.host import Check, Constant, Draw, Item, Weight
 from dlcomp.dialects.dlgraph.movement import Retype
+from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dltensor.memory import ToSpace, space_number
-from dlcomp.dialects.dltensor.ops import Empty, Insert
+from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, VisibleKeys
 from dlcomp.dialects.symbolic import Size, SizeWriter, emit
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.generic import Storage
@@ -90,10 +92,24 @@ def _mark_kernel(function: ir.Operation, root: Op | None) -> None:
         if isinstance(value.type, ir.RankedTensorType):
             port[ROLE] = ir.StringAttr.get(Role.IN)
     ports[-1][ROLE] = ir.StringAttr.get(Role.INOUT if is_update else Role.OUT)
+    for side, bound in enumerate(_key_bounds(function)):
+        ports[bound.arg_number][KEY_BOUND] = integer(side)
     functions.set_port_attributes(function, "arg", ports)
     classes = (DECLARED[operation.name] for operation in walk.nested(function, *DECLARED))
     if all(cls.has(Trait.REARRANGES) or cls in {Empty, Insert, Retype} for cls in classes):
         function.attributes[REARRANGES] = ir.UnitAttr.get()
+
+
+def _key_bounds(function: ir.Operation) -> list[ir.BlockArgument]:
+    """Only if the weights that they are about stay within this kernel, up to their matmul."""
+    for operation in walk.nested(function, str(Contract.destination_name())):
+        for operand in operation.operands:
+            buffered = producer(Tensor(operand), IntermediateBuffer)
+            if buffered and (visible := producer(buffered.input, VisibleKeys)):
+                bounds = [x.value for x in (visible.first, visible.last)]
+                if all(walk.defining(x) is None for x in bounds) and bounds[0] != bounds[1]:
+                    return [*map(ir.BlockArgument, bounds)]
+    return []
 
 
 def _insert(op: Insert, place: ir.InsertionPoint) -> ir.Value:

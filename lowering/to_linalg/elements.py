@@ -18,7 +18,7 @@ from dlcomp.dialects.dlgraph.host import FromSizes, Literal
 from dlcomp.dialects.dlgraph.movement import Gather, Iota, Pad, Retype, View
 from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce, Window
-from dlcomp.dialects.dltensor.ops import Border, IntermediateBuffer, Pack
+from dlcomp.dialects.dltensor.ops import Border, IntermediateBuffer, Pack, VisibleKeys
 from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import (
@@ -234,7 +234,9 @@ def _view(source: View, index: Sizes, stage: Stage) -> ir.Value:
 
 
 @element_rule
-def _same(source: Retype | IntermediateBuffer, index: Sizes, stage: Stage) -> ir.Value:
+def _same(
+    source: Retype | IntermediateBuffer | VisibleKeys, index: Sizes, stage: Stage
+) -> ir.Value:
     return stage.element(source.input, index)
 
 

@@ -79,15 +79,19 @@ def _output(source: WinogradOutput, index: Sizes, stage: Stage) -> ir.Value:
     (batch, block, *position, lane), tilings = index, source.tilings
     places = [*map(Tiling.place, tilings, position)]
 
-    def read(within: Sizes) -> ir.Value:
-        numbers = (number for number, _ in places)
-        return stage.element(source.input, (*within, block, batch, *numbers, lane))
+    def transform(inner: Stage, _: ir.Value) -> ir.Value:
+        def read(within: Sizes) -> ir.Value:
+            numbers = (number for number, _ in places)
+            return inner.element(source.input, (*within, block, batch, *numbers, lane))
 
-    rows = tuple(row for _, row in places)
-    total = _transformed(stage, [x.matrices.output for x in tilings], rows, read)
-    direct = _transformed(stage, [np.eye(x.tile) for x in tilings], rows, read)
-    chosen = select(stage.element(source.is_direct, ()), direct, total)
-    return scalars.rounded(chosen, source.input.dtype)
+        rows = tuple(row for _, row in places)
+        total = _transformed(inner, [x.matrices.output for x in tilings], rows, read)
+        direct = _transformed(inner, [np.eye(x.tile) for x in tilings], rows, read)
+        return select(inner.element(source.is_direct, ()), direct, total)
+
+    # As a stage of its own, it is written out for whole tiles, and the epilogue only once.
+    (result,) = stage.fold("sum", source.input.dtype, [], transform)
+    return scalars.rounded(result(stage), source.input.dtype)
 
 
 @element_rule

@@ -10,8 +10,7 @@ from dlcomp.support.folders import scratch_folder
 from dlcomp.target.cpu import Target
 
 _CLEANUP = (
-    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),"
-    "indvars,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,adce)"
+    "function(sroa,early-cse,simplifycfg,loop-mssa(loop-rotate,licm),early-cse,simplifycfg,adce)"
 )
 """The schedules have unrolled and vectorized already; -O2 would only take time to redo it."""
 

@@ -34,9 +34,18 @@ class Quantized:
     def coded_as(self, dtype: DType) -> "Quantized":
         if self.values.dtype == dtype:
             return self
+        if dtype.itemsize > 1:
+            return replace(self, values=_cast_inside_padding(self.values, dtype))
         flipped = build.bitwise_xor(build.bitcast(self.values, UINT8), 128)
         shift = 128 if dtype == UINT8 else -128
         return Quantized(build.bitcast(flipped, dtype), self.zero + shift, self.scale)
+
+
+def _cast_inside_padding(x: Tensor, dtype: DType) -> Tensor:
+    """The kernel that computes `x` can then store it wide."""
+    if pad := producer(x, Pad):
+        return pad.mapped(lambda operand: build.cast(operand, dtype)).build()
+    return build.cast(x, dtype)
 
 
 def as_quantized(x: Tensor, depth: int = _LOOKBACK) -> Quantized | None:

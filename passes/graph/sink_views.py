@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
 from mlir import ir
 
 from dlcomp.dialects.core import DECLARED, Ints, Op, OpSet, Sizes, Tensor, producer, walk
@@ -24,12 +25,13 @@ from dlcomp.dialects.dlgraph.movement import (
     Slice,
     Transpose,
     matching_axes,
+    static,
 )
-from dlcomp.dialects.dlgraph.reductions import Reduce, Window
+from dlcomp.dialects.dlgraph.reductions import Conv, Reduce, Window
 from dlcomp.dialects.dlgraph.sequential import Cumulative
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.graph import views
-from dlcomp.passes.infra.matching import splat
+from dlcomp.passes.infra.matching import elementwise_cone, splat, unrepeated
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 
@@ -37,6 +39,8 @@ T = TypeVar("T")
 
 LOOKAHEAD = 128
 """How many ops are searched for one that a transpose could merge with."""
+_EPILOGUE_VALUES = 16
+_LONGEST_TILED = 1 << 14
 _PASSABLE = Elementwise | Concat | Pad | Slice | Window | AlongAxis | Cumulative | Gather
 
 sinking = Patterns("dlgraph", "tensor")
@@ -106,6 +110,12 @@ def _is_free(tensor: Tensor) -> bool:
     return source is None or issubclass(DECLARED.get(source.name, Op), Literal | Broadcast)
 
 
+def _follows_conv(tensor: Tensor) -> bool:
+    """Whether what is done to it can join a convolution's kernel, as in a transposed one."""
+    ops = elementwise_cone(unrepeated(tensor), _EPILOGUE_VALUES)
+    return any(isinstance(op, Conv) for op in ops)
+
+
 @sinking.pattern
 def sink_transposes_of_operands(op: Elementwise | Concat) -> Tensor | None:
     """f(transpose(x), transpose(y), c) = transpose(f(x, y, transpose⁻¹(c)))"""
@@ -116,7 +126,12 @@ def sink_transposes_of_operands(op: Elementwise | Concat) -> Tensor | None:
     (perm,) = perms
     # A mere scale always goes up, to the matmul into whose weights it may fold.
     is_scale = bool(others) and all(splat(x) is not None for x in others)
-    if not all(map(_is_free, others)) or not (is_scale or _may_merge_below(op.result)):
+    is_epilogue = isinstance(op, Elementwise) and all(
+        _follows_conv(x.input) for x in moved.values()
+    )
+    if not all(map(_is_free, others)) or not (
+        is_scale or is_epilogue or _may_merge_below(op.result)
+    ):
         return None
     # Two arguments would only hand the transpose back and forth.
     if any(walk.defining(x.value) is None for x in others) and all(
@@ -176,6 +191,23 @@ def _source_shape_before(repeat: Broadcast, old: Sizes) -> Sizes | None:
     return tuple(result) if sizes.product(result) == sizes.product(small) else None
 
 
+def _tiled_constant(repeat: Broadcast, old: Sizes) -> Tensor | None:
+    """A small constant that is repeated within one axis of `old`, written out along that axis."""
+    literal, small = producer(repeat.input, Literal), repeat.source_shape
+    runs = [x for x in matching_axes(old, repeat.shape) if any(small[axis] != 1 for axis in x[1])]
+    if literal is None or len(runs) != 1 or len(runs[0][0]) != 1:
+        return None
+    ((axis,), parts), written = runs[0], [*small]
+    for part in parts:
+        written[part] = repeat.shape[part]
+    if tuple(written) == small or not sizes.at_most(old[axis], _LONGEST_TILED):
+        return None
+    if not all(isinstance(size, int) for size in written):
+        return None
+    values = np.broadcast_to(literal.evaluate().reshape(static(small)), static(tuple(written)))
+    return build.constant(values.reshape([-1 if n == axis else 1 for n in range(len(old))]))
+
+
 @sinking.pattern
 def sink_reshapes_of_operands(op: Elementwise) -> Tensor | None:
     """f(reshape(x), reshape(y), broadcast(c)) = reshape(f(x, y, broadcast(reshape(c))))"""
@@ -188,9 +220,9 @@ def sink_reshapes_of_operands(op: Elementwise) -> Tensor | None:
             continue
         if producer(x, Literal) and all(isinstance(size, int) for size in old):
             before[x] = _reshaped(x, old)
-        elif (repeat := producer(x, Broadcast)) and (
-            small := _source_shape_before(repeat, old)
-        ) is not None:
+        elif (repeat := producer(x, Broadcast)) and (tiled := _tiled_constant(repeat, old)):
+            before[x] = Broadcast(tiled, old).build()
+        elif repeat and (small := _source_shape_before(repeat, old)) is not None:
             source = _reshaped(repeat.input, small) if repeat.input.rank else repeat.input
             before[x] = Broadcast(source, old).build()
         else:

@@ -7,7 +7,7 @@ cheap one joins several users, if computing it again moves less data than storin
 
 from collections import defaultdict
 from collections.abc import Callable, Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mlir import ir
 
@@ -28,7 +28,7 @@ from dlcomp.dialects.dlgraph.elementwise import (
 from dlcomp.dialects.dlgraph.movement import Broadcast, Gather, Pad, Reshape
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Conv, Reduce, Window
-from dlcomp.dialects.dltensor.ops import Border, Insert, IntermediateBuffer, Pack
+from dlcomp.dialects.dltensor.ops import Border, Insert, IntermediateBuffer, Pack, VisibleKeys
 from dlcomp.dialects.symbolic import sizes
 
 MOST_OPS = 64
@@ -93,12 +93,15 @@ def _passed_on(read: Read, op: Op, operand: Tensor) -> Read:
     """How `operand` is read when `op` is."""
     if op.has(Trait.ELEMENTWISE) or isinstance(op, Insert):
         return read
+    if isinstance(op, VisibleKeys):
+        return read if operand == op.input else replace(read, repeats=True)
     if isinstance(op, IntermediateBuffer):
         return Read(read.group)
     if isinstance(op, Broadcast):
         repeats = sizes.product(op.shape) != sizes.product(operand.shape)
     elif isinstance(op, Gather):
-        repeats = operand == op.data  # An index is read again too, but outside the inner loop.
+        # An index is read again too, but mostly outside the inner loop.
+        repeats = operand == op.data or 0 < op.axis == op.data.rank - 1
     elif isinstance(op, Pad | Border):
         repeats = operand == op.value
     else:

@@ -10,15 +10,21 @@ from functools import partial
 
 from mlir import ir
 
-from dlcomp.dialects.core import Tensor, producer
-from dlcomp.dialects.dlgraph import movement
+from dlcomp.dialects.core import Tensor, producer, view, walk
+from dlcomp.dialects.dlgraph import build, movement
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Window
 from dlcomp.dialects.dltensor.ops import Layout, Pack, Unpack, into_new, pack, unpack
 from dlcomp.dialects.symbolic import Size, Symbol, sizes
-from dlcomp.passes.infra.matching import is_constant, stride_along, underlying, unwidened
+from dlcomp.passes.infra.matching import (
+    is_constant,
+    sole_producer,
+    stride_along,
+    underlying,
+    unwidened,
+)
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.passes.infra.tuned import choose_for
@@ -52,11 +58,11 @@ def _through(tensor: Tensor, layout: Layout) -> Tensor:
     return unpack(pack(tensor, layout), layout, tensor.shape)
 
 
-def _as_panels(operand: Tensor, layout: Layout, summed: int) -> Tensor:
+def _as_panels(op: Conv | Contract, operand: Tensor, layout: Layout, summed: int) -> Tensor:
     """Narrow elements that follow each other along axis `summed` are packed into one lane."""
     if (narrow := unwidened(operand)) == operand:
         return _through(operand, layout)
-    group = LANE_BYTES // narrow.dtype.itemsize
+    group = LANE_BYTES // max(unwidened(x).dtype.itemsize for x in op.inputs if unwidened(x) != x)
     lanes = Layout(tuple(range(operand.rank + 1)), layout.order.index(summed), group)
     packed = _through(pack(narrow, layout), lanes)
     return into_new(Widen(unpack(packed, layout, operand.shape)))
@@ -78,6 +84,12 @@ def _as_dot_operand(operand: Tensor, summed: int, layout: Layout) -> Tensor:
     return operand if is_whole else into_new(Widen(_through(narrow, layout)))
 
 
+def _with_free_registers(op: Conv | Contract, target: Target) -> Target:
+    """Less those that the op's dot instruction needs."""
+    dot = target.microkernel_for(unwidened(op.inputs[1]).dtype)
+    return replace(target, registers=target.registers - dot.spare_registers) if dot else target
+
+
 def in_blocks(rank: int, block: int) -> Layout:
     return Layout(tuple(range(rank)), CHANNELS, block)
 
@@ -97,9 +109,13 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
     block = channel_block(op.result, target)
     if block is None or op.input.rank < 3 or _blocked_along(op.weights, 0):
         return None
-    lanes = target.lanes(op.input.dtype)
+    lanes, target = target.lanes(op.input.dtype), _with_free_registers(op, target)
     per_group = op.weights.shape[0] // op.groups
     panel, data, rank = block, op.input, op.input.rank
+    if op.groups > 1 and per_group == 1 and block < FEWEST_LANES:
+        return None
+    if op.groups == 1 and (run := _run_of_channels(op.result)) % block and run >= lanes:
+        panel = block = run
     if op.groups > 1 and per_group != 1 and per_group % block != 0:
         if not isinstance(per_group, int) or per_group < FEWEST_LANES:
             return None  # The vectors run along the width instead.
@@ -111,9 +127,25 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
     if is_depthwise and _blocked(data) != in_blocks(rank, block):
         data = _through(data, in_blocks(rank, block))  # Its channels are read in vectors too.
     taps_then_depth = (0, *range(2, op.weights.rank), 1)
-    weights = _as_panels(op.weights, Layout(taps_then_depth, 0, panel), CHANNELS)
+    weights = _as_panels(op, op.weights, Layout(taps_then_depth, 0, panel), CHANNELS)
     data = _as_dot_operand(data, CHANNELS, in_blocks(rank, channel_block(data, target) or 1))
     return _through(into_new(replace(op, input=data, weights=weights)), in_blocks(rank, block))
+
+
+def _run_of_channels(features: Tensor) -> int:
+    """How many stay together if they are about to be spread over space, or else 0.
+
+    A transposed convolution does that with its phases.
+    """
+    split = next(map(view, walk.users(features.value)), None)
+    while isinstance(split, Elementwise):
+        split = next(map(view, walk.users(split.result.value)), None)
+    if not isinstance(split, movement.Reshape) or split.shape[0] != features.shape[0]:
+        return 0
+    space = features.shape[CHANNELS + 1 :]
+    if split.shape[-len(space) :] != space or len(split.shape) <= features.rank:
+        return 0
+    return run if isinstance(run := split.shape[-len(space) - 1], int) else 0
 
 
 @layouts.pattern
@@ -127,9 +159,33 @@ def block_single_feature(op: Conv, _: Target) -> Tensor | None:
     return into_new(replace(op, weights=weights))
 
 
+@layouts.pattern
+def channels_last_as_one_block(op: movement.Transpose, target: Target) -> Tensor | None:
+    """Tokens that are read as an image can then be resized, padded and joined as they lie."""
+    batch, *space, channels = shape = op.input.shape if op.input.rank > 2 else (0, 0)
+    if not space or op.perm != (0, len(shape) - 1, *range(1, len(shape) - 1)):
+        return None
+    if not isinstance(channels, int) or channels < target.lanes(op.input.dtype):
+        return None
+    if not _is_resampled(op.result) or is_constant(op.input):
+        return None
+    one_block = into_new(movement.Reshape(op.input, (batch, 1, *space, channels)))
+    return unpack(one_block, in_blocks(len(shape), channels), op.result.shape)
+
+
+def _is_resampled(image: Tensor) -> bool:
+    for user in map(view, walk.users(image.value)):
+        if isinstance(user, movement.Gather | movement.Pad | movement.Concat | Window):
+            return True
+        keeps_channels = isinstance(user, movement.Reshape) and user.shape[:2] == image.shape[:2]
+        if user and keeps_channels and _is_resampled(user.result):
+            return True
+    return False
+
+
 def _blocked_along(tensor: Tensor, axis: int) -> bool:
-    view = producer(unwidened(tensor), Unpack)
-    return view is not None and view.axis == axis
+    seen = producer(unwidened(tensor), Unpack)
+    return seen is not None and seen.axis == axis
 
 
 def _column(op: Contract) -> str | None:
@@ -151,7 +207,7 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
     if own.count(column) > 1 or _blocked_along(matrix, axis):
         return None
     rows = op.count(op.axes().rows if name == "rhs" else op.axes().columns)
-    lanes = target.lanes(matrix.dtype)
+    lanes, target = target.lanes(matrix.dtype), _with_free_registers(op, target)
     panel = lanes * tiles.best_vectors(target, rows, extents[column], lanes)
     if rows == 1 and producer(matrix, Literal) and _is_long_and_narrow(matrix, axis, panel, target):
         panel = target.line_bytes // matrix.dtype.itemsize
@@ -169,7 +225,7 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
     ]
     panel = lanes * choose_for(op, "panel_vectors", max(1, panel // lanes), widths, cycles)
     summed = "".join(op.summed()[-1:])
-    packed = _as_panels(matrix, Layout(order, axis, panel), own.find(summed))
+    packed = _as_panels(op, matrix, Layout(order, axis, panel), own.find(summed))
     data, across = op.inputs[name == "lhs"], other.find(summed)
     summed_last = tuple(sorted(range(data.rank), key=lambda at: at == across))
     data = _as_dot_operand(data, across, Layout(summed_last, across, LANE_BYTES))
@@ -233,11 +289,14 @@ def _repays_packing(matrix: Tensor, axis: int, rows: Size, panel: int) -> bool:
 
 def _blocked(tensor: Tensor) -> Layout | None:
     """The blocks of channels that `tensor` lies in, if it is a view that keeps each block whole."""
-    seen = producer(tensor, movement.View)
-    while seen is not None and not isinstance(seen, Unpack | movement.Broadcast):
+    seen, is_repeated = producer(tensor, movement.View), False
+    while seen is not None and not isinstance(seen, Unpack):
+        is_repeated |= isinstance(seen, movement.Broadcast)
         seen = producer(seen.input, movement.View)
-    if not isinstance(seen, Unpack) or seen.layout != in_blocks(len(seen.shape), seen.block):
+    if seen is None or seen.layout != in_blocks(len(seen.shape), seen.block):
         return None
+    if is_repeated and sizes.product(seen.shape[CHANNELS + 1 :]) == 1:
+        return None  # A scale for each channel does not decide the layout of what it scales.
     layout = in_blocks(tensor.rank, seen.block)
     if tensor.rank <= CHANNELS + 1 or tensor.shape[CHANNELS] % seen.block != 0:
         return None
@@ -250,14 +309,14 @@ def _blocked(tensor: Tensor) -> Layout | None:
 
 def _already_packed(tensor: Tensor, layout: Layout) -> Tensor | None:
     """pack(unpack(x)) = x, if there is no padding that it would set to zero"""
-    view = producer(tensor, Unpack)
-    if view and view.layout == layout and view.shape[layout.axis] % layout.block == 0:
-        return view.input
+    seen = producer(tensor, Unpack)
+    if seen and seen.layout == layout and seen.shape[layout.axis] % layout.block == 0:
+        return seen.input
     return None
 
 
 def _packed(tensor: Tensor, layout: Layout) -> Tensor:
-    return _already_packed(tensor, layout) or pack(tensor, layout)
+    return _already_packed(tensor, layout) or _packed_repeat(tensor, layout) or pack(tensor, layout)
 
 
 @layouts.pattern
@@ -275,20 +334,45 @@ def pack_before_decoding(op: Pack, _: Target) -> Tensor | None:
 
 
 @layouts.pattern
+def pack_before_padding(op: Pack, _: Target) -> Tensor | None:
+    """A transposition is fast only if it need not test for the border."""
+    pad = sole_producer(op.input, movement.Pad)
+    if pad is None or op.layout != in_blocks(op.input.rank, op.block) or op.block < FEWEST_LANES:
+        return None
+    if (pad.low[CHANNELS], pad.high[CHANNELS], pad.interior[CHANNELS]) != (0, 0, 0):
+        return None
+    if op.input.shape[CHANNELS] % op.block != 0:
+        return None
+    amounts = (*pad.low, 0), (*pad.high, 0), (*pad.interior, 0)
+    return into_new(movement.Pad(_packed(pad.input, op.layout), pad.value, *amounts))
+
+
+@layouts.pattern
 def pack_before_broadcast(op: Pack, _: Target) -> Tensor | None:
-    repeat = producer(op.input, movement.Broadcast)
-    if repeat is None or repeat.shape[op.axis] % op.block != 0:
+    return _packed_repeat(op.input, op.layout)
+
+
+def _packed_repeat(tensor: Tensor, layout: Layout) -> Tensor | None:
+    repeat, axis = producer(tensor, movement.Broadcast), layout.axis
+    if repeat is None or repeat.shape[axis] % layout.block != 0:
         return None
     shape = repeat.source_shape
-    small = into_new(movement.Reshape(repeat.input, shape))
-    if shape[op.axis] == 1:
-        ordered = into_new(movement.Transpose(small, op.order))
+    if repeat.input.rank == 0:
+        packed = repeat.input
+    elif shape[axis] == 1:
+        small = into_new(movement.Reshape(repeat.input, shape))
+        ordered = into_new(movement.Transpose(small, layout.order))
         packed = into_new(movement.Reshape(ordered, (*ordered.shape, 1)))
-    elif shape[op.axis] == repeat.shape[op.axis]:
-        packed = pack(small, op.layout)
-    else:
+    elif shape[axis] != repeat.shape[axis]:
         return None
-    return into_new(movement.Broadcast(packed, op.result.shape))
+    elif literal := producer(repeat.input, Literal):
+        packing = Pack(repeat.input, layout.order, axis, layout.block)
+        packed = build.constant(packing.evaluate(literal.evaluate().reshape(shape)))
+    elif shape == repeat.input.shape:
+        packed = _packed(repeat.input, layout)
+    else:
+        packed = pack(into_new(movement.Reshape(repeat.input, shape)), layout)
+    return into_new(movement.Broadcast(packed, layout.physical_shape(repeat.shape)))
 
 
 @layouts.pattern

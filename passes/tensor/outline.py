@@ -1,19 +1,24 @@
 """Turns each fused group into a private function. Equal kernels become one."""
 
+import math
 import sys
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from itertools import compress
 
 from mlir import ir
 
-from dlcomp.dialects.attributes import AXES, KERNEL
-from dlcomp.dialects.core import Tensor, current_context, functions, locations, walk
+from dlcomp.dialects.attributes import AXES, KERNEL, TYPICAL
+from dlcomp.dialects.core import Tensor, current_context, dtypes, functions, locations, walk
 from dlcomp.dialects.core.declare import Op, Trait, producer
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Concat
 from dlcomp.dialects.dlgraph.sequential import Scatter
-from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, into_new
+from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, VisibleKeys, into_new
 from dlcomp.dialects.symbolic import Atom, Expr, Size, SizeWriter, sizes
+from dlcomp.dialects.symbolic.typical import typical_in_image
 from dlcomp.passes.infra.cleanup import remove_dead_code
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.registry import register_pass
@@ -52,9 +57,9 @@ def fuse(root: ir.Operation, *, remarks: bool = False) -> None:
         groups = find_groups(host, _remark) if remarks else find_groups(host)
         built: _Built = {}
         calls = []
-        for group, place in zip(groups, _places(groups), strict=True):
+        for group, body, place in zip(groups, _bodies(groups), _places(groups), strict=True):
             with place:
-                calls.append((group.root, _outline(group, host, known, built)))
+                calls.append((group.root, _outline(body, host, known, built)))
         for op, call in calls:
             op.result.value.replace_all_uses_with(call.result)
         current_context().analysis.clear()
@@ -91,16 +96,46 @@ def _scalar_constant(tensor: Tensor) -> Literal | None:
     return producer(tensor, Literal) if sizes.product(tensor.shape) == 1 else None
 
 
-def _outline(group: Group, host: ir.Operation, known: set[str], built: _Built) -> ir.Operation:
-    """Inserts a call after the group's root, and the kernel unless it is `known`."""
+@dataclass
+class _Body:
+    """What a group's kernel computes."""
+
+    ops: list[Op]
+    inputs: list[Tensor]
+    out: Tensor
+    description: Hashable
+    """All that `_Kernel` reads, but for the values of `parameters`."""
+    parameters: dict[Tensor, Hashable]
+    """The scalar constants that might as well be inputs, with their values."""
+
+
+def _bodies(groups: list[Group]) -> list[_Body]:
+    """Layers that differ only in a few scalars, as quantized ones do, take those as inputs."""
+    bodies, alike = [*map(_body_of, groups)], defaultdict(list)
+    for body in bodies:
+        alike[body.description].append(body)
+    for family in alike.values():
+        differ = [len(set(x)) > 1 for x in zip(*(body.parameters.values() for body in family))]
+        for body in family:
+            body.inputs += compress(body.parameters, differ)
+    return bodies
+
+
+def _body_of(group: Group) -> _Body:
     ops = _in_order_of_use(group)
-    computed = {op.result for op in ops}
-    out = destination(group.root)
+    computed, out = {op.result for op in ops}, destination(group.root)
     operands = [tensor for op in ops for tensor in _operands_read(op)]
     inputs = [x for x in dict.fromkeys(operands) if x not in computed]
     if not group.root.has(Trait.SEQUENTIAL):  # Such an op reads all its operands from memory.
         inputs = [x for x in inputs if not _scalar_constant(x)]
-    if (key := _description(inputs, out, ops)) not in built:
+    parameters: dict[Tensor, Hashable] = {}
+    return _Body(ops, inputs, out, _description(inputs, out, ops, parameters), parameters)
+
+
+def _outline(body: _Body, host: ir.Operation, known: set[str], built: _Built) -> ir.Operation:
+    """Inserts a call after the last op, and the kernel unless it is `known`."""
+    ops, inputs, out = body.ops, body.inputs, body.out
+    if (key := body.description) not in built:
         with ir.InsertionPoint(host):
             kernel = _Kernel(inputs, out, ops)
         built[key] = (name := kernel.name()), kernel.passed_sizes
@@ -109,16 +144,19 @@ def _outline(group: Group, host: ir.Operation, known: set[str], built: _Built) -
         else:
             known.add(name)
             kernel.function.attributes["sym_name"] = ir.StringAttr.get(name)
+            kernel.note_typical_sizes()
     name, passed_sizes = built[key]
-    with ir.InsertionPoint.after(group.root.operation):
+    with ir.InsertionPoint.after(ops[-1].operation):
         arguments = [x.value for x in inputs] + SizeWriter().write_all(passed_sizes)
         call = functions.call(name, [*arguments, out.value], [out.value.type])
     call.attributes[KERNEL] = ir.UnitAttr.get()
     return call
 
 
-def _description(inputs: list[Tensor], out: Tensor, ops: list[Op]) -> Hashable:
-    """All that `_Kernel` reads. Layers repeat, and this is quicker than building each again."""
+def _description(
+    inputs: list[Tensor], out: Tensor, ops: list[Op], parameters: dict[Tensor, Hashable]
+) -> Hashable:
+    """Layers repeat, and this is quicker than building each again. Fills in `parameters`."""
     ports, analysis = [*inputs, out], current_context().analysis
     numbers = {x: number for number, x in enumerate([*ports, *(op.result for op in ops)])}
 
@@ -135,7 +173,11 @@ def _description(inputs: list[Tensor], out: Tensor, ops: list[Op]) -> Hashable:
         literal = _scalar_constant(tensor)
         assert literal is not None
         # Two equal constants are built twice, and one that is used twice is built once.
-        return numbers.setdefault(tensor, len(ports) + len(numbers)), of_op(literal)
+        number = numbers.setdefault(tensor, len(ports) + len(numbers))
+        if dtypes.kind(tensor.dtype) != "float" and tensor.dtype.itemsize > 2:
+            return number, of_op(literal)  # Dividing or indexing by a constant is far quicker.
+        parameters[tensor] = of_op(literal)
+        return number, tensor.value.type
 
     types = tuple((x.value.type, x.shape) for x in ports)
     return types, tuple(map(numbers.get, ports)), tuple(map(of_op, ops))
@@ -165,6 +207,18 @@ def _operands_read(op: Op) -> list[Tensor]:
     return [x for number, x in enumerate(op.inputs) if number != _updated_operand(op)]
 
 
+def _axis_names(axes: list[Expr]) -> dict[Expr, str]:
+    """A multiple of another is named as that, which keeps the indices of an upsampling simple."""
+    factors = {size: math.gcd(*size.terms.values()) for size in axes}
+    units = {size: sizes.floordiv(size, factor) for size, factor in factors.items()}
+    names = {size: f"s{number}" for number, size in enumerate(axes)}
+    for size in axes:
+        parts = [x for x in axes if units[x] == units[size] and factors[size] % factors[x] == 0]
+        if (least := min(parts, key=factors.__getitem__)) != size:
+            names[size] = f"{factors[size] // factors[least]}*{names[least]}"
+    return names
+
+
 class _Kernel:
     """A function of the inputs, then the sizes that their shapes do not tell, then the output."""
 
@@ -174,7 +228,7 @@ class _Kernel:
         plain = {sizes.as_atom(size) for size in axes}
         needed = dict.fromkeys(size for op in ops for size in op.parts().sizes)
         self.passed_sizes = [s for s in needed if s not in axes and not sizes.symbols(s) <= plain]
-        names = {size: f"s{number}" for number, size in enumerate(axes)}
+        names = _axis_names([*axes])
 
         def attributes(tensor: Tensor) -> dict[str, ir.Attribute]:
             labels = [names[size] if isinstance(size, Expr) else "" for size in tensor.shape]
@@ -187,6 +241,7 @@ class _Kernel:
         ports = [*map(attributes, inputs), *[{}] * len(indices), attributes(out)]
         functions.set_port_attributes(self.function, "arg", ports)
 
+        self.ports = {**dict(enumerate(inputs)), len(types) - 1: out}
         *arguments, last = walk.body(self.function).arguments
         self.tensors = {x: Tensor(argument) for x, argument in zip(inputs, arguments, strict=False)}
         analysis = current_context().analysis
@@ -229,11 +284,23 @@ class _Kernel:
         symbols: dict[Atom, Size] = {s: self.sizes[s.expr] for s in sizes.symbols(outer)}
         return sizes.substitute(outer, symbols)
 
+    def note_typical_sizes(self) -> None:
+        """Those of the first call. They are no part of the name, so others share the kernel."""
+        count = len(walk.body(self.function).arguments)
+        ports = [functions.port_attributes(self.function, "arg", n) for n in range(count)]
+        for number, outer in self.ports.items():
+            guesses = [0 if isinstance(n, int) else typical_in_image(n) or 0 for n in outer.shape]
+            if any(guesses):
+                ports[number][TYPICAL] = ir.DenseI64ArrayAttr.get(guesses)
+        functions.set_port_attributes(self.function, "arg", ports)
+
     def name(self) -> str:
         """What it does, and a key that is equal for equal kernels."""
         text = str(self.function.get_asm(use_local_scope=True, print_generic_op_form=True))
         telling = [op for op in self.ops if not op.has(Trait.VIEW)] or self.ops
         telling.sort(key=lambda op: not op.has(Trait.REDUCES))
-        telling = [op for op in telling if not isinstance(op, IntermediateBuffer)] or telling
+        telling = [
+            op for op in telling if not isinstance(op, IntermediateBuffer | VisibleKeys)
+        ] or telling
         words = list(dict.fromkeys(op.name.partition(".")[2] for op in telling))
         return short_key("_".join(words[:_NAMED_OPS]), text)

@@ -7,16 +7,19 @@ from functools import reduce
 from mlir import ir
 
 from dlcomp.dialects.core import Op, OpSet, Tensor, Trait, producer, view, walk
-from dlcomp.dialects.dlgraph.movement import Pad, Slice, View, retype
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.host import Constant
+from dlcomp.dialects.dlgraph.movement import Concat, Pad, Slice, View, retype
 from dlcomp.dialects.dlgraph.reductions import Conv, Window
 from dlcomp.dialects.dltensor.ops import Border, Insert, Pack, into_new
 from dlcomp.dialects.dltensor.winograd import WinogradInput
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.passes.infra.cleanup import remove_dead_code
-from dlcomp.passes.infra.matching import only_user
+from dlcomp.passes.infra.matching import only_user, sole_producer
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.passes.tensor.cache_set_padding import pad_conflicting_rows
+from dlcomp.passes.tensor.fusion import is_kernel_op
 
 _LOOKBACK = 48
 
@@ -27,6 +30,7 @@ in_place = Patterns("dltensor")
 def pad_in_place(root: ir.Operation) -> None:
     """Saves the copies that padding takes, and pads rows that would conflict in cache sets."""
     _share_pads(root)
+    _read_from_padded(root)
     in_place.apply(root)
     pad_conflicting_rows(root)
 
@@ -69,6 +73,39 @@ def _share_pads(root: ir.Operation) -> None:
     remove_dead_code(root)
 
 
+def _can_be_in_place(op: Pad) -> bool:
+    """Pooling tests for the border as it goes, and a border along the lanes would be masked."""
+    user = only_user(op.result.value)
+    is_pooled = user is not None and user.name == Window.destination_name()
+    return _only_grows(op) and op.low[-1:] + op.high[-1:] == (0, 0) and not is_pooled
+
+
+def _read_from_padded(root: ir.Operation) -> None:
+    """The other readers of what is padded read the inside, so that it is stored only there."""
+    for operation in walk.nested(root, str(Pad.destination_name())):
+        op = view(operation)
+        assert isinstance(op, Pad)
+        source, filler = producer(op.input, Op), producer(op.value, Constant)
+        if not (source and filler and _can_be_in_place(op) and _is_filtered(operation.result)):
+            continue
+        others = [view(user) for user in walk.users(op.input.value) if user != operation]
+        is_local = source.operation.block == operation.block and not source.has(Trait.VIEW)
+        if not (others and is_local and (is_kernel_op(source) or isinstance(source, Concat))):
+            continue
+        if not all(x and is_kernel_op(x) and not isinstance(x, Pad) for x in others):
+            continue
+        own = {symbol for size in op.input.shape for symbol in sizes.symbols(size)}
+        if not all(sizes.symbols(amount) <= own for amount in op.low + op.high):
+            continue
+        with ir.InsertionPoint.after(source.operation), operation.location:
+            padded = into_new(replace(op, value=build.constant(filler.value)))
+            inside = into_new(Slice(padded, op.low, (1,) * padded.rank, op.input.shape))
+            for old, new in ((op.result, padded), (op.input, inside)):
+                same = retype(new, old.value.type).value
+                old.value.replace_all_uses_except(same, padded.value.owner.operation)
+    remove_dead_code(root)
+
+
 def _is_epilogue(tensor: Tensor) -> bool:
     """Whether `tensor` is likely to be computed in the registers of a reduction."""
     found = [tensor]
@@ -85,10 +122,17 @@ def _is_epilogue(tensor: Tensor) -> bool:
 
 @in_place.pattern
 def write_inside_border(op: Pad) -> Tensor | None:
-    user = only_user(op.result.value)
-    if user is not None and user.name == Window.destination_name():
-        return None  # Pooling tests for the border as it goes.
-    if not _only_grows(op) or op.low[-1:] + op.high[-1:] != (0, 0) or not _is_epilogue(op.input):
+    if not _can_be_in_place(op):
         return None
-    border = into_new(Border(op.value, op.result.shape, op.low, op.high))
-    return Insert(op.input, border, op.low).build()
+    source = sole_producer(op.input, Op)
+    if isinstance(source, Concat) and len(source.pieces) <= build.MOST_PIECES:
+        pieces, axis = source.pieces, source.dim
+    elif _is_epilogue(op.input) or isinstance(source, Pack):
+        pieces, axis = (op.input,), 0
+    else:
+        return None
+    whole = into_new(Border(op.value, op.result.shape, op.low, op.high))
+    for piece, start in zip(pieces, build.offsets(x.shape[axis] for x in pieces)):
+        starts = tuple(low + start * (n == axis) for n, low in enumerate(op.low))
+        whole = Insert(piece, whole, starts).build()
+    return whole

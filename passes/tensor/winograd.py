@@ -88,7 +88,7 @@ def _products(patches: Tensor, weights: Array, cuts: list[Cut]) -> Tensor:
 
 def _magnitudes(x: Tensor, filters: Array) -> Tensor:
     """For each position of a blocked input, the bits of its greatest value, weighted by channel."""
-    gains = np.abs(filters).max((0, *range(2, filters.ndim)))
+    gains = np.abs(filters).max(0).reshape(filters.shape[1], -1).max(1)
     gains = np.maximum(gains / (gains.mean() or 1), _LEAST_GAIN) * max(gains.mean(), 1)
     per_channel = build.constant(gains.reshape(x.shape[1], *[1] * (x.rank - 3), -1))
     terms = into_new(Mul(x, into_new(Broadcast(per_channel, x.shape))))

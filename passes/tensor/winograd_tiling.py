@@ -7,13 +7,18 @@ from dlcomp.dialects.core.dtypes import FLOAT32
 from dlcomp.dialects.dlgraph.movement import static
 from dlcomp.dialects.dlgraph.reductions import Conv
 from dlcomp.dialects.dltensor.winograd import MOST_CASES, TILES, Tiling
+from dlcomp.dialects.symbolic.typical import typical_in_image
 from dlcomp.passes.infra.tuned import choose_for
 from dlcomp.target.cpu import Target
 
 _WIDEST_LINE, _WIDEST_SQUARE = 8, 6
 """Of a phase's patch. Wider ones lose too many bits, and the losses of two axes multiply."""
 _TYPICAL_SIDES = {1: 256, 2: 56, 3: 16}
-"""By their number, what the dynamic spatial axes are planned for."""
+"""By their number, what dynamic spatial axes are planned for, unless they are an image's."""
+_TRANSFORM_CYCLES = 3
+"""For each vector of a patch, and each axis along which it is transformed."""
+_GUARD_CYCLES = 8
+"""For each position of the input, besides reading its channels."""
 _UNSHARED_CYCLES = 4
 """For each element of its patch, an output takes so long if its tile is interleaved."""
 _LEAST_GAIN = 1.15
@@ -53,13 +58,16 @@ def _cycles(op: Conv, cuts: list[Cut] | None, target: Target) -> float:
     """Fewer multiplications are paid for by larger weights, and by passes over data."""
     (batch, _, *space), (features, channels, *window) = op.result.shape, static(op.weights.shape)
     images, lanes = batch if isinstance(batch, int) else 1, target.lanes(FLOAT32)
-    sides = [n if isinstance(n, int) else _TYPICAL_SIDES[len(space)] for n in space]
-    outputs = images * math.prod(sides)
+    sides = [typical_in_image(n) or _TYPICAL_SIDES[len(space)] for n in space]
+    outputs, inward, outward = (
+        images * math.prod(sides),
+        -(-channels // lanes),
+        -(-features // lanes),
+    )
 
     def products(taps: int, positions: int) -> float:
-        weights = taps * features * channels
-        streaming = weights * FLOAT32.itemsize / target.memory_bytes_per_cycle
-        return max(weights * positions / (target.fma_units * lanes), streaming)
+        streaming = taps * features * channels * FLOAT32.itemsize / target.memory_bytes_per_cycle
+        return max(taps * outward * channels * positions / target.fma_units, streaming)
 
     if cuts is None:
         return products(math.prod(window), outputs)
@@ -67,7 +75,9 @@ def _cycles(op: Conv, cuts: list[Cut] | None, target: Target) -> float:
     count = images * math.prod(static(tuple(map(Tiling.tiles_for, cuts, sides))))
     stored = patch * count * (features + channels) * FLOAT32.itemsize
     rate = target.l3_bytes_per_cycle if stored <= target.l3_bytes else target.memory_bytes_per_cycle
-    transforms = 2 * stored / rate
+    arithmetic = _TRANSFORM_CYCLES * _transformed_axes(cuts) * patch * count * (inward + outward)
+    guard = outputs * math.prod(op.strides) * (inward + _GUARD_CYCLES)
+    transforms = max(2 * stored / rate, arithmetic) + guard
     if _transformed_axes(cuts) > 1 and max(op.dilations) > 1:
         transforms += _UNSHARED_CYCLES * patch * outputs * features / lanes
     return products(patch * pieces, count) + transforms

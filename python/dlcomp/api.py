@@ -10,13 +10,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from dlcomp.compiler import driver, jobs
-from dlcomp.compiler.arguments import check_choice, check_options, check_source, check_targets
+from dlcomp.compiler.arguments import (
+    check_choice,
+    check_options,
+    check_recompile,
+    check_source,
+    check_targets,
+)
 from dlcomp.compiler.deferred import DeferredModel
 from dlcomp.compiler.options import STAGES, Options
 from dlcomp.compiler.plugins import load_plugin, plugin_digest
+from dlcomp.compiler.recompilation import RecompilingModel, Shapes
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.specialization import Observations, Undecided
 from dlcomp.runtime.arguments import check_threads
+from dlcomp.runtime.container import Container
 from dlcomp.runtime.model import Model
 from dlcomp.support.folders import scratch_folder
 from dlcomp.support.sources import Snapshot, Source
@@ -42,6 +50,7 @@ def compile(
     blas: str | PathLike[str] | bool | None = None,
     tuning: Logs | None = None,
     superopt: float = 0,
+    recompile: int = 0,
     cache: bool = True,
     plugins: Iterable[str | PathLike[str]] = (),
 ) -> Model:
@@ -64,6 +73,8 @@ def compile(
         blas: The name or path of a CBLAS library to compute matmuls, or True to find one.
         tuning: A log that `tune` wrote, or several.
         superopt: The seconds in which to search for faster integer code that is proved equal.
+        recompile: For at most so many sets of input shapes that are seen often, the model is
+            compiled again in the background, with those shapes fixed.
         cache: Whether to look for the result on disk, and to keep it there.
         plugins: Python files or packages that add ops, importers and passes.
 
@@ -76,8 +87,9 @@ def compile(
     given = plugins, winograd, precision, blas, tuning, threads, superopt
     targets = [check_options(shapes, x, *given, fast_math=fast_math) for x in check_targets(target)]
     check_choice("cache", cache, [True, False])
+    recompile = check_recompile(recompile, targets)
     try:
-        return Model(driver.compile_for_targets(source, targets, cache=cache), threads)
+        container = driver.compile_for_targets(source, targets, cache=cache)
     except Undecided as undecided:
         if isinstance(source, Path):
             source = Snapshot.of(source, undecided.external)
@@ -85,6 +97,18 @@ def compile(
         compile_late = partial(_compile_late, source, targets, cache, threads, plugins_now)
         # The traceback would keep this frame alive, and with it a second copy of the model.
         return DeferredModel(undecided.with_traceback(None), compile_late, threads)
+    if not recompile:
+        return Model(container, threads)
+    source = source.absolute() if isinstance(source, Path) else source
+    with_shapes = partial(_compile_with_shapes, source, targets, cache)
+    return RecompilingModel(container, threads, recompile, with_shapes)
+
+
+def _compile_with_shapes(
+    source: Source, targets: list[Options], cache: bool, shapes: Shapes
+) -> Container:
+    fixed = [replace(options, shapes=dict(sorted(shapes.items()))) for options in targets]
+    return driver.compile_for_targets(source, fixed, cache=cache)
 
 
 def _compile_late(

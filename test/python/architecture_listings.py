@@ -58,7 +58,8 @@ def linalg(text):
 
 def micro_kernel(text):
     text = only(
-        function(text, "contract"), r"^\}|^(?!.*(: index$|reinterpret_cast %|arith\.const))"
+        function(text, "contract"),
+        r"^\}|^(?!.*(: index$|reinterpret_cast %|arith\.(const|index)|freeze))",
     )
     text = re.sub(r"(iter_args\(.*?,).*", r"\1 ...) -> (vector<8xf32>, ...) {", text)
     text = text.replace("%reinterpret_cast", "%flat")

@@ -11,6 +11,7 @@ from dlcomp.compiler.backends import backend_of, require_feature
 from dlcomp.compiler.blas import find_blas
 from dlcomp.compiler.options import PRECISIONS, Options
 from dlcomp.compiler.plugins import find_plugin
+from dlcomp.compiler.recompilation import MOST_VARIANTS
 from dlcomp.compiler.tuning_log import with_tuning
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import custom_operators
@@ -92,6 +93,14 @@ def check_targets(target: object) -> list[str]:
             "a GPU must be the only target", "code for cuda:sm_80 runs on later ones too"
         )
     return names
+
+
+def check_recompile(most: object, targets: Sequence[Options]) -> int:
+    if (count := integer_within(most, 0, MOST_VARIANTS)) is None:
+        raise DlcompError(f"recompile must be an integer from 0 to {MOST_VARIANTS}, not {most!r}")
+    for options in targets if count else ():
+        require_feature(options.target, "recompile")
+    return count
 
 
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:

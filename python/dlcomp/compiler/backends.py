@@ -19,7 +19,14 @@ if TYPE_CHECKING:
     from dlcomp.target.cpu import Target
 
 Feature = Literal[
-    "blas", "superopt", "tuning", "bisection", "a C library", "multiversioning", "units"
+    "blas",
+    "superopt",
+    "tuning",
+    "bisection",
+    "a C library",
+    "multiversioning",
+    "recompile",
+    "units",
 ]
 """With "units", kernels are compiled apart and in parallel."""
 
@@ -56,6 +63,8 @@ def _gpu_passes(last: str) -> dict[str, list[str]]:
     return {
         "use-winograd": [],
         "use-img2col": [],
+        "find-visible-keys": [],
+        "separate-pooling": [],
         "choose-schedules": ["choose-gpu-schedules"],
         "apply-schedules": ["apply-gpu-schedules"],
         "expand-scripts": [],

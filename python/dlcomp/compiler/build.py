@@ -8,6 +8,7 @@ from pathlib import Path
 from mlir import ir
 
 from dlcomp.compiler.backends import backend_of
+from dlcomp.compiler.cache.units import UnitCache
 from dlcomp.compiler.options import Options, Progress
 from dlcomp.compiler.pipeline import LOWERED, Pipeline
 from dlcomp.compiler.stages import FIRST_BY_KERNEL
@@ -45,7 +46,9 @@ class Unlinked:
             write_container(path, self.link())
 
 
-def build_objects(source: Source, options: Options, progress: Progress) -> Unlinked:
+def build_objects(
+    source: Source, options: Options, progress: Progress, *, cache: bool = False
+) -> Unlinked:
     head, target = Pipeline.of(options), find_target(options.target)
     c_compiler(target.machine)  # Better to hear that there is none before the work than after.
     if options.blas and target.machine != host.machine():
@@ -60,18 +63,26 @@ def build_objects(source: Source, options: Options, progress: Progress) -> Unlin
         progress(GENERATING, LOWERED)
         return generate_code(module, options)
     progress(GENERATING, LOWERED)
-    compiled = []
-    for result in run_in_forks([partial(_compile, unit, tail) for unit in units]):
+    compiled, kept = [], UnitCache([target, *map(str, tail.steps)]) if cache else None
+    for result in run_in_forks([partial(_compile, unit, tail, kept) for unit in units]):
         compiled.append(result)
         progress(GENERATING, LOWERED + (1 - LOWERED) * len(compiled) / len(units))
+    if kept:
+        kept.trim()
     codes, (manifest, *_) = zip(*compiled, strict=True)
     return Unlinked(codes, _describe(module, manifest, target), options.blas)
 
 
-def _compile(unit: Unit, tail: Pipeline) -> tuple[bytes, Manifest | None]:
-    unit.expose(module := tail.run(unit.extract()))
-    manifest = Manifest.of(module.operation) if unit.is_entry else None
-    return object_code.machine_code(module, find_target(tail.options.target)), manifest
+def _compile(unit: Unit, tail: Pipeline, kept: UnitCache | None) -> tuple[bytes, Manifest | None]:
+    module = unit.extract()
+
+    def code() -> bytes:
+        unit.expose(tail.run(module))
+        return object_code.machine_code(module, find_target(tail.options.target))
+
+    if unit.is_entry:
+        return code(), Manifest.of(module.operation)
+    return kept.code_of(str(module), code) if kept else code(), None
 
 
 def generate_code(module: ir.Module, options: Options) -> Unlinked:

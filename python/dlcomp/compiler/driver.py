@@ -42,7 +42,7 @@ def _compile_anew(
 ) -> Container | Undecided:
     with scratch_folder() as folder:
         path = folder / "model"
-        others = run_job(jobs.compile_to_file, source, options, path)
+        others = run_job(jobs.compile_to_file, source, options, path, entry is not None)
         outcome = read_outcome(path)
         if entry:
             entry.store(path, others)

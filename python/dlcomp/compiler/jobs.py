@@ -14,7 +14,9 @@ from dlcomp.support.folders import writing_to
 from dlcomp.support.sources import Source, is_mlir, weights_path
 
 
-def compile_to_file(source: Source, options: Options, path: Path, progress: Progress) -> States:
+def compile_to_file(
+    source: Source, options: Options, path: Path, cache: bool, progress: Progress
+) -> States:
     from dlcomp.compiler.build import build_objects
 
     outcome: Program | Undecided
@@ -23,7 +25,7 @@ def compile_to_file(source: Source, options: Options, path: Path, progress: Prog
         if options.plugins:
             used = stack.enter_context(recording_plugin_reads(source))
         try:
-            outcome = build_objects(source, options, progress).link()
+            outcome = build_objects(source, options, progress, cache=cache).link()
         except Undecided as undecided:
             from dlcomp.frontend.onnx.files import external_locations
 

@@ -59,7 +59,7 @@ class Pipeline:
     def lower(self, source: Source, progress: Progress = silent) -> ir.Module:
         """Imports a model and runs the passes on it."""
         options = self.options
-        find_target(options.target)  # Refuses an unknown one.
+        is_gpu = find_target(options.target).device is not None  # Refuses an unknown one.
         progress("import", 0)
         if isinstance(source, Path) and is_mlir(source):
             if options.shapes:
@@ -69,7 +69,9 @@ class Pipeline:
             from dlcomp.frontend.onnx import import_onnx  # Importing onnx takes a while.
 
             with custom_operators.received(options.operators):
-                module = import_onnx(source, options.shapes, options.observations)
+                module = import_onnx(
+                    source, options.shapes, options.observations, rounds_halves=is_gpu
+                )
         Numerics.requested(fast_math=options.fast_math, precision=options.precision).attach(module)
         if options.tuning is not None:
             module.operation.attributes[TUNING] = ir.StringAttr.get(options.tuning, module.context)

@@ -38,10 +38,14 @@ PIPELINES = {
         "assign-layouts",
         "fold-constants",
         "keep-half-operands",
+        "separate-pooling",
         "graph-cse",
         "graph-dce",
         "recognise-attention",
+        "find-visible-keys",
+        "graph-cse",
         "pad-in-place",
+        "store-tangled-views",
         "fuse",
         "finish-results-early",
     ],
@@ -94,7 +98,7 @@ PASS_OPTIONS = {
 """Formats of the `Options`. Any other pass that takes a `target` gets only that."""
 FIRST_BY_KERNEL = "choose-schedules"
 """From this pass on, no function depends on the body of another."""
-VERIFIED = {"fuse", "convert-to-linalg", "convert-to-runtime"}
+VERIFIED = {"convert-to-linalg", "convert-to-runtime"}
 """Upstream's passes follow these, and abort on IR that is not valid, or worse, compile it."""
 OPTIONAL = {
     "expose-copies",

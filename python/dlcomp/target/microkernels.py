@@ -2,7 +2,7 @@
 
 A micro-kernel is a register tile whose accumulators one instruction updates. That of float32 and
 float64 is the multiply-add, which needs no entry. Each entry here is a dot instruction: in every
-32-bit lane, it adds the products of 4 (int8) or 2 (bfloat16) pairs along K to the accumulator.
+32-bit lane, it adds the products of as many pairs along K as the lane holds elements of the data.
 """
 
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ MICROKERNELS = [
     MicroKernel(*_VNNI, "x86-64-v4", "avx512_vnni", "avx512vnni"),
     MicroKernel(*_BF16, "x86-64-v4", "avx512_bf16", "avx512bf16"),
     MicroKernel("sdot", "int8", "int8", "aarch64.neon.sdot", "aarch64", "asimddp", "dotprod"),
-    MicroKernel("pmaddwd", "uint8", "int8", None, "x86-64", spare_registers=5),
+    MicroKernel("pmaddwd", "int16", "int8", None, "x86-64", spare_registers=1),
 ]
 """The best first."""
 

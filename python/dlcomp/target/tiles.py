@@ -13,6 +13,7 @@ STRIDED_ROWS = 8
 _FEW_ROWS = 4
 """A tile of fewer waits for its own multiply-adds, and so is no faster."""
 _MOST_LEFTOVER_TILES = 6
+_AS_FAST = 1.05
 _WAY_BYTES = 4096
 _SPARE_WAYS = 4
 _USABLE_LOADS = 0.8
@@ -58,7 +59,12 @@ def sweep_cycles(target: Target, rows: int, tile_rows: int, vectors: int) -> flo
 def best_rows(target: Target, rows: Size, vectors: int, limit: int | None = None) -> int:
     most = max(1, min(most_rows(target, vectors), limit or target.registers))
     if not isinstance(rows, int):
-        exact = [count for count in range(most, (most - 1) // 2, -1) if rows % count == 0]
+        slowest = _AS_FAST * step_cycles(target, most, vectors) / most
+        exact = [
+            count
+            for count in range(most, 0, -1)
+            if rows % count == 0 and step_cycles(target, count, vectors) / count <= slowest
+        ]
         return exact[0] if exact else most - most % _FEW_ROWS * (most > 2 * _FEW_ROWS)
     return min(
         range(min(most, max(rows, 1)), 0, -1),

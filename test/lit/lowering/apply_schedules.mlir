@@ -153,3 +153,10 @@ func.func private @band_needs_scratch_for_its_own_rows() attributes {like = @neg
 // CHECK-LABEL: @kernel_without_a_schedule_is_left_alone(
 // CHECK-NEXT:  linalg.generic
 func.func private @kernel_without_a_schedule_is_left_alone() attributes {like = @negate}
+
+// CHECK-LABEL: @pack_fills_scratch_before_the_tile(
+// CHECK:       memref.alloc(%c768) {dlcomp.scratch}
+// CHECK:       vector.store
+// CHECK:       scf.for {{.*}} -> (vector<8xf32>, vector<8xf32>, vector<8xf32>, vector<8xf32>)
+func.func private @pack_fills_scratch_before_the_tile() attributes {like = @product, dlcomp.schedule =
+  [[{do = "tensorize", rows = ["i"], columns = "j", lanes = 8}, {do = "pack"}]]}

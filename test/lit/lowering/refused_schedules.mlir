@@ -159,3 +159,12 @@ func.func private @kernel() attributes {like = @negate, dlcomp.schedule =
 // expected-error @below {{is not a list of lists of steps}}
 func.func private @kernel() attributes {like = @negate, dlcomp.schedule =
   [[{do = "split", loop = "i", factor = "4", inner = "inner"}]]}
+
+// -----
+// expected-error @below {{it must follow the 'band' of an attention that has a mask}}
+func.func private @kernel() attributes {like = @product, dlcomp.schedule =
+  [[{do = "band", loops = ["i"], rows = 2}, {do = "skip", block = 8}]]}
+
+// -----
+// expected-error @below {{it needs a tile of a float matmul}}
+func.func private @kernel() attributes {like = @product, dlcomp.schedule = [[{do = "pack"}]]}

@@ -13,7 +13,7 @@ func.func @workspace_is_not_counted(%x: memref<4xi8>) {
 // -----
 // CHECK-LABEL: @dlcomp_main(
 // CHECK-COUNT-2: call @dlcomp_rt_alloc
-// CHECK:       memref.copy
+// CHECK:       call @dlcomp_rt_copy
 // CHECK:       call @dlcomp_rt_release
 // CHECK-NOT:   call @dlcomp_rt_release
 // CHECK:       call @dlcomp_rt_output

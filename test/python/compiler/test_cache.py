@@ -15,8 +15,10 @@ from dlcomp.compiler import driver
 from dlcomp.compiler.cache import fingerprint, store
 from dlcomp.compiler.workers import isolation
 from dlcomp.dialects.io.files import write_module
-from onnx_text import parse, save_with_external_data, scaling
+from dlcomp.lowering.toolchain.units import FEWEST_KERNELS
+from onnx_text import parse, save_with_external_data, scaling, with_initializers
 from programs import eventually, run_python
+from seeded import floats
 
 
 @pytest.fixture(autouse=True)
@@ -256,3 +258,26 @@ def test_a_process_that_is_killed_while_it_stores_leaves_no_entry(compiles, tmp_
     assert eventually(lambda: not files())
     assert dlcomp.compile("model.onnx")([0]) == dlcomp.compile("model.onnx")([0]) == 1
     assert len(compiles) == 1
+
+
+def layers(seed):
+    count = 2 * FEWEST_KERNELS
+    steps = " ".join(f"x{n + 1} = MatMul(x{n}, w{n})" for n in range(count))
+    weights = {f"w{n}": floats(70 + n, 71 + n, seed=seed) / 8 for n in range(count)}
+    model = with_initializers(parse(f"(float[n, 70] x0) => (x{count}) {{ {steps} }}"), **weights)
+    return model, np.linalg.multi_dot([np.eye(70), *weights.values()])
+
+
+def test_models_with_other_weights_share_their_kernels():
+    def kernels_after(seed, **options):
+        model, product = layers(seed)
+        found = dlcomp.compile(model, **options)(np.eye(70, dtype=np.float32))
+        np.testing.assert_allclose(found, product, 0, 1e-5 * np.abs(product).max())
+        return {path: path.stat().st_ino for path in store.cache_folder("kernels").glob("*")}
+
+    assert not kernels_after(1, cache=False)
+    first = kernels_after(1)
+    assert first and kernels_after(2) == first
+    for path in first:
+        path.write_bytes(path.read_bytes()[:-9])
+    assert kernels_after(3).keys() == first.keys()

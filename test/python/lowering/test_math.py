@@ -81,6 +81,18 @@ def test_the_powers_of_a_softmax(target):
     assert (last_places(got[:, 0], np.exp(x.astype(np.float64))) <= 3 - x).all()
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("target", sorted({runnable_targets()[i] for i in (0, -1)}))
+def test_sigmoid(target):
+    x = np.concatenate([sample(), SPECIAL])
+    (got,) = run(load(trace(lambda x: 1 / (1 + build.exp(-x)), [x]), target=target), [x])
+    exact = 1 / (1 + np.exp(-x.astype(np.float64)))
+    is_normal = exact >= np.finfo(np.float32).tiny
+    assert last_places(got, exact)[is_normal].max() <= 5
+    np.testing.assert_allclose(got[~is_normal], exact[~is_normal], 0, np.finfo(np.float32).tiny)
+    assert got[x == -np.inf] == 0 and got[x == np.inf] == 1
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("kind", [Gelu, GeluSlope, GeluTanh])
 def test_gelu_and_its_kin(kind):

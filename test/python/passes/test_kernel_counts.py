@@ -77,5 +77,11 @@ def encoder_layer(x, mask):
 @every_target
 @pytest.mark.parametrize("dynamic", [False, [["b", "n", None], ["b", "n"]]], ids=["fixed", "free"])
 def test_an_encoder_layer_is_at_most_eight_kernels(target, dynamic):
-    calls = kernel_calls(encoder_layer, [floats(1, 128, 128), floats(1, 128)], dynamic, target)
-    assert len(calls) <= 8, calls
+    """The layers share two more, which find the keys that the mask leaves."""
+
+    def two_layers(x, mask):
+        return encoder_layer(encoder_layer(x, mask), mask)
+
+    calls = kernel_calls(two_layers, [floats(1, 128, 128), floats(1, 128)], dynamic, target)
+    on_the_mask = [name for name in calls if name.startswith("reduce_less_equal")]
+    assert len(on_the_mask) <= 2 and len(calls) - len(on_the_mask) <= 2 * 8, calls

@@ -25,6 +25,9 @@ PASS_TESTS = [
     "early_results",
     "padding",
     "horizontal_fusion",
+    "pooling",
+    "tangled_views",
+    "visible_keys",
 ]
 TRAPS = ["01", "02", "04", "05", "06", "07", "11", "13", "14", "15", "16", "18", "19"]
 FINITE_SEEDS, SEEDS = [0, 2, 4], [0, 1, 2, 3, 5]

@@ -69,7 +69,7 @@ class CacheEntry:
                 for private in (file, partial):  # A folder that was there may be open to all.
                     private.chmod(0o600)
                 shutil.move(file, partial)
-            _evict(self._folder, keep=(self._path(others), self._list))
+            evict(self._folder, keep=(self._path(others), self._list))
 
     def _current_key(self) -> str:
         source, options = self._source, self._options
@@ -101,7 +101,7 @@ def _name_of(*parts: object) -> str:
     return digest(ascii(parts).encode())
 
 
-def _evict(folder: Path, keep: tuple[Path, ...]) -> None:
+def evict(folder: Path, keep: tuple[Path, ...]) -> None:
     files, now = [], time.time()
     for path in folder.iterdir():
         with suppress(FileNotFoundError):  # Another process is evicting too.

@@ -14,6 +14,8 @@ SECONDS_PER_LINE = 5.0
 
 plain_lines = ContextVar("plain_lines", default=False)
 """Whether to print a line now and then when standard error is not a terminal."""
+is_hidden = ContextVar("is_hidden", default=False)
+"""For a compile that nobody waits for."""
 
 
 @contextmanager
@@ -23,7 +25,7 @@ def show_progress(title: str = "compiling") -> Iterator[Progress]:
 
     def report(step: str, share_done: float) -> None:
         nonlocal display
-        if display is None and time.monotonic() - start >= QUIET_SECONDS:
+        if display is None and not is_hidden.get() and time.monotonic() - start >= QUIET_SECONDS:
             on_terminal = sys.stderr is not None and sys.stderr.isatty()
             display = stack.enter_context(_bar(title)) if on_terminal else _lines(title)
         if display is not None:

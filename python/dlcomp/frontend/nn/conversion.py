@@ -9,7 +9,7 @@ from dlcomp.dialects.core import DType, Tensor, dtypes
 from dlcomp.dialects.core.dtypes import FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.movement import Gather
-from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn import arrays, float_sizes
 
 Rounding = Literal["up", "down", "nearest"]
 
@@ -33,6 +33,8 @@ def convert(x: Tensor, dtype: DType, *, saturate: bool = True, rounding: Roundin
     if x.dtype == dtype:
         return x
     x = decode(x)
+    if dtype == INT64 and (size := float_sizes.truncated(x)):
+        return size
     if dtypes.kind(dtype) != "storage":
         return build.cast(x, dtype)
     if is_integer(dtype):

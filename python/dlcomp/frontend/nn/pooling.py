@@ -1,23 +1,44 @@
 """Max, average and Lp pooling, on [batch, channels, ...]."""
 
-from dlcomp.dialects.core import Tensor, dtypes
+from dataclasses import replace
+from itertools import count
+
+from dlcomp.dialects.core import Operand, Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.movement import static
-from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
 from dlcomp.frontend.nn.arrays import lead, raised, take
 from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.nn.reductions import is_extreme
 from dlcomp.frontend.nn.windows import Sliding
 
+_LARGE_SIDE = 64
+
 
 def _pool(padded: Tensor, kind: str, sliding: Sliding) -> Tensor:
     return build.window(padded, kind, static(sliding.kernel), sliding.strides, sliding.dilations)
 
 
+def _pool_padded(x: Tensor, kind: str, sliding: Sliding, filler: Operand = 0) -> Tensor:
+    """`filler` must change nothing. Models pool a whole image by a window far larger than it."""
+    is_tiling = sliding.kernel == sliding.strides and set(sliding.dilations) == {1}
+    if not is_tiling or set(sliding.low) != {0} or sizes.at_most(min(sliding.strides), _LARGE_SIDE):
+        return _pool(sliding.pad(x, filler), kind, sliding)
+    first = x.rank - len(sliding.space)
+    for axis, size, width, high in zip(count(first), sliding.space, sliding.kernel, sliding.high):
+        windows, taps = (size + high) // width, sizes.minimum(width, size)
+        amounts: list[Size] = [0] * x.rank
+        amounts[axis] = windows * taps - size
+        x = build.pad(x, [0] * x.rank, amounts, filler)
+        x = build.reshape(x, [*x.shape[:axis], windows, taps, *x.shape[axis + 1 :]])
+        x = build.reduce(x, kind, [axis + 1])
+    return x
+
+
 def max_pool(x: Tensor, sliding: Sliding) -> Tensor:
     lowest, _ = dtypes.extremes(x.dtype)
-    return _pool(sliding.pad(x, lowest), "max", sliding)
+    return _pool_padded(x, "max", sliding, lowest)
 
 
 def max_pool_indices(x: Tensor, maxima: Tensor, sliding: Sliding) -> Tensor:
@@ -39,13 +60,14 @@ def average_pool(
     x: Tensor, stated: Sliding, *, ceil_mode: bool = False, count_include_pad: bool = False
 ) -> Tensor:
     sliding = stated.with_ceil_mode() if ceil_mode else stated
-    total = _pool(sliding.pad(x), "sum", sliding)
+    total = _pool_padded(x, "sum", sliding)
     if sliding == stated and (count_include_pad or {*stated.low, *stated.high} == {0}):
         return total / sizes.product(stated.kernel)
     # What hangs over the stated padding never counts.
     counted = stated.pad(build.full(stated.space, 1, x.dtype), int(count_include_pad))
-    overhang = [high - stated_high for high, stated_high in zip(sliding.high, stated.high)]
-    return total / _pool(build.pad(counted, [0] * counted.rank, overhang), "sum", sliding)
+    overhang = tuple(high - stated_high for high, stated_high in zip(sliding.high, stated.high))
+    rest = replace(sliding, space=counted.shape, low=(0,) * counted.rank, high=overhang)
+    return total / _pool_padded(counted, "sum", rest)
 
 
 @in_working_type

@@ -15,7 +15,9 @@ from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.locations import located, node_location
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import DlcompError
+from dlcomp.frontend.custom_operators import REGISTERED
 from dlcomp.frontend.onnx import schemas
+from dlcomp.frontend.onnx.half_floats import Held, Unrounded, in_float32, rounded
 from dlcomp.frontend.onnx.order import needed_nodes, node_name
 from dlcomp.frontend.onnx.registry import Node, find_importer
 from dlcomp.frontend.onnx.tensors import TensorReader, check_rank
@@ -36,14 +38,19 @@ class Scope:
     tensors: TensorReader
     functions: Functions
     opsets: Mapping[str, int]
-    values: ChainMap[str, Value | None] = field(default_factory=ChainMap)
+    values: ChainMap[str, Held] = field(default_factory=ChainMap)
     attributes: Mapping[str, Attribute] = field(default_factory=dict)
     """Those of the node whose function this is."""
     nodes: Sequence[NodeProto] = ()
     prefix: str | None = ""
     """Goes before nodes' names. None in onnx's own functions, whose nodes mean nothing to users."""
+    rounds_halves: bool = True
+    """Whether each operator's float16 or bfloat16 results are rounded to that type."""
 
     def lookup(self, name: str) -> Value | None:
+        return rounded(self.held(name))
+
+    def held(self, name: str) -> Held:
         if name and name not in self.values:
             raise DlcompError(f"'{name}' is no input, initializer or output of a node")
         return self.values.get(name)
@@ -121,7 +128,7 @@ def _import_nodes(
     return [scope.lookup(name) for name in outputs]
 
 
-def _bind_outputs(node: NodeProto, results: Iterable[Value | None], scope: Scope) -> None:
+def _bind_outputs(node: NodeProto, results: Iterable[Held], scope: Scope) -> None:
     remaining = iter(results)
     for number, name in enumerate(node.output):
         result = next(remaining, None)
@@ -129,14 +136,28 @@ def _bind_outputs(node: NodeProto, results: Iterable[Value | None], scope: Scope
             continue
         if result is None:
             raise DlcompError(f"it has no output {number} to give to '{name}'")
-        if isinstance(result, Tensor):
-            check_rank(result.rank)
-            result = build.with_short_sizes(result)
-        scope.values[name] = result
+        if isinstance(result, Unrounded):
+            result = replace(result, wide=_checked(result.wide))
+        scope.values[name] = _checked(result) if isinstance(result, Tensor) else result
 
 
-def _import_node(node: NodeProto, scope: Scope) -> list[Value | None]:
-    inputs = [scope.lookup(name) for name in node.input]
+def _checked(result: Tensor) -> Tensor:
+    check_rank(result.rank)
+    return build.with_short_sizes(result)
+
+
+def _import_node(node: NodeProto, scope: Scope) -> Sequence[Held]:
+    inputs, compute = [scope.held(name) for name in node.input], partial(_compute, node, scope)
+    domain, operator, _ = key = function_key(node)
+    is_known = domain in ("", "com.microsoft") and key not in scope.functions
+    if is_known and not scope.rounds_halves and (domain, operator) not in REGISTERED:
+        count = len([*filter(None, node.output[1:])]) + 1
+        if (results := in_float32(operator, count, inputs, compute)) is not None:
+            return results
+    return compute([*map(rounded, inputs)])
+
+
+def _compute(node: NodeProto, scope: Scope, inputs: list[Value | None]) -> list[Value | None]:
     attributes = _resolve_attributes(node, scope)
     if function := scope.functions.get(function_key(node)):
         prefix = None if scope.prefix is None else f"{scope.prefix}{node_name(node)}/"

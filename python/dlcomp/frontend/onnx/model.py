@@ -1,6 +1,7 @@
 """Imports a whole model as the function `@main`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from mlir import ir
@@ -32,13 +33,16 @@ def import_onnx(
     source: Source,
     shapes: Mapping[str, tuple[int, ...]] | None = None,
     observations: Observations = (),
+    *,
+    rounds_halves: bool = True,
 ) -> ir.Module:
     """The model in `dlgraph`, in a new context. `shapes` fixes the shapes of the named inputs.
 
     Raises `Undecided` if more must be known of the inputs; `observations` are the answers so far.
+    Without `rounds_halves`, half floats stay float32 between operators.
     """
     model = read_model(source)
-    scope = scope_of(model, source)
+    scope = replace(scope_of(model, source), rounds_halves=rounds_halves)
     with new_module() as module:
         declared = signature.with_shapes(
             signature.declared_inputs(model, scope.tensors), shapes or {}

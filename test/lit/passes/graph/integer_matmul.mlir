@@ -1,11 +1,16 @@
 // RUN: dlcomp-opt %s --use-integer-products=target=x86-64-v3 | filecheck %s
 // RUN: dlcomp-opt %s --use-integer-products=target=aarch64 | filecheck %s --check-prefix=PLAIN
+// RUN: dlcomp-opt %s --use-integer-products=target=x86-64-v4+avx512_vnni \
+// RUN:   | filecheck %s --check-prefix=VNNI
 
 // A target without a dot instruction is faster in floats.
 // PLAIN-NOT: dlgraph.widen
 
+// VNNI-LABEL:  @scales_go_after_the_sum(
+// VNNI:        "dlgraph.widen"(%arg0)
 // CHECK-LABEL: @scales_go_after_the_sum(
-// CHECK:       "dlgraph.widen"(%arg0)
+// CHECK:       %[[DATA:.*]] = "dlgraph.cast"(%arg0) : (tensor<2x4xui8>) -> tensor<2x4xi16>
+// CHECK:       "dlgraph.widen"(%[[DATA]])
 // CHECK:       "dlgraph.contract"{{.*}} -> tensor<2x2xi32>
 // CHECK:       "dlgraph.mul"{{.*}} -> tensor<2x2xf32>
 func.func @scales_go_after_the_sum(%x: tensor<2x4xui8>) -> (tensor<2x2xf32>) {

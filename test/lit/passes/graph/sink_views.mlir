@@ -133,13 +133,24 @@ func.func @reshapes_meet(%arg0: tensor<?x2x3xf32> {dlcomp.axes = ["n", "", ""]})
   return %6 : tensor<?x2x3xf32>
 }
 
+// CHECK-LABEL: @constant_bias_along_a_split_axis_is_tiled(
+// CHECK:       dense<[1.0{{.*}}, 2.0{{.*}}, 3.0{{.*}}, 1.0{{.*}}, 2.0{{.*}}, 3.0{{.*}}]>
+// CHECK:       "dlgraph.add"(%arg0,
+// CHECK-NEXT:  dlgraph.reshape
+func.func @constant_bias_along_a_split_axis_is_tiled(%arg0: tensor<6xf32>) -> tensor<2x3xf32> {
+  %0 = "dlgraph.reshape"(%arg0) {shape = [2, 3]} : (tensor<6xf32>) -> tensor<2x3xf32>
+  %1 = "dlgraph.constant"() {value = dense<[1.0, 2.0, 3.0]> : tensor<3xf32>} : () -> tensor<3xf32>
+  %2 = "dlgraph.broadcast"(%1) {shape = [2, 3]} : (tensor<3xf32>) -> tensor<2x3xf32>
+  %3 = "dlgraph.add"(%0, %2) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  return %3 : tensor<2x3xf32>
+}
+
 // CHECK-LABEL: @bias_along_a_split_axis(
 // CHECK-NEXT:  "dlgraph.reshape"(%arg0)
 // CHECK:       dlgraph.add
 // CHECK-NEXT:  return
-func.func @bias_along_a_split_axis(%arg0: tensor<6xf32>) -> tensor<2x3xf32> {
+func.func @bias_along_a_split_axis(%arg0: tensor<6xf32>, %1: tensor<3xf32>) -> tensor<2x3xf32> {
   %0 = "dlgraph.reshape"(%arg0) {shape = [2, 3]} : (tensor<6xf32>) -> tensor<2x3xf32>
-  %1 = "dlgraph.constant"() {value = dense<[1.0, 2.0, 3.0]> : tensor<3xf32>} : () -> tensor<3xf32>
   %2 = "dlgraph.broadcast"(%1) {shape = [2, 3]} : (tensor<3xf32>) -> tensor<2x3xf32>
   %3 = "dlgraph.add"(%0, %2) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
   return %3 : tensor<2x3xf32>

@@ -131,3 +131,26 @@ func.func @pads_of_two_values_stay(%arg0: tensor<1x2x8xf32>, %arg1: tensor<2x2x3
   %5 = "dlgraph.conv"(%4, %arg1) {dilations = [1], groups = 1, strides = [1]} : (tensor<1x2x12xf32>, tensor<2x2x3xf32>) -> tensor<1x2x10xf32>
   return %3, %5 : tensor<1x2x9xf32>, tensor<1x2x10xf32>
 }
+
+// CHECK-LABEL: @pieces_are_joined_inside_the_border(
+// CHECK:       dltensor.border
+// CHECK:       "dltensor.insert"{{.*}}starts = [1, 0]
+// CHECK:       "dltensor.insert"{{.*}}starts = [4, 0]
+func.func @pieces_are_joined_inside_the_border(%arg0: tensor<3x8xf32>, %arg1: tensor<2x8xf32>) -> tensor<8x8xf32> {
+  %0 = tensor.concat dim(0) %arg0, %arg1 : (tensor<3x8xf32>, tensor<2x8xf32>) -> tensor<5x8xf32>
+  %1 = "dlgraph.constant"() {value = dense<3.0> : tensor<f32>} : () -> tensor<f32>
+  %2 = "dlgraph.pad"(%0, %1) {high = [2, 0], interior = [0, 0], low = [1, 0]} : (tensor<5x8xf32>, tensor<f32>) -> tensor<8x8xf32>
+  return %2 : tensor<8x8xf32>
+}
+
+// CHECK-LABEL: @residual_reads_the_inside(
+// CHECK:       %[[INSIDE:.*]] = "dltensor.slice"{{.*}}starts = [0, 0, 1, 0]
+// CHECK:       "dltensor.add"(%{{.*}}, %[[INSIDE]],
+func.func @residual_reads_the_inside(%arg0: tensor<1x2x5x8xf32>, %arg1: tensor<2x2x3x1xf32>) -> tensor<1x2x5x8xf32> {
+  %0 = "dlgraph.tanh"(%arg0) : (tensor<1x2x5x8xf32>) -> tensor<1x2x5x8xf32>
+  %1 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %2 = "dlgraph.pad"(%0, %1) {high = [0, 0, 1, 0], interior = [0, 0, 0, 0], low = [0, 0, 1, 0]} : (tensor<1x2x5x8xf32>, tensor<f32>) -> tensor<1x2x7x8xf32>
+  %3 = "dlgraph.conv"(%2, %arg1) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x2x7x8xf32>, tensor<2x2x3x1xf32>) -> tensor<1x2x5x8xf32>
+  %4 = "dlgraph.add"(%3, %0) : (tensor<1x2x5x8xf32>, tensor<1x2x5x8xf32>) -> tensor<1x2x5x8xf32>
+  return %4 : tensor<1x2x5x8xf32>
+}

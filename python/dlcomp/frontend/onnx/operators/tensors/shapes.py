@@ -5,7 +5,7 @@ from typing import Literal
 
 from dlcomp.dialects.core import Sizes, Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.symbolic import Size, sizes
+from dlcomp.dialects.symbolic import AxisOf, Size, sizes
 from dlcomp.errors import require
 from dlcomp.frontend.nn import slicing
 from dlcomp.frontend.nn.arrays import checked_shape
@@ -36,11 +36,24 @@ def reshape(data: Tensor, shape: Tensor, *, allowzero: bool = False) -> Tensor:
     asked = size_list(shape, "the shape")
     if not allowzero:
         asked = _copy_zeros(asked, data)
-    free = [sizes.equal(size, -1) for size in asked]
+    free = [0 if _is_meant(size) else sizes.equal(size, -1) for size in asked]
     build.check(sizes.less_equal(sum(free), 1), "only one size of the shape may be -1")
-    stated = checked_shape(sizes.select(is_free, 1, size) for is_free, size in zip(free, asked))
+    given = [sizes.select(is_free, 1, size) for is_free, size in zip(free, asked)]
+    stated = tuple(x if _is_meant(x) else safe for x, safe in zip(given, checked_shape(given)))
     rest = _free_size(data.shape, stated)
     return build.reshape(data, (sizes.select(f, rest, size) for f, size in zip(free, stated)))
+
+
+def _is_meant(size: Size) -> bool:
+    """Whether it is computed as a size. It could be -1 only if an input were too small."""
+    if not isinstance(size, sizes.Expr) or sizes.at_most(0, size):
+        return not isinstance(size, int)
+    is_arithmetic = all(
+        not isinstance(x, sizes.Apply) or x.function == "floordiv" for x in sizes.atoms(size)
+    )
+    from_shapes = all(isinstance(symbol.origin, AxisOf) for symbol in size.symbols)
+    far = sizes.substitute(size, dict.fromkeys(size.symbols, 1 << 20))
+    return is_arithmetic and from_shapes and sizes.at_most(1, far)
 
 
 def _free_size(old: Sizes, stated: Sizes) -> Size:
@@ -65,10 +78,7 @@ def _copy_zeros(asked: list[Size], data: Tensor) -> list[Size]:
         return copied
     # A size taken from another tensor is meant as it is, and hiding it in a `select` would lose
     # which sizes are equal. So it stays, unless copying gives a different and valid result.
-    meant = [
-        new if isinstance(new, sizes.Expr) and sizes.at_most(0, new) else exact
-        for new, exact in zip(asked, copied)
-    ]
+    meant = [new if _is_meant(new) else exact for new, exact in zip(asked, copied)]
     agree = sizes.product(map(sizes.equal, meant, copied))
     total = sizes.product(copied)
     is_valid = sizes.maximum(sizes.equal(total, count), sizes.less_equal(total, -1))

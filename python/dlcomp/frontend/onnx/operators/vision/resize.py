@@ -41,6 +41,7 @@ _REPEATING = {("asymmetric", "floor"), ("tf_half_pixel_for_nn", "floor")} | {
 }
 """With these, enlarging by a whole factor repeats each element."""
 
+_FIRST_SPATIAL_AXIS = 2
 _MOST_UNROLLED_TAPS = 4
 _LARGEST_EXACT_DENOMINATOR = 64
 
@@ -158,13 +159,17 @@ def resize(
         shape = checked_shape(arrays.with_size(y.shape, axis, stretch.new))
         region = edges[number :: len(chosen)]
         change = partial(resample, y, axis, stretch, region)
-        y = _unless(0 if region else stretch.is_identity(), y, change, shape)
+        y = _unless(0 if region else stretch.is_identity(), y, change, shape, axis)
     return (
         build.cast(y, x.dtype) if is_float or mode == "nearest" else round_and_saturate(y, x.dtype)
     )
 
 
-def _unless(skip: Size, x: Tensor, change: Callable[[], Tensor], shape: Sizes) -> Tensor:
+def _unless(skip: Size, x: Tensor, change: Callable[[], Tensor], shape: Sizes, axis: int) -> Tensor:
+    if not isinstance(skip, int) and axis >= _FIRST_SPATIAL_AXIS:
+        # It seldom stays as it is, and a branch would take the channels out of their blocks.
+        same = arrays.take(x, build.iota([shape[axis]]), axis)
+        return build.select(build.scalar(skip, dtypes.BOOL), same, change())
     (result,) = control.cond(skip, lambda: [x], lambda: [change()])
     return build.reshape(result, shape)
 

@@ -1,0 +1,33 @@
+// RUN: dlcomp-opt %s --convert-to-dltensor --store-tangled-views | filecheck %s
+
+// The last axis of the result runs across rows of a dynamic length.
+// CHECK-LABEL: @short_axis_across_dynamic_rows(
+// CHECK:       %[[STORED:.*]] = "dlgraph.barrier"
+// CHECK:       "dltensor.reshape"(%[[STORED]],
+func.func @short_axis_across_dynamic_rows(%arg0: tensor<?x4xf32>) -> tensor<?x4xf32> {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %arg0, %c0 : tensor<?x4xf32>
+  %0 = "dlgraph.transpose"(%arg0) {perm = [1, 0]} : (tensor<?x4xf32>) -> tensor<4x?xf32>
+  %1 = "dlgraph.reshape"(%0, %n) {shape = ["?", 4]} : (tensor<4x?xf32>, index) -> tensor<?x4xf32>
+  return %1 : tensor<?x4xf32>
+}
+
+// CHECK-LABEL: @split_of_a_static_axis_stays(
+// CHECK-NOT:   barrier
+// CHECK:       return
+func.func @split_of_a_static_axis_stays(%arg0: tensor<4x?xf32>) -> tensor<?x2x2xf32> {
+  %c1 = arith.constant 1 : index
+  %n = tensor.dim %arg0, %c1 : tensor<4x?xf32>
+  %0 = "dlgraph.transpose"(%arg0) {perm = [1, 0]} : (tensor<4x?xf32>) -> tensor<?x4xf32>
+  %1 = "dlgraph.reshape"(%0, %n) {shape = ["?", 2, 2]} : (tensor<?x4xf32>, index) -> tensor<?x2x2xf32>
+  return %1 : tensor<?x2x2xf32>
+}
+
+// CHECK-LABEL: @static_sizes_stay(
+// CHECK-NOT:   barrier
+// CHECK:       return
+func.func @static_sizes_stay(%arg0: tensor<5x4xf32>) -> tensor<5x4xf32> {
+  %0 = "dlgraph.transpose"(%arg0) {perm = [1, 0]} : (tensor<5x4xf32>) -> tensor<4x5xf32>
+  %1 = "dlgraph.reshape"(%0) {shape = [5, 4]} : (tensor<4x5xf32>) -> tensor<5x4xf32>
+  return %1 : tensor<5x4xf32>
+}
