@@ -4,6 +4,7 @@ import math
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+import ml_dtypes
 import numpy as np
 from onnx import helper, numpy_helper
 
@@ -11,6 +12,11 @@ RUNS = 3
 """Dynamic sizes differ between the runs."""
 MOST_ELEMENTS = 100_000
 F32, I64, BOOL = np.dtype(np.float32), np.dtype(np.int64), np.dtype(bool)
+F16, BF16 = np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)
+
+
+def is_float(dtype):
+    return dtype.kind == "f" or dtype == BF16
 
 
 class Unfit(Exception):
@@ -64,7 +70,7 @@ class Value:
 
     @property
     def is_float(self):
-        return self.dtype.kind == "f"
+        return is_float(self.dtype)
 
     def resized(self, axis, size):
         return (*self.shape[:axis], size, *self.shape[axis + 1 :])
@@ -102,10 +108,10 @@ class Draft:
         shape = tuple(map(Extent.of, shape))
         require(len(shape) <= 6 and max(volume(shape)) <= MOST_ELEMENTS)
         self._count += 1
-        return Value(f"v{self._count}", np.dtype(dtype), shape, exact or dtype.kind != "f")
+        return Value(f"v{self._count}", np.dtype(dtype), shape, exact or not is_float(dtype))
 
     def sample(self, shape, dtype, scale=1.0):
-        if dtype.kind == "f":
+        if is_float(dtype):
             return np.asarray(scale * self.numbers.normal(size=shape)).astype(dtype)
         low, high = (0, 2) if dtype == BOOL else (-100, 100)
         return np.asarray(self.numbers.integers(low, high, shape)).astype(dtype)

@@ -5,6 +5,7 @@ own type. So a tolerance is the element's own: a huge value elsewhere in the ten
 """
 
 import numpy as np
+from ml_dtypes import finfo
 
 from dlcomp.dialects.core.declare import Composite, Trait
 from dlcomp.dialects.dlgraph import build, elementwise
@@ -14,8 +15,9 @@ from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.passes.infra.rewrite import Patterns
+from random_graphs.draft import is_float
 
-ROUNDINGS = {"float16": 1, "float32": 8, "float64": 8}
+ROUNDINGS = {"float16": 1, "bfloat16": 1, "float32": 8, "float64": 8}
 """The standard deviation of an op's error in a trial. Half floats are computed on in float32."""
 MARGIN = 6
 """An error may be this many times the greatest that a trial shows."""
@@ -50,21 +52,21 @@ def decompose(module):
 
 
 def _is_float(x):
-    return np.asarray(x).dtype.kind == "f"
+    return is_float(np.asarray(x).dtype)
 
 
 def _in_float64(op, operands):
     wide = [x.astype(float) if _is_float(x) else x for x in operands]
     if isinstance(op, Bitcast):
         return op.evaluate(operands[0].astype(op.input.dtype))
-    if isinstance(op, Elementwise) and not isinstance(op, Cast) and op.result.dtype.kind == "f":
+    if isinstance(op, Elementwise) and not isinstance(op, Cast) and is_float(op.result.dtype):
         return np.asarray(type(op).function(*wide), float)
     return op.evaluate(*wide)
 
 
 def _rounds(op):
     if isinstance(op, Cast):
-        return op.dtype.itemsize < op.input.dtype.itemsize or op.input.dtype.kind != "f"
+        return op.dtype.itemsize < op.input.dtype.itemsize or not is_float(op.input.dtype)
     is_exact = isinstance(op, (*_EXACT, Gather)) or getattr(op, "kind", "") in (
         "max",
         "min",
@@ -86,13 +88,15 @@ def _trial(random, overflow):
         result = _in_float64(op, operands)
         if result is None or not _is_float(result) or not _rounds(op):
             return result
-        limits = np.finfo(op.result.dtype)
+        limits = finfo(op.result.dtype)
         if isinstance(op, Cast):
             result = operands[0]
         result = np.asarray(result, float)
         terms = _in_float64(op, [*map(_finite, operands)]) if is_sum(op) else _finite(result)
         error = ROUNDINGS[limits.dtype.name] * float(limits.eps) * np.minimum(terms, limits.max)
-        error = error + float(limits.smallest_subnormal if limits.bits == 16 else limits.tiny)
+        error = error + float(
+            limits.smallest_subnormal if limits.dtype == np.float16 else limits.tiny
+        )
         is_zero = (terms == 0) & (result == 0)
         blurred = np.where(is_zero, result, result + error * random.normal(size=result.shape))
         if overflow is None:

@@ -9,8 +9,21 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from onnx import helper
 
-from random_graphs import hostile, movement, pointwise, products, reductions
-from random_graphs.draft import BOOL, F32, I64, RUNS, Draft, Extent, per_run, require
+from random_graphs import hostile, movement, pointwise, products, quantized, reductions
+from random_graphs.draft import (
+    BF16,
+    BOOL,
+    F16,
+    F32,
+    I64,
+    MOST_ELEMENTS,
+    RUNS,
+    Draft,
+    Extent,
+    per_run,
+    require,
+    volume,
+)
 
 _ATTEMPTS = 12
 SIZES = (1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 16, 17, 33)
@@ -29,7 +42,8 @@ class Case:
 
 
 def as_model(graph):
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+    opsets = [helper.make_opsetid("", 22), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
 def _advance(draft, x, steps, accept=lambda _: True):
@@ -94,7 +108,7 @@ def loop(draft, x):
     return outputs[-1]
 
 
-PLAIN = pointwise.STEPS | movement.STEPS | reductions.STEPS | products.STEPS
+PLAIN = pointwise.STEPS | movement.STEPS | reductions.STEPS | products.STEPS | quantized.STEPS
 ALL = PLAIN | {branch: 2, loop: 2}
 
 
@@ -103,16 +117,23 @@ def _any_tensor(draft):
     shape = [draft.extent(*sizes) for _ in range(draft.pick(0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4))]
     while np.prod([max(size) for size in shape]) > 20_000:
         shape.pop()
-    dtype = draft.pick(*[F32] * 16, I64, np.int32, np.float64, np.float16, np.uint8, np.int8)
+    dtype = draft.pick(*[F32] * 16, I64, np.int32, np.float64, F16, BF16, np.uint8, np.int8)
     return draft.input(shape, np.dtype(dtype)), ALL
+
+
+def _model_type(draft):
+    return draft.pick(*[F32] * 6, F16, BF16)
 
 
 def _image(draft):
     axes, channels = draft.pick(2, 2, 2, 2, 2, 1, 1, 3), draft.pick(*products.FEATURES)
-    sides = {1: (1, 7, 20, 50, 130), 2: (1, 3, 4, 6, 7, 8, 9, 14, 15), 3: (2, 3, 5)}[axes]
+    sides = {1: (1, 7, 20, 50, 130), 2: (1, 3, 4, 6, 7, 8, 9, 14, 15, 21, 37), 3: (2, 3, 5)}[axes]
     shape = [draft.extent(1, 1, 1, 2, 3), channels, *(draft.extent(*sides) for _ in range(axes))]
+    while max(volume(shape)) > MOST_ELEMENTS:
+        shape[1] //= 2
     steps = {products.conv: 90, reductions.pool: 20, movement.concat: 10, movement.pad: 6}
-    return draft.input(shape, F32), ALL | steps
+    steps |= {movement.upsample: 6, quantized.qdq_conv: 400 if draft.chance(0.2) else 1}
+    return draft.input(shape, _model_type(draft)), ALL | steps
 
 
 def _feature_map(draft):
@@ -125,7 +146,8 @@ def _tokens(draft):
     length = draft.extent(1, 2, 5, 8, 13, 16, 31, 40, 70)
     shape = [draft.extent(1, 1, 2, 3), length, draft.pick(*products.COLUMNS)]
     steps = {products.matmul: 40, products.attention: 35, reductions.layer_norm: 15}
-    return draft.input(shape, F32), ALL | steps | {products.gated: 5}
+    steps |= {products.gated: 5, quantized.qdq_matmul: 10, quantized.four_bit_matmul: 15}
+    return draft.input(shape, _model_type(draft)), ALL | steps
 
 
 def _long_axis(draft):

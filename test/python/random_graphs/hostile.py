@@ -1,6 +1,9 @@
 """Inputs on which a careless rewrite goes wrong. Each function spoils a float array in place."""
 
 import numpy as np
+from ml_dtypes import finfo
+
+from random_graphs.draft import is_float
 
 
 def _places(x, random):
@@ -14,7 +17,7 @@ def _along_some_axes(x, random):
 
 def _decades(x):
     """Of the greatest power of ten that the type holds."""
-    return int(np.log10(np.finfo(x.dtype).max))
+    return int(np.log10(finfo(x.dtype).max))
 
 
 def specials(x, random):
@@ -24,7 +27,7 @@ def specials(x, random):
 
 def markers(x, random):
     """What stands for "no data", in single places or in a whole region."""
-    marker = random.choice([-9999, 1e9, -1e20, 0.9 * float(np.finfo(x.dtype).min), 0])
+    marker = random.choice([-9999, 1e9, -1e20, 0.9 * float(finfo(x.dtype).min), 0])
     if random.random() < 0.5:
         x.flat[_places(x, random)] = marker
     else:
@@ -44,7 +47,7 @@ def constant_rows(x, random):
 
 def offsets(x, random):
     """Readings that differ only in their last digits."""
-    x += random.choice([-1, 1]) * 10.0 ** random.integers(1, np.finfo(x.dtype).precision)
+    x += random.choice([-1, 1]) * 10.0 ** random.integers(1, finfo(x.dtype).precision)
 
 
 KINDS = specials, markers, mixed_scales, constant_rows, offsets
@@ -53,7 +56,7 @@ KINDS = specials, markers, mixed_scales, constant_rows, offsets
 def spoiled(inputs, random, kinds=KINDS):
     """A copy, in which the first few float arrays are hostile."""
     copy = {name: x.copy() for name, x in inputs.items()}
-    floats = [x for x in copy.values() if x.dtype.kind == "f" and x.size]
+    floats = [x for x in copy.values() if is_float(x.dtype) and x.size]
     with np.errstate(over="ignore"):
         for x in floats[: random.choice([1, 1, 2, 9])]:
             random.choice(kinds)(x, random)

@@ -5,12 +5,14 @@ from functools import cache
 import numpy as np
 import onnx
 import onnxruntime
+from ml_dtypes import finfo
 
 from dlcomp.dialects.core.declare import Trait
 from dlcomp.dialects.dlgraph.elementwise import Abs, Cast, Floor, Max, Min, Neg, Round, Select
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.frontend.onnx import import_onnx
 from native import load, lower
+from random_graphs.draft import is_float
 from random_graphs.float64 import Reference, decompose, is_sum
 from random_graphs.generate import Case, as_model
 
@@ -79,10 +81,9 @@ def after_stage(stage, target="x86-64-v4"):
 def judge(cases, engine, *, with_onnxruntime=True):
     """For each case: its mismatches in words, and whether ONNX Runtime could run it."""
     merged = side_by_side(cases)
-    module = _imported(merged)
     tame = len(cases[0].runs)
-    expected = _interpreted(module, Case(merged.model, merged.runs[:tame]))
-    actual = engine(module, merged)
+    expected = _interpreted(_imported(merged), Case(merged.model, merged.runs[:tame]))
+    actual = engine(import_onnx(merged.model.SerializeToString(), rounds_halves=False), merged)
     verdicts, start = [], 0
     for case in cases:
         end = start + len(case.model.graph.output)
@@ -109,7 +110,7 @@ def _overflows(case):
 
     def evaluate(op, operands):
         result = op.evaluate(*operands)
-        if getattr(result, "dtype", np.dtype(int)).kind == "f" and np.isinf(result).any():
+        if is_float(getattr(result, "dtype", np.dtype(int))) and np.isinf(result).any():
             halves.append(result.dtype == np.float16)
             sums.append(is_sum(op) and all(np.isfinite(x).all() for x in operands))
         return result
@@ -157,7 +158,7 @@ def _difference(got, wanted, noise):
     if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
         return f"{got.dtype}{list(got.shape)} for {wanted.dtype}{list(wanted.shape)}"
     wrong = got != wanted
-    if got.dtype.kind == "f":
+    if is_float(got.dtype):
         finite = np.isfinite(wanted)
         largest = float(np.abs(wanted[finite]).max(initial=0))
         allowed = max(ROUNDINGS * _rounding(got.dtype) * largest, NOISE_MARGIN * noise)
@@ -172,7 +173,7 @@ def _difference(got, wanted, noise):
 
 def _rounding(dtype):
     """Half floats are computed on in float32, so they do not gather errors as the others do."""
-    return float(np.finfo(dtype).eps) / (16 if dtype == np.float16 else 1)
+    return float(finfo(dtype).eps) / (16 if dtype.itemsize == 2 else 1)
 
 
 def _rounding_noise(case):
@@ -186,12 +187,12 @@ def _rounding_noise(case):
         result = op.evaluate(*operands)
         narrows = isinstance(op, Cast) and op.dtype.itemsize < op.input.dtype.itemsize
         computes = narrows or not (isinstance(op, _EXACT) or op.has(Trait.REARRANGES))
-        if not op.inputs or not computes or np.asarray(result).dtype.kind != "f":
+        if not op.inputs or not computes or not is_float(np.asarray(result).dtype):
             return result
         sizes = np.abs(np.nan_to_num(result, posinf=0, neginf=0))
         # The terms of a sum may be much larger than the sum.
         scale = max(sizes.max(initial=0), 1) if op.has(Trait.REDUCES) else sizes
-        error = random.normal(size=result.shape) * np.finfo(result.dtype).eps * scale
+        error = random.normal(size=result.shape) * finfo(result.dtype).eps * scale
         return np.asarray(result + error).astype(result.dtype)
 
     def distance(a, b):

@@ -52,7 +52,7 @@ def activation(draft, x):
 
 
 def unary(draft, x):
-    require(x.dtype.kind in "fi")
+    require(x.is_float or x.dtype.kind == "i")
     operators = ["Neg", "Abs", "Identity"] + ["Floor", "Ceil", "Round"] * (x.is_float and x.exact)
     return draft.op(draft.pick(*operators), x, rounds=False)
 

@@ -2,11 +2,12 @@
 
 import math
 
+import ml_dtypes
 import numpy as np
 
-from random_graphs.draft import BOOL, F32, ONE, per_run, require, volume
+from random_graphs.draft import BF16, BOOL, F16, F32, ONE, per_run, require, volume
 from random_graphs.movement import permuted, reshaped
-from random_graphs.pointwise import activation, cast_to, combine, common_shape
+from random_graphs.pointwise import activation, combine, common_shape
 from random_graphs.reductions import batch_norm, sliding
 
 COLUMNS = (1, 2, 3, 5, 8, 15, 16, 17, 24, 32, 33, 48, 64, 65, 100, 128)
@@ -89,29 +90,15 @@ def gated(draft, x):
     return draft.op("Mul", gate, _linear(draft, x, columns))
 
 
-def quantized_matmul(draft, x):
-    require(x.rank > 1 and x.dtype == F32 and x.exact and min(volume(x.shape)) > 0)
-    bytes_, columns = np.dtype(np.uint8), draft.pick(*COLUMNS)
-    zero = draft.constant(draft.pick(0, 128, 77), bytes_)
-    codes = draft.op("QuantizeLinear", x, 1 / 64, zero, dtype=bytes_)
-    signed = np.dtype(draft.pick(np.int8, np.int8, np.uint8))
-    # ONNX Runtime adds pairs of products in 16 bits on some CPUs, where larger weights saturate.
-    matrix = draft.numbers.integers(-64 * (signed.kind == "i"), 64, (x.shape[-1].fixed, columns))
-    operands = draft.constant(matrix, signed), zero, draft.constant(draft.pick(0, 0, 3), signed)
-    shape, sums = x.resized(x.rank - 1, columns), np.dtype(np.int32)
-    total = draft.op("MatMulInteger", codes, *operands, shape=shape, dtype=sums)
-    return draft.op("Mul", cast_to(draft, total, F32), 1e-4)
-
-
 def attention(draft, x):
-    require(x.rank == 3 and x.dtype == F32 and min(volume(x.shape)) > 0)
+    require(x.rank == 3 and x.dtype in (F32, F16, BF16) and min(volume(x.shape)) > 0)
     (batch, length, _), heads = x.shape, draft.pick(1, 2, 3)
     depth, is_projected = draft.pick(3, 8, 16, 20, 32, 64), draft.chance(0.4)
     keys = length if is_projected or draft.chance(0.5) else draft.extent(1, 5, 16, 37, 70)
 
     def operand(count, perm, is_query=False):
         if not is_projected and not is_query:
-            return permuted(draft, draft.input([batch, count, heads, depth], F32), perm)
+            return permuted(draft, draft.input([batch, count, heads, depth], x.dtype), perm)
         flat = _linear(draft, x, heads * depth)
         return permuted(draft, reshaped(draft, flat, [batch, count, heads, depth]), perm)
 
@@ -123,16 +110,19 @@ def attention(draft, x):
     mask_shape = draft.pick([batch, 1, 1, keys], [length, keys], [1, heads, length, keys])
     match draft.pick("none", "added", "added", "selected"):
         case "added":
-            scores = draft.op("Add", scores, draft.weights(mask_shape, F32))
+            scores = draft.op("Add", scores, draft.weights(mask_shape, x.dtype))
         case "selected":
-            mask, low = draft.weights(mask_shape, BOOL), draft.pick(-1e4, np.finfo(F32).min)
-            hidden = draft.constant(low, F32)
-            scores = draft.op("Where", mask, scores, hidden, shape=scores.shape, dtype=F32)
+            mask, low = (
+                draft.weights(mask_shape, BOOL),
+                draft.pick(-1e4, ml_dtypes.finfo(x.dtype).min),
+            )
+            hidden = draft.constant(low, x.dtype)
+            scores = draft.op("Where", mask, scores, hidden, shape=scores.shape, dtype=x.dtype)
     mixed = times(draft, draft.op("Softmax", scores, axis=-1), operand(keys, [0, 2, 1, 3]))
     return reshaped(draft, permuted(draft, mixed, [0, 2, 1, 3]), [batch, length, heads * depth])
 
 
-def _grouping(draft, channels):
+def grouping(draft, channels):
     """The number of groups and of features."""
     groups = draft.pick(1, 1, 1, channels, draft.pick(2, 3, 4))
     require(channels % groups == 0)
@@ -142,10 +132,10 @@ def _grouping(draft, channels):
 
 
 def conv(draft, x):
-    require(x.dtype in (F32, np.float16))
+    require(x.dtype in (F32, F16, BF16))
     attributes, counts = sliding(draft, x, (1, 1, 1, 2, 3, 3, 3, 3, 5, 7))
     channels, window = x.shape[1].fixed, attributes["kernel_shape"]
-    groups, features = _grouping(draft, channels)
+    groups, features = grouping(draft, channels)
     scale = 1 / math.sqrt(channels // groups * math.prod(window))
     weights = draft.weights([features, channels // groups, *window], x.dtype, scale)
     bias = draft.weights([features], x.dtype) if draft.chance(0.6) else None
@@ -173,7 +163,7 @@ def wide_conv(draft, x):
 def conv_transpose(draft, x):
     require(x.dtype == F32 and x.rank in (3, 4) and min(volume(x.shape)) > 0)
     channels, axes = x.shape[1].fixed, x.rank - 2
-    groups, features = _grouping(draft, channels)
+    groups, features = grouping(draft, channels)
     width, stride, low = draft.pick((2, 2, 0), (3, 2, 1), (4, 2, 1), (3, 1, 1), (5, 3, 0))
     weights = draft.sample([channels, features // groups, *[width] * axes], F32, 0.2)
     counts = [per_run(lambda n: (n - 1) * stride + width - 2 * low, size) for size in x.shape[2:]]
@@ -188,7 +178,6 @@ STEPS = {
     regroupable: 2,
     gemm: 3,
     gated: 1,
-    quantized_matmul: 1,
     attention: 1,
     conv: 3,
     conv_transpose: 1,

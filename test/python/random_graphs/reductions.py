@@ -108,8 +108,8 @@ def _positions(size, width, stride, gap, low, high):
 
 
 def pool(draft, x):
-    require(x.dtype == F32)
-    attributes, counts = sliding(draft, x, (1, 2, 2, 3, 3))
+    require(x.is_float and x.dtype.itemsize <= 4)
+    attributes, counts = sliding(draft, x, (1, 2, 2, 3, 3, 5))
     shape = [*x.shape[:2], *counts]
     match draft.pick("MaxPool", "MaxPool", "AveragePool", "AveragePool", "GlobalAveragePool"):
         case "MaxPool":

@@ -33,6 +33,8 @@ def test_with_no_liberty_the_graph_passes_keep_every_bit():
         lower(module, "dlgraph")
         for inputs, wanted in zip(runs, expected):
             for pair in zip(interpret(module, inputs), wanted):
+                if pair[0].dtype.name == "bfloat16":  # NumPy does not know its NaN.
+                    pair = [x.astype(np.float32) for x in pair]
                 if pair[0].dtype != np.float64:
                     np.testing.assert_array_equal(*pair, str(case))
 
