@@ -9,7 +9,7 @@ from mlir import ir
 
 from dlcomp.dialects.core import dtypes
 from dlcomp.dialects.core.dtypes import Array, DType
-from dlcomp.dialects.core.tensor import Sizes, Tensor
+from dlcomp.dialects.core.tensor import Sizes, Tensor, cached_in_context
 from dlcomp.dialects.symbolic.sizes import Size
 
 Ints = tuple[int, ...]
@@ -62,10 +62,18 @@ def _attribute(
 
 
 def _read_sizes(source: Source, name: str) -> Sizes:
-    return tuple(
-        entry.value if isinstance(entry, ir.IntegerAttr) else _next_size(source, entry)
-        for entry in _entries(source.operation.attributes[name])
-    )
+    stated = _decode_sizes(source.operation.attributes[name])
+    return tuple([next(source.sizes) if size is None else size for size in stated])
+
+
+@cached_in_context
+def _decode_sizes(attribute: ir.Attribute) -> tuple[int | None, ...]:
+    return tuple(map(_static_size, _entries(attribute)))
+
+
+@cached_in_context
+def _decode_ints(attribute: ir.Attribute) -> Ints:
+    return tuple(ir.IntegerAttr(entry).value for entry in _entries(attribute))
 
 
 def _entries(attribute: ir.Attribute) -> list[ir.Attribute]:
@@ -74,17 +82,24 @@ def _entries(attribute: ir.Attribute) -> list[ir.Attribute]:
     return [array[number] for number in range(len(array))]
 
 
-def _next_size(source: Source, marker: ir.Attribute) -> Size:
-    if ir.StringAttr(marker).value != "?":
-        raise ValueError(f"{marker} is not a size")
-    return next(source.sizes)
+def _static_size(entry: ir.Attribute) -> int | None:
+    if isinstance(entry, ir.IntegerAttr):
+        return int(entry.value)
+    if ir.StringAttr(entry).value != "?":
+        raise ValueError(f"{entry} is not a size")
+    return None
 
 
 def _write_sizes(parts: Parts, name: str, sizes: Sizes) -> None:
     parts.sizes += [size for size in sizes if not isinstance(size, int)]
-    parts.attributes[name] = ir.ArrayAttr.get(
-        [integer(size) if isinstance(size, int) else ir.StringAttr.get("?") for size in sizes]
+    parts.attributes[name] = _encode_sizes(
+        tuple([n if isinstance(n, int) else None for n in sizes])
     )
+
+
+@cached_in_context
+def _encode_sizes(stated: tuple[int | None, ...]) -> ir.Attribute:
+    return ir.ArrayAttr.get([ir.StringAttr.get("?") if n is None else integer(n) for n in stated])
 
 
 def _decode_array(attribute: ir.DenseElementsAttr) -> Array:
@@ -119,12 +134,7 @@ CODECS: dict[object, Codec] = {
         lambda parts, _, tensors: parts.tensors.extend(tensor.value for tensor in tensors),
     ),
     Sizes: Codec("sizes", _read_sizes, _write_sizes, "#builtin.array"),
-    Ints: _attribute(
-        "ints",
-        "array",
-        lambda array: tuple(ir.IntegerAttr(entry).value for entry in _entries(array)),
-        lambda values: ir.ArrayAttr.get([integer(value) for value in values]),
-    ),
+    Ints: _attribute("ints", "array", _decode_ints, lambda values: _encode_sizes(tuple(values))),
     int: _attribute("int", "integer", lambda attribute: attribute.value, integer),
     float: _attribute("float", "float", lambda attribute: attribute.value, ir.FloatAttr.get_f64),
     str: _attribute("string", "string", lambda attribute: attribute.value, ir.StringAttr.get),

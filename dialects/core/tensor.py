@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
@@ -16,6 +16,7 @@ from dlcomp.support.lazy import lazy
 if TYPE_CHECKING:
     from dlcomp.dialects.core.context import Context
 
+A = TypeVar("A", bound=Hashable)
 T = TypeVar("T")
 Sizes = tuple[Size, ...]
 DYNAMIC = ir.ShapedType.get_dynamic_size()
@@ -24,6 +25,23 @@ DYNAMIC = ir.ShapedType.get_dynamic_size()
 def current_context() -> Context:
     context: Context = ir.Context.current
     return context
+
+
+def cached_in_context(convert: Callable[[A], T]) -> Callable[[A], T]:
+    """For conversions of types and attributes, which are immutable. It is part of the analysis."""
+
+    def cached(argument: A) -> T:
+        known = ir.Context.current.analysis.conversions
+        if (result := known.get((convert, argument))) is None:
+            result = known[convert, argument] = convert(argument)
+        return result  # type: ignore[no-any-return]
+
+    return cached
+
+
+@cached_in_context
+def _tensor_type(stated: tuple[DType, tuple[int, ...]]) -> ir.RankedTensorType:
+    return ir.RankedTensorType.get(stated[1], dtypes.to_mlir(stated[0]))
 
 
 def format_shape(shape: Iterable[Size]) -> str:
@@ -41,8 +59,7 @@ class TensorType:
         return TensorType(self.dtype, tuple(shape))
 
     def to_mlir(self) -> ir.RankedTensorType:
-        shape = static_shape(self.shape)
-        return ir.RankedTensorType.get(shape, dtypes.to_mlir(self.dtype))
+        return _tensor_type((self.dtype, tuple(static_shape(self.shape))))
 
     def __str__(self) -> str:
         return f"{self.dtype}{format_shape(self.shape)}"

@@ -6,7 +6,7 @@ All of it is derived from the IR on demand, and may be forgotten at any time.
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -43,11 +43,16 @@ class ShapeAnalysis:
         """The same the other way round."""
         self._values: dict[Size, ir.Value] = {}
         """What `values_of` has built for all later uses."""
+        self.conversions: dict[Hashable, Any] = {}
+        """Those that are `cached_in_context`. Until they are cleared, they keep it alive."""
 
     def shape(self, tensor: ir.Value) -> Sizes:
         if (shape := self._shapes.get(tensor)) is not None:
             return shape
-        self._derive_upward(tensor, self._shapes, self._derive_shape, _is_dynamic_tensor)
+        if (out := _new_destination(tensor)) is not None:
+            self._store_shape(tensor, self.shape(out))
+        else:
+            self._derive_upward(tensor, self._shapes, self._derive_shape, _is_dynamic_tensor)
         return self._shapes[tensor]
 
     def size(self, index: ir.Value) -> Size:
@@ -103,6 +108,7 @@ class ShapeAnalysis:
         for table in (self._shapes, self._sizes, self._contents, self._mentions, self._origins):
             table.clear()
         self._values.clear()
+        self.conversions.clear()
 
     def _store_shape(self, tensor: ir.Value, inferred: Iterable[Size | None]) -> None:
         """The type's static sizes win. What neither it nor `inferred` knows becomes a symbol."""
@@ -288,6 +294,20 @@ def _operands_read(operation: ir.Operation) -> list[ir.Value]:
     if (cls := DECLARED.get(name)) and name == cls.destination_name():
         del operands[cls.input_count()]
     return operands
+
+
+def _new_destination(tensor: ir.Value) -> ir.Value | None:
+    """The `empty` that it is written into, which states the shape without a look at the inputs."""
+    operation = walk.defining(tensor)
+    if (
+        operation
+        and (cls := DECLARED.get(name := operation.name))
+        and name == cls.destination_name()
+    ):
+        out = operation.operands[cls.input_count()]
+        if (source := walk.defining(out)) and source.name == "dltensor.empty":
+            return out
+    return None
 
 
 def is_too_long(size: Size, deepest: int = DEEPEST_SIZE) -> bool:

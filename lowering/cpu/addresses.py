@@ -8,61 +8,80 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
 from mlir import ir
 
+from dlcomp.dialects.core import walk
 from dlcomp.dialects.symbolic import AxisOf, Size, Symbol, emit, sizes
 from dlcomp.lowering.codegen.lanes import VectorWriter, varies
 from dlcomp.lowering.emit import integer_type
 
 
-class AddressWriter(VectorWriter):
-    """A depth counts the blocks around a place, within the kernel."""
+class _Around(NamedTuple):
+    depth: int
+    """The count of blocks around the op, within the kernel."""
+    operation: ir.Operation
+    is_loop: bool
 
+
+class AddressWriter(VectorWriter):
     def __init__(self) -> None:
         super().__init__()
-        self._loops: list[tuple[int, ir.Operation]] = []
-        """The serial ones around this place and within its task, and the depth that each is at."""
+        self._around: list[_Around] = []
+        """The serial loops and the branches around this place and within its task."""
+        self._is_frozen = False
 
     @contextmanager
     def inside(self, block: ir.Block) -> Iterator[None]:
-        around, owner = self._loops, block.owner.operation
-        if owner.name == "scf.forall":
-            self._loops = []
-        elif owner.name == "scf.for":
-            self._loops = [*around, (len(self.written.maps) - 1, owner)]
+        outer, owner = self._around, block.owner.operation
+        own = _Around(len(self.written.maps) - 1, owner, owner.name == "scf.for")
+        self._around = [] if owner.name == "scf.forall" else [*outer, own]
         try:
             with super().inside(block):
                 yield
         finally:
-            self._loops = around
+            self._around = outer
 
     def write(self, size: Size) -> ir.Value:
         if (value := self._find(size)) is not None:
             return value
         return self._hoisted(size, partial(super().write, size))
 
+    def flat(self, buffer: ir.Value, count: Size | None = None) -> ir.Value:
+        if (value := self._find(("flat", buffer))) is not None:
+            return value
+        build = partial(super().flat, buffer, count)
+        return build() if walk.defining(buffer) else self._hoisted(0, build)
+
     def _hoisted(self, size: Size, build: Callable[[], ir.Value]) -> ir.Value:
-        """Calls `build` before the outermost loop that does not change `size`."""
+        """Calls `build` before a loop that does not change `size`, and as early as it can.
+
+        The tiles of each size, which are in branches of their own, then share what it builds.
+        """
         needed = max(map(self._depth_of, sizes.symbols(size)), default=0)
-        for number, (depth, loop) in enumerate(self._loops):
-            if needed <= depth:
-                here = self.written, self._loops
-                self.written = ChainMap(*self.written.maps[-1 - depth :])
-                self._loops = self._loops[:number]
-                with ir.InsertionPoint(loop):
-                    value = build()
-                self.written, self._loops = here
-                return value
-        return build()
+        around = [x for x in self._around if needed <= x.depth]
+        if not around or (needed and not any(x.is_loop for x in around)):
+            return build()
+        here = self.written, self._around
+        self.written = ChainMap(*self.written.maps[-1 - around[0].depth :])
+        self._around = self._around[: -len(around)]
+        with ir.InsertionPoint(around[0].operation):
+            value = build()
+        self.written, self._around = here
+        return value
 
     def _opaque(self, size: Size) -> ir.Value:
         """A `freeze` costs nothing, and LLVM does not look behind it."""
-        if len(sizes.terms(size)) == 1 or varies(size):
+        if self._is_frozen or len(sizes.terms(size)) == 1 or varies(size):
             return self.write(size)
+        if (value := self._find(("opaque", size))) is not None:
+            return value
 
         def freeze() -> ir.Value:
+            self._is_frozen = True
             word = emit("arith.index_cast", self.write(size), to=integer_type(64))
+            self._is_frozen = False
             return emit("arith.index_cast", emit("llvm.freeze", word), to=ir.IndexType.get())
 
         return self._hoisted(size, partial(self.once, ("opaque", size), freeze))
@@ -70,21 +89,25 @@ class AddressWriter(VectorWriter):
     def _depth_of(self, symbol: Symbol) -> int:
         """From where on it has a value."""
         origin, scopes = symbol.origin, self.written.maps
-        if isinstance(origin, AxisOf):
+        if isinstance(origin, AxisOf) or _is_parameter(origin):
             return 0
         key = symbol.expr
         return len(scopes) - 1 - next((n for n, x in enumerate(scopes) if key in x), 0)
 
     def _write_new(self, size: Size) -> ir.Value:
         terms = sizes.terms(size)
-        if not self._loops or len(terms) == 1 or () in terms:
+        if len(terms) == 1 or () in terms or not any(x.is_loop for x in self._around):
             return super()._write_new(size)
         innermost = max(sizes.symbols(size), key=lambda x: (self._depth_of(x), x.age))
-        moving = sizes.from_terms(
-            term for term in terms.items() if any(innermost in x.symbols for x in term[0])
-        )
-        if moving != size:
-            return self.combine("arith.addi", self._opaque(size - moving), self.write(moving))
+        moving = {x: n for x, n in terms.items() if any(innermost in y.symbols for y in x)}
+        if len(moving) < len(terms):
+            still = sizes.Expr({x: n for x, n in terms.items() if x not in moving})
+            return self.combine("arith.addi", self._opaque(still), self.write(sizes.Expr(moving)))
         if (stride := sizes.slope(size, innermost)) is not None:
             return self.combine("arith.muli", self.write(innermost.expr), self._opaque(stride))
         return super()._write_new(size)
+
+
+def _is_parameter(origin: object) -> bool:
+    block = origin.owner if isinstance(origin, ir.Value) else None
+    return isinstance(block, ir.Block) and block.owner.operation.name == "func.func"

@@ -45,7 +45,7 @@ def _outline(launch: ir.Operation, name: str, kernels: ir.Block) -> None:
     erase(walk.terminator(walk.body(launch)))
     move_operations(walk.body(launch), body := function.regions[0].blocks.append())
     ir.Operation.create("gpu.return", ip=ir.InsertionPoint(body))
-    captured = recompute_or_capture(function)
+    captured = recompute_or_capture(function, walk.captures(function))
     types = [to for value in captured for to in abi.passed_types(value.type)]
     passed = iter([body.add_argument(to, launch.location) for to in types])
     with ir.InsertionPoint.at_block_begin(body):

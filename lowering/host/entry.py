@@ -7,7 +7,14 @@ from collections.abc import Sequence
 from mlir import ir
 
 from dlcomp.dialects.attributes import WORKSPACE
-from dlcomp.dialects.core import DYNAMIC, current_context, fill_dynamic, functions, locations, walk
+from dlcomp.dialects.core import (
+    DYNAMIC,
+    current_context,
+    fill_dynamic,
+    functions,
+    locations,
+    walk,
+)
 from dlcomp.dialects.core.containers import positions
 from dlcomp.dialects.core.declare import view
 from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES, Check, Draw
@@ -70,7 +77,10 @@ def _take_pointers(kernel: ir.Operation) -> ir.Value:
     with ir.InsertionPoint.at_block_begin(block), kernel.location:
         for old in list(block.arguments):
             passed = [block.add_argument(to, kernel.location) for to in abi.passed_types(old.type)]
-            old.replace_all_uses_with(abi.put_together(old.type, iter(passed)))
+            if abi.is_contiguous(old.type):
+                _bypass_descriptor(old, *passed)
+            if walk.is_used(old):
+                old.replace_all_uses_with(abi.put_together(old.type, iter(passed)))
             current_context().analysis.forget([old])
             block.erase_argument(0)
     context = block.add_argument(abi.pointer_type(), kernel.location)
@@ -78,6 +88,26 @@ def _take_pointers(kernel: ir.Operation) -> ir.Value:
     if "arg_attrs" in kernel.attributes:
         del kernel.attributes["arg_attrs"]
     return context
+
+
+def _bypass_descriptor(buffer: ir.Value, data: ir.Value, *dynamic: ir.Value) -> None:
+    """Generated loops want only its sizes, and its elements as one row."""
+    shape, index = fill_dynamic(buffer.type.shape, dynamic), ir.IndexType.get()
+    for user in walk.users(buffer):
+        if user.name == "memref.dim":
+            axis = current_context().analysis.size(user.operands[1])
+            if not isinstance(axis, int) or isinstance(shape[axis], int):
+                continue
+            new = convert("arith.index_cast", shape[axis], index)
+        elif user.name == "memref.reinterpret_cast" and abi.is_contiguous(to := user.result.type):
+            if len(user.operands) != 1 + to.shape.count(DYNAMIC):
+                continue
+            with ir.InsertionPoint(user):
+                new = abi.buffer_at(data, to, list(user.operands)[1:])
+        else:
+            continue
+        user.result.replace_all_uses_with(new)
+        erase(user)
 
 
 class _Entry:

@@ -29,8 +29,7 @@ _OF_ANY_LENGTH = ("scf.forall", "func.call", "gpu.launch_func")
 
 def add_polls(kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value) -> None:
     polls = _Polls(kernel, runtime, context)
-    has_tasks = bool(walk.nested(kernel, "scf.forall"))
-    if not has_tasks and not sizes.at_most(_work(kernel, kernel), _SMALL_WORK):
+    if not _has_tasks(kernel) and not sizes.at_most(_work(kernel, kernel), _SMALL_WORK):
         with ir.InsertionPoint(walk.terminator(walk.body(kernel))), kernel.location:
             polls.poll(None)
     polls.within(kernel, None, is_covered=False)
@@ -43,6 +42,10 @@ def _outermost(owner: ir.Operation) -> Iterator[ir.Operation]:
             yield operation
         elif len(operation.regions) > 0:
             yield from _outermost(operation)
+
+
+def _has_tasks(owner: ir.Operation) -> bool:
+    return any(x.name == "scf.forall" or _has_tasks(x) for x in _outermost(owner))
 
 
 def _trips(operation: ir.Operation) -> Size | None:
@@ -107,7 +110,7 @@ class _Polls:
                 self._for(inner, task, is_covered)
 
     def _for(self, counted: ir.Operation, task: ir.Operation | None, is_covered: bool) -> None:
-        if (trips := _trips(counted)) is None or walk.nested(counted, "scf.forall"):
+        if (trips := _trips(counted)) is None or _has_tasks(counted):
             self.within(counted, task, is_covered=True)
             return
         work = _work(counted, counted)

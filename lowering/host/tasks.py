@@ -1,5 +1,9 @@
 """Outlines each `scf.forall` as a task of the runtime's thread pool, and serves its scratch."""
 
+from functools import partial
+from itertools import takewhile
+from operator import ne
+
 from mlir import ir
 from mlir.dialects import llvm
 
@@ -12,9 +16,14 @@ from dlcomp.passes.infra.effects import erase, is_pure
 
 
 def outline_tasks(kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value) -> None:
-    foralls = walk.nested(kernel, "scf.forall")
-    private = [x for forall in foralls for x in _scratch_allocations(forall)]
-    shared = [x for x in _scratch_allocations(kernel) if x not in private]
+    # One walk, since each takes a step of Python for every op of a large kernel.
+    found = walk.nested(kernel, "scf.forall", "memref.alloc", "memref.alloca")
+    foralls = [x for x in found if x.name == "scf.forall"]
+    scratches = [x for x in found if x.name == "memref.alloc" and SCRATCH in x.attributes]
+    slots = [x for x in found if x.name == "memref.alloca"]
+    owned = [[x for x in scratches if forall in walk.ancestors(x)] for forall in foralls]
+    private = [x for own in owned for x in own]
+    shared = [x for x in scratches if x not in private]
 
     def scratch(common: int | ir.Value, each: int | ir.Value) -> ir.Value:
         return runtime.call("scratch", context, common, each, to=abi.pointer_type()).result
@@ -27,19 +36,13 @@ def outline_tasks(kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value)
             block = scratch(size, private[0].operands[0] if private else 0)
             past_shared = abi.offset(block, size) if private else None
             _serve(allocation, block, index_constant(0))
-    for number, forall in enumerate(foralls):
+    for number, (forall, own) in enumerate(zip(foralls, owned)):
         with forall.location:
             with ir.InsertionPoint(forall):
-                blocks = OpDict(
-                    (x, past_shared or scratch(0, x.operands[0]))
-                    for x in _scratch_allocations(forall)
-                )
+                blocks = OpDict((x, past_shared or scratch(0, x.operands[0])) for x in own)
+            own_slots = [x for x in slots if forall in walk.ancestors(x)]
             name = f"{functions.name_of(kernel)}_task{number}"
-            _outline(forall, kernel, name, blocks, runtime, context)
-
-
-def _scratch_allocations(root: ir.Operation) -> list[ir.Operation]:
-    return [x for x in walk.nested(root, "memref.alloc") if SCRATCH in x.attributes]
+            _outline(forall, kernel, name, blocks, own_slots, runtime, context)
 
 
 def _serve(allocation: ir.Operation, block: ir.Value, offset: ir.Value) -> None:
@@ -75,6 +78,7 @@ def _outline(
     kernel: ir.Operation,
     name: str,
     blocks: OpDict[ir.Value],
+    slots: list[ir.Operation],
     runtime: abi.Runtime,
     context: ir.Value,
 ) -> None:
@@ -94,7 +98,7 @@ def _outline(
             ir.InsertionPoint.current.block.append(operation)
         return _advanced(counters, extents)
 
-    for slot in walk.nested(forall, "memref.alloca"):  # In the loop, the stack would grow.
+    for slot in slots:  # In the loop, the stack would grow.
         walk.body(task).append(slot)
     with ir.InsertionPoint(walk.body(task)):
         for allocation, block in blocks.items():
@@ -102,7 +106,7 @@ def _outline(
         writer = SizeWriter()
         loop(writer, [begin, end, writer.write(1)], _digits(begin, extents), iteration)
     functions.finish(task, [])
-    captured = recompute_or_capture(task)
+    captured = recompute_or_capture(task, _in_scope(forall))
     types = [to for value in captured for to in abi.passed_types(value.type)]
     record = llvm.StructType.get_literal(types)
 
@@ -126,9 +130,22 @@ def _outline(
     erase(forall)
 
 
-def recompute_or_capture(task: ir.Operation) -> list[ir.Value]:
-    """Repeats arithmetic inside the task, where LLVM can see its constants. Gives what is left."""
-    pending, captured = walk.captures(task), []
+def _in_scope(operation: ir.Operation) -> list[ir.Value]:
+    """The values that its function has defined before it. They are far fewer than those in it."""
+    values: list[ir.Value] = []
+    for inner in takewhile(lambda x: x.name != "func.func", walk.ancestors(operation)):
+        before = takewhile(partial(ne, inner), walk.operations(inner.block))
+        values += [*inner.block.arguments, *(result for x in before for result in x.results)]
+    return values
+
+
+def recompute_or_capture(task: ir.Operation, outside: list[ir.Value]) -> list[ir.Value]:
+    """Repeats arithmetic inside the task, where LLVM can see its constants.
+
+    Gives the other values from `outside` that it uses.
+    """
+    pending = [x for x in outside if any(_is_within(task, use.owner.operation) for use in x.uses)]
+    captured = []
     while pending:
         value = pending.pop(0)
         if (source := walk.defining(value)) is None or not is_pure(source):
@@ -140,7 +157,11 @@ def recompute_or_capture(task: ir.Operation) -> list[ir.Value]:
     return captured
 
 
+def _is_within(task: ir.Operation, operation: ir.Operation) -> bool:
+    return task in walk.ancestors(operation)
+
+
 def replace_within(task: ir.Operation, old: ir.Value, new: ir.Value) -> None:
     for user, number in [(use.owner.operation, use.operand_number) for use in old.uses]:
-        if task in walk.ancestors(user):
+        if _is_within(task, user):
             user.operands[number] = new

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import cache
 from typing import Any, ClassVar, get_origin, get_type_hints
 
 from mlir import ir
@@ -24,6 +24,7 @@ from dlcomp.target.tiles import leftover_rows
 LARGEST_TILE = 1024
 """In copies of the body. Far more than any target has registers."""
 LONGEST_PANEL = 1 << 15
+_field_types = cache(get_type_hints)
 
 
 @dataclass(frozen=True)
@@ -102,10 +103,10 @@ class Balance(Split, stored_as="balance"):
             return self.factor
         blocks = sizes.ceildiv(loop.extent, self.factor)
         lengths = [*(n for n in leftover_rows(self.factor) if 2 * n > self.factor), self.factor]
-        return lengths[0] + sum(
-            (longer - shorter) * sizes.less_equal(shorter * blocks + 1, loop.extent)
-            for shorter, longer in pairwise(lengths)
-        )
+        length: Size = lengths.pop()
+        for shorter in reversed(lengths):  # A sum would be multiplied out in every address.
+            length = sizes.select(sizes.less_equal(loop.extent, shorter * blocks), shorter, length)
+        return length
 
 
 @dataclass(frozen=True)
@@ -403,7 +404,7 @@ def fields_of(step: Step) -> dict[str, Any]:
 def step_from(given: Mapping[str, Any]) -> Step:
     """The reverse of `fields_of`. Raises `KeyError` or `TypeError` if they are no step's."""
     kind = Step.kinds[given["do"]]
-    hints, fields = get_type_hints(kind), {}
+    hints, fields = _field_types(kind), {}
     for name in given.keys() - {"do"}:
         value = operator.index(given[name]) if hints[name] is int else given[name]
         fields[name] = value = tuple(value) if isinstance(value, list) else value

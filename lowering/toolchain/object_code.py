@@ -1,11 +1,11 @@
-"""From the LLVM dialect to a shared object, with LLVM's own tools and a C compiler's linker."""
+"""From the LLVM dialect to a shared object, with LLVM and a C compiler's linker."""
 
 from pathlib import Path
 
 from mlir import ir
-from mlir.dialects import llvm
 
-from dlcomp.lowering.toolchain.tools import c_compiler, llvm_tool, run_tool
+from dlcomp.lowering.toolchain.libllvm import compile_module
+from dlcomp.lowering.toolchain.tools import c_compiler, run_tool
 from dlcomp.support.folders import scratch_folder
 from dlcomp.target.cpu import Target
 
@@ -19,12 +19,7 @@ def machine_code(
     module: ir.Module, target: Target, file_type: str = "obj", passes: str = _CLEANUP
 ) -> bytes:
     """An object file, or assembly text if `file_type` is "asm"."""
-    text = llvm.translate_module_to_llvmir(module.operation)
-    machine = [f"-mtriple={target.machine}-unknown-linux-gnu", f"-mcpu={target.llvm_cpu}"]
-    machine += [f"-mattr=+{feature}" for feature in target.llvm_features]
-    bitcode = run_tool([llvm_tool("opt"), *machine, f"-passes={passes}"], text.encode())
-    flags = ["-O2", "-relocation-model=pic", f"-filetype={file_type}"]
-    return run_tool([llvm_tool("llc"), *machine, *flags], bitcode)
+    return compile_module(module, target, passes, file_type)
 
 
 def link(*codes: bytes, machine: str, needed: str | None = None) -> bytes:

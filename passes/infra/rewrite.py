@@ -54,6 +54,9 @@ class Patterns:
         both._dialects, both._rules = self._dialects + other._dialects, self._rules + other._rules
         return both
 
+    def __len__(self) -> int:
+        return len(self._rules)
+
     def pattern(self, function: Pattern) -> Pattern:
         """Adds a pattern on the op classes that its first parameter is annotated with."""
         return self.inexact(Liberty.NONE)(function)
@@ -103,14 +106,17 @@ class _Driver:
         self.patterns, self.root, self.arguments, self.policy = patterns, root, arguments, policy
         self.by_name: dict[str, list[_Rule]] = {}
         # The only handles that outlive a rewrite. Whatever is erased is taken out first.
-        self.pending = OrderedDict((address(x), x) for x in functions.outside_scripts(root))
+        every = functions.outside_scripts(root)
+        self.budget = _REWRITES_PER_OP * (len(every) + _REWRITES_REPORTED)
+        wanted = (x for x in every if self._rules_for(x.name)) if patterns else every
+        self.pending = OrderedDict((address(x), x) for x in wanted)
         self.fired: deque[str] = deque(maxlen=_REWRITES_REPORTED)
         # Patterns build here, so that the ops of one that gives up never reach the module.
         self.holder = ir.Operation.create("scf.execute_region", regions=1, ip=False)
         self.draft = self.holder.regions[0].blocks.append()
 
     def run(self) -> None:
-        budget = _REWRITES_PER_OP * (len(self.pending) + _REWRITES_REPORTED)
+        budget = self.budget
         while self.pending:
             _, operation = self.pending.popitem(last=False)
             if is_dead(operation):
@@ -119,16 +125,18 @@ class _Driver:
                 culprits = ", ".join(name for name, _ in Counter(self.fired).most_common())
                 raise CompilerFault(f"rewriting does not converge; still firing: {culprits}")
 
+    def _rules_for(self, name: str) -> list[_Rule]:
+        if (rules := self.by_name.get(name)) is None:
+            rules = self.by_name[name] = self.patterns.matching(name)
+        return rules
+
     def _try_patterns(self, operation: ir.Operation) -> bool:
-        name = operation.name
-        if name not in self.by_name:
-            self.by_name[name] = self.patterns.matching(name)
-        if not self.by_name[name]:
+        if not (rules := self._rules_for(name := operation.name)):
             return False
         with locations.located(operation.location), ir.InsertionPoint(self.draft):
             if (subject := view(operation) if name in DECLARED else operation) is None:
                 return False
-            for _, pattern, needs in self.by_name[name]:
+            for _, pattern, needs in rules:
                 if needs and not self.policy.allows(needs) and _gives_floats(operation):
                     continue
                 values = None

@@ -34,6 +34,8 @@ from dlcomp.target.cpu import Target, find_target
 
 _LEAST_GAIN = 2.0**-30
 """What the guard weights a channel by, since its transform can overflow even if it is unused."""
+_FILTERS_AT_ONCE = 512
+"""So few stay in the cache while they are float64."""
 
 algorithms = Patterns("dltensor", needs=Liberty.GUARDED)
 
@@ -56,7 +58,11 @@ def _transformed(filters: Array, cuts: list[Cut], in_block: int, out_block: int)
     blocks = filters.reshape(features // out_block, out_block, channels, *space)
     order = *range(4, blocks.ndim, 2), 0, *range(3, blocks.ndim, 2), 2, 1
     matrix = reduce(np.kron, (x.matrices.filter for x in cuts))
-    patches = (matrix @ blocks.transpose(order).reshape(matrix.shape[1], -1)).astype(filters.dtype)
+    taps = blocks.transpose(order).reshape(matrix.shape[1], -1)
+    patches = np.empty((len(matrix), taps.shape[1]), filters.dtype)
+    for start in range(0, taps.shape[1], _FILTERS_AT_ONCE):
+        some = slice(start, start + _FILTERS_AT_ONCE)
+        patches[:, some] = matrix @ taps[:, some]
     pieces = (x.pieces for x in cuts if x.pieces > 1)
     return patches.reshape(
         *(x.patch for x in cuts), -1, *pieces, channels // in_block, in_block, out_block

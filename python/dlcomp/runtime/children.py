@@ -115,11 +115,14 @@ def _spawn(connection: Connection, lifeline: Connection, output: IO[bytes] | Non
     # It would inherit the CPUs of the calling thread, which may be bound to one.
     code = f"import os; os.sched_setaffinity(0, {_native.process_cpus()});"
     code += f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _main; _main{ends}"
+    # Without huge pages, faults take half of the time of reading a large model.
+    tunables = ":".join(filter(None, ["glibc.malloc.hugetlb=1", os.environ.get("GLIBC_TUNABLES")]))
     process = subprocess.Popen(
         [sys.executable, "-uc", code, *sys.path],
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=output,
+        env=os.environ | {"GLIBC_TUNABLES": tunables},
         pass_fds=ends,
         start_new_session=True,  # Ctrl-C is this process's to handle.
     )
