@@ -48,9 +48,9 @@ class StoredTile:
     """The accumulators of one tile, on the stack."""
 
     def __init__(self, nest: Nest, writer: VectorWriter) -> None:
-        (columns,), self.writer = columns_of(nest), writer
+        (columns,), self.rows, self.writer = columns_of(nest), rows_of(nest), writer
         width = sizes.ceildiv(columns.span, columns.lanes) * columns.lanes
-        spans = [sizes.bounds(x)[1] for x in (*(row.span for row in rows_of(nest)), width)]
+        spans = [sizes.bounds(x)[1] for x in (*(row.span for row in self.rows), width)]
         self.strides = sizes.row_major_strides(spans)
         is_task = any(x.mode is Mode.PARALLEL for x in nest.loops)
         block = ir.InsertionPoint.current.block if is_task else walk.body(nest.kernel.function)
@@ -66,7 +66,11 @@ class StoredTile:
             }
 
     def store(self, buffer: ir.Value, point: Point, value: ir.Value) -> None:
-        at = self._address(point, [*point.slot[1:]])
+        # A row that does not exist has its own place, though its counter repeats the last row's.
+        row = (
+            [point.counters[x.counter] for x in self.rows] if point.exists == 1 else point.slot[1:]
+        )
+        at = self._address(point, [*row])
         Lanes(self.writer, point.lane, None).store(self.slots[buffer], at, value)
 
     def load(self, buffer: ir.Value, point: Point, row: list[Size]) -> ir.Value:

@@ -6,6 +6,7 @@ share their loads and the sums along one axis.
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
+from itertools import product
 
 import numpy as np
 from mlir import ir
@@ -15,7 +16,16 @@ from dlcomp.dialects.core.dtypes import INT32
 from dlcomp.dialects.dltensor.winograd import Tiling, WinogradInput, WinogradOutput
 from dlcomp.dialects.dltensor.winograd_guard import CEILING, WinogradGuard
 from dlcomp.dialects.symbolic import Size, sizes
-from dlcomp.lowering.emit import compare, constant, integer_type, multiply_add, op, select
+from dlcomp.lowering.emit import (
+    Values,
+    branch,
+    compare,
+    constant,
+    integer_type,
+    multiply_add,
+    op,
+    select,
+)
 from dlcomp.lowering.generic import counters
 from dlcomp.lowering.to_linalg import scalars
 from dlcomp.lowering.to_linalg.elements import Stage, element_rule, summed_axes
@@ -33,15 +43,21 @@ def _weighted_sum(factors: Sequence[float], values: Sequence[ir.Value]) -> ir.Va
     return total
 
 
-def _times_row(stage: Stage, matrix: Array, row: Size, values: Sequence[ir.Value]) -> ir.Value:
-    def from_case(number: int) -> ir.Value:
-        def this() -> ir.Value:
-            return _weighted_sum(matrix[number].tolist(), values)
+def _times_row(stage: Stage, matrix: Array, row: Size, vectors: list[Values]) -> Values:
+    """The product of that row with each of `vectors`."""
 
-        if number == len(matrix) - 1:
+    def from_case(number: int) -> Values:
+        def this() -> Values:
+            return [_weighted_sum(matrix[number].tolist(), x) for x in vectors]
+
+        if number == len(matrix) - 1 or (is_here := sizes.equal(row, number)) == 1:
             return this()
-        is_here = sizes.equal(row, number)
-        return stage.either(is_here, this, lambda: from_case(number + 1), values[0].type)
+        others, types = partial(from_case, number + 1), [x[0].type for x in vectors]
+        return (
+            others()
+            if is_here == 0
+            else branch(stage, stage.condition(is_here), types, this, others)
+        )
 
     return from_case(0)
 
@@ -50,15 +66,13 @@ def _transformed(
     stage: Stage, matrices: Sequence[Array], rows: Sizes, read: Callable[[Sizes], ir.Value]
 ) -> ir.Value:
     """One element of a small tensor, once each axis is multiplied by its matrix."""
-
-    def along(count: int, later: Sizes) -> ir.Value:
-        if count == 0:
-            return read(later)
-        matrix = matrices[count - 1]
-        values = [along(count - 1, (at, *later)) for at in range(matrix.shape[1])]
-        return _times_row(stage, matrix, rows[count - 1], values)
-
-    return along(len(matrices), ())
+    places = product(*(range(x.shape[1]) for x in reversed(matrices)))
+    values: Values = [read(at[::-1]) for at in places]
+    for matrix, row in zip(matrices, rows):
+        width = matrix.shape[1]
+        vectors = [values[start : start + width] for start in range(0, len(values), width)]
+        values = _times_row(stage, matrix, row, vectors)
+    return values[0]
 
 
 @element_rule

@@ -62,6 +62,17 @@ def test_a_product_with_an_epilogue(name, dynamic):
     check_scheduled(lambda x, y: build.maximum(build.matmul(x, y), -1), runs, steps, axes)
 
 
+@pytest.mark.parametrize("depth", [1, 5, 40])
+@pytest.mark.parametrize("cut", [Split, Balance])
+def test_a_long_epilogue_finishes_each_count_of_rows(cut, depth):
+    runs = [
+        [floats(rows, depth), floats(depth, columns)] for rows, columns in enumerate(range(9, 24))
+    ]
+    steps = [cut("i0", 6, "rows"), TILES[1], *ANY_SIZE["tile"][2:4]]
+    axes = [["m", None], [None, "n"]]
+    check_scheduled(lambda x, y: build.tanh(build.matmul(x, y) / 8), runs, steps, axes)
+
+
 @pytest.mark.parametrize("lanes", [4, 8, 16])
 def test_a_transpose_in_registers_of_any_width(lanes):
     steps = [Split("i0", 4, "quad"), Split("i1", lanes, "lanes"), Reorder(("i1", "quad"))]
