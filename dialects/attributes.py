@@ -51,6 +51,9 @@ Set by `convert-to-linalg`; read by scheduling."""
 AT_MOST_ZERO = "dlcomp.at_most_zero"
 """On a `math.exp`: its operand is never positive, and a result near the denormals may be 0.
 Set by `convert-to-linalg`; read by the approximations of `math` ops."""
+REDUCED = "dlcomp.reduced"
+"""On the extension of an int8 that is between -64 and 64. Set by `convert-to-linalg`; read by
+scheduling."""
 FROM_BFLOAT16 = "dlcomp.from_bfloat16"
 """On a float32 that need not be rounded again to be stored as bfloat16.
 Set by `convert-to-linalg`; read there, and to match a micro-kernel's operands."""

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dlcomp.dialects.core.declare import Op, Trait, common_size, declare, require_same_dtype
-from dlcomp.dialects.core.dtypes import INT32, Array
+from dlcomp.dialects.core.dtypes import INT8, INT32, Array
 from dlcomp.dialects.core.fields import Ints, ResultDType
 from dlcomp.dialects.core.tensor import Sizes, Tensor, TensorType
 from dlcomp.dialects.dlgraph import movement
 from dlcomp.dialects.dlgraph.host import Identity
+from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
 
@@ -190,6 +191,17 @@ class IntermediateBuffer(Identity):
     """The same tensor. In a kernel it ends one part, and waits in scratch for the next."""
 
     input: Tensor
+
+
+@declare("dltensor", Trait.PURE | Trait.VIEW)
+class WidenReduced(Widen):
+    """A `widen` of int8 weights that are all between -64 and 64."""
+
+    input: Tensor
+
+    def infer(self) -> TensorType:
+        self.require(self.input.dtype == INT8, "the input must be of int8")
+        return super().infer()
 
 
 @declare("dltensor", Trait.PURE)

@@ -17,7 +17,9 @@ def with_packed_operands(nest: Nest, loop: Loop, kernel: MicroKernel) -> Nest | 
         return None
     operands = [x for x in operands_of(first) if x.is_read_as_stored]
     is_lane = [element_bytes(x.buffer.type) for x in first.outputs] == [LANE_BYTES]
-    if not is_lane or [x.narrow for x in operands] != [kernel.data, kernel.weights]:
+    if not is_lane or len(operands) != 2:
+        return None
+    if operands[0].narrow != kernel.data or not kernel.takes(operands[1].narrow):
         return None
     reads, shorter = [x.reads[0] for x in operands], nest.replacing([loop], [], {loop.counter: 0})
     if any(nest.stride(x, loop) != 1 or shorter.address(x) % group != 0 for x in reads):

@@ -9,7 +9,7 @@ from functools import partial
 
 from mlir import ir
 
-from dlcomp.dialects.attributes import FROM_BFLOAT16
+from dlcomp.dialects.attributes import FROM_BFLOAT16, REDUCED
 from dlcomp.dialects.dlgraph.contraction import Contraction
 from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.lowering.schedule.bodies import (
@@ -25,6 +25,7 @@ from dlcomp.lowering.schedule.bodies import (
 )
 from dlcomp.lowering.schedule.kernel import Access, Stage
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
+from dlcomp.target.microkernels import REDUCED_INT8
 
 _WIDENINGS = {
     ("arith.extui", "i8"): "uint8",
@@ -50,6 +51,8 @@ class Operand:
     def narrow(self) -> str | None:
         """The type that it is widened from, if any."""
         match self.nodes:
+            case [Compute(attributes=attributes), *_] if REDUCED in attributes:
+                return REDUCED_INT8
             case [Compute(name), Compute(type=source), *_] if (name, str(source)) in _WIDENINGS:
                 return _WIDENINGS[name, str(source)]
             case [Compute(name), Read(access)]:

@@ -9,6 +9,7 @@ from typing import TypeVar, get_args, get_type_hints
 import numpy as np
 from mlir import ir
 
+from dlcomp.dialects.attributes import REDUCED
 from dlcomp.dialects.core import DType, Op, Sizes, Tensor, dtypes, producer, view, walk
 from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.dlgraph import reductions
@@ -18,8 +19,8 @@ from dlcomp.dialects.dlgraph.host import FromSizes, Literal
 from dlcomp.dialects.dlgraph.movement import Gather, Iota, Pad, Retype, View
 from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce, Window
-from dlcomp.dialects.dltensor.ops import Border, IntermediateBuffer, Pack, VisibleKeys
-from dlcomp.dialects.symbolic import Size, Symbol, sizes
+from dlcomp.dialects.dltensor.ops import Border, IntermediateBuffer, Pack, VisibleKeys, WidenReduced
+from dlcomp.dialects.symbolic import Size, Symbol, emit, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import (
     compare,
@@ -201,7 +202,8 @@ def _widen(source: Widen, index: Sizes, stage: Stage) -> ir.Value:
         return stage.element(source.input, index)
     if narrow != dtypes.BFLOAT16:
         name = "arith.extsi" if dtypes.kind(narrow) == "signed" else "arith.extui"
-        return convert(name, stage.element(source.input, index), to)
+        marks = {REDUCED: ir.UnitAttr.get()} if isinstance(source, WidenReduced) else {}
+        return emit(name, stage.element(source.input, index), to=to, **marks)
     stored, at = underlying(source.input, index)
     if walk.defining(stored.value) is not None and stored not in stage.kernel.intermediates:
         return stage.element(stored, at)

@@ -15,12 +15,17 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.symbolic import Size, sizes
-from dlcomp.passes.graph.quantized_values import Quantized, as_quantized, constant_value
+from dlcomp.passes.graph.quantized_values import (
+    Quantized,
+    as_quantized,
+    constant_value,
+    kind_of_weights,
+)
 from dlcomp.passes.infra.numerics import Liberty
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
-from dlcomp.target.cpu import find_target
-from dlcomp.target.microkernels import LANE_BYTES, MicroKernel
+from dlcomp.target.cpu import Target, find_target
+from dlcomp.target.microkernels import LANE_BYTES
 
 _LONGEST_EXACT_SUM = 2**31 // 255**2
 
@@ -30,8 +35,8 @@ integers = Patterns("dlgraph", needs=Liberty.ROUNDING)
 @register_pass("use-integer-products")
 def use_integer_matmuls(root: ir.Operation, *, target: str = "host") -> None:
     """Multiplies quantized tensors by constant quantized weights without dequantizing them."""
-    if dot := find_target(target).microkernel_for(INT8):
-        integers.apply(root, dot)
+    if (found := find_target(target)).microkernel_for(INT8):
+        integers.apply(root, found)
 
 
 def _is_zero(x: Tensor) -> bool:
@@ -39,7 +44,7 @@ def _is_zero(x: Tensor) -> bool:
 
 
 def _operands(
-    op: Contract | Conv, terms: Size, dot: MicroKernel
+    op: Contract | Conv, terms: Size, target: Target
 ) -> tuple[Quantized, Quantized] | None:
     """The data and the weights, in the types that the instruction takes."""
     is_exact = op.result.dtype == INT32 or sizes.at_most(terms, _LONGEST_EXACT_SUM)
@@ -48,7 +53,9 @@ def _operands(
     data, weights = map(as_quantized, op.inputs)
     if data is None or weights is None or constant_value(weights.values) is None:
         return None
-    return data.coded_as(np.dtype(dot.data)), weights.coded_as(np.dtype(dot.weights))
+    weights = weights.coded_as(INT8)
+    dot = target.microkernel_for(kind_of_weights(weights.values))
+    return dot and (data.coded_as(np.dtype(dot.data)), weights)
 
 
 def _as_dot_operand(values: Tensor, axis: int) -> Tensor:
@@ -66,12 +73,12 @@ def _finished(sums: Tensor, scales: Sequence[Tensor | None], dtype: DType) -> Te
 
 
 @integers.pattern
-def integer_contraction(op: Contract, dot: MicroKernel) -> Tensor | None:
+def integer_contraction(op: Contract, target: Target) -> Tensor | None:
     (left, right, result), summed = op.labels(), op.summed()
     if len(summed) != 1 or any(len(set(x)) < len(x) or summed[0] not in x for x in (left, right)):
         return None
     across, down = left.index(summed[0]), right.index(summed[0])
-    if (operands := _operands(op, op.rhs.shape[down], dot)) is None:
+    if (operands := _operands(op, op.rhs.shape[down], target)) is None:
         return None
     a, b = operands
     if not (a.is_uniform([across]) and b.is_uniform([down])):
@@ -99,10 +106,10 @@ def integer_contraction(op: Contract, dot: MicroKernel) -> Tensor | None:
 
 
 @integers.pattern
-def integer_convolution(op: Conv, dot: MicroKernel) -> Tensor | None:
+def integer_convolution(op: Conv, target: Target) -> Tensor | None:
     if op.groups != 1 or op.input.rank < 3 or op.weights.shape[0] == 1:
         return None
-    if (operands := _operands(op, sizes.product(op.weights.shape[1:]), dot)) is None:
+    if (operands := _operands(op, sizes.product(op.weights.shape[1:]), target)) is None:
         return None
     (a, b), summed = operands, range(1, op.input.rank)
     if not (a.is_uniform(summed) and b.is_uniform(summed)):

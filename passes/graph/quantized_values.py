@@ -13,6 +13,7 @@ from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Pad, Transpose, View
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.passes.infra.matching import is_splat, unbroadcast, unviewed
+from dlcomp.target.microkernels import REDUCED_INT8, REDUCED_RANGE
 
 _LOOKBACK = 12
 
@@ -39,6 +40,17 @@ class Quantized:
         flipped = build.bitwise_xor(build.bitcast(self.values, UINT8), 128)
         shift = 128 if dtype == UINT8 else -128
         return Quantized(build.bitcast(flipped, dtype), self.zero + shift, self.scale)
+
+
+def kind_of_weights(weights: Tensor) -> str:
+    """As a micro-kernel names it."""
+    values = constant_value(weights) if weights.dtype == INT8 else None
+    if (
+        values is not None
+        and -REDUCED_RANGE <= values.min(initial=0) <= values.max(initial=0) <= REDUCED_RANGE
+    ):
+        return REDUCED_INT8
+    return weights.dtype.name
 
 
 def _cast_inside_padding(x: Tensor, dtype: DType) -> Tensor:

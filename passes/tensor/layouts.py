@@ -16,8 +16,9 @@ from dlcomp.dialects.dlgraph.elementwise import Elementwise
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Window
-from dlcomp.dialects.dltensor.ops import Layout, Pack, Unpack, into_new, pack, unpack
+from dlcomp.dialects.dltensor.ops import Layout, Pack, Unpack, WidenReduced, into_new, pack, unpack
 from dlcomp.dialects.symbolic import Size, Symbol, sizes
+from dlcomp.passes.graph.quantized_values import kind_of_weights
 from dlcomp.passes.infra.matching import (
     is_constant,
     sole_producer,
@@ -30,7 +31,7 @@ from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.passes.infra.tuned import choose_for
 from dlcomp.target import tiles
 from dlcomp.target.cpu import Target, find_target
-from dlcomp.target.microkernels import LANE_BYTES
+from dlcomp.target.microkernels import LANE_BYTES, REDUCED_INT8
 
 CHANNELS = 1
 BLOCK_VECTORS = 2
@@ -65,7 +66,8 @@ def _as_panels(op: Conv | Contract, operand: Tensor, layout: Layout, summed: int
     group = LANE_BYTES // max(unwidened(x).dtype.itemsize for x in op.inputs if unwidened(x) != x)
     lanes = Layout(tuple(range(operand.rank + 1)), layout.order.index(summed), group)
     packed = _through(pack(narrow, layout), lanes)
-    return into_new(Widen(unpack(packed, layout, operand.shape)))
+    widen = WidenReduced if kind_of_weights(narrow) == REDUCED_INT8 else Widen
+    return into_new(widen(unpack(packed, layout, operand.shape)))
 
 
 def _as_dot_operand(operand: Tensor, summed: int, layout: Layout) -> Tensor:
@@ -86,7 +88,7 @@ def _as_dot_operand(operand: Tensor, summed: int, layout: Layout) -> Tensor:
 
 def _with_free_registers(op: Conv | Contract, target: Target) -> Target:
     """Less those that the op's dot instruction needs."""
-    dot = target.microkernel_for(unwidened(op.inputs[1]).dtype)
+    dot = target.microkernel_for(kind_of_weights(unwidened(op.inputs[1])))
     return replace(target, registers=target.registers - dot.spare_registers) if dot else target
 
 

@@ -61,8 +61,8 @@ class Target:
         )
         return [x for x in own if x.feature in (None, *self.features)]
 
-    def microkernel_for(self, weights: DType) -> MicroKernel | None:
-        return next((x for x in self.microkernels if x.weights == weights.name), None)
+    def microkernel_for(self, weights: DType | str) -> MicroKernel | None:
+        return next((x for x in self.microkernels if x.takes(str(weights))), None)
 
 
 def _level(name: str, llvm_cpu: str | None = None, **figures: Any) -> Target:

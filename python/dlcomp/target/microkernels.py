@@ -8,6 +8,9 @@ float64 is the multiply-add, which needs no entry. Each entry here is a dot inst
 from dataclasses import dataclass
 
 LANE_BYTES = 4
+REDUCED_INT8, REDUCED_RANGE = "reduced int8", 64
+"""Weights of at most this magnitude, as quantizers give on request for CPUs without VNNI. Two
+products of them with bytes add up within 16 bits."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,12 @@ class MicroKernel:
     feature: str | None = None
     """As `/proc/cpuinfo` spells it, and `runtime/cpu.c` detects it."""
     llvm_feature: str | None = None
+    """None if the feature only comes with a higher level."""
     spare_registers: int = 0
     """What it needs beside its operands."""
+
+    def takes(self, weights: str | None) -> bool:
+        return self.weights in (weights, "int8" if weights == REDUCED_INT8 else weights)
 
 
 _VNNI = "vpdpbusd", "uint8", "int8", "x86.avx512.vpdpbusd.{bits}"
@@ -36,6 +43,7 @@ MICROKERNELS = [
     MicroKernel(*_VNNI, "x86-64-v4", "avx512_vnni", "avx512vnni"),
     MicroKernel(*_BF16, "x86-64-v4", "avx512_bf16", "avx512bf16"),
     MicroKernel("sdot", "int8", "int8", "aarch64.neon.sdot", "aarch64", "asimddp", "dotprod"),
+    MicroKernel("pmaddubsw", "uint8", REDUCED_INT8, None, "x86-64", "ssse3", spare_registers=2),
     MicroKernel("pmaddwd", "int16", "int8", None, "x86-64", spare_registers=1),
 ]
 """The best first."""
@@ -46,4 +54,5 @@ def microkernel_named(name: str) -> MicroKernel | None:
 
 
 def extensions_of(level: str) -> list[str]:
-    return [*dict.fromkeys(x.feature for x in MICROKERNELS if x.feature and x.level == level)]
+    own = (x for x in MICROKERNELS if x.llvm_feature and x.level == level)
+    return [*dict.fromkeys(x.feature for x in own if x.feature)]

@@ -64,6 +64,42 @@ def test_integer_products_are_exact(target):
     check(products, inputs, target=target)
 
 
+@every_target
+@pytest.mark.parametrize("largest", [64, 65])
+def test_weights_of_a_reduced_range_are_exact_at_its_edge(target, largest):
+    def products(a, image):
+        weights, filters = (
+            build.constant(codes(*shape, dtype=np.int8).clip(-largest, largest))
+            for shape in ((70, 45), (40, 6, 3, 2))
+        )
+        return [
+            quantized.matmul_integer(a, weights, constant(9, a.dtype)),
+            quantized.conv_integer(image, filters, window=ConvAttributes(pads=(1, 0, 1, 1))),
+        ]
+
+    check(products, [codes(19, 70), codes(2, 6, 9, 8, dtype=np.int8)], target=target)
+
+
+@pytest.mark.parametrize(
+    ("target", "largest", "instruction"),
+    [
+        ("x86-64", 64, "pmaddwd"),
+        ("x86-64-v2", 64, "pmaddubsw"),
+        ("x86-64-v3", 64, "pmaddubsw"),
+        ("x86-64-v3", 65, "pmaddwd"),
+        ("x86-64-v4", 64, "pmaddubsw"),
+        ("x86-64-v4+avx512_vnni", 64, "vpdpbusd"),
+        ("aarch64+asimddp", 64, "sdot"),
+    ],
+)
+def test_only_a_reduced_range_takes_the_saturating_instruction(target, largest, instruction):
+    weights = codes(64, 64, dtype=np.int8).clip(-64, largest)
+    text = assembly(
+        lambda x: quantized.matmul_integer(x, build.constant(weights)), codes(9, 64), target
+    )
+    assert instruction in text and ("pmaddubsw" in text) == (instruction == "pmaddubsw")
+
+
 def test_integer_products_of_any_size():
     def product(a, zeros):
         weights = build.constant(codes(40, 32, dtype=np.int8))
