@@ -185,6 +185,8 @@ class _Matmul:
         block = plan.footprint(plan.first.outputs[0], [*panels, *inside, *tile, self.columns])
         by_block = keeps_panels and block <= plan.target.l2_bytes // 2
         self._prefetch_activations(blocks, outside if by_block else inside)
+        if rows and not keeps_panels and len(plan.depth) > 1 and self._has_too_many_streams():
+            prefetch(plan, self.streamed, plan.depth[0])
         self._unroll_depth(plan.typical(iterations(tile)) * self.vectors)
 
     def _parallel_loops(self, most: int) -> int:
@@ -280,7 +282,9 @@ class _Matmul:
         if isinstance(extent := outermost.extent, int) and not plan.nest.fused:
             counts = divisors(extent, _MOST_DEPTH_BLOCKS)
             blocks = min(counts, key=traffic) if is_needed else 1
-            blocks = max(blocks, self._blocks_for_streams(extent))
+            if len(plan.depth) == 1 and self._has_too_many_streams():
+                parts = divisors(extent, extent)
+                blocks = max(blocks, min(parts, key=lambda n: abs(extent / n - _SHORTEST_SUM)))
             blocks = plan.choose("depth_blocks", blocks, divisors(extent, 16), cycles)
             if blocks > 1:
                 if extent > blocks:
@@ -299,18 +303,16 @@ class _Matmul:
         rows = _HIDDEN * target.fma_units * target.vector_bytes // target.l3_bytes_per_cycle
         return max(target.l2_bytes // 4, rows * panel // (self.vectors * plan.lanes))
 
-    def _blocks_for_streams(self, extent: int) -> int:
+    def _has_too_many_streams(self) -> bool:
         """Each block of channels is a stream of its own, which a pointwise tile soon leaves."""
         plan, most = self.plan, self.plan.target.followed_streams
         length, apart = plan.nest.stretch(self.streamed, plan.depth)
         is_pointwise = apart == plan.depth[:1] and length == iterations(plan.depth[1:])
-        if not (most and is_pointwise) or plan.first.dot:
-            return 1
+        if not (most and apart and is_pointwise) or plan.first.dot:
+            return False
         stride = plan.nest.stride(self.streamed, apart[0])
-        if stride is not None and sizes.at_most(stride * self.streamed.size, _NEAR):
-            return 1
-        most = max(most, _SHORTEST_SUM // max(plan.typical(length), 1))
-        return min(divisors(extent, extent), key=lambda count: abs(extent / count - most))
+        is_near = stride is not None and sizes.at_most(stride * self.streamed.size, _NEAR)
+        return not is_near and plan.typical(apart[0].span) > most
 
     def _block_rows(
         self, rows: list[Loop], tile: list[Loop], budget: int
