@@ -74,6 +74,7 @@ def conv(
 
 
 def convolutions() -> Iterator[Point]:
+    yield conv(320, 256, (3, 3), (33, 33), dilation=18)
     for channels, features in (1, 1), (1, 8), (3, 16), (8, 3), (12, 24), (17, 33), (32, 1):
         yield conv(channels, features, (3, 3), (160, 200))
     for channels, features, side in (3, 32, 320), (16, 32, 160), (24, 40, 112), (128, 256, 28):

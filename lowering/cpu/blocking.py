@@ -72,6 +72,8 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     if vectors > tiles.MOST_VECTORS or not isinstance(columns.span, int):
         best = tiles.best_vectors(plan.target, iterations(rows), columns.span, plan.lanes)
         vectors = best if rows else tiles.MOST_VECTORS
+        if len(reads) == 1 and not isinstance(columns.span, int) and _is_window(plan):
+            vectors = 2  # What is left of a line is masked, and so had better be little.
         if rows and streamed and nest.stride(streamed, columns) != 0:
             vectors = min(vectors, 2)  # Depthwise: rows share only the weights, so have many rows.
     cycles = partial(tiles.panels_cycles, plan.target, iterations(rows), columns.span, plan.lanes)
@@ -91,6 +93,10 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
         stream(plan, panel, columns)
     if scales:
         _unroll_fields(plan)
+
+
+def _is_window(plan: Planner) -> bool:
+    return sizes.at_most(iterations(plan.depth), _MOST_TAPS)
 
 
 def _is_slight(plan: Planner, rows: list[Loop]) -> bool:

@@ -125,8 +125,13 @@ class Planner:
                 work *= last.span
                 outer.pop()
                 continue
-            if self.split(last, -(-wanted // work)) is last:
+            if (inner := self.split(last, -(-wanted // work))) is last:
                 outer.pop()
+            elif len(outer) > 1 and (lines := wanted // (work * self.typical(last.span))) > 1:
+                # A dynamic line is likely to be short, so a task takes several.
+                if (several := self.split(outer[-2], lines)) is outer[-2]:
+                    del outer[-2]
+                self.order(self.current([*outer, several, inner]))
             break
         if outer:
             self.do(Parallel(names(outer)))

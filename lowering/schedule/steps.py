@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, ClassVar, get_origin, get_type_hints
@@ -24,7 +24,7 @@ from dlcomp.target.tiles import leftover_rows
 LARGEST_TILE = 1024
 """In copies of the body. Far more than any target has registers."""
 LONGEST_PANEL = 1 << 15
-_field_types = cache(get_type_hints)
+_field_types: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 @dataclass(frozen=True)

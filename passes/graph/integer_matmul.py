@@ -55,7 +55,7 @@ def _operands(
         return None
     weights = weights.coded_as(INT8)
     dot = target.microkernel_for(kind_of_weights(weights.values))
-    return dot and (data.coded_as(np.dtype(dot.data)), weights)
+    return (data.coded_as(np.dtype(dot.data)), weights) if dot else None
 
 
 def _as_dot_operand(values: Tensor, axis: int) -> Tensor:

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from mlir import ir
 
-from dlcomp.dialects.core import Tensor, dtypes
-from dlcomp.dialects.dlgraph.reductions import Window
+from dlcomp.dialects.core import Tensor, dtypes, producer
+from dlcomp.dialects.dlgraph.movement import Pad
+from dlcomp.dialects.dlgraph.reductions import Window, neutral
 from dlcomp.dialects.dltensor.ops import into_new
+from dlcomp.passes.infra.matching import is_splat
 from dlcomp.passes.infra.numerics import Liberty
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
@@ -45,4 +47,19 @@ def along_first_axis(op: Window) -> Tensor | None:
         )
         return into_new(replace(op, input=x, window=window, strides=strides, dilations=dilations))
 
-    return part(part(op.input, True), False)
+    pad = producer(op.input, Pad)
+    if not pad or any(pad.interior) or not _is_neutral(pad.value, op.kind):
+        return part(part(op.input, True), False)
+
+    def padded(x: Tensor, is_first: bool) -> Tensor:
+        low, high = (
+            tuple(n if (axis <= first) == is_first else 0 for axis, n in enumerate(amounts))
+            for amounts in (pad.low, pad.high)
+        )
+        return x if {*low, *high} == {0} else into_new(replace(pad, input=x, low=low, high=high))
+
+    return part(padded(part(padded(pad.input, True), True), False), False)
+
+
+def _is_neutral(value: Tensor, kind: str) -> bool:
+    return is_splat(value, neutral(kind, value.dtype))

@@ -65,6 +65,7 @@ def _gpu_passes(last: str) -> dict[str, list[str]]:
         "use-img2col": [],
         "find-visible-keys": [],
         "separate-pooling": [],
+        "split-atrous-convolutions": [],
         "choose-schedules": ["choose-gpu-schedules"],
         "apply-schedules": ["apply-gpu-schedules"],
         "expand-scripts": [],

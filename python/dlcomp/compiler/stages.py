@@ -30,6 +30,7 @@ PIPELINES = {
     ],
     "dltensor": [
         "merge-siblings",
+        "split-atrous-convolutions",
         "use-blas",
         "use-img2col",
         "convert-to-dltensor",

@@ -61,6 +61,15 @@ def test_strided_and_repeated_lanes_are_shuffled_and_not_gathered(target):
     assert "masked.gather" not in str(module)
 
 
+def test_an_atrous_convolution_at_each_size():
+    def atrous(x):
+        wide = build.pad(conv(x, 32, taps=1), [0, 0, 9, 3], [0, 0, 12, 20], 0)
+        return build.conv(wide, weights(24, 32, 3, 3), (1, 1), (8, 10), 1)
+
+    check(atrous, *images(3), [floats(1, 3, 0, 9)], dynamic=IMAGE)
+    check(atrous, images(3)[3])
+
+
 def test_dynamic_sizes_take_no_more_kernels():
     fixed, free = (kernel_calls(in_blocks, images(3)[-1], dynamic) for dynamic in (False, IMAGE))
     assert len(free) <= len(fixed)

@@ -16,6 +16,7 @@ from onnx_text import parse
 from places import LIT
 
 PASS_TESTS = [
+    "atrous",
     "attention",
     "destinations",
     "fuse",

@@ -14,7 +14,7 @@
 // CHECK:       "dlgraph.contract"{{.*}} -> tensor<2x2xi32>
 // CHECK:       "dlgraph.mul"{{.*}} -> tensor<2x2xf32>
 func.func @scales_go_after_the_sum(%x: tensor<2x4xui8>) -> (tensor<2x2xf32>) {
-  %0 = "dlgraph.constant"() {value = dense<[[1, 2], [3, 4], [5, 6], [7, 8]]> : tensor<4x2xi8>} : () -> tensor<4x2xi8>
+  %0 = "dlgraph.constant"() {value = dense<[[1, 2], [3, 4], [5, 6], [7, 65]]> : tensor<4x2xi8>} : () -> tensor<4x2xi8>
   %1 = "dlgraph.cast"(%x) : (tensor<2x4xui8>) -> tensor<2x4xf32>
   %2 = "dlgraph.cast"(%0) : (tensor<4x2xi8>) -> tensor<4x2xf32>
   %3 = "dlgraph.constant"() {value = dense<[0.5, 0.25]> : tensor<2xf32>} : () -> tensor<2xf32>
@@ -49,4 +49,17 @@ func.func @weights_that_are_not_constant(%x: tensor<2x4xui8>, %w: tensor<4x2xi8>
   %4 = "dlgraph.mul"(%1, %3) : (tensor<4x2xf32>, tensor<4x2xf32>) -> tensor<4x2xf32>
   %5 = "dlgraph.contract"(%0, %4) {equation = "mk,kn->mn"} : (tensor<2x4xf32>, tensor<4x2xf32>) -> tensor<2x2xf32>
   return %5 : tensor<2x2xf32>
+}
+
+// CHECK-LABEL: @weights_of_a_reduced_range_take_bytes(
+// CHECK:       "dlgraph.widen"(%arg0)
+func.func @weights_of_a_reduced_range_take_bytes(%x: tensor<2x4xui8>) -> (tensor<2x2xf32>) {
+  %0 = "dlgraph.constant"() {value = dense<[[1, 2], [3, 4], [5, 6], [7, 64]]> : tensor<4x2xi8>} : () -> tensor<4x2xi8>
+  %1 = "dlgraph.cast"(%x) : (tensor<2x4xui8>) -> tensor<2x4xf32>
+  %2 = "dlgraph.cast"(%0) : (tensor<4x2xi8>) -> tensor<4x2xf32>
+  %3 = "dlgraph.constant"() {value = dense<[0.5, 0.25]> : tensor<2xf32>} : () -> tensor<2xf32>
+  %4 = "dlgraph.broadcast"(%3) {shape = [4, 2]} : (tensor<2xf32>) -> tensor<4x2xf32>
+  %5 = "dlgraph.mul"(%2, %4) : (tensor<4x2xf32>, tensor<4x2xf32>) -> tensor<4x2xf32>
+  %6 = "dlgraph.contract"(%1, %5) {equation = "mk,kn->mn"} : (tensor<2x4xf32>, tensor<4x2xf32>) -> tensor<2x2xf32>
+  return %6 : tensor<2x2xf32>
 }

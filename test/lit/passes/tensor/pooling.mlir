@@ -29,3 +29,24 @@ func.func @sum_of_half_floats_is_not_rounded_twice(%arg0: tensor<9x9xf16>) -> te
   %0 = "dlgraph.window"(%arg0) {kind = "sum", window = [5, 5], strides = [1, 1], dilations = [1, 1]} : (tensor<9x9xf16>) -> tensor<5x5xf16>
   return %0 : tensor<5x5xf16>
 }
+
+// CHECK-LABEL: @each_line_has_its_own_padding(
+// CHECK:       high = [2, 0]
+// CHECK:       window = [5, 1]
+// CHECK:       high = [0, 1]
+// CHECK:       window = [1, 5]
+func.func @each_line_has_its_own_padding(%arg0: tensor<6x9xf32>) -> tensor<6x9xf32> {
+  %zero = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %0 = "dlgraph.pad"(%arg0, %zero) {high = [2, 1], interior = [0, 0], low = [2, 3]} : (tensor<6x9xf32>, tensor<f32>) -> tensor<10x13xf32>
+  %1 = "dlgraph.window"(%0) {kind = "sum", window = [5, 5], strides = [1, 1], dilations = [1, 1]} : (tensor<10x13xf32>) -> tensor<6x9xf32>
+  return %1 : tensor<6x9xf32>
+}
+
+// CHECK-LABEL: @padding_that_counts_stays_whole(
+// CHECK:       high = [2, 1]
+func.func @padding_that_counts_stays_whole(%arg0: tensor<6x9xf32>) -> tensor<6x9xf32> {
+  %one = "dlgraph.constant"() {value = dense<1.0> : tensor<f32>} : () -> tensor<f32>
+  %0 = "dlgraph.pad"(%arg0, %one) {high = [2, 1], interior = [0, 0], low = [2, 3]} : (tensor<6x9xf32>, tensor<f32>) -> tensor<10x13xf32>
+  %1 = "dlgraph.window"(%0) {kind = "sum", window = [5, 5], strides = [1, 1], dilations = [1, 1]} : (tensor<10x13xf32>) -> tensor<6x9xf32>
+  return %1 : tensor<6x9xf32>
+}
