@@ -103,6 +103,11 @@ class Op:
         """Of an op that has a destination, which is the operand after these."""
         return sum(codec.label == "tensor" for codec in cls.codecs.values())
 
+    @classmethod
+    @cache
+    def has_sizes(cls) -> bool:
+        return any(codec.label == "sizes" for codec in cls.codecs.values())
+
     def parts(self) -> Parts:
         parts = Parts()
         for name, codec in self.codecs.items():
@@ -206,11 +211,13 @@ def view(operation: ir.Operation, size_of: Callable[[ir.Value], Size] | None = N
     if (cls := DECLARED.get(name)) is None:
         return None
     operands = list(operation.operands)
-    tensors = [value for value in operands if isinstance(value.type, ir.RankedTensorType)]
-    if name.startswith("tensor.") and (
-        len(tensors) < len(operands) or not isinstance(operation.result.type, ir.RankedTensorType)
+    if name.startswith("tensor.") and not all(
+        isinstance(x.type, ir.RankedTensorType) for x in (*operands, operation.result)
     ):
         return None  # Upstream's ops also take tensors of unknown rank.
+    tensors = operands
+    if cls.has_sizes():
+        tensors = [value for value in operands if isinstance(value.type, ir.RankedTensorType)]
     sizes = map(size_of or current_context().analysis.size, operands[len(tensors) :])
     source = Source(operation, iter(tensors), sizes)
     op = cls(**{field: codec.read(source, field) for field, codec in cls.codecs.items()})

@@ -77,21 +77,21 @@ class Tensor:
 
     @lazy
     def dtype(self) -> DType:
-        return dtypes.from_mlir(self.mlir_type.element_type)
+        return dtypes.from_mlir(self.value.type.element_type)
 
     @property
     def rank(self) -> int:
-        return int(self.mlir_type.rank)
+        return len(self._stated_shape)
 
     @property
     def shape(self) -> Sizes:
-        if (static := self._static_shape) is not None:
-            return static
+        if DYNAMIC not in (stated := self._stated_shape):
+            return stated
         return current_context().analysis.shape(self.value)
 
     @lazy
-    def _static_shape(self) -> Sizes | None:
-        return tuple(self.mlir_type.shape) if self.mlir_type.has_static_shape else None
+    def _stated_shape(self) -> tuple[int, ...]:
+        return tuple(self.value.type.shape)
 
     @property
     def type(self) -> TensorType:

@@ -46,6 +46,8 @@ class Elementwise(Op):
     def infer(self) -> TensorType:
         require_kind(self, self.inputs[-1], *self.kinds)
         shapes = [operand.shape for operand in self.inputs]
+        if shapes.count(shapes[0]) == len(shapes):
+            return TensorType(self.result_dtype(), shapes[0])
         self.require(len(set(map(len, shapes))) == 1, "operands must have the same rank")
         shape = tuple(common_size(self, *axis) for axis in zip(*shapes, strict=True))
         return TensorType(self.result_dtype(), shape)

@@ -49,6 +49,8 @@ class ShapeAnalysis:
     def shape(self, tensor: ir.Value) -> Sizes:
         if (shape := self._shapes.get(tensor)) is not None:
             return shape
+        if DYNAMIC not in (stated := _static_shape(tensor)):
+            return tuple(stated)
         if (out := _new_destination(tensor)) is not None:
             self._store_shape(tensor, self.shape(out))
         else:
@@ -89,7 +91,7 @@ class ShapeAnalysis:
 
     def record_shape(self, tensor: ir.Value, shape: Sizes) -> None:
         """Saves inferring the shape of a tensor that has just been built."""
-        if not any(map(is_too_long, shape)):
+        if any(isinstance(size, Expr) for size in shape) and not any(map(is_too_long, shape)):
             self._store_shape(tensor, shape)
 
     def forget(self, values: Iterable[ir.Value]) -> None:

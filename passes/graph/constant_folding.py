@@ -115,7 +115,8 @@ def state_known_sizes(op: Op) -> Replacement:
         return None
     if not isinstance(stated := op.operation.result.type, ir.RankedTensorType):
         return None
-    has_stale_sizes = len(op.parts().sizes) < len(op.operation.operands) - len(op.inputs)
+    size_operands = len(op.operation.operands) - len(op.inputs)
+    has_stale_sizes = size_operands > 0 and len(op.parts().sizes) < size_operands
     if stated.has_static_shape and not has_stale_sizes:
         return None
     inferred = op.infer()
