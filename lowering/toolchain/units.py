@@ -8,29 +8,38 @@ from dlcomp.dialects.attributes import KERNEL
 from dlcomp.dialects.core import OpSet, functions, walk
 from dlcomp.dialects.core.fields import integer
 
-FEWEST_KERNELS = 4
-"""In a unit. Starting LLVM's tools takes about half as long as compiling one kernel."""
-MOST_UNITS = 32
+FEWEST_KERNELS = 8
+"""For fewer, starting processes takes as long as they save."""
 _HIDDEN = 1
 
 
 @dataclass(frozen=True)
 class Unit:
-    """Some kernels, or else the entry with a stand-in for every kernel."""
+    """One kernel, or else the entry with a stand-in for every kernel."""
 
     whole: ir.Module
+    members: list[ir.Operation]
     kernels: list[ir.Operation]
     is_entry: bool = False
+
+    @staticmethod
+    def of_entry(whole: ir.Module) -> "Unit":
+        return Unit(whole, walk.operations(whole.body), functions.kernels(whole.operation), True)
+
+    @staticmethod
+    def of_kernels(whole: ir.Module) -> list["Unit"]:
+        declarations = [*filter(_is_declaration, walk.operations(whole.body))]
+        return [Unit(whole, [*declarations, x], [x]) for x in functions.kernels(whole.operation)]
 
     def extract(self) -> ir.Module:
         """A module of its own, which leaves the whole as it is."""
         with self.whole.context, self.whole.operation.location:
-            module, kernels = ir.Module.create(), OpSet(self.kernels)
+            module, stubbed = ir.Module.create(), OpSet(self.kernels if self.is_entry else ())
             with ir.InsertionPoint(module.body):
-                for member in walk.operations(self.whole.body):
-                    if self.is_entry and member in kernels:
+                for member in self.members:
+                    if member in stubbed:
                         _stand_in(member)
-                    elif self.is_entry or member in kernels or _is_declaration(member):
+                    else:
                         member.clone()
         return module
 
@@ -50,12 +59,8 @@ def units_of(module: ir.Module) -> list[Unit]:
 
     The cut depends on the module alone, so the library is the same however many CPUs make it.
     """
-    kernels = functions.kernels(module.operation)
-    if (count := min(len(kernels) // FEWEST_KERNELS, MOST_UNITS)) < 2:
-        return []
-    # Neighbours tend to cost the same, so dealing them out makes even units.
-    dealt = [Unit(module, kernels[number::count]) for number in range(count)]
-    return [Unit(module, kernels, is_entry=True), *dealt]
+    kernels = Unit.of_kernels(module)
+    return [Unit.of_entry(module), *kernels] if len(kernels) >= FEWEST_KERNELS else []
 
 
 def _is_declaration(member: ir.Operation) -> bool:

@@ -86,11 +86,11 @@ def build_harness(source: Source, options: Options, path: Path, progress: Progre
         needs_plugins = any(is_from_plugin(step.name) for step in tail.steps)
         info = HarnessInfo(
             [_slot(call, kernels[functions.callee_of(call)]) for call in calls],
-            [_describe(module, kernel, needs_plugins) for kernel in kernels.values()],
+            [_describe(unit, needs_plugins) for unit in Unit.of_kernels(module)],
             module.context.sites,
         )
     Pipeline(options, [Step("note-kernels")]).run(module)
-    entry = Unit(module, [*kernels.values()], is_entry=True).extract()
+    entry = Unit.of_entry(module).extract()
     early, late = tail.split("convert-to-runtime", after=True)
     early.then(Step("call-through-table"), *late.steps).run(entry)
     generate_code(entry, replace(options, blas=None)).link_to(path)  # Only kernels call BLAS.
@@ -108,15 +108,15 @@ def _slot(call: ir.Operation, kernel: ir.Operation) -> Slot:
     return Slot(functions.name_of(kernel), word + 1, tuple(written), nodes)  # and the context
 
 
-def _describe(module: ir.Module, kernel: ir.Operation, needs_plugins: bool) -> Kernel:
-    extents, summed = [], 1
+def _describe(unit: Unit, needs_plugins: bool) -> Kernel:
+    (kernel,), extents, summed = unit.kernels, [], 1
     for part in read_parts(kernel)[:1]:
         for name, axis in part.axes.items():
             if part.is_shared(name):
                 extents.append(part.typical(axis.extent))
             elif name in part.stages[0].loops:
                 summed *= part.typical(axis.extent)
-    text, name = module_text(Unit(module, [kernel]).extract()), functions.name_of(kernel)
+    text, name = module_text(unit.extract()), functions.name_of(kernel)
     return Kernel(name, text, functions.is_script(kernel), needs_plugins, [*extents, summed])
 
 

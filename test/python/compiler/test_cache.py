@@ -260,8 +260,7 @@ def test_a_process_that_is_killed_while_it_stores_leaves_no_entry(compiles, tmp_
     assert len(compiles) == 1
 
 
-def layers(seed):
-    count = 2 * FEWEST_KERNELS
+def layers(seed, count):
     steps = " ".join(f"x{n + 1} = MatMul(x{n}, w{n})" for n in range(count))
     weights = {f"w{n}": floats(70 + n, 71 + n, seed=seed) / 8 for n in range(count)}
     model = with_initializers(parse(f"(float[n, 70] x0) => (x{count}) {{ {steps} }}"), **weights)
@@ -269,8 +268,8 @@ def layers(seed):
 
 
 def test_models_with_other_weights_share_their_kernels():
-    def kernels_after(seed, **options):
-        model, product = layers(seed)
+    def kernels_after(seed, count=FEWEST_KERNELS, **options):
+        model, product = layers(seed, count)
         found = dlcomp.compile(model, **options)(np.eye(70, dtype=np.float32))
         np.testing.assert_allclose(found, product, 0, 1e-5 * np.abs(product).max())
         return {path: path.stat().st_ino for path in store.cache_folder("kernels").glob("*")}
@@ -280,4 +279,6 @@ def test_models_with_other_weights_share_their_kernels():
     assert first and kernels_after(2) == first
     for path in first:
         path.write_bytes(path.read_bytes()[:-9])
-    assert kernels_after(3).keys() == first.keys()
+    mended = kernels_after(3)
+    assert mended.keys() == first.keys()
+    assert len(kernels_after(4, FEWEST_KERNELS + 1).items() - mended.items()) == 1

@@ -17,7 +17,7 @@ from dlcomp.lowering.toolchain.units import FEWEST_KERNELS, units_of
 from looping import number, repeat
 from native import assert_agree, floats, lower, run, trace
 
-WEIGHTS = [floats(5 + layer, 6 + layer) for layer in range(2 * FEWEST_KERNELS)]
+WEIGHTS = [floats(5 + layer, 6 + layer) for layer in range(FEWEST_KERNELS)]
 
 
 def traced():

@@ -1,4 +1,4 @@
-"""The object code of units of kernels. Models that differ only in their weights share all of it."""
+"""The object code of single kernels, which models share whatever their weights."""
 
 import os
 from collections.abc import Callable
