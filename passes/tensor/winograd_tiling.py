@@ -7,6 +7,7 @@ from dlcomp.dialects.core.dtypes import FLOAT32
 from dlcomp.dialects.dlgraph.movement import static
 from dlcomp.dialects.dlgraph.reductions import Conv
 from dlcomp.dialects.dltensor.winograd import MOST_CASES, TILES, Tiling
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.typical import typical_in_image
 from dlcomp.passes.infra.tuned import choose_for
 from dlcomp.target.cpu import Target
@@ -21,6 +22,8 @@ _GUARD_CYCLES = 8
 """For each position of the input, besides reading its channels."""
 _UNSHARED_CYCLES = 4
 """For each element of its patch, an output takes so long if its tile is interleaved."""
+_FEWEST_CHANNELS = 16
+"""With fewer, the products wait for memory."""
 _LEAST_GAIN = 1.15
 """A smaller one is not worth the larger weights and the lost bits."""
 
@@ -103,5 +106,6 @@ def best_cuts(op: Conv, target: Target, has_bfloat16: bool) -> list[Cut] | None:
         if (cuts := _cuts(op, tile)) and _transformed_axes(cuts) >= fewest_axes
     }
     best = min(options, key=with_tile, default=0)
-    usual = best if with_tile(best) * _LEAST_GAIN < with_tile(0) else 0
+    pays = with_tile(best) * _LEAST_GAIN < with_tile(0)
+    usual = best if pays and sizes.at_most(_FEWEST_CHANNELS, op.weights.shape[1]) else 0
     return options.get(choose_for(op, "winograd", usual, [0, *options], with_tile))

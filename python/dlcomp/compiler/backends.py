@@ -69,6 +69,7 @@ def _gpu_passes(last: str) -> dict[str, list[str]]:
         "choose-schedules": ["choose-gpu-schedules"],
         "apply-schedules": ["apply-gpu-schedules"],
         "expand-scripts": [],
+        "approximate-trigonometry": [],
         "convert-to-runtime": [*launching, "convert-to-runtime", "call-device-runtime", last],
     }
 

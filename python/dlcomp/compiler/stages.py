@@ -70,6 +70,7 @@ PIPELINES = {
         "approximate-math",
         "apply-schedules",
         "expand-scripts",
+        "approximate-trigonometry",
         "superoptimize",
         "call-cblas",
         "convert-linalg-to-loops",
@@ -110,6 +111,7 @@ OPTIONAL = {
     "use-tuned-schedules",
     "choose-schedules",
     "approximate-math",
+    "approximate-trigonometry",
     "superoptimize",
 }
 """Of the passes after `dltensor`, those without which there is still native code, if slower."""

@@ -7,7 +7,7 @@ import pytest
 
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Gelu, GeluSlope, GeluTanh, Softmax
-from dlcomp.dialects.dlgraph.elementwise import Expm1
+from dlcomp.dialects.dlgraph.elementwise import Cos, Expm1, Sin
 from dlcomp.target.cpu import find_target
 from dlcomp.target.instruction_sets import runnable_targets
 from native import load, run, trace
@@ -91,6 +91,21 @@ def test_sigmoid(target):
     assert last_places(got, exact)[is_normal].max() <= 5
     np.testing.assert_allclose(got[~is_normal], exact[~is_normal], 0, np.finfo(np.float32).tiny)
     assert got[x == -np.inf] == 0 and got[x == np.inf] == 1
+
+
+@pytest.mark.filterwarnings("ignore:invalid")
+@pytest.mark.parametrize("target", sorted({runnable_targets()[i] for i in (0, -1)}))
+@pytest.mark.parametrize(("kind", "exact"), [(Sin, np.sin), (Cos, np.cos)])
+def test_sine_and_cosine(kind, exact, target):
+    roots = np.float32(np.arange(700_000) * np.pi / 2)
+    x = np.concatenate([sample(), roots, -roots, SPECIAL])
+    model = load(trace(lambda x: kind(x).build(), [x], dynamic=True), target=target)
+    (got,), wanted = run(model, [x]), exact(x.astype(np.float64))
+    assert last_places(got, wanted)[np.isfinite(x)].max() <= 2
+    assert np.nanmax(np.abs(got)) == 1 and np.isnan(got[~np.isfinite(x)]).all()
+    assert got[x == 0].tobytes() == np.float32(wanted[x == 0]).tobytes()
+    order = np.random.default_rng(0).permutation(len(x))  # Large ones become neighbours of all.
+    assert np.array_equal(run(model, [x[order]])[0], got[order], equal_nan=True)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
