@@ -21,6 +21,7 @@ from mlir import ir
 
 from dlcomp.dialects.attributes import AT_MOST_ZERO
 from dlcomp.dialects.core import functions, walk
+from dlcomp.lowering.codegen.logarithms import log, log1p
 from dlcomp.lowering.emit import (
     compare,
     constant,
@@ -66,7 +67,7 @@ approximations = Patterns(needs=Liberty.ROUNDING)
 
 @register_pass("approximate-math")
 def approximate_math(root: ir.Operation) -> None:
-    """Expands float32 exp, erf and tanh, and expm1 of any width, into polynomials."""
+    """Expands float32 exp, erf, tanh, log and log1p, and expm1 of any width, into polynomials."""
     for function in functions.definitions(root):
         approximations.apply(function)
 
@@ -116,6 +117,12 @@ def _saturating_exp(x: ir.Value) -> ir.Value:
     r = multiply_add(_LN2_HIGH - math.log(2), n, multiply_add(-_LN2_HIGH, n, clamped))
     power = convert("arith.bitcast", op("arith.shli", biased, _MANTISSA_BITS), ir.F32Type.get())
     return op("arith.mulf", polynomial(r, (1.0, *_SMALL_EXP)), power)
+
+
+@approximations.on("math.log", "math.log1p")
+def logarithm(operation: ir.Operation) -> ir.Value | None:
+    expand = log if operation.name == "math.log" else log1p
+    return expand(operation.operands[0]) if _is_float32(operation) else None
 
 
 @approximations.on("math.exp")

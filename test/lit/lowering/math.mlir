@@ -1,14 +1,16 @@
 // RUN: dlcomp-opt %s --approximate-math | filecheck %s
 
 // CHECK-LABEL: @float32_vectors_become_arithmetic(
-// CHECK-NOT:   math.{{exp|erf|tanh}}
+// CHECK-NOT:   math.{{exp|erf|tanh|log}}
 // CHECK:       return
 func.func @float32_vectors_become_arithmetic(%x: vector<8xf32>) -> vector<8xf32> {
   %0 = math.exp %x : vector<8xf32>
   %1 = math.erf %0 : vector<8xf32>
   %2 = math.tanh %1 : vector<8xf32>
   %3 = math.expm1 %2 : vector<8xf32>
-  return %3 : vector<8xf32>
+  %4 = math.log %3 : vector<8xf32>
+  %5 = math.log1p %4 : vector<8xf32>
+  return %5 : vector<8xf32>
 }
 
 // CHECK-LABEL: @float64_is_left_to_libm(

@@ -1,4 +1,4 @@
-"""The vector exp, erf, tanh and expm1 keep the error bounds that `approximations.py` states."""
+"""The vector functions keep the error bounds that their modules state."""
 
 import math
 
@@ -7,7 +7,7 @@ import pytest
 
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Gelu, GeluSlope, GeluTanh, Softmax
-from dlcomp.dialects.dlgraph.elementwise import Cos, Expm1, Sin
+from dlcomp.dialects.dlgraph.elementwise import Cos, Expm1, Log, Log1p, Sin
 from dlcomp.target.cpu import find_target
 from dlcomp.target.instruction_sets import runnable_targets
 from native import load, run, trace
@@ -106,6 +106,20 @@ def test_sine_and_cosine(kind, exact, target):
     assert got[x == 0].tobytes() == np.float32(wanted[x == 0]).tobytes()
     order = np.random.default_rng(0).permutation(len(x))  # Large ones become neighbours of all.
     assert np.array_equal(run(model, [x[order]])[0], got[order], equal_nan=True)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("target", sorted({runnable_targets()[i] for i in (0, -1)}))
+@pytest.mark.parametrize(("kind", "exact"), [(Log, np.log), (Log1p, np.log1p)])
+def test_logarithms(kind, exact, target):
+    near_one = (np.arange(-50_000, 50_000, dtype=np.int32) + 0x3F800000).view(np.float32)
+    x = np.concatenate([sample(), near_one, -near_one, SPECIAL])
+    (got,) = run(load(trace(lambda x: kind(x).build(), [x]), target=target), [x])
+    wanted = exact(x.astype(np.float64))
+    is_plain = np.isfinite(wanted) & (wanted != 0)
+    assert last_places(got, wanted)[is_plain].max() <= 2
+    assert np.array_equal(got[~is_plain], wanted[~is_plain], equal_nan=True)
+    assert np.array_equal(np.signbit(got[wanted == 0]), np.signbit(wanted[wanted == 0]))
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
