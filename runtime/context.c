@@ -9,7 +9,6 @@
 
 #include "clock.h"
 #include "heap.h"
-#include "pool.h"
 
 enum { NO_SITE = -1 };
 
@@ -142,7 +141,8 @@ void dlcomp_rt_release(dlcomp_context *context, void *block) {
 }
 
 void dlcomp_rt_parallel(dlcomp_context *context, dlcomp_task *task, void *closure, int64_t count) {
-  if (count > 0) dlcomp_pool_run(context->model->threads, &context->watch, task, closure, count);
+  const dlcomp_model *model = context->model;
+  if (count > 0) dlcomp_pool_run(model->threads, model->team, &context->watch, task, closure, count);
   if (atomic_load(&context->watch.stopped)) stop(context, DLCOMP_INTERRUPTED, NO_SITE, 0, NULL);
 }
 

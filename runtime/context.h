@@ -2,6 +2,7 @@
 #pragma once
 
 #include "abi.h"
+#include "pool.h"
 #include "types.h"
 
 typedef struct {
@@ -10,6 +11,7 @@ typedef struct {
   int64_t output_count;
   int64_t memory_limit; /* the most bytes that one run may hold */
   int threads;
+  const dlcomp_team *team; /* may be NULL */
   _Atomic int64_t repeatable_draws; /* starts at 0 */
 } dlcomp_model;
 

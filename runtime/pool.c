@@ -49,6 +49,7 @@ static struct {
   _Alignas(LINE) atomic_bool busy;
   int workers;     /* guarded by `busy`, as the next two are */
   bool is_crowded; /* there are more threads than CPUs */
+  bool is_forked;  /* GNU OpenMP would wait for the threads of the parent */
   dlcomp_cpus callers_cpus; /* when the workers were given theirs */
   _Alignas(LINE) atomic_bool within_run, dismissed;
   _Alignas(LINE) _Atomic int64_t unfinished;
@@ -87,8 +88,8 @@ static int64_t boundary(int64_t total, int64_t part, int64_t parts) {
 
 /* A thread that holds unreported grains keeps the region open, so it reads the region only after
  * its first claim and reports only after its last. */
-static void work(int self, grains chunk) {
-  const region job = pool.slots[self].region;
+static void work(slot *slots, int self, grains chunk, _Atomic int64_t *unfinished) {
+  const region job = slots[self].region;
   dlcomp_runner runner = {job.watch, job.task, job.closure, self, 1};
   int64_t finished = 0;
   for (int step = 0; step < job.threads;) {
@@ -96,10 +97,9 @@ static void work(int self, grains chunk) {
       dlcomp_run_slices(&runner, boundary(job.count, chunk.begin, job.grain_count),
                         boundary(job.count, chunk.end, job.grain_count));
     finished += chunk.end - chunk.begin;
-    while (step < job.threads && !claim(&pool.slots[(self + step) % job.threads], !step, &chunk))
-      step++;
+    while (step < job.threads && !claim(&slots[(self + step) % job.threads], !step, &chunk)) step++;
   }
-  atomic_fetch_sub(&pool.unfinished, finished);
+  atomic_fetch_sub(unfinished, finished);
 }
 
 static void sleep_until_needed(slot *self) {
@@ -137,7 +137,8 @@ static bool await_chunk(slot *self, grains *chunk) {
 static void *serve(void *argument) {
   slot *self = argument;
   fesetenv(FE_DFL_ENV);
-  for (grains chunk; await_chunk(self, &chunk);) work((int)(self - pool.slots), chunk);
+  for (grains chunk; await_chunk(self, &chunk);)
+    work(pool.slots, (int)(self - pool.slots), chunk, &pool.unfinished);
   return NULL;
 }
 
@@ -177,6 +178,7 @@ static bool caller_has_moved(void) {
 /* Only the forking thread lives on in a child: neither the workers nor another caller do. */
 static void forget_threads(void) {
   pool.workers = 0;
+  pool.is_forked = true;
   atomic_store(&pool.busy, false);
   atomic_store(&pool.within_run, false);
   atomic_store(&pool.dismissed, false);
@@ -186,24 +188,74 @@ __attribute__((constructor)) static void watch_forks(void) {
   pthread_atfork(NULL, NULL, forget_threads);
 }
 
-static void publish(region job) {
-  atomic_store_explicit(&pool.unfinished, job.grain_count, memory_order_relaxed);
+static region divided(dlcomp_watch *watch, dlcomp_task *task, void *closure, int64_t count,
+                      int threads) {
+  int64_t most_grains = (int64_t)threads * GRAINS_PER_SHARE;
+  return (region){watch, task, closure, count, count < most_grains ? count : most_grains, threads};
+}
+
+static void deal(region job, slot *slots, _Atomic int64_t *unfinished) {
+  atomic_store_explicit(unfinished, job.grain_count, memory_order_relaxed);
   for (int i = 0; i < job.threads; i++) {
     grains share = {boundary(job.grain_count, i, job.threads),
                     boundary(job.grain_count, i + 1, job.threads)};
-    pool.slots[i].region = job;
-    atomic_store_explicit(&pool.slots[i].share, share, memory_order_release);
+    slots[i].region = job;
+    atomic_store_explicit(&slots[i].share, share, memory_order_release);
   }
+}
+
+/* The caller's part: it works, and then polls its host until the others are done. */
+static void lead(slot *slots, _Atomic int64_t *unfinished) {
+  work(slots, 0, (grains){0, 0}, unfinished);
+  for (unsigned spins = 0; atomic_load(unfinished);)
+    if (spin(&spins)) dlcomp_watch_poll(slots[0].region.watch);
+}
+
+typedef struct {
+  const dlcomp_team *team;
+  slot *slots;
+  _Alignas(LINE) _Atomic int64_t unfinished;
+} team_region;
+
+static void join_in(void *argument) {
+  team_region *shared = argument;
+  int self = shared->team->thread_number();
+  if (self == 0) {
+    lead(shared->slots, &shared->unfinished);
+  } else if (self < shared->slots[0].region.threads) {
+    fenv_t own_mode;
+    fegetenv(&own_mode);
+    fesetenv(FE_DFL_ENV);
+    work(shared->slots, self, (grains){0, 0}, &shared->unfinished);
+    fesetenv(&own_mode);
+  }
+}
+
+/* The whole team is called, since OpenMP ends the threads that a region leaves out. */
+static void run_on_team(const dlcomp_team *team, region job) {
+  slot slots[job.threads];
+  team_region shared = {team, slots, 0};
+  deal(job, slots, &shared.unfinished);
+  team->parallel(join_in, &shared, 0, 0);
+}
+
+static void publish(region job) {
+  deal(job, pool.slots, &pool.unfinished);
   /* Either a worker sees its share before it sleeps, or it is seen asleep here. */
   atomic_thread_fence(memory_order_seq_cst);
   for (int i = 1; i < job.threads; i++)
     if (atomic_load(&pool.slots[i].asleep)) wake(&pool.slots[i]);
 }
 
-void dlcomp_pool_run(int threads, dlcomp_watch *watch, dlcomp_task *task, void *closure,
-                     int64_t count) {
+void dlcomp_pool_run(int threads, const dlcomp_team *team, dlcomp_watch *watch, dlcomp_task *task,
+                     void *closure, int64_t count) {
+  bool has_team = team && !pool.is_forked && team->max_threads() == threads;
   if (threads > count) threads = (int)count;
   if (threads > DLCOMP_MAX_THREADS) threads = DLCOMP_MAX_THREADS;
+  if (threads > 1 && has_team) {
+    run_on_team(team, divided(watch, task, closure, count, threads));
+    return;
+  }
   if (threads <= 1 || atomic_exchange(&pool.busy, true)) {
     dlcomp_run_slices(&(dlcomp_runner){watch, task, closure, 0, 1}, 0, count);
     return;
@@ -216,12 +268,8 @@ void dlcomp_pool_run(int threads, dlcomp_watch *watch, dlcomp_task *task, void *
   if (pool.workers > workers_before || (begins_run && pool.is_crowded && caller_has_moved()))
     place_workers();
 
-  int64_t most_grains = (int64_t)threads * GRAINS_PER_SHARE;
-  int64_t grain_count = count < most_grains ? count : most_grains;
-  publish((region){watch, task, closure, count, grain_count, threads});
-  work(0, (grains){0, 0});
-  for (unsigned spins = 0; atomic_load(&pool.unfinished);)
-    if (spin(&spins)) dlcomp_watch_poll(watch);
+  publish(divided(watch, task, closure, count, threads));
+  lead(pool.slots, &pool.unfinished);
   atomic_store_explicit(&pool.busy, false, memory_order_release);
 }
 

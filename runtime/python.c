@@ -184,6 +184,16 @@ static PyObject *executable_run_on_device(PyObject *object, PyObject *arguments)
   return result;
 }
 
+static PyObject *executable_share_openmp_threads(PyObject *object, PyObject *Py_UNUSED(arguments)) {
+  static dlcomp_team team;
+  *(void **)&team.parallel = dlsym(RTLD_DEFAULT, "GOMP_parallel");
+  *(void **)&team.max_threads = dlsym(RTLD_DEFAULT, "omp_get_max_threads");
+  *(void **)&team.thread_number = dlsym(RTLD_DEFAULT, "omp_get_thread_num");
+  if (team.parallel && team.max_threads && team.thread_number)
+    ((Executable *)object)->model.team = &team;
+  Py_RETURN_NONE;
+}
+
 static PyObject *executable_notes(PyObject *object, PyObject *Py_UNUSED(arguments)) {
   call *last = ((Executable *)object)->idle_calls;
   int64_t count = 0;
@@ -239,6 +249,8 @@ static PyTypeObject ExecutableType = {
     .tp_dealloc = executable_dealloc,
     .tp_methods = (PyMethodDef[]){{"run", (PyCFunction)(void *)executable_run, METH_FASTCALL, NULL},
                                   {"run_on_device", executable_run_on_device, METH_VARARGS, NULL},
+                                  {"share_openmp_threads", executable_share_openmp_threads,
+                                   METH_NOARGS, NULL},
                                   {"notes", executable_notes, METH_NOARGS, NULL},
                                   {0}},
 };

@@ -1,6 +1,7 @@
 """Locations, which carry the names of a model's nodes into errors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from mlir import ir
@@ -27,6 +28,15 @@ class LocatedError(DlcompError):
 
     def __reduce__(self) -> tuple[type[DlcompError], tuple[str, str | None]]:
         return DlcompError, (self.message, self.hint)  # A location cannot leave its process.
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """An error may outlive the IR that it would point into."""
+    try:
+        yield
+    except LocatedError as error:
+        raise DlcompError(error.message, error.hint).with_traceback(error.__traceback__) from None
 
 
 def node_location(name: str, operator: str) -> ir.Location:

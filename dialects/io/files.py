@@ -31,6 +31,10 @@ def weight_keys(module: ir.Module) -> set[str]:
     return {key for text in texts for key in re.findall(KEY_PATTERN, text)}
 
 
+def named_weights(text: str, store: WeightStore) -> list[str]:
+    return sorted(set(re.findall(KEY_PATTERN, text)).intersection(store))
+
+
 def write_module(module: ir.Module, path: Path, source: Path | None = None) -> None:
     write_text(module_text(module), cast("Context", module.context).weights, path, source)
 
@@ -40,7 +44,7 @@ def write_text(text: str, store: WeightStore, path: Path, source: Path | None = 
 
     `source` is the file that the IR was read from.
     """
-    keys = sorted(set(re.findall(KEY_PATTERN, text)).intersection(store))
+    keys = named_weights(text, store)
     with blaming(path), ExitStack() as drafts:
         drafts.enter_context(replacing(path)).write_text(text, encoding="utf-8")
         is_file = path.is_file() or not path.exists()  # Nothing goes beside a device.

@@ -1,6 +1,6 @@
 """Builds the backward pass of ops that are in the IR already."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from mlir import ir
 
@@ -11,7 +11,7 @@ from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.dlgraph import build, control, scripts
 from dlcomp.dialects.dlgraph.host import Draw
-from dlcomp.dialects.dlgraph.movement import Gather, retype
+from dlcomp.dialects.dlgraph.movement import Gather, Reshape, retype
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError
 from dlcomp.passes.autodiff import contractions, movement, pointwise, reductions
@@ -25,6 +25,7 @@ __all__ = [
     "gradients",
     "movement",
     "pointwise",
+    "pull_back",
     "reductions",
 ]  # They register VJPs.
 
@@ -39,6 +40,14 @@ def gradients(output: Tensor, sources: Sequence[Tensor]) -> list[Tensor]:
     operations = _since(sources)
     Flow(operations).check([x.value for x in sources], {output.value})
     return _pull_back(operations, [(output, build.full(output.shape, 1, output.dtype))], sources)
+
+
+def pull_back(function: Callable[[Tensor], Tensor], x: Tensor, cotangent: Tensor) -> Tensor:
+    """The VJP of `function` at `x`. What it builds and no VJP reads is left as dead code."""
+    source = Tensor(Reshape(x, x.shape).create().result)  # A variable of its own.
+    result = function(source)
+    seeds = [(result, build.reshape(cotangent, result.shape))]
+    return _pull_back(_since([source]), seeds, [source])[0]
 
 
 def _since(sources: Sequence[Tensor]) -> list[ir.Operation]:

@@ -27,7 +27,7 @@ from dlcomp.runtime.arguments import check_threads
 from dlcomp.runtime.container import Container
 from dlcomp.runtime.model import Model
 from dlcomp.support.folders import scratch_folder
-from dlcomp.support.sources import Snapshot, Source
+from dlcomp.support.sources import PrintedModule, Snapshot, Source
 
 if TYPE_CHECKING:
     import onnx
@@ -99,6 +99,8 @@ def compile(
         return DeferredModel(undecided.with_traceback(None), compile_late, threads)
     if not recompile:
         return Model(container, threads)
+    if isinstance(source, PrintedModule):  # Its weights are the module's, which may change.
+        source = replace(source, weights=[weight.copy() for weight in source.weights])
     source = source.absolute() if isinstance(source, Path) else source
     with_shapes = partial(_compile_with_shapes, source, targets, cache)
     return RecompilingModel(container, threads, recompile, with_shapes)

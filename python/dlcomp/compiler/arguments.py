@@ -43,9 +43,9 @@ def check_source(model: object) -> Source:
                 "save a model of over 2 GB with save_as_external_data=True and pass its path",
             ) from None
     if (torch := sys.modules.get("torch")) and isinstance(model, torch.export.ExportedProgram):
-        from dlcomp.frontend.torch.export import to_onnx
+        from dlcomp.frontend.torch.export import import_program
 
-        return to_onnx(model)
+        return import_program(model)
     is_module = torch and isinstance(model, torch.nn.Module)
     raise DlcompError(
         f"the model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}",

@@ -11,7 +11,7 @@ from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime.program import Program
 from dlcomp.support.digest import file_digest
 from dlcomp.support.folders import writing_to
-from dlcomp.support.sources import Source, is_mlir, weights_path
+from dlcomp.support.sources import PrintedModule, Source, is_mlir, weights_path
 
 
 def compile_to_file(
@@ -29,6 +29,7 @@ def compile_to_file(
         except Undecided as undecided:
             from dlcomp.frontend.onnx.files import external_locations
 
+            assert not isinstance(source, PrintedModule)
             undecided.external, outcome = external_locations(source), undecided
     with writing_to(path.parent):
         write_outcome(path, outcome)
@@ -51,6 +52,8 @@ def compile_to_objects(
 def _recording_data(source: Source) -> Iterator[Mapping[str, str | None]]:
     if isinstance(source, Path) and is_mlir(source):
         yield {weights_path(source).name: file_digest(weights_path(source))}
+    elif isinstance(source, PrintedModule):
+        yield {}
     else:
         from dlcomp.frontend.onnx.tensors import noting_external_data
 

@@ -1,6 +1,7 @@
 """Modules that this process builds, from a Python function or a script, and their compile."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,33 +11,75 @@ from dlcomp.compiler import driver
 from dlcomp.compiler.arguments import check_choice
 from dlcomp.compiler.options import Options
 from dlcomp.dialects.attributes import AXES, NAME
-from dlcomp.dialects.core import TensorType, functions
-from dlcomp.dialects.io.files import write_module
+from dlcomp.dialects.core import Tensor, TensorType, current_context, functions, walk
+from dlcomp.dialects.core.context import Context
+from dlcomp.dialects.core.verify import verify
+from dlcomp.dialects.dlgraph.movement import retype
+from dlcomp.dialects.io.files import module_text, named_weights, parse_module
 from dlcomp.dialects.symbolic import Symbol
+from dlcomp.passes.infra.editing import retype_argument
 from dlcomp.runtime.arguments import check_threads
 from dlcomp.runtime.model import Model
-from dlcomp.support.folders import scratch_folder
+from dlcomp.runtime.program import TensorSpec
+from dlcomp.support.sources import PrintedModule
 
-Input = tuple[str, np.dtype[Any], Sequence[int | str]]
-"""A name, a type and a shape, in which a size may be a name."""
+Input = tuple[str, np.dtype[Any], Sequence[int | str | None]]
+"""A name, a type and a shape, in which a dynamic size is a name or None."""
 
 
 def new_entry(inputs: Sequence[Input]) -> ir.Operation:
-    types, ports = [], []
-    for name, dtype, shape in inputs:
-        symbolic = tuple(Symbol(x).expr if isinstance(x, str) else x for x in shape)
-        types.append(TensorType(dtype, symbolic).to_mlir())
-        ports.append({NAME: ir.StringAttr.get(name)})
-        if any(axes := [x if isinstance(x, str) else "" for x in shape]):
-            ports[-1][AXES] = functions.strings(axes)
+    types = [_type_of(dtype, shape).to_mlir() for _, dtype, shape in inputs]
     entry = functions.create(functions.ENTRY, types)
-    functions.set_port_attributes(entry, "arg", ports)
+    functions.set_port_attributes(entry, "arg", [_port(name, shape) for name, _, shape in inputs])
     return entry
+
+
+def _type_of(dtype: np.dtype[Any], shape: Sequence[int | str | None]) -> TensorType:
+    return TensorType(dtype, tuple(x if isinstance(x, int) else Symbol("?").expr for x in shape))
+
+
+def _port(name: str, shape: Sequence[int | str | None]) -> dict[str, ir.Attribute]:
+    axes = [x if isinstance(x, str) else "" for x in shape]
+    return {NAME: ir.StringAttr.get(name)} | ({AXES: functions.strings(axes)} if any(axes) else {})
 
 
 def compile_module(module: ir.Module, options: Options, threads: int | None, cache: bool) -> Model:
     threads = check_threads(threads)
     check_choice("cache", cache, [True, False])
-    with scratch_folder() as folder:
-        write_module(module, path := folder / "model.mlir")
-        return Model(driver.compile_source(path, options, cache=cache), threads)
+    return Model(driver.compile_source(printed(module), options, cache=cache), threads)
+
+
+def printed(module: ir.Module) -> PrintedModule:
+    text, weights = module_text(module), module.context.weights
+    return PrintedModule(text, [weights[key] for key in named_weights(text, weights)])
+
+
+def read_printed(source: PrintedModule, shapes: Mapping[str, tuple[int, ...]]) -> ir.Module:
+    """In a new context. `shapes` fixes the shapes of the named inputs."""
+    context = Context()
+    for weight in source.weights:
+        context.weights.add(weight)
+    module = parse_module(source.text, context)
+    verify(module.operation)
+    if shapes:
+        with context, ir.Location.unknown():
+            _fix_shapes(functions.entry(module.operation), shapes)
+    return module
+
+
+def _fix_shapes(entry: ir.Operation, shapes: Mapping[str, tuple[int, ...]]) -> None:
+    from dlcomp.frontend.onnx.signature import with_shapes  # Importing onnx takes a while.
+
+    specs, count = [], len(walk.body(entry).arguments)
+    ports = [functions.port_attributes(entry, "arg", number) for number in range(count)]
+    for number, x in enumerate(map(Tensor, walk.body(entry).arguments)):
+        axes = zip(x.shape, functions.axis_names(entry, number, x.rank))
+        shape = tuple(size if isinstance(size, int) else name or None for size, name in axes)
+        specs.append(TensorSpec(ir.StringAttr(ports[number][NAME]).value, x.dtype, shape))
+    for number, spec in enumerate(with_shapes(specs, shapes)):
+        old = walk.body(entry).arguments[number].type
+        new = _type_of(spec.dtype, spec.shape)
+        retype_argument(entry, number, new, partial(retype, to=old))
+        ports[number] = _port(spec.name, spec.shape)
+    functions.set_port_attributes(entry, "arg", ports)
+    current_context().analysis.clear()

@@ -10,6 +10,7 @@ from mlir import ir
 
 from dlcomp.compiler import stages
 from dlcomp.compiler.backends import backend_of
+from dlcomp.compiler.modules import read_printed
 from dlcomp.compiler.options import STAGES, Options, Progress, silent
 from dlcomp.compiler.plugins import load_plugin
 from dlcomp.dialects.attributes import TUNING
@@ -21,7 +22,7 @@ from dlcomp.frontend import custom_operators
 from dlcomp.passes.infra.numerics import Numerics
 from dlcomp.passes.infra.pipeline import Step, parse_pipeline, run_pipeline
 from dlcomp.passes.infra.registry import PASSES, is_from_plugin, load_builtin_passes
-from dlcomp.support.sources import Source, is_mlir
+from dlcomp.support.sources import PrintedModule, Source, is_mlir
 from dlcomp.target.cpu import find_target
 
 IMPORTED, LOWERED = 0.1, 0.5
@@ -61,7 +62,9 @@ class Pipeline:
         options = self.options
         is_gpu = find_target(options.target).device is not None  # Refuses an unknown one.
         progress("import", 0)
-        if isinstance(source, Path) and is_mlir(source):
+        if isinstance(source, PrintedModule):
+            module = read_printed(source, options.shapes)
+        elif isinstance(source, Path) and is_mlir(source):
             if options.shapes:
                 raise DlcompError("the shapes of a .mlir file are its function's types; edit those")
             module = read_module(source)

@@ -41,6 +41,9 @@ class Executable:
     ) -> None:
         """Takes the addresses of a dlcomp_device, which gets the outputs, and of the inputs."""
 
+    def share_openmp_threads(self) -> None:
+        """Does nothing if the process has no OpenMP library."""
+
     def notes(self) -> bytes:
         """Of the last run, pairs of int64: a value that the code noted, and when, in ns."""
 

@@ -139,6 +139,11 @@ class Model:
             raise DlcompError("to_device takes a NumPy array, and a model that is for a GPU")
         return self._device.to_device(array)
 
+    def _share_openmp_threads(self) -> None:
+        """From now on, uses the process's OpenMP threads whenever they are as many as its own."""
+        if isinstance(self._executable, _native.Executable):
+            self._executable.share_openmp_threads()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (bytes(self._container.data), self._chosen_threads)
 

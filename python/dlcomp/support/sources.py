@@ -1,8 +1,9 @@
 """A model's files: what their names mean, and a copy in memory. Imports neither MLIR nor onnx."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from dlcomp.errors import DlcompError
 
@@ -62,5 +63,16 @@ class Snapshot:
             raise DlcompError(f"cannot read {error.filename or path}: {error.strerror}") from None
 
 
-Source = Path | bytes | Snapshot
-"""An ONNX file, a `.mlir` file, a serialized ONNX model, or an ONNX file that has been read."""
+@dataclass(frozen=True)
+class PrintedModule:
+    """A module that the caller's process has built, on its way to a worker."""
+
+    text: str = field(repr=False)
+    weights: Sequence[Any] = field(repr=False)
+    """Arrays of bytes. The text names each by its content."""
+
+
+OnnxSource = Path | bytes | Snapshot
+"""A file, a serialized model, or a file that has been read."""
+Source = OnnxSource | PrintedModule
+"""A path may also be that of a `.mlir` file."""

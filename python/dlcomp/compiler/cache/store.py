@@ -80,7 +80,7 @@ class CacheEntry:
         elif isinstance(source, Snapshot):
             model = digest(source.content), source.path.suffix
         else:
-            model = (digest(source),)
+            model = (digest(source if isinstance(source, bytes) else source.text.encode()),)
         plugins = [plugin_digest(plugin) for plugin in options.plugins]
         return _name_of(model, options, plugins, host.identity(), compiler_digest())
 

@@ -1,5 +1,6 @@
 """Max, average and Lp pooling, on [batch, channels, ...]."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -50,9 +51,19 @@ def max_pool_indices(x: Tensor, maxima: Tensor, sliding: Sliding) -> Tensor:
         starts = lead(build.iota([maxima.shape[axis + 2]]), 2) * sliding.strides[axis]
         visited = starts + build.iota([sliding.kernel[axis]]) * sliding.dilations[axis]
         values, places = take(values, visited, axis + 2), take(places, visited, axis)
-    tap_axes = range(3, values.rank, 2)
-    found = is_extreme(values, build.unsqueeze(maxima, tap_axes))
+    return first_place(values, maxima, places, range(3, values.rank, 2), nowhere)
+
+
+def first_place(
+    windows: Tensor, maxima: Tensor, places: Tensor, tap_axes: Sequence[int], nowhere: Size
+) -> Tensor:
+    """The least of the `places` at which each window has its maximum."""
+    found = is_extreme(windows, build.unsqueeze(maxima, tap_axes))
     return build.reduce(build.select(found, places, nowhere), "min", tap_axes)
+
+
+def sum_pool(x: Tensor, sliding: Sliding) -> Tensor:
+    return _pool_padded(x, "sum", sliding)
 
 
 @in_working_type
@@ -60,14 +71,14 @@ def average_pool(
     x: Tensor, stated: Sliding, *, ceil_mode: bool = False, count_include_pad: bool = False
 ) -> Tensor:
     sliding = stated.with_ceil_mode() if ceil_mode else stated
-    total = _pool_padded(x, "sum", sliding)
+    total = sum_pool(x, sliding)
     if sliding == stated and (count_include_pad or {*stated.low, *stated.high} == {0}):
         return total / sizes.product(stated.kernel)
     # What hangs over the stated padding never counts.
     counted = stated.pad(build.full(stated.space, 1, x.dtype), int(count_include_pad))
     overhang = tuple(high - stated_high for high, stated_high in zip(sliding.high, stated.high))
     rest = replace(sliding, space=counted.shape, low=(0,) * counted.rank, high=overhang)
-    return total / _pool_padded(counted, "sum", rest)
+    return total / sum_pool(counted, rest)
 
 
 @in_working_type

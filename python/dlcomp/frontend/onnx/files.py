@@ -15,7 +15,7 @@ from dlcomp.frontend.onnx.schemas import read_opsets
 from dlcomp.frontend.onnx.tensors import LFS_HINT, LFS_POINTER
 from dlcomp.runtime.container import MAGIC
 from dlcomp.runtime.program import Metadata
-from dlcomp.support.sources import Snapshot, Source, is_onnx_text
+from dlcomp.support.sources import OnnxSource, Snapshot, is_onnx_text
 
 _EXPORT_HINT = "export the model with torch.onnx.export"
 _KERAS_HINT = 'export the model with model.export(path, format="onnx")'
@@ -41,7 +41,7 @@ _LARGEST_PROTOBUF = 2**31 - 1
 _UNREAD_FIELDS = ("doc_string", "metadata_props", "value_info", "training_info")
 
 
-def read_model(source: Source) -> ModelProto:
+def read_model(source: OnnxSource) -> ModelProto:
     """External data is left where it is."""
     model = _parse(source)
     _repair_names(model)
@@ -55,7 +55,7 @@ def read_model(source: Source) -> ModelProto:
     return model
 
 
-def external_locations(source: Source) -> tuple[str, ...]:
+def external_locations(source: OnnxSource) -> tuple[str, ...]:
     """The files that the model names for its tensors, whether or not it uses those."""
     return tuple(sorted(set(_locations(read_model(source)))))
 
@@ -84,7 +84,7 @@ def read_metadata(model: ModelProto) -> Metadata:
     }
 
 
-def _parse(source: Source) -> ModelProto:
+def _parse(source: OnnxSource) -> ModelProto:
     if isinstance(source, Path):
         source = Snapshot(source, _read_file(source), {})
     if isinstance(source, Snapshot):

@@ -16,7 +16,6 @@ from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.frontend.onnx import schemas, signature
 from dlcomp.frontend.onnx.files import read_metadata, read_model
 from dlcomp.frontend.onnx.graph import Scope, import_graph
-from dlcomp.frontend.onnx.size_ranges import check_size_ranges
 from dlcomp.frontend.onnx.survey import check_supported
 from dlcomp.frontend.onnx.tensors import TensorReader
 from dlcomp.frontend.onnx.values.forms import Form, Part, unpack_all
@@ -24,13 +23,13 @@ from dlcomp.frontend.onnx.values.kinds import Value
 from dlcomp.frontend.onnx.values.sequences import TensorList
 from dlcomp.frontend.specialization import MANY, Observations, Question, Undecided
 from dlcomp.runtime.program import PART_SEPARATOR, TensorSpec
-from dlcomp.support.sources import Source
+from dlcomp.support.sources import OnnxSource
 
 Attributes = dict[str, ir.Attribute]
 
 
 def import_onnx(
-    source: Source,
+    source: OnnxSource,
     shapes: Mapping[str, tuple[int, ...]] | None = None,
     observations: Observations = (),
     *,
@@ -58,7 +57,7 @@ def import_onnx(
     return module
 
 
-def scope_of(model: ModelProto, source: Source) -> Scope:
+def scope_of(model: ModelProto, source: OnnxSource) -> Scope:
     """Refuses a model with operators that are not supported."""
     scope = Scope(
         TensorReader(source),
@@ -87,7 +86,6 @@ def _build_entry(
         values = unpack_all(forms, map(Tensor, walk.body(entry).arguments))
         named = {spec.name: value for spec, value in zip(inputs, values)}
         _assume_rough_sizes(named, observations)
-        check_size_ranges(graph, named)
         results = import_graph(graph, scope, named | _observed_values(inputs, observations))
         ports = [port for pair in zip(outputs, results) for port in _result_ports(*pair)]
     functions.finish(entry, [tensor.value for tensor, _ in ports])

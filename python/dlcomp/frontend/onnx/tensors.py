@@ -14,7 +14,7 @@ from dlcomp.dialects.core import Array, DType, dtypes, format_shape
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx import limits
 from dlcomp.support.digest import digest
-from dlcomp.support.sources import Snapshot, Source, external_path
+from dlcomp.support.sources import OnnxSource, Snapshot, external_path
 
 LFS_POINTER = b"version https://git-lfs"
 LFS_HINT = "fetch the real file with `git lfs pull`"
@@ -57,7 +57,7 @@ def _refuse_pointer(location: str, start: bytes) -> None:
 class TensorReader:
     """A model that came as bytes can have no external data."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: OnnxSource) -> None:
         self._source = source
         self._files: dict[str, memoryview] = {}
 

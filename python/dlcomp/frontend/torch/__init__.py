@@ -1,1 +1,1 @@
-"""PyTorch's programs, by way of its own ONNX exporter. Imports neither MLIR nor onnx."""
+"""PyTorch's programs: graphs of ATen operators, imported into `dlgraph`."""

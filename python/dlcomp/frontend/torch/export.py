@@ -1,81 +1,149 @@
-"""From an exported program to an ONNX model."""
+"""Imports an exported program as the function `@main`."""
 
-import importlib.util
-import json
-import logging
+import copy
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
 
 import torch
+from mlir import ir
 from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx import Node
 
+from dlcomp.compiler.modules import Input, new_entry, printed
+from dlcomp.dialects.attributes import AXES, NAME
+from dlcomp.dialects.core import Tensor, functions, walk
+from dlcomp.dialects.core.context import new_module
+from dlcomp.dialects.core.locations import located, plain_errors
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import Symbol, sizes
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.onnx.size_ranges import KEY as SIZE_RANGES
-from dlcomp.frontend.torch.fused import DECOMPOSITIONS
+from dlcomp.frontend.torch.aten import IMPORTERS, name_of
+from dlcomp.frontend.torch.decompositions import decompositions
+from dlcomp.frontend.torch.dropout import bypass_idle_dropout
+from dlcomp.frontend.torch.graph import (
+    GraphImporter,
+    check_tensor,
+    constant,
+    is_operator,
+    number_type,
+    traced,
+)
+from dlcomp.frontend.torch.symbols import SYMBOLIC, expression
+from dlcomp.frontend.torch.tensors import to_dtype
+from dlcomp.support.sources import PrintedModule
 
-OPSET = 20
-MAX_SIZE = 2**63 - 1
+_BY_WAY_OF_ONNX = "use torch.compile, or compile the file that torch.onnx.export writes"
 
 
-def to_onnx(program: ExportedProgram) -> bytes:
-    if importlib.util.find_spec("onnxscript") is None:
-        raise DlcompError(
-            "reading PyTorch programs needs onnxscript", "install dlcomp with its extra `torch`"
-        )
-    program = without_writes(program)
-    if changed := changed_tensors(program):
+def import_program(exported: ExportedProgram) -> PrintedModule:
+    program = _functional(exported)
+    _check_supported(program)
+    placeholders = program.graph.find_nodes(op="placeholder")
+    specs = dict(zip(placeholders, program.graph_signature.input_specs, strict=True))
+    given = [x for x in placeholders if specs[x].kind == InputKind.USER_INPUT]
+    given = [x for x in given if isinstance(traced(x), (torch.Tensor, *SYMBOLIC))]
+    held = {**program.state_dict, **program.constants}
+    with new_module() as module, plain_errors():
+        entry, importer = new_entry([*map(_declared, given)]), GraphImporter()
+        with ir.InsertionPoint(walk.body(entry)):
+            inputs = dict(zip(given, map(Tensor, walk.body(entry).arguments)))
+            _check_ranges(inputs, exported)
+            importer.bind(inputs)
+            for node, spec in specs.items():
+                if spec.target in held and node.users:
+                    with located(ir.Location.name(f"'{spec.target}'")):
+                        importer.values[node] = constant(held[spec.target])
+            importer.run(program.graph.nodes)
+            results = _named_results(importer, program, exported)
+        functions.finish(entry, [tensor.value for tensor in results.values()])
+        functions.set_port_attributes(entry, "res", [_port(*each) for each in results.items()])
+        return printed(module)
+
+
+def _functional(exported: ExportedProgram) -> ExportedProgram:
+    """Decomposed, with a new value for each write in place."""
+    program = copy.copy(exported)
+    program._graph_module = copy.deepcopy(exported.graph_module)
+    bypass_idle_dropout(program.graph_module)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # They are about PyTorch's own code.
+            return program.run_decompositions(decompositions())
+    except Exception as error:  # PyTorch's errors have no common base.
+        reason = str(error).strip().partition("\n")[0]
+        raise DlcompError(f"PyTorch cannot decompose the program: {reason}") from error
+
+
+def _check_supported(program: ExportedProgram) -> None:
+    outputs = program.graph_signature.output_specs
+    if changed := [spec.target for spec in outputs if spec.kind.name.endswith("MUTATION")]:
         raise DlcompError(
             f"the program changes {', '.join(map(repr, changed))} in place, "
             "but a compiled model only gives outputs",
             "call eval() before exporting, return the new value, or use torch.compile",
         )
-    with exporting():
-        # dlcomp has its own rewrites, which unlike the exporter's keep NaN and small constants.
-        exported = torch.onnx.export(program, opset_version=OPSET, optimize=False, verbose=False)
-        model = exported.model_proto
-    placeholders = {node.name: node.meta.get("val") for node in program.graph.nodes}
-    for declared in model.graph.input:
-        shape = getattr(placeholders.get(declared.name), "shape", ())
-        ranges = [_size_range(program, size) for size in shape]
-        declared.metadata_props.add(key=SIZE_RANGES, value=json.dumps(ranges))
-    return bytes(model.SerializeToString())
+    graphs = [module.graph for module in program.graph_module.modules() if hasattr(module, "graph")]
+    used = {name_of(node.target) for graph in graphs for node in graph.nodes if is_operator(node)}
+    if missing := sorted(used - IMPORTERS.keys()):
+        message = f"the program has operators that are not supported: {', '.join(missing)}"
+        raise DlcompError(message, _BY_WAY_OF_ONNX)
 
 
-def _size_range(program: ExportedProgram, size: "int | torch.SymInt") -> tuple[int, int]:
+def _declared(node: Node) -> Input:
+    if not isinstance(value := traced(node), torch.Tensor):
+        return node.name, number_type(value), ()
+    with located(ir.Location.name(f"input '{node.name}'")):
+        check_tensor(value)
+    exprs = map(expression, value.shape)
+    shape = [int(x) if x.is_Integer else str(x) if x.is_Symbol else None for x in exprs]
+    return node.name, to_dtype(value.dtype), shape
+
+
+def _check_ranges(inputs: dict[Node, Tensor], program: ExportedProgram) -> None:
     """As in PyTorch's own check, a least size of 2 is only what tracing assumed."""
-    found = None if isinstance(size, int) else program.range_constraints.get(size.node.expr)
-    if found is None:
-        return 0, MAX_SIZE
-    return (int(found.lower) if found.lower > 2 else 0), int(min(found.upper, MAX_SIZE))
+    for node, tensor in inputs.items():
+        if isinstance(value := traced(node), torch.Tensor):
+            places = [f"axis {axis} of input '{node.name}' has size" for axis in range(value.ndim)]
+            each = [*zip(places, value.shape, tensor.shape)]
+        elif isinstance(value, torch.SymInt):
+            each = [(f"input '{node.name}' is", value, build.item(tensor))]
+        else:
+            continue
+        for place, stated, size in each:
+            if (found := program.range_constraints.get(expression(stated))) is None:
+                continue
+            least = int(found.lower) if found.lower > 2 else 0
+            greatest = int(min(found.upper, sizes.LARGEST_SIZE))
+            build.check(
+                sizes.less_equal(least, size) * sizes.less_equal(size, greatest),
+                f"{place} {{}}, but the program was exported for sizes from {least} to {greatest}",
+                size,
+            )
 
 
-def without_writes(program: ExportedProgram) -> ExportedProgram:
-    """Each write in place becomes a new value, and one to an input or a buffer an output."""
-    with exporting():
-        return program.run_decompositions(dict(DECOMPOSITIONS))
+def _named_results(
+    importer: GraphImporter, program: ExportedProgram, exported: ExportedProgram
+) -> dict[str, Tensor]:
+    """Under the names that they had before they were decomposed."""
+
+    def outputs(of: ExportedProgram) -> list[Any]:
+        pairs = zip(of.graph.output_node().args[0], of.graph_signature.output_specs, strict=True)
+        return [output for output, spec in pairs if spec.kind == OutputKind.USER_OUTPUT]
+
+    results: dict[str, Tensor] = {}
+    for number, (output, before) in enumerate(zip(outputs(program), outputs(exported))):
+        if (value := importer.value(output)) is None:
+            continue
+        if not isinstance(value, Tensor):
+            value = build.scalar(
+                value, number_type(traced(output) if isinstance(output, Node) else value)
+            )
+        name = getattr(before, "name", "output")
+        results[f"{name}_{number}" if name in results else name] = value
+    return results
 
 
-def changed_tensors(program: ExportedProgram) -> list[str]:
-    """Of a program `without_writes`: the inputs, buffers and parameters that it wrote to."""
-    outputs = program.graph_signature.output_specs
-    return [spec.target for spec in outputs if spec.kind.name.endswith("MUTATION")]
-
-
-@contextmanager
-def exporting() -> Iterator[None]:
-    """Keeps PyTorch's notes about itself from the user, and gives its failures our type."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except Exception as error:  # PyTorch's errors have no common base.
-        cause: BaseException = error
-        while cause.__cause__ is not None:
-            cause = cause.__cause__
-        reason = str(cause).strip().partition("\n")[0]
-        raise DlcompError(f"PyTorch cannot export the program to ONNX: {reason}") from error
-    finally:
-        logger.setLevel(level)
+def _port(name: str, tensor: Tensor) -> dict[str, ir.Attribute]:
+    atoms = map(sizes.as_atom, tensor.shape)
+    axes = [x.name if isinstance(x, Symbol) and x.name != "?" else "" for x in atoms]
+    return {NAME: ir.StringAttr.get(name)} | ({AXES: functions.strings(axes)} if any(axes) else {})

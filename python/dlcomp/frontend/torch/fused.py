@@ -1,4 +1,4 @@
-"""Spells out the fused ops that `torch.nn` picks for inference, which the exporter lacks."""
+"""Spells out the fused operators that `torch.nn` picks for inference."""
 
 import math
 from typing import Any
@@ -61,7 +61,7 @@ def _encoder_layer(x: Tensor, *arguments: Any) -> Tensor:
     return x
 
 
-DECOMPOSITIONS = {
+DECOMPOSITIONS: dict[Any, Any] = {
     torch.ops.aten._native_multi_head_attention.default: _attention,
     torch.ops.aten._transformer_encoder_layer_fwd.default: _encoder_layer,
 }

@@ -8,6 +8,7 @@ from dlcomp.compiler.arguments import check_source
 from dlcomp.dialects.core import Array as Numbers
 from dlcomp.dialects.core import Tensor, dtypes
 from dlcomp.dialects.core.context import new_module
+from dlcomp.dialects.core.locations import plain_errors
 from dlcomp.dialects.symbolic import Size
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn.arrays import expect_shape
@@ -16,24 +17,25 @@ from dlcomp.frontend.onnx.files import external_locations, read_model
 from dlcomp.frontend.onnx.graph import import_graph
 from dlcomp.frontend.onnx.model import scope_of
 from dlcomp.frontend.specialization import Undecided
-from dlcomp.frontend.tracing.tracer import operation, plain_errors
+from dlcomp.frontend.tracing.tracer import operation
 from dlcomp.frontend.tracing.values import dtype_of, is_weak, tensor
 from dlcomp.runtime.inputs import check_names
 from dlcomp.runtime.program import TensorSpec
 from dlcomp.support.lazy import lazy
-from dlcomp.support.sources import Snapshot, Source
+from dlcomp.support.sources import OnnxSource, PrintedModule, Snapshot
 
 
 def import_onnx(model: Any) -> "ImportedModel":
-    """`model` is what `dlcomp.compile` takes. The result can be called inside `jit` and `grad`."""
-    source = check_source(model)
+    """`model` is a path, bytes or a `ModelProto`. The result can be called in `jit` and `grad`."""
+    if isinstance(source := check_source(model), PrintedModule):
+        raise DlcompError("import_onnx takes an ONNX model", "write one with torch.onnx.export")
     if isinstance(source, Path):  # Weights are read at each trace, when the files may be others.
         source = Snapshot.of(source, external_locations(source))
     return ImportedModel(source)
 
 
 class ImportedModel:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: OnnxSource) -> None:
         self._model = read_model(source)
         with new_module(), plain_errors():
             self._scope = scope_of(self._model, source)

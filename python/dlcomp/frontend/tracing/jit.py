@@ -16,9 +16,10 @@ from dlcomp.compiler.modules import Input, compile_module, new_entry
 from dlcomp.dialects.core import DType, functions, walk
 from dlcomp.dialects.core.context import new_module
 from dlcomp.dialects.core.lifetime import keep_while_in_use
+from dlcomp.dialects.core.locations import plain_errors
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.tracing import trees
-from dlcomp.frontend.tracing.tracer import Array, at_users_line, plain_errors, users_location
+from dlcomp.frontend.tracing.tracer import Array, at_users_line, users_location
 from dlcomp.frontend.tracing.values import Traced, checked_dtype, is_tracing, new_scope, tensor
 from dlcomp.runtime.arguments import check_threads
 from dlcomp.runtime.model import Model

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,7 +13,7 @@ from mlir import ir
 from dlcomp.compiler.modules import new_entry
 from dlcomp.dialects.core import dtypes, format_shape, functions, walk
 from dlcomp.dialects.core.context import new_module
-from dlcomp.dialects.core.locations import LocatedError, located
+from dlcomp.dialects.core.locations import LocatedError, located, plain_errors
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.build import with_short_sizes
 from dlcomp.dialects.eval.interpreter import interpret
@@ -218,12 +218,3 @@ def evaluated(function: Callable[[], Any]) -> Any:
             leaves, structure = trees.flatten(function())
             functions.finish(entry, [values.tensor(x).value for x in leaves])
         return trees.unflatten(structure, (np.array(x) for x in interpret(module, [])))
-
-
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """An error may outlive the IR that it would point into."""
-    try:
-        yield
-    except LocatedError as error:
-        raise DlcompError(error.message, error.hint).with_traceback(error.__traceback__) from None

@@ -1,1 +1,1 @@
-"""`torch.compile(module, backend="dlcomp")`, for inference."""
+"""`torch.compile(module, backend="dlcomp")`."""

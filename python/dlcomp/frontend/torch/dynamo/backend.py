@@ -1,90 +1,102 @@
-"""The function that PyTorch calls with each graph that it has captured."""
+"""The function that PyTorch calls with each graph that it has captured.
 
-from collections import deque
-from collections.abc import Callable, Hashable, Mapping, Sequence
+AOTAutograd makes functional graphs of ATen operators from it: one for inference, or a forward and
+a backward one. It also does the writes to arguments, and rebuilds results that are their views.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import GraphModule, Node
 
-from dlcomp.compiler.arguments import check_choice
+from dlcomp.compiler.arguments import check_choice, check_options
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.torch.dynamo import aliases, weights
-from dlcomp.frontend.torch.dynamo.variant import Variant
-from dlcomp.support.locks import ProcessLock
+from dlcomp.frontend.torch.decompositions import decompositions
+from dlcomp.frontend.torch.dropout import bypass_idle_dropout
+from dlcomp.frontend.torch.dynamo.partition import partitioned
+from dlcomp.frontend.torch.dynamo.placement import Placement
+from dlcomp.frontend.torch.dynamo.segment import Settings
+from dlcomp.runtime.arguments import check_threads
 
-OPTIONS = ("freeze", "threads", "precision", "winograd", "fast_math", "blas", "cache", "plugins")
-MOST_VARIANTS = 16
+DEFAULTS: dict[str, Any] = {
+    "fallback": True,
+    "freeze": None,
+    "threads": None,
+    "precision": "f32",
+    "winograd": True,
+    "fast_math": False,
+    "blas": None,
+    "cache": True,
+    "plugins": (),
+}
+_LOG_SUM_EXP = 5
+"""Which argument that is, of attention's gradient."""
 
 
 def backend(
-    graph: torch.fx.GraphModule,
+    graph: GraphModule,
     examples: Sequence[Any],
     *,
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """`options` are keywords of `dlcomp.compile`, and `freeze`. `mode` has no effect."""
-    if unknown := [name for name in options or () if name not in OPTIONS]:
-        raise DlcompError(f"dlcomp has no option {unknown[0]!r}", f"it has {', '.join(OPTIONS)}")
-    check_choice("freeze", (options or {}).get("freeze"), [None, True, False])
-    for example in examples:
-        if isinstance(example, torch.Tensor) and example.device.type != "cpu":
-            raise DlcompError(f"dlcomp runs on the CPU, but a tensor is on {example.device}")
-    return _CompiledGraph(graph, {"threads": torch.get_num_threads(), **(options or {})}).call
+    """`options` are `fallback`, `freeze` and keywords of `dlcomp.compile`. `mode` has no effect."""
+    settings = _settings(options or {})
+    bypass_idle_dropout(graph)
+    for_training = partial(_compile, replace(settings, freeze=False))
+    compiler = aot_autograd(
+        inference_compiler=partial(_compile_for_inference, settings),
+        fw_compiler=for_training,
+        bw_compiler=for_training,
+        partition_fn=_forward_and_backward,
+        decompositions=decompositions(),
+    )
+    return compiler(graph, examples)  # type: ignore[no-any-return]
 
 
-class _CompiledGraph:
-    """Compiles at the first call, since PyTorch cannot export while it is capturing."""
-
-    def __init__(self, graph: torch.fx.GraphModule, options: dict[str, Any]) -> None:
-        self.freeze = options.pop("freeze", None)
-        self.graph, self.options = graph, options
-        self.has_aliases = aliases.has_aliases(graph)
-        self.variants: deque[tuple[Hashable, Variant]] = deque(maxlen=MOST_VARIANTS)
-        self.lock = ProcessLock()
-
-    def call(self, *arguments: Any) -> Any:
-        tracked = [x for x in arguments if getattr(x, "requires_grad", False)]
-        if tracked and torch.is_grad_enabled():
-            return _Untrainable.apply(lambda: self._run(arguments), *tracked)
-        return self._run(arguments)
-
-    def _run(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
-        with torch.no_grad():
-            with self.lock():
-                variant = self._variant(arguments)
-            results = variant.run(arguments)
-            return aliases.restore(self.graph, arguments, results) if self.has_aliases else results
-
-    def _variant(self, arguments: Sequence[Any]) -> Variant:
-        state = None
-        if self.freeze is not False:
-            state = (weights.versions if self.freeze else weights.contents)(arguments)
-        if self.freeze is None and any(known != state for known, _ in self.variants):
-            self._thaw()  # Weights that have changed once will again, and a compile is slow.
-            state = None
-        for known, variant in self.variants:
-            if known == state and variant.fits(arguments):
-                return variant
-        variant = Variant(self.graph, arguments, state is not None, **self.options)
-        if state is not None and not variant.is_frozen:
-            self._thaw()
-            state = None
-        self.variants.appendleft((state, variant))
-        return variant
-
-    def _thaw(self) -> None:
-        self.freeze = False
-        self.variants.clear()
+def _settings(given: Mapping[str, Any]) -> Settings:
+    if unknown := [name for name in given if name not in DEFAULTS]:
+        raise DlcompError(f"dlcomp has no option {unknown[0]!r}", f"it has {', '.join(DEFAULTS)}")
+    chosen = DEFAULTS | dict(given)
+    check_choice("freeze", chosen["freeze"], [None, True, False])
+    for name in ("fallback", "cache"):
+        check_choice(name, chosen[name], [True, False])
+    passed = (chosen[name] for name in ("plugins", "winograd", "precision", "blas"))
+    options = check_options(None, "host", *passed, fast_math=chosen["fast_math"])
+    threads = check_threads(chosen["threads"]) or torch.get_num_threads()
+    return Settings(options, threads, chosen["cache"], chosen["fallback"], chosen["freeze"])
 
 
-class _Untrainable(torch.autograd.Function):  # type: ignore[misc]
-    """Lets inference go without `no_grad`, and keeps training from silently learning nothing."""
+def _compile(
+    settings: Settings, graph: GraphModule, _: Sequence[Any], written: Sequence[Node] = ()
+) -> Callable[..., Any]:
+    placement = Placement(graph.graph)
+    placement.report(may_fall_back=settings.fallback)
+    run = partitioned(graph, placement, settings, written).forward
 
-    @staticmethod
-    def forward(context: Any, run: Callable[[], Any], *tracked: torch.Tensor) -> Any:
-        return run()
+    def call(arguments: list[Any]) -> Any:
+        return run(arguments)
 
-    @staticmethod
-    def backward(context: Any, *gradients: torch.Tensor) -> Any:
-        raise DlcompError('torch.compile(backend="dlcomp") is for inference, and has no gradients')
+    call._boxed_call = True  # type: ignore[attr-defined]  # It empties the list, to free early.
+    return call
+
+
+def _compile_for_inference(
+    settings: Settings, graph: GraphModule, examples: Sequence[Any]
+) -> Callable[..., Any]:
+    inputs = graph.graph.find_nodes(op="placeholder")
+    written = torch._guards.TracingContext.get().fw_metadata.mutated_inp_runtime_indices
+    return _compile(settings, graph, examples, [inputs[number] for number in written])
+
+
+def _forward_and_backward(joint: GraphModule, *others: Any, **named: Any) -> Any:
+    """Attention's gradient computes its softmax anew, so the forward pass need keep no sums."""
+    gradient = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward.default
+    for node in joint.graph.find_nodes(op="call_function", target=gradient):
+        node.update_arg(_LOG_SUM_EXP, None)
+    return min_cut_rematerialization_partition(joint, *others, **named)

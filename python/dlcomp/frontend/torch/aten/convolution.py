@@ -1,0 +1,49 @@
+"""Convolution, its transpose, and their gradients."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dlcomp.dialects.core import Tensor
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import Size
+from dlcomp.frontend.nn.convolution import conv, conv_transpose
+from dlcomp.frontend.nn.precision import widen
+from dlcomp.frontend.nn.windows import Geometry
+from dlcomp.frontend.torch.aten.registry import Call, Results, aten, each_axis
+from dlcomp.passes.autodiff.backward import pull_back
+
+PerAxis = Sequence[Size]
+
+
+def _convolved(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    strides: PerAxis,
+    padding: PerAxis,
+    dilations: PerAxis,
+    is_transposed: bool,
+    output_padding: PerAxis,
+    groups: int,
+) -> Tensor:
+    steps, gaps, amounts = (each_axis(each, w.rank - 2) for each in (strides, dilations, padding))
+    geometry = Geometry(steps, gaps, amounts * 2)
+    if is_transposed:
+        return conv_transpose(x, w, bias, geometry, groups, each_axis(output_padding, w.rank - 2))
+    return conv(x, w, bias, geometry, groups)
+
+
+aten("convolution")(lambda call, *arguments: _convolved(*arguments))
+
+
+@aten("convolution_backward")
+def convolution_backward(
+    call: Call, g: Tensor, x: Tensor, w: Tensor, _: PerAxis | None, *rest: Any
+) -> Results:
+    g, x, w = widen(g), widen(x), widen(w)
+    form = rest[:-1]  # The last argument tells which gradients are wanted.
+    return [
+        lambda: pull_back(lambda x: _convolved(x, w, None, *form), x, g),
+        lambda: pull_back(lambda w: _convolved(x, w, None, *form), w, g),
+        lambda: build.reduce(g, "sum", [0, *range(2, g.rank)]),
+    ]

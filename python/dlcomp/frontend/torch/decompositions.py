@@ -1,0 +1,86 @@
+"""Which operators PyTorch spells out in others before they are imported, and how."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._prims_common import suggest_memory_format
+from torch.utils._pytree import tree_any
+
+from dlcomp.frontend.torch import fused
+from dlcomp.frontend.torch.aten import IMPORTERS, name_of
+
+aten = torch.ops.aten
+Table = dict[Any, Callable[..., Any]]
+
+_BEYOND_CORE = [
+    "_addmm_activation",
+    "_batch_norm_no_update",
+    "_batch_norm_with_update_functional",
+    "as_strided_copy",
+    "batch_norm_backward",
+    "dist",
+    "grid_sampler_2d",
+    "narrow_copy",
+    "new_empty_strided",
+    "permute_copy",
+    "rrelu_with_noise_backward",
+    "tril_indices",
+    "triu_indices",
+    "unbind_copy",
+    "upsample_bicubic2d",
+    "upsample_bilinear2d",
+    "upsample_trilinear3d",
+    "view_copy",
+]
+_KEPT = ["view_as_complex", "_test_parallel_materialize"]
+
+
+def _dropout(x: Tensor, rate: float, is_training: bool | None) -> Any:
+    """The mask comes from the draw that PyTorch's own kernel makes."""
+    if is_training is False or rate == 1:
+        kept = torch.full_like(x, is_training is False, dtype=torch.bool)
+        return x * kept, kept
+    kept = aten.bernoulli.p(torch.empty(x.shape, dtype=torch.bool, device=x.device), 1 - rate)
+    return x * kept * (1 / (1 - rate)), kept
+
+
+def _take(x: Tensor, index: Tensor) -> Tensor:
+    return aten.index.Tensor(x.reshape(-1), [index])
+
+
+def _in_format_of_input(decomposition: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """For one that forgets that the kernel keeps channels last."""
+    return lambda x, *rest: decomposition(x, *rest).contiguous(
+        memory_format=suggest_memory_format(x)
+    )
+
+
+def _if_real(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+    """What cannot be compiled anyway is better left whole."""
+
+    def is_foreign(x: Any) -> bool:
+        return torch.is_tensor(x) and (x.is_complex() or not x.is_cpu or x.layout != torch.strided)
+
+    @functools.wraps(decomposition)
+    def guarded(*positional: Any, **named: Any) -> Any:
+        if tree_any(is_foreign, (positional, named)):
+            return NotImplemented
+        return decomposition(*positional, **named)
+
+    return guarded
+
+
+@functools.cache
+def decompositions() -> Table:
+    """PyTorch's own, but for the operators that have an importer."""
+    more = [getattr(aten, name) for name in _BEYOND_CORE]
+    table: Table = {**core_aten_decompositions(), **get_decompositions(more)}
+    table = {op: f for op, f in table.items() if name_of(op) not in (*IMPORTERS, *_KEPT)}
+    table |= fused.DECOMPOSITIONS
+    table |= {aten.native_dropout.default: _dropout, aten.take.default: _take}
+    table[aten.max_unpool2d.default] = _in_format_of_input(table[aten.max_unpool2d.default])
+    return {op: _if_real(f) for op, f in table.items()}

@@ -1,0 +1,153 @@
+"""Decides for each node whether it is compiled or stays in PyTorch, and says what stays."""
+
+import logging
+import operator
+from enum import Enum, auto
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node, map_arg
+from torch.utils._pytree import tree_leaves
+
+from dlcomp.errors import DlcompError
+from dlcomp.frontend.torch.aten import name_of, traced_arguments
+from dlcomp.frontend.torch.aten.creation import UNINITIALISED
+from dlcomp.frontend.torch.dynamo.region import Region
+from dlcomp.frontend.torch.graph import is_arithmetic, is_derived, traced
+from dlcomp.frontend.torch.strides import Layout, is_constant
+from dlcomp.frontend.torch.symbols import SYMBOLIC, expression
+
+log = logging.getLogger("torch._dynamo.backends.dlcomp")
+
+_ON_NUMBERS = (
+    "_local_scalar_dense",
+    "_assert_scalar",
+    "_assert_tensor_metadata",
+    "sym_constrain_range",
+    "sym_constrain_range_for_size",
+)
+_DRAWS = ("rand", "randn", "randint", "randperm", "rand_like", "randn_like", "randint_like")
+_FILLS = ("uniform", "normal_functional", "exponential", "cauchy", "geometric", "log_normal")
+_OTHER_DRAWS = ("bernoulli.p", "normal.float_float")
+_OWN_ORDER_OF_TIES = ("topk", "kthvalue")
+
+
+class Place(Enum):
+    COMPILED = auto()
+    EITHER = auto()
+    """It costs nothing, as a view does, so it is repeated on each side that uses it."""
+    DERIVED = auto()
+    """A number that follows from the sizes of the inputs. Each side computes it for itself."""
+    HOST = auto()
+    """An input, a Python number, or a view of a storage: nothing that computes elements."""
+    DRAW = auto()
+    """Random numbers that depend on no tensor. PyTorch's generator has to give them."""
+    FALLBACK = auto()
+
+
+class Placement:
+    def __init__(self, graph: Graph) -> None:
+        self.symbols: dict[Any, tuple[Node, int | None]] = {}
+        """For each symbol, the input that has it, and along which axis."""
+        for node in graph.find_nodes(op="placeholder"):
+            if isinstance(value := traced(node), SYMBOLIC) and expression(value).is_Symbol:
+                self.symbols[expression(value)] = node, None
+            for axis, size in enumerate(value.shape if torch.is_tensor(value) else ()):
+                if not isinstance(size, int) and expression(size).is_Symbol:
+                    self.symbols.setdefault(expression(size), (node, axis))
+        self.places: dict[Node, Place] = {}
+        self.reasons: dict[Node, str] = {}
+        self._trials: dict[str, str | None] = {}
+        self._reads_storage = any(name_of(x.target).startswith("as_strided") for x in graph.nodes)
+        for node in graph.nodes:
+            self.places[node] = self._place(node)
+
+    def report(self, *, may_fall_back: bool) -> None:
+        left = {f"{name_of(node.target)}: {why}": node for node, why in self.reasons.items()}
+        if left and not may_fall_back:
+            listed = "".join(f"\n  {what}{_source_line(node)}" for what, node in left.items())
+            raise DlcompError(
+                f"these operators cannot be compiled:{listed}",
+                'without the option "fallback": False, they stay in PyTorch',
+            )
+        for what in left:
+            torch._logging.warning_once(log, "dlcomp leaves to PyTorch the operator %s", what)
+        if draws := {name_of(x.target) for x, place in self.places.items() if place == Place.DRAW}:
+            log.info("dlcomp takes from PyTorch's generator: %s", ", ".join(sorted(draws)))
+
+    def _place(self, node: Node) -> Place:
+        name = name_of(node.target)
+        if is_derived(node, self.symbols):
+            return Place.DERIVED
+        if node.op == "get_attr":
+            return Place.EITHER
+        if node.op != "call_function" or is_arithmetic(node) or name in _ON_NUMBERS:
+            return Place.HOST
+        if node.target is operator.getitem:
+            return Place.HOST if (its := self.places[node.args[0]]) == Place.FALLBACK else its
+        if name.partition(".")[0] in (*_DRAWS, *_FILLS) or name in _OTHER_DRAWS:
+            return Place.DRAW
+        reason = self._difference_from_eager(node) or self._refusal(node)
+        if _is_view(node) or name in UNINITIALISED:
+            return Place.HOST if reason else Place.EITHER
+        if reason:
+            self.reasons[node] = reason
+        return Place.FALLBACK if reason else Place.COMPILED
+
+    def _difference_from_eager(self, node: Node) -> str | None:
+        """Why it would give other results than PyTorch, though it may have an importer."""
+        name, value = name_of(node.target), traced(node)
+        is_seeded = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        if is_seeded and "attention" not in name:  # Its importer refuses dropout.
+            return "it draws from PyTorch's generator"
+        if name in _OWN_ORDER_OF_TIES and not value[0].is_floating_point():
+            return "PyTorch has an order of its own for equal integers"
+        has_offset = name.startswith("as_strided") and traced_arguments(node)[-1] is not None
+        if has_offset and _base(node.args[0]).op == "placeholder":
+            return "an input may start anywhere in its storage"
+        if self._reads_storage and torch.is_tensor(value) and value.layout == torch.strided:
+            is_plain = Layout.of(value).is_dense and is_constant(value.storage_offset(), 0)
+            if not (is_plain or _is_view(node)):
+                return "its result has gaps in a storage that as_strided may read"
+        return None
+
+    def _refusal(self, node: Node) -> str | None:
+        """Imports it on trial, once for all nodes that are alike."""
+        items = [user for user in node.users if user.target is operator.getitem]
+        operands = map_arg((node.args, node.kwargs), _signature)
+        key = repr((node.target, operands, _signature(node), [item.args[1] for item in items]))
+        if key not in self._trials:
+            try:
+                Region([node, *items], [], self.symbols).imported({})
+                self._trials[key] = None
+            except DlcompError as error:
+                self._trials[key] = error.message.partition("): ")[2] or error.message
+        return self._trials[key]
+
+
+def _is_view(node: Node) -> bool:
+    return getattr(node.target, "is_view", False) or name_of(node.target) == "_unsafe_view"
+
+
+def _base(node: Node) -> Node:
+    while _is_view(node) or node.target is operator.getitem:
+        node = node.args[0]
+    return node
+
+
+def _signature(node: Node) -> str:
+    if node.op == "get_attr":
+        return str(node.target)
+    return repr(
+        [
+            (x.dtype, x.device, x.shape, x.stride(), x.storage_offset())
+            if torch.is_tensor(x) and x.layout == torch.strided
+            else x
+            for x in tree_leaves(traced(node))
+        ]
+    )
+
+
+def _source_line(node: Node) -> str:
+    places = [line.strip() for line in (node.stack_trace or "").splitlines() if 'File "' in line]
+    return f" ({places[-1]})" if places else ""

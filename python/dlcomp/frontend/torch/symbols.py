@@ -1,0 +1,127 @@
+"""PyTorch's symbolic numbers, which are SymPy expressions, as sizes and scalars of `dlgraph`."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import sympy
+import torch
+
+from dlcomp.dialects.core import Tensor
+from dlcomp.dialects.core.dtypes import FLOAT64, INT64
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.symbolic import Size, sizes
+from dlcomp.errors import DlcompError
+from dlcomp.frontend.nn.arrays import ceil
+from dlcomp.frontend.nn.conversion import convert
+
+SYMBOLIC = torch.SymInt, torch.SymBool, torch.SymFloat
+Number = Size | Tensor
+"""A truth value is a size that is 0 or 1, and a float is a float64 tensor of rank 0."""
+
+_DIVISIONS: dict[str, Callable[..., Size]] = {
+    "FloorDiv": sizes.floordiv,
+    "CleanDiv": sizes.floordiv,
+    "Mod": lambda a, b: a - sizes.floordiv(a, b) * b,
+    "PythonMod": lambda a, b: a - sizes.floordiv(a, b) * b,
+}
+_ON_SIZES: dict[str, Any] = {
+    **_DIVISIONS,
+    "Add": lambda *terms: sizes.total(terms),
+    "Mul": lambda *factors: sizes.product(factors),
+    "Pow": lambda base, exponent: sizes.product([base] * exponent),
+    "Max": lambda *each: reduce(sizes.maximum, each),
+    "Min": lambda *each: reduce(sizes.minimum, each),
+    "Equality": sizes.equal,
+    "Unequality": lambda a, b: 1 - sizes.equal(a, b),
+    "LessThan": sizes.less_equal,
+    "GreaterThan": lambda a, b: sizes.less_equal(b, a),
+    "StrictLessThan": lambda a, b: sizes.less_equal(a + 1, b),
+    "StrictGreaterThan": lambda a, b: sizes.less_equal(b + 1, a),
+    "And": lambda *each: sizes.product(each),
+    "Or": lambda *each: reduce(sizes.maximum, each),
+    "Not": lambda truth: 1 - truth,
+}
+_ON_FLOATS: dict[str, Any] = {
+    "Add": lambda *terms: reduce(build.add, terms),
+    "Mul": lambda *factors: reduce(build.mul, factors),
+    "Pow": build.power,
+    "Max": lambda *each: reduce(build.maximum, each),
+    "Min": lambda *each: reduce(build.minimum, each),
+    "Equality": lambda a, b: build.item(build.equal(a, b)),
+    "Unequality": lambda a, b: 1 - build.item(build.equal(a, b)),
+    "LessThan": lambda a, b: build.item(build.less_equal(a, b)),
+    "GreaterThan": lambda a, b: build.item(build.less_equal(b, a)),
+    "StrictLessThan": lambda a, b: build.item(build.less(a, b)),
+    "StrictGreaterThan": lambda a, b: build.item(build.less(b, a)),
+    "ToFloat": lambda x: x,
+    "IntTrueDiv": build.div,
+    "FloatTrueDiv": build.div,
+    "FloatPow": build.power,
+    "OpaqueUnaryFn_sqrt": build.sqrt,
+    "TruncToInt": lambda x: build.item(convert(x, INT64)),
+    "FloorToInt": lambda x: build.item(convert(build.floor(x), INT64)),
+    "CeilToInt": lambda x: build.item(convert(ceil(x), INT64)),
+    "RoundToInt": lambda x: build.item(convert(build.round_even(x), INT64)),
+}
+
+
+def expression(number: Any) -> sympy.Basic:
+    return number.node.expr if isinstance(number, SYMBOLIC) else sympy.sympify(number)
+
+
+def follows_from(expr: sympy.Basic, known: Collection[sympy.Basic]) -> bool:
+    """Whether compiled code can compute it."""
+    if expr in known or expr.is_Integer or expr.is_Float or expr in (sympy.true, sympy.false):
+        return True
+    name = type(expr).__name__
+    if name in _DIVISIONS and not expr.args[1].is_nonnegative:
+        return False
+    if name == "Pow" and not (expr.args[1].is_Integer and expr.args[1] > 0):
+        return False
+    is_listed = name in _ON_SIZES or name in _ON_FLOATS
+    return is_listed and all(follows_from(part, known) for part in expr.args)
+
+
+@dataclass
+class Symbols:
+    known: dict[sympy.Basic, Number] = field(default_factory=dict)
+
+    def number(self, traced: Any) -> Number:
+        if not follows_from(expr := expression(traced), self.known):
+            raise DlcompError(f"cannot compute the symbolic number {expr}")
+        return self._computed(expr)
+
+    def size(self, traced: Any) -> Size:
+        if isinstance(traced, int):
+            return traced
+        if isinstance(size := self.number(traced), Tensor):
+            raise DlcompError(f"{traced} is no integer")
+        return size
+
+    def learn(self, traced: Any, value: Number) -> None:
+        """Takes `value` for `traced`, unless that is known. From `2*n + 1` it learns `n`."""
+        if follows_from(expr := expression(traced), self.known):
+            return
+        if not isinstance(value, Tensor) and isinstance(expr, sympy.Expr):
+            shift, rest = expr.as_coeff_Add()
+            scale, rest = rest.as_coeff_Mul()
+            if shift.is_Integer and scale.is_Integer and scale > 0:
+                expr, value = rest, sizes.floordiv(value - int(shift), int(scale))
+            value = sizes.maximum(value, 0) if expr.is_nonnegative else value
+        self.known[expr] = value
+
+    def _computed(self, expr: sympy.Basic) -> Number:
+        if expr.is_Integer or expr in (sympy.true, sympy.false):
+            return int(expr) if expr.is_Integer else int(bool(expr))
+        if expr.is_Float:
+            return build.constant(float(expr), FLOAT64)
+        if expr not in self.known:
+            name, parts = type(expr).__name__, [*map(self._computed, expr.args)]
+            if name in _ON_SIZES and not any(isinstance(part, Tensor) for part in parts):
+                self.known[expr] = _ON_SIZES[name](*parts)
+            else:
+                floats = (x if isinstance(x, Tensor) else build.scalar(x, FLOAT64) for x in parts)
+                self.known[expr] = _ON_FLOATS[name](*floats)
+        return self.known[expr]

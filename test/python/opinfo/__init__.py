@@ -1,0 +1,1 @@
+"""PyTorch's own samples of its operators, compiled and set against eager mode."""

@@ -1,0 +1,162 @@
+"""Runs some samples of one operator as one compiled function, and compares all that eager shows."""
+
+import random
+import warnings
+from dataclasses import dataclass, field
+
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._pytree import tree_leaves, tree_map
+
+from dlcomp import DlcompError
+
+OPERATORS = {op.full_name: op for op in op_db if "jiterator" not in op.name}  # Those need CUDA.
+MODES = {"float32": torch.float32, "int64": torch.int64, "backward": torch.float32}
+RELATIVE, OF_LARGEST = 1e-4, 1e-5
+"""An element may differ by the first share of itself, plus the second of the largest, or of 1."""
+
+
+@dataclass
+class Outcome:
+    operator: str
+    mode: str
+    verdict: str
+    """One of "compiled", "fallback", "not captured", "wrong" and "failing"."""
+    left: list[str] = field(default_factory=list)
+    """The ATen operators that stayed in PyTorch."""
+    detail: str = ""
+
+
+def modes_of(name):
+    op = OPERATORS[name]
+    modes = [mode for mode, dtype in MODES.items() if op.supports_dtype(dtype, "cpu")]
+    has_gradient = op.supports_autograd and torch.float32 in op.supported_backward_dtypes("cpu")
+    return [mode for mode in modes if mode != "backward" or has_gradient]
+
+
+def judge(name, mode, count, seed, dynamic=False):
+    """`count` samples are drawn by `seed`."""
+    torch.manual_seed(seed)
+    op = OPERATORS[name]
+    with warnings.catch_warnings(action="ignore"):
+        drawn = [*op.sample_inputs("cpu", MODES[mode], requires_grad=mode == "backward")]
+        random.Random(f"{name} {mode} {seed}").shuffle(drawn)
+        samples = [(x.input, x.args, x.kwargs) for x in drawn[:count]]
+        return _outcome(name, mode, samples, dynamic)
+
+
+def _outcome(name, mode, samples, dynamic):
+    # Random operators come wrapped in a seeding that cannot be captured.
+    from torch.testing._internal import common_methods_invocations as invocations
+
+    invocations.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
+    operator = OPERATORS[name].op
+
+    def function(samples):
+        return [operator(first, *others, **named) for first, others, named in samples]
+
+    def compiled(fallback, is_whole=True):
+        torch.compiler.reset()
+        options = {"fallback": fallback}
+        run = torch.compile(
+            function, backend="dlcomp", fullgraph=is_whole, dynamic=dynamic, options=options
+        )
+        return _observed(run, samples, mode)
+
+    def is_untraceable():
+        """Whether PyTorch's own reference back end fails on the whole graph too."""
+        torch.compiler.reset()
+        try:
+            run = torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=dynamic)
+            _observed(run, samples, mode)
+        except Exception:
+            return True
+        return False
+
+    wanted, outcome = _observed(function, samples, mode), Outcome(name, mode, "compiled")
+    try:
+        try:
+            got = compiled(fallback=False)
+        except Exception as error:
+            outcome.left = _refused(error)
+            if not outcome.left and not (_is_about_capture(error) or is_untraceable()):
+                raise
+            outcome.verdict = "fallback" if outcome.left else "not captured"
+            got = compiled(fallback=True, is_whole=bool(outcome.left))
+    except Exception as error:
+        outcome.verdict, outcome.detail = "failing", f"{type(error).__name__}: {error}"
+        return outcome
+    try:
+        _compare(got, wanted, is_initialised="empty" not in name and "resize" not in name)
+    except AssertionError as error:
+        outcome.verdict, outcome.detail = "wrong", str(error)
+    return outcome
+
+
+def _refused(error):
+    cause = getattr(error, "inner_exception", error)
+    if not isinstance(cause, DlcompError) or "cannot be compiled" not in cause.message:
+        return []
+    return sorted({line.strip().partition(" (File")[0] for line in cause.message.splitlines()[1:]})
+
+
+def _is_about_capture(error):
+    """Whether Dynamo gave up before the back end saw a graph."""
+    is_ours = isinstance(error, torch._dynamo.exc.BackendCompilerFailed)
+    return isinstance(error, torch._dynamo.exc.TorchDynamoException) and not is_ours
+
+
+def _copied(x):
+    if not torch.is_tensor(x):
+        return x
+    if x.layout != torch.strided:
+        return x.detach().clone().requires_grad_(x.requires_grad)
+    copy = x.new_empty(0).set_(x.untyped_storage().clone(), x.storage_offset(), x.shape, x.stride())
+    return copy.requires_grad_(x.requires_grad)
+
+
+def _observed(function, samples, mode):
+    """The results, the arguments afterwards, and the gradients."""
+    samples = tree_map(_copied, samples)
+    torch.manual_seed(0)
+    results = tree_leaves(function(samples))
+    arguments = [x for x in tree_leaves(samples) if torch.is_tensor(x)]
+    tracked = [x for x in results if torch.is_tensor(x) and x.requires_grad]
+    gradients = []
+    if mode == "backward" and tracked:
+        leaves = [x for x in arguments if x.requires_grad]
+        dense = [x.to_dense() for x in tracked]
+        weights = [torch.linspace(0.5, 1.5, x.numel()).reshape(x.shape).to(x.dtype) for x in dense]
+        found = torch.autograd.grad(dense, leaves, weights, allow_unused=True)
+        gradients = [torch.zeros_like(x) if g is None else g for x, g in zip(leaves, found)]
+    return {"result": results, "argument": arguments, "gradient": gradients}
+
+
+def _compare(got, wanted, is_initialised):
+    for kind in wanted:
+        assert len(got[kind]) == len(wanted[kind]), f"the numbers of {kind}s differ"
+        for number, (ours, theirs) in enumerate(zip(got[kind], wanted[kind])):
+            place = f"{kind} {number}"
+            if not torch.is_tensor(theirs):
+                torch.testing.assert_close(ours, theirs, equal_nan=True, msg=f"{place} differs")
+                continue
+            if kind == "result":
+                assert _form(ours) == _form(theirs), f"{place}: {_form(ours)}, not {_form(theirs)}"
+            if is_initialised:
+                _compare_elements(ours.detach().to_dense(), theirs.detach().to_dense(), place)
+
+
+def _form(x):
+    is_strided = x.layout == torch.strided and x.numel()
+    strides = [step for size, step in zip(x.shape, x.stride()) if size > 1] if is_strided else None
+    return x.dtype, tuple(x.shape), strides, x.requires_grad
+
+
+def _compare_elements(ours, theirs, place):
+    tolerances = {}
+    if theirs.dtype in (torch.float32, torch.float64, torch.complex64) and theirs.numel():
+        largest = theirs.abs().nan_to_num(0, 0, 0).max().item()
+        tolerances = {"rtol": RELATIVE, "atol": OF_LARGEST * max(largest, 1)}
+    torch.testing.assert_close(
+        ours, theirs, equal_nan=True, msg=lambda text: f"{place}: {text}", **tolerances
+    )
