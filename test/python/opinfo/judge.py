@@ -5,12 +5,16 @@ import warnings
 from dataclasses import dataclass, field
 
 import torch
-from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal import common_methods_invocations as invocations
 from torch.utils._pytree import tree_leaves, tree_map
 
 from dlcomp import DlcompError
 
-OPERATORS = {op.full_name: op for op in op_db if "jiterator" not in op.name}  # Those need CUDA.
+# Random operators come wrapped in a seeding that cannot be captured.
+invocations.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
+
+OPERATORS = {op.full_name: op for op in invocations.op_db if "jiterator" not in op.name}
+"""All but those that need CUDA."""
 MODES = {"float32": torch.float32, "int64": torch.int64, "backward": torch.float32}
 RELATIVE, OF_LARGEST = 1e-4, 1e-5
 """An element may differ by the first share of itself, plus the second of the largest, or of 1."""
@@ -21,7 +25,7 @@ class Outcome:
     operator: str
     mode: str
     verdict: str
-    """One of "compiled", "fallback", "not captured", "wrong" and "failing"."""
+    """One of "compiled", "drawn", "fallback", "not captured", "wrong" and "failing"."""
     left: list[str] = field(default_factory=list)
     """The ATen operators that stayed in PyTorch."""
     detail: str = ""
@@ -46,10 +50,6 @@ def judge(name, mode, count, seed, dynamic=False):
 
 
 def _outcome(name, mode, samples, dynamic):
-    # Random operators come wrapped in a seeding that cannot be captured.
-    from torch.testing._internal import common_methods_invocations as invocations
-
-    invocations.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
     operator = OPERATORS[name].op
 
     def function(samples):
@@ -77,6 +77,7 @@ def _outcome(name, mode, samples, dynamic):
     try:
         try:
             got = compiled(fallback=False)
+            outcome.verdict = "drawn" if got["generator"][0].ne(_seeded()).any() else "compiled"
         except Exception as error:
             outcome.left = _refused(error)
             if not outcome.left and not (_is_about_capture(error) or is_untraceable()):
@@ -116,7 +117,7 @@ def _copied(x):
 
 
 def _observed(function, samples, mode):
-    """The results, the arguments afterwards, and the gradients."""
+    """The results, the gradients, and the arguments and the random generator afterwards."""
     samples = tree_map(_copied, samples)
     torch.manual_seed(0)
     results = tree_leaves(function(samples))
@@ -129,7 +130,12 @@ def _observed(function, samples, mode):
         weights = [torch.linspace(0.5, 1.5, x.numel()).reshape(x.shape).to(x.dtype) for x in dense]
         found = torch.autograd.grad(dense, leaves, weights, allow_unused=True)
         gradients = [torch.zeros_like(x) if g is None else g for x, g in zip(leaves, found)]
-    return {"result": results, "argument": arguments, "gradient": gradients}
+    seen = {"result": results, "argument": arguments, "gradient": gradients}
+    return seen | {"generator": [torch.get_rng_state()]}
+
+
+def _seeded():
+    return torch.Generator().manual_seed(0).get_state()
 
 
 def _compare(got, wanted, is_initialised):

@@ -89,9 +89,11 @@ def batch_norm(
 
 @aten("_native_batch_norm_legit_no_training")
 def batch_norm_in_inference(call: Call, *arguments: Any) -> Results:
-    return batch_norm(call, *(*arguments[:5], False, *arguments[5:]))
+    x, scale, bias, mean, variance, momentum, epsilon = arguments
+    return batch_norm(call, x, scale, bias, mean, variance, False, momentum, epsilon)
 
 
 @aten("_native_batch_norm_legit.no_stats")
 def batch_norm_without_running_statistics(call: Call, *arguments: Any) -> Results:
-    return batch_norm(call, *(*arguments[:3], None, None, *arguments[3:]))
+    x, scale, bias, is_training, momentum, epsilon = arguments
+    return batch_norm(call, x, scale, bias, None, None, is_training, momentum, epsilon)

@@ -1,6 +1,6 @@
 """Counts the kernels that each model calls, by what they do.
 
-python bench/kernels.py resnet50 bert
+python bench/kernel_counts.py resnet50 bert
 """
 
 from collections import Counter
