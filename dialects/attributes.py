@@ -13,6 +13,9 @@ DEFAULT = "dlcomp.default"
 Set by the ONNX front end; read by the manifest."""
 DEFAULT_SHAPE = "dlcomp.default_shape"
 """Set and read with `DEFAULT`: that weight's shape, which the type may leave open."""
+DONATED = "dlcomp.donated"
+"""On an argument of the entry: the caller wants to hear when the run is done with it, to free it.
+Set by the PyTorch front end; read by `convert-to-runtime`."""
 DTYPE = "dlcomp.dtype"
 """On an argument or result of the entry, once its type says only how it is stored.
 Set by `convert-to-linalg`; read by the manifest."""

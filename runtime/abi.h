@@ -36,6 +36,7 @@ DLCOMP_EXPORT void *dlcomp_rt_alloc(dlcomp_context *, int64_t site, int64_t elem
                                     int64_t rank, const int64_t *sizes);
 DLCOMP_EXPORT void dlcomp_rt_retain(dlcomp_context *, void *block);
 DLCOMP_EXPORT void dlcomp_rt_release(dlcomp_context *, void *block);
+DLCOMP_EXPORT void dlcomp_rt_done_with(dlcomp_context *, int64_t input);
 DLCOMP_EXPORT void dlcomp_rt_parallel(dlcomp_context *, dlcomp_task *, void *closure,
                                       int64_t count);
 DLCOMP_EXPORT void dlcomp_rt_copy(dlcomp_context *, void *to, const void *from, int64_t bytes);

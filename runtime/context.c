@@ -140,6 +140,10 @@ void dlcomp_rt_release(dlcomp_context *context, void *block) {
   if (block) dlcomp_heap_release(&context->heap, block);
 }
 
+void dlcomp_rt_done_with(dlcomp_context *context, int64_t input) {
+  if (context->model->done_with) context->model->done_with(context->watch.host, input);
+}
+
 void dlcomp_rt_parallel(dlcomp_context *context, dlcomp_task *task, void *closure, int64_t count) {
   const dlcomp_model *model = context->model;
   if (count > 0) dlcomp_pool_run(model->threads, model->team, &context->watch, task, closure, count);

@@ -12,6 +12,7 @@ typedef struct {
   int64_t memory_limit; /* the most bytes that one run may hold */
   int threads;
   const dlcomp_team *team; /* may be NULL */
+  void (*done_with)(void *host, int64_t input); /* may be NULL */
   _Atomic int64_t repeatable_draws; /* starts at 0 */
 } dlcomp_model;
 

@@ -73,7 +73,14 @@ static void *allocate(dlcomp_heap *heap, int64_t alignment, int64_t bytes) {
   if (bytes > room(heap)) return NULL;
   shrink(&heap->idle, MAX_IDLE_BLOCKS, room(heap) - bytes);
   void *memory;
-  return posix_memalign(&memory, alignment, bytes) ? NULL : memory;
+  if (posix_memalign(&memory, alignment, bytes)) return NULL;
+#ifdef MADV_HUGEPAGE
+  /* Of the huge pages that lie wholly inside: each takes one fault in the place of 512. */
+  uintptr_t first = ((uintptr_t)memory + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+  uintptr_t end = ((uintptr_t)memory + bytes) / HUGE_PAGE * HUGE_PAGE;
+  if (first < end) madvise((void *)first, end - first, MADV_HUGEPAGE);
+#endif
+  return memory;
 }
 
 void dlcomp_heap_init(dlcomp_heap *heap, int64_t limit) {
@@ -96,9 +103,6 @@ void *dlcomp_heap_reserve(dlcomp_heap *heap, dlcomp_area *area, int64_t bytes) {
   bytes = (capacity_for(bytes) + alignment - 1) / alignment * alignment;
   if (!(area->data = allocate(heap, alignment, bytes))) return NULL;
   area->bytes = bytes;
-#ifdef MADV_HUGEPAGE
-  if (alignment == HUGE_PAGE) madvise(area->data, bytes, MADV_HUGEPAGE);
-#endif
   return area->data;
 }
 

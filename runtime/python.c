@@ -26,6 +26,7 @@ typedef struct call {
   dlcomp_context *context;
   PyThreadState *thread;
   PyObject *watch; /* borrowed: None, or a function that raises to stop the run */
+  PyObject *donated; /* borrowed: NULL, or the list of the inputs */
   dlcomp_input *inputs;
   int64_t *sizes;
   dlcomp_output *outputs;
@@ -56,6 +57,14 @@ static bool python_raised(void *host) {
   return raised;
 }
 
+static void drop_input(void *host, int64_t input) {
+  call *running = host;
+  if (!running->donated) return;
+  PyEval_RestoreThread(running->thread);
+  PyList_SetItem(running->donated, input, Py_NewRef(Py_None));
+  running->thread = PyEval_SaveThread();
+}
+
 static call *take_call(Executable *self) {
   call *taken = self->idle_calls;
   if (taken) {
@@ -69,6 +78,7 @@ static call *take_call(Executable *self) {
     free(taken);
     return NULL;
   }
+  taken->donated = NULL;
   taken->inputs = (dlcomp_input *)(taken + 1);
   taken->outputs = (dlcomp_output *)(taken->inputs + inputs);
   taken->sizes = (int64_t *)(taken->outputs + outputs);
@@ -151,14 +161,15 @@ static const dlcomp_fault *run_unlocked(call *running, PyObject *watch, const dl
   return fault;
 }
 
-static PyObject *executable_run(PyObject *object, PyObject *const *arguments, Py_ssize_t count) {
-  Executable *self = (Executable *)object;
-  if (count < 1) return PyErr_Format(PyExc_TypeError, "run takes a watch, then the inputs");
+static PyObject *run_on_arrays(Executable *self, PyObject *watch, PyObject *const *arrays,
+                               Py_ssize_t count, PyObject *donated) {
   call *running = take_call(self);
   if (!running) return PyErr_NoMemory();
   PyObject *result;
-  if (bind_inputs(self, running, arguments + 1, count - 1)) {
-    const dlcomp_fault *fault = run_unlocked(running, arguments[0], running->inputs);
+  if (bind_inputs(self, running, arrays, count)) {
+    running->donated = donated;
+    const dlcomp_fault *fault = run_unlocked(running, watch, running->inputs);
+    running->donated = NULL;
     result = fault ? raise_fault(fault) : wrap_outputs(self, running->outputs);
   } else {
     result = Py_NewRef(Py_None);
@@ -166,6 +177,17 @@ static PyObject *executable_run(PyObject *object, PyObject *const *arguments, Py
   running->next = self->idle_calls;
   self->idle_calls = running;
   return result;
+}
+
+static PyObject *executable_run(PyObject *object, PyObject *const *arguments, Py_ssize_t count) {
+  if (count < 1) return PyErr_Format(PyExc_TypeError, "run takes a watch, then the inputs");
+  return run_on_arrays((Executable *)object, arguments[0], arguments + 1, count - 1, NULL);
+}
+
+static PyObject *executable_run_donating(PyObject *object, PyObject *inputs) {
+  if (!PyList_CheckExact(inputs)) return PyErr_Format(PyExc_TypeError, "it takes a list");
+  return run_on_arrays((Executable *)object, Py_None, PySequence_Fast_ITEMS(inputs),
+                       PyList_GET_SIZE(inputs), inputs);
 }
 
 static PyObject *executable_run_on_device(PyObject *object, PyObject *arguments) {
@@ -215,6 +237,7 @@ static PyObject *executable_new(PyTypeObject *type, PyObject *arguments, PyObjec
   }
   self->input_types = Py_NewRef(input_types);
   self->output_types = Py_NewRef(output_types);
+  self->model.done_with = drop_input;
   self->model.weights = self->weights.buf;
   self->model.output_count = PyTuple_GET_SIZE(output_types);
   self->model.memory_limit = dlcomp_available_memory("");
@@ -248,6 +271,7 @@ static PyTypeObject ExecutableType = {
     .tp_new = executable_new,
     .tp_dealloc = executable_dealloc,
     .tp_methods = (PyMethodDef[]){{"run", (PyCFunction)(void *)executable_run, METH_FASTCALL, NULL},
+                                  {"run_donating", executable_run_donating, METH_O, NULL},
                                   {"run_on_device", executable_run_on_device, METH_VARARGS, NULL},
                                   {"share_openmp_threads", executable_share_openmp_threads,
                                    METH_NOARGS, NULL},

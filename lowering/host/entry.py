@@ -33,7 +33,7 @@ from dlcomp.lowering.emit import (
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.host.instrumentation import NOTE
 from dlcomp.lowering.host.manifest import Manifest, read_ports
-from dlcomp.lowering.host.ownership import count_references
+from dlcomp.lowering.host.ownership import count_references, give_back_donated
 from dlcomp.lowering.host.polling import add_polls
 from dlcomp.lowering.host.tasks import outline_tasks
 from dlcomp.lowering.memory import views
@@ -120,6 +120,7 @@ class _Entry:
         block = walk.body(function)
         self.context, inputs = block.arguments
         operations = walk.nested(model)
+        give_back_donated(model, runtime, self.context)
         count_references(model, runtime, self.context)
         ranks = [
             x.type.rank for x in walk.values_within(model) if isinstance(x.type, ir.MemRefType)

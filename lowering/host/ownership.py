@@ -7,8 +7,8 @@ workspace have a null block, on which counting does nothing.
 
 from mlir import ir
 
-from dlcomp.dialects.attributes import WORKSPACE
-from dlcomp.dialects.core import positions, walk
+from dlcomp.dialects.attributes import DONATED, WORKSPACE
+from dlcomp.dialects.core import functions, positions, walk
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.memory.timeline import LOOPS
 from dlcomp.lowering.memory.views import VIEW_OPS, is_buffer
@@ -29,7 +29,7 @@ def count_references(function: ir.Operation, runtime: abi.Runtime, context: ir.V
                 owners += operation.results
         releases = []
         for buffer in filter(is_buffer, owners):
-            uses = [*_users_in(block, buffer), walk.defining(buffer)]
+            uses = [*(walk.ancestor_in(block, x) for x in _users(buffer)), walk.defining(buffer)]
             releases.append((buffer, max((position[op] for op in uses if op), default=-1)))
 
         for operation in operations:
@@ -44,12 +44,24 @@ def count_references(function: ir.Operation, runtime: abi.Runtime, context: ir.V
                     runtime.call("release", context, abi.block_of(buffer))
 
 
-def _users_in(block: ir.Block, buffer: ir.Value) -> list[ir.Operation]:
-    """The ops of `block` that use `buffer` or a view of it, themselves or in their regions."""
-    found, pending = [], walk.users(buffer)
-    while pending:
-        user = pending.pop()
-        found.append(walk.ancestor_in(block, user))
+def give_back_donated(function: ir.Operation, runtime: abi.Runtime, context: ir.Value) -> None:
+    """Tells the host after the last use of each donated input that gets no other name."""
+    block = walk.body(function)
+    position = positions(operations := walk.operations(block))
+    for number, argument in enumerate(block.arguments):
+        if DONATED not in functions.port_attributes(function, "arg", number):
+            continue
+        users = _users(argument)
+        if users and not any(x.name in (*_PASSING_OPS, "func.return") for x in users):
+            last = max(position[walk.ancestor_in(block, user)] for user in users)
+            with ir.InsertionPoint(operations[last + 1]):
+                runtime.call("done_with", context, number)
+
+
+def _users(buffer: ir.Value) -> list[ir.Operation]:
+    """The ops that use `buffer` or a view of it."""
+    found = walk.users(buffer)
+    for user in found:
         if user.name in VIEW_OPS:
-            pending += walk.users(user.result)
+            found += walk.users(user.result)
     return found

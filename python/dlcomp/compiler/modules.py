@@ -1,6 +1,6 @@
 """Modules that this process builds, from a Python function or a script, and their compile."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from mlir import ir
 from dlcomp.compiler import driver
 from dlcomp.compiler.arguments import check_choice
 from dlcomp.compiler.options import Options
-from dlcomp.dialects.attributes import AXES, NAME
+from dlcomp.dialects.attributes import AXES, DONATED, NAME
 from dlcomp.dialects.core import Tensor, TensorType, current_context, functions, walk
 from dlcomp.dialects.core.context import Context
 from dlcomp.dialects.core.verify import verify
@@ -27,10 +27,13 @@ Input = tuple[str, np.dtype[Any], Sequence[int | str | None]]
 """A name, a type and a shape, in which a dynamic size is a name or None."""
 
 
-def new_entry(inputs: Sequence[Input]) -> ir.Operation:
+def new_entry(inputs: Sequence[Input], donated: Collection[str] = ()) -> ir.Operation:
     types = [_type_of(dtype, shape).to_mlir() for _, dtype, shape in inputs]
     entry = functions.create(functions.ENTRY, types)
-    functions.set_port_attributes(entry, "arg", [_port(name, shape) for name, _, shape in inputs])
+    ports = [port_of(name, shape) for name, _, shape in inputs]
+    for port, (name, *_) in zip(ports, inputs):
+        port |= {DONATED: ir.UnitAttr.get()} if name in donated else {}
+    functions.set_port_attributes(entry, "arg", ports)
     return entry
 
 
@@ -38,7 +41,7 @@ def _type_of(dtype: np.dtype[Any], shape: Sequence[int | str | None]) -> TensorT
     return TensorType(dtype, tuple(x if isinstance(x, int) else Symbol("?").expr for x in shape))
 
 
-def _port(name: str, shape: Sequence[int | str | None]) -> dict[str, ir.Attribute]:
+def port_of(name: str, shape: Sequence[int | str | None]) -> dict[str, ir.Attribute]:
     axes = [x if isinstance(x, str) else "" for x in shape]
     return {NAME: ir.StringAttr.get(name)} | ({AXES: functions.strings(axes)} if any(axes) else {})
 
@@ -80,6 +83,21 @@ def _fix_shapes(entry: ir.Operation, shapes: Mapping[str, tuple[int, ...]]) -> N
         old = walk.body(entry).arguments[number].type
         new = _type_of(spec.dtype, spec.shape)
         retype_argument(entry, number, new, partial(retype, to=old))
-        ports[number] = _port(spec.name, spec.shape)
+        ports[number] = port_of(spec.name, spec.shape)
     functions.set_port_attributes(entry, "arg", ports)
     current_context().analysis.clear()
+    _restate_results(entry)
+
+
+def _restate_results(entry: ir.Operation) -> None:
+    """Their types, and their axes' names, after sizes have been fixed."""
+    end, ports = walk.terminator(walk.body(entry)), []
+    for number, result in enumerate(map(Tensor, end.operands)):
+        names = functions.axis_names(entry, number, result.rank, "res")
+        shape = [size if isinstance(size, int) else x for size, x in zip(result.shape, names)]
+        with ir.InsertionPoint(end):
+            end.operands[number] = retype(result, result.type.to_mlir()).value
+        name = ir.StringAttr(functions.port_attributes(entry, "res", number)[NAME]).value
+        ports.append(port_of(name, shape))
+    functions.set_type(entry, functions.type_of(entry).inputs, [x.type for x in end.operands])
+    functions.set_port_attributes(entry, "res", ports)

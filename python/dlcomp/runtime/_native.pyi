@@ -36,6 +36,9 @@ class Executable:
         `watch` is called now and then during a long run, and raises to stop the run.
         """
 
+    def run_donating(self, inputs: list[Any], /) -> tuple[NDArray[Any], ...] | None:
+        """As `run`. Each donated input is replaced by None once the code is done with it."""
+
     def run_on_device(
         self, watch: Callable[[], object] | None, device: int, memory_bytes: int, inputs: int, /
     ) -> None:

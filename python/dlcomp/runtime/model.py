@@ -207,6 +207,17 @@ class Model:
         except _native.Fault as fault:
             raise self._explain(*fault.args) from None
 
+    def _run_donating(self, arrays: list[Any]) -> tuple[Array, ...]:
+        """Takes out of `arrays` each input that was compiled as donated, as early as it can."""
+        assert isinstance(self._executable, _native.Executable)
+        try:
+            outputs = self._executable.run_donating(arrays)
+        except _native.Fault as fault:
+            raise self._explain(*fault.args) from None
+        if outputs is None:
+            return self._run_by_name(dict(zip(self._parameter_names, arrays)), None)
+        return outputs
+
     def _instrumentation(self) -> bytes:
         """What an instrumented model recorded in its last run."""
         return self._executable.notes() if self._executable else b""

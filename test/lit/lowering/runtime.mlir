@@ -25,6 +25,25 @@ func.func @block_is_released_after_its_last_use_unless_returned() -> memref<4xf3
 }
 
 // -----
+// CHECK-LABEL: @dlcomp_main(
+// CHECK-NOT:   call @dlcomp_rt_done_with
+// CHECK-COUNT-2: call @dlcomp_rt_copy
+// CHECK:       call @dlcomp_rt_done_with
+// CHECK-COUNT-2: call @dlcomp_rt_copy
+// CHECK-NOT:   call @dlcomp_rt_done_with
+func.func @donated_input_goes_back_after_its_last_view_unless_returned(
+    %x: memref<4xf32> {dlcomp.donated}, %returned: memref<4xf32> {dlcomp.donated}, %kept: memref<4xf32>
+) -> memref<4xf32> {
+  %0 = memref.alloc() : memref<4xf32>
+  %view = memref.cast %x : memref<4xf32> to memref<?xf32>
+  memref.copy %x, %0 : memref<4xf32> to memref<4xf32>
+  memref.copy %view, %0 : memref<?xf32> to memref<4xf32>
+  memref.copy %returned, %0 : memref<4xf32> to memref<4xf32>
+  memref.copy %kept, %0 : memref<4xf32> to memref<4xf32>
+  return %returned : memref<4xf32>
+}
+
+// -----
 // CHECK:       dlcomp.manifest = {{.*}}message\22: \22there are {} rows
 // CHECK-LABEL: @dlcomp_main(
 // CHECK:       scf.if

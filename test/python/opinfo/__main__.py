@@ -43,9 +43,9 @@ def main():
     torch.set_num_threads(1)
     logging.disable(logging.WARNING)
     cases = [(name, mode) for name in options.operators or OPERATORS for mode in modes_of(name)]
-    with tempfile.TemporaryDirectory() as os.environ["DLCOMP_CACHE_DIR"]:
-        with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
-            outcomes = [*pool.map(partial(judged, options), cases)]
+    pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork"))
+    with tempfile.TemporaryDirectory() as os.environ["DLCOMP_CACHE_DIR"], pool:
+        outcomes = [*pool.map(partial(judged, options), cases)]
     print(summary(outcomes))
     if options.table:
         options.table.write_text(page(outcomes, options.samples), encoding="utf-8")

@@ -1,8 +1,10 @@
 """Runs some samples of one operator as one compiled function, and compares all that eager shows."""
 
 import random
+import re
 import warnings
 from dataclasses import dataclass, field
+from functools import cache
 
 import torch
 from torch.testing._internal import common_methods_invocations as invocations
@@ -73,6 +75,10 @@ def _outcome(name, mode, samples, dynamic):
             return True
         return False
 
+    @cache
+    def in_float64():
+        return _observed(function, tree_map(_widened, samples), mode)
+
     wanted, outcome = _observed(function, samples, mode), Outcome(name, mode, "compiled")
     try:
         try:
@@ -80,6 +86,8 @@ def _outcome(name, mode, samples, dynamic):
             outcome.verdict = "drawn" if got["generator"][0].ne(_seeded()).any() else "compiled"
         except Exception as error:
             outcome.left = _refused(error)
+            if any("its importer failed" in reason for reason in outcome.left):
+                raise
             if not outcome.left and not (_is_about_capture(error) or is_untraceable()):
                 raise
             outcome.verdict = "fallback" if outcome.left else "not captured"
@@ -88,7 +96,7 @@ def _outcome(name, mode, samples, dynamic):
         outcome.verdict, outcome.detail = "failing", f"{type(error).__name__}: {error}"
         return outcome
     try:
-        _compare(got, wanted, is_initialised="empty" not in name and "resize" not in name)
+        _compare(got, wanted, in_float64, is_initialised=not re.search("empty|resize", name))
     except AssertionError as error:
         outcome.verdict, outcome.detail = "wrong", str(error)
     return outcome
@@ -116,6 +124,10 @@ def _copied(x):
     return copy.requires_grad_(x.requires_grad)
 
 
+def _widened(x):
+    return x.double() if torch.is_tensor(x) and x.dtype == torch.float32 else x
+
+
 def _observed(function, samples, mode):
     """The results, the gradients, and the arguments and the random generator afterwards."""
     samples = tree_map(_copied, samples)
@@ -138,7 +150,8 @@ def _seeded():
     return torch.Generator().manual_seed(0).get_state()
 
 
-def _compare(got, wanted, is_initialised):
+def _compare(got, wanted, in_float64, is_initialised):
+    """Where float32 results differ, eager mode may be the one that is off."""
     for kind in wanted:
         assert len(got[kind]) == len(wanted[kind]), f"the numbers of {kind}s differ"
         for number, (ours, theirs) in enumerate(zip(got[kind], wanted[kind])):
@@ -148,8 +161,11 @@ def _compare(got, wanted, is_initialised):
                 continue
             if kind == "result":
                 assert _form(ours) == _form(theirs), f"{place}: {_form(ours)}, not {_form(theirs)}"
-            if is_initialised:
-                _compare_elements(ours.detach().to_dense(), theirs.detach().to_dense(), place)
+            if is_initialised and (difference := _difference(ours, theirs)):
+                is_right = theirs.dtype == torch.float32 and not _difference(
+                    ours, in_float64()[kind][number].float()
+                )
+                assert is_right, f"{place}: {difference}"
 
 
 def _form(x):
@@ -158,11 +174,13 @@ def _form(x):
     return x.dtype, tuple(x.shape), strides, x.requires_grad
 
 
-def _compare_elements(ours, theirs, place):
-    tolerances = {}
+def _difference(ours, theirs):
+    ours, theirs, tolerances = ours.detach().to_dense(), theirs.detach().to_dense(), {}
     if theirs.dtype in (torch.float32, torch.float64, torch.complex64) and theirs.numel():
         largest = theirs.abs().nan_to_num(0, 0, 0).max().item()
         tolerances = {"rtol": RELATIVE, "atol": OF_LARGEST * max(largest, 1)}
-    torch.testing.assert_close(
-        ours, theirs, equal_nan=True, msg=lambda text: f"{place}: {text}", **tolerances
-    )
+    try:
+        torch.testing.assert_close(ours, theirs, equal_nan=True, **tolerances)
+    except AssertionError as error:
+        return str(error)
+    return None

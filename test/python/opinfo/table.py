@@ -14,10 +14,12 @@ _INTRODUCTION = """\
 
 <!-- Written by `python -m opinfo --table FILE`, from test/python. -->
 
-These are the operators of OpInfo, PyTorch {version}'s own list. Up to {samples} samples of each, drawn by a seed, ran
-under [`torch.compile`](../guides/pytorch.md) and in eager mode: in float32, in int64, and in float32 with a backward pass.
-Types, shapes, strides, written arguments and gradients must agree too. A float may differ by {relative:g} of itself plus
-{of_largest:g} of the largest, or of 1. *Drawn* ones are compiled but for random numbers, which PyTorch's generator gives.
+These are the operators of OpInfo, PyTorch {version}'s own list. Up to {samples} samples of each,
+drawn by a seed, ran under [`torch.compile`](../guides/pytorch.md) and in eager mode: in float32, in
+int64, and in float32 with a backward pass. Types, shapes, strides, written arguments, gradients and
+the random generator must agree too. A float may differ by {relative:g} of itself plus
+{of_largest:g} of the largest, or of 1, from eager's in float32 or else in float64. *Drawn* ones are
+compiled but for their random numbers, which PyTorch's generator gives.
 The share is of the captured ones.
 """
 

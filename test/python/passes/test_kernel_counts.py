@@ -1,4 +1,4 @@
-"""How many kernels typical networks come to. `bench/kernel_counts.py` counts those of the real ones."""
+"""How many kernels typical networks come to. `bench/kernel_counts.py` counts the real ones'."""
 
 import math
 

@@ -36,6 +36,7 @@ _BEYOND_CORE = [
     "upsample_trilinear3d",
     "view_copy",
 ]
+_FOR_EACH = "abs add clamp_max clamp_min div exp lerp mul neg pow reciprocal rsqrt sign sqrt sub"
 _KEPT = ["view_as_complex", "_test_parallel_materialize"]
 
 
@@ -50,6 +51,37 @@ def _dropout(x: Tensor, rate: float, is_training: bool | None) -> Any:
 
 def _take(x: Tensor, index: Tensor) -> Tensor:
     return aten.index.Tensor(x.reshape(-1), [index])
+
+
+def _for_each(function: Callable[..., Tensor]) -> Callable[..., list[Tensor]]:
+    """An optimizer's operator on lists of tensors, as one call for each."""
+
+    def on_lists(*arguments: Any, **named: Any) -> list[Tensor]:
+        count = next(len(x) for x in arguments if isinstance(x, list | tuple))
+        lists = (x if isinstance(x, list | tuple) else [x] * count for x in arguments)
+        return [function(*each, **named) for each in zip(*lists)]
+
+    return on_lists
+
+
+def _on_lists() -> Table:
+    functions: dict[str, Any] = {name: getattr(torch, name) for name in _FOR_EACH.split()}
+    functions |= {
+        "addcmul": lambda x, a, b, value=1: torch.addcmul(x, a, b, value=value),
+        "addcdiv": lambda x, a, b, value=1: torch.addcdiv(x, a, b, value=value),
+        "maximum": torch.clamp_min,
+        "minimum": torch.clamp_max,
+        "copy": aten.copy.default,
+        "norm": lambda x, ord=2, dtype=None: torch.linalg.vector_norm(x, ord, dtype=dtype),
+    }
+    packets = {name: getattr(aten, f"_foreach_{name}") for name in functions}
+    return {
+        getattr(packet, overload): _for_each(functions[name])
+        for name, packet in packets.items()
+        for overload in packet.overloads()
+        # There, one tensor holds a number for each.
+        if not overload.endswith("out") and (name[:4], overload) != ("addc", "Tensor")
+    }
 
 
 def _in_format_of_input(decomposition: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -80,7 +112,7 @@ def decompositions() -> Table:
     more = [getattr(aten, name) for name in _BEYOND_CORE]
     table: Table = {**core_aten_decompositions(), **get_decompositions(more)}
     table = {op: f for op, f in table.items() if name_of(op) not in (*IMPORTERS, *_KEPT)}
-    table |= fused.DECOMPOSITIONS
+    table |= fused.DECOMPOSITIONS | _on_lists()
     table |= {aten.native_dropout.default: _dropout, aten.take.default: _take}
     table[aten.max_unpool2d.default] = _in_format_of_input(table[aten.max_unpool2d.default])
     return {op: _if_real(f) for op, f in table.items()}

@@ -10,14 +10,14 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
-from dlcomp.compiler.modules import Input, new_entry, printed
-from dlcomp.dialects.attributes import AXES, NAME
+from dlcomp.compiler.modules import Input, new_entry, port_of, printed
 from dlcomp.dialects.core import Tensor, functions, walk
 from dlcomp.dialects.core.context import new_module
 from dlcomp.dialects.core.locations import located, plain_errors
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import Symbol, sizes
 from dlcomp.errors import DlcompError
+from dlcomp.frontend.torch.assumptions import check_guards, check_ranges, guards_of
 from dlcomp.frontend.torch.aten import IMPORTERS, name_of
 from dlcomp.frontend.torch.decompositions import decompositions
 from dlcomp.frontend.torch.dropout import bypass_idle_dropout
@@ -37,7 +37,7 @@ _BY_WAY_OF_ONNX = "use torch.compile, or compile the file that torch.onnx.export
 
 
 def import_program(exported: ExportedProgram) -> PrintedModule:
-    program = _functional(exported)
+    guards, program = guards_of(exported), _functional(exported)
     _check_supported(program)
     placeholders = program.graph.find_nodes(op="placeholder")
     specs = dict(zip(placeholders, program.graph_signature.input_specs, strict=True))
@@ -48,8 +48,9 @@ def import_program(exported: ExportedProgram) -> PrintedModule:
         entry, importer = new_entry([*map(_declared, given)]), GraphImporter()
         with ir.InsertionPoint(walk.body(entry)):
             inputs = dict(zip(given, map(Tensor, walk.body(entry).arguments)))
-            _check_ranges(inputs, exported)
+            check_ranges(inputs, exported)
             importer.bind(inputs)
+            check_guards(guards, importer.symbols)
             for node, spec in specs.items():
                 if spec.target in held and node.users:
                     with located(ir.Location.name(f"'{spec.target}'")):
@@ -99,28 +100,6 @@ def _declared(node: Node) -> Input:
     return node.name, to_dtype(value.dtype), shape
 
 
-def _check_ranges(inputs: dict[Node, Tensor], program: ExportedProgram) -> None:
-    """As in PyTorch's own check, a least size of 2 is only what tracing assumed."""
-    for node, tensor in inputs.items():
-        if isinstance(value := traced(node), torch.Tensor):
-            places = [f"axis {axis} of input '{node.name}' has size" for axis in range(value.ndim)]
-            each = [*zip(places, value.shape, tensor.shape)]
-        elif isinstance(value, torch.SymInt):
-            each = [(f"input '{node.name}' is", value, build.item(tensor))]
-        else:
-            continue
-        for place, stated, size in each:
-            if (found := program.range_constraints.get(expression(stated))) is None:
-                continue
-            least = int(found.lower) if found.lower > 2 else 0
-            greatest = int(min(found.upper, sizes.LARGEST_SIZE))
-            build.check(
-                sizes.less_equal(least, size) * sizes.less_equal(size, greatest),
-                f"{place} {{}}, but the program was exported for sizes from {least} to {greatest}",
-                size,
-            )
-
-
 def _named_results(
     importer: GraphImporter, program: ExportedProgram, exported: ExportedProgram
 ) -> dict[str, Tensor]:
@@ -145,5 +124,6 @@ def _named_results(
 
 def _port(name: str, tensor: Tensor) -> dict[str, ir.Attribute]:
     atoms = map(sizes.as_atom, tensor.shape)
-    axes = [x.name if isinstance(x, Symbol) and x.name != "?" else "" for x in atoms]
-    return {NAME: ir.StringAttr.get(name)} | ({AXES: functions.strings(axes)} if any(axes) else {})
+    return port_of(
+        name, [x.name if isinstance(x, Symbol) and x.name != "?" else None for x in atoms]
+    )

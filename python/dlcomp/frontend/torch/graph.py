@@ -34,8 +34,9 @@ def attribute(node: Node) -> Any:
 def is_arithmetic(node: Node) -> bool:
     """Whether it computes a number from sizes and other numbers, and reads no element."""
     is_number = isinstance(traced(node), (*SYMBOLIC, int, float))
-    reads = name_of(node.target) == "_local_scalar_dense" or node.target is operator.getitem
-    return node.op == "call_function" and is_number and not reads
+    if isinstance(node.target, torch._ops.OpOverload):
+        return is_number and name_of(node.target).startswith("sym_")
+    return is_number and node.op == "call_function" and node.target is not operator.getitem
 
 
 def is_operator(node: Node) -> bool:

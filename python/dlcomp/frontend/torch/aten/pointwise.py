@@ -96,6 +96,7 @@ def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
 register(
     {
         "mul": build.mul,
+        "prims.fma": lambda a, b, c: a * b + c,
         "div": build.div,
         "floor_divide": _floor_divide,
         "remainder": elementwise.mod,

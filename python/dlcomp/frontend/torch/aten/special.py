@@ -35,8 +35,7 @@ def _polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
 @cache
 def _fit(function: Smooth) -> list[float]:
     """The polynomial that meets it at Chebyshev's points between -1 and 1."""
-    with torch._subclasses.fake_tensor.unset_fake_temporarily():
-        series = chebyshev.chebinterpolate(lambda t: function(torch.tensor(t)).numpy(), _DEGREE)
+    series = chebyshev.chebinterpolate(lambda t: function(torch.tensor(t)).numpy(), _DEGREE)
     return [*map(float, chebyshev.cheb2poly(series))]
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule, Node
 
 from dlcomp.compiler.arguments import check_choice, check_options
@@ -48,11 +49,10 @@ def backend(
     """`options` are `fallback`, `freeze` and keywords of `dlcomp.compile`. `mode` has no effect."""
     settings = _settings(options or {})
     bypass_idle_dropout(graph)
-    for_training = partial(_compile, replace(settings, freeze=False))
     compiler = aot_autograd(
         inference_compiler=partial(_compile_for_inference, settings),
-        fw_compiler=for_training,
-        bw_compiler=for_training,
+        fw_compiler=partial(_compile, replace(settings, freeze=False)),
+        bw_compiler=partial(_compile, replace(settings, freeze=False, donates=True)),
         partition_fn=_forward_and_backward,
         decompositions=decompositions(),
     )
@@ -75,7 +75,8 @@ def _settings(given: Mapping[str, Any]) -> Settings:
 def _compile(
     settings: Settings, graph: GraphModule, _: Sequence[Any], written: Sequence[Node] = ()
 ) -> Callable[..., Any]:
-    placement = Placement(graph.graph)
+    with unset_fake_temporarily():
+        placement = Placement(graph.graph)
     placement.report(may_fall_back=settings.fallback)
     run = partitioned(graph, placement, settings, written).forward
 

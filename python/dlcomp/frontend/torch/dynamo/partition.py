@@ -119,6 +119,7 @@ class _OuterGraph:
 
     def call(self, segment: Segment, region: Region) -> None:
         arguments = *map(self.copy, region.inputs), *(self.numbers[x].node for x in region.symbols)
-        results = self.graph.call_function(segment.as_function(), arguments)
+        boxed = self.graph.call_function(list, (arguments,))
+        results = self.graph.call_function(segment.as_function(), (boxed,))
         for number, node in enumerate(region.outputs):
             self.copies[node] = self.graph.call_function(operator.getitem, (results, number))

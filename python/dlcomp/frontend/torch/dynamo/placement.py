@@ -6,14 +6,14 @@ from enum import Enum, auto
 from typing import Any
 
 import torch
-from torch.fx import Graph, Node, map_arg
+from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.utils._pytree import tree_leaves
 
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.torch.aten import name_of, traced_arguments
 from dlcomp.frontend.torch.aten.creation import UNINITIALISED
 from dlcomp.frontend.torch.dynamo.region import Region
-from dlcomp.frontend.torch.graph import is_arithmetic, is_derived, traced
+from dlcomp.frontend.torch.graph import attribute, is_arithmetic, is_derived, traced
 from dlcomp.frontend.torch.strides import Layout, is_constant
 from dlcomp.frontend.torch.symbols import SYMBOLIC, expression
 
@@ -109,7 +109,9 @@ class Placement:
             is_plain = Layout.of(value).is_dense and is_constant(value.storage_offset(), 0)
             if not (is_plain or _is_view(node)):
                 return "its result has gaps in a storage that as_strided may read"
-        return None
+        held = [attribute(x) for x in node.all_input_nodes if x.op == "get_attr"]
+        inner = (x for each in held if isinstance(each, GraphModule) for x in each.graph.nodes)
+        return next(filter(None, map(self._difference_from_eager, inner)), None)
 
     def _refusal(self, node: Node) -> str | None:
         """Imports it on trial, once for all nodes that are alike."""
@@ -122,6 +124,8 @@ class Placement:
                 self._trials[key] = None
             except DlcompError as error:
                 self._trials[key] = error.message.partition("): ")[2] or error.message
+            except Exception as error:  # PyTorch can still run it, and the report shows the fault.
+                self._trials[key] = f"its importer failed with {error!r}"
         return self._trials[key]
 
 

@@ -22,10 +22,13 @@ from dlcomp.frontend.torch.graph import (
     number_type,
     traced,
 )
-from dlcomp.frontend.torch.strides import Layout
+from dlcomp.frontend.torch.strides import Layout, example
 from dlcomp.frontend.torch.symbols import SYMBOLIC, expression
 from dlcomp.frontend.torch.tensors import to_dtype
 from dlcomp.support.sources import PrintedModule
+
+_WORTH_DONATING = 1 << 19
+"""In bytes. To free an input during a run takes the interpreter's lock."""
 
 
 class Region:
@@ -44,12 +47,13 @@ class Region:
         self.symbols = [x for x in symbols if x in used and x not in axes]
         """Passed after the inputs, since no axis of those shows them."""
 
-    def imported(self, frozen: Mapping[Node, torch.Tensor]) -> PrintedModule:
+    def imported(self, frozen: Mapping[Node, torch.Tensor], donates: bool = False) -> PrintedModule:
         """`frozen` has the inputs that are to be constants."""
         passed = [node for node in self.inputs if node not in frozen]
         with new_module() as module, plain_errors():
             declared = [*map(_declared, passed), *((f"{x}_", _type(x), ()) for x in self.symbols)]
-            entry, importer = new_entry(declared), GraphImporter()
+            donated = [node.name for node in passed if donates and _is_large(traced(node))]
+            entry, importer = new_entry(declared, donated), GraphImporter()
             with ir.InsertionPoint(walk.body(entry)):
                 arguments = [*map(Tensor, walk.body(entry).arguments)]
                 for symbol, tensor in zip(self.symbols, arguments[len(passed) :]):
@@ -71,6 +75,11 @@ class Region:
             },
             repeated={node: layout.repeated for node, layout in layouts.items()},
         )
+
+
+def _is_large(value: Any) -> bool:
+    size = example(value.numel()) * value.itemsize if torch.is_tensor(value) else 0
+    return size >= _WORTH_DONATING
 
 
 def _expressions(node: Node) -> list[Any]:

@@ -36,6 +36,7 @@ class Settings:
     cache: bool
     fallback: bool
     freeze: bool | None
+    donates: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,16 @@ class Segment:
         self._results = [_result_maker(traced(node)) for node in region.outputs]
         self._lock = ProcessLock()
 
-    def as_function(self) -> Callable[..., list[torch.Tensor]]:
-        def segment(*arguments: Any) -> list[torch.Tensor]:
+    def as_function(self) -> Callable[[list[Any]], list[torch.Tensor]]:
+        def segment(arguments: list[Any]) -> list[torch.Tensor]:
+            """Empties the list, so that a saved activation is freed after its last use."""
             with self._lock():
                 variant = self._variant(arguments)
+            arguments[:] = [read(arguments[number]) for number, read in variant.passed]
             try:
-                arrays = variant.model(*[read(arguments[n]) for n, read in variant.passed])
+                arrays = variant.model._run_donating(arguments)
             except DlcompError as error:
                 raise CheckFailed(error.message, error.hint) from None
-            arrays = arrays if isinstance(arrays, tuple) else [arrays]
             return [make(array) for make, array in zip(self._results, arrays, strict=True)]
 
         return segment
@@ -85,7 +87,7 @@ class Segment:
         candidates = self._constants(arguments) if self._freeze is not False else []
         watched = {n: (Counted if self._freeze else Watched)(arguments[n]) for n in candidates}
         watched = {n: weight for n, weight in watched.items() if weight.is_seen}
-        source = self._region.imported({inputs[n]: arguments[n] for n in watched})
+        source = self._region.imported({inputs[n]: arguments[n] for n in watched}, settings.donates)
         container = driver.compile_source(source, settings.options, cache=settings.cache)
         model = Model(container, settings.threads)
         model._share_openmp_threads()

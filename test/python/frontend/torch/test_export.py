@@ -1,0 +1,90 @@
+"""`dlcomp.compile(exported_program)`."""
+
+import numpy as np
+import pytest
+import torch
+from torch.export import Dim, export
+from torch.testing import assert_close
+
+import dlcomp
+from torch_programs import Function, network
+
+
+def test_it_keeps_its_names_and_dynamic_sizes_unless_they_are_fixed():
+    module, x = network(), torch.randn(5, 3, 4, 4)
+    program = export(module, (x[:2],), dynamic_shapes=[{0: Dim("batch")}])
+    model, fixed = dlcomp.compile(program), dlcomp.compile(program, shapes={"input": x.shape})
+    for batch in (x, x[:1]):
+        assert_close(torch.from_numpy(model.run({"input": batch})["linear"]), module(batch))
+    assert_close(torch.from_numpy(fixed(x)), module(x))
+    assert isinstance(model.inputs[0].shape[0], str) and fixed.inputs[0].shape == x.shape
+    assert fixed.outputs[0].shape == (5, 5)
+
+
+def test_what_cannot_be_a_compiled_model_is_refused():
+    with pytest.raises(dlcomp.DlcompError, match=r"pass torch\.export\.export"):
+        dlcomp.compile(network())
+    with pytest.raises(dlcomp.DlcompError, match=r"changes .*running_mean.* in place"):
+        dlcomp.compile(torch.export.export(network().train(), (torch.randn(2, 3, 4, 4),)))
+    with pytest.raises(dlcomp.DlcompError, match=r"not supported: _linalg_det, cholesky"):
+        dlcomp.compile(export(Function(lambda x: x.cholesky().det()), (torch.eye(2),)))
+
+
+def test_an_exported_program_refuses_sizes_outside_its_ranges():
+    class Pool(torch.nn.Module):
+        def forward(self, x):
+            return x.mean(0) if x.shape[0] > 8 or x.shape[0] < 3 else x.sum(0)
+
+    rows = [{0: torch.export.Dim("rows", min=3, max=8)}]
+    model = dlcomp.compile(torch.export.export(Pool(), (torch.ones(4, 2),), dynamic_shapes=rows))
+    assert model(torch.ones(8, 2)).tolist() == [8, 8]
+    for count in (2, 9):
+        with pytest.raises(dlcomp.DlcompError, match=f"size {count}, .* from 3 to 8"):
+            model(torch.ones(count, 2))
+
+
+def loop(x):
+    def step(count, x):
+        return count + 1, x * 2
+
+    return torch.while_loop(lambda _, x: x.abs().max() < 100, step, (torch.tensor(0), x))
+
+
+PROGRAMS = {
+    "branch": lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, [x]),
+    "loop": loop,
+    "selection": lambda x: (x[x > 0] * 2, x.nonzero(), x.shape[0] + 1),
+    "item": lambda x: x * (x > 0).sum().item() + x.max().item(),
+    "resize": lambda x: torch.nn.functional.interpolate(x[None], scale_factor=1.5, mode="linear"),
+    "dropout": lambda x: (torch.dropout(y := x + 1, 0.5, False).mul_(3), y)[1],
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_programs_with_control_flow_and_computed_sizes(name):
+    module, sizes = Function(PROGRAMS[name]), [{0: Dim.AUTO, 1: Dim.AUTO}]
+    model = dlcomp.compile(export(module, (torch.randn(3, 6),), dynamic_shapes=sizes))
+    for x in (torch.randn(5, 8) + 0.5, torch.randn(2, 7) - 0.5):
+        wanted = module(x)
+        wanted = wanted if isinstance(wanted, tuple) else [wanted]
+        for ours, theirs in zip(model.run({"x": x}).values(), wanted, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [2 * Dim("half", min=2), Dim.AUTO])
+def test_a_size_that_tracing_took_for_even_must_be(rows, tmp_path):
+    module = Function(lambda x: x[::2] + 1 if x.shape[0] % 2 == 0 else x)
+    program = export(module, (torch.ones(6),), dynamic_shapes=[{0: rows}])
+    if rows is Dim.AUTO:  # PyTorch cannot decompose the other once it has been loaded.
+        torch.export.save(program, tmp_path / "program.pt2")
+        program = torch.export.load(tmp_path / "program.pt2")
+    model = dlcomp.compile(program)
+    assert model(torch.ones(10)).tolist() == [2] * 5
+    with pytest.raises(dlcomp.DlcompError, match="7"):
+        model(torch.ones(7))
+
+
+def test_a_recurrent_layer():
+    module, x = torch.nn.LSTM(3, 4, bidirectional=True).eval(), torch.randn(3, 2, 3)
+    got = dlcomp.compile(export(module, (x,)))(x)
+    assert_close(torch.from_numpy(got[0]), module(x)[0])

@@ -1,0 +1,108 @@
+"""Forward and backward graphs under `torch.compile`, and an optimizer's step."""
+
+import copy
+import weakref
+from functools import partial
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.testing import assert_close
+
+from dlcomp.frontend.torch.dynamo import segment
+from torch_programs import network, wholly_compiled
+
+
+class LanguageModel(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.norm = nn.Embedding(50, 32, padding_idx=0), nn.LayerNorm(32)
+        self.project, self.dropout = nn.Linear(32, 64), nn.Dropout(0.2)
+
+    def forward(self, ids):
+        x = self.dropout(self.embed(ids))
+        heads = self.project(self.norm(x)).unflatten(2, (8, 8)).transpose(1, 2).split([4, 2, 2], 1)
+        mixed = functional.scaled_dot_product_attention(*heads, is_causal=True, enable_gqa=True)
+        logits = (x + functional.gelu(mixed.transpose(1, 2).flatten(2))) @ self.embed.weight.t()
+        return functional.cross_entropy(logits[:, :-1].flatten(0, 1), ids[:, 1:].flatten())
+
+
+class ImageModel(nn.Sequential):
+    def __init__(self):
+        stem = nn.Conv2d(3, 16, 3, 2, 1), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(3, 2, 1)
+        body = nn.Conv2d(16, 16, 3, padding=1, groups=4), nn.GroupNorm(2, 16), nn.SiLU()
+        super().__init__(*stem, *body, nn.ConvTranspose2d(16, 4, 2, 2), nn.AdaptiveAvgPool2d(1))
+
+    def forward(self, images):
+        return super().forward(images).square().sum()
+
+
+def step(module, call, x):
+    torch.manual_seed(1)
+    module.zero_grad()
+    (loss := call(x)).backward()
+    return loss, [each.grad for each in module.parameters()], [*module.buffers()]
+
+
+@pytest.mark.parametrize(
+    ("make", "batches"),
+    [
+        (LanguageModel, [torch.arange(n * 12).view(n, 12) * 7 % 50 for n in (3, 5)]),
+        (ImageModel, [torch.linspace(0, 900, 2 * 3 * 14 * 14).sin().view(2, 3, 14, 14)]),
+    ],
+)
+def test_losses_gradients_and_buffers_are_eagers(make, batches, compiles):
+    theirs = copy.deepcopy(ours := make())
+    compiled = wholly_compiled(ours, dynamic=len(batches) > 1)
+    for x in batches:
+        assert_close(step(ours, compiled, x), step(theirs, theirs, x), rtol=1e-4, atol=1e-5)
+    assert len(compiles) == 2
+
+
+OPTIMIZERS = [
+    torch.optim.AdamW,
+    partial(torch.optim.Adam, foreach=True, amsgrad=True),
+    partial(torch.optim.SGD, lr=0.01, momentum=0.9),
+]
+
+
+def test_a_detached_result_needs_no_gradient():
+    layer = nn.Linear(4, 6)
+    got = wholly_compiled(lambda x: (layer(x).detach(), layer(x)))(torch.randn(2, 4))
+    assert [x.requires_grad for x in got] == [False, True]
+
+
+@pytest.mark.parametrize("make", OPTIMIZERS)
+def test_a_compiled_optimizer_step(make, compiles):
+    theirs = copy.deepcopy(ours := network())
+    optimizers = make(ours.parameters()), make(theirs.parameters())
+    steps = torch.compile(optimizers[0].step, backend="dlcomp", options={"fallback": False})
+    for _ in range(4):
+        x = torch.randn(2, 3, 4, 4)
+        for module, update in ((ours, steps), (theirs, optimizers[1].step)):
+            step(module, lambda x, module=module: module(x).square().sum(), x)
+            update()
+    assert_close(ours.state_dict(), theirs.state_dict(), rtol=1e-4, atol=1e-5)
+    assert 1 <= len(compiles) <= 2
+
+
+@pytest.mark.parametrize("retains", [False, True])
+def test_saved_activations_are_freed_during_the_backward_pass(retains, monkeypatch):
+    module = nn.Sequential(*(x for _ in range(3) for x in (nn.Linear(64, 64), nn.Tanh())))
+    loss = wholly_compiled(lambda x: module(x).sum())(x := torch.randn(4096, 64))
+    storages, alive, real = [], [], segment.Model._run_donating
+
+    def spy(model, arrays):
+        large = [each.base.base.tensor for each in arrays if each.size == x.numel()]
+        storages.extend(weakref.ref(each.untyped_storage()) for each in large)
+        del large
+        outputs = real(model, arrays)
+        alive.extend(storage() is not None for storage in storages)
+        return outputs
+
+    monkeypatch.setattr(segment.Model, "_run_donating", spy)
+    got = torch.autograd.grad(loss, [*module.parameters()], retain_graph=retains)
+    wanted = torch.autograd.grad(module(x).sum(), [*module.parameters()])
+    assert_close(got, wanted, rtol=1e-4, atol=1e-2)
+    assert len(alive) == 4 and sum(alive) == (4 if retains else 1), "x is the caller's"
