@@ -53,10 +53,12 @@ _SMOL_LM_135M = {
     "num_key_value_heads": 3,
     "tie_word_embeddings": True,
 }
-_CLASSES = {"num_labels": 1000}
+_ONE_LABEL = {"problem_type": "single_label_classification"}
+"""Otherwise the first call sets it, and the second is compiled again."""
+_CLASSES = {"num_labels": 1000, **_ONE_LABEL}
 
 MODELS = {
-    "bert": TorchModel("BertForSequenceClassification", "BertConfig", _sentences, 4, {}),
+    "bert": TorchModel("BertForSequenceClassification", "BertConfig", _sentences, 4, _ONE_LABEL),
     "gpt2": TorchModel("GPT2LMHeadModel", "GPT2Config", _text, 4, {}),
     "llama": TorchModel("LlamaForCausalLM", "LlamaConfig", _text, 4, _SMOL_LM_135M),
     "vit": TorchModel("ViTForImageClassification", "ViTConfig", _images, 2, _CLASSES),

@@ -37,6 +37,7 @@ def modes_of(name):
     op = OPERATORS[name]
     modes = [mode for mode, dtype in MODES.items() if op.supports_dtype(dtype, "cpu")]
     has_gradient = op.supports_autograd and torch.float32 in op.supported_backward_dtypes("cpu")
+    has_gradient &= name != "linalg.eig"  # Eager mode refuses a loss that depends on the phases.
     return [mode for mode in modes if mode != "backward" or has_gradient]
 
 

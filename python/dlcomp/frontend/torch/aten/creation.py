@@ -12,7 +12,7 @@ from dlcomp.frontend.torch.aten.registry import Call, as_tensor, aten
 UNINITIALISED = "empty.memory_format", "empty_strided", "empty_permuted"
 
 
-@aten(*UNINITIALISED)
+@aten(*UNINITIALISED, "_efficientzerotensor")
 def empty(call: Call, shape: Sequence[Size], *_: Any) -> Tensor:
     return build.full(shape, 0, call.dtype)
 

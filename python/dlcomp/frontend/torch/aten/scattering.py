@@ -129,6 +129,13 @@ def masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tenso
     return build.select(mask, build.reshape(taken, shape), x)
 
 
+@aten("masked_scatter_backward")
+def masked_scatter_backward(call: Call, g: Tensor, mask: Tensor, _: Any) -> Tensor:
+    mask = flatten(build.broadcast(mask, g.shape))
+    places = build.select(mask, build.cumulative(build.cast(mask, INT64), "sum", 0) - 1, -1)
+    return build.scatter(build.full([sizes.product(call.shape)], 0, g.dtype), places, flatten(g))
+
+
 @aten("embedding_dense_backward")
 def embedding_backward(
     call: Call, g: Tensor, indices: Tensor, rows: Size, padding: Size, by_frequency: bool

@@ -11,6 +11,7 @@ from dlcomp.frontend.nn import arrays, slicing
 from dlcomp.frontend.nn.arrays import flatten, indices_along, take
 from dlcomp.frontend.torch.aten.registry import Call, as_tensor, aten, with_an_axis
 from dlcomp.frontend.torch.strides import Layout, example
+from dlcomp.passes.autodiff.backward import pull_back
 from dlcomp.passes.autodiff.reductions import unfolded
 
 
@@ -187,6 +188,12 @@ def _padding(x: Tensor, amounts: Sequence[Size]) -> tuple[list[Size], list[Size]
 @aten("constant_pad_nd")
 def pad(call: Call, x: Tensor, amounts: Sequence[Size], value: Operand) -> Tensor:
     return build.pad(x, *_padding(x, amounts), as_tensor(value, x.dtype))
+
+
+@aten(*(f"replication_pad{rank}d_backward" for rank in (1, 2, 3)))
+def edge_pad_backward(call: Call, g: Tensor, x: Tensor, amounts: Sequence[Size]) -> Tensor:
+    x, g = call.widened(x), call.widened(g)
+    return pull_back(lambda x: slicing.pad(x, *_padding(x, amounts), "edge", 0), x, g)
 
 
 @aten("prims.broadcast_in_dim")
