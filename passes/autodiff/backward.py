@@ -5,11 +5,21 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from mlir import ir
 
 from dlcomp.dialects.attributes import CUSTOM_GRADIENT
-from dlcomp.dialects.core import Composite, OpT, Tensor, current_context, producer, view, walk
+from dlcomp.dialects.core import (
+    Composite,
+    OpT,
+    Tensor,
+    Trait,
+    current_context,
+    producer,
+    view,
+    walk,
+)
 from dlcomp.dialects.core.containers import OpSet
 from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.dlgraph import build, control, scripts
+from dlcomp.dialects.dlgraph.elementwise import Add, Select, Sub
 from dlcomp.dialects.dlgraph.host import Draw
 from dlcomp.dialects.dlgraph.movement import Gather, Reshape, retype
 from dlcomp.dialects.symbolic import sizes
@@ -80,12 +90,19 @@ def _pull_back(
     return [backward.totals.get(x.value) or zeros_like(x) for x in sources]
 
 
+def _zero_for_nan(cotangent: Tensor, g: Tensor) -> Tensor:
+    is_number = build.equal(cotangent, cotangent)
+    return build.select(is_number, cotangent, build.select(build.equal(g, 0), 0, cotangent))
+
+
 class _Backward:
     def __init__(self, operations: Sequence[ir.Operation], sources: Sequence[Tensor]) -> None:
         self.operations, self.members = operations, OpSet(operations)
         self.sources = {source.value for source in sources}
         self.active = Flow(operations).smoothly_from(self.sources)
         self.totals: dict[ir.Value, Tensor] = {}
+        self.droppable: set[ir.Value] = set()
+        """The tensors whose elements may end on the side that a `select` drops."""
 
     def wants(self, tensor: Tensor) -> bool:
         return tensor.value in self.active and is_float(tensor.value)
@@ -109,7 +126,24 @@ class _Backward:
             read = [*operation.operands, *(walk.captures(operation) if operation.regions else ())]
             if any(given) and not self.active.isdisjoint(read):
                 with located(operation.location):
-                    self.add(self._cotangents(operation, given))
+                    self.add(self._spared(operation, given[0], self._cotangents(operation, given)))
+
+    def _spared(
+        self, operation: ir.Operation, g: Tensor | None, found: Iterable[Contribution]
+    ) -> Iterable[Contribution]:
+        """An element that was dropped passes on 0, where 0 times its slope would be NaN."""
+        op = view(operation)
+        if op is None or g is None or not op.traits & (Trait.ELEMENTWISE | Trait.REARRANGES):
+            return found
+        is_droppable = op.result.value in self.droppable
+        if is_droppable or isinstance(op, Select):
+            self.droppable.update(operation.operands)
+        if not is_droppable or op.has(Trait.REARRANGES) or isinstance(op, Add | Sub | Select):
+            return found
+        return [
+            (x, _zero_for_nan(own, g) if self.wants(x) and isinstance(own, Tensor) else own)
+            for x, own in found
+        ]
 
     def _cotangents(
         self, operation: ir.Operation, given: list[Tensor | None]

@@ -94,7 +94,8 @@ def _outcome(name, mode, samples, dynamic):
             outcome.verdict = "fallback" if outcome.left else "not captured"
             got = compiled(fallback=True, is_whole=bool(outcome.left))
     except Exception as error:
-        outcome.verdict, outcome.detail = "failing", f"{type(error).__name__}: {error}"
+        outcome.verdict = "not captured" if _is_about_capture(error) else "failing"
+        outcome.detail = f"{type(error).__name__}: {error}"
         return outcome
     try:
         _compare(got, wanted, in_float64, is_initialised=not re.search("empty|resize", name))

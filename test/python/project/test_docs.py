@@ -20,7 +20,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 WALKS = ["new-op.md", "new-pass.md", "new-micro-kernel.md"]
 """They change the tree, so `test_walks.py` runs them."""
 NOT_RUN = re.compile(
-    r"(make|pip|apt|cd|dask|python (bench/|test/|-m (random_graphs|opinfo)))\b.*"  # installs, or is slow
+    r"(make|pip|apt|cd|dask|python (bench/|test/|-m (random_graphs|opinfo)))\b.*"  # slow
     r"|.*(--minutes 5|minutes=5).*"
     r"|.*(--blas openblas|hf_hub_download|format=\"onnx\").*",  # needs OpenBLAS, a hub, or Keras
     re.DOTALL,

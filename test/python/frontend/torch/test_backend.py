@@ -164,6 +164,16 @@ def test_sizes_and_numbers_compile_once(compiles):
     assert len(compiles) == 1
 
 
+def test_a_stride_is_compiled_for_and_padding_is_not(compiles):
+    def function(x, w, stride, padding):
+        return torch.nn.functional.conv1d(x, w, None, stride, padding)
+
+    compiled, operands = wholly_compiled(function, dynamic=True), torch.randn(2, 3, 4, 20)
+    for numbers in ((2, 6), (2, 7), (5, 7)):
+        assert_close(compiled(*operands, *numbers), function(*operands, *numbers))
+    assert len(compiles) == 2
+
+
 def test_a_branch_is_compiled_unless_it_draws():
     def function(x):
         return torch.cond(x.sum() > 0, torch.sin, lambda x: x * 2, [x])

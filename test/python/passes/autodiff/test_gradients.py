@@ -138,6 +138,8 @@ def test_what_is_captured_is_read_at_each_call():
         (lambda x: ops.cosh(x) + ops.sinh(x) + ops.arcsinh(x) + ops.arctanh(x), [0], [3]),
         (lambda x: ops.arcsin(x) + ops.arctan(x) + ops.tan(x) - ops.arccos(x), [0], [4]),
         (lambda x: ops.where(x > 0, ops.log(x), 0), [-1, 0, 2], [0, 0, 0.5]),
+        (lambda x: ops.where(x > 0, x * ops.log(x), 0), [-1, 0, 1], [0, 0, 1]),
+        (lambda x: ops.where(x > 0, ops.sin(ops.log(x))[::-1][::-1], x), [-1, 0, 1], [1, 1, 1]),
         (lambda x: x + ops.stop_gradient(ops.round(x) - x), [0.3, 1.7], [1, 1]),
         (lambda x: x % 2.5, [-2.5, 0, 1, 5], [1, 1, 1, 1]),
         (lambda x: x - ops.floor(x), [0.3, 1.7], [1, 1]),

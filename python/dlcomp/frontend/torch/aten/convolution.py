@@ -26,11 +26,13 @@ def _convolved(
     output_padding: PerAxis,
     groups: int,
 ) -> Tensor:
-    steps, gaps, amounts = (each_axis(each, w.rank - 2) for each in (strides, dilations, padding))
-    geometry = Geometry(steps, gaps, amounts * 2)
+    rank = w.rank - 2
+    geometry = Geometry(each_axis(strides, rank), each_axis(dilations, rank))
     if is_transposed:
-        return conv_transpose(x, w, bias, geometry, groups, each_axis(output_padding, w.rank - 2))
-    return conv(x, w, bias, geometry, groups)
+        geometry = geometry._replace(padding=each_axis(padding, rank) * 2)
+        return conv_transpose(x, w, bias, geometry, groups, each_axis(output_padding, rank))
+    amounts = [0, 0, *[*padding] * (rank // len(padding))]  # They may be dynamic.
+    return conv(build.pad(widen(x), amounts, amounts), w, bias, geometry, groups)
 
 
 aten("convolution")(lambda call, *arguments: _convolved(*arguments))

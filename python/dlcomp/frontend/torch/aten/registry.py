@@ -27,10 +27,12 @@ IMPORTERS: dict[str, Callable[..., Any]] = {}
 
 
 def name_of(target: Any) -> str:
-    """Such as "mm", "add.Tensor" or "prims.iota"."""
+    """Such as "mm", "add.Tensor", "prims.iota" or "cond". An input's is empty."""
     if isinstance(target, torch._ops.OpOverload):
         return str(target).removeprefix("aten.").removesuffix(".default")
-    return str(getattr(target, "__name__", target))
+    if isinstance(target, torch._ops.HigherOrderOperator):
+        return str(target.name())
+    return f"{target.__module__}.{target.__name__}" if callable(target) else ""
 
 
 def aten(*names: str) -> Callable[[Importer], Importer]:

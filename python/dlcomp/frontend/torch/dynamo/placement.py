@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node, map_arg
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils._pytree import tree_leaves
 
 from dlcomp.errors import DlcompError
@@ -29,6 +30,12 @@ _ON_NUMBERS = (
 _DRAWS = ("rand", "randn", "randint", "randperm", "rand_like", "randn_like", "randint_like")
 _FILLS = ("uniform", "normal_functional", "exponential", "cauchy", "geometric", "log_normal")
 _OTHER_DRAWS = ("bernoulli.p", "normal.float_float")
+_OF_CONVOLUTION = "stride", "dilation", "output_padding", "groups"
+_STATIC_ARGUMENTS = {
+    "convolution": _OF_CONVOLUTION,
+    "convolution_backward": _OF_CONVOLUTION,
+    "linalg_vector_norm": ("ord",),
+}
 _OWN_ORDER_OF_TIES = ("topk", "kthvalue")
 
 
@@ -47,6 +54,8 @@ class Place(Enum):
 
 class Placement:
     def __init__(self, graph: Graph) -> None:
+        for node in graph.nodes:
+            _specialise(node)
         self.symbols: dict[Any, tuple[Node, int | None]] = {}
         """For each symbol, the input that has it, and along which axis."""
         for node in graph.find_nodes(op="placeholder"):
@@ -127,6 +136,17 @@ class Placement:
             except Exception as error:  # PyTorch can still run it, and the report shows the fault.
                 self._trials[key] = f"its importer failed with {error!r}"
         return self._trials[key]
+
+
+def _specialise(node: Node) -> None:
+    """Has PyTorch guard on the dynamic integers that a kernel needs to know, such as strides."""
+    if (names := _STATIC_ARGUMENTS.get(name_of(node.target))) is None:
+        return
+    order = [each.name for each in node.target._schema.arguments]
+    given = dict(zip(order, traced_arguments(node)))
+    for name in (*names, *["padding"] * given.get("transposed", False)):
+        if (number := order.index(name)) < len(node.args):
+            node.update_arg(number, map_arg(given[name], lambda x: guard_scalar(traced(x))))
 
 
 def _is_view(node: Node) -> bool:
