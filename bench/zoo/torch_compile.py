@@ -21,7 +21,8 @@ def outcome(model: Any, call: Any, inputs: list[Any]) -> list[list[Any]]:
         outputs = call(*inputs)
     if not model.training:
         return [[x] for x in outputs]
-    sum((x * torch.linspace(1, 2, x.shape[-1])).sin().mean() for x in outputs).backward()
+    losses = [(x * torch.linspace(1, 2, x.shape[-1])).sin().mean() for x in outputs]
+    torch.stack(losses).sum().backward()
     gradients = [torch.zeros_like(x) if x.grad is None else x.grad for x in model.parameters()]
     return [*([x.detach()] for x in outputs), gradients]
 
