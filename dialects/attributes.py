@@ -16,6 +16,9 @@ DEFAULT_SHAPE = "dlcomp.default_shape"
 DONATED = "dlcomp.donated"
 """On an argument of the entry: the caller wants to hear when the run is done with it, to free it.
 Set by the PyTorch front end; read by `convert-to-runtime`."""
+STATE = "dlcomp.state"
+"""On an argument of an entry: the number of the result that replaces it in the caller's buffer.
+Set by the front ends. `write-back-state` drops the result, and leaves a mark for the manifest."""
 DTYPE = "dlcomp.dtype"
 """On an argument or result of the entry, once its type says only how it is stored.
 Set by `convert-to-linalg`; read by the manifest."""

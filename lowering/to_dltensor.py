@@ -3,6 +3,7 @@
 from mlir import ir
 
 from dlcomp.dialects.core import Composite, Op, Tensor, Trait
+from dlcomp.dialects.dlgraph.paged_cache import AppendToCache
 from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.dltensor.ops import into_new
 from dlcomp.lowering.to_linalg import elements
@@ -25,9 +26,9 @@ def decompose(op: Composite) -> Tensor | None:
 
 
 @destinations.pattern
-def update_in_place(op: Scatter) -> Tensor | None:
-    """Bufferization copies `data` if it is still needed."""
-    return Tensor(op.create(out=op.data).result) if op.out is None else None
+def update_in_place(op: Scatter | AppendToCache) -> Tensor | None:
+    """Bufferization copies the first operand if it is still needed."""
+    return Tensor(op.create(out=op.inputs[0]).result) if op.out is None else None
 
 
 @destinations.pattern

@@ -38,6 +38,7 @@ typedef struct {
   void *library;
   Py_buffer weights;
   Py_buffer ranks, sizes; /* int64: of each input, and of all the inputs' axes in a row */
+  Py_buffer is_state;     /* a byte for each input */
   PyObject *input_types, *output_types;
   call *idle_calls; /* guarded by the GIL */
 } Executable;
@@ -85,7 +86,20 @@ static call *take_call(Executable *self) {
   return taken;
 }
 
-/* False unless every argument is an array that the generated code can read as it is. */
+/* Whether the generated code may write into that array, and so change no other. */
+static bool can_update(PyObject *const *arrays, Py_ssize_t count, Py_ssize_t state) {
+  PyArrayObject *array = (PyArrayObject *)arrays[state];
+  uintptr_t start = (uintptr_t)PyArray_DATA(array), end = start + PyArray_NBYTES(array);
+  for (Py_ssize_t i = 0; i < count && start < end; i++) {
+    PyArrayObject *other = (PyArrayObject *)arrays[i];
+    uintptr_t at = (uintptr_t)PyArray_DATA(other);
+    if (i != state && at < end && PyArray_SIZE(other) && start < at + PyArray_NBYTES(other))
+      return false;
+  }
+  return PyArray_ISWRITEABLE(array);
+}
+
+/* False unless every argument is an array that the generated code can use as it is. */
 static bool bind_inputs(Executable *self, call *into, PyObject *const *arrays, Py_ssize_t count) {
   if (count != PyTuple_GET_SIZE(self->input_types)) return false;
   const int64_t *ranks = self->ranks.buf, *wanted = self->sizes.buf;
@@ -103,6 +117,8 @@ static bool bind_inputs(Executable *self, call *into, PyObject *const *arrays, P
       if (*sizes != (*wanted >= 0 ? *wanted : into->sizes[SAME_AS - *wanted])) return false;
     }
   }
+  for (Py_ssize_t i = 0; i < count; i++)
+    if (((const char *)self->is_state.buf)[i] && !can_update(arrays, count, i)) return false;
   return true;
 }
 
@@ -227,11 +243,11 @@ static PyObject *executable_new(PyTypeObject *type, PyObject *arguments, PyObjec
   (void)keywords;
   Executable *self = (Executable *)type->tp_alloc(type, 0);
   if (!self) return NULL;
-  const char *path;
+  const char *path, *symbol;
   PyObject *input_types, *output_types;
-  if (!PyArg_ParseTuple(arguments, "sy*O!y*y*O!i", &path, &self->weights, &PyTuple_Type,
-                        &input_types, &self->ranks, &self->sizes, &PyTuple_Type, &output_types,
-                        &self->model.threads)) {
+  if (!PyArg_ParseTuple(arguments, "ssy*O!y*y*y*O!i", &path, &symbol, &self->weights, &PyTuple_Type,
+                        &input_types, &self->ranks, &self->sizes, &self->is_state, &PyTuple_Type,
+                        &output_types, &self->model.threads)) {
     Py_DECREF(self);
     return NULL;
   }
@@ -242,7 +258,7 @@ static PyObject *executable_new(PyTypeObject *type, PyObject *arguments, PyObjec
   self->model.output_count = PyTuple_GET_SIZE(output_types);
   self->model.memory_limit = dlcomp_available_memory("");
   if (!(self->library = dlopen(path, RTLD_NOW | RTLD_LOCAL)) ||
-      !(self->model.entry = (dlcomp_entry *)dlsym(self->library, "dlcomp_main"))) {
+      !(self->model.entry = (dlcomp_entry *)dlsym(self->library, symbol))) {
     PyErr_SetString(PyExc_OSError, dlerror());
     Py_CLEAR(self);
   }
@@ -259,6 +275,7 @@ static void executable_dealloc(PyObject *object) {
   PyBuffer_Release(&self->weights);
   PyBuffer_Release(&self->ranks);
   PyBuffer_Release(&self->sizes);
+  PyBuffer_Release(&self->is_state);
   Py_XDECREF(self->input_types);
   Py_XDECREF(self->output_types);
   Py_TYPE(self)->tp_free(self);

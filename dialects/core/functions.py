@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from mlir import ir
 
-from dlcomp.dialects.attributes import AXES, KERNEL, SCRIPT
+from dlcomp.dialects.attributes import AXES, KERNEL, NAME, SCRIPT, STATE
 from dlcomp.dialects.core import walk
 from dlcomp.dialects.core.containers import OpSet
 from dlcomp.errors import DlcompError
@@ -82,6 +82,20 @@ def set_port_attributes(
 ) -> None:
     entries = [ir.DictAttr.get(dict(attributes)) for attributes in ports]
     function.attributes[f"{group}_attrs"] = ir.ArrayAttr.get(entries)
+
+
+def port_name(function: ir.Operation, group: str, number: int) -> str:
+    name = port_attributes(function, group, number).get(NAME)
+    unnamed = f"{'input' if group == 'arg' else 'output'}{number}"
+    return str(name.value) if isinstance(name, ir.StringAttr) else unnamed
+
+
+def mark_state(function: ir.Operation, results: Mapping[int, int]) -> None:
+    """`results` has, for the number of an argument, that of the result which replaces it."""
+    ports = [port_attributes(function, "arg", n) for n in range(len(type_of(function).inputs))]
+    for number, result in results.items():
+        ports[number][STATE] = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), result)
+    set_port_attributes(function, "arg", ports)
 
 
 def axis_names(function: ir.Operation, number: int, rank: int, group: str = "arg") -> list[str]:

@@ -5,6 +5,7 @@ Ops do not check dynamic sizes: whoever builds one puts a `Check` before it, as 
 """
 
 from dlcomp.dialects.dlgraph import (
+    blocks,
     composites,
     elementwise,
     gemm,
@@ -12,11 +13,13 @@ from dlcomp.dialects.dlgraph import (
     marks,
     movement,
     narrow_operands,
+    paged_cache,
     reductions,
     sequential,
 )
 
 __all__ = [
+    "blocks",
     "composites",
     "elementwise",
     "gemm",
@@ -24,6 +27,7 @@ __all__ = [
     "marks",
     "movement",
     "narrow_operands",
+    "paged_cache",
     "reductions",
     "sequential",
 ]

@@ -7,9 +7,9 @@ from dlcomp.dialects.core.locations import LocatedError
 from dlcomp.lowering.emit import element_bytes, integer_type, op
 from dlcomp.lowering.gpu.outlining import device_functions
 from dlcomp.lowering.host import abi
-from dlcomp.lowering.host.entry import NATIVE_ENTRY
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.registry import register_pass
+from dlcomp.runtime.program import entry_symbol
 
 PREFIX = "dlcomp_gpu_"
 _OF_MEMORY = ("weights", "workspace", "scratch", "alloc", "retain", "release", "output")
@@ -44,7 +44,7 @@ class _Host:
     ) -> None:
         self.function, self.runtime, self.numbers = function, runtime, numbers
         arguments = list(walk.body(function).arguments)
-        self.context = arguments[0 if functions.name_of(function) == NATIVE_ENTRY else -1]
+        self.context = arguments[0 if functions.name_of(function) == entry_symbol(0) else -1]
 
     def convert(self, operation: ir.Operation) -> bool:
         operands = list(operation.operands)

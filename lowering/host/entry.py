@@ -1,4 +1,4 @@
-"""Makes the model one native call, `dlcomp_main(context, inputs)`, with no globals."""
+"""Makes each entry one native call, as `dlcomp_main(context, inputs)`, with no globals."""
 
 import math
 import re
@@ -39,10 +39,8 @@ from dlcomp.lowering.host.tasks import outline_tasks
 from dlcomp.lowering.memory import views
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.registry import register_pass
-from dlcomp.runtime.program import WEIGHT_ALIGNMENT, FaultSite
-from dlcomp.target.cpu import find_target
-
-NATIVE_ENTRY = "dlcomp_main"
+from dlcomp.runtime.program import WEIGHT_ALIGNMENT, FaultSite, entry_symbol
+from dlcomp.target.cpu import Target, find_target
 
 
 @register_pass("convert-to-runtime")
@@ -50,25 +48,42 @@ def convert_to_runtime(module: ir.Operation, *, target: str = "host") -> None:
     """Hands memory, weights, checks and parallel loops over to the C runtime."""
     # A unit of kernels has no entry.
     is_model = functions.hosts(module) or not functions.kernels(module)
-    entry = functions.entry(module) if is_model else None
-    if len(functions.hosts(module)) > 1:
-        raise DlcompError("a model must be one function; inline the others into it")
+    entries = _entries(module, find_target(target)) if is_model else []
     runtime = abi.Runtime(module)
     for kernel in functions.kernels(module):
         context = _take_pointers(kernel)
         add_polls(kernel, runtime, context)
         outline_tasks(kernel, runtime, context)
-    if entry is not None:
-        is_on_device = find_target(target).device is not None
-        with entry.location:
-            _Entry(entry, runtime, is_on_device).manifest.attach(module)
-        erase(entry)
+    if entries:
+        ports = {
+            functions.name_of(x): [read_ports(x, "arg"), read_ports(x, "res")] for x in entries
+        }
+        inputs, outputs = ports.pop(functions.name_of(entries[0]))
+        manifest = Manifest(inputs, outputs, entries=ports)
+        converter = _Entries(manifest, runtime, find_target(target).device is not None)
+        for number, entry in enumerate(entries):
+            with entry.location:
+                converter.convert(entry, entry_symbol(number))
+            erase(entry)
+        manifest.attach(module)
     for member in walk.operations(walk.body(module)):
         if member.name == "memref.global":
             erase(member)
     for function in functions.definitions(module):
-        if functions.name_of(function) != NATIVE_ENTRY:
+        if functions.name_of(function) not in map(entry_symbol, range(len(entries))):
             function.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
+
+
+def _entries(module: ir.Operation, target: Target) -> list[ir.Operation]:
+    """The main one comes first."""
+    main = functions.entry(module)
+    others = [x for x in functions.hosts(module) if x != main]
+    calls = (x for host in (main, *others) for x in walk.nested(host, "func.call") if others)
+    if {*map(functions.callee_of, calls)} & {*map(functions.name_of, (main, *others))}:
+        raise DlcompError("an entry of a model cannot call a function; inline that into it")
+    if target.device and (others or any(port.is_state for port in read_ports(main, "arg"))):
+        raise DlcompError(f"state and further entries are for a CPU, and not for {target.device}")
+    return [main, *others]
 
 
 def _take_pointers(kernel: ir.Operation) -> ir.Value:
@@ -110,13 +125,17 @@ def _bypass_descriptor(buffer: ir.Value, data: ir.Value, *dynamic: ir.Value) -> 
         erase(user)
 
 
-class _Entry:
-    def __init__(self, model: ir.Operation, runtime: abi.Runtime, is_on_device: bool) -> None:
-        self.runtime, self.is_on_device = runtime, is_on_device
-        self.manifest = Manifest(read_ports(model, "arg"), read_ports(model, "res"))
+class _Entries:
+    """They share one table of weights, and one of sites."""
+
+    def __init__(self, manifest: Manifest, runtime: abi.Runtime, is_on_device: bool) -> None:
+        self.manifest, self.runtime, self.is_on_device = manifest, runtime, is_on_device
         self.weight_bytes = 0
+
+    def convert(self, model: ir.Operation, symbol: str) -> None:
+        runtime = self.runtime
         with ir.InsertionPoint(model):
-            function = functions.create(NATIVE_ENTRY, [abi.pointer_type()] * 2)
+            function = functions.create(symbol, [abi.pointer_type()] * 2)
         block = walk.body(function)
         self.context, inputs = block.arguments
         operations = walk.nested(model)

@@ -4,11 +4,11 @@ from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
 from dlcomp.lowering.host import abi
-from dlcomp.lowering.host.entry import NATIVE_ENTRY
 from dlcomp.lowering.host.manifest import Manifest, Port
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.runtime.measuring.trials import TABLE
+from dlcomp.runtime.program import entry_symbol
 
 
 @register_pass("call-through-table")
@@ -18,7 +18,7 @@ def call_through_table(module: ir.Operation) -> None:
     if any(port.name == TABLE for port in manifest.inputs):
         return
     entry, names = (
-        ir.SymbolTable(module)[NATIVE_ENTRY].operation,
+        ir.SymbolTable(module)[entry_symbol(0)].operation,
         {*map(functions.name_of, kernels)},
     )
     calls = [x for x in walk.nested(entry, "func.call") if functions.callee_of(x) in names]

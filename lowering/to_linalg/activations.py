@@ -40,7 +40,12 @@ _GELU_SLOPE = _Rise(
 )
 
 
-def _gelu_tanh(x: ir.Value) -> ir.Value:
+def silu(x: ir.Value) -> ir.Value:
+    sigmoid = op("arith.divf", 1, op("arith.addf", op("math.exp", op("arith.negf", x)), 1))
+    return op("arith.mulf", x, sigmoid)
+
+
+def gelu_tanh(x: ir.Value) -> ir.Value:
     """As a sigmoid whose power cannot overflow."""
     factor = multiply_add(-2 * GeluTanh.CUBIC, op("arith.mulf", x, x), -2 * GeluTanh.LINEAR)
     power = small_exp(op("arith.mulf", op("math.absf", x), factor))
@@ -51,7 +56,7 @@ def _gelu_tanh(x: ir.Value) -> ir.Value:
 _FORMULAS: dict[type[Op], Callable[[ir.Value], ir.Value]] = {
     Gelu: lambda x: op("arith.mulf", x, _NORMAL_SHARE(x)),
     GeluSlope: _GELU_SLOPE,
-    GeluTanh: _gelu_tanh,
+    GeluTanh: gelu_tanh,
 }
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mlir import ir
 
-from dlcomp.dialects.attributes import DTYPE, KEY_BOUND, REARRANGES, ROLE
+from dlcomp.dialects.attributes import DTYPE, KEY_BOUND, REARRANGES, ROLE, STATE
 from dlcomp.dialects.core import (
     Sizes,
     Tensor,
@@ -34,9 +34,11 @@ from dlcomp.lowering.to_linalg import scalars
 from dlcomp.lowering.to_linalg.activations import has_formula
 from dlcomp.lowering.to_linalg.elements import Kernel, storage_of
 from dlcomp.lowering.to_linalg.sequential import lower_sequential
+from dlcomp.lowering.ukernels.generate import GENERATORS, generate
 from dlcomp.passes.infra.cleanup import remove_dead_code
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
+from dlcomp.target.cpu import find_target
 
 WEIGHT_PREFIX = "weight_"
 
@@ -49,10 +51,10 @@ def decompose(op: Composite) -> Tensor | None:
 
 
 @register_pass("convert-to-linalg")
-def convert_to_linalg(root: ir.Operation) -> None:
-    """Writes each kernel as stages of linalg.generic, and erases signedness."""
+def convert_to_linalg(root: ir.Operation, *, target: str = "host") -> None:
+    """Writes each kernel as stages of linalg.generic, or whole as a ukernel; erases signedness."""
     for kernel in functions.kernels(root):
-        _lower_kernel(kernel)
+        _lower_kernel(kernel, target)
     for host in functions.hosts(root):
         _describe_ports(host)
         _lower_host_ops(host)
@@ -66,7 +68,7 @@ def convert_to_linalg(root: ir.Operation) -> None:
     call_on_buffers(root)
 
 
-def _lower_kernel(function: ir.Operation) -> None:
+def _lower_kernel(function: ir.Operation, target: str) -> None:
     decompositions.apply(function)
     block = walk.body(function)
     end = walk.terminator(block)
@@ -76,7 +78,9 @@ def _lower_kernel(function: ir.Operation) -> None:
     place = ir.InsertionPoint(end)
     _mark_kernel(function, root)
     with located(function.location), place:
-        if root is not None and root.has(Trait.SEQUENTIAL):
+        if root is not None and type(root) in GENERATORS:
+            end.operands[0] = generate(root, out, find_target(target))
+        elif root is not None and root.has(Trait.SEQUENTIAL):
             end.operands[0] = lower_sequential(root, out.value)
         elif isinstance(root, Insert):
             end.operands[0] = _insert(root, place)
@@ -158,7 +162,7 @@ def _describe_ports(function: ir.Operation) -> None:
             port = functions.port_attributes(function, group, number)
             port[DTYPE] = ir.TypeAttr.get(port_type.element_type)
             if group == "arg":
-                port["bufferization.writable"] = ir.BoolAttr.get(False)
+                port["bufferization.writable"] = ir.BoolAttr.get(STATE in port)
             ports.append(port)
         functions.set_port_attributes(function, group, ports)
 

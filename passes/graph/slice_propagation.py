@@ -9,6 +9,7 @@ from mlir import ir
 
 from dlcomp.dialects.core import Op, Tensor, current_context, functions, view, walk
 from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.blocks import BlockMatmul
 from dlcomp.dialects.dlgraph.composites import AlongAxis
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
 from dlcomp.dialects.dlgraph.movement import Reshape, Slice, Transpose, matching_axes, retype
@@ -63,6 +64,8 @@ def _source_axes(op: Op, axis: int) -> list[int | None] | None:
         case Reshape():
             groups = matching_axes(op.input.shape, op.shape)
             return [old[0] for old, new in groups if new == [axis] and len(old) == 1] or None
+        case BlockMatmul() if axis == 0:
+            return [0, None]
         case Contract():
             *operands, result = op.labels()
             if all(labels.count(result[axis]) <= 1 for labels in operands):
@@ -94,7 +97,7 @@ def _rebuild(ops: list[Op], regions: dict[ir.Value, _Region]) -> bool:
             with ir.InsertionPoint(op.operation), op.operation.location:
                 same = retype(narrowed[op.input], op.result.value.type)
             op.result.value.replace_all_uses_with(same.value)
-        elif (isinstance(op, Contract) or narrowed.keys() & op.inputs) and (
+        elif (isinstance(op, Contract | BlockMatmul) or narrowed.keys() & op.inputs) and (
             op.operation.results and (region := regions.get(op.operation.result))
         ):
             with ir.InsertionPoint(op.operation), op.operation.location:

@@ -15,6 +15,7 @@ from dlcomp.dialects.core.declare import Op, Trait, producer
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Concat
+from dlcomp.dialects.dlgraph.paged_cache import AppendToCache
 from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, VisibleKeys, into_new
 from dlcomp.dialects.symbolic import Atom, Expr, Size, SizeWriter, sizes
@@ -200,7 +201,7 @@ def _updated_operand(op: Op) -> int | None:
     """The number of the input that `op` changes in place, and so reads through its destination."""
     if op.has(Trait.DESTINATION):
         return len(op.inputs) - 1
-    return 0 if isinstance(op, Scatter) and op.out == op.data else None
+    return 0 if isinstance(op, Scatter | AppendToCache) and op.out == op.inputs[0] else None
 
 
 def _operands_read(op: Op) -> list[Tensor]:

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from dlcomp.compiler import driver, jobs
 from dlcomp.compiler.arguments import (
-    check_choice,
     check_options,
     check_recompile,
     check_source,
+    check_state,
     check_targets,
 )
 from dlcomp.compiler.deferred import DeferredModel
@@ -23,7 +23,7 @@ from dlcomp.compiler.plugins import load_plugin, plugin_digest
 from dlcomp.compiler.recompilation import RecompilingModel, Shapes
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.specialization import Observations, Undecided
-from dlcomp.runtime.arguments import check_threads
+from dlcomp.runtime.arguments import check_choice, check_threads
 from dlcomp.runtime.container import Container
 from dlcomp.runtime.model import Model
 from dlcomp.support.folders import scratch_folder
@@ -51,6 +51,7 @@ def compile(
     tuning: Logs | None = None,
     superopt: float = 0,
     recompile: int = 0,
+    state: Mapping[str, str] | None = None,
     cache: bool = True,
     plugins: Iterable[str | PathLike[str]] = (),
 ) -> Model:
@@ -75,6 +76,8 @@ def compile(
         superopt: The seconds in which to search for faster integer code that is proved equal.
         recompile: For at most so many sets of input shapes that are seen often, the model is
             compiled again in the background, with those shapes fixed.
+        state: Inputs that a run updates in place, each with the output that replaces it. Those
+            outputs are then not returned.
         cache: Whether to look for the result on disk, and to keep it there.
         plugins: Python files or packages that add ops, importers and passes.
 
@@ -86,11 +89,16 @@ def compile(
     threads = check_threads(threads)
     given = plugins, winograd, precision, blas, tuning, threads, superopt
     targets = [check_options(shapes, x, *given, fast_math=fast_math) for x in check_targets(target)]
+    targets = [replace(options, state=check_state(state)) for options in targets]
     check_choice("cache", cache, [True, False])
     recompile = check_recompile(recompile, targets)
     try:
         container = driver.compile_for_targets(source, targets, cache=cache)
     except Undecided as undecided:
+        if state:
+            raise DlcompError(
+                undecided.message, "a model with state is compiled before its calls"
+            ) from None
         if isinstance(source, Path):
             source = Snapshot.of(source, undecided.external)
         plugins_now = {plugin: plugin_digest(plugin) for plugin in targets[0].plugins}

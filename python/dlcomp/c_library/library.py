@@ -14,7 +14,7 @@ from dlcomp.compiler.options import Options
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.toolchain.tools import c_compiler, llvm_tool, run_tool
 from dlcomp.runtime.container import read_container
-from dlcomp.runtime.program import PART_SEPARATOR, preference
+from dlcomp.runtime.program import PART_SEPARATOR, Program, preference
 from dlcomp.support.atomic import blaming, replacing
 from dlcomp.support.folders import scratch_folder, writing_to
 from dlcomp.support.sources import Source
@@ -22,7 +22,8 @@ from dlcomp.target.cpu import find_target
 
 _LIBRARY = re.compile(r"(?:lib)?(.*?)\.(a|so(?:\.[0-9]+)*)", re.DOTALL | re.IGNORECASE)
 _NAME = re.compile("(?!dlcomp(_|$))[a-z][a-z0-9_]*", re.IGNORECASE | re.ASCII)
-_EXPORTED = ("inputs", "outputs", "context_new", "context_free", "run", "error", "watch")
+_EXPORTED = ("context_free", "run", "error", "watch")
+_EXPORTED_BY_ENTRY = ("inputs", "outputs", "context_new")
 
 
 def write_library(
@@ -54,7 +55,7 @@ def write_library(
             made[path] = (
                 _archive(folder, objects)
                 if path.suffix.lower() == ".a"
-                else _link(folder, objects, name, path.name, variants[0].program.machine)
+                else _link(folder, objects, name, path.name, variants[0].program)
             )
         _install(made)
     return list(made)
@@ -102,11 +103,12 @@ def _archive(folder: Path, objects: Sequence[str]) -> Path:
     return folder / "library.a"
 
 
-def _link(folder: Path, objects: Sequence[str], name: str, soname: str, machine: str) -> Path:
-    exported = " ".join(f"{name}_{function};" for function in _EXPORTED)
+def _link(folder: Path, objects: Sequence[str], name: str, soname: str, program: Program) -> Path:
+    functions = [f"{x}_{y}" for x in sources.prefixes(name, program) for y in _EXPORTED_BY_ENTRY]
+    exported = " ".join(f"{x};" for x in (*functions, *(f"{name}_{y}" for y in _EXPORTED)))
     (folder / "exports").write_text(f"{{ global: {exported} local: *; }};")
     flags = ["-Wl,--version-script=exports", "-Wl,-z,defs", "-Xlinker", f"-soname={soname}"]
-    command = [*c_compiler(machine), "-shared", "-o", "library.so", *objects, *flags]
+    command = [*c_compiler(program.machine), "-shared", "-o", "library.so", *objects, *flags]
     run_tool([*command, "-lm", "-pthread"], folder=folder)
     return folder / "library.so"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dlcomp.c_library import sources
 from dlcomp.lowering.toolchain.tools import c_compiler, llvm_tool, run_tool
-from dlcomp.runtime.program import WEIGHT_ALIGNMENT, Program
+from dlcomp.runtime.program import WEIGHT_ALIGNMENT, Program, entry_symbol
 
 _C_FLAGS = "-c -O2 -g0 -std=c11 -fPIC -fvisibility=hidden -D_GNU_SOURCE -DDLCOMP_EXPORT="
 
@@ -32,7 +32,11 @@ def write_objects(folder: Path, name: str, header: str, variants: Sequence[Varia
     shared.append(_assemble_data(folder, programs))
     # No C identifier has a dot, so these cannot clash with the user's either.
     renamed = {symbol: f"{name}.{symbol}" for symbol in _defined(folder, shared)}
-    entries = {f"dlcomp_main_{n}": f"{name}.{n}.dlcomp_main" for n in range(len(variants))}
+    entries = {
+        sources.variant_symbol(entry, number): f"{name}.{number}.{entry_symbol(entry)}"
+        for number, program in enumerate(programs)
+        for entry in range(len(program.all_entries))
+    }
     files = [*shared, _compile(folder, folder / "model.c", programs[0].machine)]
     _rename(folder, files, renamed | entries)
     for number, variant in enumerate(variants):
@@ -52,10 +56,13 @@ def _compile(folder: Path, source: Path, machine: str) -> str:
 
 
 def _assemble_data(folder: Path, programs: Sequence[Program]) -> str:
-    blocks = {sources.weights_symbol(n): x.weights[0][1].data for n, x in enumerate(programs)}
-    for number, spec in enumerate(programs[0].inputs):
-        if spec.default is not None:
-            blocks[sources.default_symbol(number)] = memoryview(spec.default.tobytes())
+    blocks = {
+        sources.weights_symbol(programs, n): x.weights[0][1].data for n, x in enumerate(programs)
+    }
+    for number, entry in enumerate(programs[0].all_entries):
+        for port, spec in enumerate(entry.inputs):
+            if spec.default is not None:
+                blocks[sources.default_symbol(number, port)] = memoryview(spec.default.tobytes())
     # x86 code reaches only 2 GB, so linkers put this section after everything else.
     section = ".lrodata" if programs[0].machine == "x86_64" else ".rodata"
     flags = "al" if section == ".lrodata" else "a"

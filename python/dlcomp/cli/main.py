@@ -14,6 +14,7 @@ from click.core import ParameterSource
 from dlcomp import api
 from dlcomp.cli import COMPILER_FAULT, INTERRUPTED, REFUSED
 from dlcomp.cli.arrays import input_paths, inputs_for, write_arrays
+from dlcomp.cli.chat import chat
 from dlcomp.cli.check.compare import largest_errors, run_onnx_reference
 from dlcomp.cli.options import (
     PATH,
@@ -72,6 +73,7 @@ def main() -> None:
     """Compile ONNX models to native code and run them."""
 
 
+main.add_command(chat)
 main.add_command(tune)
 main.add_command(superopt)
 

@@ -15,7 +15,7 @@ from dlcomp.compiler.recompilation import MOST_VARIANTS
 from dlcomp.compiler.tuning_log import with_tuning
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import custom_operators
-from dlcomp.runtime.arguments import check_duration, integer_within
+from dlcomp.runtime.arguments import check_choice, check_duration, integer_within
 from dlcomp.runtime.container import check_name, is_container
 from dlcomp.support.sources import Source
 from dlcomp.target.instruction_sets import resolved
@@ -25,7 +25,7 @@ MAX_SIZE = 2**63 - 1
 
 def check_source(model: object) -> Source:
     if isinstance(model, str | os.PathLike):
-        if is_container(path := _readable_file(model, "model")):
+        if is_container(path := readable_file(model, "model")):
             check_name(path)
             raise DlcompError(
                 f"{path} is compiled already", "use dlcomp.load, or pass the ONNX file"
@@ -103,9 +103,16 @@ def check_recompile(most: object, targets: Sequence[Options]) -> int:
     return count
 
 
-def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
-    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
-        raise DlcompError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+def check_state(state: object) -> dict[str, str]:
+    if state is None:
+        return {}
+    if not (
+        isinstance(state, Mapping) and all(isinstance(x, str) for x in (*state, *state.values()))
+    ):
+        raise DlcompError(f"state must map names of inputs to names of outputs, not be {state!r}")
+    if len({*state.values()}) < len(state):
+        raise DlcompError(f"each input that is state needs an output of its own: {state!r}")
+    return dict(sorted(state.items()))
 
 
 def _check_shapes(shapes: object) -> dict[str, tuple[int, ...]]:
@@ -139,7 +146,7 @@ def _check_plugins(plugins: object) -> tuple[Path, ...]:
     raise DlcompError(f"plugins must be a list of Python files or packages, not {plugins!r}")
 
 
-def _readable_file(name: str | os.PathLike[str], role: str) -> Path:
+def readable_file(name: str | os.PathLike[str], role: str) -> Path:
     path = Path(os.fsdecode(name))
     try:
         if stat.S_ISREG(path.stat().st_mode):

@@ -21,7 +21,7 @@ from dlcomp.lowering.toolchain.units import Unit, units_of
 from dlcomp.passes.infra.registry import is_from_plugin
 from dlcomp.runtime import host
 from dlcomp.runtime.container import write_container
-from dlcomp.runtime.program import Program
+from dlcomp.runtime.program import Entry, Program
 from dlcomp.support.folders import writing_to
 from dlcomp.support.sources import Source
 from dlcomp.target.cpu import Target, find_target
@@ -104,4 +104,8 @@ def _describe(module: ir.Module, manifest: Manifest, target: Target) -> Program:
             machine=target.machine,
             features=list(target.features),
             metadata=context.metadata,
+            entries={
+                name: Entry(*([port.spec() for port in side] for side in sides))
+                for name, sides in manifest.entries.items()
+            },
         )

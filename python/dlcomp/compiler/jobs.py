@@ -7,11 +7,12 @@ from pathlib import Path
 from dlcomp.compiler.cache.dependencies import DATA, States, recording_plugin_reads
 from dlcomp.compiler.cache.outcomes import write_outcome
 from dlcomp.compiler.options import Options, Progress
+from dlcomp.errors import DlcompError
 from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime.program import Program
 from dlcomp.support.digest import file_digest
 from dlcomp.support.folders import writing_to
-from dlcomp.support.sources import PrintedModule, Source, is_mlir, weights_path
+from dlcomp.support.sources import PrintedModule, Recipe, Source, is_mlir, weights_path
 
 
 def compile_to_file(
@@ -29,7 +30,8 @@ def compile_to_file(
         except Undecided as undecided:
             from dlcomp.frontend.onnx.files import external_locations
 
-            assert not isinstance(source, PrintedModule)
+            if isinstance(source, PrintedModule | Recipe):
+                raise DlcompError(undecided.message) from None
             undecided.external, outcome = external_locations(source), undecided
     with writing_to(path.parent):
         write_outcome(path, outcome)
@@ -52,7 +54,7 @@ def compile_to_objects(
 def _recording_data(source: Source) -> Iterator[Mapping[str, str | None]]:
     if isinstance(source, Path) and is_mlir(source):
         yield {weights_path(source).name: file_digest(weights_path(source))}
-    elif isinstance(source, PrintedModule):
+    elif isinstance(source, PrintedModule | Recipe):
         yield {}
     else:
         from dlcomp.frontend.onnx.tensors import noting_external_data

@@ -8,7 +8,6 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.compiler import driver
-from dlcomp.compiler.arguments import check_choice
 from dlcomp.compiler.options import Options
 from dlcomp.dialects.attributes import AXES, DONATED, NAME
 from dlcomp.dialects.core import Tensor, TensorType, current_context, functions, walk
@@ -17,8 +16,10 @@ from dlcomp.dialects.core.verify import verify
 from dlcomp.dialects.dlgraph.movement import retype
 from dlcomp.dialects.io.files import module_text, named_weights, parse_module
 from dlcomp.dialects.symbolic import Symbol
+from dlcomp.errors import require
 from dlcomp.passes.infra.editing import retype_argument
-from dlcomp.runtime.arguments import check_threads
+from dlcomp.runtime.arguments import check_choice, check_threads
+from dlcomp.runtime.inputs import format_names
 from dlcomp.runtime.model import Model
 from dlcomp.runtime.program import TensorSpec
 from dlcomp.support.sources import PrintedModule
@@ -27,9 +28,11 @@ Input = tuple[str, np.dtype[Any], Sequence[int | str | None]]
 """A name, a type and a shape, in which a dynamic size is a name or None."""
 
 
-def new_entry(inputs: Sequence[Input], donated: Collection[str] = ()) -> ir.Operation:
+def new_entry(
+    inputs: Sequence[Input], donated: Collection[str] = (), name: str = functions.ENTRY
+) -> ir.Operation:
     types = [_type_of(dtype, shape).to_mlir() for _, dtype, shape in inputs]
-    entry = functions.create(functions.ENTRY, types)
+    entry = functions.create(name, types)
     ports = [port_of(name, shape) for name, _, shape in inputs]
     for port, (name, *_) in zip(ports, inputs):
         port |= {DONATED: ir.UnitAttr.get()} if name in donated else {}
@@ -68,6 +71,27 @@ def read_printed(source: PrintedModule, shapes: Mapping[str, tuple[int, ...]]) -
         with context, ir.Location.unknown():
             _fix_shapes(functions.entry(module.operation), shapes)
     return module
+
+
+def mark_named_state(module: ir.Module, state: Mapping[str, str]) -> None:
+    """`state` has, for the name of an input, that of the output which replaces it."""
+    if not state:
+        return
+    entry = functions.entry(module.operation)
+    signature, numbers = functions.type_of(entry), []
+    sides = (
+        ("arg", "input", signature.inputs, state),
+        ("res", "output", signature.results, state.values()),
+    )
+    for group, word, types, wanted in sides:
+        names = [functions.port_name(entry, group, number) for number in range(len(types))]
+        for name in wanted:
+            require(
+                name in names, f"state: no {word} is the tensor {name!r}: {format_names(names)}"
+            )
+        numbers.append([*map(names.index, wanted)])
+    with module.context, ir.Location.unknown():
+        functions.mark_state(entry, dict(zip(*numbers)))
 
 
 def _fix_shapes(entry: ir.Operation, shapes: Mapping[str, tuple[int, ...]]) -> None:

@@ -36,3 +36,5 @@ class Options:
     superopt: float = 0
     """The seconds that the superoptimizer may search for."""
     fast_math: bool = False
+    state: dict[str, str] = field(default_factory=dict)
+    """For each input that is updated in place, the output that replaces it."""

@@ -10,7 +10,7 @@ from mlir import ir
 
 from dlcomp.compiler import stages
 from dlcomp.compiler.backends import backend_of
-from dlcomp.compiler.modules import read_printed
+from dlcomp.compiler.modules import mark_named_state, read_printed
 from dlcomp.compiler.options import STAGES, Options, Progress, silent
 from dlcomp.compiler.plugins import load_plugin
 from dlcomp.dialects.attributes import TUNING
@@ -22,7 +22,7 @@ from dlcomp.frontend import custom_operators
 from dlcomp.passes.infra.numerics import Numerics
 from dlcomp.passes.infra.pipeline import Step, parse_pipeline, run_pipeline
 from dlcomp.passes.infra.registry import PASSES, is_from_plugin, load_builtin_passes
-from dlcomp.support.sources import PrintedModule, Source, is_mlir
+from dlcomp.support.sources import PrintedModule, Recipe, Source, is_mlir
 from dlcomp.target.cpu import find_target
 
 IMPORTED, LOWERED = 0.1, 0.5
@@ -64,6 +64,8 @@ class Pipeline:
         progress("import", 0)
         if isinstance(source, PrintedModule):
             module = read_printed(source, options.shapes)
+        elif isinstance(source, Recipe):
+            module = source.build()
         elif isinstance(source, Path) and is_mlir(source):
             if options.shapes:
                 raise DlcompError("the shapes of a .mlir file are its function's types; edit those")
@@ -73,8 +75,9 @@ class Pipeline:
 
             with custom_operators.received(options.operators):
                 module = import_onnx(
-                    source, options.shapes, options.observations, rounds_halves=is_gpu
+                    source, options.shapes, options.observations, is_portable=is_gpu
                 )
+        mark_named_state(module, options.state)
         Numerics.requested(fast_math=options.fast_math, precision=options.precision).attach(module)
         if options.tuning is not None:
             module.operation.attributes[TUNING] = ir.StringAttr.get(options.tuning, module.context)

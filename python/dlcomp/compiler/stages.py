@@ -7,6 +7,7 @@ from dlcomp.compiler.options import Options
 PIPELINES = {
     "dlgraph": [
         "drop-gradient-marks",
+        "check-state",
         "use-integer-products",
         "simplify-requantization",
         "graph-cse",
@@ -56,6 +57,7 @@ PIPELINES = {
         " function-boundary-type-conversion=identity-layout-map use-encoding-for-memory-space}",
         "drop-kernel-results",
         "expose-copies",
+        "write-back-state",
         "separate-loop-buffers",
         "elide-copies",
         "reuse-in-place",

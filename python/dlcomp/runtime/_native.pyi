@@ -18,10 +18,12 @@ class Executable:
     def __new__(
         cls,
         library_path: str,
+        symbol: str,
         weights: memoryview,
         input_types: tuple[np.dtype[Any], ...],
         input_ranks: memoryview,
         input_sizes: memoryview,
+        input_is_state: bytes,
         output_types: tuple[np.dtype[Any], ...],
         threads: int,
         /,

@@ -23,6 +23,11 @@ def integer_within(value: object, lowest: int, highest: int) -> int | None:
     return int(value) if lowest <= int(value) <= highest else None
 
 
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise DlcompError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+
+
 def check_threads(threads: object) -> int | None:
     if threads is None:
         return None

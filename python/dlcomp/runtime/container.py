@@ -20,13 +20,14 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from dlcomp.errors import DlcompError
-from dlcomp.runtime.program import DeviceCode, FaultSite, Program, TensorSpec, preference
+from dlcomp.runtime.program import DeviceCode, Entry, FaultSite, Program, TensorSpec, preference
 from dlcomp.support.atomic import replacing, spare
 from dlcomp.version import __version__
 
 MAGIC = b"\x89DLCOMP\n"
-VERSION = 2
-"""The second adds code for a GPU. A file without any is of the first, which more runtimes read."""
+VERSION = 3
+"""The second adds code for a GPU, and the third state and further entries. A file is of the oldest
+that can hold it, which more runtimes read."""
 PREFIX = struct.Struct("<8sIIQ")
 """Magic, version, CRC-32, offset of the header. The CRC is of what follows, then of that offset."""
 PAGE = 4096
@@ -63,6 +64,7 @@ class _Writer:
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
         self.checksum = 0
+        self.weights: list[tuple[Program, Span]] = []
         file.seek(PREFIX.size)
 
     def section(self, pieces: Iterable[tuple[int, bytes | memoryview]]) -> Span:
@@ -75,24 +77,41 @@ class _Writer:
         return start, self.file.tell()
 
     def program(self, program: Program) -> dict[str, Any]:
-        weights = ((offset, np.ascontiguousarray(data).data) for offset, data in program.weights)
         entry = {
-            "weights": self.section(weights),
+            "weights": self._weights(program),
             "library": self.section([(0, program.library)]),
-            "inputs": [self._spec(spec) for spec in program.inputs],
-            "outputs": [self._spec(spec) for spec in program.outputs],
+            **self._ports(program),
             "sites": [(site.place, site.message) for site in program.sites],
             "machine": program.machine,
             "features": program.features,
             "metadata": program.metadata,
         }
+        if program.entries:
+            entry["entries"] = {name: self._ports(x) for name, x in program.entries.items()}
         if device := program.device:
             code = self.section([(0, device.code)])
             entry["device"] = {"target": device.target, "code": code, "kernels": device.kernels}
         return entry
 
+    def _weights(self, program: Program) -> Span:
+        """Targets that pack them alike hold them once."""
+        for other, span in self.weights:
+            pairs = zip(program.weights, other.weights)
+            if len(program.weights) == len(other.weights) and all(
+                x[0] == y[0] and np.array_equal(x[1], y[1]) for x, y in pairs
+            ):
+                return span
+        span = self.section((at, np.ascontiguousarray(data).data) for at, data in program.weights)
+        self.weights.append((program, span))
+        return span
+
+    def _ports(self, entry: Entry | Program) -> dict[str, Any]:
+        return {side: [*map(self._spec, getattr(entry, side))] for side in ("inputs", "outputs")}
+
     def _spec(self, spec: TensorSpec) -> dict[str, Any]:
         entry: dict[str, Any] = {"name": spec.name, "dtype": spec.dtype.name, "shape": spec.shape}
+        if spec.is_state:
+            entry["state"] = True
         if spec.default is not None:
             entry["default"] = self.section([(0, spec.default.tobytes())]), spec.default.shape
         return entry
@@ -111,8 +130,13 @@ def write_container(path: Path, *programs: Program) -> None:
         header_offset, _ = writer.section([(0, json.dumps(header).encode())])
         file.seek(0)
         checksum = _with_offset(writer.checksum, header_offset)
-        version = 2 if any(x.device for x in programs) else 1
-        file.write(PREFIX.pack(MAGIC, version, checksum, header_offset))
+        file.write(PREFIX.pack(MAGIC, max(map(_version_for, programs)), checksum, header_offset))
+
+
+def _version_for(program: Program) -> int:
+    if program.entries or any(spec.is_state for spec in program.inputs):
+        return 3
+    return 2 if program.device else 1
 
 
 def _with_offset(checksum: int, header_offset: int) -> int:
@@ -223,18 +247,23 @@ def _aligned(size: int) -> mmap.mmap:
 
 
 def _read_program(entry: dict[str, Any], data: memoryview) -> Program:
-    device = entry.get("device")
+    device, main = entry.get("device"), _read_ports(entry, data)
     return Program(
         library=data[slice(*entry["library"])],
         weights=[(0, np.frombuffer(data[slice(*entry["weights"])], np.uint8))],
-        inputs=[_read_spec(spec, data) for spec in entry["inputs"]],
-        outputs=[_read_spec(spec, data) for spec in entry["outputs"]],
+        inputs=main.inputs,
+        outputs=main.outputs,
         sites=[FaultSite(*site) for site in entry["sites"]],
         machine=entry["machine"],
         features=entry["features"],
         metadata=entry["metadata"],
         device=device and DeviceCode(**device | {"code": data[slice(*device["code"])]}),
+        entries={name: _read_ports(x, data) for name, x in entry.get("entries", {}).items()},
     )
+
+
+def _read_ports(entry: dict[str, Any], data: memoryview) -> Entry:
+    return Entry(*([_read_spec(x, data) for x in entry[side]] for side in ("inputs", "outputs")))
 
 
 def _read_spec(entry: dict[str, Any], data: memoryview) -> TensorSpec:
@@ -242,7 +271,9 @@ def _read_spec(entry: dict[str, Any], data: memoryview) -> TensorSpec:
     if "default" in entry:
         span, shape = entry["default"]
         default = np.frombuffer(data[slice(*span)], dtype).reshape(shape)
-    return TensorSpec(entry["name"], dtype, tuple(entry["shape"]), default)
+    return TensorSpec(
+        entry["name"], dtype, tuple(entry["shape"]), default, is_state="state" in entry
+    )
 
 
 def _dtype_named(name: str) -> np.dtype[Any]:

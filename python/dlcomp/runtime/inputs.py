@@ -34,10 +34,22 @@ def prepare_inputs(specs: Sequence[TensorSpec], values: Mapping[str, object]) ->
     check_names(specs, values)
     arrays = [to_array(spec, values.get(spec.name, spec.default)) for spec in specs]
     check_arrays(specs, arrays)
+    for spec in (x for x in specs if x.is_state):
+        _check_state(spec, values.get(spec.name), dict(zip((x.name for x in specs), arrays)))
     return [
         np.require(array, spec.dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
         for spec, array in zip(specs, arrays)
     ]
+
+
+def _check_state(spec: TensorSpec, given: object, arrays: Mapping[str, Array]) -> None:
+    """A copy would take the update, and the caller would never see it."""
+    what = f"the state {spec.name!r} is updated in place"
+    if not (isinstance(given, np.ndarray) and given.flags.carray and given.dtype == spec.dtype):
+        raise DlcompError(f"{what}, so it must be a writable, C-contiguous NumPy array")
+    for name, other in arrays.items():
+        if name != spec.name and np.may_share_memory(given, other):
+            raise DlcompError(f"{what}, but shares memory with the input {name!r}")
 
 
 def check_arrays(specs: Sequence[TensorSpec], arrays: Sequence[Any]) -> None:

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from dlcomp.errors import DlcompError
 from dlcomp.runtime import _native
-from dlcomp.runtime.program import Program, TensorSpec
+from dlcomp.runtime.program import Program, TensorSpec, entry_symbol
 
 T = TypeVar("T")
 
@@ -19,15 +19,17 @@ T = TypeVar("T")
 _serial_numbers = itertools.count()
 
 
-def load_executable(program: Program, threads: int) -> _native.Executable:
-    """`program` is one of a `Container`, and this CPU can run it."""
-    ((_, weights),) = program.weights
+def load_executable(program: Program, threads: int, number: int = 0) -> _native.Executable:
+    """`program` is one of a `Container`, and this CPU can run it. `number` is the entry's."""
+    ((_, weights),), entry = program.weights, program.all_entries[number]
     arguments = (
+        entry_symbol(number),
         weights.data,
-        tuple(spec.dtype for spec in program.inputs),
-        memoryview(array("q", (len(spec.shape) for spec in program.inputs))),
-        memoryview(array("q", _encode_sizes(program.inputs))),
-        tuple(spec.dtype for spec in program.outputs),
+        tuple(spec.dtype for spec in entry.inputs),
+        memoryview(array("q", (len(spec.shape) for spec in entry.inputs))),
+        memoryview(array("q", _encode_sizes(entry.inputs))),
+        bytes(spec.is_state for spec in entry.inputs),
+        tuple(spec.dtype for spec in entry.outputs),
         threads,
     )
     return load_library(program.library, lambda path: _native.Executable(path, *arguments))

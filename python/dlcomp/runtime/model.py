@@ -45,8 +45,8 @@ def load(path: str | PathLike[str] | bytes, threads: int | None = None) -> "Mode
     return model
 
 
-def _unpickle(contents: bytes, threads: int | None) -> "Model":
-    return Model(read_container(contents), threads)
+def _unpickle(contents: bytes, threads: int | None, number: int = 0) -> "Model":
+    return Model(read_container(contents), threads, number)
 
 
 class Model:
@@ -56,11 +56,14 @@ class Model:
     """
 
     _device: "DeviceExecutable | None" = None
+    _entry_names: Sequence[str] = ()
 
-    def __init__(self, container: Container, threads: int | None = None) -> None:
+    def __init__(self, container: Container, threads: int | None = None, number: int = 0) -> None:
         runnable = next(filter(host.can_run, container.programs), None)
         program = runnable or container.programs[0]
-        self._declare(whole_specs(program.inputs), whole_specs(program.outputs), threads)
+        entry, self._number = program.all_entries[number], number
+        self._entry_names, self._entries = [*program.entries], dict[str, Model]()
+        self._declare(whole_specs(entry.inputs), whole_specs(entry.outputs), threads)
         self._container = container
         if runnable and runnable.device:
             from dlcomp.runtime.cuda.model import DeviceExecutable
@@ -68,10 +71,10 @@ class Model:
             self._device = DeviceExecutable(runnable, runnable.device)
         self._executable: _native.Executable | DeviceExecutable | None = self._device
         if runnable and not runnable.device:
-            self._executable = load_executable(runnable, self._threads)
+            self._executable = load_executable(runnable, self._threads, number)
         self._sites, self._metadata = program.sites, program.metadata
-        self._input_ports, self._output_ports = program.inputs, program.outputs
-        self._has_bundles = (self._parameters, self._outputs) != (program.inputs, program.outputs)
+        self._input_ports, self._output_ports = entry.inputs, entry.outputs
+        self._has_bundles = (self._parameters, self._outputs) != (entry.inputs, entry.outputs)
 
     def _declare(
         self, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], threads: int | None
@@ -98,6 +101,22 @@ class Model:
     def threads(self) -> int:
         """The most threads that one call uses."""
         return self._threads
+
+    @property
+    def entries(self) -> list[str]:
+        """The names of the functions that it has beside the main one."""
+        return list(self._entry_names)
+
+    def entry(self, name: str) -> "Model":
+        """One of the `entries`, as a model on the same weights."""
+        if name not in self._entry_names:
+            raise DlcompError(
+                f"the model has no entry {name!r}; it has {format_names(self.entries)}"
+            )
+        if name not in self._entries:
+            number = self._entry_names.index(name) + 1
+            self._entries[name] = Model(self._container, self._chosen_threads, number)
+        return self._entries[name]
 
     def run(
         self,
@@ -145,7 +164,7 @@ class Model:
             self._executable.share_openmp_threads()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (bytes(self._container.data), self._chosen_threads)
+        return _unpickle, (bytes(self._container.data), self._chosen_threads, self._number)
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(describe, each)) for each in (self._inputs, self._outputs))

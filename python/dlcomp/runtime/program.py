@@ -28,6 +28,8 @@ class TensorSpec:
     """Whether it may be None."""
     has_rank: bool = field(default=True, repr=False)
     """False if the model leaves even the number of axes open. `shape` is then empty."""
+    is_state: bool = field(default=False, repr=False)
+    """Whether it is an input that a run updates in place."""
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,24 @@ class DeviceCode:
 
 
 @dataclass(frozen=True)
+class Entry:
+    """One more way to call a model, on the same weights."""
+
+    inputs: list[TensorSpec]
+    outputs: list[TensorSpec]
+
+
+def entry_symbol(number: int) -> str:
+    """The main entry is number 0."""
+    return f"dlcomp_entry_{number}" if number else "dlcomp_main"
+
+
+@dataclass(frozen=True)
 class Program:
     """A compiled model, ready to be written to a file and loaded."""
 
     library: bytes | memoryview
-    """A shared object that defines `dlcomp_main`."""
+    """A shared object that defines the `entry_symbol` of each entry."""
     weights: list[tuple[int, NDArray[np.uint8]]]
     """Byte strings with their offsets, ascending, in the block that the code reads weights from."""
     inputs: list[TensorSpec]
@@ -86,6 +101,12 @@ class Program:
     """The CPU features that the code needs, as `/proc/cpuinfo` spells them."""
     metadata: Metadata = field(default_factory=dict)
     device: DeviceCode | None = None
+    entries: dict[str, Entry] = field(default_factory=dict)
+    """In the order of their numbers, but for the main one, whose inputs and outputs are above."""
+
+    @property
+    def all_entries(self) -> list[Entry]:
+        return [Entry(self.inputs, self.outputs), *self.entries.values()]
 
 
 def preference(program: Program) -> int:

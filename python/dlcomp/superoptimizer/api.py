@@ -8,7 +8,6 @@ from typing import Any
 
 from mlir import ir
 
-from dlcomp.compiler.arguments import check_choice
 from dlcomp.compiler.build import generate_code
 from dlcomp.compiler.options import Options, Progress
 from dlcomp.compiler.pipeline import Pipeline
@@ -18,7 +17,7 @@ from dlcomp.dialects.core import functions
 from dlcomp.dialects.core.verify import verify
 from dlcomp.dialects.io.files import read_module, write_module, write_text
 from dlcomp.errors import DlcompError
-from dlcomp.runtime.arguments import check_threads
+from dlcomp.runtime.arguments import check_choice, check_threads
 from dlcomp.runtime.model import load
 from dlcomp.script.compiled import CompiledScript
 from dlcomp.script.function import Script

@@ -12,6 +12,7 @@ OF_THE_COMPILER = {
     "grad": "transforms",
     "import_onnx": "frontend.tracing.imported",
     "jit": "transforms",
+    "llm": "llm",
     "lower": "api",
     "ops": "ops",
     "script": "script",
@@ -29,13 +30,13 @@ def of_the_compiler(name: str) -> Any:
     return module if OF_THE_COMPILER[name] == name else getattr(module, name)
 
 
-def of_the_tuner(module: str, user: str, otherwise: str = "") -> Any:
-    """Imports a module of the extra `tune`, which `user` needs."""
+def of_extra(extra: str, module: str, user: str, otherwise: str = "") -> Any:
+    """Imports a module that `user` needs, and that comes with that extra."""
     try:
         return importlib.import_module(module)
     except ImportError:
         cause = f"{user} needs the package {module.partition('.')[0]}"
-        raise DlcompError(cause, f"install dlcomp with its extra `tune`{otherwise}") from None
+        raise DlcompError(cause, f"install dlcomp with its extra `{extra}`{otherwise}") from None
 
 
 def _needs_the_compiler(*arguments: object, **keywords: object) -> None:

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from dlcomp.errors import DlcompError
-from dlcomp.support.exports import of_the_tuner
+from dlcomp.support.exports import of_extra
 
 
 def connect(address: str) -> Any:
     """A `distributed.Client`. For a `tls://` address, Dask's configuration names the keys."""
-    distributed = of_the_tuner("distributed", "a pool")
+    distributed = of_extra("tune", "distributed", "a pool")
     if not isinstance(address, str) or not address:
         raise DlcompError(
             f'scheduler must be an address such as "tcp://host:8786", not {address!r}'

@@ -1,6 +1,6 @@
 """A model's files: what their names mean, and a copy in memory. Imports neither MLIR nor onnx."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -72,7 +72,17 @@ class PrintedModule:
     """Arrays of bytes. The text names each by its content."""
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """How a worker is to build a module, which the caller's process need never hold."""
+
+    build: Callable[[], Any]
+    description: str
+    files: Sequence[Path]
+    """With the description, these decide the module."""
+
+
 OnnxSource = Path | bytes | Snapshot
 """A file, a serialized model, or a file that has been read."""
-Source = OnnxSource | PrintedModule
+Source = OnnxSource | PrintedModule | Recipe
 """A path may also be that of a `.mlir` file."""

@@ -10,13 +10,19 @@ from os import PathLike
 from typing import Any
 
 from dlcomp.api import ModelSource
-from dlcomp.compiler.arguments import check_choice, check_options, check_source
+from dlcomp.compiler.arguments import check_options, check_source
 from dlcomp.compiler.backends import require_feature
 from dlcomp.compiler.deferred import Feed
 from dlcomp.compiler.inputs import check_outputs
 from dlcomp.compiler.workers.progress import show_progress
 from dlcomp.errors import DlcompError
-from dlcomp.runtime.arguments import check_duration, check_path, check_threads, integer_within
+from dlcomp.runtime.arguments import (
+    check_choice,
+    check_duration,
+    check_path,
+    check_threads,
+    integer_within,
+)
 from dlcomp.runtime.inputs import check_names
 from dlcomp.runtime.program import TensorSpec
 from dlcomp.runtime.seeded import seeded_inputs

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dlcomp.support.choices import UNMODELLED, Choices
-from dlcomp.support.exports import of_the_tuner
+from dlcomp.support.exports import of_extra
 from dlcomp.tuning.searches import Space
 
 Features = Mapping[str, float]
@@ -76,7 +76,7 @@ class Learned(Analytic):
 
     def __init__(self) -> None:
         otherwise = ", or choose the cost model `analytic`"
-        self._xgboost = of_the_tuner("xgboost", "the learned cost model", otherwise)
+        self._xgboost = of_extra("tune", "xgboost", "the learned cost model", otherwise)
         self._columns: dict[str, int] = {}
         self._trees: Any = None
 

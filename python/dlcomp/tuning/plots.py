@@ -8,7 +8,7 @@ import numpy as np
 
 from dlcomp.errors import DlcompError
 from dlcomp.support.atomic import blaming, replacing
-from dlcomp.support.exports import of_the_tuner
+from dlcomp.support.exports import of_extra
 
 Curve = Sequence[tuple[int, float]]
 
@@ -32,7 +32,7 @@ def as_text(curve: Curve) -> list[str]:
 
 def blank_figure(path: Path) -> Any:
     """Refuses now what `draw` would refuse after minutes of tuning."""
-    figure = of_the_tuner("matplotlib.figure", "a plot").Figure(
+    figure = of_extra("tune", "matplotlib.figure", "a plot").Figure(
         figsize=(7, 4), layout="constrained"
     )
     if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():

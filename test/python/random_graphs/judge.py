@@ -83,7 +83,7 @@ def judge(cases, engine, *, with_onnxruntime=True):
     merged = side_by_side(cases)
     tame = len(cases[0].runs)
     expected = _interpreted(_imported(merged), Case(merged.model, merged.runs[:tame]))
-    actual = engine(import_onnx(merged.model.SerializeToString(), rounds_halves=False), merged)
+    actual = engine(import_onnx(merged.model.SerializeToString(), is_portable=False), merged)
     verdicts, start = [], 0
     for case in cases:
         end = start + len(case.model.graph.output)

@@ -16,7 +16,7 @@ from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime.container import Container, read_container, write_container
 from dlcomp.runtime.program import Program
 from dlcomp.support.digest import digest
-from dlcomp.support.sources import Source
+from dlcomp.support.sources import Recipe, Source
 
 _QUESTIONS = b"dlcomp questions\n"
 """Then come a line with a digest, and the pickle that it is of."""
@@ -49,6 +49,8 @@ def with_sources(
     if isinstance(outcome, Undecided):
         return outcome
     files = [Path(name) for kind, name in others if kind == FILE]
+    if isinstance(source, Recipe):
+        files += source.files
     if isinstance(source, Path):
         model = source.absolute()
         files += [model, *(model.parent / name for kind, name in others if kind == DATA)]

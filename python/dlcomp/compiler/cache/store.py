@@ -27,7 +27,7 @@ from dlcomp.runtime.container import Container
 from dlcomp.support.atomic import PARTIAL_SUFFIX, replacing
 from dlcomp.support.digest import digest, file_digest
 from dlcomp.support.folders import cache_folder
-from dlcomp.support.sources import Snapshot, Source, is_mlir
+from dlcomp.support.sources import Recipe, Snapshot, Source, is_mlir
 
 MAX_BYTES = 4 << 30
 MAX_FILES = 4096
@@ -77,6 +77,8 @@ class CacheEntry:
         if isinstance(source, Path):
             # The name of a .mlir file decides where its weights are.
             model = file_digest(source), source.name if is_mlir(source) else source.suffix
+        elif isinstance(source, Recipe):
+            model = source.description, *(f"{x.name} {file_digest(x)}" for x in source.files)
         elif isinstance(source, Snapshot):
             model = digest(source.content), source.path.suffix
         else:

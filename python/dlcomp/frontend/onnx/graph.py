@@ -44,8 +44,9 @@ class Scope:
     nodes: Sequence[NodeProto] = ()
     prefix: str | None = ""
     """Goes before nodes' names. None in onnx's own functions, whose nodes mean nothing to users."""
-    rounds_halves: bool = True
-    """Whether each operator's float16 or bfloat16 results are rounded to that type."""
+    is_portable: bool = True
+    """Whether the ops must suit a GPU and differentiation. Otherwise they may be a CPU's own, and
+    half floats stay float32 between operators."""
 
     def lookup(self, name: str) -> Value | None:
         return rounded(self.held(name))
@@ -150,7 +151,7 @@ def _import_node(node: NodeProto, scope: Scope) -> Sequence[Held]:
     inputs, compute = [scope.held(name) for name in node.input], partial(_compute, node, scope)
     domain, operator, _ = key = function_key(node)
     is_known = domain in ("", "com.microsoft") and key not in scope.functions
-    if is_known and not scope.rounds_halves and (domain, operator) not in REGISTERED:
+    if is_known and not scope.is_portable and (domain, operator) not in REGISTERED:
         count = len([*filter(None, node.output[1:])]) + 1
         if (results := in_float32(operator, count, inputs, compute)) is not None:
             return results
@@ -170,8 +171,9 @@ def _compute(node: NodeProto, scope: Scope, inputs: list[Value | None]) -> list[
     try:
         if importer := find_importer(domain, node.op_type, opset):
             decoded = {name: attribute.decode() for name, attribute in attributes.items()}
+            evaluate = partial(_evaluate, node, scope)
             return importer(
-                Node(opset, tuple(node.output), partial(_evaluate, node, scope)), inputs, decoded
+                Node(opset, (*node.output,), evaluate, scope.is_portable), inputs, decoded
             )
         if schema is None or not schemas.has_body(schema):
             raise DlcompError(f"it needs the operator {node.op_type}, which is not supported")

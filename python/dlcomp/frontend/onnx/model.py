@@ -1,7 +1,6 @@
 """Imports a whole model as the function `@main`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 from mlir import ir
@@ -33,15 +32,15 @@ def import_onnx(
     shapes: Mapping[str, tuple[int, ...]] | None = None,
     observations: Observations = (),
     *,
-    rounds_halves: bool = True,
+    is_portable: bool = True,
 ) -> ir.Module:
     """The model in `dlgraph`, in a new context. `shapes` fixes the shapes of the named inputs.
 
     Raises `Undecided` if more must be known of the inputs; `observations` are the answers so far.
-    Without `rounds_halves`, half floats stay float32 between operators.
+    `is_portable` is that of the `Scope`.
     """
     model = read_model(source)
-    scope = replace(scope_of(model, source), rounds_halves=rounds_halves)
+    scope = scope_of(model, source, is_portable=is_portable)
     with new_module() as module:
         declared = signature.with_shapes(
             signature.declared_inputs(model, scope.tensors), shapes or {}
@@ -57,12 +56,13 @@ def import_onnx(
     return module
 
 
-def scope_of(model: ModelProto, source: OnnxSource) -> Scope:
+def scope_of(model: ModelProto, source: OnnxSource, *, is_portable: bool = True) -> Scope:
     """Refuses a model with operators that are not supported."""
     scope = Scope(
         TensorReader(source),
         {(schemas.canonical_domain(f.domain), f.name, f.overload): f for f in model.functions},
         schemas.read_opsets(model.opset_import),
+        is_portable=is_portable,
     )
     check_supported(model.graph, scope.functions, scope.opsets)
     return scope

@@ -48,6 +48,8 @@ class Node:
         default=lambda *_: None, compare=False
     )
     """Imports once more what the node's graph computes under a name, from other values for some."""
+    is_portable: bool = True
+    """Whether ops that only a CPU has kernels for must be avoided."""
 
     @property
     def output_count(self) -> int:

@@ -26,8 +26,10 @@ def test_what_cannot_be_a_compiled_model_is_refused():
         dlcomp.compile(network())
     with pytest.raises(dlcomp.DlcompError, match=r"changes .*running_mean.* in place"):
         dlcomp.compile(torch.export.export(network().train(), (torch.randn(2, 3, 4, 4),)))
-    with pytest.raises(dlcomp.DlcompError, match=r"not supported: _linalg_det, cholesky"):
-        dlcomp.compile(export(Function(lambda x: x.cholesky().det()), (torch.eye(2),)))
+    with pytest.raises(dlcomp.DlcompError, match=r"not supported: _linalg_det, linalg_cholesky_ex"):
+        dlcomp.compile(
+            export(Function(lambda x: torch.linalg.cholesky_ex(x).L.det()), (torch.eye(2),))
+        )
 
 
 def test_an_exported_program_refuses_sizes_outside_its_ranges():

@@ -34,20 +34,22 @@ def attention(call: Call, *arguments: Any) -> Results:
 
 @aten("_scaled_dot_product_flash_attention_for_cpu_backward")
 def attention_backward(
-    call: Call, g: Tensor, query: Tensor, key: Tensor, value: Tensor, output: Tensor, *rest: Any
+    call: Call, g: Tensor, query: Tensor, key: Tensor, value: Tensor, *rest: Any
 ) -> Results:
     """The probabilities are computed again: to keep them would take memory for each pair."""
-    _log_sums, *form, scale = rest
-    g, query, key, value, output = map(widen, (g, query, key, value, output))
+    _output, _log_sums, *form, scale = rest
+    g, query, key, value = map(widen, (g, query, key, value))
     weights = _stages(query, key, value, *form, scale).probabilities  # type: ignore[call-arg]
     (batch, heads, _, features), groups = query.shape, key.shape[1]
-    g, query, output, weights = (
+    g, query, weights = (
         build.reshape(x, [batch, groups, heads // groups, *x.shape[2:]])
-        for x in (g, query, output, weights)
+        for x in (g, query, weights)
     )
     of_weights = build.contract("bgmqf,bgkf->bgmqk", g, value)
     scale = 1 / build.sqrt(build.scalar(features, g.dtype)) if scale is None else scale
-    of_scores = weights * (of_weights - build.reduce(g * output, "sum", [4], keepdims=True)) * scale
+    # `g * output` has the same sum, but would not cancel exactly where one key has all the weight.
+    mean = build.reduce(weights * of_weights, "sum", [4], keepdims=True)
+    of_scores = weights * (of_weights - mean) * scale
     return [
         build.contract("bgmqk,bgkf->bgmqf", of_scores, key),
         build.contract("bgmqk,bgmqf->bgkf", of_scores, query),

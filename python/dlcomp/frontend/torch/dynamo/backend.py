@@ -15,14 +15,14 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule, Node
 
-from dlcomp.compiler.arguments import check_choice, check_options
+from dlcomp.compiler.arguments import check_options
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.torch.decompositions import decompositions
 from dlcomp.frontend.torch.dropout import bypass_idle_dropout
 from dlcomp.frontend.torch.dynamo.partition import partitioned
 from dlcomp.frontend.torch.dynamo.placement import Placement
 from dlcomp.frontend.torch.dynamo.segment import Settings
-from dlcomp.runtime.arguments import check_threads
+from dlcomp.runtime.arguments import check_choice, check_threads
 
 DEFAULTS: dict[str, Any] = {
     "fallback": True,

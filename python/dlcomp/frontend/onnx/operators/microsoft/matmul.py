@@ -1,21 +1,29 @@
 """Matmuls whose operands are transposed or quantized."""
 
+import math
 from typing import Literal
 
-from dlcomp.dialects.core import Tensor
+import numpy as np
+
+from dlcomp.dialects.core import Array, Tensor, producer
 from dlcomp.dialects.core.dtypes import FLOAT32, UINT8
 from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.block_formats import GROUP, BlockFormat, Quantized
+from dlcomp.dialects.dlgraph.elementwise import Cast
 from dlcomp.dialects.dlgraph.narrow_operands import Decode
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import expect_shape
 from dlcomp.frontend.nn.conversion import unpack_bits
+from dlcomp.frontend.nn.decoding import PackedMatrix
 from dlcomp.frontend.nn.precision import in_working_type, widen
 from dlcomp.frontend.onnx.operators import quantized
 from dlcomp.frontend.onnx.operators.math.matmul import MatMulAttributes, transposed
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
-from dlcomp.frontend.onnx.registry import importer
+from dlcomp.frontend.onnx.registry import Node, importer
+
+_INT8_LEVEL = 4
 
 
 @importer("FusedMatMul", domain=DOMAIN)
@@ -101,6 +109,7 @@ def matmul_n_bits(
     g_idx: Tensor | None = None,
     bias: Tensor | None = None,
     *,
+    node: Node,
     K: int,
     N: int,
     block_size: int,
@@ -108,7 +117,7 @@ def matmul_n_bits(
     accuracy_level: int = 0,
     weight_prepacked: Literal[0] = 0,
 ) -> Tensor:
-    """`accuracy_level` allows less precision for `a`, but does not ask for it."""
+    """`accuracy_level` 4 asks for `a` in int8. Lower levels only allow less precision."""
     if b.dtype != UINT8 or block_size < 1 or block_size * bits % 8:
         raise DlcompError(f"B must be of uint8 in blocks of whole bytes, but is {b.type}")
     blocks = sizes.ceildiv(K, block_size)
@@ -124,11 +133,20 @@ def matmul_n_bits(
         groups = arrays.pad_end(expect_shape(g_idx, "g_idx", None), 0, K, -1)
         return arrays.take(x, arrays.check_within(groups, "g_idx", 0, blocks - 1), 1)
 
+    as_blocks = None
+    if accuracy_level == _INT8_LEVEL and not node.is_portable and not g_idx and a.dtype == FLOAT32:
+        as_blocks = _constant_blocks(
+            b, scales, zero_points, (N, -(-K // block_size), block_size), bits
+        )
     if zero_points is None:
         zero_points = build.full([N, blocks], 2 ** (bits - 1), a.dtype)
     elif zero_points.dtype == UINT8:
         zero_points = unpacked(zero_points, blocks)
-    if g_idx is None and a.dtype == zero_points.dtype == scales.dtype == FLOAT32:
+    if as_blocks is not None:
+        require(a.rank > 0, "A must not be a scalar")
+        build.check_equal(a.shape[-1], K, "the last size of A and K")
+        y = PackedMatrix(as_blocks).project(arrays.pad_end(a, a.rank - 1, as_blocks.shape[1]))
+    elif g_idx is None and a.dtype == zero_points.dtype == scales.dtype == FLOAT32:
         zero, scale = (build.reshape(x, [N, blocks, 1]) for x in (zero_points, scales))
         packed = build.reshape(b, [N, blocks, block_size * bits // 8])
         y = _blocked_matmul(a, Decode(packed, zero, scale, 2, bits).build(), K)
@@ -137,6 +155,37 @@ def matmul_n_bits(
         weights = (values - for_each_weight(zero_points)) * for_each_weight(scales)
         y = build.matmul(a, build.transpose(weights, [1, 0]))
     return y if bias is None else y + expect_shape(bias, "bias", N)
+
+
+def _constant_blocks(
+    b: Tensor, scales: Tensor, zero_points: Tensor | None, shape: tuple[int, int, int], bits: int
+) -> Quantized | None:
+    """`shape` is the columns, the blocks and a block. None unless a `BlockFormat` can hold them."""
+    (columns, blocks, block), given = shape, [b, scales, *filter(None, [zero_points])]
+    known = [x for x in map(_known_before_widening, given) if x is not None and x.size]
+    if len(known) < len(given) or block % GROUP or known[0].size * 8 != math.prod(shape) * bits:
+        return None
+
+    def fields(x: Array) -> Array:
+        shifts = np.arange(0, 8, bits, dtype=UINT8)
+        return (x.reshape(columns, -1, 1) >> shifts & 2**bits - 1).reshape(columns, -1)
+
+    terms = [known[1].reshape(columns, blocks).astype(FLOAT32)]
+    for zeros in known[2:]:
+        zeros = (
+            fields(zeros)[:, :blocks] if zeros.dtype == UINT8 else zeros.reshape(columns, blocks)
+        )
+        terms.append((2 ** (bits - 1) - zeros.astype(FLOAT32)) * terms[0])
+    stacked = np.stack(terms, 2)
+    with np.errstate(over="ignore"):
+        scale_bytes = 2 if np.array_equal(stacked.astype(np.float16), stacked) else 4
+    format = BlockFormat(bits, 2 ** (bits - 1), block, len(terms) - 1, 0, scale_bytes)
+    return Quantized.of(format, fields(known[0]), stacked)
+
+
+def _known_before_widening(x: Tensor) -> Array | None:
+    cast = producer(x, Cast)
+    return build.known(cast.input if cast and cast.input.dtype == np.float16 else x)
 
 
 def _blocked_matmul(a: Tensor, weights: Tensor, depth: int) -> Tensor:

@@ -1,0 +1,1 @@
+"""Kernels whose loop nests no schedule gives, generated whole from the op and the target."""

@@ -1,0 +1,1 @@
+"""From a model's files to its module. These run in the compiler's process."""
