@@ -102,11 +102,11 @@ def take_turn(run: Callable[[], object], seconds: float) -> float:
     """The median milliseconds of a run, after one that refills the caches and wakes the threads."""
     run()
     samples = sample(run, seconds, fewest=1)
-    _wait_until_idle()
+    wait_until_idle()
     return statistics.median(samples)
 
 
-def _wait_until_idle() -> None:
+def wait_until_idle() -> None:
     """An engine's threads spin after a run, and would slow down the next engine's."""
     for _ in range(100):
         before = time.process_time()

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -30,7 +31,7 @@ class LlamaCpp:
 
         settings = {"n_threads": threads, "n_threads_batch": threads, "flash_attn": flash}
         self.model = llama_cpp.Llama(str(path), n_ctx=context, verbose=False, **settings)
-        self.logits = lambda: llama_cpp.llama_get_logits_ith(self.model.ctx, -1)
+        self.logits = partial(llama_cpp.llama_get_logits_ith, self.model.ctx, -1)
 
     def encode(self, text: str) -> list[int]:
         return list(self.model.tokenize(text.encode()))

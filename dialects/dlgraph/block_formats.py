@@ -108,19 +108,17 @@ class Quantized:
         return np.asarray(weights.reshape(self.shape))
 
     def packed(self) -> Array:
-        """uint8, [panels, blocks, record]. The last row is repeated to fill its panel."""
-        rows, blocks, _ = self.scales.shape
-        panels = -(-rows // PANEL)
-        whole = self[np.arange(panels * PANEL).clip(max=rows - 1)] if rows % PANEL else self
-        groups, lines = self.format.block // GROUP, []
-        words = np.ascontiguousarray(whole.values).view(np.uint32)
+        """uint8, [panels, blocks, record]. The rows must fill their panels."""
+        panels, blocks = len(self.values) // PANEL, self.scales.shape[1]
+        groups, lines = self.format.block // GROUP, list[Array]()
+        words = np.ascontiguousarray(self.values).view(np.uint32)
         steps = words.reshape(panels, PANEL, blocks, groups, STEPS).transpose(4, 0, 2, 3, 1)
         for low, width in self.format.planes:
             plane = np.split(steps >> low & byte_mask(width), width)
             lines += (sum(step << n * width for n, step in enumerate(line)) for line in plane)
         heads = (
             np.moveaxis(x.reshape(panels, PANEL, blocks, x[0, 0].size), 1, 3)
-            for x in (whole.scales, whole.factors)
+            for x in (self.scales, self.factors)
         )
         fields = (np.ascontiguousarray(x) for x in (*heads, np.stack(lines, 3)))
         return np.concatenate([x.reshape(panels, blocks, -1).view(np.uint8) for x in fields], 2)

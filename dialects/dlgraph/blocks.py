@@ -1,9 +1,9 @@
-"""Ops on weights that are packed as `block_formats` says. Only CPUs have kernels for them."""
+"""Ops on weights in panels: floats, or as `block_formats` says. Only CPUs have kernels for them."""
 
 import numpy as np
 
 from dlcomp.dialects.core.declare import Op, common_size, declare
-from dlcomp.dialects.core.dtypes import FLOAT32, INT64, UINT8, Array
+from dlcomp.dialects.core.dtypes import FLOAT32, INT64, UINT8, Array, working_type
 from dlcomp.dialects.core.fields import Ints
 from dlcomp.dialects.core.tensor import Tensor, TensorType
 from dlcomp.dialects.dlgraph.block_formats import GROUP, PANEL, BlockFormat, Quantized
@@ -14,6 +14,44 @@ from dlcomp.dialects.dlgraph.sequential import SEQUENTIAL
 GATES = {"silu": lambda x: x / (1 + np.exp(-x)), "gelu_tanh": GeluTanh.function}
 LEAST_PEAK = 1e-35
 """A group of smaller activations is quantized as if it had one so large. Its inverse is finite."""
+
+
+def _product_type(op: Op, input: Tensor, shape: tuple[int, int], gate: str) -> TensorType:
+    op.require(input.dtype == FLOAT32 and input.rank == 2, "the input must be a float32 matrix")
+    op.require(gate in ("", *GATES), f"there is no gate '{gate}'")
+    common_size(op, input.shape[1], shape[1])
+    return TensorType(FLOAT32, (input.shape[0], shape[0] // 2 if gate else shape[0]))
+
+
+def _gated(product: Array, gate: str) -> Array:
+    if not gate:
+        return product
+    gates, values = product.reshape(-1, 2, PANEL // 2).swapaxes(0, 1)
+    result = np.asarray(GATES[gate](gates) * values, FLOAT32)
+    return result.reshape(len(product), product.shape[1] // 2)
+
+
+@declare("dlgraph", SEQUENTIAL)
+class PanelMatmul(Op):
+    """A float32 matrix times weights of [panels, depth, 32], in float32 or a half float.
+
+    With a `gate` of "silu" or "gelu_tanh", each panel gives half as many results: that function of
+    its first half, times its second. A row's results do not depend on how many rows there are.
+    """
+
+    input: Tensor
+    weights: Tensor
+    gate: str
+
+    def infer(self) -> TensorType:
+        shape, is_float = self.weights.shape, working_type(self.weights.dtype) == FLOAT32
+        is_static = all(isinstance(size, int) and size > 0 for size in shape)
+        self.require(is_float and is_static and shape[2:] == (PANEL,), "the weights are no panels")
+        panels, depth, _ = static(shape)
+        return _product_type(self, self.input, (panels * PANEL, depth), self.gate)
+
+    def evaluate(self, input: Array, weights: Array) -> Array:
+        return _gated(input @ np.hstack([*weights]).astype(FLOAT32), self.gate)
 
 
 class OnBlocks(Op):
@@ -43,11 +81,7 @@ class OnBlocks(Op):
 
 @declare("dlgraph", SEQUENTIAL)
 class BlockMatmul(OnBlocks):
-    """A float32 matrix, rounded to int8 with a scale for each 32 of a row, times packed weights.
-
-    With a `gate` of "silu" or "gelu_tanh", each panel gives half as many results: that function of
-    its first half, times its second. A row's results do not depend on how many rows there are.
-    """
+    """As `panel_matmul`, on quantized weights. Each 32 of a row are first rounded to int8."""
 
     input: Tensor
     weights: Tensor
@@ -55,23 +89,13 @@ class BlockMatmul(OnBlocks):
     gate: str
 
     def infer(self) -> TensorType:
-        self.require(self.input.dtype == FLOAT32 and self.input.rank == 2, "it takes a matrix")
-        self.require(self.gate in ("", *GATES), f"there is no gate '{self.gate}'")
-        columns, depth = self.matrix_shape
-        common_size(self, self.input.shape[1], depth)
-        return TensorType(FLOAT32, (self.input.shape[0], columns // 2 if self.gate else columns))
+        return _product_type(self, self.input, self.matrix_shape, self.gate)
 
     def evaluate(self, input: Array, weights: Array) -> Array:
         groups = input.reshape(-1, GROUP)
         peaks = np.abs(groups).max(1, keepdims=True).clip(LEAST_PEAK)
         rounded = np.rint(groups * (127 / peaks)) * (peaks / 127)
-        result = rounded.reshape(input.shape) @ self.matrix(weights).T
-        if not self.gate:
-            return np.asarray(result)
-        gates, values = result.reshape(-1, 2, PANEL // 2).swapaxes(0, 1)
-        return np.asarray(GATES[self.gate](gates) * values, FLOAT32).reshape(
-            len(input), result.shape[1] // 2
-        )
+        return _gated(rounded.reshape(input.shape) @ self.matrix(weights).T, self.gate)
 
 
 @declare("dlgraph", SEQUENTIAL)

@@ -80,7 +80,7 @@ def _entries(module: ir.Operation, target: Target) -> list[ir.Operation]:
     others = [x for x in functions.hosts(module) if x != main]
     calls = (x for host in (main, *others) for x in walk.nested(host, "func.call") if others)
     if {*map(functions.callee_of, calls)} & {*map(functions.name_of, (main, *others))}:
-        raise DlcompError("an entry of a model cannot call a function; inline that into it")
+        raise DlcompError("each entry of a model must be one function; inline the others into it")
     if target.device and (others or any(port.is_state for port in read_ports(main, "arg"))):
         raise DlcompError(f"state and further entries are for a CPU, and not for {target.device}")
     return [main, *others]

@@ -23,11 +23,11 @@ def write_back_state(root: ir.Operation) -> None:
 
 def _write_back(host: ir.Operation, states: dict[int, int]) -> None:
     arguments, end = list(walk.body(host).arguments), walk.terminator(walk.body(host))
-    liveness, misplaced = Liveness(host), {}
+    liveness, misplaced, needless = Liveness(host), {}, list[ir.Operation]()
     for number, result in states.items():
         state, new = liveness.parts[arguments[number]][0], liveness.sole_part(end.operands[result])
         if new != state and not (
-            new and new.is_whole and _move(new.buffer, state.buffer, liveness)
+            new and new.is_whole and _move(new.buffer, state.buffer, liveness, needless)
         ):
             misplaced[number] = result
     with ir.InsertionPoint(end), end.location:
@@ -44,17 +44,25 @@ def _write_back(host: ir.Operation, states: dict[int, int]) -> None:
     inputs = [functions.port_attributes(host, "arg", number) for number in range(len(arguments))]
     for number in states:
         inputs[number][STATE] = ir.UnitAttr.get()
-    erase(end)
+    for operation in (*needless, end):
+        erase(operation)
     functions.finish(host, [results[number] for number in kept])
     functions.set_port_attributes(host, "res", outputs)
     functions.set_port_attributes(host, "arg", inputs)
 
 
-def _move(new: Buffer, state: Buffer, liveness: Liveness) -> bool:
-    """Computes `new` in `state`, if that is dead by then, or dies in a kernel that allows it."""
+def _move(new: Buffer, state: Buffer, liveness: Liveness, needless: list[ir.Operation]) -> bool:
+    """Computes `new` in `state`, if that is dead by then, or dies in an op that allows it."""
     first = min(new.uses, key=lambda use: use.time).operation
     if liveness.fresh_at(new.value, first) is not new or state.last > new.first:
         return False
+    if first.name == "memref.copy" and all(
+        (part := liveness.sole_part(x)) and part.is_whole and part.buffer is side
+        for x, side in zip(first.operands, (state, new))
+    ):
+        take_over(new, state.value, first, liveness)
+        needless.append(first)
+        return True
     callee = liveness.callees.of(first)
     for number, operand in enumerate(first.operands):
         parts = [x for x in liveness.parts.get(operand, ()) if x.buffer is state]

@@ -10,21 +10,18 @@ from functools import partial
 
 from mlir import ir
 
-from dlcomp.dialects.dlgraph.block_formats import GROUP, PANEL, STEP, STEPS
+from dlcomp.dialects.dlgraph.block_formats import GROUP, STEP, STEPS
 from dlcomp.dialects.dlgraph.blocks import LEAST_PEAK, BlockMatmul
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.lowering.emit import Values, constant, convert, integer_type, multiply_add, op
-from dlcomp.lowering.to_linalg.activations import gelu_tanh, silu
 from dlcomp.lowering.ukernels.block_dot import BlockDot, Sum
+from dlcomp.lowering.ukernels.panel_matmul import PREFETCH_BYTES, PanelLoops, Tile
 from dlcomp.lowering.ukernels.panels import MINIMUM, SCALE, PackedPanel, UnpackedPanel, parts_of
 from dlcomp.lowering.ukernels.writer import WORD, KernelWriter, across, lane
 
-_GATES = {"silu": silu, "gelu_tanh": gelu_tanh}
-_HALF = PANEL // 2
 _ROUNDER = 1.5 * 2**23
 _ROUNDER_BITS = 0x4B400000
 """Adding that float leaves the nearest integer, on top of these bits."""
-_PREFETCH_BYTES = 4096
 
 
 class BlockMatmulWriter:
@@ -33,10 +30,10 @@ class BlockMatmulWriter:
     """
 
     def __init__(self, source: BlockMatmul, out: ir.Value, w: KernelWriter) -> None:
-        self.source, self.out, self.w, self.format = source, out, w, source.block_format
+        self.w, self.format, self.loops = w, source.block_format, PanelLoops(source, out, w)
         self.dot, self.parts = BlockDot(w.target, self.format.bits), parts_of(self.format)
-        self.rows, (columns, self.depth) = source.input.shape[0], source.matrix_shape
-        self.panels, self.groups = columns // PANEL, self.depth // GROUP
+        self.rows, (_, self.depth) = source.input.shape[0], source.matrix_shape
+        self.groups = self.depth // GROUP
         self.group_bytes = GROUP + 4 * WORD * self.parts
         self.row_bytes = self.groups * self.group_bytes
         self.panel_bytes = self.depth // self.format.block * self.format.record_bytes
@@ -48,40 +45,25 @@ class BlockMatmulWriter:
         self.w.either(sizes.equal(self.rows, 1), self._one_row, self._many_rows)
 
     def _one_row(self) -> None:
-        def stream(number: Size) -> None:
-            self._tile(self._panel(number), number, [0], range(0, _HALF, self.w.lanes))
-
         self._quantize_row(0)
-        self.w.parallel([self.panels], stream)
+        self.loops.one_row(lambda number: partial(self._tile, self._panel(number)))
 
     def _many_rows(self) -> None:
-        w, target = self.w, self.w.target
-        # Each row has two vectors of integer sums, and two of float sums.
-        height = 6 if target.registers >= 32 else 4
-        tiles = sizes.ceildiv(self.rows, height)
-        bands = sizes.ceildiv(tiles, max(target.l2_bytes // 2 // (height * self.row_bytes), 8))
-        band_tiles = sizes.ceildiv(tiles, bands)
+        w = self.w
 
-        def multiply(band: Size, number: Size) -> None:
-            packed = self._panel(number)
-            unpacked = UnpackedPanel(w, self.format, w.scratch(self.unpacked_bytes))
-
+        def tile_of(number: Size) -> Tile:
             def unpack(group: Size) -> None:
-                packed.prefetch(group, _PREFETCH_BYTES)
+                packed.prefetch(group, PREFETCH_BYTES)
                 unpacked.fill(packed, group)
 
-            def tile(index: Size) -> None:
-                # A tile that would pass the end does the last row again.
-                rows = [sizes.minimum(index * height + n, self.rows - 1) for n in range(height)]
-                w.each(
-                    _HALF // w.lanes, lambda n: self._tile(unpacked, number, rows, [n * w.lanes])
-                )
-
+            packed = self._panel(number)
+            unpacked = UnpackedPanel(w, self.format, w.scratch(self.unpacked_bytes))
             w.each(self.groups, unpack)
-            w.each(sizes.minimum((band + 1) * band_tiles, tiles), tile, start=band * band_tiles)
+            return partial(self._tile, unpacked)
 
         w.parallel([self.rows], self._quantize_row)
-        w.parallel([bands, self.panels], multiply)
+        # Each row has two vectors of integer sums, and two of float sums.
+        self.loops.many_rows(tile_of, 6 if w.target.registers >= 32 else 4, self.row_bytes)
 
     def _panel(self, number: Size) -> PackedPanel:
         return PackedPanel(self.w, self.format, self.weights, number * self.panel_bytes)
@@ -118,35 +100,18 @@ class BlockMatmulWriter:
         return row * self.row_bytes + group * self.group_bytes
 
     def _tile(
-        self,
-        panel: PackedPanel | UnpackedPanel,
-        number: Size,
-        rows: Sequence[Size],
-        firsts: Sequence[Size],
-    ) -> None:
-        """Each of `firsts` stands for a vector of columns in each half of the panel."""
-        w, columns = self.w, [first + half for first in firsts for half in (0, _HALF)]
-        starts = [w.address(self.quantized, self._group_at(row, 0)) for row in rows]
-
+        self, panel: PackedPanel | UnpackedPanel, rows: Sequence[Size], columns: Sequence[Size]
+    ) -> Values:
         def add_group(group: Size, totals: list[ir.Value]) -> Values:
             if isinstance(panel, PackedPanel):
-                panel.prefetch(group, _PREFETCH_BYTES)
+                panel.prefetch(group, PREFETCH_BYTES)
             for part in range(self.parts):
                 totals = self._add_part(totals, panel, starts, columns, group, part)
             return totals
 
-        zeros = [constant(0, w.floats)] * (len(rows) * len(columns))
-        totals = iter(w.repeat(0, self.groups, zeros, add_group))
-        width = _HALF if self.source.gate else PANEL
-        for row in rows:
-            for first in firsts:
-                at = ((row * self.panels + number) * width + first) * WORD
-                low, high = next(totals), next(totals)
-                if self.source.gate:
-                    w.store(op("arith.mulf", _GATES[self.source.gate](low), high), self.out, at)
-                else:
-                    w.store(low, self.out, at)
-                    w.store(high, self.out, at + _HALF * WORD)
+        starts = [self.w.address(self.quantized, self._group_at(row, 0)) for row in rows]
+        zeros = [constant(0, self.w.floats)] * (len(rows) * len(columns))
+        return self.w.repeat(0, self.groups, zeros, add_group)
 
     def _add_part(
         self,

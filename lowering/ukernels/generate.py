@@ -6,19 +6,21 @@ from typing import Any
 from mlir import ir
 
 from dlcomp.dialects.core import Op, Tensor
-from dlcomp.dialects.dlgraph.blocks import BlockGather, BlockMatmul
+from dlcomp.dialects.dlgraph.blocks import BlockGather, BlockMatmul, PanelMatmul
 from dlcomp.dialects.dlgraph.paged_cache import AppendToCache, PagedAttention
 from dlcomp.dialects.symbolic import emit
 from dlcomp.errors import require
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.ukernels.block_matmul import BlockMatmulWriter
 from dlcomp.lowering.ukernels.paged_attention import AttentionWriter, write_append
+from dlcomp.lowering.ukernels.panel_matmul import write_panel_matmul
 from dlcomp.lowering.ukernels.panels import write_gather
 from dlcomp.lowering.ukernels.writer import KernelWriter
 from dlcomp.target.cpu import Target
 
 GENERATORS: dict[type[Op], Callable[[Any, ir.Value, KernelWriter], None]] = {
     BlockMatmul: lambda *given: BlockMatmulWriter(*given).write(),
+    PanelMatmul: write_panel_matmul,
     BlockGather: write_gather,
     AppendToCache: write_append,
     PagedAttention: lambda *given: AttentionWriter(*given).write(),

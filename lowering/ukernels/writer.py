@@ -1,6 +1,7 @@
 """Writes loops over vectors, with counters and byte offsets as symbolic sizes."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from mlir import ir
 from mlir.dialects import scf, vector
@@ -80,7 +81,7 @@ class KernelWriter(SizeWriter):
         return loop(self, limits, carried, lambda counter, values: body(opaque(counter), values))
 
     def each(self, count: Size, body: Callable[[Size], None], start: Size = 0) -> None:
-        self.repeat(start, count, [], lambda counter, _: body(counter) or [])
+        self.repeat(start, count, [], lambda counter, _: _without_results(body, counter))
 
     def parallel(self, extents: Sequence[Size], body: Callable[..., None]) -> None:
         bounds = [x if isinstance(x, int) else self.write(x) for x in extents]
@@ -95,9 +96,13 @@ class KernelWriter(SizeWriter):
         if isinstance(condition, int):
             (then if condition else otherwise)()
         else:
-            branch(
-                self, self.condition(condition), [], lambda: then() or [], lambda: otherwise() or []
-            )
+            sides = (partial(_without_results, side) for side in (then, otherwise))
+            branch(self, self.condition(condition), [], *sides)
+
+
+def _without_results(body: Callable[..., None], *arguments: Size) -> Values:
+    body(*arguments)
+    return []
 
 
 def across(vectors: Values, combine: Callable[[ir.Value, ir.Value], ir.Value]) -> ir.Value:

@@ -19,6 +19,8 @@ TITLES = {
     "scripts": "Scripts",
     "marks": "Marks for differentiation",
     "narrow_operands": "Narrow operands",
+    "blocks": "Weights in panels",
+    "paged_cache": "A paged key-value cache",
     "memory": "Memory",
     "ops": "Destinations and layouts",
     "winograd": "Winograd's transforms",

@@ -35,12 +35,17 @@ ARCHITECTURES = {
     "gemma3_text": GEMMA | {"num_hidden_layers": 6},
     "phi3": {
         "original_max_position_embeddings": 150,
-        "rope_parameters": {"rope_type": "longrope", "partial_rotary_factor": 0.5, **LONG},
+        "rope_parameters": {
+            "rope_type": "longrope",
+            "type": "longrope",
+            "partial_rotary_factor": 0.5,
+            **LONG,
+        },
     },
 }
 TEMPLATE = (
-    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content | trim }}<|im_end|>\n{% endfor %}"
-    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content | trim }}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 IDS = np.random.default_rng(0).integers(3, TOKENS, 290).tolist()
 

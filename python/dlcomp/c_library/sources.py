@@ -84,7 +84,8 @@ def description(name: str, programs: Sequence[Program]) -> str:
         declarations += (f"extern const char {symbol}[];" for symbol in defaults)
         declarations += (f"dlcomp_entry {variant_symbol(number, n)};" for n in variants)
         rows = (
-            f"\n{{{_strings(programs[n].features)}, {variant_symbol(number, n)}, {weights[n]}, sites{n}}}"
+            f"\n{{{_strings(programs[n].features)}, "
+            f"{variant_symbol(number, n)}, {weights[n]}, sites{n}}}"
             for n in variants
         )
         fields = {

@@ -75,7 +75,11 @@ class Pipeline:
 
             with custom_operators.received(options.operators):
                 module = import_onnx(
-                    source, options.shapes, options.observations, is_portable=is_gpu
+                    source,
+                    options.shapes,
+                    options.observations,
+                    is_portable=is_gpu,
+                    state=options.state,
                 )
         mark_named_state(module, options.state)
         Numerics.requested(fast_math=options.fast_math, precision=options.precision).attach(module)

@@ -1,7 +1,6 @@
 """The decoder that Llama, Qwen, Gemma and Phi-3 are forms of."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
@@ -25,22 +24,11 @@ _GATES = {"silu": activations.swish, "gelu_tanh": lambda x: GeluTanh(x).build()}
 _NORMS = "attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm"
 
 
-@dataclass(frozen=True)
-class _FloatMatrix:
-    values: Array
-
-    def project(self, x: Tensor) -> Tensor:
-        return build.contract("mk,nk->mn", x, build.cast(build.constant(self.values), FLOAT32))
-
-    def rows(self, indices: Tensor) -> Tensor:
-        return build.cast(arrays.take(build.constant(self.values), indices), FLOAT32)
-
-
-def _joined(matrices: Sequence[Matrix], gate: str = "") -> PackedMatrix | _FloatMatrix:
+def _joined(matrices: Sequence[Matrix], gate: str = "") -> PackedMatrix:
     """They are all of one `_kind`."""
     if quantized := [x for x in matrices if isinstance(x, Quantized)]:
         return PackedMatrix(Quantized.stacked(quantized), gate)
-    return _FloatMatrix(np.concatenate(matrices))  # type: ignore[arg-type]
+    return PackedMatrix(np.concatenate(matrices), gate)  # type: ignore[arg-type]
 
 
 def _kind(matrix: Matrix) -> object:
@@ -56,7 +44,7 @@ class _Projections:
         self.bias = None
         if any(f"{name}.bias" in weights for name in rows):
             self.bias = np.concatenate([weights.vector(f"{x}.bias", n) for x, n in rows.items()])
-        is_fused = len(runs) == 1 and self.bias is None and isinstance(matrices[0], Quantized)
+        is_fused = len(runs) == 1 and self.bias is None
         self.matrices = [_joined(run, gate if is_fused else "") for run in runs]
         self.gate = "" if is_fused else gate
 

@@ -18,10 +18,7 @@ CHUNK = 256
 
 
 class Session:
-    """What `LanguageModel.session` gives. One thread may use it at a time.
-
-    A token's logits depend on the tokens alone, and not on the calls that they came in.
-    """
+    """What `LanguageModel.session` gives. One thread may use it at a time."""
 
     def __init__(self, model: Model, card: Card, context: int) -> None:
         self._prefill, self._decode = model, model.entry(DECODE)

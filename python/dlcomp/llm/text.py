@@ -77,10 +77,10 @@ class Text:
         )
         whole, literal = self.tokenizer.encode(text, add_special_tokens=False), self._literal
         marks = [(x, at) for x, at in zip(whole.ids, whole.offsets) if self._spells(x, text, at)]
-        ids, done = [], 0
-        for token, (start, end) in [*marks, (None, (len(text), len(text)))]:
+        ids, done = list[Any](), 0
+        for mark, (start, end) in [*marks, (None, (len(text), len(text)))]:
             piece = text[done:start].translate(restore)
-            ids += chain(self._encoded(literal, piece, add_special_tokens=False), [token])
+            ids += chain(self._encoded(literal, piece, add_special_tokens=False), [mark])
             done = end
         return ids[:-1]
 

@@ -78,7 +78,7 @@ def test_quantizing_on_request(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "precision", "tolerance"), [("llama", "fp32", 2e-5), ("qwen3", "int4", 0.1)]
+    ("kind", "precision", "tolerance"), [("phi3", "int4", 0.1), ("qwen3", "int4", 0.1)]
 )
 def test_a_genai_folder(kind, precision, tolerance, tmp_path):
     model = seeded_model(kind)

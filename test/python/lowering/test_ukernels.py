@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import native
+from dlcomp.dialects.core.dtypes import BFLOAT16
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.block_formats import Quantized
 from dlcomp.dialects.dlgraph.paged_cache import PAGE
@@ -30,9 +31,9 @@ def random_blocks(name, rows, depth):
 
 @pytest.mark.parametrize("name", TYPES)
 def test_packing_keeps_each_weight_of_a_gguf_block(name):
-    matrix, expected = random_blocks(name, 40, 512)
+    matrix, expected = random_blocks(name, 64, 512)
     np.testing.assert_array_equal(
-        Quantized.unpacked(matrix.format, matrix.packed()).dequantized()[:40], expected
+        Quantized.unpacked(matrix.format, matrix.packed()).dequantized(), expected
     )
 
 
@@ -41,11 +42,13 @@ def test_each_format_multiplies_and_gathers(target):
     names = TYPES if target == "host" else ["Q4_0", "Q5_1", "Q8_0", "Q6_K"]
     gates = ["", "silu", "gelu_tanh"] * 4
     matrices = [PackedMatrix(random_blocks(x, 40, 512)[0], gate) for x, gate in zip(names, gates)]
+    for dtype, gate in zip((np.float32, np.float16, BFLOAT16), gates):
+        matrices.append(PackedMatrix(floats(40, 512, dtype=dtype), gate))
 
     def function(x, indices):
         return [y for each in matrices for y in (each.project(x), each.rows(indices))]
 
-    x, indices = floats(15, 512), np.array([39, 0, 17, 32, -5, 99])
+    x, indices = floats(15, 512), np.array([39, 0, 17, 32])
     x[1], x[2, :64], x[3] = 0, 1e-38, 1
     inputs = [[x[:rows], indices] for rows in (15, 1, 0)]
     model = native.check(

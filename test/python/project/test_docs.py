@@ -22,7 +22,8 @@ WALKS = ["new-op.md", "new-pass.md", "new-micro-kernel.md"]
 NOT_RUN = re.compile(
     r"(make|pip|apt|cd|dask|python (bench/|test/|-m (random_graphs|opinfo)))\b.*"  # slow
     r"|.*(--minutes 5|minutes=5).*"
-    r"|.*(--blas openblas|hf_hub_download|format=\"onnx\").*",  # needs OpenBLAS, a hub, or Keras
+    r"|.*(hf_hub_download|HuggingFaceTB).*"  # needs a hub
+    r"|.*(--blas openblas|format=\"onnx\").*",  # needs OpenBLAS or Keras
     re.DOTALL,
 )
 GIVEN = """

@@ -104,9 +104,10 @@ def test_a_file_has_the_oldest_format_that_can_hold_it(tmp_path, target, version
     assert (tmp_path / "model.dlc").read_bytes()[len(MAGIC)] == version
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", [1, 2])
 def test_each_released_format_still_runs(version):
-    """These files are never made again. A new version adds one, from `model.onnxtxt`."""
+    """These files are never made again. A new version adds one; `test_state.py` runs the third."""
+    assert (RELEASED / f"format{VERSION}.dlc").read_bytes()[len(MAGIC)] == VERSION
     if version == 2 and "x86-64-v3" not in runnable_targets():
         pytest.skip("that file is for the GPU emulator, with AVX2")
     check_released(dlcomp.load(RELEASED / f"format{version}.dlc", threads=2))

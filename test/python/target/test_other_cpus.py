@@ -112,7 +112,7 @@ def test_a_saved_model_runs_on_an_older_cpu_only_if_it_has_code_for_it(tmp_path)
             dlcomp.load("new.dlc")
         except dlcomp.DlcompError as error:
             print(error)"""
-    printed = run(emulator, "-cpu", "Nehalem", sys.executable, "-c", code, cwd=tmp_path)
+    printed = run(emulator, "-cpu", "SandyBridge", sys.executable, "-c", code, cwd=tmp_path)
     total, refusal, _ = printed.splitlines()
     assert int(total) == onnx.numpy_helper.to_array(model.graph.initializer[-1]).sum()
     assert "avx2" in refusal

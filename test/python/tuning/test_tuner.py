@@ -22,6 +22,7 @@ from dlcomp.lowering.toolchain.tools import c_compiler, run_tool
 from dlcomp.runtime.measuring.trials import Candidate, Timings, Trials
 from dlcomp.runtime.seeded import seeded_inputs
 from dlcomp.support.pools import connect
+from dlcomp.target.instruction_sets import runnable_targets
 from dlcomp.tuning import api
 from dlcomp.tuning.builder import Builder
 from dlcomp.tuning.measurers import Pool, ThisMachine
@@ -80,16 +81,18 @@ def schedule_of(model, **options):
 @pytest.mark.filterwarnings("ignore:.*tuned for threads")
 def test_a_winner_is_compiled_in_and_near_shapes_start_from_it(monkeypatch):
     pretend(monkeypatch, kernel_ratio=0.5, model_ratio=0.5)
-    result = dlcomp.tune(PRODUCT, inputs={"x": X}, trials=2, plot="best.svg", **QUICK)
+    # Which decisions a kernel has depends on the CPU's registers and caches.
+    target = {"target": runnable_targets()[0]}
+    result = dlcomp.tune(PRODUCT, inputs={"x": X}, trials=2, plot="best.svg", **QUICK, **target)
     assert result.speedup == pytest.approx(2)
     assert "<svg" in Path("best.svg").read_text()
-    assert schedule_of(PRODUCT, tuning=result) != schedule_of(PRODUCT)
-    tuned = dlcomp.compile(PRODUCT, tuning=result, threads=1)
+    assert schedule_of(PRODUCT, tuning=result, **target) != schedule_of(PRODUCT, **target)
+    tuned = dlcomp.compile(PRODUCT, tuning=result, threads=1, **target)
     for rows in (X, X[:5]):
         np.testing.assert_allclose(tuned(rows), dlcomp.compile(PRODUCT)(rows), atol=1e-5)
 
     known = len(trials())
-    near = dlcomp.tune(PRODUCT, shapes={"x": (72, 96)}, trials=1, seed=5, **QUICK)
+    near = dlcomp.tune(PRODUCT, shapes={"x": (72, 96)}, trials=1, seed=5, **QUICK, **target)
     seeded = trials()[known].choices
     assert near.kernels[0].key != result.kernels[0].key
     assert seeded.keys() & result.kernels[0].choices.keys()

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from dlcomp.dialects.core import Tensor
+from dlcomp.dialects.core import Array, Tensor
+from dlcomp.dialects.core.dtypes import FLOAT32
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.block_formats import PANEL, Quantized
-from dlcomp.dialects.dlgraph.blocks import BlockGather, BlockMatmul
+from dlcomp.dialects.dlgraph.blocks import BlockGather, BlockMatmul, PanelMatmul
 from dlcomp.dialects.dlgraph.paged_cache import PAGE, AppendToCache, PagedAttention
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
@@ -13,28 +14,36 @@ from dlcomp.frontend.nn import arrays
 
 
 class PackedMatrix:
-    """Block-quantized weights as a constant of the module, with a row for each output."""
+    """Weights with a row for each output, as one constant that lookups and matmuls share."""
 
-    def __init__(self, matrix: Quantized, gate: str = "") -> None:
+    def __init__(self, matrix: Quantized | Array, gate: str = "") -> None:
         """With a `gate`, the first half of the rows gate the second."""
-        self.outputs, self.gate = matrix.shape[0] // (2 if gate else 1), gate
-        if gate:
-            half = PANEL // 2
-            rows = np.arange(-(-self.outputs // half) * half).clip(max=self.outputs - 1)
-            matrix = matrix[
-                np.hstack([rows.reshape(-1, half) + n for n in (0, self.outputs)]).ravel()
-            ]
-        self.format, self.packed = tuple(matrix.format), matrix.packed()
+        halves, self.depth, self.gate = 2 if gate else 1, int(matrix.shape[1]), gate
+        self.outputs, width = matrix.shape[0] // halves, PANEL // halves
+        order = np.arange(-(-self.outputs // width) * width).clip(max=self.outputs - 1)
+        panels = np.hstack([order.reshape(-1, width) + n * self.outputs for n in range(halves)])
+        if isinstance(matrix, Quantized):
+            self.format, self.packed = tuple(matrix.format), matrix[panels.ravel()].packed()
+        else:
+            self.format, self.packed = (), np.ascontiguousarray(matrix[panels].swapaxes(1, 2))
 
     def project(self, x: Tensor) -> Tensor:
-        """Multiplies along the last axis of `x`, which is quantized to int8 for that."""
+        """Multiplies along the last axis of `x`. For quantized weights, that becomes int8."""
         *outer, depth = x.shape
-        rows = build.reshape(x, [sizes.product(outer), depth])
-        y = BlockMatmul(rows, build.constant(self.packed), self.format, self.gate).build()
+        operands = build.reshape(x, [sizes.product(outer), depth]), build.constant(self.packed)
+        if self.format:
+            y = BlockMatmul(*operands, self.format, self.gate).build()
+        else:
+            y = PanelMatmul(*operands, self.gate).build()
         return build.reshape(build.narrow(y, 1, 0, self.outputs), [*outer, self.outputs])
 
     def rows(self, indices: Tensor) -> Tensor:
-        return BlockGather(build.constant(self.packed), indices, self.format).build()
+        """The caller has checked the `indices`."""
+        if self.format:
+            return BlockGather(build.constant(self.packed), indices, self.format).build()
+        lanes = build.rem(column := build.unsqueeze(indices, [1]), PANEL)
+        places = (column - lanes) * self.depth + lanes + arrays.arange(self.depth) * PANEL
+        return build.cast(arrays.take(build.constant(self.packed.ravel()), places), FLOAT32)
 
 
 def append_to_cache(cache: Tensor, keys: Tensor, values: Tensor, start: Size) -> Tensor:

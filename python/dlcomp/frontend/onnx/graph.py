@@ -47,6 +47,8 @@ class Scope:
     is_portable: bool = True
     """Whether the ops must suit a GPU and differentiation. Otherwise they may be a CPU's own, and
     half floats stay float32 between operators."""
+    state: Mapping[str, str] = field(default_factory=dict)
+    """For each input that the caller has updated in place, the output that replaces it."""
 
     def lookup(self, name: str) -> Value | None:
         return rounded(self.held(name))
@@ -172,8 +174,11 @@ def _compute(node: NodeProto, scope: Scope, inputs: list[Value | None]) -> list[
         if importer := find_importer(domain, node.op_type, opset):
             decoded = {name: attribute.decode() for name, attribute in attributes.items()}
             evaluate = partial(_evaluate, node, scope)
+            in_place = tuple(
+                n for n, x in enumerate(node.input) if scope.state.get(x) in [*node.output]
+            )
             return importer(
-                Node(opset, (*node.output,), evaluate, scope.is_portable), inputs, decoded
+                Node(opset, (*node.output,), evaluate, scope.is_portable, in_place), inputs, decoded
             )
         if schema is None or not schemas.has_body(schema):
             raise DlcompError(f"it needs the operator {node.op_type}, which is not supported")

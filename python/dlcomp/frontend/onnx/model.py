@@ -1,6 +1,7 @@
 """Imports a whole model as the function `@main`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from mlir import ir
@@ -33,14 +34,15 @@ def import_onnx(
     observations: Observations = (),
     *,
     is_portable: bool = True,
+    state: Mapping[str, str] | None = None,
 ) -> ir.Module:
     """The model in `dlgraph`, in a new context. `shapes` fixes the shapes of the named inputs.
 
     Raises `Undecided` if more must be known of the inputs; `observations` are the answers so far.
-    `is_portable` is that of the `Scope`.
+    `is_portable` and `state` are those of the `Scope`.
     """
     model = read_model(source)
-    scope = scope_of(model, source, is_portable=is_portable)
+    scope = replace(scope_of(model, source, is_portable=is_portable), state=state or {})
     with new_module() as module:
         declared = signature.with_shapes(
             signature.declared_inputs(model, scope.tensors), shapes or {}

@@ -50,6 +50,8 @@ class Node:
     """Imports once more what the node's graph computes under a name, from other values for some."""
     is_portable: bool = True
     """Whether ops that only a CPU has kernels for must be avoided."""
+    shared_inputs: Ints = ()
+    """Those whose buffer an output of the node takes over, as state."""
 
     @property
     def output_count(self) -> int:

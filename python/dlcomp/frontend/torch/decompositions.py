@@ -91,6 +91,14 @@ def _in_format_of_input(decomposition: Callable[..., Tensor]) -> Callable[..., T
     )
 
 
+def _group_norm(x: Tensor, *rest: Any) -> Any:
+    """The kernel keeps channels last, but the rule that traces it does not."""
+    if (form := suggest_memory_format(x)) == torch.contiguous_format:
+        return NotImplemented
+    result, *statistics = aten.native_group_norm.default(x.contiguous(), *rest)
+    return result.contiguous(memory_format=form), *statistics
+
+
 def _if_real(decomposition: Callable[..., Any]) -> Callable[..., Any]:
     """What cannot be compiled anyway is better left whole."""
 
@@ -114,5 +122,6 @@ def decompositions() -> Table:
     table = {op: f for op, f in table.items() if name_of(op) not in (*IMPORTERS, *_KEPT)}
     table |= fused.DECOMPOSITIONS | _on_lists()
     table |= {aten.native_dropout.default: _dropout, aten.take.default: _take}
+    table[aten.native_group_norm.default] = _group_norm
     table[aten.max_unpool2d.default] = _in_format_of_input(table[aten.max_unpool2d.default])
     return {op: _if_real(f) for op, f in table.items()}

@@ -22,12 +22,12 @@ from dlcomp.frontend.tracing.values import dtype_of, is_weak, tensor
 from dlcomp.runtime.inputs import check_names
 from dlcomp.runtime.program import TensorSpec
 from dlcomp.support.lazy import lazy
-from dlcomp.support.sources import OnnxSource, PrintedModule, Snapshot
+from dlcomp.support.sources import OnnxSource, PrintedModule, Recipe, Snapshot
 
 
 def import_onnx(model: Any) -> "ImportedModel":
     """`model` is a path, bytes or a `ModelProto`. The result can be called in `jit` and `grad`."""
-    if isinstance(source := check_source(model), PrintedModule):
+    if isinstance(source := check_source(model), PrintedModule | Recipe):
         raise DlcompError("import_onnx takes an ONNX model", "write one with torch.onnx.export")
     if isinstance(source, Path):  # Weights are read at each trace, when the files may be others.
         source = Snapshot.of(source, external_locations(source))

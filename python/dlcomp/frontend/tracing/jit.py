@@ -19,6 +19,7 @@ from dlcomp.dialects.core.lifetime import keep_while_in_use
 from dlcomp.dialects.core.locations import plain_errors
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.tracing import trees
+from dlcomp.frontend.tracing.guards import Guards
 from dlcomp.frontend.tracing.tracer import Array, at_users_line, users_location
 from dlcomp.frontend.tracing.values import Traced, checked_dtype, is_tracing, new_scope, tensor
 from dlcomp.runtime.arguments import check_threads
@@ -89,7 +90,7 @@ class Jitted:
         self._names = [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]
         if unknown := (self._static | self._dynamic.keys()) - {x.name for x in parameters}:
             raise DlcompError(f"the function has no parameter {min(unknown, key=repr)!r}")
-        self._variants: dict[Call, Compiled] = {}
+        self._variants: dict[Call, tuple[Compiled, Guards]] = {}
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         if is_tracing():
@@ -109,11 +110,14 @@ class Jitted:
         return keep_while_in_use(self._trace(self._take_apart(examples, named)[0])[0])
 
     def _variant(self, call: Call) -> Compiled:
-        if (found := self._variants.get(call)) is None:
+        if (found := self._variants.get(call)) is None or not found[1].hold():
             if len(self._variants) >= MOST_VARIANTS:
                 self._variants.pop(next(iter(self._variants)), None)
-            found = self._variants[call] = self._compiled(*self._trace(call))
-        return found
+            objects, guards = [x.value for x in call.kinds if isinstance(x, _Constant)], Guards()
+            with guards.recording([inspect.unwrap(self._function), *objects]):
+                traced = self._trace(call)
+            found = self._variants[call] = self._compiled(*traced), guards
+        return found[0]
 
     def _compiled(self, module: ir.Module, results: trees.Structure) -> Compiled:
         return Compiled(compile_module(module, self._options, self._threads, self._cache), results)

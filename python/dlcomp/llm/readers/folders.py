@@ -49,7 +49,9 @@ def vocabulary_in(folder: Path, *configs: Settings) -> Vocabulary:
         template = next(
             (x.get("template", str) for x in named if x.get("name", str) == "default"), None
         )
-    return Vocabulary(tokenizer.to_str(), "", template, special, sorted(stops - {None}))
+    return Vocabulary(
+        tokenizer.to_str(), "", template, special, sorted(x for x in stops if x is not None)
+    )
 
 
 def _spelling(token: Any) -> Any:

@@ -1,5 +1,6 @@
 """Reads a folder of ONNX Runtime GenAI. Its graph is imported as it is, but for the cache."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from mlir import ir
@@ -12,12 +13,13 @@ from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.attention import angles_at, rotate
 from dlcomp.frontend.nn.decoding import append_to_cache, attend_to_cache
+from dlcomp.frontend.nn.normalization import standardize
 from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.files import read_model
 from dlcomp.frontend.onnx.graph import import_graph
 from dlcomp.frontend.onnx.model import scope_of
 from dlcomp.frontend.onnx.registry import importer
-from dlcomp.frontend.onnx.tensors import element_type
+from dlcomp.frontend.onnx.tensors import TensorReader, element_type
 from dlcomp.llm.checkpoint import Settings
 from dlcomp.llm.program import Network, Step, module_of
 from dlcomp.llm.readers.folders import settings_in, vocabulary_in
@@ -25,6 +27,8 @@ from dlcomp.llm.readers.folders import settings_in, vocabulary_in
 _DOMAIN, _ATTENTION, _START = "dlcomp.llm", "GroupQueryAttention", "dlcomp.start"
 _PAST_KEY, _COSINES, _PRESENT_KEY = 3, 7, 1
 """Their places among the operator's inputs and outputs."""
+_NORMS = 5
+"""The place of the norms' weights among the inputs after the sines."""
 
 
 def read(folder: Path) -> ir.Module:
@@ -33,7 +37,7 @@ def read(folder: Path) -> ir.Module:
     decoder = Settings(settings.get("decoder", dict), file.place)
     names, results = (Settings(decoder.get(x, dict, {}), file.place) for x in ("inputs", "outputs"))
     path = folder / decoder.get("filename", str)
-    require(folder.resolve() in path.parent.resolve().joinpath("x").parents, f"{path} is elsewhere")
+    require(path.parent.resolve().is_relative_to(folder.resolve()), f"{path} is outside the folder")
     model = read_model(path)
     types = {x.name: element_type(x.type.tensor_type.elem_type) for x in model.graph.input}
     caches = _use_paged_caches(model.graph, results.get("logits", str, "logits"), path)
@@ -42,7 +46,7 @@ def read(folder: Path) -> ir.Module:
 
     def forward(step: Step) -> Tensor:
         (count,) = step.tokens.shape
-        makers = {
+        makers: dict[str, Callable[[], Tensor]] = {
             "input_ids": lambda: build.reshape(step.tokens, [1, count]),
             "attention_mask": lambda: build.full([1, step.length], 1, step.tokens.dtype),
             "position_ids": lambda: build.iota([1, count], 1) + step.start,
@@ -55,7 +59,7 @@ def read(folder: Path) -> ir.Module:
         return arrays.flatten(widen(build.narrow(logits, 1, logits.shape[1] - 1, 1)))
 
     heads = decoder.count("num_key_value_heads"), decoder.count("head_size")
-    contexts = settings.count("context_length"), _short_context(model.graph)
+    contexts = settings.count("context_length"), _short_context(model.graph, scope.tensors)
     network = Network(forward, [heads] * len(caches), FLOAT32, *contexts)
     return module_of(network, vocabulary_in(folder, settings))
 
@@ -75,7 +79,16 @@ def _use_paged_caches(graph: GraphProto, logits: str, path: Path) -> list[str]:
     return [node.input[_PAST_KEY] for node in nodes]
 
 
-def _short_context(graph: GraphProto) -> int | None:
+def _short_context(graph: GraphProto, tensors: TensorReader) -> int | None:
+    """With LongRoPE, a branch picks the tables of angles by comparing the length with it."""
+    producers = {name: node for node in graph.node for name in node.output}
+    constants = {x.name: x for x in graph.initializer} | {
+        x.output[0]: x.attribute[0].t for x in graph.node if x.op_type == "Constant" and x.attribute
+    }
+    for branch in (node for node in graph.node if node.op_type == "If" and node.input):
+        test = producers.get(branch.input[0])
+        if test and test.op_type == "Greater" and test.input[-1] in constants:
+            return int(tensors.read(constants[test.input[-1]]).max())
     return None
 
 
@@ -88,7 +101,7 @@ def paged_attention(
     start: Tensor,
     cosines: Tensor | None = None,
     sines: Tensor | None = None,
-    *,
+    *others: Tensor | None,
     num_heads: int,
     kv_num_heads: int,
     scale: float = 0.0,
@@ -96,7 +109,10 @@ def paged_attention(
     local_window_size: int = -1,
     do_rotary: bool = False,
     rotary_interleaved: bool = False,
+    qk_norm_epsilon: float = 1e-6,
 ) -> tuple[Tensor, Tensor]:
+    unknown, norms = [*others[:_NORMS], *others[_NORMS + 2 :]], others[_NORMS : _NORMS + 2]
+    require(not any(unknown), "positions, a bias, sinks and a quantized cache are not supported")
     first, tokens, counts = build.item(start), query.shape[1], [num_heads, *[kv_num_heads] * 2]
 
     def split(x: Tensor, heads: int) -> Tensor:
@@ -107,6 +123,11 @@ def paged_attention(
         parts = arrays.split(split(query, sum(counts)), 1, counts)
     else:
         parts = [*map(split, (query, key, value), counts)]
+    for number, weight in enumerate(norms):
+        if weight is not None:
+            parts[number] = standardize(parts[number], 2, qk_norm_epsilon, centre=False) * widen(
+                weight
+            )
     if do_rotary and cosines is not None and sines is not None:
         angles = angles_at(build.iota([tokens, 1]) + first, cosines, sines)
         for number, x in enumerate(parts[:2]):

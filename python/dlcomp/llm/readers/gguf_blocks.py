@@ -14,7 +14,8 @@ _Parts = tuple[Array, Array] | tuple[Array, Array, Array]
 def _fields(data: Array, bits: int, run: int) -> Array:
     """Of each `run` bytes of a row: their lowest fields, then their next ones, and so on."""
     shifts = np.arange(0, 8, bits, dtype=np.uint8)[:, None]
-    return (data.reshape(len(data), -1, 1, run) >> shifts & 2**bits - 1).reshape(len(data), -1)
+    fields: Array = data.reshape(len(data), -1, 1, run) >> shifts & 2**bits - 1
+    return fields.reshape(len(data), -1)
 
 
 def _halves(data: Array) -> Array:

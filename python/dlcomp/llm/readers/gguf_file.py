@@ -74,7 +74,7 @@ def read(path: Path) -> ir.Module:
 
 def _matrix(tensor: Any) -> Matrix:
     if (kind := tensor.tensor_type.name) in _FLOATS:
-        return np.asarray(tensor.data).view(_FLOATS[kind])
+        return np.asarray(tensor.data.view(_FLOATS[kind]))
     if tensor.data.ndim != 2 or not tensor.data.size:
         return np.asarray(gguf.dequantize(tensor.data, tensor.tensor_type))
     return from_blocks(kind, tensor.data, int(tensor.shape[0]))

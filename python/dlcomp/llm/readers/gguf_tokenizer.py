@@ -71,7 +71,9 @@ def _vocabulary(settings: Settings) -> Vocabulary:
         tokenizer.post_processor = processors.TemplateProcessing("bos $A", special_tokens=[mark])
     stops = {named[x] for x in ("eos", "eot", "eom")} | {ids.get(x) for x in _ENDS_OF_TURNS}
     template = settings.get("tokenizer.chat_template", str, None)
-    return Vocabulary(tokenizer.to_str(), "", template, special, sorted(stops - {None}))
+    return Vocabulary(
+        tokenizer.to_str(), "", template, special, sorted(x for x in stops if x is not None)
+    )
 
 
 def _byte_level(settings: Settings, ids: dict[str, int]) -> Any:

@@ -24,7 +24,7 @@ from dlcomp.frontend.nn.attention import (
 from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.microsoft.matmul import matmul_integer_to_float
-from dlcomp.frontend.onnx.registry import AttributeGroup, Ints, importer
+from dlcomp.frontend.onnx.registry import AttributeGroup, Ints, Node, importer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,6 +199,7 @@ def group_query_attention(
     k_norm_weight: Tensor | None = None,
     query_seqlens: Tensor | None = None,
     *,
+    node: Node,
     num_heads: int,
     kv_num_heads: int,
     scale: float = 0.0,
@@ -255,8 +256,10 @@ def group_query_attention(
         query, key = (rotate(x, *angles, interleaved=rotary_interleaved) for x in (query, key))
     capacity = sizes.maximum(keys, cached)
     key, value = (
-        _write_cache(past, new, starts, ends, capacity)
-        for past, new in ((past_key, key), (past_value, value))
+        _update_cache(past, new, starts, ends, keys)
+        if past is not None and number in node.shared_inputs
+        else _write_cache(past, new, starts, ends, capacity)
+        for number, past, new in ((3, past_key, key), (4, past_value, value))
     )
 
     if not causal and local_window_size >= 0:
@@ -283,6 +286,19 @@ def group_query_attention(
     scores = build.select(build.equal(result.masked, -math.inf), 0, result.masked)
     stage = (None, scores, result.probabilities)[qk_output]
     return merge_heads(result.output), key, value, stage
+
+
+def _update_cache(past: Tensor, new: Tensor, starts: Tensor, ends: Tensor, keys: Size) -> Tensor:
+    """Writes only `new`, from `starts` up to `ends`, as ONNX Runtime does in a shared buffer."""
+    batch, heads, count, features = new.shape
+    room = expect_shape(past, "past_key and past_value", batch, heads, None, features).shape[2]
+    build.check(sizes.less_equal(keys, room), "{} tokens do not fit in a cache of {}", keys, room)
+    positions = arrays.along(starts, 0, 3) + arrays.arange(count)
+    rows = (build.iota([batch, 1, 1]) * heads + build.iota([heads, 1])) * room + positions
+    rows = build.select(build.less(positions, arrays.along(ends, 0, 3)), rows, -1)
+    updates = build.reshape(build.cast(new, past.dtype), [batch * heads * count, features])
+    whole = build.reshape(past, [batch * heads * room, features])
+    return build.reshape(build.scatter(whole, arrays.flatten(rows), updates), past.shape)
 
 
 def _write_cache(

@@ -168,7 +168,7 @@ def _constant_blocks(
 
     def fields(x: Array) -> Array:
         shifts = np.arange(0, 8, bits, dtype=UINT8)
-        return (x.reshape(columns, -1, 1) >> shifts & 2**bits - 1).reshape(columns, -1)
+        return np.asarray(x.reshape(columns, -1, 1) >> shifts & 2**bits - 1).reshape(columns, -1)
 
     terms = [known[1].reshape(columns, blocks).astype(FLOAT32)]
     for zeros in known[2:]:
