@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from dlcomp.dialects.dlgraph.block_formats import byte_mask
+from dlcomp.dialects.symbolic import emit
 from dlcomp.lowering.codegen.dots import as_elements, byte_pair_sums, emit_dot, widened, with_signs
 from dlcomp.lowering.emit import integer_type, op
 from dlcomp.target.cpu import Target
@@ -26,6 +27,12 @@ class Sum:
             self.wide = op("arith.addi", self.wide, widened(self.narrow))
             self.narrow, self.terms = None, 0
         return self.wide
+
+
+def _now(value: ir.Value) -> ir.Value:
+    """LLVM would put off the additions, and spill the products that wait for them."""
+    text = {"asm_string": ir.StringAttr.get(""), "constraints": ir.StringAttr.get("=v,0")}
+    return emit("llvm.inline_asm", value, has_side_effects=ir.UnitAttr.get(), **text)
 
 
 class BlockDot:
@@ -55,7 +62,7 @@ class BlockDot:
         if self.shift:
             weights, data = op("math.absi", weights), with_signs(data, weights)
         pairs = byte_pair_sums(weights, data)
-        to.narrow = pairs if to.narrow is None else op("arith.addi", to.narrow, pairs)
+        to.narrow = pairs if to.narrow is None else _now(op("arith.addi", to.narrow, pairs))
         to.terms += 1
         if to.terms == self.most_terms:
             to.total()
