@@ -34,6 +34,19 @@ def integer_product():
     return with_initializers(model, w=weights)
 
 
+def block_products():
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["" : 20, "com.microsoft" : 1]>
+        g (float[n, 64] x) => (y) {
+        a = com.microsoft.MatMulNBits<K = 64, N = 40, block_size = 32, accuracy_level = 4>(x, w4, s)
+        b = com.microsoft.MatMulNBits<K = 64, N = 40, block_size = 32, accuracy_level = 4, bits = 8>
+            (x, w8, s)
+        y = Add(a, b) }""")
+    random = np.random.default_rng(0)
+    weights = {f"w{bits}": random.integers(0, 256, (40, 2, 4 * bits), np.uint8) for bits in (4, 8)}
+    return with_initializers(model, s=random.random(80, np.float32), **weights)
+
+
 def narrow_floats():
     return parse("""(float16[n] x) => (y) {
         a = Tanh(x)  b = Cast<to = 16>(a)  c = Mul(b, b)  d = Cast<to = 11>(c)  y = Sin(d) }""")
@@ -44,6 +57,7 @@ CASES = {
     "transformer": (transformer, RANDOM.integers(0, 9, 45)),
     "winograd": (convolution, RANDOM.standard_normal((1, 64, 48, 48), np.float32)),
     "int8": (integer_product, RANDOM.integers(0, 256, (19, 70), np.uint8)),
+    "blocks": (block_products, RANDOM.standard_normal((9, 64), np.float32)),
     "float16": (narrow_floats, np.linspace(-2, 2, 23, dtype=np.float16)),
 }
 
@@ -85,9 +99,9 @@ def test_arm_agrees_with_the_host(case, tmp_path):
 @pytest.mark.parametrize("target", ARM_EXTENSIONS)
 def test_an_arm_extension_runs_only_where_the_cpu_has_it(target, tmp_path):
     with_it, without = map(arm_emulator, (ARM_EXTENSIONS[target], "cortex-a53"))
-    make, x = CASES["int8"]
-    program = build(tmp_path, make(), target, "aarch64")
-    assert_agrees(emulate(with_it, program, x), make(), x)
+    for make, x in (CASES["blocks"], CASES["int8"]):
+        program = build(tmp_path, make(), target, "aarch64")
+        assert_agrees(emulate(with_it, program, x), make(), x)
     assert emulate(without, program, x).returncode == UNSUPPORTED_CPU
     program = build(tmp_path, make(), f"aarch64,{target}", "aarch64")
     assert_agrees(emulate(without, program, x), make(), x)

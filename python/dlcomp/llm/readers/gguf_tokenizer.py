@@ -32,6 +32,8 @@ _WORDS = {
     **{name: [_LLAMA3.replace("{1,3}", "")] for name in ("qwen2", "deepseek-r1-qwen")},
 }
 """The patterns that cut a text into words, in turn, by the name that a file gives."""
+_KEEP_SPACE = {"<unk>", "<s>", "<|endoftext|>"}
+"""Phi-3's other added tokens take the white space after them."""
 _ENDS_OF_TURNS = {"<|eot_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>", "<|endoftext|>"}
 """Many files name only the token that ends a document."""
 
@@ -53,9 +55,15 @@ def _vocabulary(settings: Settings) -> Vocabulary:
     require(kind in ("gpt2", "llama"), f"its kind, {kind!r}, is not supported")
     ids = {token: number for number, token in reversed([*enumerate(tokens)])}
     tokenizer = _byte_level(settings, ids) if kind == "gpt2" else _sentence_piece(settings, ids)
+    strips = settings.get("general.architecture", str, "") == "phi3"
     tokenizer.add_tokens(
         [
-            AddedToken(token, special=kind != TokenType.USER_DEFINED, normalized=False)
+            AddedToken(
+                token,
+                special=kind != TokenType.USER_DEFINED,
+                normalized=False,
+                rstrip=strips and token not in _KEEP_SPACE,
+            )
             for token, kind in zip(tokens, kinds)
             if kind in (TokenType.CONTROL, TokenType.UNKNOWN, TokenType.USER_DEFINED)
         ]

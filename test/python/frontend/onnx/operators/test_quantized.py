@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import dlcomp
 from dlcomp.frontend.onnx.operators.gguf import FORMATS
 from seeded import floats, integers
 from single_node import MICROSOFT, SingleNode, f32, scales
@@ -87,6 +88,23 @@ def test_matmul_n_bits(bits, zero_points):
         "MatMulNBits", floats(2, 3, depth), *weights, None, floats(columns), **attributes
     )
     node.agrees_with_onnxruntime(tolerance=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("bits", "block", "has_zeros"), [(4, 32, False), (4, 64, True), (8, 32, True), (2, 32, True)]
+)
+def test_matmul_n_bits_rounds_its_input_only_if_it_is_asked_to(bits, block, has_zeros):
+    depth, columns, blocks = 2 * block + 8, 37, 3
+    zeros = integers(columns, -(-blocks * bits // 8), dtype=np.uint8) if has_zeros else None
+    weights = integers(columns, blocks, block * bits // 8, dtype=np.uint8), scales(columns, blocks)
+    attributes = {"K": depth, "N": columns, "bits": bits, "block_size": block, "domain": MICROSOFT}
+    x, errors = floats(2, 3, depth), []
+    for level in (0, 4):
+        node = SingleNode("MatMulNBits", x, *weights, zeros, accuracy_level=level, **attributes)
+        exact = SingleNode("MatMulNBits", x, *weights, zeros, **attributes).onnxruntime()[0]
+        got = dlcomp.compile(node.model(constant=[*node.feeds][1:]))(x)
+        errors.append(np.abs(got - exact).max() / np.abs(exact).max())
+    assert errors[0] < 1e-5 < errors[1] < 1e-2
 
 
 @pytest.mark.parametrize("name", FORMATS)
