@@ -26,7 +26,6 @@ from processes import in_new_process
 CONTEXT, DECODED = 2304, 48
 SCORED, SCORED_FROM = 384, 128
 """The error is the mean over the tokens between these."""
-_BYTES_PER_FLOAT = 4
 Engine = Callable[[Path, int, int], Session]
 Row = Sequence[object]
 _session: Session
@@ -90,13 +89,18 @@ def speed(model: str, threads: int, lengths: Sequence[int], rounds: int) -> Iter
     with processes_for(contenders) as processes:
         for name, (engine, form) in contenders.items():
             processes[name].submit(_open, engine, file_of(model, form), threads, ids).result()
-        roofline = measure_roofline(threads)
+        rooflines = []
         for length in lengths:
             rates: dict[str, list[tuple[float, float]]] = {name: [] for name in contenders}
             for turn in range(max(rounds * min(lengths) // length, 2)):
+                rooflines.append(measure_roofline(threads))
                 for name in reversed(rates) if turn % 2 else rates:
                     rates[name].append(processes[name].submit(_turn, ids, length).result())
-            peaks = _BYTES_PER_FLOAT * roofline.gflops, roofline.gigabytes["memory"]
+            # A dot instruction does four times the work of a multiply-add.
+            peaks = (
+                4 * max(x.gflops for x in rooflines),
+                max(x.gigabytes["memory"] for x in rooflines),
+            )
             for phase, (title, work) in enumerate(zip(("prefill", "decode"), _work(model, length))):
                 best: dict[str, float] = {}
                 for name, turns in rates.items():

@@ -22,7 +22,7 @@ from dlcomp.lowering.gpu.device_module import make_plain
 from dlcomp.lowering.gpu.outlining import MODULE, device_functions, padded_bytes
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.toolchain import object_code
-from dlcomp.lowering.toolchain.tools import compile_c
+from dlcomp.lowering.toolchain.tools import compile_c, link_with_c
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.pipeline import Step, run_pipeline
 from dlcomp.passes.infra.registry import register_pass
@@ -46,7 +46,7 @@ def emulate_gpu(module: ir.Operation) -> None:
 def to_library(device: ir.Module, target: Target) -> bytes:
     """With the emulator in it, which stands in for the driver too."""
     own = [compile_c(source, "-O2", "-c", "-U_FORTIFY_SOURCE") for source in SOURCES]
-    return object_code.link(object_code.machine_code(device, target), *own, machine=target.machine)
+    return link_with_c(object_code.machine_code(device, target), *own)
 
 
 class _Emulation:

@@ -36,9 +36,7 @@ def c_compiler(machine: str | None = None) -> list[str]:
         if command and shutil.which(command[0]):
             return command
     raise DlcompError(
-        "no C compiler was found"
-        + (f" at CC={chosen}" if chosen else "")
-        + ", and one is needed to link",
+        "no C compiler was found" + (f" at CC={chosen}" if chosen else "") + ", and this needs one",
         hint="install gcc or clang (on Debian: apt install gcc), name one in the variable CC, "
         f"or {_CROSS_HINT}",
     )
@@ -69,6 +67,16 @@ def compile_c(source: Path, *flags: str) -> bytes:
         with replacing(kept) as partial:
             partial.write_bytes(digest(code).encode() + b"\n" + code)
     return code
+
+
+def link_with_c(*codes: bytes, flags: Sequence[str] = ()) -> bytes:
+    """A shared object for this machine, of objects that a C compiler may have written."""
+    with scratch_folder() as folder:
+        names = [f"unit{number}.o" for number in range(len(codes))]
+        for name, code in zip(names, codes):
+            (folder / name).write_bytes(code)
+        run_tool([*c_compiler(), "-shared", "-o", "code.so", *names, "-lm", *flags], folder=folder)
+        return (folder / "code.so").read_bytes()
 
 
 def llvm_tool(name: str) -> str:

@@ -47,10 +47,9 @@ def _type_of_weights(op: Contract | Conv, target: Target) -> DType | None:
     weights = producer(unviewed(op.inputs[1]), Weight)
     if weights is None or (values := weights.evaluate()).nbytes <= target.l2_bytes:
         return None
-    has_float16 = "f16c" in target.features or target.machine == "aarch64"
     sample = values.flat[:: values.size // _SAMPLE | 1]
     with np.errstate(over="ignore"):
-        kinds = [BFLOAT16, *[np.dtype(np.float16)] * has_float16]
+        kinds = [BFLOAT16, *[np.dtype(np.float16)] * target.has_float16]
         return next((x for x in kinds if np.array_equal(sample.astype(x), sample)), None)
 
 

@@ -1,9 +1,11 @@
 """A deep-learning compiler on MLIR. Importing it loads only what running a model needs."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from dlcomp.errors import CompilerFault, DlcompError, RunTimeout, ScheduleError
 from dlcomp.runtime.model import Model, load
+from dlcomp.runtime.ort import namespace
 from dlcomp.runtime.ort.options import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -20,6 +22,7 @@ from dlcomp.version import __version__
 if TYPE_CHECKING:
     from dlcomp.api import compile, lower
     from dlcomp.frontend.tracing.imported import import_onnx
+    from dlcomp.runtime.ort.replacement import replace_onnxruntime
     from dlcomp.superoptimizer.api import superopt
     from dlcomp.transforms import grad, jit, value_and_grad
     from dlcomp.tuning.api import tune
@@ -44,6 +47,7 @@ __all__ = [
     "jit",
     "load",
     "lower",
+    "replace_onnxruntime",
     "set_default_logger_severity",
     "superopt",
     "tune",
@@ -53,9 +57,13 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in exports.OF_THE_COMPILER:
+        if name in exports.OF_THE_COMPILER:
+            return exports.of_the_compiler(name)
+        if name == "replace_onnxruntime":  # It needs importlib.metadata, which is slow to import.
+            return importlib.import_module("dlcomp.runtime.ort.replacement").replace_onnxruntime
+        if name not in namespace.NAMES:
             raise AttributeError(f"module 'dlcomp' has no attribute {name!r}")
-        return exports.of_the_compiler(name)
+        return namespace.NAMES[name]
 
 
 def __dir__() -> list[str]:

@@ -91,11 +91,20 @@ def compile(
     targets = [check_options(shapes, x, *given, fast_math=fast_math) for x in check_targets(target)]
     targets = [replace(options, state=check_state(state)) for options in targets]
     check_choice("cache", cache, [True, False])
-    recompile = check_recompile(recompile, targets)
+    return compile_checked(source, targets, threads, cache, check_recompile(recompile, targets))
+
+
+def compile_checked(
+    source: Source,
+    targets: list[Options],
+    threads: int | None,
+    cache: bool = True,
+    recompile: int = 0,
+) -> Model:
     try:
         container = driver.compile_for_targets(source, targets, cache=cache)
     except Undecided as undecided:
-        if state:
+        if targets[0].state:
             raise DlcompError(
                 undecided.message, "a model with state is compiled before its calls"
             ) from None

@@ -2,8 +2,6 @@
 
 import ctypes
 import functools
-import os
-import shlex
 import subprocess
 import tempfile
 from pathlib import Path
@@ -14,7 +12,7 @@ import pytest
 
 import native
 from dlcomp.dialects.eval.interpreter import interpret
-from dlcomp.lowering.toolchain.tools import c_compiler
+from dlcomp.lowering.toolchain.tools import c_compiler, link_with_c
 
 WRAPPED = ("workspace", "scratch", "alloc", "retain", "release", "output")
 both_ways = pytest.mark.parametrize("dynamic", [False, True])
@@ -42,8 +40,8 @@ def _counter(name):
 
 def load(module, start=None):
     _auditor()
-    linker = [*c_compiler(), *(f"-Wl,--wrap=dlcomp_rt_{name}" for name in WRAPPED)]
-    with mock.patch.dict(os.environ, CC=shlex.join(linker)):
+    flags = [f"-Wl,--wrap=dlcomp_rt_{name}" for name in WRAPPED]
+    with mock.patch("dlcomp.compiler.build.link", lambda *x, **_: link_with_c(*x, flags=flags)):
         return native.load(module, start)
 
 

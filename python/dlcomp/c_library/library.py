@@ -72,6 +72,7 @@ def _check_request(options: Options, targets: Sequence[str], folder: Path, is_ne
         raise DlcompError("a C library stands alone, so it cannot use a BLAS library")
     if len(machines := sorted({find_target(name).machine for name in targets})) > 1:
         raise DlcompError(f"one library cannot hold code for both {' and '.join(machines)}")
+    c_compiler(machines[0])  # Better to hear that there is none before the work than after.
     if not folder.is_dir() and (not is_new or folder.exists()):
         raise DlcompError(f"cannot write the library: {folder} is not a folder")
 

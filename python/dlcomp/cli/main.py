@@ -16,6 +16,7 @@ from dlcomp.cli import COMPILER_FAULT, INTERRUPTED, REFUSED
 from dlcomp.cli.arrays import input_paths, inputs_for, write_arrays
 from dlcomp.cli.chat import chat
 from dlcomp.cli.check.compare import largest_errors, run_onnx_reference
+from dlcomp.cli.exec import execute
 from dlcomp.cli.options import (
     PATH,
     compile_options,
@@ -74,6 +75,7 @@ def main() -> None:
 
 
 main.add_command(chat)
+main.add_command(execute)
 main.add_command(tune)
 main.add_command(superopt)
 
@@ -140,10 +142,11 @@ def check(
     """Compare MODEL's outputs with another runtime's.
 
     That is onnxruntime if it is installed, else onnx's reference. The largest error may be 1e-4
-    of the largest output.
+    of the largest output, or more in a model that rounds to half floats or integers.
     """
     if is_mlir(path) or is_container(path):
         raise DlcompError(f"cannot check {path}: no other runtime reads it", "pass the ONNX file")
+    from dlcomp.cli.check.rounding import tolerances
     from dlcomp.cli.check.trial import reference_cases  # This loads MLIR.
 
     check_source(path)
@@ -159,21 +162,22 @@ def check(
         sys.exit(0 if facts["passed"] else REFUSED)
     model = api.compile(path, threads=threads, **options)
     oracle, cases = reference_cases(path, checked, model.inputs, input_files)
-    errors = largest_errors(path, model.run, cases)
+    allowed = tolerances(path, cases)
+    errors = largest_errors(path, model.run, cases, allowed)
     shapes = [{name: x.shape for name, x in inputs.items()} for inputs, _ in cases]
-    passed = all(error <= TOLERANCE for error in errors.values())
+    passed = all(error <= allowed.of(name) for name, error in errors.items())
     finite = {name: None if error == float("inf") else error for name, error in errors.items()}
     _report(
         as_json,
         {
             "passed": passed,
             "reference": oracle,
-            "tolerance": TOLERANCE,
+            "tolerance": allowed.largest,
             "errors": finite,
             "shapes": shapes,
         },
         *(f"{name}: relative error {error:.1e}" for name, error in errors.items()),
-        f"{'agrees with' if passed else 'DIFFERS from'} {oracle} (tolerance {TOLERANCE:.0e})",
+        f"{'agrees with' if passed else 'DIFFERS from'} {oracle} (tolerance {allowed.largest:.0e})",
     )
     if not passed:
         sys.exit(REFUSED)

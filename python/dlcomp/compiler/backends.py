@@ -70,6 +70,7 @@ def _gpu_passes(last: str) -> dict[str, list[str]]:
         "apply-schedules": ["apply-gpu-schedules"],
         "expand-scripts": [],
         "approximate-trigonometry": [],
+        "expand-half-conversions": [],
         "convert-to-runtime": [*launching, "convert-to-runtime", "call-device-runtime", last],
     }
 

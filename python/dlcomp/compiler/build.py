@@ -16,7 +16,7 @@ from dlcomp.compiler.workers.forks import run_in_forks
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.host.manifest import Manifest
 from dlcomp.lowering.toolchain import object_code
-from dlcomp.lowering.toolchain.tools import c_compiler
+from dlcomp.lowering.toolchain.linker import link
 from dlcomp.lowering.toolchain.units import Unit, units_of
 from dlcomp.passes.infra.registry import is_from_plugin
 from dlcomp.runtime import host
@@ -37,7 +37,7 @@ class Unlinked:
     blas: str | None
 
     def link(self) -> Program:
-        library = object_code.link(*self.objects, machine=self.program.machine, needed=self.blas)
+        library = link(*self.objects, machine=self.program.machine, needed=self.blas)
         return replace(self.program, library=library)
 
     def link_to(self, path: Path) -> None:
@@ -50,7 +50,6 @@ def build_objects(
     source: Source, options: Options, progress: Progress, *, cache: bool = False
 ) -> Unlinked:
     head, target = Pipeline.of(options), find_target(options.target)
-    c_compiler(target.machine)  # Better to hear that there is none before the work than after.
     if options.blas and target.machine != host.machine():
         raise DlcompError(f"code for {target.machine} cannot use this machine's BLAS library")
     has_units = "units" in backend_of(options.target).features

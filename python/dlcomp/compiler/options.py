@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dlcomp.frontend.custom_operators import Shipped
 from dlcomp.frontend.specialization import Observations
+from dlcomp.runtime.ort.overrides import Overrides
 
 STAGES = ("dlgraph", "dltensor", "linalg", "memref", "llvm")
 PRECISIONS = ("f32", "bf16")
@@ -36,5 +37,6 @@ class Options:
     superopt: float = 0
     """The seconds that the superoptimizer may search for."""
     fast_math: bool = False
+    overrides: Overrides = field(default_factory=Overrides)
     state: dict[str, str] = field(default_factory=dict)
     """For each input that is updated in place, the output that replaces it."""

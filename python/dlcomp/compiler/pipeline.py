@@ -80,6 +80,7 @@ class Pipeline:
                     options.observations,
                     is_portable=is_gpu,
                     state=options.state,
+                    overrides=options.overrides,
                 )
         mark_named_state(module, options.state)
         Numerics.requested(fast_math=options.fast_math, precision=options.precision).attach(module)

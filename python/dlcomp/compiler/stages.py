@@ -73,6 +73,7 @@ PIPELINES = {
         "apply-schedules",
         "expand-scripts",
         "approximate-trigonometry",
+        "expand-half-conversions",
         "superoptimize",
         "call-cblas",
         "convert-linalg-to-loops",

@@ -267,7 +267,7 @@ def _read_ports(entry: dict[str, Any], data: memoryview) -> Entry:
 
 
 def _read_spec(entry: dict[str, Any], data: memoryview) -> TensorSpec:
-    dtype, default = _dtype_named(entry["dtype"]), None
+    dtype, default = dtype_named(entry["dtype"]), None
     if "default" in entry:
         span, shape = entry["default"]
         default = np.frombuffer(data[slice(*span)], dtype).reshape(shape)
@@ -276,7 +276,7 @@ def _read_spec(entry: dict[str, Any], data: memoryview) -> TensorSpec:
     )
 
 
-def _dtype_named(name: str) -> np.dtype[Any]:
+def dtype_named(name: str) -> np.dtype[Any]:
     if hasattr(np, name):
         return np.dtype(name)
     try:

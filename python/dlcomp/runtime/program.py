@@ -11,6 +11,8 @@ EMULATOR = "gpu-emulator"
 
 Metadata = dict[str, Any]
 """What the model's file says of itself, such as its producer, in a form that JSON can hold."""
+DECLARED_OUTPUTS = "declared_outputs"
+"""There, the shape that the file states for each output."""
 
 
 @dataclass(frozen=True)

@@ -24,10 +24,11 @@ OF_THE_COMPILER = {
 
 
 def of_the_compiler(name: str) -> Any:
+    """One of those names, or else of `dlcomp.sessions`."""
     if importlib.util.find_spec("dlcomp.api") is None:
         return _needs_the_compiler
-    module = importlib.import_module(f"dlcomp.{OF_THE_COMPILER[name]}")
-    return module if OF_THE_COMPILER[name] == name else getattr(module, name)
+    module = importlib.import_module(f"dlcomp.{(home := OF_THE_COMPILER.get(name, 'sessions'))}")
+    return module if home == name else getattr(module, name)
 
 
 def of_extra(extra: str, module: str, user: str, otherwise: str = "") -> Any:

@@ -43,6 +43,11 @@ class Target:
         """What a model can count on, since other cores and other tenants share that cache."""
         return 32 * self.l2_bytes
 
+    @property
+    def has_float16(self) -> bool:
+        """Whether an instruction converts it."""
+        return "f16c" in self.features or self.machine == "aarch64"
+
     def lanes(self, dtype: DType) -> int:
         """Narrow types get as many lanes as float32, so that mixed kernels have one width."""
         return self.vector_bytes // max(working_type(dtype).itemsize, LANE_BYTES)

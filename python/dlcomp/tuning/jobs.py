@@ -27,6 +27,7 @@ from dlcomp.lowering.schedule.kernel import read_parts
 from dlcomp.lowering.schedule.steps import apply_schedule, fields_of, step_from, to_attribute
 from dlcomp.lowering.script.steps import AutoWith
 from dlcomp.lowering.toolchain import object_code
+from dlcomp.lowering.toolchain.linker import link
 from dlcomp.lowering.toolchain.units import Unit
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.pipeline import Step
@@ -154,9 +155,7 @@ def build_kernel(request: BuildInput, options: Options, progress: Progress) -> B
     exported = ir.SymbolTable(tail.run(module).operation)[request.kernel.name]
     exported.attributes["linkage"] = ir.Attribute.parse("#llvm.linkage<external>", context)
     code = object_code.machine_code(module, target)
-    return BuildResult(
-        steps, decisions, object_code.link(code, machine=target.machine, needed=options.blas)
-    )
+    return BuildResult(steps, decisions, link(code, machine=target.machine, needed=options.blas))
 
 
 def _schedule_kernel(

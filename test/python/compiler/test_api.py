@@ -9,9 +9,11 @@ import onnx
 import pytest
 
 import dlcomp
-from dlcomp.compiler.options import STAGES
+from dlcomp.c_library.library import write_library
+from dlcomp.compiler.options import STAGES, Options
+from dlcomp.compiler.workers import isolation
 from networks import biased, convolution
-from programs import script
+from programs import eventually, script
 
 MODEL = biased()
 
@@ -71,15 +73,28 @@ def test_with_or_without_winograd_a_nan_reaches_only_its_neighbours():
     assert np.isnan(dlcomp.compile(convolution(), winograd=False)(x)[0, 0]).sum() == 9
 
 
-def test_a_missing_c_compiler_is_named(monkeypatch, tmp_path):
+def test_only_a_c_library_needs_a_c_compiler(monkeypatch, tmp_path):
     monkeypatch.setenv("CC", str(tmp_path / "absent"))
+    monkeypatch.setenv("PATH", "")
+    dlcomp.compile(MODEL, cache=False, target=["host", "aarch64"]).save(tmp_path / "model.dlc")
+    assert dlcomp.load(tmp_path / "model.dlc")([[0, 0, 0]]).tolist() == [[1, 2, 3]]
     with pytest.raises(dlcomp.DlcompError, match=r"no C compiler was found.*\nhint: install gcc"):
-        dlcomp.compile(MODEL, cache=False)
+        write_library(MODEL.SerializeToString(), [Options()], tmp_path / "libmodel.so")
 
 
-def test_without_a_c_compiler_zig_links(monkeypatch, tmp_path):
-    monkeypatch.delenv("CC", raising=False)
-    monkeypatch.setenv("PATH", str(tmp_path))
+def test_an_unwritable_cache_is_said_once(monkeypatch, tmp_path, capsys):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("DLCOMP_CACHE_DIR", str(tmp_path / "file"))
+    for _ in range(2):
+        assert dlcomp.compile(MODEL)([[0, 0, 0]]).tolist() == [[1, 2, 3]]
+    assert capsys.readouterr().err.count("cannot write to its cache") == 1
+
+
+def test_an_idle_compiler_ends(monkeypatch):
+    monkeypatch.setattr(isolation, "IDLE_SECONDS", 0.05)
+    dlcomp.compile(MODEL, cache=False)
+    worker = isolation._idle[-1]
+    assert eventually(lambda: not worker.is_idle())
     assert dlcomp.compile(MODEL, cache=False)([[0, 0, 0]]).tolist() == [[1, 2, 3]]
 
 

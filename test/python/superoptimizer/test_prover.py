@@ -12,6 +12,7 @@ from mlir import ir
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.context import Context
 from dlcomp.lowering.toolchain import object_code
+from dlcomp.lowering.toolchain.linker import link
 from dlcomp.passes.infra.pipeline import parse_pipeline, run_pipeline
 from dlcomp.runtime import host
 from dlcomp.runtime.loader import load_library
@@ -124,9 +125,7 @@ def test_each_op_means_what_llvm_computes(width):
         codes.append(
             costs.compile_functions(snippets, (), "host", "obj")
         )  # as they are written back
-    libraries = [
-        load_library(object_code.link(x, machine=host.machine()), ctypes.CDLL) for x in codes
-    ]
+    libraries = [load_library(link(x, machine=host.machine()), ctypes.CDLL) for x in codes]
     top, random = 2**width, Random(0)
     values = [0, 1, 3, width - 1, top // 2, top - 1, top - 7, random.getrandbits(width)]
     cases = list(product(values, values))

@@ -12,7 +12,7 @@ import pytest
 import dlcomp
 import programs
 from dlcomp.cli.demo import build_cnn
-from dlcomp.lowering.toolchain.tools import c_compiler
+from dlcomp.lowering.toolchain.tools import c_compiler, llvm_tool
 from dlcomp.runtime.comparison import TOLERANCE, relative_error
 from networks import convolution, transformer
 from onnx_text import parse, with_initializers
@@ -105,6 +105,37 @@ def test_an_arm_extension_runs_only_where_the_cpu_has_it(target, tmp_path):
     assert emulate(without, program, x).returncode == UNSUPPORTED_CPU
     program = build(tmp_path, make(), f"aarch64,{target}", "aarch64")
     assert_agrees(emulate(without, program, x), make(), x)
+
+
+@pytest.mark.parametrize("case", ["transformer", "float16"])
+def test_our_linker_serves_arm(case, tmp_path, monkeypatch):
+    """The model of a C library is linked as a saved one is, and the program loads that."""
+    emulator, (make, x) = arm_emulator("cortex-a53"), CASES[case]
+    build(tmp_path, make(), "aarch64", "aarch64")
+    (program,) = dlcomp.compile(make(), target="aarch64")._container.programs
+    (tmp_path / "libours.so").write_bytes(program.library)
+    run(llvm_tool("llvm-ar"), "x", "libmodel.a", cwd=tmp_path)
+    objects = [path for path in tmp_path.glob("*.o") if not path.name.startswith("variant")]
+    for path in objects:
+        listing = run(llvm_tool("llvm-nm"), "-gj", path).split()
+        names = {old: old.rpartition(".")[2] for old in listing if "." in old}
+        renames = [f"--redefine-sym={old}={new}" for old, new in names.items()]
+        run(
+            llvm_tool("llvm-objcopy"),
+            *renames,
+            "--set-symbol-visibility=*dlcomp_*=default",
+            "-w",
+            path,
+        )
+    source, flags = (
+        Path(__file__).with_name("through_files.c"),
+        ["-I.", "-rdynamic", "-lm", "-pthread"],
+    )
+    run(
+        *c_compiler("aarch64"), source, *objects, "./libours.so", *flags, "-o", "ours", cwd=tmp_path
+    )
+    monkeypatch.chdir(tmp_path)
+    assert_agrees(emulate([*emulator, "-E", "LD_LIBRARY_PATH=."], "ours", x), make(), x)
 
 
 def test_a_library_of_several_levels_runs_on_each_and_refuses_an_older_cpu(tmp_path):

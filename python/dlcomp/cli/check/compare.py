@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ import numpy as np
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.comparison import TOLERANCE, largest_error, relative_error
 from dlcomp.runtime.inputs import Array, format_shape
+from dlcomp.runtime.ort.replacement import is_replaced
 from dlcomp.support.sources import is_onnx_text
 
 if TYPE_CHECKING:
@@ -27,6 +29,30 @@ Case = tuple[Arrays, Arrays]
 """Inputs, and the outputs that they should give."""
 Cases = Callable[[Runner], list[Case]]
 """Raises what the runner does, if that can run nothing."""
+
+
+@dataclass(frozen=True)
+class Tolerances:
+    wider: Mapping[str, float] = field(default_factory=dict)
+    """By output, in a model that rounds."""
+
+    def of(self, name: str) -> float:
+        return self.wider.get(name, TOLERANCE)
+
+    @property
+    def largest(self) -> float:
+        return max(self.wider.values(), default=TOLERANCE)
+
+    def error(self, actual: Array, expected: Array) -> float:
+        return rounded_error(actual, expected) if self.wider else relative_error(actual, expected)
+
+
+def rounded_error(actual: Array, expected: Array) -> float:
+    """Integers of one byte are quantized values, which may be a step apart."""
+    kind = getattr(expected, "dtype", None)
+    if kind in (np.int8, np.uint8) and actual.dtype == kind:
+        return relative_error(actual.astype(np.float32), expected.astype(np.float32))
+    return relative_error(actual, expected)
 
 
 def run_oracle(path: Path, cases: Cases) -> tuple[str, list[Case]]:
@@ -68,18 +94,22 @@ def is_disputed(path: Path, case: Case, cases: Sequence[Case]) -> bool:
     return True
 
 
-def largest_errors(path: Path, run: Runner, cases: Sequence[Case]) -> dict[str, float]:
+def largest_errors(
+    path: Path, run: Runner, cases: Sequence[Case], allowed: Tolerances
+) -> dict[str, float]:
     """Of each output, over the cases."""
     errors: dict[str, float] = {}
     for case in cases:
         inputs, expected = case
         try:
-            found = {name: relative_error(x, expected[name]) for name, x in run(inputs).items()}
+            found = {name: allowed.error(x, expected[name]) for name, x in run(inputs).items()}
         except DlcompError:
             if is_disputed(path, case, cases):
                 continue
             raise
-        if max(found.values(), default=0) <= TOLERANCE or not is_disputed(path, case, cases):
+        if all(x <= allowed.of(name) for name, x in found.items()) or not is_disputed(
+            path, case, cases
+        ):
             errors = {name: max(error, errors.get(name, 0)) for name, error in found.items()}
     return errors
 
@@ -88,12 +118,12 @@ def format_shapes(inputs: Arrays) -> str:
     return ", ".join(f"{name}={format_shape(x.shape)}" for name, x in inputs.items())
 
 
-def load_model(path: Path) -> onnx.ModelProto:
+def load_model(path: Path, *, weights: bool = True) -> onnx.ModelProto:
     import onnx
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The onnxtxt format is experimental")
-        return onnx.load(path, "onnxtxt" if is_onnx_text(path) else "protobuf")
+        return onnx.load(path, "onnxtxt" if is_onnx_text(path) else "protobuf", weights)
 
 
 def run_onnx_reference(model: onnx.ModelProto, inputs: Arrays) -> Arrays:
@@ -104,6 +134,8 @@ def run_onnx_reference(model: onnx.ModelProto, inputs: Arrays) -> Arrays:
 
 
 def _onnxruntime(path: Path) -> Runner:
+    if is_replaced():
+        raise ImportError("dlcomp stands in for it")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

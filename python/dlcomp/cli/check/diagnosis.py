@@ -9,11 +9,11 @@ from typing import Any
 from dlcomp.cli.check.bisection import find_culprit
 from dlcomp.cli.check.compare import is_disputed
 from dlcomp.cli.check.reduction import reduce_model
+from dlcomp.cli.check.rounding import tolerances
 from dlcomp.cli.check.trial import Trial, ask, reference_cases
 from dlcomp.compiler.debug import probe
 from dlcomp.compiler.options import Options
 from dlcomp.frontend.onnx.order import node_name
-from dlcomp.runtime.comparison import TOLERANCE
 
 
 def diagnose(
@@ -28,15 +28,20 @@ def diagnose(
     """The findings for a program, and in words."""
     specs = ask(options, probe.list_inputs, path, options)
     oracle, cases = reference_cases(path, options, specs, input_files)
+    allowed = tolerances(path, cases)
     for case in cases:
-        trial = Trial(path, options, threads, *case)
+        trial = Trial(path, options, threads, *case, allowed)
         if (failure := trial.failure()) and not is_disputed(path, case, cases):
             break
     else:
         failure = None
-    facts: dict[str, Any] = {"passed": not failure, "reference": oracle, "tolerance": TOLERANCE}
+    facts: dict[str, Any] = {
+        "passed": not failure,
+        "reference": oracle,
+        "tolerance": allowed.largest,
+    }
     if failure is None:
-        return facts, [f"agrees with {oracle} (tolerance {TOLERANCE:.0e})"]
+        return facts, [f"agrees with {oracle} (tolerance {allowed.largest:.0e})"]
     facts["problem"], lines = failure.words, [f"DIFFERS from {oracle}: {failure.words}"]
     if bisect:
         culprit = find_culprit(trial)

@@ -12,6 +12,7 @@ import onnx
 
 from dlcomp.cli.arrays import write_arrays
 from dlcomp.cli.check.compare import Arrays, load_model
+from dlcomp.cli.check.rounding import tolerances
 from dlcomp.cli.check.subgraphs import Cutter, with_every_value_as_output
 from dlcomp.cli.check.trial import Failure, Trial, reference_outputs
 from dlcomp.errors import DlcompError
@@ -52,9 +53,10 @@ def reduce_model(trial: Trial, failure: Failure, path: Path) -> list[onnx.NodePr
             part, inputs = cutter.cut(nodes)
             try:
                 expected = reference(part, inputs)
+                allowed = tolerances(candidate, [(inputs, expected)])
             except DlcompError:
                 return False
-            found = Trial(candidate, options, trial.threads, inputs, expected).failure()
+            found = Trial(candidate, options, trial.threads, inputs, expected, allowed).failure()
             if found is None or found.kind != failure.kind:
                 return False
             click.echo(f"reducing: {len(nodes)} of {len(cutter.nodes)} nodes fail", err=True)

@@ -9,14 +9,13 @@ from typing import Any, Literal, TypeVar
 import click
 
 from dlcomp.cli.arrays import inputs_for
-from dlcomp.cli.check.compare import Arrays, Case, Cases, run_oracle
+from dlcomp.cli.check.compare import Arrays, Case, Cases, Tolerances, run_oracle
 from dlcomp.cli.check.sizes import at_several_sizes
 from dlcomp.compiler.debug import probe
 from dlcomp.compiler.debug.probe import IMPORTED, Stop
 from dlcomp.compiler.options import Options, silent
 from dlcomp.compiler.workers.isolation import run_isolated, stop_idle_workers
 from dlcomp.errors import CompilerFault, DlcompError
-from dlcomp.runtime.comparison import TOLERANCE, relative_error
 from dlcomp.runtime.program import TensorSpec
 
 T = TypeVar("T")
@@ -75,6 +74,7 @@ class Trial:
     threads: int | None
     inputs: Arrays
     expected: Arrays
+    allowed: Tolerances
 
     def failure(self, stop: Stop | None = None) -> Failure | None:
         """Of the compile as far as `stop`, or of the whole one."""
@@ -84,6 +84,6 @@ class Trial:
         except DlcompError as error:
             return Failure("fault" if isinstance(error, CompilerFault) else "refused", str(error))
         for name, wanted in self.expected.items():
-            if (distance := relative_error(outputs[name], wanted)) > TOLERANCE:
+            if (distance := self.allowed.error(outputs[name], wanted)) > self.allowed.of(name):
                 return Failure("wrong", f"output {name!r} has a relative error of {distance:.1e}")
         return None

@@ -10,9 +10,10 @@ under the model's key, and the entry goes by that key and their states.
 import json
 import os
 import shutil
+import sys
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dlcomp.compiler.cache.dependencies import Dependency, States, state_of
@@ -34,6 +35,7 @@ MAX_FILES = 4096
 ABANDONED_AFTER_SECONDS = 3600
 ENTRY_SUFFIX = ".entry"
 LIST_SUFFIX = ".names"
+_unwritable: set[Path] = set()
 
 
 class CacheEntry:
@@ -59,7 +61,7 @@ class CacheEntry:
         """Moves the outcome in `file` into the cache."""
         if self._current_key() != self._key or self._states(others) != others:
             return  # Something was edited during the compile.
-        with suppress(OSError):
+        with _warning_once(self._folder):
             # Entries are code that will be run, so keep other users out.
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if others:
@@ -97,6 +99,20 @@ class CacheEntry:
 
     def _path(self, others: States) -> Path:
         return self._folder / (_name_of(self._key, sorted(others.items())) + ENTRY_SUFFIX)
+
+
+@contextmanager
+def _warning_once(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if folder not in _unwritable:
+            _unwritable.add(folder)
+            print(
+                f"warning: dlcomp cannot write to its cache, {folder} ({error.strerror}), so each "
+                "process compiles anew; set DLCOMP_CACHE_DIR to a folder that it can",
+                file=sys.stderr,
+            )
 
 
 def _name_of(*parts: object) -> str:

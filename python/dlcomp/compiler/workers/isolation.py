@@ -11,6 +11,7 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -27,6 +28,8 @@ from dlcomp.runtime.children import Child, Crash
 T = TypeVar("T")
 
 MAX_IDLE_BYTES = 1 << 30
+IDLE_SECONDS = 30
+"""A worker is not used after so long, and ends itself after twice that."""
 _FIRST_STEP = ("start-up", 0.0)
 _idle: list["_Worker"] = []
 _vacancies: dict[int, threading.Semaphore] = {}
@@ -35,7 +38,9 @@ _vacancies: dict[int, threading.Semaphore] = {}
 
 def run_isolated(job: Callable[[Progress], T], progress: Progress, *, reuse: bool = True) -> T:
     """Calls the picklable `job` in a worker. `progress` hears of the current step at every tick."""
-    request = partial(_run_as_caller, job, _directory(), dict(os.environ), list(sys.path))
+    request = partial(
+        _run_as_caller, job, _directory(), dict(os.environ), list(sys.path), 2 * IDLE_SECONDS
+    )
     limit = threading.Semaphore(max(2, _native.available_cpus()))
     with _vacancies.setdefault(os.getpid(), limit):
         worker = _take_worker()
@@ -50,6 +55,7 @@ def run_isolated(job: Callable[[Progress], T], progress: Progress, *, reuse: boo
             if output := worker.new_output():
                 print(output, file=sys.stderr)
             if reuse and worker.is_idle() and not worker.is_bloated():
+                worker.usable_until = time.monotonic() + IDLE_SECONDS
                 _idle.append(worker)
             else:
                 worker.close()
@@ -57,7 +63,7 @@ def run_isolated(job: Callable[[Progress], T], progress: Progress, *, reuse: boo
 
 class _Worker(Child):
     def __init__(self, digest: str) -> None:
-        self.digest, self._log_read = digest, 0
+        self.digest, self._log_read, self.usable_until = digest, 0, 0.0
         try:
             self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  (closed by `close`)
             super().__init__(output=self._log)
@@ -67,6 +73,9 @@ class _Worker(Child):
     def close(self) -> None:
         self.stop()
         self._log.close()
+
+    def is_usable(self) -> bool:
+        return self.is_idle() and time.monotonic() < self.usable_until
 
     def is_bloated(self) -> bool:
         with suppress(OSError):
@@ -96,7 +105,7 @@ def _take_worker() -> _Worker:
     digest = compiler_digest()
     with suppress(IndexError):
         # One that began before the compiler was edited would fill the cache with stale code.
-        while not ((worker := _idle.pop()).digest == digest and worker.is_idle()):
+        while not ((worker := _idle.pop()).digest == digest and worker.is_usable()):
             worker.close()
         return worker
     return _Worker(digest)
@@ -126,9 +135,11 @@ def _run_as_caller(
     directory: str,
     environment: dict[str, str],
     import_path: list[str],
+    idle_seconds: float,
     progress: Progress,
 ) -> T:
     """In a worker, which may have started when the caller's surroundings were different."""
+    signal.alarm(0)
     faulthandler.enable()
     collect_garbage_rarely()
     os.chdir(directory)
@@ -144,3 +155,6 @@ def _run_as_caller(
         # The caller could not unpickle a subclass without importing the compiler.
         kind = next(x for x in (CompilerFault, ScheduleError, DlcompError) if isinstance(error, x))
         raise kind(error.message, error.hint) from None
+    finally:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, idle_seconds)

@@ -16,13 +16,15 @@ from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.frontend.onnx import schemas, signature
 from dlcomp.frontend.onnx.files import read_metadata, read_model
 from dlcomp.frontend.onnx.graph import Scope, import_graph
+from dlcomp.frontend.onnx.overrides import apply_overrides
 from dlcomp.frontend.onnx.survey import check_supported
 from dlcomp.frontend.onnx.tensors import TensorReader
 from dlcomp.frontend.onnx.values.forms import Form, Part, unpack_all
 from dlcomp.frontend.onnx.values.kinds import Value
 from dlcomp.frontend.onnx.values.sequences import TensorList
 from dlcomp.frontend.specialization import MANY, Observations, Question, Undecided
-from dlcomp.runtime.program import PART_SEPARATOR, TensorSpec
+from dlcomp.runtime.ort.overrides import Overrides
+from dlcomp.runtime.program import DECLARED_OUTPUTS, PART_SEPARATOR, TensorSpec
 from dlcomp.support.sources import OnnxSource
 
 Attributes = dict[str, ir.Attribute]
@@ -35,13 +37,14 @@ def import_onnx(
     *,
     is_portable: bool = True,
     state: Mapping[str, str] | None = None,
+    overrides: Overrides | None = None,
 ) -> ir.Module:
     """The model in `dlgraph`, in a new context. `shapes` fixes the shapes of the named inputs.
 
     Raises `Undecided` if more must be known of the inputs; `observations` are the answers so far.
     `is_portable` and `state` are those of the `Scope`.
     """
-    model = read_model(source)
+    apply_overrides(model := read_model(source), overrides or Overrides())
     scope = replace(scope_of(model, source, is_portable=is_portable), state=state or {})
     with new_module() as module:
         declared = signature.with_shapes(
@@ -50,6 +53,7 @@ def import_onnx(
         inputs = signature.with_observations(declared, observations)
         outputs = signature.declared_outputs(model)
         current_context().metadata = metadata = read_metadata(model)
+        metadata[DECLARED_OUTPUTS] = {spec.name: spec.shape for spec in outputs}
         try:
             _build_entry(model.graph, scope, inputs, outputs, observations)
         except Undecided as error:

@@ -158,6 +158,13 @@ def test_group_query_attention_with_packed_inputs():
     node.agrees_with_onnxruntime()
 
 
+def test_group_query_attention_to_another_layers_cache():
+    empty = np.zeros((1, 0, 2 * FEATURES), np.float32)
+    inputs = tokens(HEADS, 2, 1), empty, empty, *cache(2, 6, 1), i32(5), np.int32(6), *angles()
+    attributes = {"num_heads": HEADS, "kv_num_heads": 2, "do_rotary": 1, "outputs": 3}
+    microsoft("GroupQueryAttention", *inputs, **attributes).agrees_with_onnxruntime()
+
+
 def test_group_query_attention_refusals():
     grouped([9], 1, 4).is_refused("past tokens must be from 0 to 4")
     grouped(*STEPS["token"], sliding_window_cache=1).is_refused("sliding_window_cache")

@@ -60,6 +60,16 @@ def test_products():
     microsoft("QGemm", *inputs, np.float32(0.3), np.uint8(9), transB=1).agrees_with_onnxruntime()
 
 
+def test_embed_layer_normalization():
+    tables = [integers(*shape, dtype=np.uint8) for shape in ((9, 8), (5, 8), (2, 8), (8,), (8,))]
+    ids, mask = [i32([1, 8, 0]), i32([0, 1, 1])], i32([1, 1, 0])
+    terms = [*np.float32([0.02, 0.03, 0.01, 0.01, 0.02]), *np.uint8([120, 130, 3, 0, 128])]
+    node = microsoft(
+        "QEmbedLayerNormalization", *ids, *tables, mask, *terms, outputs=2, epsilon=1e-6
+    )
+    node.agrees_with_onnxruntime()
+
+
 def test_attention():
     (x, scale, zero), weights = quantized(2, 3, 8), integers(8, 24, dtype=np.uint8)
     inputs = x, weights, floats(24), scale, scales(24) / 9, i32(3, 2), zero, np.uint8(128)
@@ -70,6 +80,11 @@ def test_attention():
 @pytest.mark.parametrize("bits", [4, 8])
 def test_gather_block_quantized(bits, has_zero_points):
     zero_points = integers(5, -(-3 * bits // 8), dtype=np.uint8) if has_zero_points else None
-    inputs = integers(5, 6 * bits, dtype=np.uint8), i64([4, 0], [-1, 2]), scales(5, 3), zero_points
+    inputs = (
+        integers(5, 6 * bits, dtype=np.uint8),
+        i64([4, 0, 5], [-1, 2, -6]),
+        scales(5, 3),
+        zero_points,
+    )
     node = microsoft("GatherBlockQuantized", *inputs, bits=bits, block_size=16)
     node.agrees_with_onnxruntime()

@@ -229,8 +229,11 @@ def group_query_attention(
         key, value = split_heads(key, kv_num_heads), split_heads(value, kv_num_heads)
     batch, _, queries, features = query.shape
     key, value = (
-        expect_shape(x, "key and value", batch, None, queries, features) for x in (key, value)
+        expect_shape(x, "key and value", batch, None, key.shape[2], features) for x in (key, value)
     )
+    new = key.shape[2]  # With none, the cache is another layer's, and has these tokens already.
+    fits = sizes.maximum(sizes.equal(new, queries), sizes.equal(new, 0) * (past_key is not None))
+    build.check(fits, "the key has {} tokens, but the query has {}", new, queries)
 
     # Each entry of the batch has `starts` tokens in the cache, and will have `ends`.
     keys = build.item(total_sequence_length)
@@ -242,6 +245,14 @@ def group_query_attention(
     )
     cached = 0 if past_key is None else shape_of(past_key, "past_key", 4)[2]
     starts = arrays.check_within(ends - fresh, "the numbers of past tokens", 0, cached)
+    kept = (
+        starts
+        if new == queries
+        else arrays.check_within(
+            ends - build.minimum(fresh, new), "the numbers of past tokens", 0, cached
+        )
+    )
+    key, value = (arrays.pad_end(x, 2, queries) for x in (key, value))
 
     if do_rotary:
         if cos_cache is None or sin_cache is None:
@@ -256,10 +267,10 @@ def group_query_attention(
         query, key = (rotate(x, *angles, interleaved=rotary_interleaved) for x in (query, key))
     capacity = sizes.maximum(keys, cached)
     key, value = (
-        _update_cache(past, new, starts, ends, keys)
+        _update_cache(past, added, kept, ends, keys)
         if past is not None and number in node.shared_inputs
-        else _write_cache(past, new, starts, ends, capacity)
-        for number, past, new in ((3, past_key, key), (4, past_value, value))
+        else _write_cache(past, added, kept, ends, capacity)
+        for number, past, added in ((3, past_key, key), (4, past_value, value))
     )
 
     if not causal and local_window_size >= 0:
