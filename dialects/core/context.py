@@ -31,7 +31,7 @@ class Context(ir.Context):  # type: ignore[misc]
         self.metadata: Metadata = {}
         self.analysis = ShapeAnalysis()
         self.gradient_rules: list[Callable[..., Iterable[Any]]] = []
-        """Those of scripts. They are Python, so printed IR does not have them."""
+        """Those of scripts and of `custom_vjp`. They are Python, so printed IR lacks them."""
         self.sites: list[Site] = []
         """Where the passes had a choice, in a module that is tuned."""
         self.draws = itertools.count()

@@ -136,6 +136,7 @@ CODECS: dict[object, Codec] = {
     Sizes: Codec("sizes", _read_sizes, _write_sizes, "#builtin.array"),
     Ints: _attribute("ints", "array", _decode_ints, lambda values: _encode_sizes(tuple(values))),
     int: _attribute("int", "integer", lambda attribute: attribute.value, integer),
+    bool: _attribute("bool", "integer", lambda attribute: bool(attribute.value), ir.BoolAttr.get),
     float: _attribute("float", "float", lambda attribute: attribute.value, ir.FloatAttr.get_f64),
     str: _attribute("string", "string", lambda attribute: attribute.value, ir.StringAttr.get),
     Array: _attribute("array", "dense_int_or_fp_elements", _decode_array, _encode_array),

@@ -115,7 +115,9 @@ class Quantized:
         steps = words.reshape(panels, PANEL, blocks, groups, STEPS).transpose(4, 0, 2, 3, 1)
         for low, width in self.format.planes:
             plane = np.split(steps >> low & byte_mask(width), width)
-            lines += (sum(step << n * width for n, step in enumerate(line)) for line in plane)
+            lines += (
+                np.bitwise_or.reduce([x << n * width for n, x in enumerate(line)]) for line in plane
+            )
         heads = (
             np.moveaxis(x.reshape(panels, PANEL, blocks, x[0, 0].size), 1, 3)
             for x in (self.scales, self.factors)

@@ -21,16 +21,18 @@ from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.dlgraph import build, control, scripts
 from dlcomp.dialects.dlgraph.elementwise import Add, Select, Sub
 from dlcomp.dialects.dlgraph.host import Draw
+from dlcomp.dialects.dlgraph.marks import Watch
 from dlcomp.dialects.dlgraph.movement import Gather, Reshape, retype
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError
-from dlcomp.passes.autodiff import contractions, movement, pointwise, reductions
+from dlcomp.passes.autodiff import contractions, custom, movement, pointwise, reductions
 from dlcomp.passes.autodiff.flow import Flow, is_float, name_of
 from dlcomp.passes.autodiff.movement import reshaped
 from dlcomp.passes.autodiff.rules import VJPS, WITHOUT_VJP, Contribution, zeros_like
 from dlcomp.passes.infra.rewrite import copy_block
 
 __all__ = [
+    "Linearization",
     "contractions",
     "gradients",
     "movement",
@@ -44,12 +46,27 @@ Seeds = Iterable[tuple[Tensor, Tensor]]
 
 def gradients(output: Tensor, sources: Sequence[Tensor]) -> list[Tensor]:
     """Of the sum of `output`. What leads to it must be in the block that is being built."""
-    for tensor in (output, *sources):
-        if not is_float(tensor.value):
-            raise DlcompError(f"only floats have gradients, not {tensor.type}")
-    operations = _since(sources)
-    Flow(operations).check([x.value for x in sources], {output.value})
-    return _pull_back(operations, [(output, build.full(output.shape, 1, output.dtype))], sources)
+    return Linearization([output], sources).pull_back([build.full(output.shape, 1, output.dtype)])
+
+
+class Linearization:
+    """The derivative of some tensors by others, through the ops so far in the current block."""
+
+    def __init__(self, outputs: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
+        for tensor in (*outputs, *sources):
+            if not is_float(tensor.value):
+                raise DlcompError(f"only floats have gradients, not {tensor.type}")
+        self.outputs, self.sources, self.operations = outputs, sources, _since(sources)
+        Flow(self.operations).check([x.value for x in sources], {x.value for x in outputs})
+
+    def pull_back(self, cotangents: Sequence[Tensor]) -> list[Tensor]:
+        return _pull_back(self.operations, zip(self.outputs, cotangents), self.sources)
+
+    def push_forward(self, tangents: Sequence[Tensor]) -> list[Tensor]:
+        """The VJP is linear in the cotangents, so its own VJP is the JVP, and leaves it dead."""
+        anywhere = [Watch(build.full(x.shape, 1, x.dtype)).build() for x in self.outputs]
+        pulled = self.pull_back(anywhere)
+        return _pull_back(_since(anywhere), zip(pulled, tangents), anywhere)
 
 
 def pull_back(function: Callable[[Tensor], Tensor], x: Tensor, cotangent: Tensor) -> Tensor:
@@ -163,6 +180,12 @@ class _Backward:
                     operation, given
                 )
             reason, hint = "it would draw other random numbers the second time", "draw them outside"
+        elif custom.is_mark(operation):
+            mark = custom.read(operation)
+            seeds = [
+                reshaped(g, x.shape) if g else zeros_like(x) for g, x in zip(given, mark.outputs)
+            ]
+            return zip(mark.inputs, mark.rule(mark.saved, seeds))
         elif scripts.is_call(operation):
             if CUSTOM_GRADIENT in operation.attributes:
                 number = ir.IntegerAttr(operation.attributes[CUSTOM_GRADIENT]).value

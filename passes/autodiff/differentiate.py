@@ -7,6 +7,7 @@ from dlcomp.dialects.core import Tensor, functions, walk
 from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.dlgraph.marks import StopGradient, Watch
 from dlcomp.errors import DlcompError
+from dlcomp.passes.autodiff import custom
 from dlcomp.passes.autodiff.backward import gradients
 from dlcomp.passes.autodiff.flow import is_float
 from dlcomp.passes.infra.cleanup import remove_dead_code, remove_identities
@@ -54,7 +55,11 @@ def _differentiate(function: ir.Operation, argnums: str, result: int, keeps_valu
 
 @register_pass("drop-gradient-marks")
 def drop_gradient_marks(root: ir.Operation) -> None:
-    """Removes stop_gradient and watch, which would keep other passes from seeing through them."""
+    """Removes stop_gradient, watch and custom VJPs, which other passes could not see through."""
+    for mark in filter(custom.is_mark, walk.nested(root, custom.NAME)):
+        for result, output in zip(mark.results, mark.operands):
+            result.replace_all_uses_with(output)
+        erase(mark)
     remove_identities(root, StopGradient.name, Watch.name)
     for call in walk.nested(root, "func.call"):
         if CUSTOM_GRADIENT in call.attributes:

@@ -254,13 +254,18 @@ def copy_block(block: ir.Block, arguments: Sequence[ir.Value] = ()) -> list[ir.V
     copies: dict[ir.Value, ir.Value] = dict(zip(block.arguments, arguments, strict=True))
     *body, terminator = walk.operations(block)
     for operation in body:
-        copy = operation.clone().operation
-        for each in _with_nested(copy):
-            for number, operand in enumerate(each.operands):
-                if operand in copies:
-                    each.operands[number] = copies[operand]
-        copies.update(zip(operation.results, copy.results, strict=True))
+        copy_op(operation, copies)
     return [copies.get(operand, operand) for operand in terminator.operands]
+
+
+def copy_op(operation: ir.Operation, copies: dict[ir.Value, ir.Value]) -> None:
+    """Builds it again on the copies of what it reads, and adds those of its results."""
+    copy = operation.clone().operation
+    for each in _with_nested(copy):
+        for number, operand in enumerate(each.operands):
+            if operand in copies:
+                each.operands[number] = copies[operand]
+    copies.update(zip(operation.results, copy.results, strict=True))
 
 
 def replace_uses(old: ir.Value, new: ir.Value) -> None:

@@ -24,7 +24,17 @@ if TYPE_CHECKING:
     from dlcomp.frontend.tracing.imported import import_onnx
     from dlcomp.runtime.ort.replacement import replace_onnxruntime
     from dlcomp.superoptimizer.api import superopt
-    from dlcomp.transforms import grad, jit, value_and_grad
+    from dlcomp.transforms import (
+        checkpoint,
+        custom_vjp,
+        grad,
+        jacobian,
+        jit,
+        jvp,
+        value_and_grad,
+        vjp,
+        vmap,
+    )
     from dlcomp.tuning.api import tune
 
 __all__ = [
@@ -39,12 +49,16 @@ __all__ = [
     "ScheduleError",
     "SessionOptions",
     "__version__",
+    "checkpoint",
     "compile",
+    "custom_vjp",
     "get_available_providers",
     "get_device",
     "grad",
     "import_onnx",
+    "jacobian",
     "jit",
+    "jvp",
     "load",
     "lower",
     "replace_onnxruntime",
@@ -52,6 +66,8 @@ __all__ = [
     "superopt",
     "tune",
     "value_and_grad",
+    "vjp",
+    "vmap",
 ]
 
 if not TYPE_CHECKING:

@@ -6,6 +6,7 @@ from dlcomp.compiler.options import Options
 
 PIPELINES = {
     "dlgraph": [
+        "inline-calls",
         "drop-gradient-marks",
         "check-state",
         "use-integer-products",

@@ -16,7 +16,7 @@ from dlcomp.dialects.symbolic import sizes
 from dlcomp.frontend.nn import activations, arrays
 from dlcomp.frontend.nn.attention import rotate
 from dlcomp.frontend.nn.decoding import PackedMatrix, append_to_cache, attend_to_cache
-from dlcomp.frontend.nn.normalization import standardize
+from dlcomp.frontend.nn.normalization import rms_norm
 from dlcomp.llm.checkpoint import Config, Matrix, Rope, Weights
 from dlcomp.llm.program import Network, Step
 
@@ -58,9 +58,7 @@ class _Projections:
 
 
 def _normed(x: Tensor, scale: Array | None, config: Config) -> Tensor:
-    if scale is None:
-        return x
-    return standardize(x, x.rank - 1, config.epsilon, centre=False) * build.constant(scale)
+    return x if scale is None else rms_norm(x, build.constant(scale), config.epsilon)
 
 
 class _Layer:

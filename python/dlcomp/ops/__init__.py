@@ -2,8 +2,9 @@
 
 # fmt: off
 # ruff: noqa: I001
+from dlcomp.ops import random
 from dlcomp.ops.control import cond, fori_loop, scan, while_loop
-from dlcomp.ops.indexing import indexed, scatter, take, take_along_axis
+from dlcomp.ops.indexing import At, indexed, scatter, take, take_along_axis
 from dlcomp.ops.layers import (
     attention, avg_pool, batch_norm, conv, conv1d, conv2d, conv_transpose, cross_entropy,
     dropout, elu, embedding, gelu, layer_norm, leaky_relu, linear, log_softmax, max_pool,
@@ -45,7 +46,8 @@ __all__ = [
     "log_softmax", "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp",
     "matmul", "max", "max_pool", "maximum", "mean", "min", "minimum", "mod", "moveaxis",
     "multiply", "negative", "not_equal", "one_hot", "ones", "ones_like", "outer", "pad",
-    "power", "prod", "ravel", "reciprocal", "relu", "repeat", "reshape", "right_shift",
+    "power", "prod", "random",
+    "ravel", "reciprocal", "relu", "repeat", "reshape", "right_shift",
     "rms_norm", "roll", "round", "rsqrt", "scan", "scatter", "sigmoid", "sign", "silu", "sin",
     "sinh", "softmax", "softplus", "sort", "split", "sqrt", "square", "squeeze", "stack", "std",
     "stop_gradient", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh",
@@ -53,4 +55,4 @@ __all__ = [
     "zeros_like",
 ]
 
-OPS.update({name: globals()[name] for name in __all__}, indexed=indexed)
+OPS.update({name: globals()[name] for name in __all__}, indexed=indexed, at=At)

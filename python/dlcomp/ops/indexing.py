@@ -1,5 +1,6 @@
 """Reading and writing elements by index. One out of range is an error, at run time if need be."""
 
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
@@ -87,3 +88,48 @@ def scatter(x: Any, indices: Any, updates: Any, mode: str = "replace") -> Tensor
     rows = build.broadcast(tensor(updates, x.dtype), [*places.shape, *x.shape[1:]])
     rows = build.reshape(rows, [sizes.product(places.shape), *x.shape[1:]])
     return build.scatter(x, arrays.flatten(places), rows, mode)
+
+
+class At:
+    """`x.at[index]`, whose methods give `x` with those elements changed."""
+
+    def __init__(self, x: Any, index: Any = ...) -> None:
+        self._x, self._index = x, index
+
+    def __getitem__(self, index: Any) -> "At":
+        return At(self._x, index)
+
+    def get(self) -> Any:
+        return self._x[self._index]
+
+    def _update(self, mode: str, values: Any) -> Any:
+        return _updated(self._x, self._index, values, mode)
+
+    set, add, multiply = (
+        partialmethod(_update, "replace"),
+        partialmethod(_update, "sum"),
+        partialmethod(_update, "prod"),
+    )
+    max, min = partialmethod(_update, "max"), partialmethod(_update, "min")
+
+
+@operation
+def _updated(given: Any, index: Any, values: Any, mode: str) -> Any:
+    x = tensor(given)
+    is_array = not (index is None or index is ... or isinstance(index, tuple | slice))
+    if is_array and dtype_of(index) == dtypes.BOOL:
+        return _masked(x, tensor(index), tensor(values, x.dtype), mode)
+    if is_array:
+        return scatter(x, index, values, mode)
+    positions = indexed(build.reshape(build.iota([sizes.product(x.shape)]), x.shape), index)
+    return build.reshape(tensor(scatter(arrays.flatten(x), positions, values, mode)), x.shape)
+
+
+def _masked(x: Tensor, mask: Tensor, values: Tensor, mode: str) -> Tensor:
+    mask = arrays.expect_shape(mask, "the mask", *x.shape[: mask.rank])
+    rest = x.shape[mask.rank :]
+    require(values.rank <= len(rest), "all places of a mask get the same value; or use ops.where")
+    combine = {"sum": build.add, "prod": build.mul, "max": build.maximum, "min": build.minimum}
+    values = build.broadcast(values, rest)
+    new = values if mode == "replace" else combine[mode](x, values)
+    return build.select(build.unsqueeze(mask, range(mask.rank, x.rank)), new, x)

@@ -24,6 +24,7 @@ from dlcomp.frontend.tracing.values import (
     tensor,
 )
 from dlcomp.ops.indexing import take
+from dlcomp.ops.random import uniform_from
 
 PerAxis = int | Sequence[int]
 
@@ -215,9 +216,12 @@ def attention(
 
 
 @operation
-def dropout(x: Any, rate: float) -> Tensor:
-    """Each run draws anew."""
-    return random.dropout(floating(x)[0], tensor(rate))[0]
+def dropout(x: Any, rate: float, key: Any = None) -> Tensor:
+    """Without a key of `ops.random`, each run draws anew."""
+    (values,) = floating(x)
+    working = dtypes.working_type(values.dtype)
+    noise = None if key is None else uniform_from(key, values.shape, working)
+    return random.dropout(values, tensor(rate), noise=noise)[0]
 
 
 def _is_class(labels: Any, classes: Any) -> Tensor:

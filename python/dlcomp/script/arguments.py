@@ -132,3 +132,8 @@ def check_updatable(leaves: Sequence[Leaf], values: Sequence[Any], updated: Sequ
                     f"the script writes to '{name}', which shares memory with '{leaf.name}'",
                     "pass a copy",
                 )
+
+
+def holds(kind: type, x: Any) -> bool:
+    """Whether `x` is of that kind, or is a list with one in it."""
+    return any(holds(kind, y) for y in x) if isinstance(x, tuple | list) else isinstance(x, kind)

@@ -12,10 +12,12 @@ from dlcomp.dialects.core.context import Context, new_module
 from dlcomp.dialects.core.lifetime import keep_while_in_use
 from dlcomp.dialects.io.files import module_text
 from dlcomp.errors import DlcompError
+from dlcomp.frontend.tracing.values import is_tracing
 from dlcomp.runtime.model import Model
-from dlcomp.script.arguments import Leaf, check_constant, check_updatable, describe, flatten
+from dlcomp.script.arguments import Leaf, check_constant, check_updatable, describe, flatten, holds
 from dlcomp.script.definition import Definition
-from dlcomp.script.invocation import emit_call
+from dlcomp.script.invocation import call_in_model, emit_call
+from dlcomp.script.plan import Plan
 from dlcomp.script.semantics.numbers import BOOL
 from dlcomp.script.translation.translator import Result, map_results, translate
 from dlcomp.support.digest import short_key
@@ -64,17 +66,24 @@ class Standalone:
 
 
 class CompiledScript:
-    """Native code that is called as the script is. Any number of threads may call it at once."""
+    """Native code that is called as the script is. Any number of threads may call it at once.
 
-    def __init__(self, source: Standalone, model: Model) -> None:
+    In a traced function, it is the script with its schedule.
+    """
+
+    def __init__(self, source: Standalone, plan: Plan, model: Model) -> None:
         self.model = model
         """It takes each array and number among the arguments, and can be saved."""
+        self._plan = plan
         self._definition, self._signature = source.definition, source.signature
         self._constants, self._updated = source.constants, source.updated
         self._outputs, self._results = source.outputs, source.results
         self._is_flat = all(isinstance(x, Leaf) for _, x in source.signature.parameters)
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        if is_tracing() and holds(Tensor, [*positional, *named.values()]):
+            arguments = self._definition.bind(positional, named)
+            return call_in_model(self._definition, arguments, self._plan.attach)
         leaves, values = self._signature.leaves, [*positional]
         if not self._is_flat or named or len(values) != len(leaves):
             values = flatten(self._signature, self._definition.bind(positional, named))

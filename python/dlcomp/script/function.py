@@ -12,6 +12,8 @@ from mlir import ir
 from dlcomp.dialects.core import Tensor
 from dlcomp.errors import DlcompError
 from dlcomp.frontend import custom_operators
+from dlcomp.runtime.program import Placeholder
+from dlcomp.script.arguments import holds
 from dlcomp.script.compiled import CompiledScript, Standalone
 from dlcomp.script.custom import CustomOperator
 from dlcomp.script.definition import Definition
@@ -27,7 +29,10 @@ BackwardT = TypeVar("BackwardT", bound=Callable[..., Any])
 
 
 class Script(Definition):
-    """A kernel. Called on arrays, it runs as Python; called on a model's tensors, it joins it."""
+    """A kernel. Called on arrays, it runs as Python; called on a model's tensors, it joins it.
+
+    Called on placeholders, it gives its `schedule`.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -36,8 +41,10 @@ class Script(Definition):
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         arguments = self.bind(positional, named)
-        if any(map(_has_tensors, arguments.values())):
+        if holds(Tensor, [*arguments.values()]):
             return call_in_model(self, arguments, Plan().attach)
+        if holds(Placeholder, [*arguments.values()]):
+            return Schedule(Standalone(self, arguments), "host")
         return self._emulator.run(arguments, is_outermost=True)
 
     def emulate_inner(self, /, *positional: Any, **named: Any) -> Any:
@@ -103,10 +110,6 @@ class Script(Definition):
 
     def __repr__(self) -> str:
         return f"<script {self.name}{self.signature}>"
-
-
-def _has_tensors(x: Any) -> bool:
-    return any(map(_has_tensors, x)) if isinstance(x, tuple | list) else isinstance(x, Tensor)
 
 
 def _rebuild(source: Source, signature: Any) -> Script:

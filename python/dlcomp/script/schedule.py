@@ -206,7 +206,7 @@ class Schedule:
 
     def compile(self, *, threads: int | None = None, cache: bool = True) -> CompiledScript:
         model = compile_module(self.lower(), Options(target=self._target), threads, cache)
-        return CompiledScript(self._source, model)
+        return CompiledScript(self._source, self._plan, model)
 
     def tree(self) -> str:
         """isl's schedule tree, as YAML."""

@@ -21,7 +21,7 @@ from dlcomp.runtime.arguments import check_choice, check_threads
 from dlcomp.runtime.model import load
 from dlcomp.script.compiled import CompiledScript
 from dlcomp.script.function import Script
-from dlcomp.script.schedule import Schedule, source_of, target_of
+from dlcomp.script.schedule import Schedule, plan_of, source_of, target_of
 from dlcomp.superoptimizer.results import Effort, Findings
 from dlcomp.support.folders import scratch_folder
 from dlcomp.target.cpu import find_target
@@ -68,7 +68,8 @@ def superopt(
     with scratch_folder() as folder, show_progress("searching") as progress:
         write_module(schedule.lower(), source := folder / "script.mlir")
         findings = run_isolated(partial(_compile, source, effort, folder / "model"), progress)
-        compiled = SuperoptimizedScript(source_of(schedule), load(folder / "model", threads))
+        model = load(folder / "model", threads)
+    compiled = SuperoptimizedScript(source_of(schedule), plan_of(schedule), model)
     compiled.findings = findings
     return compiled
 

@@ -8,10 +8,14 @@ from dlcomp.errors import DlcompError
 
 OF_THE_COMPILER = {
     "backend": "backend",
+    "checkpoint": "transforms",
     "compile": "api",
+    "custom_vjp": "transforms",
     "grad": "transforms",
     "import_onnx": "frontend.tracing.imported",
+    "jacobian": "transforms",
     "jit": "transforms",
+    "jvp": "transforms",
     "llm": "llm",
     "lower": "api",
     "ops": "ops",
@@ -19,6 +23,8 @@ OF_THE_COMPILER = {
     "superopt": "superoptimizer.api",
     "tune": "tuning.api",
     "value_and_grad": "transforms",
+    "vjp": "transforms",
+    "vmap": "transforms",
 }
 """The module of each name that is imported only when it is used."""
 

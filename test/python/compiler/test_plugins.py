@@ -1,6 +1,8 @@
 """The plugin of `examples/softcap`, which adds an op, an importer and a pass."""
 
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -59,3 +61,15 @@ def test_ops_that_would_mislead_the_passes_are_refused():
         declare("test", Trait.ELEMENTWISE | Trait.REDUCES)(Sum)
     with pytest.raises(dlcomp.DlcompError, match="no field is optional"):
         declare("test", Trait.PURE)(Biased)
+
+
+def test_a_plugin_works_under_jit_grad_and_vmap():
+    """In a process of its own, since tracing loads the plugin for good."""
+    program = f"""
+import numpy as np, dlcomp
+slopes = dlcomp.vmap(dlcomp.grad(lambda x: dlcomp.import_onnx({str(MODEL)!r})(x)[0].sum()))
+x = np.linspace(-9, 9, 24, dtype=np.float32).reshape(2, 3, 4)
+found = dlcomp.jit(slopes, plugins=[{str(PACKAGE)!r}])(x)
+np.testing.assert_allclose(found, 1 - np.tanh(x / 5) ** 2, 1e-5)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -5,8 +5,10 @@ So the other runtime runs the model again with its floats slightly disturbed, to
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -46,14 +48,16 @@ def tolerances(path: Path, cases: Sequence[Case]) -> Tolerances:
         feeds = [{name: disturbed(x) for name, x in inputs.items()} for inputs, _ in cases]
         with scratch_folder() as folder:
             onnx.save(model, folder / "model.onnx", save_as_external_data=True)
-            _, results = run_oracle(
-                folder / "model.onnx", lambda run, all=feeds: [(x, run(x)) for x in all]
-            )  # type: ignore[misc]
+            _, results = run_oracle(folder / "model.onnx", partial(_run_each, feeds))
         for (_, expected), (_, outputs) in zip(cases, results):
             for name, wanted in expected.items():
                 if math.isfinite(spread := rounded_error(outputs[name], wanted)):
                     found[name] = max(found.get(name, 0), _MARGIN * spread, _MARGIN * jitter)
     return Tolerances(found)
+
+
+def _run_each(feeds: Sequence[dict[str, Array]], run: Callable[..., Any]) -> list[Case]:
+    return [(inputs, run(inputs)) for inputs in feeds]
 
 
 def _jitter(model: onnx.ModelProto) -> float:

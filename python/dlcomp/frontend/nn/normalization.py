@@ -15,6 +15,12 @@ def standardize(x: Tensor, axis: int, epsilon: float, *, centre: bool = True) ->
     return build.reshape(norm(rows, rows.rank - 1, epsilon).build(), x.shape)
 
 
+@in_working_type
+def rms_norm(x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
+    """Along the last axis."""
+    return standardize(x, x.rank - 1, epsilon, centre=False) * scale
+
+
 def inverse_root_mean_square(x: Tensor, axis: int, epsilon: float) -> Tensor:
     """Over the axes from `axis` on, which are kept."""
     axes = range(build.axis_index(axis, x.rank), x.rank)

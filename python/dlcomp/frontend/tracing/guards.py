@@ -89,7 +89,7 @@ def _state(value: Any) -> Hashable:
     return structure, *map(_leaf_state, leaves)
 
 
-def _leaf_state(x: Any) -> Hashable:
+def _leaf_state(x: Any) -> object:
     if isinstance(x, np.ndarray) and not x.dtype.hasobject:
         return x.dtype, x.shape, digest(np.ascontiguousarray(x).reshape(-1).view(np.uint8).data)
     return (type(x), repr(x)) if np.isscalar(x) else _Identity(x)

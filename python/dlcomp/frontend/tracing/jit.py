@@ -13,10 +13,12 @@ from mlir import ir
 
 from dlcomp.compiler.arguments import check_options
 from dlcomp.compiler.modules import Input, compile_module, new_entry
+from dlcomp.compiler.plugins import load_plugin
 from dlcomp.dialects.core import DType, functions, walk
 from dlcomp.dialects.core.context import new_module
 from dlcomp.dialects.core.lifetime import keep_while_in_use
 from dlcomp.dialects.core.locations import plain_errors
+from dlcomp.dialects.io.files import module_text
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.tracing import trees
 from dlcomp.frontend.tracing.guards import Guards
@@ -25,6 +27,7 @@ from dlcomp.frontend.tracing.values import Traced, checked_dtype, is_tracing, ne
 from dlcomp.runtime.arguments import check_threads
 from dlcomp.runtime.model import Model
 from dlcomp.runtime.program import Placeholder
+from dlcomp.support.digest import digest
 
 MOST_VARIANTS = 64
 Dynamic = Mapping[str, Mapping[int, str] | Sequence[str | None]]
@@ -78,12 +81,15 @@ class Jitted:
         precision: str = "f32",
         target: str = "host",
         cache: bool = True,
+        plugins: Sequence[Any] = (),
     ) -> None:
         if not callable(function):
             raise DlcompError(f"expected a function, not {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
         self._function, self._threads, self._cache = function, check_threads(threads), cache
-        self._options = replace(check_options(None, target, (), True, precision), operators=())
+        self._options = replace(check_options(None, target, plugins, True, precision), operators=())
+        for path in self._options.plugins:
+            load_plugin(path)
         self._static = {static} if isinstance(static, str) else set(static)
         self._dynamic = {name: _named_axes(name, x) for name, x in (dynamic or {}).items()}
         parameters = _parameters(function)
@@ -160,12 +166,42 @@ class Jitted:
                 )
                 values = [trees.unflatten(structure, leaves) for structure in call.structures]
                 named = dict(zip(call.names[call.positional :], values[call.positional :]))
-                results, structure = trees.flatten(
-                    self._function(*values[: call.positional], **named)
-                )
+                try:
+                    result = self._function(*values[: call.positional], **named)
+                except RecursionError:
+                    raise DlcompError(
+                        "the traced function calls itself without end: ops.cond traces both sides",
+                        "write it with ops.while_loop, or let a static argument end it",
+                    ) from None
+                results, structure = trees.flatten(result)
                 with at_users_line():
                     functions.finish(entry, [tensor(x).value for x in results])
         return module, structure
+
+
+class Retraced(Jitted):
+    """Nobody has asked for `jit`, so each call must see what the function captures at that time.
+
+    It is compiled anew only if the trace differs.
+    """
+
+    def __init__(self, function: Callable[..., Any], inner: object) -> None:
+        super().__init__(function)
+        self._by_text = dict[tuple[str, trees.Structure], Compiled]()
+        if isinstance(inner, Jitted):
+            self._static, self._dynamic = inner._static, inner._dynamic
+            self._options, self._threads, self._cache = inner._options, inner._threads, inner._cache
+
+    def _is_static(self, name: str, value: Any) -> bool:
+        return super()._is_static(name, value) or type(value) is int
+
+    def _variant(self, call: Call) -> Compiled:
+        module, results = self._trace(call)
+        if (key := (digest(module_text(module).encode()), results)) not in self._by_text:
+            if len(self._by_text) >= MOST_VARIANTS:
+                self._by_text.clear()
+            self._by_text[key] = self._compiled(module, results)
+        return self._by_text[key]
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -235,6 +271,6 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     Args:
         static: The parameters that the function sees as Python values. Each value is compiled for.
         dynamic: For a parameter, the axes that may have any size, as in `{"x": {0: "batch"}}`.
-        threads, precision, target, cache: As for `dlcomp.compile`.
+        threads, precision, target, cache, plugins: As for `dlcomp.compile`.
     """
     return functools.partial(Jitted, **options) if function is None else Jitted(function, **options)

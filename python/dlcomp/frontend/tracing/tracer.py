@@ -70,7 +70,7 @@ class Array(values.Traced):
     astype, squeeze, swapaxes = map(_forwarded, ("astype", "squeeze", "swapaxes"))
     ravel = flatten = _forwarded("ravel")
     __getitem__ = _forwarded("indexed")
-    T = property(_forwarded("transpose"))
+    T, at = property(_forwarded("transpose")), property(_forwarded("at"))
 
     @property
     def ndim(self) -> int:
@@ -122,7 +122,7 @@ class Array(values.Traced):
         return OPS[name](*operands)
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        _refuse("a traced array cannot be changed", "make a new one with ops.where or ops.scatter")
+        _refuse("a traced array cannot be changed", "make a new one with x.at[index].set(value)")
 
     def __repr__(self) -> str:
         is_alive = self.scope is not None and self.scope.is_open and values.is_tracing()

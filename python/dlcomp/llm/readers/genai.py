@@ -13,7 +13,7 @@ from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.attention import angles_at, rotate
 from dlcomp.frontend.nn.decoding import append_to_cache, attend_to_cache
-from dlcomp.frontend.nn.normalization import standardize
+from dlcomp.frontend.nn.normalization import rms_norm
 from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.onnx.files import read_model
 from dlcomp.frontend.onnx.graph import import_graph
@@ -110,7 +110,9 @@ def paged_attention(
     do_rotary: bool = False,
     rotary_interleaved: bool = False,
     qk_norm_epsilon: float = 1e-6,
+    sliding_window_cache: bool = False,
 ) -> tuple[Tensor, Tensor]:
+    """The cache holds every token, also where the graph's own would hold only a window."""
     unknown, norms = [*others[:_NORMS], *others[_NORMS + 2 :]], others[_NORMS : _NORMS + 2]
     require(not any(unknown), "positions, a bias, sinks and a quantized cache are not supported")
     first, tokens, counts = build.item(start), query.shape[1], [num_heads, *[kv_num_heads] * 2]
@@ -125,9 +127,7 @@ def paged_attention(
         parts = [*map(split, (query, key, value), counts)]
     for number, weight in enumerate(norms):
         if weight is not None:
-            parts[number] = standardize(parts[number], 2, qk_norm_epsilon, centre=False) * widen(
-                weight
-            )
+            parts[number] = rms_norm(parts[number], widen(weight), qk_norm_epsilon)
     if do_rotary and cosines is not None and sines is not None:
         angles = angles_at(build.iota([tokens, 1]) + first, cosines, sines)
         for number, x in enumerate(parts[:2]):

@@ -35,7 +35,7 @@ def replace_onnxruntime() -> None:
             "call dlcomp.replace_onnxruntime() before all other imports, or use `dlcomp exec`",
         )
     sys.modules.pop(PACKAGE, None)
-    sys.meta_path.insert(0, _Finder())  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _Finder())
     sys.path.insert(0, str(ON_PATH))
 
 
@@ -56,7 +56,7 @@ class _Distribution(metadata.Distribution):
 
 class _Finder:
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        package, part, *_ = *name.split("."), ""
+        package, part = [*name.split("."), ""][:2]
         if package != PACKAGE or part not in ("", "capi", "backend", *_TOOLS):
             return None
         return ModuleSpec(name, self, origin=str(ON_PATH / f"{PACKAGE}.py"), is_package=True)  # type: ignore[arg-type]

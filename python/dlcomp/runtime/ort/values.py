@@ -61,12 +61,13 @@ def check_device(device_type: str) -> None:
 def array_at(pointer: int, element_type: Any, shape: Sequence[int]) -> Array:
     """The caller keeps that memory alive."""
     dtype, sizes = dtype_of(element_type), [*map(int, shape)]
-    if min(sizes, default=0) < 0 or (math.prod(sizes) and not pointer):
+    count: int = math.prod(sizes)
+    if min(sizes, default=0) < 0 or (count and not pointer):
         raise InvalidArgument(f"there is no tensor of shape {format_shape((*sizes,))} at {pointer}")
-    if not math.prod(sizes):
+    if not count:
         return np.empty(sizes, dtype)
-    memory = (ctypes.c_char * (math.prod(sizes) * dtype.itemsize)).from_address(pointer)
-    return np.frombuffer(memory, dtype).reshape(sizes)
+    memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(pointer)
+    return np.frombuffer(memoryview(memory), dtype).reshape(sizes)
 
 
 class OrtDevice:

@@ -121,7 +121,15 @@ def _real(op: type[ops.Elementwise]) -> Callable[[Number], Number]:
 
 
 log, exp, sqrt, erf = map(_real, (ops.Log, ops.Exp, ops.Sqrt, ops.Erf))
-sin, cos, tanh = map(_real, (ops.Sin, ops.Cos, ops.Tanh))
+sin, cos, tanh, log1p = map(_real, (ops.Sin, ops.Cos, ops.Tanh, ops.Log1p))
+
+
+def exp2(x: Number) -> Number:
+    return power(2.0, x)
+
+
+def log2(x: Number) -> Number:
+    return arithmetic.divide(log(x), math.log(2))
 
 
 def rsqrt(x: Number) -> Number:
@@ -130,6 +138,10 @@ def rsqrt(x: Number) -> Number:
 
 def sigmoid(x: Number) -> Number:
     return arithmetic.divide(1, arithmetic.add(1, exp(arithmetic.multiply(x, -1.0))))
+
+
+def isnan(x: Number) -> Number:
+    return arithmetic.logical_not(arithmetic.equal(x, x))
 
 
 def floor(x: Number) -> Number:
@@ -163,7 +175,7 @@ class Cast:
 CASTS = {dtype.name: Cast(Type(dtype)) for dtype in numbers.DTYPES[1:]}
 MATH: tuple[Callable[..., Number], ...] = (
     *(log, exp, sqrt, rsqrt, sigmoid, tanh, erf, sin, cos, floor, ceil, round),
-    *(power, popcount, ceil_div),
+    *(power, popcount, ceil_div, exp2, log2, log1p, isnan),
 )
 LOOPS = (serial, unroll, parallel, vectorize, const_range, bind, reduce_axis)
 _OTHERS = (max_num_threads, allocate, output_tensor, compute, einsum, prod)
@@ -176,7 +188,19 @@ ON_NUMBERS: dict[Any, Callable[..., Number]] = {
     **{
         getattr(module, name): KEYWORDS[name]
         for module in (np, math)
-        for name in ("log", "exp", "sqrt", "tanh", "erf", "sin", "cos")
+        for name in (
+            "log",
+            "exp",
+            "sqrt",
+            "tanh",
+            "erf",
+            "sin",
+            "cos",
+            "exp2",
+            "log2",
+            "log1p",
+            "isnan",
+        )
         if hasattr(module, name)
     },
     **dict.fromkeys((abs, np.abs), arithmetic.absolute),

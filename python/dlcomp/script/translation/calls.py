@@ -64,6 +64,8 @@ class Calls(Expressions):
             return self.inline(callee, callee.bind(positional, named))
         if isinstance(callee, Closure):
             return self.call_lambda(callee, positional)
+        if callee is float and len(positional) == 1 and isinstance(positional[0], str):
+            return _spelled_float(positional[0])
         if (handler := self._handlers(node).get(callee if callable(callee) else None)) is not None:
             return _call_checked(handler, ast.unparse(node.func), positional, named)
         if callable(callee) and callee in keywords.REDUCERS and len(positional) == 1:
@@ -230,6 +232,13 @@ def _range(bounds: Sequence[Any], mode: str | None) -> Range:
 
 def _retype(buffer: ir.Value, element: ir.Type) -> None:
     buffer.set_type(ir.MemRefType.get(buffer.type.shape, element))
+
+
+def _spelled_float(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise DlcompError(f"{text!r} is not a number") from None
 
 
 def _call_checked(

@@ -165,9 +165,31 @@ def test_group_query_attention_to_another_layers_cache():
     microsoft("GroupQueryAttention", *inputs, **attributes).agrees_with_onnxruntime()
 
 
+@pytest.mark.parametrize(
+    ("ends", "queries", "resident"), [([4], 2, [4]), ([9, 5], 1, [3, 5]), ([8], 7, [5])]
+)
+def test_group_query_attention_with_a_windowed_cache(ends, queries, resident):
+    attributes = {"local_window_size": 3, "sliding_window_cache": 1, "do_rotary": 1}
+    node = grouped(ends, queries, 5, *angles(), **attributes)
+    (y, *caches), (wanted, *theirs) = node.run(dynamic=[*node.feeds]), node.onnxruntime()
+    np.testing.assert_allclose(y, wanted, atol=1e-5)
+    for entry, count in enumerate(resident):  # The other rows may hold anything.
+        rows = np.array([caches, theirs])[:, :, entry, :, :count]
+        np.testing.assert_allclose(*rows, atol=1e-5)
+
+
+def test_group_query_attention_norms_its_heads():
+    norms = floats(FEATURES), floats(FEATURES, seed=1)
+    plain, normed = grouped(*STEPS["chunk"]), grouped(*STEPS["chunk"], *[None] * 7, *norms)
+    for name, scale in zip(("in0", "in1"), norms):
+        heads = plain.feeds[name].reshape(-1, FEATURES)
+        heads[...] = scale * heads / np.sqrt(np.square(heads).mean(1, keepdims=True) + 1e-6)
+    normed.gives(*plain.onnxruntime())
+
+
 def test_group_query_attention_refusals():
     grouped([9], 1, 4).is_refused("past tokens must be from 0 to 4")
-    grouped(*STEPS["token"], sliding_window_cache=1).is_refused("sliding_window_cache")
+    grouped(*STEPS["token"], sliding_window_cache=1).is_refused("takes only a window")
     grouped(*STEPS["token"], *[None] * 5, floats(1)).is_refused("k_scale is not supported")
 
 

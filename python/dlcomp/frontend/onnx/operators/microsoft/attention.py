@@ -8,7 +8,7 @@ from dlcomp.dialects.core import Tensor, dtypes
 from dlcomp.dialects.core.dtypes import FLOAT32, INT64
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import Size, sizes
-from dlcomp.errors import DlcompError
+from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import exact_quotient, expect_shape, shape_of
 from dlcomp.frontend.nn.attention import (
@@ -21,6 +21,7 @@ from dlcomp.frontend.nn.attention import (
     split_heads,
     window_masks,
 )
+from dlcomp.frontend.nn.normalization import rms_norm
 from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.operators.microsoft import DOMAIN
 from dlcomp.frontend.onnx.operators.microsoft.matmul import matmul_integer_to_float
@@ -211,14 +212,14 @@ def group_query_attention(
     rotary_interleaved: bool = False,
     qk_output: Literal[0, 1, 2] = 0,
     qk_norm_epsilon: float = 1e-6,
-    sliding_window_cache: Literal[0] = 0,
+    q_norm_epsilon: float = 0.0,
+    k_norm_epsilon: float = 0.0,
+    sliding_window_cache: bool = False,
     kv_cache_bit_width: Literal[0] = 0,
     k_quant_type: Literal["NONE"] = "NONE",
     v_quant_type: Literal["NONE"] = "NONE",
 ) -> tuple[Tensor | None, ...]:
-    _refuse(
-        k_scale=k_scale, v_scale=v_scale, q_norm_weight=q_norm_weight, k_norm_weight=k_norm_weight
-    )
+    _refuse(k_scale=k_scale, v_scale=v_scale)
     if key is None and value is None:
         heads = [num_heads, kv_num_heads, kv_num_heads]
         query, key, value = arrays.split(split_heads(query, sum(heads)), 1, heads)
@@ -244,15 +245,16 @@ def group_query_attention(
         expect_shape(fresh, "query_seqlens", batch), "query_seqlens", 0, queries
     )
     cached = 0 if past_key is None else shape_of(past_key, "past_key", 4)[2]
-    starts = arrays.check_within(ends - fresh, "the numbers of past tokens", 0, cached)
-    kept = (
-        starts
-        if new == queries
-        else arrays.check_within(
-            ends - build.minimum(fresh, new), "the numbers of past tokens", 0, cached
-        )
-    )
+    what = "the numbers of past tokens"
+    starts = arrays.check_within(ends - fresh, what, 0, keys if sliding_window_cache else cached)
+    kept = starts
+    if new != queries and not sliding_window_cache:
+        kept = arrays.check_within(ends - build.minimum(fresh, new), what, 0, cached)
     key, value = (arrays.pad_end(x, 2, queries) for x in (key, value))
+    if q_norm_weight is not None and k_norm_weight is not None:
+        query = rms_norm(query, q_norm_weight, q_norm_epsilon or qk_norm_epsilon)
+        key = rms_norm(key, k_norm_weight, k_norm_epsilon or qk_norm_epsilon)
+    require((q_norm_weight is None) == (k_norm_weight is None), "the two norms come together")
 
     if do_rotary:
         if cos_cache is None or sin_cache is None:
@@ -265,10 +267,19 @@ def group_query_attention(
             positions = build.select(build.scalar(is_prompt, dtypes.BOOL), counted, given)
         angles = angles_at(positions, cos_cache, sin_cache)
         query, key = (rotate(x, *angles, interleaved=rotary_interleaved) for x in (query, key))
-    capacity = sizes.maximum(keys, cached)
+    capacity, shared, evicted = sizes.maximum(keys, cached), node.shared_inputs, None
+    if sliding_window_cache:
+        require(
+            local_window_size > 0 and not attention_bias, "a windowed cache takes only a window"
+        )
+        build.check_equal(new, queries, "the tokens of the key and of the query")
+        # From here on, positions count from the oldest token that the cache has.
+        oldest, next_oldest = (_oldest_cached(x, cached, local_window_size) for x in (starts, ends))
+        kept, starts, ends, evicted = (x - oldest for x in (starts, starts, ends, next_oldest))
+        capacity, keys, shared = cached + queries, cached + queries, ()
     key, value = (
         _update_cache(past, added, kept, ends, keys)
-        if past is not None and number in node.shared_inputs
+        if past is not None and number in shared
         else _write_cache(past, added, kept, ends, capacity)
         for number, past, added in ((3, past_key, key), (4, past_value, value))
     )
@@ -296,7 +307,26 @@ def group_query_attention(
     )
     scores = build.select(build.equal(result.masked, -math.inf), 0, result.masked)
     stage = (None, scores, result.probabilities)[qk_output]
+    if evicted is not None:
+        rows = build.minimum(
+            arrays.along(evicted, 0, 2) + arrays.arange(cached, evicted.dtype), keys - 1
+        )
+        key, value = (_rows_of_each(x, build.cast(rows, INT64)) for x in (key, value))
     return merge_heads(result.output), key, value, stage
+
+
+def _oldest_cached(tokens: Tensor, capacity: Size, window: int) -> Tensor:
+    """A full windowed cache evicts all that the window has left, at once."""
+    build.check(
+        sizes.less_equal(window, capacity), "a cache of {} is less than the window", capacity
+    )
+    step = capacity - window + 1
+    return (build.maximum(tokens - capacity, 0) + (step - 1)) / step * step
+
+
+def _rows_of_each(cache: Tensor, rows: Tensor) -> Tensor:
+    """`rows` are [batch, count]."""
+    return arrays.move_axis(arrays.take_each(arrays.move_axis(cache, 2, 1), rows, 1), 1, 2)
 
 
 def _update_cache(past: Tensor, new: Tensor, starts: Tensor, ends: Tensor, keys: Size) -> Tensor:
@@ -318,7 +348,7 @@ def _write_cache(
     """`past` up to `starts`, then `new` up to `ends`, then zeros."""
     batch, heads, _, features = new.shape
     rows = build.maximum(arrays.arange(capacity) - arrays.along(starts, 0, 2), 0)
-    placed = arrays.move_axis(arrays.take_each(arrays.move_axis(new, 2, 1), rows, 1), 1, 2)
+    placed = _rows_of_each(new, rows)
 
     def before(limits: Tensor) -> Tensor:
         return build.less(build.iota([capacity, 1]), arrays.along(limits, 0, 4))
