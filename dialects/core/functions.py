@@ -62,6 +62,11 @@ def finish(function: ir.Operation, results: Sequence[ir.Value]) -> None:
     set_type(function, type_of(function).inputs, [result.type for result in results])
 
 
+def is_finished(function: ir.Operation) -> bool:
+    body = walk.body(function)
+    return len(body.operations) > 0 and walk.terminator(body).name == "func.return"
+
+
 def call(
     callee: str, operands: Sequence[ir.Value], results: Sequence[ir.Type] = ()
 ) -> ir.Operation:

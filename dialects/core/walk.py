@@ -81,6 +81,11 @@ def captures(operation: ir.Operation) -> list[ir.Value]:
     return list(dict.fromkeys(v for inner in inside for v in inner.operands if v not in defined))
 
 
+def reads(operation: ir.Operation) -> list[ir.Value]:
+    """Its operands, and then what its regions capture."""
+    return [*operation.operands, *(captures(operation) if len(operation.regions) > 0 else ())]
+
+
 def values_within(operation: ir.Operation) -> list[ir.Value]:
     """Every value that goes when `operation` is erased."""
     if len(operation.regions) == 0:

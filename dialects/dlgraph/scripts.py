@@ -12,7 +12,8 @@ from mlir import ir
 from dlcomp.dialects.attributes import LOOP, NAME, SCRIPT, WRITTEN
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.declare import Op, Trait, declare
-from dlcomp.dialects.core.tensor import Sizes
+from dlcomp.dialects.core.tensor import Sizes, current_context
+from dlcomp.support.digest import short_key
 
 FAULT_PORTS = ("fault.site", "fault.value", "fault.limit")
 """The names of the arguments, each one int64, in which a script leaves its first report.
@@ -43,6 +44,26 @@ def call(
     operation.attributes[SCRIPT] = ir.FlatSymbolRefAttr.get(script)
     operation.attributes[WRITTEN] = ir.DenseI64ArrayAttr.get(written)
     return operation
+
+
+def publish(
+    function: ir.Operation, operands: Sequence[ir.Value], written: Sequence[int]
+) -> tuple[str, str]:
+    """Names the script by its contents, and declares it on tensors. Gives both names."""
+    types = [x.type for x in operands]
+    text = f"{function.get_asm(use_local_scope=True, print_generic_op_form=True)}{types}{written}"
+    name = functions.name_of(function).encode("ascii", "replace").decode().replace("?", "_")
+    script, module = short_key(name, text), function.parent
+    if script in ir.SymbolTable(module):
+        current_context().analysis.forget(walk.values_within(function))
+        function.erase()
+    else:
+        function.attributes["sym_name"] = ir.StringAttr.get(script)
+        declaration = functions.declare(
+            module, f"{script}.call", types, [types[n] for n in written]
+        )
+        declaration.attributes[SCRIPT] = ir.UnitAttr.get()
+    return f"{script}.call", script
 
 
 def is_call(operation: ir.Operation) -> bool:

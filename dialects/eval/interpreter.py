@@ -103,5 +103,8 @@ class _Interpreter:
                 script = as_python_function(self.body_of(scripts.called_by(operation)).owner)
                 return call_script(script, scripts.written_by(operation), *operands)
             case "func.call":
-                return self.run_block(self.body_of(functions.callee_of(operation)), operands)
+                callers, self.values = self.values, {}
+                results = self.run_block(self.body_of(functions.callee_of(operation)), operands)
+                self.values = callers
+                return results
         raise DlcompError(f"the interpreter cannot run {operation.name}")

@@ -18,6 +18,8 @@ from dlcomp.errors import DlcompError
 from dlcomp.support.atomic import blaming, is_same_file, replacing
 from dlcomp.support.sources import is_mlir, weights_path
 
+BYTECODE = b"ML\xefR"
+
 
 def module_text(module: ir.Module) -> str:
     return str(module.operation.get_asm(enable_debug_info=True)) + "\n"
@@ -89,23 +91,29 @@ def _write_weights(keys: list[str], store: WeightStore, path: Path) -> None:
 def read_module(path: Path) -> ir.Module:
     """Parses and verifies a module in a new context, with its weights."""
     context = Context()
-    text = read_text(path)
+    text = read_source(path)
     read_weights(context, path)
     module = parse_module(text, context, str(path))
     verify(module.operation)
     return module
 
 
-def read_text(path: Path) -> str:
+def read_source(path: Path) -> str | bytes:
     try:
-        return path.read_text(encoding="utf-8")
+        return decoded(path.read_bytes(), str(path))
     except OSError as error:
         raise DlcompError(f"cannot read {path}: {error.strerror}") from None
+
+
+def decoded(content: bytes, name: str) -> str | bytes:
+    """Bytecode stays as it is."""
+    try:
+        return content if content.startswith(BYTECODE) else content.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise DlcompError(f"cannot read {path}: it is not MLIR text") from None
+        raise DlcompError(f"cannot read {name}: it is not MLIR text") from None
 
 
-def parse_module(text: str, context: Context, name: str = "<text>") -> ir.Module:
+def parse_module(text: str | bytes, context: Context, name: str = "<text>") -> ir.Module:
     """Parses without running the verifiers of declared ops. Locations name the file `name`."""
     printable = name.encode(errors="replace").decode()
 

@@ -25,7 +25,7 @@ from dlcomp.dialects.dlgraph.marks import Watch
 from dlcomp.dialects.dlgraph.movement import Gather, Reshape, retype
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError
-from dlcomp.passes.autodiff import contractions, custom, movement, pointwise, reductions
+from dlcomp.passes.autodiff import calls, contractions, custom, movement, pointwise, reductions
 from dlcomp.passes.autodiff.flow import Flow, is_float, name_of
 from dlcomp.passes.autodiff.movement import reshaped
 from dlcomp.passes.autodiff.rules import VJPS, WITHOUT_VJP, Contribution, zeros_like
@@ -140,8 +140,7 @@ class _Backward:
     def run(self) -> None:
         for operation in reversed(self.operations):
             given = [self.totals.get(result) for result in operation.results]
-            read = [*operation.operands, *(walk.captures(operation) if operation.regions else ())]
-            if any(given) and not self.active.isdisjoint(read):
+            if any(given) and not self.active.isdisjoint(walk.reads(operation)):
                 with located(operation.location):
                     self.add(self._spared(operation, given[0], self._cotangents(operation, given)))
 
@@ -192,6 +191,8 @@ class _Backward:
                 if number < len(rules := current_context().gradient_rules):
                     return list(rules[number](operation, given, self.wants))
             hint = "give it one with its decorator `gradient`"
+        elif operation.name == "func.call":
+            return calls.cotangents(operation, given, lambda *x: _pull_back(_so_far(), *x))
         raise DlcompError(f"cannot differentiate {name_of(operation)}: {reason}", hint)
 
     def _decomposed(self, op: Composite, g: Tensor) -> Iterable[Contribution]:

@@ -19,8 +19,9 @@ from dlcomp.passes.infra.registry import register_pass
 def differentiate(
     root: ir.Operation, *, argnums: str = "", result: int = 0, value: bool = False
 ) -> None:
-    """Makes each function give the gradients of the sum of a result, by default for all floats."""
-    for function in functions.hosts(root):
+    """Makes each entry give the gradients of the sum of a result, by default for all floats."""
+    called = {*map(functions.callee_of, walk.nested(root, "func.call"))}
+    for function in (x for x in functions.hosts(root) if functions.name_of(x) not in called):
         with located(function.location):
             _differentiate(function, argnums, result, value)
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar, get_args, get_type_hints
 
 from dlcomp.dialects.core import Op, OpT, Tensor
 from dlcomp.dialects.dlgraph import (
+    blocks,
     build,
     elementwise,
     gemm,
@@ -14,6 +15,7 @@ from dlcomp.dialects.dlgraph import (
     marks,
     movement,
     narrow_operands,
+    paged_cache,
     sequential,
 )
 from dlcomp.dialects.dlgraph.scripts import Report
@@ -73,6 +75,16 @@ WITHOUT_VJP = {
     **_because("that is its purpose", marks.StopGradient),
     **_because("it reads a number's bits", _E.Bitcast, is_flat=False),
     **_because("its operands are packed constants", narrow_operands.Decode, is_flat=False),
+    **_because(
+        "its weights are packed",
+        blocks.BlockMatmul,
+        blocks.PanelMatmul,
+        blocks.BlockGather,
+        is_flat=False,
+    ),
+    **_because(
+        "it is for decoding", paged_cache.AppendToCache, paged_cache.PagedAttention, is_flat=False
+    ),
     **_because("it is a library's; differentiate before `use-blas`", gemm.Gemm, is_flat=False),
 }
 

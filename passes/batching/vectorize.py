@@ -48,10 +48,6 @@ def vectorize_noting(
         ]
 
 
-def _read_by(operation: ir.Operation) -> list[ir.Value]:
-    return [*operation.operands, *(walk.captures(operation) if operation.regions else ())]
-
-
 def _is_tensor(value: ir.Value) -> bool:
     return isinstance(value.type, ir.RankedTensorType)
 
@@ -96,7 +92,7 @@ class _Batcher:
 
     def _build(self, operation: ir.Operation) -> None:
         results = list(operation.results)
-        varying = [x for x in _read_by(operation) if x in self.varying]
+        varying = [x for x in walk.reads(operation) if x in self.varying]
         if not varying:
             self._copy(operation)
         elif operation.name == "tensor.dim":
@@ -113,7 +109,7 @@ class _Batcher:
 
     def _copy(self, operation: ir.Operation) -> None:
         """A value keeps its type, which a copy that a rule has made may state better."""
-        for x in _read_by(operation):
+        for x in walk.reads(operation):
             if x in self.copies and self.copies[x].type != x.type:
                 self.copies[x] = retype(self.tensor(x), x.type).value
         copy_op(operation, self.copies)
@@ -189,7 +185,7 @@ class _Batcher:
         """Of what the block ends with."""
         found = self.varying | {x for x, varies in zip(block.arguments, arguments) if varies}
         for operation in walk.operations(block):
-            if operation.name != "tensor.dim" and not found.isdisjoint(_read_by(operation)):
+            if operation.name != "tensor.dim" and not found.isdisjoint(walk.reads(operation)):
                 found.update(operation.results)
         return [x in found for x in walk.terminator(block).operands]
 
@@ -211,7 +207,7 @@ class _Batcher:
         copies: dict[ir.Value, ir.Value] = {}
 
         def copy(each: ir.Operation) -> None:
-            for x in (x for x in _read_by(each) if x not in copies):
+            for x in (x for x in walk.reads(each) if x not in copies):
                 if _is_tensor(x):
                     whole = self.tensor(x)
                     row = Gather(whole, at, 0).build() if x in self.varying else whole

@@ -79,6 +79,7 @@ def register_pass(
 def load_builtin_passes() -> None:
     _import_all("dlcomp.passes")
     _import_all("dlcomp.lowering")
+    _import_all("dlcomp.frontend.mlir.module")
     _import_all("dlcomp.superoptimizer.compiler_pass")
 
 

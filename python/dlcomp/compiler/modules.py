@@ -1,4 +1,4 @@
-"""Modules that this process builds, from a Python function or a script, and their compile."""
+"""Modules that this process builds, and their way to the compiler as text."""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from dlcomp.compiler import driver
-from dlcomp.compiler.options import Options
 from dlcomp.dialects.attributes import AXES, DONATED, NAME
 from dlcomp.dialects.core import Tensor, TensorType, current_context, functions, walk
 from dlcomp.dialects.core.context import Context
@@ -18,9 +16,7 @@ from dlcomp.dialects.io.files import module_text, named_weights, parse_module
 from dlcomp.dialects.symbolic import Symbol
 from dlcomp.errors import require
 from dlcomp.passes.infra.editing import retype_argument
-from dlcomp.runtime.arguments import check_choice, check_threads
 from dlcomp.runtime.inputs import format_names
-from dlcomp.runtime.model import Model
 from dlcomp.runtime.program import TensorSpec
 from dlcomp.support.sources import PrintedModule
 
@@ -47,12 +43,6 @@ def _type_of(dtype: np.dtype[Any], shape: Sequence[int | str | None]) -> TensorT
 def port_of(name: str, shape: Sequence[int | str | None]) -> dict[str, ir.Attribute]:
     axes = [x if isinstance(x, str) else "" for x in shape]
     return {NAME: ir.StringAttr.get(name)} | ({AXES: functions.strings(axes)} if any(axes) else {})
-
-
-def compile_module(module: ir.Module, options: Options, threads: int | None, cache: bool) -> Model:
-    threads = check_threads(threads)
-    check_choice("cache", cache, [True, False])
-    return Model(driver.compile_source(printed(module), options, cache=cache), threads)
 
 
 def printed(module: ir.Module) -> PrintedModule:

@@ -6,6 +6,7 @@ from dlcomp.compiler.options import Options
 
 PIPELINES = {
     "dlgraph": [
+        "raise-to-dlgraph",
         "inline-calls",
         "drop-gradient-marks",
         "check-state",
@@ -84,6 +85,7 @@ PIPELINES = {
         "lower-affine",
         "arith-expand",
         "convert-scf-to-cf{allow-pattern-rollback=false}",
+        "return-on-assert",
         "convert-vector-to-llvm",
         "convert-to-llvm",
         "reconcile-unrealized-casts",

@@ -1,6 +1,7 @@
 """Branches and loops on traced values, as in JAX. Their functions are traced, not run."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from mlir import ir
@@ -12,7 +13,7 @@ from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.nn import arrays
-from dlcomp.frontend.tracing import trees, values
+from dlcomp.frontend.tracing import recursion, trees, values
 from dlcomp.frontend.tracing.tracer import Array, operation, traced
 
 
@@ -40,6 +41,10 @@ def cond(
     test = build.item(_flag(condition))
     if isinstance(test, int):
         return trees.tree_map(traced, (then if test else otherwise)(*operands))
+    if recursion.seeks_base_case():
+        with suppress(recursion.PendingCall):
+            return trees.tree_map(traced, then(*operands))
+        return trees.tree_map(traced, otherwise(*operands))
     with draft() as first, draft() as second:
         with ir.InsertionPoint(first.block), values.new_scope():
             leaves, structure = trees.flatten(then(*operands))
@@ -114,6 +119,8 @@ class _State:
 def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], initial: Any) -> Any:
     """Repeats `state = body(state)` while `condition(state)`, and gives the last state."""
     state = _State(initial)
+    if recursion.seeks_base_case():
+        return state.tree(state.tensors)
     state.settle(body)
 
     def test(carried: list[Tensor]) -> Tensor:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.attributes import SCRIPT
-from dlcomp.dialects.core import Sizes, Tensor, TensorType, functions, walk
+from dlcomp.dialects.core import Sizes, Tensor, TensorType, walk
 from dlcomp.dialects.core.locations import describe as describe_location
 from dlcomp.dialects.dlgraph import build, scripts
 from dlcomp.dialects.dlgraph.movement import retype
@@ -15,7 +14,6 @@ from dlcomp.dialects.dltensor.ops import Empty
 from dlcomp.dialects.symbolic import Size, SizeWriter, Symbol, sizes
 from dlcomp.frontend.tracing.tracer import Array
 from dlcomp.frontend.tracing.values import tensor as plain
-from dlcomp.passes.infra.effects import erase
 from dlcomp.runtime.program import Placeholder
 from dlcomp.script.arguments import Leaf, describe
 from dlcomp.script.definition import Definition
@@ -23,7 +21,6 @@ from dlcomp.script.gradient import attach_gradient
 from dlcomp.script.translation.indices import LARGEST_SIZE_ARGUMENT
 from dlcomp.script.translation.kernel import AsSize, Interface, Port
 from dlcomp.script.translation.translator import Translation, map_results, translate
-from dlcomp.support.digest import short_key
 
 
 def call_in_model(
@@ -83,7 +80,9 @@ def emit_call(
         operands.append(retype(tensor, to).value)
         if isinstance(port, TensorType) or number in translation.updated.values():
             written.append(number)
-    call = scripts.call(*_publish(translation.function, operands, written), operands, written)
+    call = scripts.call(
+        *scripts.publish(translation.function, operands, written), operands, written
+    )
     ports = {number: x for number, x in given.items() if x is not None}
     ports |= dict(zip(written, map(Tensor, call.results), strict=True))
     _check_faults(interface, ports)
@@ -120,22 +119,3 @@ def _check_faults(interface: Interface, ports: dict[int, Tensor]) -> None:
             with _inside(site.location):
                 passes = 1 - sizes.equal(reported, 2 * number + 1)
                 build.check(passes, site.message, *values[: site.message.count("{}")])
-
-
-def _publish(
-    function: ir.Operation, operands: list[ir.Value], written: list[int]
-) -> tuple[str, str]:
-    """Names the script by its contents, and declares it on tensors. Gives both names."""
-    types = [x.type for x in operands]
-    text = f"{function.get_asm(use_local_scope=True, print_generic_op_form=True)}{types}{written}"
-    name = functions.name_of(function).encode("ascii", "replace").decode().replace("?", "_")
-    script, module = short_key(name, text), function.parent
-    if script in ir.SymbolTable(module):
-        erase(function)
-    else:
-        function.attributes["sym_name"] = ir.StringAttr.get(script)
-        declaration = functions.declare(
-            module, f"{script}.call", types, [types[n] for n in written]
-        )
-        declaration.attributes[SCRIPT] = ir.UnitAttr.get()
-    return f"{script}.call", script

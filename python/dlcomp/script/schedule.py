@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from mlir import ir
 
-from dlcomp.compiler.modules import compile_module
+from dlcomp.compiler.module_driver import compile_module
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.tuning_log import winners_for
 from dlcomp.dialects.core import functions

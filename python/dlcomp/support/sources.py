@@ -9,7 +9,7 @@ from dlcomp.errors import DlcompError
 
 
 def is_mlir(path: Path) -> bool:
-    return path.suffix.lower() == ".mlir"
+    return path.suffix.lower() in (".mlir", ".mlirbc")
 
 
 def is_onnx_text(path: Path) -> bool:

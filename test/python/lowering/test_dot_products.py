@@ -229,7 +229,7 @@ def test_weights_of_a_few_bits_are_decoded_in_the_kernel(target):
             packed = build.constant(codes(columns, 3, 32 * bits // 8))
             zeros, scales = (build.constant(floats(columns * 3)) for _ in range(2))
             return matmul_n_bits(
-                a, packed, scales, zeros, K=90, N=columns, block_size=32, bits=bits
+                a, packed, scales, zeros, node=None, K=90, N=columns, block_size=32, bits=bits
             )
 
         return [product(x, 4, 70), product(row, 4, 96), product(x, 2, 5), product(row, 8, 33)]

@@ -121,7 +121,7 @@ class _Tool:
             name, text = "<stdin>", sys.stdin.buffer.read().decode(errors="replace")
         else:
             name = self.arguments.input.encode(errors="replace").decode()
-            text = files.read_text(Path(self.arguments.input))
+            text = files.read_source(Path(self.arguments.input))
             files.read_weights(self.context, Path(self.arguments.input))
         is_split = self.arguments.split_input_file
         sources, lines_before = [], 0

@@ -12,7 +12,8 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.compiler.arguments import check_options
-from dlcomp.compiler.modules import Input, compile_module, new_entry
+from dlcomp.compiler.module_driver import compile_module
+from dlcomp.compiler.modules import Input, new_entry
 from dlcomp.compiler.plugins import load_plugin
 from dlcomp.dialects.core import DType, functions, walk
 from dlcomp.dialects.core.context import new_module
@@ -20,7 +21,7 @@ from dlcomp.dialects.core.lifetime import keep_while_in_use
 from dlcomp.dialects.core.locations import plain_errors
 from dlcomp.dialects.io.files import module_text
 from dlcomp.errors import DlcompError
-from dlcomp.frontend.tracing import trees
+from dlcomp.frontend.tracing import recursion, trees
 from dlcomp.frontend.tracing.guards import Guards
 from dlcomp.frontend.tracing.tracer import Array, at_users_line, users_location
 from dlcomp.frontend.tracing.values import Traced, checked_dtype, is_tracing, new_scope, tensor
@@ -70,7 +71,7 @@ class Compiled:
 
 
 class Jitted:
-    """What `jit` makes of a function. Inside another traced function, it is simply called."""
+    """What `jit` makes of a function. Inside another traced function, it is traced through."""
 
     def __init__(
         self,
@@ -100,9 +101,29 @@ class Jitted:
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         if is_tracing():
-            return self._function(*positional, **named)
+            return self._traced(positional, named)
         call, inputs = self._take_apart(positional, named)
         return self._variant(call)(inputs)
+
+    def _traced(self, positional: Sequence[Any], named: dict[str, Any]) -> Any:
+        names, count = self._names_of(positional, named), len(positional)
+        parts = [trees.flatten(value) for value in (*positional, *named.values())]
+        leaves = [leaf for own, _ in parts for leaf in own]
+        static = [name in self._static for name, (own, _) in zip(names, parts) for _ in own]
+
+        def body(given: Sequence[Any]) -> Any:
+            if given is leaves:
+                return self._function(*positional, **named)
+            rest = iter(given)
+            values = [trees.unflatten(structure, rest) for _, structure in parts]
+            return self._function(*values[:count], **dict(zip(named, values[count:])))
+
+        key = self, names, [structure for _, structure in parts]
+        return recursion.call(key, getattr(self, "__name__", "function"), body, leaves, static)
+
+    def _names_of(self, positional: Sequence[Any], named: dict[str, Any]) -> tuple[str, ...]:
+        surplus = (f"argument{number}" for number in range(len(self._names), len(positional)))
+        return (*self._names[: len(positional)], *surplus, *named)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
@@ -134,9 +155,7 @@ class Jitted:
     def _take_apart(
         self, positional: Sequence[Any], named: dict[str, Any]
     ) -> tuple[Call, list[Any]]:
-        count = len(positional)
-        surplus = (f"argument{number}" for number in range(len(self._names), count))
-        names = (*self._names[:count], *surplus, *named)
+        count, names = len(positional), self._names_of(positional, named)
         structures, kinds, inputs = [], list[Kind](), []
         for name, value in zip(names, (*positional, *named.values())):
             is_static, axes = self._is_static(name, value), self._dynamic.get(name)
@@ -167,15 +186,16 @@ class Jitted:
                 values = [trees.unflatten(structure, leaves) for structure in call.structures]
                 named = dict(zip(call.names[call.positional :], values[call.positional :]))
                 try:
-                    result = self._function(*values[: call.positional], **named)
+                    result = self._traced(values[: call.positional], named)
                 except RecursionError:
                     raise DlcompError(
-                        "the traced function calls itself without end: ops.cond traces both sides",
-                        "write it with ops.while_loop, or let a static argument end it",
+                        "a traced function calls itself without end: ops.cond traces both sides",
+                        "put jit on that function, or let a static argument end it",
                     ) from None
                 results, structure = trees.flatten(result)
                 with at_users_line():
                     functions.finish(entry, [tensor(x).value for x in results])
+            recursion.drop_uncalled(entry)
         return module, structure
 
 
@@ -191,6 +211,9 @@ class Retraced(Jitted):
         if isinstance(inner, Jitted):
             self._static, self._dynamic = inner._static, inner._dynamic
             self._options, self._threads, self._cache = inner._options, inner._threads, inner._cache
+
+    def _traced(self, positional: Sequence[Any], named: dict[str, Any]) -> Any:
+        return self._function(*positional, **named)
 
     def _is_static(self, name: str, value: Any) -> bool:
         return super()._is_static(name, value) or type(value) is int

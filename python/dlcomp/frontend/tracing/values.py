@@ -35,6 +35,10 @@ class Scope:
 _scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
 
+def current_scope() -> Scope | None:
+    return _scope.get()
+
+
 def is_tracing() -> bool:
     return _scope.get() is not None
 

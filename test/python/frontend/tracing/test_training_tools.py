@@ -78,12 +78,3 @@ def test_a_dataclass_of_arrays_is_a_container_and_one_of_settings_is_static():
     found = dlcomp.jit(dlcomp.grad(loss))(Layer(X, {"b": X + 1}), Settings(2))
     assert isinstance(found, Layer)
     np.testing.assert_array_equal([found.w, found.more["b"]], [2 * X + 2, 2 * X])
-
-
-def test_endless_recursion_is_an_error():
-    @dlcomp.jit
-    def factorial(n):
-        return ops.cond(n <= 1, lambda: n * 0 + 1, lambda: n * factorial(n - 1))
-
-    with pytest.raises(DlcompError, match="calls itself without end"):
-        factorial(np.int64(5))
