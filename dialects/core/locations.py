@@ -50,6 +50,8 @@ def fuse(locations: Iterable[ir.Location]) -> ir.Location:
 def leaves(location: ir.Location) -> list[ir.Location]:
     if location.is_a_fused():
         return [leaf for part in location.locations for leaf in leaves(part)]
+    if location.is_a_callsite():
+        return leaves(location.callee)
     return [location] if location.is_a_name() or location.is_a_file() else []
 
 

@@ -91,6 +91,7 @@ def _write_weights(keys: list[str], store: WeightStore, path: Path) -> None:
 def read_module(path: Path) -> ir.Module:
     """Parses and verifies a module in a new context, with its weights."""
     context = Context()
+    context.allow_unregistered_dialects = True  # A pass names such an op; the parser does not.
     text = read_source(path)
     read_weights(context, path)
     module = parse_module(text, context, str(path))

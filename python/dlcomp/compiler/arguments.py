@@ -17,7 +17,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.frontend import custom_operators
 from dlcomp.runtime.arguments import check_choice, check_duration, integer_within
 from dlcomp.runtime.container import check_name, is_container
-from dlcomp.support.sources import Source
+from dlcomp.support.sources import PrintedModule, Source
 from dlcomp.target.instruction_sets import resolved
 
 MAX_SIZE = 2**63 - 1
@@ -46,6 +46,11 @@ def check_source(model: object) -> Source:
         from dlcomp.frontend.torch.export import import_program
 
         return import_program(model)
+    if hasattr(operation := getattr(model, "operation", None), "get_asm"):
+        # It may be of another tool's copy of MLIR's bindings, and then has no store of weights.
+        weights = getattr(model.context, "weights", {})  # type: ignore[attr-defined]
+        text = operation.get_asm(enable_debug_info=True)  # type: ignore[union-attr]
+        return PrintedModule(text, [weights[key] for key in weights])
     is_module = torch and isinstance(model, torch.nn.Module)
     raise DlcompError(
         f"the model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}",

@@ -38,9 +38,8 @@ class Constants:
     def _elements(self, attribute: ir.Attribute, dtype: DType, count: int) -> Array:
         if isinstance(attribute, ir.BoolAttr | ir.IntegerAttr | ir.FloatAttr):
             return np.array(attribute.value).astype(dtype)
-        if isinstance(attribute, ir.DenseResourceElementsAttr):
+        if not isinstance(attribute, ir.DenseElementsAttr):
             return self._resource(attribute, dtype, count)
-        require(isinstance(attribute, ir.DenseElementsAttr), "a constant must be dense")
         if dtype.isbuiltin == 1 and dtype != dtypes.BOOL:
             return np.array(attribute).view(dtype)
         return _printed_elements(str(attribute), dtype, count)
@@ -52,7 +51,8 @@ class Constants:
         return dict(re.findall(r'(?m)^\s*("[^"]*"|\S+): "0x(\w*)"', text))
 
     def _resource(self, attribute: ir.Attribute, dtype: DType, count: int) -> Array:
-        name = str(attribute).partition("<")[2].rpartition("> : ")[0]
+        kind, _, name = str(attribute).rpartition("> : ")[0].partition("<")
+        require(kind == "dense_resource", f"a constant must be dense, and not {kind}")
         if name not in self._resources:
             hint = "print the module with its weights, which may have been elided"
             raise DlcompError(f"the file does not hold the resource {name}", hint)

@@ -24,6 +24,8 @@ class Unraisable(Exception):
 def dtype_of(to: ir.Type) -> DType:
     element = to.element_type if isinstance(to, ir.ShapedType) else to
     require(not isinstance(to, ir.ShapedType) or to.has_rank, f"{to} must have a rank")
+    if isinstance(to, ir.MemRefType):
+        require(to == ir.MemRefType.get(to.shape, element), f"{to} must have the default layout")
     return INT64 if isinstance(element, ir.IndexType) else dtypes.from_mlir(element)
 
 
@@ -47,7 +49,9 @@ def converted(x: Tensor, to: DType) -> Tensor:
 
 
 def floor_divided(a: Tensor, b: Tensor) -> Tensor:
-    return functions.div(a - functions.mod(a, b), b)
+    rest = build.rem(a, b)
+    has_other_sign = build.select(build.less(b, 0), build.less(0, rest), build.less(rest, 0))
+    return functions.div(a, b) - build.cast(has_other_sign, a.dtype)
 
 
 def _ceil_divided(a: Tensor, b: Tensor) -> Tensor:

@@ -57,6 +57,7 @@ class Converter:
         name, signature, block = functions.name_of(old), functions.type_of(old), walk.body(old)
         with located(old.location), ir.InsertionPoint(old):
             require(len(walk.blocks(old)) == 1, f"the branches of @{name} have no form in scf")
+            old.attributes["sym_name"] = ir.StringAttr.get(f"{name}.upstream")
             inputs = [*map(_tensor_type, signature.inputs)]
             new = functions.create(name, inputs, private="sym_visibility" in old.attributes)
             arguments = [*map(Tensor, walk.body(new).arguments)]
@@ -156,12 +157,9 @@ class Converter:
         ]
 
     def _call(self, call: ir.Operation, operands: list[Tensor]) -> list[Tensor]:
-        name = functions.callee_of(call)
-        defined = map(functions.name_of, functions.definitions(self.constants.module))
-        require(name in defined, f"cannot call @{name}, which the module only declares")
         passed = [retype(x, _tensor_type(y.type)).value for x, y in zip(operands, call.operands)]
         types = [_tensor_type(x.type) for x in call.results]
-        return [*map(Tensor, functions.call(name, passed, types).results)]
+        return [*map(Tensor, functions.call(functions.callee_of(call), passed, types).results)]
 
     def _if(self, branch: ir.Operation, operands: list[Tensor]) -> list[Tensor]:
         then, *otherwise = walk.blocks(branch)

@@ -45,23 +45,21 @@ class Indexed:
 
 def linear(expression: ir.AffineExpr) -> dict[int | None, int] | None:
     """The factor of each loop, with the constant under None."""
-    if ir.AffineDimExpr.isinstance(expression):
-        return {ir.AffineDimExpr(expression).position: 1}
-    if ir.AffineConstantExpr.isinstance(expression):
-        return {None: ir.AffineConstantExpr(expression).value}
-    if not (ir.AffineAddExpr.isinstance(expression) or ir.AffineMulExpr.isinstance(expression)):
+    if isinstance(expression, ir.AffineDimExpr):
+        return {expression.position: 1}
+    if isinstance(expression, ir.AffineConstantExpr):
+        return {None: expression.value}
+    if not isinstance(expression, ir.AffineAddExpr | ir.AffineMulExpr):
         return None
-    both = ir.AffineBinaryExpr(expression)
-    if (left := linear(both.lhs)) is None or (right := linear(both.rhs)) is None:
+    if (left := linear(expression.lhs)) is None or (right := linear(expression.rhs)) is None:
         return None
-    if ir.AffineAddExpr.isinstance(expression):
+    if isinstance(expression, ir.AffineAddExpr):
         return {loop: left.get(loop, 0) + right.get(loop, 0) for loop in left | right}
     return {x: y * right[None] for x, y in left.items()} if set(right) == {None} else None
 
 
 def loop_of(expression: ir.AffineExpr) -> int | None:
-    is_loop = ir.AffineDimExpr.isinstance(expression)
-    return ir.AffineDimExpr(expression).position if is_loop else None
+    return expression.position if isinstance(expression, ir.AffineDimExpr) else None
 
 
 class Loops:
@@ -103,12 +101,11 @@ class Loops:
     def _evaluate(self, expression: ir.AffineExpr) -> Indexed:
         if (loop := loop_of(expression)) is not None:
             return self.counter(loop)
-        if ir.AffineConstantExpr.isinstance(expression):
-            return Indexed(build.constant(ir.AffineConstantExpr(expression).value, INT64))
+        if isinstance(expression, ir.AffineConstantExpr):
+            return Indexed(build.constant(expression.value, INT64))
         for kind, rule in _AFFINE:
-            if kind.isinstance(expression):
-                both = ir.AffineBinaryExpr(expression)
-                return self.apply(rule, [self._evaluate(both.lhs), self._evaluate(both.rhs)])
+            if isinstance(expression, kind):
+                return self.apply(rule, [self._evaluate(expression.lhs), self._evaluate(expression.rhs)])
         raise Unraisable
 
     def extract(self, x: Tensor, indices: Sequence[Indexed]) -> Indexed:

@@ -75,9 +75,7 @@ def _is_array(to: ir.Type) -> bool:
 
 def _buffer_type(to: ir.Type) -> ir.MemRefType:
     require(dtypes.kind(dtype_of(to)) != "storage", f"loops cannot compute with {to}")
-    plain = ir.MemRefType.get(*((to.shape, to.element_type) if _is_array(to) else ([], to)))
-    require(not isinstance(to, ir.MemRefType) or to == plain, f"{to} must have the default layout")
-    return plain
+    return ir.MemRefType.get(*((to.shape, to.element_type) if _is_array(to) else ([], to)))
 
 
 def _fill(
@@ -158,8 +156,9 @@ def _publish(
         for buffer, operand in zip(buffers, operands):
             stored = ir.MemRefType.get(buffer.type.shape, memory_type(Tensor(operand).dtype))
             if stored != buffer.type:
+                sizes_read = [x for x in walk.users(buffer) if x.name == "memref.dim"]
                 cast = emit("builtin.unrealized_conversion_cast", buffer, to=buffer.type)
-                buffer.replace_all_uses_except(cast, cast.owner.operation)
+                buffer.replace_all_uses_except(cast, [cast.owner.operation, *sizes_read])
                 buffer.set_type(stored)
     functions.set_type(function, [x.type for x in buffers], [])
     names = [{NAME: ir.StringAttr.get(name)} for name in scripts.FAULT_PORTS]

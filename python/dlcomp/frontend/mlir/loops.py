@@ -6,12 +6,12 @@ import re
 from mlir import ir
 from mlir.dialects import linalg, memref
 
-from dlcomp.dialects.core import walk
+from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.locations import LocatedError, describe
 from dlcomp.dialects.dlgraph.scripts import Report
 from dlcomp.dialects.symbolic import SizeWriter, emit, index_constant
 from dlcomp.frontend.mlir.indexing import loop_of
-from dlcomp.lowering.emit import branch, compare, constant, op
+from dlcomp.lowering.emit import branch, compare, constant, convert, integer_type, op
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.pipeline import parse_pipeline, run_pipeline
 
@@ -59,7 +59,28 @@ def lower(module: ir.Module) -> list[tuple[ir.Location, str]]:
         with ir.InsertionPoint(operation), operation.location:
             _guard(operation)
     run(f"{_TO_LOOPS}, {_TIDY}")
+    _keep_flags_in_bytes(root)
     return _report_assertions(root)
+
+
+def _keep_flags_in_bytes(root: ir.Operation) -> None:
+    """As a model's tensors do. The lowering to LLVM cannot store an `i1`."""
+    flag, byte = integer_type(1), integer_type(8)
+    buffers = [x for x in walk.values_within(root) if isinstance(x.type, ir.MemRefType)]
+    for buffer in (x for x in buffers if x.type.element_type == flag):
+        buffer.set_type(ir.MemRefType.get(buffer.type.shape, byte, buffer.type.layout))
+        for user in walk.users(buffer):
+            with ir.InsertionPoint(user), user.location:
+                if user.name == "memref.store":
+                    user.operands[0] = convert("arith.extui", user.operands[0], byte)
+                elif user.name == "memref.load":
+                    loaded = emit("memref.load", *user.operands, to=byte)
+                    user.result.replace_all_uses_with(compare("ne", loaded, 0))
+                    erase(user)
+                elif user.name.startswith("vector."):
+                    raise LocatedError(user.location, f"cannot compile {user.name} of booleans")
+    for function in functions.definitions(root):
+        functions.set_type(function, [x.type for x in walk.body(function).arguments], [])
 
 
 def _is_task(forall: ir.Operation) -> bool:

@@ -4,6 +4,7 @@ from mlir import ir
 
 from dlcomp.dialects.core import DECLARED, functions, walk
 from dlcomp.dialects.core.locations import LocatedError
+from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.symbolic.size_ir import size_rule
 from dlcomp.frontend.mlir.constants import Constants
 from dlcomp.frontend.mlir.functions import Converter
@@ -30,6 +31,7 @@ def raise_to_dlgraph(root: ir.Operation, *, target: str = "host") -> None:
         return
     _unwrap(root)
     _apply_schedule(root)
+    _refuse_external_calls(root)
     if all(map(_is_native, functions.hosts(root))):
         return
     _simplify(root)
@@ -53,6 +55,13 @@ def _is_native(function: ir.Operation) -> bool:
     return all(isinstance(x, ir.RankedTensorType) for x in ports) and all(
         x.name in DECLARED or x.name in _SHARED or size_rule(x) for x in walk.nested(function)
     )
+
+
+def _refuse_external_calls(root: ir.Operation) -> None:
+    defined = {*map(functions.name_of, functions.definitions(root))}
+    for call in walk.nested(root, "func.call"):
+        if not scripts.is_call(call) and (name := functions.callee_of(call)) not in defined:
+            raise LocatedError(call.location, f"cannot call @{name}, which is only declared")
 
 
 def _unwrap(root: ir.Operation) -> None:
@@ -83,8 +92,9 @@ def _simplify(root: ir.Operation) -> None:
     names = {x.name for x in walk.nested(root)}
     if any(name.startswith("tosa.") for name in names):
         _run(root, _FROM_TOSA)
-    if not any(name in DECLARED and not name.startswith("tensor.") for name in names):
-        _run(root, "inline" if "func.call" in names else "")
     for function in functions.hosts(root):
-        _run(function, "lift-cf-to-scf" if len(walk.blocks(function)) > 1 else "")
-        _run(function, "lower-affine, canonicalize, cse")
+        _run(function, "lower-affine" + ", lift-cf-to-scf" * (len(walk.blocks(function)) > 1))
+    if "func.call" in names and all(x.startswith("tensor.") for x in names & DECLARED.keys()):
+        _run(root, "inline")
+    for function in functions.hosts(root):
+        _run(function, "canonicalize, cse")

@@ -138,8 +138,7 @@ class Structured:
                 needed.update(operation.operands)
                 operations.append(operation)
         for operation in reversed(operations):
-            with operation.location:
-                self.values[operation.results[0]] = self._compute(operation)
+            self.values[operation.results[0]] = self._compute(operation)
         return self._known(wanted)
 
     def _known(self, value: ir.Value) -> Indexed:
