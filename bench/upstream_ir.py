@@ -28,7 +28,7 @@ def mlp(f: Any, x: Any, w1: Any, b1: Any, w2: Any, b2: Any) -> Any:
 
 
 def resnet_block(f: Any, x: Any, w1: Any, b1: Any, w2: Any, b2: Any) -> Any:
-    conv = partial(f.conv if f is ops else f.conv2d, padding=1)
+    conv = partial(f.conv2d, padding=1)
     return f.relu(conv(f.relu(conv(x, w1, b1)), w2, b2) + x)
 
 

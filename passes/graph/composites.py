@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+import ml_dtypes
 from mlir import ir
 from numpy.polynomial import Polynomial
 
@@ -157,9 +158,17 @@ def softmax(op: ops.Div | ops.Mul) -> Tensor | None:
         if not shifted or _reduced(total, "sum", axes) != powers:
             continue
         peak = _per_row(shifted.rhs)
-        if peak and peak[1] == axes and _reduced(peak[0], "max", axes) == shifted.lhs:
+        if peak and peak[1] == axes and _reduced(_unclamped(peak[0]), "max", axes) == shifted.lhs:
             return _along(shifted.lhs, axes, Softmax)
     return None
+
+
+def _unclamped(peak: Tensor) -> Tensor:
+    """A maximum may start from the lowest finite float. A row of -inf gives NaN either way."""
+    for x, bound in either_way(producer(peak, ops.Max)):
+        if is_splat(bound, float(ml_dtypes.finfo(peak.dtype).min)):
+            return x
+    return peak
 
 
 @composites.pattern

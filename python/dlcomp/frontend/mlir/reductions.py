@@ -8,7 +8,9 @@ max over r of x[n, 2 * p + r, c]                  =>  window
 import string
 from collections.abc import Sequence
 
+from dlcomp.dialects.core import Tensor, producer
 from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.movement import Reshape
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.frontend.mlir.indexing import Index, Indexed, Loops, plain
 
@@ -21,13 +23,39 @@ def sum_of_products(a: Indexed, b: Indexed, loops: Loops, kept: Sequence[int]) -
         if x.windows and not weights.windows and (found := _conv(x, weights, loops, kept)):
             return found
     summed = {*loops.order} - {*kept}
-    is_contraction = summed <= {*a.loops} & {*b.loops} and len(loops.order) <= 52
+    is_contraction = summed <= {*a.loops} & {*b.loops} and len(loops.order) <= 26
     if not is_contraction or a == b:
         return reduced(loops.apply(build.mul, [a, b]), "sum", loops, kept)
     result = [loop for loop in kept if loop in a.loops + b.loops]
-    labels = ("".join(string.ascii_letters[x] for x in y) for y in (a.loops, b.loops, result))
-    operands = (loops.expanded(x).tensor for x in (a, b))
-    return Indexed(build.contract("{},{}->{}".format(*labels), *operands), plain(result))
+    labels = ["".join(string.ascii_lowercase[x] for x in y) for y in (a.loops, b.loops, result)]
+    return Indexed(_contract(labels, *(loops.expanded(x).tensor for x in (a, b))), plain(result))
+
+
+def _contract(labels: list[str], lhs: Tensor, rhs: Tensor) -> Tensor:
+    """`batch_matmul` and TOSA have exactly one batch axis, so producers reshape to that.
+
+    Undoing it lets the weights of a batch of 1 be packed as any, and attention be recognised.
+    """
+    equation = "{},{}->{}".format
+    if not all(labels) or len({x[0] for x in labels}) > 1:
+        return build.contract(equation(*labels), lhs, rhs)
+    left, right = map(_batch_apart, (lhs, rhs))
+    batch = left.shape[: left.rank - lhs.rank + 1]
+    if len(batch) > 1 and right.shape == (*batch, *rhs.shape[1:]):
+        apart = (string.ascii_uppercase[: len(batch)] + x[1:] for x in labels)
+        total = build.contract(equation(*apart), left, right)
+        return build.reshape(total, [lhs.shape[0], *total.shape[len(batch) :]])
+    if rhs.shape[0] == 1:
+        rhs, labels = build.reshape(rhs, rhs.shape[1:]), [labels[0], labels[1][1:], labels[2]]
+    return build.contract(equation(*labels), lhs, rhs)
+
+
+def _batch_apart(x: Tensor) -> Tensor:
+    """What `x` was before its leading axes were merged."""
+    merge = producer(x, Reshape)
+    if merge is None or (count := merge.input.rank - x.rank + 1) < 2:
+        return x
+    return merge.input if merge.input.shape[count:] == x.shape[1:] else x
 
 
 def reduced(x: Indexed, kind: str, loops: Loops, kept: Sequence[int]) -> Indexed:

@@ -124,7 +124,9 @@ class Structured:
         else:
             total = reduced(values[0], kind, self.loops, kept)
         result = self.loops.filled(total, kept)
-        return result if first is not None and first == identity else _COMBINE[kind](result, start)
+        if first is not None and first == identity:
+            return result
+        return _COMBINE[kind](result, scalar or start)
 
     def _is_product(self, operation: ir.Operation | None) -> bool:
         is_inside = operation is not None and operation.parent == self.operation
