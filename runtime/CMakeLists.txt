@@ -5,14 +5,16 @@ project(dlcomp_runtime LANGUAGES C)
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
-add_compile_options(-Wall -Wextra)
+add_compile_options(-Wall -Wextra -Werror=implicit-function-declaration)
 
 find_package(Threads REQUIRED)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 
-python_add_library(_native MODULE WITH_SOABI
+python_add_library(_native MODULE
   python.c affinity.c context.c cpu.c device.c dlpack.c heap.c machine.c pool.c watch.c)
-target_compile_definitions(_native PRIVATE _GNU_SOURCE=1)
+# With the stable ABI, one build serves every Python from 3.11 on.
+set_target_properties(_native PROPERTIES SUFFIX .abi3.so)
+target_compile_definitions(_native PRIVATE _GNU_SOURCE=1 Py_LIMITED_API=0x030B0000)
 target_link_libraries(_native PRIVATE Python::NumPy Threads::Threads m ${CMAKE_DL_LIBS})
 install(TARGETS _native DESTINATION dlcomp/runtime)
 

@@ -43,6 +43,7 @@ DLCOMP_EXPORT void dlcomp_rt_copy(dlcomp_context *, void *to, const void *from, 
 DLCOMP_EXPORT _Noreturn void dlcomp_rt_fail(dlcomp_context *, int64_t site, int64_t count,
                                             const int64_t *values);
 DLCOMP_EXPORT void dlcomp_rt_poll(dlcomp_context *);
+DLCOMP_EXPORT void dlcomp_rt_offload(dlcomp_context *, int64_t count, const int64_t *words);
 DLCOMP_EXPORT void dlcomp_rt_note(dlcomp_context *, int64_t value);
 DLCOMP_EXPORT int64_t dlcomp_rt_draw(dlcomp_context *, int64_t repeatable);
 DLCOMP_EXPORT void dlcomp_rt_output(dlcomp_context *, int64_t index, void *block, const void *data,

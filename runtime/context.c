@@ -182,6 +182,12 @@ void dlcomp_rt_poll(dlcomp_context *context) {
   if (dlcomp_watch_poll(&context->watch)) stop(context, DLCOMP_INTERRUPTED, NO_SITE, 0, NULL);
 }
 
+void dlcomp_rt_offload(dlcomp_context *context, int64_t count, const int64_t *words) {
+  if (!context->model->offload) stop(context, DLCOMP_FAILED, NO_SITE, 0, NULL);
+  if (context->model->offload(context->watch.host, count, words))
+    stop(context, DLCOMP_INTERRUPTED, NO_SITE, 0, NULL);
+}
+
 void dlcomp_rt_note(dlcomp_context *context, int64_t value) {
   if (!context->notes) context->notes = malloc(DLCOMP_MAX_NOTES * sizeof *context->notes);
   if (context->notes && context->note_count < DLCOMP_MAX_NOTES)

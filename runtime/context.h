@@ -13,6 +13,8 @@ typedef struct {
   int threads;
   const dlcomp_team *team; /* may be NULL */
   void (*done_with)(void *host, int64_t input); /* may be NULL */
+  /* May be NULL. If it gives true, it has failed and told the host why. */
+  bool (*offload)(void *host, int64_t count, const int64_t *words);
   _Atomic int64_t repeatable_draws; /* starts at 0 */
 } dlcomp_model;
 

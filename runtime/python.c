@@ -4,7 +4,10 @@
 #include <Python.h>
 #include <dlfcn.h>
 #include <numpy/arrayobject.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "affinity.h"
 #include "context.h"
@@ -27,6 +30,7 @@ typedef struct call {
   PyThreadState *thread;
   PyObject *watch; /* borrowed: None, or a function that raises to stop the run */
   PyObject *donated; /* borrowed: NULL, or the list of the inputs */
+  PyObject *offload; /* borrowed from the Executable */
   dlcomp_input *inputs;
   int64_t *sizes;
   dlcomp_output *outputs;
@@ -40,6 +44,7 @@ typedef struct {
   Py_buffer ranks, sizes; /* int64: of each input, and of all the inputs' axes in a row */
   Py_buffer is_state;     /* a byte for each input */
   PyObject *input_types, *output_types;
+  PyObject *offload; /* NULL, or a function of bytes */
   call *idle_calls; /* guarded by the GIL */
 } Executable;
 
@@ -72,7 +77,7 @@ static call *take_call(Executable *self) {
     self->idle_calls = taken->next;
     return taken;
   }
-  Py_ssize_t inputs = PyTuple_GET_SIZE(self->input_types), outputs = self->model.output_count;
+  Py_ssize_t inputs = PyTuple_Size(self->input_types), outputs = self->model.output_count;
   taken = malloc(sizeof(call) + inputs * sizeof(dlcomp_input) + outputs * sizeof(dlcomp_output) +
                  self->sizes.len);
   if (!taken || !(taken->context = dlcomp_context_new(&self->model, python_raised, taken))) {
@@ -80,6 +85,7 @@ static call *take_call(Executable *self) {
     return NULL;
   }
   taken->donated = NULL;
+  taken->offload = self->offload;
   taken->inputs = (dlcomp_input *)(taken + 1);
   taken->outputs = (dlcomp_output *)(taken->inputs + inputs);
   taken->sizes = (int64_t *)(taken->outputs + outputs);
@@ -101,12 +107,12 @@ static bool can_update(PyObject *const *arrays, Py_ssize_t count, Py_ssize_t sta
 
 /* False unless every argument is an array that the generated code can use as it is. */
 static bool bind_inputs(Executable *self, call *into, PyObject *const *arrays, Py_ssize_t count) {
-  if (count != PyTuple_GET_SIZE(self->input_types)) return false;
+  if (count != PyTuple_Size(self->input_types)) return false;
   const int64_t *ranks = self->ranks.buf, *wanted = self->sizes.buf;
   int64_t *sizes = into->sizes;
   for (Py_ssize_t i = 0; i < count; i++) {
     PyArrayObject *array = (PyArrayObject *)arrays[i];
-    PyArray_Descr *type = (PyArray_Descr *)PyTuple_GET_ITEM(self->input_types, i);
+    PyArray_Descr *type = (PyArray_Descr *)PyTuple_GetItem(self->input_types, i);
     if (!PyArray_CheckExact(arrays[i]) || !PyArray_ISCARRAY_RO(array) ||
         PyArray_NDIM(array) != ranks[i] || !PyArray_EquivTypes(PyArray_DESCR(array), type))
       return false;
@@ -151,9 +157,9 @@ static PyObject *wrap_outputs(Executable *self, dlcomp_output *outputs) {
       dlcomp_free_output(outputs[i].data);
       continue;
     }
-    PyArray_Descr *type = (PyArray_Descr *)PyTuple_GET_ITEM(self->output_types, i);
+    PyArray_Descr *type = (PyArray_Descr *)PyTuple_GetItem(self->output_types, i);
     PyObject *array = wrap_output(&outputs[i], type);
-    if (array) PyTuple_SET_ITEM(arrays, i, array);
+    if (array) PyTuple_SetItem(arrays, i, array);
     else Py_CLEAR(arrays);
   }
   return arrays;
@@ -202,8 +208,13 @@ static PyObject *executable_run(PyObject *object, PyObject *const *arguments, Py
 
 static PyObject *executable_run_donating(PyObject *object, PyObject *inputs) {
   if (!PyList_CheckExact(inputs)) return PyErr_Format(PyExc_TypeError, "it takes a list");
-  return run_on_arrays((Executable *)object, Py_None, PySequence_Fast_ITEMS(inputs),
-                       PyList_GET_SIZE(inputs), inputs);
+  Py_ssize_t count = PyList_Size(inputs);
+  PyObject **items = PyMem_Calloc(count, sizeof *items);
+  if (!items) return PyErr_NoMemory();
+  for (Py_ssize_t i = 0; i < count; i++) items[i] = PyList_GetItem(inputs, i);
+  PyObject *outputs = run_on_arrays((Executable *)object, Py_None, items, count, inputs);
+  PyMem_Free(items);
+  return outputs;
 }
 
 static PyObject *executable_run_on_device(PyObject *object, PyObject *arguments) {
@@ -232,6 +243,26 @@ static PyObject *executable_share_openmp_threads(PyObject *object, PyObject *Py_
   Py_RETURN_NONE;
 }
 
+static bool offload_raised(void *host, int64_t count, const int64_t *words) {
+  call *running = host;
+  PyEval_RestoreThread(running->thread);
+  PyObject *bytes = PyBytes_FromStringAndSize((const char *)words, count * sizeof *words);
+  PyObject *result = bytes ? PyObject_CallFunctionObjArgs(running->offload, bytes, NULL) : NULL;
+  bool raised = !result;
+  Py_XDECREF(bytes);
+  Py_XDECREF(result);
+  running->thread = PyEval_SaveThread();
+  return raised;
+}
+
+static PyObject *executable_offload_to(PyObject *object, PyObject *function) {
+  Executable *self = (Executable *)object;
+  if (self->offload || self->idle_calls) return PyErr_Format(PyExc_RuntimeError, "it is too late");
+  self->offload = Py_NewRef(function);
+  self->model.offload = offload_raised;
+  Py_RETURN_NONE;
+}
+
 static PyObject *executable_notes(PyObject *object, PyObject *Py_UNUSED(arguments)) {
   call *last = ((Executable *)object)->idle_calls;
   int64_t count = 0;
@@ -241,7 +272,7 @@ static PyObject *executable_notes(PyObject *object, PyObject *Py_UNUSED(argument
 
 static PyObject *executable_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
   (void)keywords;
-  Executable *self = (Executable *)type->tp_alloc(type, 0);
+  Executable *self = (Executable *)PyType_GenericAlloc(type, 0);
   if (!self) return NULL;
   const char *path, *symbol;
   PyObject *input_types, *output_types;
@@ -255,7 +286,7 @@ static PyObject *executable_new(PyTypeObject *type, PyObject *arguments, PyObjec
   self->output_types = Py_NewRef(output_types);
   self->model.done_with = drop_input;
   self->model.weights = self->weights.buf;
-  self->model.output_count = PyTuple_GET_SIZE(output_types);
+  self->model.output_count = PyTuple_Size(output_types);
   self->model.memory_limit = dlcomp_available_memory("");
   if (!(self->library = dlopen(path, RTLD_NOW | RTLD_LOCAL)) ||
       !(self->model.entry = (dlcomp_entry *)dlsym(self->library, symbol))) {
@@ -278,22 +309,29 @@ static void executable_dealloc(PyObject *object) {
   PyBuffer_Release(&self->is_state);
   Py_XDECREF(self->input_types);
   Py_XDECREF(self->output_types);
-  Py_TYPE(self)->tp_free(self);
+  Py_XDECREF(self->offload);
+  PyObject *type = (PyObject *)Py_TYPE(object);
+  PyObject_Free(self);
+  Py_DECREF(type);
 }
 
-static PyTypeObject ExecutableType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "dlcomp.runtime._native.Executable",
-    .tp_basicsize = sizeof(Executable),
-    .tp_new = executable_new,
-    .tp_dealloc = executable_dealloc,
-    .tp_methods = (PyMethodDef[]){{"run", (PyCFunction)(void *)executable_run, METH_FASTCALL, NULL},
-                                  {"run_donating", executable_run_donating, METH_O, NULL},
-                                  {"run_on_device", executable_run_on_device, METH_VARARGS, NULL},
-                                  {"share_openmp_threads", executable_share_openmp_threads,
-                                   METH_NOARGS, NULL},
-                                  {"notes", executable_notes, METH_NOARGS, NULL},
-                                  {0}},
+static PyMethodDef executable_methods[] = {
+    {"run", (PyCFunction)(void *)executable_run, METH_FASTCALL, NULL},
+    {"run_donating", executable_run_donating, METH_O, NULL},
+    {"run_on_device", executable_run_on_device, METH_VARARGS, NULL},
+    {"offload_to", executable_offload_to, METH_O, NULL},
+    {"share_openmp_threads", executable_share_openmp_threads, METH_NOARGS, NULL},
+    {"notes", executable_notes, METH_NOARGS, NULL},
+    {0}};
+
+static PyType_Spec executable_spec = {
+    .name = "dlcomp.runtime._native.Executable",
+    .basicsize = sizeof(Executable),
+    .flags = Py_TPFLAGS_DEFAULT,
+    .slots = (PyType_Slot[]){{Py_tp_new, executable_new},
+                             {Py_tp_dealloc, executable_dealloc},
+                             {Py_tp_methods, executable_methods},
+                             {0}},
 };
 
 static PyObject *available_cpus(PyObject *module, PyObject *arguments) {
@@ -321,7 +359,7 @@ static PyObject *available_memory(PyObject *module, PyObject *arguments) {
 
 static PyObject *cpu_has(PyObject *module, PyObject *feature) {
   (void)module;
-  const char *name = PyUnicode_AsUTF8(feature);
+  const char *name = PyUnicode_AsUTF8AndSize(feature, NULL);
   return name ? PyBool_FromLong(dlcomp_cpu_has(name)) : NULL;
 }
 
@@ -347,11 +385,13 @@ PyMODINIT_FUNC PyInit__native(void) {
   PyObject *module = PyModule_Create(&definition);
   if (!module) return NULL;
   Fault = PyErr_NewException("dlcomp.runtime._native.Fault", NULL, NULL);
+  PyObject *executable = PyType_FromSpec(&executable_spec);
   if (PyModule_AddObjectRef(module, "Fault", Fault) < 0 ||
-      PyModule_AddType(module, &ExecutableType) < 0 ||
+      PyModule_AddObjectRef(module, "Executable", executable) < 0 ||
       PyModule_AddIntConstant(module, "MAX_THREADS", DLCOMP_MAX_THREADS) < 0 ||
       PyModule_AddIntConstant(module, "MAX_NOTES", DLCOMP_MAX_NOTES) < 0 ||
       PyModule_AddIntMacro(module, ANY_SIZE) < 0 || PyModule_AddIntMacro(module, SAME_AS) < 0)
     Py_CLEAR(module);
+  Py_XDECREF(executable);
   return module;
 }

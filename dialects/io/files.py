@@ -41,14 +41,20 @@ def write_module(module: ir.Module, path: Path, source: Path | None = None) -> N
     write_text(module_text(module), cast("Context", module.context).weights, path, source)
 
 
-def write_text(text: str, store: WeightStore, path: Path, source: Path | None = None) -> None:
+def write_text(
+    text: str,
+    store: WeightStore,
+    path: Path,
+    source: Path | None = None,
+    bytecode: bytes | None = None,
+) -> None:
     """Writes printed IR and the weights that it names. Neither appears until both are whole.
 
-    `source` is the file that the IR was read from.
+    `source` is the file that the IR was read from. `bytecode` is written in place of the text.
     """
     keys = named_weights(text, store)
     with blaming(path), ExitStack() as drafts:
-        drafts.enter_context(replacing(path)).write_text(text, encoding="utf-8")
+        drafts.enter_context(replacing(path)).write_bytes(bytecode or text.encode())
         is_file = path.is_file() or not path.exists()  # Nothing goes beside a device.
         if keys and is_file and _must_write_weights(keys, path, source):
             _write_weights(keys, store, drafts.enter_context(replacing(weights_path(path))))

@@ -91,7 +91,9 @@ def _multiply(plan: planner.Planner, matmul: Matmul) -> Multiply | None:
         work = 1 / 8 + loads if isinstance(step, Mma) else 1 + loads
         return waves * (step.rows * step.columns * work + 16 * (step.rows + step.columns))
 
-    shapes = [x for x in _shapes(matmul) if not plan.nest.fused or x.threads == FUSED_THREADS]
+    shapes = [
+        x for x in _shapes(matmul, plan.target) if not plan.nest.fused or x.threads == FUSED_THREADS
+    ]
     if not shapes:
         return None
     costs = [*map(cycles, shapes)]
@@ -103,9 +105,10 @@ def _multiply(plan: planner.Planner, matmul: Matmul) -> Multiply | None:
     return replace(step, buffers=plan.choose("buffers", 2, (1, 2)))
 
 
-def _shapes(matmul: Matmul) -> Iterator[Multiply]:
+def _shapes(matmul: Matmul, target: Target) -> Iterator[Multiply]:
     """All that shared memory and the registers allow, each as shallow as it can be."""
-    kind, tiles = (Mma, _WARP_TILES) if matmul.half else (Multiply, _TILES)
+    has_mma = matmul.half and target.device != "cuda:sm_75"  # It has no m16n8k16.
+    kind, tiles = (Mma, _WARP_TILES) if has_mma else (Multiply, _TILES)
     for rows, columns, tile_rows, tile_columns in pairs(_SIDES, _SIDES, tiles, tiles):
         steps = (kind(rows, columns, depth, tile_rows, tile_columns, 2) for depth in (8, 16, 32))
         step = next((x for x in steps if _fits(x, matmul)), None)

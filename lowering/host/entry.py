@@ -33,6 +33,7 @@ from dlcomp.lowering.emit import (
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.host.instrumentation import NOTE
 from dlcomp.lowering.host.manifest import Manifest, read_ports
+from dlcomp.lowering.host.offloading import describe_buffers
 from dlcomp.lowering.host.ownership import count_references, give_back_donated
 from dlcomp.lowering.host.polling import add_polls
 from dlcomp.lowering.host.tasks import outline_tasks
@@ -51,7 +52,10 @@ def convert_to_runtime(module: ir.Operation, *, target: str = "host") -> None:
     entries = _entries(module, find_target(target)) if is_model else []
     runtime = abi.Runtime(module)
     for kernel in functions.kernels(module):
-        context = _take_pointers(kernel)
+        offloaded, context = describe_buffers(kernel), _take_pointers(kernel)
+        if offloaded:
+            with ir.InsertionPoint(walk.terminator(walk.body(kernel))), kernel.location:
+                runtime.call("offload", context, *offloaded)
         add_polls(kernel, runtime, context)
         outline_tasks(kernel, runtime, context)
     if entries:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from dlcomp.dialects.symbolic import Atom, Size, Symbol, sizes
 from dlcomp.errors import DlcompError
+from dlcomp.lowering.generic import Axis
 from dlcomp.lowering.schedule.kernel import Access, Kernel, Stage
 
 
@@ -166,6 +168,28 @@ class Nest:
             counters={axis: sizes.substitute(at, values) for axis, at in self.counters.items()},
         )
 
+    def tiles(self) -> Iterator[tuple[dict[str, int], dict[str, int]]]:
+        """For a device whose instructions take whole tiles, which are the expanded loops.
+
+        Gives each in order: its start and its size along each of the kernel's static loops.
+        """
+        around = [loop for loop in self.loops if not loop.is_expanded]
+        inside = [loop for loop in self.loops if loop.is_expanded]
+
+        def visit(at: dict[Atom, Size]) -> Iterator[tuple[dict[str, int], dict[str, int]]]:
+            def value(size: Size) -> int:
+                return sizes.bounds(sizes.substitute(size, at | {x.counter: 0 for x in inside}))[0]
+
+            if len(at) < len(around):
+                for number in range(value((loop := around[len(at)]).extent)):
+                    yield from visit(at | {loop.counter: number})
+            else:
+                starts = {x: value(self.counters[y]) for x, y in self.kernel.axes.items()}
+                own = ((x, (value(y.extent) for y in inside if y.source == x)) for x in starts)
+                yield starts, {name: math.prod(extents) for name, extents in own}
+
+        return visit({})
+
     def verify(self) -> None:
         """That the loops can be generated as they stand."""
         for stage in self.kernel.stages:
@@ -191,3 +215,10 @@ class Nest:
             x.name for x in self.loops if x.mode is Mode.PARALLEL
         ):
             raise DlcompError("fused loops must be the only parallel ones, in their order")
+
+
+def loop_nest(extents: Mapping[str, int], summed: Collection[str]) -> Nest:
+    """Loops without a body, for a back end that writes its own code from a schedule."""
+    axes = {name: Axis(name, extent) for name, extent in extents.items()}
+    stage = Stage(None, frozenset(axes), frozenset(summed), {}, [], [])
+    return Nest.of(Kernel(None, axes, [stage], {}))

@@ -18,6 +18,7 @@ from dlcomp.dialects.dlgraph import (
     paged_cache,
     sequential,
 )
+from dlcomp.dialects.dlgraph.offload import Offload
 from dlcomp.dialects.dlgraph.scripts import Report
 from dlcomp.dialects.dltensor.memory import ToSpace
 
@@ -70,7 +71,7 @@ WITHOUT_VJP = {
     **_because("it gives integers", sequential.Argsort, host.Item),
     **_because("it works on integers", _E.And, _E.Or, _E.Xor, _E.ShiftLeft, _E.ShiftRight),
     **_because("it reads no tensor", host.Constant, host.Weight, host.FromSizes, movement.Iota),
-    **_because("it has an effect, not a value", host.Draw, host.Check, Report),
+    **_because("it has an effect, not a value", host.Draw, host.Check, Report, Offload),
     **_because("it is for buffers; differentiate before lowering", ToSpace, is_flat=False),
     **_because("that is its purpose", marks.StopGradient),
     **_because("it reads a number's bits", _E.Bitcast, is_flat=False),

@@ -35,6 +35,8 @@ class Step:
 
 Observer = Callable[[Step, ir.Operation], AbstractContextManager[object]]
 """Gives what to wrap around each run of a pass."""
+Configure = Callable[[PassManager], None]
+"""Sets the options of what runs one of upstream's passes."""
 
 
 def parse_pipeline(text: str) -> list[Step]:
@@ -63,17 +65,20 @@ def _split_at_top_level(text: str) -> Iterator[str]:
 
 
 def run_pipeline(
-    root: ir.Operation, steps: Sequence[Step], observer: Observer = lambda *_: nullcontext()
+    root: ir.Operation,
+    steps: Sequence[Step],
+    observer: Observer = lambda *_: nullcontext(),
+    configure: Configure = lambda _: None,
 ) -> None:
     with root.context, ir.Location.unknown():
         for step in steps:
             if step.nested is None:
                 with observer(step, root):
-                    _run_pass(root, step)
+                    _run_pass(root, step, configure)
                 continue
             for child in [op for block in walk.blocks(root) for op in walk.operations(block)]:
                 if child.name == step.name or (step.name == "any" and len(child.regions) > 0):
-                    run_pipeline(child, step.nested, observer)
+                    run_pipeline(child, step.nested, observer, configure)
 
 
 def check_pipeline(steps: Sequence[Step], anchor: str = "builtin.module") -> None:
@@ -85,18 +90,21 @@ def check_pipeline(steps: Sequence[Step], anchor: str = "builtin.module") -> Non
             _prepare(step, anchor)
 
 
-def _prepare(step: Step, anchor: str) -> Callable[[ir.Operation], None]:
+def _prepare(
+    step: Step, anchor: str, configure: Configure = lambda _: None
+) -> Callable[[ir.Operation], None]:
     if step.name in PASSES:
         return PASSES[step.name].bind(_parse_options(step.options))
-    run: Callable[[ir.Operation], None] = _upstream(step, anchor).run
+    configure(manager := _upstream(step, anchor))
+    run: Callable[[ir.Operation], None] = manager.run
     return run
 
 
-def _run_pass(root: ir.Operation, step: Step) -> None:
+def _run_pass(root: ir.Operation, step: Step, configure: Configure) -> None:
     context = current_context()
     try:
         with keeping_erased_ops(root) if is_from_plugin(step.name) else nullcontext():
-            _prepare(step, root.name)(root)
+            _prepare(step, root.name, configure)(root)
     except ir.MLIRError as error:
         raise from_mlir_error(error) from None
     finally:

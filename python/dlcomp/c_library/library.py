@@ -68,8 +68,9 @@ def _identifier(text: str) -> str:
 
 def _check_request(options: Options, targets: Sequence[str], folder: Path, is_new: bool) -> None:
     require_feature(options.target, "a C library")
-    if options.blas:
-        raise DlcompError("a C library stands alone, so it cannot use a BLAS library")
+    if options.blas or options.accelerator:
+        other = options.accelerator or "a BLAS library"
+        raise DlcompError(f"a C library stands alone, so it cannot use {other}")
     if len(machines := sorted({find_target(name).machine for name in targets})) > 1:
         raise DlcompError(f"one library cannot hold code for both {' and '.join(machines)}")
     c_compiler(machines[0])  # Better to hear that there is none before the work than after.

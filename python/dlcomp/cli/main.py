@@ -152,7 +152,7 @@ def check(
     check_source(path)
     checked = check_options(threads=threads, **options)
     if bisect or reduce:
-        if "bisection" not in backend_of(checked.target).features:
+        if checked.accelerator or "bisection" not in backend_of(checked.target).features:
             raise click.UsageError("--bisect and --reduce are for a CPU")
         from dlcomp.cli.check.diagnosis import diagnose
 

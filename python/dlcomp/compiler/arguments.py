@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dlcomp.compiler.backends import backend_of, require_feature
+from dlcomp.compiler.backends import backend_of, is_built_in, require_feature
 from dlcomp.compiler.blas import find_blas
 from dlcomp.compiler.options import PRECISIONS, Options
-from dlcomp.compiler.plugins import find_plugin
+from dlcomp.compiler.plugins import find_plugin, load_plugin
 from dlcomp.compiler.recompilation import MOST_VARIANTS
 from dlcomp.compiler.tuning_log import with_tuning
 from dlcomp.errors import DlcompError
@@ -80,11 +80,16 @@ def check_options(
     check_choice("precision", precision, PRECISIONS)
     sizes, paths = _check_shapes(shapes), _check_plugins(plugins)
     library, shipped = find_blas(blas), custom_operators.shipped()
+    accelerator = None
+    if paths and not is_built_in(target):  # Only the compiler's process knows the plugins' names.
+        accelerator, target = target, "host"
+        for package in filter(Path.is_dir, paths):
+            load_plugin(package)  # The model will import its loader, which may be on no path.
     if library or superopt:
         require_feature(target, "blas" if library else "superopt")
     options = Options(sizes, resolved(target), paths, winograd, precision, library, shipped)
     options = replace(options, superopt=check_duration("superopt", superopt), fast_math=fast_math)
-    return with_tuning(options, tuning, threads)
+    return with_tuning(replace(options, accelerator=accelerator), tuning, threads)
 
 
 def check_targets(target: object) -> list[str]:

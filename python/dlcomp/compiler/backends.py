@@ -6,9 +6,11 @@ A cache hit reads this, so it imports MLIR only to generate code.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, get_args
 
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.plugins import load_plugin
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.program import EMULATOR, DeviceCode
 from dlcomp.target.instruction_sets import CUDA_TARGETS, LEVELS
@@ -42,6 +44,8 @@ class Backend:
 
     The result names its target, by which the runtime picks a loader without the compiler.
     """
+    loader: str | None = None
+    """Of a plugin's device, as "package.module:function". It runs what `offload` is given."""
 
 
 def _ptx(module: ir.Module, target: Target) -> DeviceCode:
@@ -83,6 +87,22 @@ BACKENDS = [CPU, CUDA, Backend((EMULATOR,), (), _gpu_passes("emulate-gpu"), _emu
 def backend_of(target: str) -> Backend:
     """An unknown name is left for `find_target` to refuse."""
     return next((backend for backend in BACKENDS if target in backend.targets), CPU)
+
+
+def is_built_in(target: str) -> bool:
+    return any(target.partition("+")[0] in backend.targets for backend in BACKENDS)
+
+
+def backend_for(options: Options) -> Backend:
+    """The plugins must be loaded."""
+    if options.accelerator is None:
+        return backend_of(options.target)
+    makers = (getattr(load_plugin(path), "backend", None) for path in options.plugins)
+    offered = [make() for make in makers if callable(make)]
+    for backend in (x for x in offered if options.accelerator in x.targets):
+        return replace(backend, features=["units", *backend.features])
+    names = ", ".join(name for backend in (*BACKENDS, *offered) for name in backend.targets)
+    raise DlcompError(f"unknown target '{options.accelerator}'", f"choose {names}")
 
 
 def require_feature(target: str, feature: Feature) -> None:

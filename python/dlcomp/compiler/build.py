@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mlir import ir
 
-from dlcomp.compiler.backends import backend_of
+from dlcomp.compiler.backends import backend_for
 from dlcomp.compiler.cache.units import UnitCache
 from dlcomp.compiler.options import Options, Progress
 from dlcomp.compiler.pipeline import LOWERED, Pipeline
@@ -24,7 +24,7 @@ from dlcomp.runtime.container import write_container
 from dlcomp.runtime.program import Entry, Program
 from dlcomp.support.folders import writing_to
 from dlcomp.support.sources import Source
-from dlcomp.target.cpu import Target, find_target
+from dlcomp.target.cpu import find_target
 
 GENERATING = "generating code"
 
@@ -52,7 +52,7 @@ def build_objects(
     head, target = Pipeline.of(options), find_target(options.target)
     if options.blas and target.machine != host.machine():
         raise DlcompError(f"code for {target.machine} cannot use this machine's BLAS library")
-    has_units = "units" in backend_of(options.target).features
+    has_units = "units" in backend_for(options).features
     head, tail = head.split(FIRST_BY_KERNEL) if has_units else (head, head[:0])
     module = head.lower(source, progress)
     # A user's pass may expect to see the whole model, and the superoptimizer shares out its time.
@@ -69,7 +69,7 @@ def build_objects(
     if kept:
         kept.trim()
     codes, (manifest, *_) = zip(*compiled, strict=True)
-    return Unlinked(codes, _describe(module, manifest, target), options.blas)
+    return Unlinked(codes, _describe(module, manifest, options), options.blas)
 
 
 def _compile(unit: Unit, tail: Pipeline, kept: UnitCache | None) -> tuple[bytes, Manifest | None]:
@@ -87,12 +87,13 @@ def _compile(unit: Unit, tail: Pipeline, kept: UnitCache | None) -> tuple[bytes,
 def generate_code(module: ir.Module, options: Options) -> Unlinked:
     """`module` must be at the last stage."""
     manifest, target = Manifest.of(module.operation), find_target(options.target)
-    device = backend_of(options.target).device_code(module, target)
-    program = replace(_describe(module, manifest, target), device=device)
+    device = backend_for(options).device_code(module, target)
+    program = replace(_describe(module, manifest, options), device=device)
     return Unlinked([object_code.machine_code(module, target)], program, options.blas)
 
 
-def _describe(module: ir.Module, manifest: Manifest, target: Target) -> Program:
+def _describe(module: ir.Module, manifest: Manifest, options: Options) -> Program:
+    target = find_target(options.target)
     with module.context as context:
         return Program(
             library=b"",
@@ -103,6 +104,7 @@ def _describe(module: ir.Module, manifest: Manifest, target: Target) -> Program:
             machine=target.machine,
             features=list(target.features),
             metadata=context.metadata,
+            loader=backend_for(options).loader,
             entries={
                 name: Entry(*([port.spec() for port in side] for side in sides))
                 for name, sides in manifest.entries.items()

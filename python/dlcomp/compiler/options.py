@@ -40,3 +40,5 @@ class Options:
     overrides: Overrides = field(default_factory=Overrides)
     state: dict[str, str] = field(default_factory=dict)
     """For each input that is updated in place, the output that replaces it."""
+    accelerator: str | None = None
+    """The target of a plugin's back end. `target` is then the CPU that does the rest."""

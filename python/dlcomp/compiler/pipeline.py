@@ -9,7 +9,7 @@ from typing import Self
 from mlir import ir
 
 from dlcomp.compiler import stages
-from dlcomp.compiler.backends import backend_of
+from dlcomp.compiler.backends import Backend, backend_for
 from dlcomp.compiler.modules import mark_named_state, read_printed
 from dlcomp.compiler.options import STAGES, Options, Progress, silent
 from dlcomp.compiler.plugins import load_plugin
@@ -40,11 +40,11 @@ class Pipeline:
         load_builtin_passes()
         for plugin in options.plugins:
             load_plugin(plugin)
+        backend = backend_for(options)
         order, by_stage = ("import", *STAGES), _with_plugin_passes()
         wanted = order[order.index(start) + 1 : order.index(end) + 1]
-        return cls(
-            options, [y for x in wanted for step in by_stage[x] for y in _fit(step, options)]
-        )
+        steps = (step for stage in wanted for step in by_stage[stage])
+        return cls(options, [x for step in steps for x in _fit(step, options, backend)])
 
     def __getitem__(self, part: slice) -> Self:
         return replace(self, steps=self.steps[part])
@@ -108,11 +108,11 @@ class Pipeline:
         return module
 
 
-def _fit(step: Step, options: Options) -> Iterator[Step]:
+def _fit(step: Step, options: Options, backend: Backend) -> Iterator[Step]:
     """What a step of `stages.PIPELINES` becomes with these options and their back end."""
     if step.name in stages.ENABLED_BY and not stages.ENABLED_BY[step.name](options):
         return
-    for name in backend_of(options.target).passes.get(step.name, [step.name]):
+    for name in backend.passes.get(step.name, [step.name]):
         if name in PASSES and "target" in PASSES[name].options:
             yield Step(name, stages.PASS_OPTIONS.get(name, "target={0.target}").format(options))
         else:

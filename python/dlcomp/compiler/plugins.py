@@ -5,6 +5,7 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 
 from dlcomp.errors import DlcompError
 from dlcomp.support.digest import digest, file_digest
@@ -39,12 +40,13 @@ def plugin_digest(path: Path) -> str | None:
     return digest(ascii(files).encode())
 
 
-def load_plugin(path: Path) -> None:
+def load_plugin(path: Path) -> ModuleType:
     """Runs the plugin, unless it has been imported already."""
     path = path.resolve()
     source = path / _PACKAGE_FILE if path.is_dir() else path
-    if _is_imported_from(path.stem, source) or _is_imported_from(f"plugin:{path}", source):
-        return
+    for name in (path.stem, f"plugin:{path}"):
+        if _is_imported_from(name, source):
+            return sys.modules[name]
     # A package has its own name, by which its modules import each other.
     name = path.name if path.is_dir() else f"plugin:{path}"
     if name in sys.modules:
@@ -63,6 +65,7 @@ def load_plugin(path: Path) -> None:
         raise DlcompError(f"cannot load the plugin {path}: {cause}") from error
     finally:
         sys.dont_write_bytecode = was_off
+    return sys.modules[name]
 
 
 def _is_imported_from(name: str, source: Path) -> bool:

@@ -46,6 +46,8 @@ class Executable:
     ) -> None:
         """Takes the addresses of a dlcomp_device, which gets the outputs, and of the inputs."""
 
+    def offload_to(self, function: Callable[[bytes], None], /) -> None:
+        """Before the first run: what `dlcomp_rt_offload` calls, with its words."""
     def share_openmp_threads(self) -> None:
         """Does nothing if the process has no OpenMP library."""
 

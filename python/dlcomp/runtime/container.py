@@ -26,14 +26,14 @@ from dlcomp.version import __version__
 
 MAGIC = b"\x89DLCOMP\n"
 VERSION = 3
-"""The second adds code for a GPU, and the third state and further entries. A file is of the oldest
-that can hold it, which more runtimes read."""
+"""The second adds code for a GPU, and the third state, further entries and loaders. A file is of
+the oldest that can hold it, which more runtimes read."""
 PREFIX = struct.Struct("<8sIIQ")
 """Magic, version, CRC-32, offset of the header. The CRC is of what follows, then of that offset."""
 PAGE = 4096
 SMALL_FILE = 1 << 20
 _CHUNK = 1 << 16
-_DATA_SUFFIXES = ("onnx", "onnxtxt", "onnxtext", "ort", "mlir")
+_DATA_SUFFIXES = ("onnx", "onnxtxt", "onnxtext", "ort", "mlir", "mlirbc")
 
 Span = tuple[int, int]
 
@@ -88,6 +88,8 @@ class _Writer:
         }
         if program.entries:
             entry["entries"] = {name: self._ports(x) for name, x in program.entries.items()}
+        if program.loader:
+            entry["loader"] = program.loader
         if device := program.device:
             code = self.section([(0, device.code)])
             entry["device"] = {"target": device.target, "code": code, "kernels": device.kernels}
@@ -134,7 +136,7 @@ def write_container(path: Path, *programs: Program) -> None:
 
 
 def _version_for(program: Program) -> int:
-    if program.entries or any(spec.is_state for spec in program.inputs):
+    if program.entries or program.loader or any(spec.is_state for spec in program.inputs):
         return 3
     return 2 if program.device else 1
 
@@ -259,6 +261,7 @@ def _read_program(entry: dict[str, Any], data: memoryview) -> Program:
         metadata=entry["metadata"],
         device=device and DeviceCode(**device | {"code": data[slice(*device["code"])]}),
         entries={name: _read_ports(x, data) for name, x in entry.get("entries", {}).items()},
+        loader=entry.get("loader"),
     )
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from dlcomp.errors import DlcompError
-from dlcomp.runtime import _native
+from dlcomp.runtime import _native, offloading
 from dlcomp.runtime.program import Program, TensorSpec, entry_symbol
 
 T = TypeVar("T")
@@ -32,7 +32,10 @@ def load_executable(program: Program, threads: int, number: int = 0) -> _native.
         tuple(spec.dtype for spec in entry.outputs),
         threads,
     )
-    return load_library(program.library, lambda path: _native.Executable(path, *arguments))
+    executable = load_library(program.library, lambda path: _native.Executable(path, *arguments))
+    if program.loader:
+        executable.offload_to(offloading.callback(program.loader))
+    return executable
 
 
 def load_library(library: bytes | memoryview, load: Callable[[str], T]) -> T:

@@ -105,6 +105,8 @@ class Program:
     device: DeviceCode | None = None
     entries: dict[str, Entry] = field(default_factory=dict)
     """In the order of their numbers, but for the main one, whose inputs and outputs are above."""
+    loader: str | None = None
+    """The function of a plugin that runs the ops which were offloaded to its device."""
 
     @property
     def all_entries(self) -> list[Entry]:

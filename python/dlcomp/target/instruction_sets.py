@@ -17,7 +17,7 @@ LEVELS = {
     "aarch64": ("aarch64", ("asimd",)),
 }
 """The machine and the features. For each machine, from the least to the most capable."""
-CUDA_TARGETS = ("cuda:sm_80", "cuda:sm_90")
+CUDA_TARGETS = ("cuda:sm_75", "cuda:sm_80", "cuda:sm_90")
 
 
 def resolved(name: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from dlcomp.cli.opt.arguments import Arguments
 from dlcomp.dialects.core import locations
 from dlcomp.dialects.core.locations import Diagnostic, LocatedError
 from dlcomp.dialects.core.verify import UpstreamError
@@ -14,6 +15,8 @@ from dlcomp.errors import DlcompError
 _EXPECTED = re.compile(
     r"expected-(error|warning|remark|note)(-re)? *(?:@([+-]\d+|above|below|unknown))? *\{\{(.*)\}\}"
 )
+_SHOWS_OP = "see current operation:"
+_LEVELS = ["errors", "warnings", "remarks"]
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,20 @@ def from_error(error: DlcompError) -> list[Diagnostic]:
     if isinstance(error, LocatedError):
         location, message = error.location, error.cause
     return [Diagnostic("error", location, message + f"\nhint: {error.hint}" * bool(error.hint))]
+
+
+def shown(diagnostics: Sequence[Diagnostic], arguments: Arguments) -> Iterator[Diagnostic]:
+    """A note goes with the diagnostic before it."""
+    most, is_shown = _LEVELS.index(arguments.mlir_diagnostic_verbosity_level), True
+    for each in diagnostics:
+        if each.severity != "note":
+            is_shown = _LEVELS.index(f"{each.severity}s") <= most
+        elif arguments.mlir_disable_diagnostic_notes or (
+            each.message.startswith(_SHOWS_OP) and not arguments.mlir_print_op_on_diagnostic
+        ):
+            continue
+        if is_shown:
+            yield each
 
 
 def render(diagnostic: Diagnostic, source: Source) -> str:
@@ -93,8 +110,10 @@ def _expectations(source: Source) -> Iterator[_Expectation]:
             raise LocatedError(written_at, f"invalid regex: {error}") from None
 
 
-def mismatches(diagnostics: Sequence[Diagnostic], source: Source) -> list[Diagnostic]:
-    """An error for each diagnostic that was not expected, and each expected one that is missing."""
+def mismatches(
+    diagnostics: Sequence[Diagnostic], source: Source, *, is_strict: bool
+) -> list[Diagnostic]:
+    """An error for each expected one that is missing, and if strict for each other one."""
     try:
         expected = list(_expectations(source))
     except LocatedError as error:
@@ -110,7 +129,7 @@ def mismatches(diagnostics: Sequence[Diagnostic], source: Source) -> list[Diagno
         }
         met |= matching
         # MLIR attaches a print of the op to each of its errors.
-        if not matching and not message.startswith("see current operation:"):
+        if is_strict and not matching and not message.startswith(_SHOWS_OP):
             errors.append(Diagnostic("error", location, f"unexpected {severity}: {message}"))
     return errors + [
         Diagnostic("error", x.written_at, f'expected {x.severity} "{x.text}" was not produced')

@@ -105,7 +105,9 @@ class Loops:
             return Indexed(build.constant(expression.value, INT64))
         for kind, rule in _AFFINE:
             if isinstance(expression, kind):
-                return self.apply(rule, [self._evaluate(expression.lhs), self._evaluate(expression.rhs)])
+                return self.apply(
+                    rule, [self._evaluate(expression.lhs), self._evaluate(expression.rhs)]
+                )
         raise Unraisable
 
     def extract(self, x: Tensor, indices: Sequence[Indexed]) -> Indexed:

@@ -1,12 +1,12 @@
 """`OrtValue` and `OrtDevice`: a NumPy array, and the CPU."""
 
-import ctypes
 import math
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from dlcomp.runtime import offloading
 from dlcomp.runtime.container import dtype_named
 from dlcomp.runtime.inputs import Array, format_shape
 from dlcomp.runtime.ort.errors import InvalidArgument
@@ -64,10 +64,7 @@ def array_at(pointer: int, element_type: Any, shape: Sequence[int]) -> Array:
     count: int = math.prod(sizes)
     if min(sizes, default=0) < 0 or (count and not pointer):
         raise InvalidArgument(f"there is no tensor of shape {format_shape((*sizes,))} at {pointer}")
-    if not count:
-        return np.empty(sizes, dtype)
-    memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(pointer)
-    return np.frombuffer(memoryview(memory), dtype).reshape(sizes)
+    return offloading.array_at(pointer, dtype, sizes)
 
 
 class OrtDevice:

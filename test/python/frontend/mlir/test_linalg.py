@@ -81,13 +81,19 @@ def test_operations_on_floats(tmp_path):
         atan sinh cosh asinh acosh atanh floor ceil round roundeven trunc"""
     binary = """arith.addf arith.subf arith.divf arith.remf arith.maximumf arith.minimumf
         arith.maxnumf arith.minnumf math.powf math.atan2 math.copysign"""
-    lines = [f"math.{x} %x : @" for x in unary.split()] + [f"{x} %x, %y : @" for x in binary.split()]
+    lines = [f"math.{x} %x : @" for x in unary.split()] + [
+        f"{x} %x, %y : @" for x in binary.split()
+    ]
     check(stacked("f32", "f32", lines), tmp_path, inputs=FLOATS)
 
 
 def test_comparisons(tmp_path):
     names = [x + y for x in "ou" for y in ("eq", "ne", "lt", "le", "gt", "ge")] + ["ord", "uno"]
-    check(stacked("f32", "i1", [f"arith.cmpf {x}, %x, %y : @" for x in names]), tmp_path, inputs=FLOATS)
+    check(
+        stacked("f32", "i1", [f"arith.cmpf {x}, %x, %y : @" for x in names]),
+        tmp_path,
+        inputs=FLOATS,
+    )
     names = [x + y for x in "su" for y in ("lt", "le", "gt", "ge")] + ["eq", "ne"]
     lines = [f"arith.cmpi {x}, %x, %y : @" for x in names] + ["arith.trunci %x : @ to T(40xi1)"]
     check(stacked("i8", "i1", lines), tmp_path)
@@ -98,7 +104,11 @@ def test_integers_have_the_sign_that_each_op_says(tmp_path):
         minsi minui andi ori xori"""
     x = np.arange(-120, 120, 6, np.int8)
     inputs = [x, np.resize(np.array([3, -7, 100, -128, 1], np.int8), 40)]
-    check(stacked("i8", "i8", [f"arith.{x} %x, %y : @" for x in names.split()]), tmp_path, inputs=inputs)
+    check(
+        stacked("i8", "i8", [f"arith.{x} %x, %y : @" for x in names.split()]),
+        tmp_path,
+        inputs=inputs,
+    )
     shifts = stacked("i8", "i8", [f"arith.{x} %x, %y : @" for x in ("shli", "shrsi", "shrui")])
     check(shifts, tmp_path, inputs=[x, np.arange(40, dtype=np.int8) % 8])
     check(stacked("i8", "f32", [f"arith.{x}itofp %x : @ to T(40xf32)" for x in "su"]), tmp_path)

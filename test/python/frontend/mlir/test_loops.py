@@ -38,7 +38,9 @@ def test_a_transform_schedule_is_applied(steps, tmp_path):
     found = compiled(scheduled(steps), tmp_path)(x, w, given)
     np.testing.assert_allclose(found, x @ w + c, atol=1e-4)
     assert (given == c).all()
-    assert ("vector." if "vectorize" in steps else "scf.forall") in raised(scheduled(steps), tmp_path)
+    assert ("vector." if "vectorize" in steps else "scf.forall") in raised(
+        scheduled(steps), tmp_path
+    )
 
 
 def test_a_schedule_that_fails_is_an_error_with_its_line(tmp_path):
@@ -112,7 +114,10 @@ def test_a_vector_past_the_end_and_a_division_by_zero_are_errors(tmp_path):
         %c = arith.constant dense<60> : vector<4xi32>
         %q = arith.divsi %c, %v : vector<4xi32>
         %r = vector.transfer_write %q, %x[%j] : vector<4xi32>, T(8xi32)"""
-    model, x = compiled(function("x: 8xi32, i: i64", body, "8xi32"), tmp_path), np.arange(8, dtype="i")
+    model, x = (
+        compiled(function("x: 8xi32, i: i64", body, "8xi32"), tmp_path),
+        np.arange(8, dtype="i"),
+    )
     assert model(x, np.int64(2)).tolist() == [0, 1, 30, 20, 15, 12, 6, 7]
     for start, cause in ((5, "out-of-bounds"), (-1, "out-of-bounds"), (0, "division by zero")):
         with pytest.raises(DlcompError, match=cause):
@@ -120,7 +125,9 @@ def test_a_vector_past_the_end_and_a_division_by_zero_are_errors(tmp_path):
 
 
 def test_booleans_in_loops(tmp_path):
-    parity = generic("i,j -> i,j; i", {"%x": "2x3xi1"}, "2xi1", "%v = arith.xori %a, %o : i1", reduces="j")
+    parity = generic(
+        "i,j -> i,j; i", {"%x": "2x3xi1"}, "2xi1", "%v = arith.xori %a, %o : i1", reduces="j"
+    )
     model = compiled(function("x: 2x3xi1, e: 2xi1", parity, "2xi1"), tmp_path)
     assert model(np.array([[1, 1, 0], [1, 0, 0]], bool), np.ones(2, bool)).tolist() == [True, False]
 

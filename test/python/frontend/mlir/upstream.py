@@ -53,8 +53,9 @@ def examples(text, size=5):
         types = [(x.shape, dtypes.from_mlir(x.element_type)) for x in main.type.inputs]
     shapes = [([size if n < 0 else n for n in shape], dtype) for shape, dtype in types]
     return [
-        (random.normal(size=shape) if dtype.kind == "f" else random.integers(-99, 99, shape))
-        .astype(dtype)
+        (
+            random.normal(size=shape) if dtype.kind == "f" else random.integers(-99, 99, shape)
+        ).astype(dtype)
         for shape, dtype in shapes
     ]
 
@@ -67,11 +68,15 @@ def upstream_result(text, inputs, like):
         PassManager.parse(TO_LLVM).run(module.operation)
         # The JIT has no library for copies.
         as_loops = re.sub(
-            r"memref.copy (\S+), (\S+) : (.*) to (.*)", r"linalg.copy ins(\1: \3) outs(\2: \4)", str(module)
+            r"memref.copy (\S+), (\S+) : (.*) to (.*)",
+            r"linalg.copy ins(\1: \3) outs(\2: \4)",
+            str(module),
         )
         PassManager.parse(REST).run((module := ir.Module.parse(as_loops)).operation)
         arrays = [np.array(x) for x in (like, *inputs)]
-        given = [ctypes.pointer(ctypes.pointer(runtime.get_ranked_memref_descriptor(x))) for x in arrays]
+        given = [
+            ctypes.pointer(ctypes.pointer(runtime.get_ranked_memref_descriptor(x))) for x in arrays
+        ]
         (engine := ExecutionEngine(module, opt_level=0)).invoke("main", *given)
         result = runtime.ranked_memref_to_numpy(given[0][0]).copy()
         del engine

@@ -175,7 +175,7 @@ def test_a_wrong_address_is_reported(factor, report):
         tampered("libdevice", scale_address)
 
 
-@pytest.mark.parametrize("chip", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("chip", ["sm_75", "sm_80", "sm_90"])
 def test_ptxas_assembles_every_kind_of_kernel_without_spills(chip, tmp_path):
     ptxas, target = toolkit_file("bin/ptxas") or missing("ptxas"), f"cuda:{chip}"
     large = [np.empty((2048, 2048), x) for x in (np.float32, np.float16, ml_dtypes.bfloat16)]
@@ -196,4 +196,4 @@ def test_ptxas_assembles_every_kind_of_kernel_without_spills(chip, tmp_path):
     assert done.returncode == 0, done.stderr
     assert re.findall(r"(\d+) bytes spill stores", done.stderr) == ["0"] * len(device.kernels)
     for instruction in (b".row.col.f32.f16.f16.f32", b".row.col.f32.bf16.bf16.f32", b"shfl.sync"):
-        assert instruction in device.code
+        assert (instruction in device.code) == (chip != "sm_75" or instruction == b"shfl.sync")

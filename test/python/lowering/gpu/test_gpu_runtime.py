@@ -3,10 +3,15 @@
 import ctypes
 import gc
 import importlib.util
+import json
+import os
 import re
+import subprocess
 import sys
+import sysconfig
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +20,7 @@ import pytest
 
 import dlcomp
 import programs
+from dlcomp.compiler import tuning_log
 from dlcomp.lowering.gpu.emulation import SOURCES
 from dlcomp.runtime import cuda
 from dlcomp.runtime.cuda import arrays
@@ -262,7 +268,27 @@ def test_the_calls_of_the_driver_are_as_nvidias_header_declares_them(tmp_path):
     programs.run("cc", *flags, "calls.c", cwd=tmp_path)
 
 
-def test_the_command_for_a_real_device_works_on_the_emulator(tmp_path):
-    command = sys.executable, BENCH / "gpu.py"
-    programs.run(*command, "prepare", tmp_path, "--no-models", "--size=48", "--target=gpu-emulator")
-    assert "| matmul-float16 |" in programs.run(*command, "device", tmp_path, "--runs=1")
+def test_the_kit_for_a_device_runs_on_the_emulator_and_writes_a_tuning_log(tmp_path):
+    pytest.importorskip("torch")
+    names = ["elementwise", "matmul-float16", "resnet50"]
+    programs.run(
+        sys.executable, BENCH / "gpu.py", "prepare", tmp_path, *names, "--target=gpu-emulator"
+    )
+    (tmp_path / "emulator/elementwise.0.gz").write_bytes(b"damaged")
+    # Without `site`, the installed dlcomp is out of reach.
+    packages = os.environ | {"PYTHONPATH": sysconfig.get_path("purelib")}
+    command = [sys.executable, "-S", tmp_path / "run.py", "--emulator"]
+    assert subprocess.run(command, env=packages, check=False).returncode == 1
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert "BadGzipFile" in report.pop("elementwise")["messages"]
+    assert [x["is_right"] for case in report.values() for x in case["variants"]] == [True] * 4
+
+    first, _ = tuning_log.read(log := tmp_path / "tuning.jsonl")
+    prepared = json.loads((tmp_path / "emulator/cases.json").read_text())
+    ((name, winner),) = prepared["matmul-float16"]["schedules"][1].items()
+    tuning_log.append(log, [replace(first, winners={name: winner}, time=first.time + 1)])
+    traced = dlcomp.jit(lambda a, b: a @ b).lower(*[np.ones((40, 40), np.float16)] * 2)
+    usual, tuned = (
+        str(dlcomp.lower(traced, "memref", target="gpu-emulator", tuning=x)) for x in (None, log)
+    )
+    assert re.findall(r"dlcomp.schedule = .*", usual) != re.findall(r"dlcomp.schedule = .*", tuned)
