@@ -74,6 +74,8 @@ class Draft:
         self, program: Program, target: Target, taken: Sequence[str], choose: Chooser
     ) -> None:
         self.choose = choose
+        self.kept = set[str]()
+        """The loops over blocks that the script has itself. They stay outermost."""
         self.program, self.target, self._taken = program, target, set(taken)
 
     def name(self, wanted: str) -> str:

@@ -1,5 +1,6 @@
 """Blocks a sum in which operands are used many times, as a matmul's are."""
 
+from collections.abc import Container
 from functools import partial
 
 from dlcomp.dialects.dlgraph.contraction import Contraction
@@ -16,7 +17,9 @@ FEWEST_TASKS = 8
 MOST_TAPS = 7
 
 
-def contraction_of(program: Program, statement: Statement) -> Contraction[str] | None:
+def contraction_of(
+    program: Program, statement: Statement, kept: Container[str] = ()
+) -> Contraction[str] | None:
     """Its one column loop is the one along which the result is adjacent, and it has rows."""
     own = [x for x in program.dependences if x.source == x.sink == statement.name]
     results = [x for x in statement.accesses if x.writes]
@@ -27,7 +30,7 @@ def contraction_of(program: Program, statement: Statement) -> Contraction[str] |
     moves = {
         loop: stride(statement, results[0], loop)
         for loop in statement.loops
-        if extent(statement, loop) > 1
+        if extent(statement, loop) > 1 and loop not in kept
     }
     summed = tuple(loop for loop, move in moves.items() if move is Stride.STILL)
     columns = [loop for loop, move in moves.items() if move is Stride.ADJACENT]
@@ -47,13 +50,13 @@ def contraction_of(program: Program, statement: Statement) -> Contraction[str] |
 def block_matmul(draft: Draft, name: str, choose: Chooser) -> None:
     """A panel stays in the L1 cache while a block of rows, from the L2 cache, passes it."""
     statement = draft.program[name]
-    axes = contraction_of(draft.program, statement)
+    axes = contraction_of(draft.program, statement, draft.kept)
     assert axes is not None
     rows, columns, depth = axes.rows[-1], axes.columns[0], axes.summed[0]
     tile, blocks = _sizes(draft.target, statement, axes, choose)
     middle = {x: draft.name(f"{x}_block") for x in blocks}
     inner = {x: draft.name(f"{x}_tile") for x in tile}
-    batches = [x for x in statement.loops if x not in (rows, columns, *axes.summed)]
+    batches = [x for x in statement.loops if x not in (rows, columns, *axes.summed, *draft.kept)]
     taps = [x for x in axes.summed[1:] if extent(statement, x) <= MOST_TAPS]
     is_window = bool(taps)  # Packing would copy each element once for every tap.
     sweep = [middle[columns], middle[rows]]
@@ -82,7 +85,10 @@ def block_matmul(draft: Draft, name: str, choose: Chooser) -> None:
         moves = [stride(statement, operand, x) is not Stride.STILL for x in (columns, rows, depth)]
         if moves[2] and moves[0] != moves[1]:
             across, role = (rows, "pack_panel") if moves[0] else (columns, "pack_rows")
-            is_reused = extent(statement, across) > tile[across]
+            # What a script's own block reads is in the cache already.
+            is_reused = extent(statement, across) > tile[across] and draft.kept.isdisjoint(
+                statement.loops
+            )
             is_gathered = moves[0] and stride(statement, operand, columns) is Stride.APART
             if choose.whether(role, (is_reused and not is_window) or is_gathered):
                 loop = depth if moves[0] else rows

@@ -19,7 +19,15 @@ from dlcomp.lowering.script.auto.fusion import fuse_rows
 from dlcomp.lowering.script.auto.matmul import block_matmul, contraction_of
 from dlcomp.lowering.script.codegen.syntax import identifier, named
 from dlcomp.lowering.script.polyhedral import sets
-from dlcomp.lowering.script.polyhedral.program import Level, Move, Program, Statement
+from dlcomp.lowering.script.polyhedral.dependences import together
+from dlcomp.lowering.script.polyhedral.program import (
+    SERIAL,
+    Dependence,
+    Level,
+    Move,
+    Program,
+    Statement,
+)
 from dlcomp.lowering.script.polyhedral.sets import CONTEXT, IN, OUT
 from dlcomp.support.choices import Chooser
 from dlcomp.target.cpu import Target
@@ -42,14 +50,18 @@ def schedule_automatically(
 ) -> Program:
     """`taken` are names that no loop may get."""
     program = program.with_statements(x for x in program.statements if x.work != Move("fetch"))
-    draft, groups = Draft(replace(program, marks={}), target, taken, choose), list(_groups(program))
+    kept = _loops_over_blocks(program)
+    draft = Draft(replace(program, marks=dict.fromkeys(kept, SERIAL)), target, taken, choose)
+    draft.kept, groups = kept, list(_groups(program, kept))
     matmuls = [group[0].name for is_matmul, group in groups if is_matmul]
     bands: list[list[str]] = []
 
     def regrouped(_: Program) -> Program:
         placed: list[Statement] = []
         for is_matmul, group in groups:
-            is_kept = is_matmul or len(group) > MOST_STATEMENTS
+            is_kept = (
+                is_matmul or len(group) > MOST_STATEMENTS or not kept.isdisjoint(group[0].loops)
+            )
             placed += (_renamed if is_kept else _rescheduled)(
                 draft, group, [] if is_matmul else bands
             )
@@ -71,12 +83,32 @@ def schedule_automatically(
     return draft.finished()
 
 
-def _groups(program: Program) -> Iterator[tuple[bool, list[Statement]]]:
+def _loops_over_blocks(program: Program) -> set[str]:
+    """Those around the declaration of an array that a matmul writes, as in flash attention.
+
+    Taking the matmul out of them would make that array as large as all its blocks together.
+    """
+    kept = set[str]()
+    for statement in program.statements:
+        for result in (x for x in statement.accesses if x.writes and x.buffer.value is None):
+            around = statement.loops[: result.reach.dim(OUT) - len(result.buffer.shape)]
+            if around and contraction_of(program, statement, around):
+                kept.update(around)
+    return kept
+
+
+def _is_within_a_block(program: Program, dependence: Dependence, kept: set[str]) -> bool:
+    ends = program[dependence.source], program[dependence.sink]
+    depth = len(kept.intersection(ends[0].loops, ends[1].loops))
+    return not (depth and dependence.pairs.intersect(together(*ends, depth)).is_empty())
+
+
+def _groups(program: Program, kept: set[str]) -> Iterator[tuple[bool, list[Statement]]]:
     """Runs of statements that can be done one run after the other. A matmul is alone in its."""
     backward = [
         range(program.number_of[x.sink] + 1, program.number_of[x.source] + 1)
         for x in program.dependences
-        if not x.is_reduction
+        if not x.is_reduction and _is_within_a_block(program, x, kept)
     ]
     cycles: list[list[Statement]] = []
     for number, statement in enumerate(program.statements):
@@ -84,11 +116,12 @@ def _groups(program: Program) -> Iterator[tuple[bool, list[Statement]]]:
             cycles.append([])
         cycles[-1].append(statement)
     for is_matmul, run in groupby(
-        cycles, lambda x: len(x) == 1 and contraction_of(program, x[0]) is not None
+        cycles, lambda x: len(x) == 1 and contraction_of(program, x[0], kept) is not None
     ):
         group: list[Statement] = []
         for cycle in run:
-            if group and (is_matmul or len(group + cycle) > MOST_STATEMENTS):
+            is_in_block = not kept.isdisjoint(x for each in group + cycle for x in each.loops)
+            if group and (is_matmul or is_in_block or len(group + cycle) > MOST_STATEMENTS):
                 yield is_matmul, group
                 group = []
             group += cycle
@@ -97,10 +130,14 @@ def _groups(program: Program) -> Iterator[tuple[bool, list[Statement]]]:
 
 def _renamed(draft: Draft, group: list[Statement], bands: list[list[str]]) -> list[Statement]:
     """In loops of their own."""
-    names = {x: draft.new_loop(x) for x in dict.fromkeys(x for each in group for x in each.loops)}
+    loops = dict.fromkeys(x for each in group for x in each.loops if x not in draft.kept)
+    names = {x: draft.new_loop(x) for x in loops}
     for _, chain in groupby(names, lambda name: [name in each.loops for each in group]):
         bands.append([names[name] for name in chain])
-    return [each.with_levels(Level(names[x.name], x.value) for x in each.levels) for each in group]
+    return [
+        each.with_levels(Level(names.get(x.name, x.name), x.value) for x in each.levels)
+        for each in group
+    ]
 
 
 def _rescheduled(draft: Draft, group: list[Statement], bands: list[list[str]]) -> list[Statement]:

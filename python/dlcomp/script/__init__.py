@@ -47,6 +47,7 @@ from dlcomp.script.source import ScriptError
 int8, int16, int32, int64 = (CASTS[f"int{bits}"] for bits in (8, 16, 32, 64))
 uint8, uint16, uint32, uint64 = (CASTS[f"uint{bits}"] for bits in (8, 16, 32, 64))
 float16, float32, float64 = (CASTS[f"float{bits}"] for bits in (16, 32, 64))
+bfloat16 = CASTS["bfloat16"]
 
 __all__ = [
     "CompiledScript",
@@ -56,6 +57,7 @@ __all__ = [
     "Script",
     "ScriptError",
     "allocate",
+    "bfloat16",
     "bind",
     "ceil",
     "ceil_div",

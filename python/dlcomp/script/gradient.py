@@ -6,7 +6,7 @@ from typing import Any
 from mlir import ir
 
 from dlcomp.dialects.attributes import CUSTOM_GRADIENT
-from dlcomp.dialects.core import Tensor, current_context
+from dlcomp.dialects.core import Tensor, current_context, dtypes
 from dlcomp.dialects.core.fields import integer
 from dlcomp.dialects.dlgraph import build, scripts
 from dlcomp.errors import DlcompError
@@ -36,7 +36,9 @@ def attach_gradient(
     results: list[Result] = []
     map_results(results.append, translation.results)
     floats = [
-        x for x in signature.leaves if isinstance(x.kind, Placeholder) and x.kind.dtype.kind == "f"
+        x
+        for x in signature.leaves
+        if isinstance(x.kind, Placeholder) and dtypes.kind(x.kind.dtype) == "float"
     ]
 
     def vjp(

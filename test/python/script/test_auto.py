@@ -5,12 +5,14 @@ import re
 import numpy as np
 import pytest
 
+import dlcomp.ops
 from both_modes import assert_same, numbers
 from dlcomp.script import parse, placeholder
 from places import BENCH
 
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(BENCH)
+    from flash_attention import flash_attention
     from polybench import KERNELS
 
 SOFTMAX = parse("""
@@ -66,6 +68,15 @@ def test_rows_go_through_all_the_stages_of_a_softmax():
     loops = check(SOFTMAX, (301, 403))
     assert len(re.findall(r"(?m)^for ", loops)) == 1
     assert "e = allocate((4, 403)" in loops
+
+
+def test_a_script_that_works_in_blocks_keeps_them():
+    given = [numbers("float32", 2, 128, 24, seed=n) for n in range(3)]
+    schedule = flash_attention.schedule(*given, target="x86-64").auto()
+    assert 's = allocate((64, 64), "float32")' in str(schedule)
+    assert "i_tile" in str(schedule) and "row_tile" in str(schedule)
+    expected = dlcomp.ops.attention(*given, scale=1.0)
+    np.testing.assert_allclose(schedule.compile()(*given), expected, rtol=1e-3, atol=1e-3)
 
 
 def test_a_transposition_is_tiled():

@@ -34,7 +34,7 @@ WRONG = {
     "x, y = a.shape": ("2:3", "1 values for 2 targets"),
 }
 ONLY_PYTHON = {
-    "return a[1:]": "a slice",
+    "return a[None]": "add an axis",
     "return a + a": "numbers only",
     "return a.sum()": "the attribute 'sum'",
     "return sorted(a)": "a call of sorted",

@@ -6,6 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, overload
 
 import numpy as np
@@ -20,7 +21,7 @@ from dlcomp.dialects.core.context import new_module
 from dlcomp.dialects.core.lifetime import keep_while_in_use
 from dlcomp.dialects.core.locations import plain_errors
 from dlcomp.dialects.io.files import module_text
-from dlcomp.errors import DlcompError
+from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.tracing import recursion, trees
 from dlcomp.frontend.tracing.guards import Guards
 from dlcomp.frontend.tracing.tracer import Array, at_users_line, users_location
@@ -62,12 +63,13 @@ class Call:
 class Compiled:
     model: Model
     results: trees.Structure
+    state: Sequence[int] = ()
+    """The inputs that are updated in place. They are the first leaves of the result."""
 
     def __call__(self, inputs: Sequence[Any]) -> Any:
         outputs = self.model(*inputs)
-        return trees.unflatten(
-            self.results, iter(outputs if type(outputs) is tuple else (outputs,))
-        )
+        outputs = outputs if type(outputs) is tuple else (outputs,)
+        return trees.unflatten(self.results, chain(map(inputs.__getitem__, self.state), outputs))
 
 
 class Jitted:
@@ -83,6 +85,7 @@ class Jitted:
         target: str = "host",
         cache: bool = True,
         plugins: Sequence[Any] = (),
+        state: str | Iterable[str] = (),
     ) -> None:
         if not callable(function):
             raise DlcompError(f"expected a function, not {type(function).__name__}")
@@ -92,10 +95,11 @@ class Jitted:
         for path in self._options.plugins:
             load_plugin(path)
         self._static = {static} if isinstance(static, str) else set(static)
+        self._state = [state] if isinstance(state, str) else [*state]
         self._dynamic = {name: _named_axes(name, x) for name, x in (dynamic or {}).items()}
         parameters = _parameters(function)
         self._names = [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]
-        if unknown := (self._static | self._dynamic.keys()) - {x.name for x in parameters}:
+        if unknown := {*self._static, *self._dynamic, *self._state} - {x.name for x in parameters}:
             raise DlcompError(f"the function has no parameter {min(unknown, key=repr)!r}")
         self._variants: dict[Call, tuple[Compiled, Guards]] = {}
 
@@ -143,11 +147,30 @@ class Jitted:
             objects, guards = [x.value for x in call.kinds if isinstance(x, _Constant)], Guards()
             with guards.recording([inspect.unwrap(self._function), *objects]):
                 traced = self._trace(call)
-            found = self._variants[call] = self._compiled(*traced), guards
+            found = self._variants[call] = (
+                replace(self._compiled(*traced), state=self._state_inputs(call)),
+                guards,
+            )
         return found[0]
 
     def _compiled(self, module: ir.Module, results: trees.Structure) -> Compiled:
         return Compiled(compile_module(module, self._options, self._threads, self._cache), results)
+
+    def _state_inputs(self, call: Call) -> list[int]:
+        owners = [x for x, y in zip(call.names, call.structures) for _ in trees.paths(y, "")]
+        passed = [x for x, kind in zip(owners, call.kinds) if not isinstance(kind, _Constant)]
+        return [n for name in self._state for n, owner in enumerate(passed) if owner == name]
+
+    def _with_state_first(self, call: Call, result: Any) -> Any:
+        """Checks that it begins with the new state, and puts that in the arguments' order."""
+        parts = [*result] if len(self._state) > 1 or type(result) is tuple else [result]
+        given = dict(zip(call.names, call.structures))
+        require(len(parts) >= len(self._state), f"the result must begin with {self._state}")
+        for number, name in enumerate(self._state):
+            require(name in given, f"argument '{name}' is state, so it must be passed")
+            leaves = trees.leaves_like(given[name], parts[number], f"the new '{name}'")
+            parts[number] = trees.unflatten(given[name], iter(leaves))
+        return tuple(parts) if len(self._state) > 1 or type(result) is tuple else parts[0]
 
     def _is_static(self, name: str, value: Any) -> bool:
         return name in self._static
@@ -192,10 +215,13 @@ class Jitted:
                         "a traced function calls itself without end: ops.cond traces both sides",
                         "put jit on that function, or let a static argument end it",
                     ) from None
+                result = self._with_state_first(call, result) if self._state else result
                 results, structure = trees.flatten(result)
                 with at_users_line():
                     functions.finish(entry, [tensor(x).value for x in results])
             recursion.drop_uncalled(entry)
+            if state := self._state_inputs(call):
+                functions.mark_state(entry, {x: n for n, x in enumerate(state)})
         return module, structure
 
 
@@ -294,6 +320,8 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     Args:
         static: The parameters that the function sees as Python values. Each value is compiled for.
         dynamic: For a parameter, the axes that may have any size, as in `{"x": {0: "batch"}}`.
+        state: The parameters whose arrays are updated in place. The result is a tuple that begins
+            with their new values, or else the one new value.
         threads, precision, target, cache, plugins: As for `dlcomp.compile`.
     """
     return functools.partial(Jitted, **options) if function is None else Jitted(function, **options)

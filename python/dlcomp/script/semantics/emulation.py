@@ -265,6 +265,8 @@ class _Elements:
     def __getitem__(self, index: Any) -> Any:
         if isinstance(self.array, np.ndarray):
             for at, size in zip(index if type(index) is tuple else (index,), self.array.shape):
+                if isinstance(at, slice):
+                    continue
                 if not isinstance(at, int | np.integer):
                     break
                 if not 0 <= (at := size + at if type(at) is FromEnd else at) < size:
@@ -277,4 +279,6 @@ class _Elements:
         value = self.combine(old, value) if self.combine else value
         if is_array and type(value) is not type(old) and type(old) in TYPES:
             value = _convert(TYPES[type(old)], value)
+        elif isinstance(old, np.ndarray) and old.dtype.kind in "iu":  # NumPy does not saturate.
+            value = np.vectorize(partial(_convert, Type(old.dtype)), [old.dtype])(value)
         self.array[index] = value

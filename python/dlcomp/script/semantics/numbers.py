@@ -20,7 +20,11 @@ from dlcomp.lowering import emit
 from dlcomp.lowering.to_linalg import scalars
 
 _WIDTHS = {"int": (8, 16, 32, 64), "uint": (8, 16, 32, 64), "float": (16, 32, 64)}
-DTYPES = (dtypes.BOOL, *(np.dtype(f"{x}{bits}") for x in _WIDTHS for bits in _WIDTHS[x]))
+DTYPES: tuple[DType, ...] = (
+    dtypes.BOOL,
+    *(np.dtype(f"{x}{bits}") for x in _WIDTHS for bits in _WIDTHS[x]),
+)
+DTYPES += (dtypes.BFLOAT16,)
 _EXACT_IN_FLOAT32 = 2**24
 
 
@@ -32,7 +36,7 @@ class Type:
 
     @property
     def is_float(self) -> bool:
-        return self.dtype.kind == "f"
+        return dtypes.kind(self.dtype) == "float"
 
     @property
     def is_integer(self) -> bool:
@@ -103,6 +107,9 @@ def promote(a: Type, b: Type) -> Type:
     """NumPy's rule."""
     if BOOL in (a, b):
         return b if a == BOOL else a
+    if dtypes.BFLOAT16 in (a.dtype, b.dtype) and not (a == b or a.is_weak or b.is_weak):
+        other = a.dtype if b.dtype == dtypes.BFLOAT16 else b.dtype
+        return Type(dtypes.BFLOAT16 if other.itemsize == 1 else np.result_type(other, np.float32))
     if a.is_weak == b.is_weak:
         return Type(np.result_type(a.dtype, b.dtype), a.is_weak)
     weak, strong = (a, b) if a.is_weak else (b, a)

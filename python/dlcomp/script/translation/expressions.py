@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import Sizes, walk
+from dlcomp.dialects.core import walk
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.script.definition import Definition
 from dlcomp.script.semantics import arithmetic, numbers
 from dlcomp.script.semantics.numbers import BOOL, Computed
 from dlcomp.script.source import Beyond, Node
-from dlcomp.script.translation import indices
+from dlcomp.script.translation import indices, slices
 from dlcomp.script.translation.indices import Index
-from dlcomp.script.translation.kernel import Array, AsSize, Kernel
+from dlcomp.script.translation.kernel import Array, AsSize, Kernel, Span
 from dlcomp.script.translation.scopes import CHOICE, Lessons, Retry, Scopes, joined, type_of
 from dlcomp.script.translation.sugar import FromEnd
 from dlcomp.script.translation.syntax import PYTHONS_OWN, is_literal, operator_of
@@ -132,10 +132,8 @@ class Expressions:
     def _subscript(self, node: ast.Subscript) -> Any:
         owner = self.value(node.value)
         if isinstance(owner, Array):
-            index = self.index_into(owner, node.slice)
-            if len(index) == len(owner.shape):
-                return self.kernel.load(owner, index)
-            return replace(owner, leading=(*owner.leading, *index))
+            part = self.part_of(owner, node.slice)
+            return part if part.shape else self.kernel.load(part, ())
         if not isinstance(owner, tuple | list | dict | str):
             raise DlcompError("only an array, a tuple or a list can be indexed")
         is_shape = isinstance(node.value, ast.Attribute) and node.value.attr == "shape"
@@ -148,17 +146,27 @@ class Expressions:
             except (LookupError, TypeError):
                 raise DlcompError(f"there is no item {at!r} among these {len(owner)}") from None
 
-    def index_into(self, array: Array, node: ast.expr) -> Sizes:
-        given = self.value(node)
-        entries = given if isinstance(given, tuple) else (given,)
-        if any(x is None or x is ... or isinstance(x, slice) for x in entries):
-            raise Beyond("a script cannot compile a slice of an array", "loop over its elements")
+    def part_of(self, array: Array, node: ast.expr) -> Array:
+        nodes = node.elts if isinstance(node, ast.Tuple) else [node]
+        entries = [
+            y for x in nodes for y in ([x] if isinstance(x, ast.Slice) else self.values([x]))
+        ]
+        if not isinstance(node, ast.Tuple) and isinstance(entries[0], tuple):
+            entries = [*entries[0]]
+        if any(x is None for x in entries):
+            raise Beyond("a script cannot add an axis to an array")
+        if dots := [number for number, x in enumerate(entries) if x is ...]:
+            entries[dots[0] : dots[0] + 1] = [ast.Slice()] * (len(array.shape) + 1 - len(entries))
         if len(entries) > len(array.shape):
             raise DlcompError(f"{len(entries)} indices for an array of rank {len(array.shape)}")
-        return tuple(
-            size + int(x) if isinstance(x, FromEnd) else self.size(x, "an index")
-            for x, size in zip(entries, array.shape)
-        )
+        return array.part([*map(self._entry, entries, array.shape)])
+
+    def _entry(self, x: Any, size: Size) -> Size | Span:
+        if not isinstance(x, ast.Slice):
+            return size + int(x) if isinstance(x, FromEnd) else self.size(x, "an index")
+        start, stop = (y and self.size(self.value(y), "a bound") for y in (x.lower, x.upper))
+        step = self.constant(self.value(x.step), "the step of a slice") if x.step else 1
+        return slices.span_of(size, start, stop, step)
 
     def size(self, x: Any, what: str) -> Size:
         if (to := type_of(x)) is None or not to.is_integer:

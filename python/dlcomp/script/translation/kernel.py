@@ -41,15 +41,45 @@ class Buffer:
 
 
 @dataclass(frozen=True)
+class Span:
+    start: Size
+    count: Size
+    step: int = 1
+
+
+@dataclass(frozen=True)
 class Array:
-    """A buffer, or the part of one that its leading indices have picked."""
+    """A buffer, or a view of one."""
 
     buffer: Buffer
-    leading: Sizes = ()
+    picks: tuple[Size | Span, ...] = ()
+    """An index or a slice for each of its first axes."""
+
+    @property
+    def axes(self) -> list[Size | Span]:
+        return [*self.picks, *(Span(0, x) for x in self.buffer.whole_shape[len(self.picks) :])]
 
     @property
     def shape(self) -> Sizes:
-        return self.buffer.whole_shape[len(self.leading) :]
+        return tuple(x.count for x in self.axes if isinstance(x, Span))
+
+    def part(self, entries: Sequence[Size | Span]) -> "Array":
+        """An index outside a slice becomes -1, which is outside the buffer too."""
+        picks, axes = [], iter(zip(self.axes, self.buffer.whole_shape))
+        for entry in entries:
+            while not isinstance((axis := next(axes))[0], Span):
+                picks.append(axis[0])
+            picks.append(_within(*axis, entry))  # type: ignore[arg-type]
+        return Array(self.buffer, (*picks, *self.picks[len(picks) :]))
+
+
+def _within(span: Span, size: Size, entry: Size | Span) -> Size | Span:
+    if span == Span(0, size):
+        return entry
+    if isinstance(entry, Span):
+        return Span(span.start + entry.start * span.step, entry.count, span.step * entry.step)
+    is_inside = sizes.less_equal(0, entry) * sizes.less_equal(entry, span.count - 1)
+    return sizes.select(is_inside, span.start + entry * span.step, -1)
 
 
 @dataclass(frozen=True)
@@ -204,8 +234,12 @@ class Kernel:
     def assign(self, variable: ir.Value, to: Type, x: Number) -> None:
         memref.store(numbers.register(numbers.convert(x, to)), variable, [])
 
+    def is_given(self, size: Size) -> bool:
+        """Whether the caller knows it."""
+        return sizes.symbols(size) <= self._sizes
+
     def allocate(self, name: str, shape: Sizes, dtype: DType, scope: str = "global") -> Array:
-        if not all(sizes.symbols(size) <= self._sizes for size in shape):
+        if not all(map(self.is_given, shape)):
             raise DlcompError(
                 "a shape can depend only on constants, the arguments' shapes and integer arguments",
                 "allocate the most that is needed",
@@ -268,7 +302,7 @@ class Kernel:
         access: Callable[[list[ir.Value]], list[ir.Value]],
     ) -> list[ir.Value]:
         """Out of range, a load gives 0 and a store does nothing. Both report."""
-        whole = (*array.leading, *index)
+        whole = [x for x in array.part(index).picks if not isinstance(x, Span)]
 
         def from_axis(axis: int) -> list[ir.Value]:
             if axis == len(whole):

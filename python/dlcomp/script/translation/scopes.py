@@ -172,7 +172,7 @@ def _lasts(value: Any, depth: int) -> bool:
     if isinstance(value, tuple):
         return all(_lasts(item, depth) for item in value)
     if isinstance(value, Array):
-        return value.buffer.depth <= depth and not value.leading
+        return value.buffer.depth <= depth and not value.picks
     return value is None
 
 

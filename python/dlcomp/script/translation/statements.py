@@ -9,7 +9,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.script.definition import Definition
 from dlcomp.script.semantics import arithmetic, keywords
 from dlcomp.script.source import Beyond
-from dlcomp.script.translation import indices
+from dlcomp.script.translation import indices, slices
 from dlcomp.script.translation.calls import UNNAMED, Calls, Range
 from dlcomp.script.translation.expressions import Closure, is_known
 from dlcomp.script.translation.kernel import Array, Kernel
@@ -105,10 +105,9 @@ class Frame(Calls):
             elif isinstance(target, ast.Subscript) and isinstance(
                 array := self.value(target.value), Array
             ):
-                index = self.index_into(array, target.slice)
-                if len(index) < len(array.shape) or type_of(value) is None:
-                    raise Beyond("a script stores one number at a time", "loop over the elements")
-                self.kernel.store(array, index, self.kernel.number(value), combine)
+                if type_of(value) is None and not isinstance(value, Array):
+                    raise Beyond("a script stores numbers and arrays")
+                slices.assign(self.kernel, self.part_of(array, target.slice), value, combine)
             else:
                 raise Beyond("only variables and the elements of arrays can be assigned")
 
@@ -170,11 +169,7 @@ class Frame(Calls):
         if isinstance(over, Array) and over.shape:
             with self.kernel.loop(name, 0, over.shape[0]) as at:
                 is_row = len(over.shape) > 1
-                run(
-                    Array(over.buffer, (*over.leading, at))
-                    if is_row
-                    else self.kernel.load(over, (at,))
-                )
+                run(over.part([at]) if is_row else self.kernel.load(over, (at,)))
         elif isinstance(over, Range):
             self._count(name, over, run)
         else:

@@ -15,6 +15,7 @@ from dlcomp.script.arguments import Leaf, Signature
 from dlcomp.script.definition import Definition
 from dlcomp.script.semantics.numbers import Type, is_number
 from dlcomp.script.source import Beyond, Span
+from dlcomp.script.translation import slices
 from dlcomp.script.translation.indices import LARGEST_SIZE_ARGUMENT
 from dlcomp.script.translation.kernel import Array, Interface, Kernel
 from dlcomp.script.translation.scopes import Lessons, Retry, type_of
@@ -121,10 +122,12 @@ def _results(kernel: Kernel, returned: Any) -> Any:
         return None
     if isinstance(returned, tuple | list):
         return tuple(_results(kernel, x) for x in returned)
-    if isinstance(returned, Array) and not returned.leading:
+    if isinstance(returned, Array) and returned.picks and returned.shape:
+        returned = slices.copy_of(kernel, returned, "result")
+    if isinstance(returned, Array) and not returned.picks:
         return Result(kernel.port_of(returned.buffer))
     if (to := type_of(returned)) is None:
-        raise Beyond("a script returns whole arrays and numbers")
+        raise Beyond("a script returns numbers, and arrays whose shapes follow from its arguments")
     holder = kernel.allocate("result", (), to.dtype)
     kernel.store(holder, (), kernel.number(returned))
     return Result(kernel.port_of(holder.buffer), to)

@@ -78,3 +78,19 @@ def test_a_dataclass_of_arrays_is_a_container_and_one_of_settings_is_static():
     found = dlcomp.jit(dlcomp.grad(loss))(Layer(X, {"b": X + 1}), Settings(2))
     assert isinstance(found, Layer)
     np.testing.assert_array_equal([found.w, found.more["b"]], [2 * X + 2, 2 * X])
+
+
+def test_state_is_updated_in_place():
+    @dlcomp.jit(state=["p", "m"])
+    def step(x, m, p):
+        m = ops.tree_map(lambda v, g: v / 2 + g, m, dlcomp.grad(lambda p: (p["w"] * x).sum())(p))
+        return {"b": p["b"] + 1, "w": p["w"] - m["w"]}, m, x.sum()
+
+    p, m = ({"w": np.ones_like(X), "b": np.zeros(2)} for _ in range(2))
+    new, _, total = step(X, m, p)
+    assert new["w"] is p["w"] and total == X.sum()
+    np.testing.assert_array_equal([p["w"], m["w"]], [0.5 - X, 0.5 + X])
+    assert p["b"].tolist() == [1, 1]
+    for result, cause in ((lambda p: (p[1:], 0), "state"), (lambda p: ([p, p], 0), "the new 'p'")):
+        with pytest.raises(DlcompError, match=cause):
+            dlcomp.jit(result, state="p")(np.ones(3))
