@@ -64,7 +64,10 @@ class Op:
     """The destination, on a view of the `dltensor` spelling."""
 
     def infer(self) -> TensorType | ir.Type | None:
-        """The type of the result, if there is one. Raises if the op is not well formed."""
+        """The type of the result, if there is one. Raises if the op is not well formed.
+
+        A plugin's `Composite` may give a tuple. `evaluate`, `decompose` and `build` then do too.
+        """
         raise NotImplementedError
 
     def evaluate(self, *operands: Any) -> Any:
@@ -146,7 +149,7 @@ class Op:
         """Checks the op and inserts it at the current insertion point."""
         inferred = self.infer()
         parts, analysis = self.parts(), current_context().analysis
-        name, results = self.name, [] if inferred is None else [inferred]
+        name, results = self.name, each_result(inferred)
         if out is not None:
             name, results = str(self.destination_name()), [out.mlir_type]
             parts.tensors.append(out.value)
@@ -161,7 +164,13 @@ class Op:
         return operation
 
     def build(self) -> Tensor:
-        return Tensor(self.create().result)
+        results = self.create().results
+        return Tensor(results[0]) if len(results) == 1 else tuple(map(Tensor, results))  # type: ignore[return-value]
+
+
+def each_result(given: Any) -> list[Any]:
+    """Of what `infer` or `evaluate` gives."""
+    return [] if given is None else [*given] if type(given) is tuple else [given]
 
 
 class Composite(Op):

@@ -1,10 +1,12 @@
 """Registers the declared ops with MLIR, through IRDL."""
 
+from typing import get_args, get_origin, get_type_hints
+
 from mlir import ir
 from mlir.dialects import irdl
 
 from dlcomp.dialects.core.bindings import provide_dialect_module
-from dlcomp.dialects.core.declare import DECLARED, Op
+from dlcomp.dialects.core.declare import DECLARED, Composite, Op
 
 _SINGLE, _OPTIONAL, _VARIADIC = irdl.Variadicity
 
@@ -39,4 +41,11 @@ def _constrain(cls: type[Op], *, with_destination: bool) -> None:
     attributes = {name: codec.attribute for name, codec in cls.codecs.items() if codec.attribute}
     if attributes:
         irdl.attributes_([irdl.base(base_name=kind) for kind in attributes.values()], [*attributes])
-    irdl.results_([irdl.any()], ["result"], [_OPTIONAL])
+    if (
+        issubclass(cls, Composite)
+        and get_origin(stated := get_type_hints(cls.infer).get("return")) is tuple
+    ):
+        names = [f"result{number}" for number in range(len(get_args(stated)))]
+        irdl.results_([irdl.any() for _ in names], names, [_SINGLE] * len(names))
+    else:
+        irdl.results_([irdl.any()], ["result"], [_OPTIONAL])

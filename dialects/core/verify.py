@@ -8,7 +8,7 @@ from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.containers import OpSet
-from dlcomp.dialects.core.declare import DECLARED, Op, Trait, view
+from dlcomp.dialects.core.declare import DECLARED, Op, Trait, each_result, view
 from dlcomp.dialects.core.locations import Diagnostic, LocatedError, located
 from dlcomp.dialects.core.tensor import DYNAMIC, TensorType, current_context
 from dlcomp.dialects.dltensor.ops import Empty
@@ -107,10 +107,8 @@ def _verify_op(operation: ir.Operation) -> None:
     op = _view_untrusted(operation)
     inferred = op.infer()
     actual = [result.type for result in operation.results]
-    if isinstance(inferred, TensorType):
-        fits = len(actual) == 1 and is_compatible(inferred.to_mlir(), actual[0])
-    else:
-        fits = actual == ([] if inferred is None else [inferred])
+    wanted = [x.to_mlir() if isinstance(x, TensorType) else x for x in each_result(inferred)]
+    fits = len(actual) == len(wanted) and all(map(is_compatible, wanted, actual))
     op.require(fits, f"the result must be {inferred}, not {', '.join(map(str, actual)) or None}")
     if op.out is not None:
         op.require(op.out.value.type == actual[0], "the destination must have the result's type")

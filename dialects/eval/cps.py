@@ -23,7 +23,8 @@ class _Printer(Lines):
         self.blocks = walk.blocks(self.function)
         self.needed = _needed(self.blocks)
         for number, block in enumerate(self.blocks):
-            parameters = [*map(self.name, (*block.arguments, *self.needed[number])), "k"]
+            taken = (*block.arguments, *self.needed[number])
+            parameters = [*(f"{self.name(x)}: {str(x.type)!r}" for x in taken), "k"]
             yield from (
                 f"def block{number}({', '.join(parameters)}):",
                 *indented(self._block(block)),

@@ -7,7 +7,7 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.dialects.core import dtypes, functions, walk
-from dlcomp.dialects.core.declare import Op, view
+from dlcomp.dialects.core.declare import Op, each_result, view
 from dlcomp.dialects.core.dtypes import Array
 from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.core.tensor import DYNAMIC, current_context
@@ -77,8 +77,7 @@ class _Interpreter:
 
     def _run(self, operation: ir.Operation, operands: list[Any]) -> list[Any]:
         if op := view(operation, self.values.__getitem__):
-            result = self.evaluate(op, operands[: len(op.inputs)])
-            return [] if result is None else [result]
+            return each_result(self.evaluate(op, operands[: len(op.inputs)]))
         if rule := size_rule(operation):
             return [rule(*operands)]
         regions = walk.blocks(operation)

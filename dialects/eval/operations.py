@@ -148,9 +148,20 @@ class Lines:
     def header(self) -> list[str]:
         arguments = list(walk.body(self.function).arguments)
         name = identifier(functions.name_of(self.function))
+        signature = functions.type_of(self.function)
+        inputs, results = (
+            [
+                f"{x} {ir.DictAttr.get(functions.port_attributes(self.function, side, n))}".removesuffix(
+                    " {}"
+                )
+                for n, x in enumerate(types)
+            ]
+            for side, types in (("arg", signature.inputs), ("res", signature.results))
+        )
+        parameters = ", ".join(f"{self.name(x)}: {y!r}" for x, y in zip(arguments, inputs))
         return [
             '@np.errstate(all="ignore")',
-            f"def {name}({self.listed(arguments)}):",
+            f"def {name}({parameters}) -> {results}:",
             *(
                 f"    {self.name(x)} = {as_type(self.name(x), x.type)}"
                 for x in arguments

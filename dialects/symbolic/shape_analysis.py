@@ -192,6 +192,8 @@ class ShapeAnalysis:
             return self._common_shape(_operands_read(operation))
         op = view(operation)
         inferred = op.infer() if op is not None else None
+        if isinstance(inferred, tuple):
+            inferred = inferred[ir.OpResult(tensor).result_number]
         return inferred.shape if isinstance(inferred, TensorType) else unknown
 
     def _common_shape(self, operands: list[ir.Value]) -> Iterable[Size]:

@@ -16,6 +16,7 @@ from dlcomp.dialects.core import (
     walk,
 )
 from dlcomp.dialects.core.containers import OpSet
+from dlcomp.dialects.core.declare import each_result
 from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.dlgraph import build, control, scripts
@@ -149,7 +150,12 @@ class _Backward:
     ) -> Iterable[Contribution]:
         """An element that was dropped passes on 0, where 0 times its slope would be NaN."""
         op = view(operation)
-        if op is None or g is None or not op.traits & (Trait.ELEMENTWISE | Trait.REARRANGES):
+        if (
+            op is None
+            or g is None
+            or len(operation.results) > 1
+            or not op.traits & (Trait.ELEMENTWISE | Trait.REARRANGES)
+        ):
             return found
         is_droppable = op.result.value in self.droppable
         if is_droppable or isinstance(op, Select):
@@ -165,11 +171,13 @@ class _Backward:
         self, operation: ir.Operation, given: list[Tensor | None]
     ) -> Iterable[Contribution]:
         op, reason, hint = view(operation), "it has no rule", None
+        if isinstance(op, Composite) and len(given) > 1:
+            return self._decomposed(op, given)
         if op is not None and op.out is None and (g := given[0]):
             if vjp := VJPS.get(type(op)):
                 return vjp(op, g, self)
             if isinstance(op, Composite):
-                return self._decomposed(op, g)
+                return self._decomposed(op, given)
             if type(op) in WITHOUT_VJP and WITHOUT_VJP[type(op)].is_flat:
                 return []
             reason = WITHOUT_VJP[type(op)].text if type(op) in WITHOUT_VJP else reason
@@ -195,10 +203,10 @@ class _Backward:
             return calls.cotangents(operation, given, lambda *x: _pull_back(_so_far(), *x))
         raise DlcompError(f"cannot differentiate {name_of(operation)}: {reason}", hint)
 
-    def _decomposed(self, op: Composite, g: Tensor) -> Iterable[Contribution]:
+    def _decomposed(self, op: Composite, given: list[Tensor | None]) -> Iterable[Contribution]:
         count, inputs = len(_so_far()), [*dict.fromkeys(filter(self.wants, op.inputs))]
-        result = op.decompose()
-        return zip(inputs, _pull_back(_so_far()[count:], [(result, g)], inputs))
+        seeds = [(x, g) for x, g in zip(each_result(op.decompose()), given) if g]
+        return zip(inputs, _pull_back(_so_far()[count:], seeds, inputs))
 
     def _captured(self, operation: ir.Operation) -> list[Tensor]:
         return [Tensor(x) for x in walk.captures(operation) if x in self.active and is_float(x)]

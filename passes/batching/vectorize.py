@@ -121,7 +121,7 @@ class _Batcher:
             found = self._branch(operation)
         elif custom.is_mark(operation):
             found = self._custom_gradient(operation)
-        elif (op := view(operation, self.number)) is None:
+        elif len(operation.results) > 1 or (op := view(operation, self.number)) is None:
             return False
         else:
             wide = {self.copies[x.value] for x in op.inputs if x.value in self.varying}

@@ -9,6 +9,7 @@ PIPELINES = {
         "raise-to-dlgraph",
         "inline-calls",
         "drop-gradient-marks",
+        "decompose-several-results",
         "check-state",
         "use-integer-products",
         "simplify-requantization",

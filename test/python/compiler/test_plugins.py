@@ -18,6 +18,7 @@ from places import EXAMPLES
 
 EXAMPLE = EXAMPLES / "softcap"
 PACKAGE, MODEL = EXAMPLE / "dlcomp_softcap", EXAMPLE / "model.onnxtxt"
+POLAR = EXAMPLES.parent / "test/lit/passes/graph/Inputs/polar.py"
 
 
 def test_the_example_runs_under_the_name_of_its_package(monkeypatch):
@@ -71,5 +72,23 @@ slopes = dlcomp.vmap(dlcomp.grad(lambda x: dlcomp.import_onnx({str(MODEL)!r})(x)
 x = np.linspace(-9, 9, 24, dtype=np.float32).reshape(2, 3, 4)
 found = dlcomp.jit(slopes, plugins=[{str(PACKAGE)!r}])(x)
 np.testing.assert_allclose(found, 1 - np.tanh(x / 5) ** 2, 1e-5)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_an_op_with_a_flag_and_two_results_works_under_jit_grad_and_vmap():
+    program = f"""
+import sys, numpy as np, dlcomp
+from dlcomp import ops
+sys.path.insert(0, {str(POLAR.parent)!r})
+from polar import Polar
+def f(x, y):
+    radius, angle = (ops.Array(each.value) for each in Polar(x.tensor, y.tensor, True).build())
+    return (radius + 2 * angle).sum()
+x, y = np.array([[3.0, 1.0]] * 2), np.array([[4.0, -1.0]] * 2)
+found = dlcomp.jit(dlcomp.vmap(dlcomp.grad(f)), plugins=[{str(POLAR)!r}])(x, y)
+np.testing.assert_allclose(found, 2 * x - 2 * y / (x * x + y * y))
+found = dlcomp.jit(f, plugins=[{str(POLAR)!r}])(x, y)
+np.testing.assert_allclose(found, (x * x + y * y + 2 * np.arctan2(y, x)).sum())
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,6 +1,7 @@
 """`dlcomp-opt --emit=python` and `--emit=cps` print programs that compute what native code does."""
 
 import ast
+import runpy
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import dlcomp
 import programs
 from both_modes import assert_same
+from dlcomp import ops
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.dialects.io.files import write_module
 from dlcomp.script import parse
@@ -110,3 +112,22 @@ def test_the_interpreter_runs_scripts_and_their_checks():
     assert interpret(f.lower(a, np.int8([0])), [a, np.int8([2])]) == [a[2]]
     with pytest.raises(dlcomp.DlcompError, match=":2:10: index 3 is out of range"):
         interpret(f.lower(a, np.int8([0])), [a, np.int8([3])])
+
+
+@dlcomp.jit(dynamic={"x": {0: "n"}, "y": {0: "n"}})
+def recursive(x, y, k):
+    z = ops.fori_loop(0, k, lambda i, x: x * np.linspace(0, 1, 70) + i, x + y)
+    return ops.cond(k < 1, lambda: z[1:], lambda: recursive(z, x, k - 1) - 0.5)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_loops_calls_and_recursion_run_and_are_read_back(form, tmp_path):
+    given = floats(3, 70).astype(float), np.ones((3, 70)), np.int64(3)
+    write_module(recursive.lower(*given), tmp_path / "first.mlir")
+    opt = programs.script("dlcomp-opt")
+    programs.run(opt, tmp_path / "first.mlir", f"--emit={form}", "-o", tmp_path / "form.py")
+    programs.run(opt, tmp_path / "form.py", "-o", tmp_path / "again.mlir")
+    expected = recursive(*given)
+    assert_same(runpy.run_path(tmp_path / "form.py")["main"](*given), expected)
+    assert_same((again := dlcomp.compile(tmp_path / "again.mlir"))(*given), expected)
+    assert [x.shape for x in again.inputs] == [("n", 70), ("n", 70), ()]

@@ -26,6 +26,7 @@ from dlcomp.dialects.core.verify import verify, with_notes
 from dlcomp.dialects.eval.anf import in_normal_form
 from dlcomp.dialects.eval.cps import with_continuations
 from dlcomp.dialects.eval.operations import with_prelude
+from dlcomp.dialects.eval.reader import read_python
 from dlcomp.dialects.io import files
 from dlcomp.errors import CompilerFault, DlcompError, require
 from dlcomp.passes.infra.pipeline import Step, check_pipeline, parse_pipeline, run_pipeline
@@ -143,7 +144,10 @@ class _Tool:
         self.reported, text, failure, arguments = [], "", REFUSED, self.arguments
         try:
             with self._doing("Parser", f"reading {source.name}"):
-                module = files.parse_module(content, self.context, source.name)
+                if source.name.endswith(".py"):
+                    module = read_python(source.text, source.name)
+                else:
+                    module = files.parse_module(content, self.context, source.name)
                 verify(module.operation)
             if arguments.verify_roundtrip:
                 again = files.parse_module(str(module), self.context)
