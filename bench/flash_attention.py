@@ -1,5 +1,6 @@
-# mypy: ignore-errors
 """Attention with an online softmax, as a script, and a schedule for it."""
+
+from typing import Any
 
 from dlcomp.script import allocate, exp, output_tensor, script
 
@@ -7,7 +8,7 @@ BLOCK = 64
 
 
 @script
-def flash_attention(q, k, v):
+def flash_attention(q: Any, k: Any, v: Any) -> Any:
     heads, tokens, width = q.shape
     y = output_tensor(q.shape, "float32")
     for h in range(heads):
@@ -43,7 +44,7 @@ def flash_attention(q, k, v):
     return y
 
 
-def scheduled_by_hand(s):
+def scheduled_by_hand(s: Any) -> Any:
     s = s.split("i", 4).reorder("i", "d", "i_inner", "j").cache_read("k", "keys")
     s = s.split("row", 4).reorder("row", "key", "row_inner", "e").unroll("i_inner", "row_inner")
     for loop in "jabceu":

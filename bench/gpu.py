@@ -14,12 +14,12 @@ from pathlib import Path
 import click
 
 import dlcomp
-import gpu_preparation
+import kit_preparation
 from dlcomp.runtime.comparison import TOLERANCE, largest_error
 from dlcomp.runtime.inputs import Array
 from dlcomp.runtime.program import EMULATOR
 from dlcomp.target.instruction_sets import CUDA_TARGETS
-from gpu_kit.kit_cases import cases
+from kit_cases import cases
 
 Arrays = dict[str, Array]
 
@@ -69,7 +69,7 @@ def assemble(names: tuple[str, ...]) -> None:
         for target in CUDA_TARGETS:
             code = dlcomp.compile(path, shapes=shapes, target=target)._container.programs[0].device
             assert code is not None
-            registers, spills = zip(*gpu_preparation.resources(bytes(code.code), target).values())
+            registers, spills = zip(*kit_preparation.resources(bytes(code.code), target).values())
             print(f"| {name} | {target} | {len(spills)} | {max(registers)} | {sum(spills)} |")
 
 
@@ -82,10 +82,10 @@ def prepare(folder: Path, names: tuple[str, ...], target: str, variants: int) ->
     """Writes a kit, whose run.py needs neither the compiler nor a network."""
     if folder.exists() and any(folder.iterdir()) and not (folder / "kit_cases.py").exists():
         raise click.ClickException(f"{folder} holds other files than a kit's")
-    gpu_preparation.copy_runtime(folder)
+    kit_preparation.copy_runtime(folder)
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         for each, count in ({target: variants} | {EMULATOR: min(variants, 2)}).items():
-            gpu_preparation.prepare(folder, each, [*(names or cases(True))], count, pool)
+            kit_preparation.prepare(folder, each, [*(names or cases(True))], count, pool)
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def export(name: str, form: str, path: Path) -> None:
 
     x, *weights = map(torch.tensor, arrays(name))
 
-    class Module(torch.nn.Module):
+    class Module(torch.nn.Module):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
             self.weights = torch.nn.ParameterList(weights)

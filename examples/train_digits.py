@@ -37,9 +37,9 @@ def logits(p: Parameters, x: Any) -> Any:
     return x.reshape(x.shape[0], -1) @ p["w3"] + p["b3"]
 
 
-@dlcomp.jit(dynamic={"images": {0: "batch"}, "labels": {0: "batch"}})
+@dlcomp.jit(state="state", dynamic={"images": {0: "batch"}, "labels": {0: "batch"}})
 def train_step(state: tuple[Any, ...], images: Any, labels: Any) -> Any:
-    """The forward pass, the backward pass and the update, in one compiled call."""
+    """The forward pass, the backward pass and the update in place, in one compiled call."""
     step, p, means, squares = state
     loss, gradients = dlcomp.value_and_grad(lambda p: ops.cross_entropy(logits(p, images), labels))(
         p
@@ -57,15 +57,15 @@ def main() -> None:
     images, held_out, labels, answers = train_test_split(images, digits, random_state=0)
     random = np.random.default_rng(0)
     parameters = initial(random)
-    zeros = ops.tree_map(np.zeros_like, parameters)
-    state = (np.int64(1), parameters, zeros, zeros)
+    means, squares = (ops.tree_map(np.zeros_like, parameters) for _ in range(2))
+    state = (np.array(1), parameters, means, squares)
     for epoch in range(1, EPOCHS + 1):
         order = random.permutation(len(images))
         for batch in np.array_split(order, math.ceil(len(order) / BATCH)):
-            state, loss = train_step(state, images[batch], labels[batch])
+            _, loss = train_step(state, images[batch], labels[batch])
         if epoch % 5 == 0:
             print(f"epoch {epoch}: loss {loss:.4f}")
-    accuracy = np.mean(logits(state[1], held_out).argmax(1) == answers)
+    accuracy = np.mean(logits(parameters, held_out).argmax(1) == answers)
     print(f"accuracy on {len(answers)} held-out images: {accuracy:.1%}")
 
 

@@ -31,7 +31,7 @@ class Offload(Op):
     def infer(self) -> None:
         self.require(len(self.types) >= 2, "it needs code and a result")
 
-    def evaluate(self) -> None:  # type: ignore[override]
+    def evaluate(self) -> None:
         raise DlcompError("only its device can run an op that has been offloaded")
 
 

@@ -149,15 +149,8 @@ class Lines:
         arguments = list(walk.body(self.function).arguments)
         name = identifier(functions.name_of(self.function))
         signature = functions.type_of(self.function)
-        inputs, results = (
-            [
-                f"{x} {ir.DictAttr.get(functions.port_attributes(self.function, side, n))}".removesuffix(
-                    " {}"
-                )
-                for n, x in enumerate(types)
-            ]
-            for side, types in (("arg", signature.inputs), ("res", signature.results))
-        )
+        inputs = [self._port("arg", *x) for x in enumerate(signature.inputs)]
+        results = [self._port("res", *x) for x in enumerate(signature.results)]
         parameters = ", ".join(f"{self.name(x)}: {y!r}" for x, y in zip(arguments, inputs))
         return [
             '@np.errstate(all="ignore")',
@@ -168,6 +161,10 @@ class Lines:
                 if not isinstance(x.type, ir.ShapedType)
             ),
         ]
+
+    def _port(self, side: str, number: int, to: ir.Type) -> str:
+        attributes = functions.port_attributes(self.function, side, number)
+        return f"{to} {ir.DictAttr.get(attributes)}" if attributes else str(to)
 
     def line(self, operation: ir.Operation) -> str:
         try:

@@ -43,7 +43,7 @@ def _annotations(definition: ast.FunctionDef) -> list[str]:
 
 
 def _declaration(definition: ast.FunctionDef) -> str:
-    results = ast.literal_eval(definition.returns or ast.Name())
+    results = ast.literal_eval(definition.returns or ast.Name(""))
     ports = (", ".join(each) for each in (_annotations(definition), results))
     return "func.func private @{}({}) -> ({})".format(definition.name, *ports)
 
@@ -74,7 +74,7 @@ class _Function(Expressions):
             with located(ir.Location.file(self.file, node.lineno, node.col_offset + 1)):
                 try:
                     self._statement(node, rest)
-                except (TypeError, ValueError, LookupError, AttributeError) as error:
+                except (TypeError, ValueError, LookupError, AttributeError, StopIteration) as error:
                     raise DlcompError(f"cannot read this back: {error}") from None
 
     def _statement(self, node: ast.stmt, rest: Iterator[Any]) -> None:
@@ -86,7 +86,7 @@ class _Function(Expressions):
             case ast.Expr(source):
                 self.value(source)
             case ast.If(test, [ast.Return(taken)], []) if self.blocks:
-                (then, a), (otherwise, b) = map(self._jump, (taken, next(rest, node).value))
+                (then, a), (otherwise, b) = map(self._jump, (taken, next(rest).value))
                 cf.cond_br(SizeWriter().condition(self.value(test)), a, b, then, otherwise)
             case ast.If():
                 self._branch(node)

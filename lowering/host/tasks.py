@@ -29,20 +29,28 @@ def outline_tasks(kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value)
         return runtime.call("scratch", context, common, each, to=abi.pointer_type()).result
 
     # The context has one block, which moves if it grows: the threads' parts follow the shared one.
-    past_shared = None
+    ends: list[tuple[ir.Block, ir.Value]] = []
     for allocation in shared:
         with ir.InsertionPoint(allocation), allocation.location:
-            size = allocation.operands[0]
-            block = scratch(size, private[0].operands[0] if private else 0)
-            past_shared = abi.offset(block, size) if private else None
+            size, home = allocation.operands[0], allocation.block
+            below = [x for x in private if _is_in(home, x)]
+            block = scratch(size, below[0].operands[0] if below else 0)
+            ends += [(home, abi.offset(block, size))] if below else []
             _serve(allocation, block, index_constant(0))
     for number, (forall, own) in enumerate(zip(foralls, owned)):
+        # Another version of the kernel's loops may have a shared part where this one has none.
+        past_shared = next((end for home, end in ends if _is_in(home, forall)), None)
         with forall.location:
             with ir.InsertionPoint(forall):
                 blocks = OpDict((x, past_shared or scratch(0, x.operands[0])) for x in own)
             own_slots = [x for x in slots if forall in walk.ancestors(x)]
             name = f"{functions.name_of(kernel)}_task{number}"
             _outline(forall, kernel, name, blocks, own_slots, runtime, context)
+
+
+def _is_in(block: ir.Block, operation: ir.Operation) -> bool:
+    inside = takewhile(lambda x: x.name != "func.func", walk.ancestors(operation))
+    return any(x.block == block for x in inside)
 
 
 def _serve(allocation: ir.Operation, block: ir.Value, offset: ir.Value) -> None:

@@ -81,8 +81,8 @@ class _Machine:
     """Its state is the label, the depth, how wide a row of elements has to be, and the stacks."""
 
     def __init__(self, segments: Segments) -> None:
-        self.segments, self.slots = segments, {RETURN_ADDRESS: _Slot(ir.IndexType.get())}
-        self.slots: dict[Variable, _Slot]
+        self.segments = segments
+        self.slots: dict[Variable, _Slot] = {RETURN_ADDRESS: _Slot(ir.IndexType.get())}
         for segment in segments.all:
             for variable, value in (segment.kept | segment.passed).items():
                 if not isinstance(value, int):

@@ -6,6 +6,7 @@ segment of its own, whose number the callee is given to return to.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from mlir import ir
 
@@ -13,7 +14,7 @@ from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.locations import LocatedError
 from dlcomp.passes.infra.effects import is_pure
 
-Variable = ir.Value | tuple[str, int]
+Variable: TypeAlias = ir.Value | tuple[str, int]
 """A value that one segment leaves for another, or else a function's name and one of its results."""
 RETURN_ADDRESS = ("", 0)
 

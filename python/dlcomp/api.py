@@ -34,7 +34,9 @@ if TYPE_CHECKING:
     from mlir import ir
     from torch.export import ExportedProgram
 
-ModelSource: TypeAlias = "str | PathLike[str] | bytes | onnx.ModelProto | ExportedProgram"
+ModelSource: TypeAlias = (
+    "str | PathLike[str] | bytes | onnx.ModelProto | ExportedProgram | ir.Module"
+)
 Logs: TypeAlias = "str | PathLike[str] | Sequence[str | PathLike[str]]"
 
 

@@ -1,4 +1,4 @@
-"""Executes a stream of instructions, counts its cycles, and stops at what hardware would get wrong."""
+"""Executes instructions, counts its cycles, and stops at what hardware would get wrong."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -55,7 +55,7 @@ class _Simulator:
         self.clocks = {unit: _Clock() for unit in Unit}
         self.pads = [np.zeros((ENTRIES[x], *memory[x].shape[1:]), memory[x].dtype) for x in Pad]
         self.touched = [np.full((len(Unit), ENTRIES[pad]), -1) for pad in Pad]
-        """For each unit and entry, the last instruction that used it. One of any two units writes."""
+        """For each unit and entry, the last instruction that used it. Of two units, one writes."""
 
     def run(self) -> Timing:
         while heads := [queue[0] for queue in self.queues.values() if queue]:

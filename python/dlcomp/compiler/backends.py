@@ -98,7 +98,7 @@ def backend_for(options: Options) -> Backend:
     if options.accelerator is None:
         return backend_of(options.target)
     makers = (getattr(load_plugin(path), "backend", None) for path in options.plugins)
-    offered = [make() for make in makers if callable(make)]
+    offered: list[Backend] = [make() for make in makers if callable(make)]
     for backend in (x for x in offered if options.accelerator in x.targets):
         return replace(backend, features=["units", *backend.features])
     names = ", ".join(name for backend in (*BACKENDS, *offered) for name in backend.targets)

@@ -88,7 +88,8 @@ def test_a_saved_model_names_its_plugin_and_needs_no_compiler(tmp_path):
     model, inputs = integer_model("MatMulInteger", numbers("u1", 4, 8), numbers("i1", 8, 3), True)
     (compiled := dlcomp.compile(model, **OPTIONS)).save(path := tmp_path / "model.dlc")
     program = f"""import sys, dlcomp, numpy as np
-print(dlcomp.load({str(path)!r})(np.array({inputs["x"].tolist()}, "u1")).tolist(), "mlir" in sys.modules)"""
+x = np.array({inputs["x"].tolist()}, "u1")
+print(dlcomp.load({str(path)!r})(x).tolist(), "mlir" in sys.modules)"""
 
     def run(folder):
         command = [sys.executable, "-c", program]

@@ -222,6 +222,14 @@ def test_bfloat16_attention():
     assert_agree(run(load(module, precision="bf16"), inputs), expected, tolerance=2**-8)
 
 
+def test_decoded_weights_in_a_kernel_with_a_serial_version_and_a_parallel_one():
+    def product(x):
+        packed, scales = build.constant(codes(64, 2, 32)), build.constant(floats(128))
+        return [matmul_n_bits(x, packed, scales, node=None, K=64, N=64, block_size=32, bits=8) + x]
+
+    check(product, [floats(1, 5, 64)], [floats(3, 5, 64)], dynamic=[["n", None, None]])
+
+
 @every_target
 def test_weights_of_a_few_bits_are_decoded_in_the_kernel(target):
     def products(x, row):

@@ -101,9 +101,9 @@ def _fill(
             erase(use)
         for x, buffer in zip(results, buffers[len(inputs) :]):
             if isinstance(x.type, ir.RankedTensorType):
-                name, marks = "bufferization.materialize_in_destination", ("restrict", "writable")
+                name, marks = "bufferization.materialize_in_destination", ["restrict", "writable"]
             else:
-                name, marks = "memref.copy" if _is_array(x.type) else "memref.store", ()
+                name, marks = "memref.copy" if _is_array(x.type) else "memref.store", []
             ir.Operation.create(name, [], [copies[x], buffer], dict.fromkeys(marks, unit))
     functions.finish(function, [])
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import Tensor, dtypes, producer, walk
+from dlcomp.dialects.core import Op, Tensor, dtypes, producer, walk
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape, Retype, Transpose
 from dlcomp.dialects.dlgraph.reductions import neutral
@@ -28,7 +28,7 @@ _COMBINE = {"sum": build.add, "prod": build.mul, "max": build.maximum, "min": bu
 
 def uniform(x: Tensor) -> Tensor | None:
     """The scalar that `x` repeats."""
-    while x.rank and (op := producer(x, Broadcast | Reshape | Retype | Transpose)):
+    while x.rank and isinstance(op := producer(x, Op), Broadcast | Reshape | Retype | Transpose):
         x = op.input
     return None if x.rank else x
 

@@ -164,7 +164,9 @@ class Expressions:
     def _entry(self, x: Any, size: Size) -> Size | Span:
         if not isinstance(x, ast.Slice):
             return size + int(x) if isinstance(x, FromEnd) else self.size(x, "an index")
-        start, stop = (y and self.size(self.value(y), "a bound") for y in (x.lower, x.upper))
+        start, stop = (
+            self.size(self.value(y), "a bound") if y else None for y in (x.lower, x.upper)
+        )
         step = self.constant(self.value(x.step), "the step of a slice") if x.step else 1
         return slices.span_of(size, start, stop, step)
 

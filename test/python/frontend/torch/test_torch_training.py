@@ -106,3 +106,12 @@ def test_saved_activations_are_freed_during_the_backward_pass(retains, monkeypat
     wanted = torch.autograd.grad(module(x).sum(), [*module.parameters()])
     assert_close(got, wanted, rtol=1e-4, atol=1e-2)
     assert len(alive) == 4 and sum(alive) == (4 if retains else 1), "x is the caller's"
+
+
+def test_a_group_norm_whose_channels_come_last():
+    theirs = copy.deepcopy(ours := nn.GroupNorm(2, 8))
+    x = torch.linspace(0, 99, 144).sin().view(2, 8, 3, 3).to(memory_format=torch.channels_last)
+    inputs = [x.clone().requires_grad_() for _ in range(2)]
+    for norm, given in zip((wholly_compiled(ours), theirs), inputs):
+        (norm(given) * x.cos()).sum().backward()
+    assert_close([inputs[0].grad, ours.weight.grad], [inputs[1].grad, theirs.weight.grad])

@@ -114,10 +114,10 @@ def cases(is_small: bool) -> dict[str, Case]:
             ),
         }
     if is_small:
-        network = partial(resnet, width=4, depths=[1]), [(1, 3, 16, 16)]
-        encoder = partial(bert, words=50, heads=2, head=8, layers=1), [(1, 16)]
+        network, images = partial(resnet, width=4, depths=[1]), (1, 3, 16, 16)
+        encoder, ids = partial(bert, words=50, heads=2, head=8, layers=1), (1, 16)
     else:
-        network = partial(resnet, width=64, depths=[3, 4, 6, 3]), [(8, 3, 224, 224)]
-        encoder = partial(bert, words=30522, heads=12, head=64, layers=12), [(8, 128)]
-    words = encoder[0].keywords["words"]
-    return found | {"resnet50": Case(*network), "bert": Case(*encoder, vocabulary=words)}
+        network, images = partial(resnet, width=64, depths=[3, 4, 6, 3]), (8, 3, 224, 224)
+        encoder, ids = partial(bert, words=30522, heads=12, head=64, layers=12), (8, 128)
+    found["resnet50"] = Case(network, [images])
+    return found | {"bert": Case(encoder, [ids], vocabulary=encoder.keywords["words"])}

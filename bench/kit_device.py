@@ -13,13 +13,13 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-from kit_cases import Case, Weights
 from torch.nn import functional
 
 from dlcomp import DlcompError, Model
 from dlcomp.runtime.comparison import relative_error
 from dlcomp.runtime.container import Container, read_container
 from dlcomp.runtime.cuda import SIGNATURES
+from kit_cases import Case, Weights
 
 TOLERANCES = {"float32": 1e-4, "float16": 2**-8}
 _ATTRIBUTES = {"shared_bytes": 1, "local_bytes": 3, "registers": 4}
@@ -45,7 +45,7 @@ class Clock:
     def mark(self) -> Any:
         if self.stream is None:
             return time.perf_counter()
-        return self.stream.record_event(torch.cuda.Event(enable_timing=True))  # type: ignore[no-untyped-call]
+        return self.stream.record_event(torch.cuda.Event(enable_timing=True))
 
     def between(self, start: Any, end: Any) -> float:
         """In milliseconds."""
@@ -64,7 +64,7 @@ class Clock:
     def let_the_host_run_ahead(self) -> None:
         if self.stream is not None:
             with torch.cuda.stream(self.stream):
-                torch.cuda._sleep(_HEAD_START_CYCLES)  # type: ignore[no-untyped-call]
+                torch.cuda._sleep(_HEAD_START_CYCLES)
 
 
 class Loaded:
@@ -78,7 +78,7 @@ class Loaded:
         self.inputs = [*map(self.model.to_device, inputs)]
         self.names = {self.device.kernels[n]: name for n, name in enumerate(code.kernels)}
         is_real = not self.driver.is_emulated
-        self.clock = Clock(torch.cuda.ExternalStream(self.device.stream) if is_real else None)  # type: ignore[no-untyped-call]
+        self.clock = Clock(torch.cuda.ExternalStream(self.device.stream) if is_real else None)
 
     def run(self) -> Any:
         return self.model(*self.inputs)

@@ -30,7 +30,7 @@ from dlcomp.runtime.container import write_container
 from dlcomp.runtime.program import EMULATOR, Program
 from dlcomp.support.choices import Chooser
 from dlcomp.target.cpu import find_target
-from gpu_kit.kit_cases import Weights, cases
+from kit_cases import Weights, cases
 
 Winners = dict[str, dict[str, Any]]
 """As in a tuning log."""
@@ -52,18 +52,19 @@ def resources(ptx: bytes, target: str) -> dict[str, tuple[int, int]]:
 
 def copy_runtime(kit: Path) -> None:
     package, skipped = Path(dlcomp.__file__).parent, shutil.ignore_patterns("__pycache__", "c")
-    shutil.copytree(Path(__file__).with_name("gpu_kit"), kit, ignore=skipped, dirs_exist_ok=True)
     for folder in ("runtime", "support"):
         shutil.copytree(
             package / folder, kit / "dlcomp" / folder, ignore=skipped, dirs_exist_ok=True
         )
     for file in ("__init__.py", "errors.py", "version.py"):
         shutil.copy(package / file, kit / "dlcomp")
+    for source, name in (("kit_run", "run"), ("kit_cases",) * 2, ("kit_device",) * 2):
+        shutil.copy(Path(__file__).with_name(f"{source}.py"), kit / f"{name}.py")
     shutil.copy(_native.__file__, kit / "dlcomp/runtime")
 
 
 def _alternatives(kernel: Any, target: str) -> list[dict[str, Any]]:
-    """Each departs from the heuristic in one decision. The likeliest of each decision come first."""
+    """Each departs from the heuristic in one decision. The likeliest of each come first."""
     if not (parts := read_parts(kernel)):
         return []
     plan_schedule(parts, find_target(target), usual := Chooser({}))
