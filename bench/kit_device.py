@@ -1,7 +1,7 @@
 """Checks and times one case. A fault of the device spoils its process, so each has its own."""
 
 import ctypes
-import gzip
+import lzma
 import statistics
 import time
 from collections import defaultdict
@@ -135,7 +135,7 @@ class Loaded:
 
 def _read(path: Path, like: Container | None = None) -> Container:
     """Only the first of a case's files has the weights."""
-    container = read_container(gzip.decompress(path.read_bytes()))
+    container = read_container(lzma.decompress(path.read_bytes()))
     if like is None:
         return container
     program = replace(container.programs[0], weights=like.programs[0].weights)

@@ -1,7 +1,7 @@
 """Writes the folder that is taken to a machine with a GPU: compiled cases, and the runtime."""
 
-import gzip
 import json
+import lzma
 import re
 import shutil
 import subprocess
@@ -88,7 +88,7 @@ def _alternatives(kernel: Any, target: str) -> list[dict[str, Any]]:
 def _save(program: Program, path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_container(whole := Path(folder, "model.dlc"), program)
-        with whole.open("rb") as source, gzip.open(path, "wb", 6) as packed:
+        with whole.open("rb") as source, lzma.open(path, "wb", preset=0) as packed:
             shutil.copyfileobj(source, packed)
 
 
@@ -116,7 +116,7 @@ def prepare_case(name: str, target: str, variants: int, folder: Path) -> dict[st
                     steps = [[*map(step_from, x)] for x in winner["steps"]]
                     kernel.attributes[SCHEDULE] = to_attribute(steps)
         program = generate_code(tail.run(copy), options).link()
-        _save(replace(program, weights=[]) if number else program, folder / f"{name}.{number}.gz")
+        _save(replace(program, weights=[]) if number else program, folder / f"{name}.{number}.xz")
         if program.device and not number and target != EMULATOR:
             assembled = resources(bytes(program.device.code), target)
     listed = {x: {"registers": y, "spilled_bytes": z} for x, (y, z) in assembled.items()}

@@ -23,7 +23,7 @@ LEAST_GAIN = 1.03
 def _measure_here(name: str, folder: Path, is_emulated: bool) -> None:
     from kit_device import measure
 
-    files = sorted(folder.glob(f"{name}.*.gz"))
+    files = sorted(folder.glob(f"{name}.*.xz"))
     for facts in measure(cases(is_emulated)[name], files, is_emulated):
         print(json.dumps(facts), flush=True)
 

@@ -274,13 +274,13 @@ def test_the_kit_for_a_device_runs_on_the_emulator_and_writes_a_tuning_log(tmp_p
     programs.run(
         sys.executable, BENCH / "gpu.py", "prepare", tmp_path, *names, "--target=gpu-emulator"
     )
-    (tmp_path / "emulator/elementwise.0.gz").write_bytes(b"damaged")
+    (tmp_path / "emulator/elementwise.0.xz").write_bytes(b"damaged")
     # Without `site`, the installed dlcomp is out of reach.
     packages = os.environ | {"PYTHONPATH": sysconfig.get_path("purelib")}
     command = [sys.executable, "-S", tmp_path / "run.py", "--emulator"]
     assert subprocess.run(command, env=packages, check=False).returncode == 1
     report = json.loads((tmp_path / "report.json").read_text())
-    assert "BadGzipFile" in report.pop("elementwise")["messages"]
+    assert "LZMAError" in report.pop("elementwise")["messages"]
     assert [x["is_right"] for case in report.values() for x in case["variants"]] == [True] * 4
 
     first, _ = tuning_log.read(log := tmp_path / "tuning.jsonl")
