@@ -16,6 +16,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import click
+import numpy as np
 import onnx
 import onnxruntime
 from onnxruntime import quantization
@@ -88,6 +89,7 @@ def quantizers(inputs: Arrays, has_matmuls: bool) -> Iterator[tuple[str, Tool]]:
         {"quant_format": formats.QOperator},
         {"activation_type": types.QUInt16, "weight_type": types.QInt16},
         {"weight_type": types.QInt4, "extra_options": {"UseQDQContribOps": True}},
+        {"activation_type": types.QUInt8, "per_channel": True},
         {"extra_options": {"AddQDQPairToWeight": True, "DedicatedQDQPair": True}},
     ]
     blocks = [
@@ -148,20 +150,40 @@ def outcome(tool: Tool, source: Path, inputs: Arrays) -> str:
     return f"{verdict}: {max(errors.values()):.0e} of {allowed.largest:.0e}"
 
 
+def own_models(folder: Path) -> Iterator[tuple[str, Path, Arrays, list[tuple[str, Tool]]]]:
+    for kind in ("bert", "gpt2", "vit", "resnet", "mobilenet_v2"):
+        inputs = export(kind, source := folder / f"{kind}.onnx")
+        is_transformer = kind in ("bert", "gpt2", "vit")
+        tools = [*quantizers(inputs, is_transformer), *(optimizers(kind) if is_transformer else ())]
+        yield kind, source, inputs, tools
+
+
+def exported_models(folder: Path) -> Iterator[tuple[str, Path, Arrays, list[tuple[str, Tool]]]]:
+    def to_float16(source: Path, to: Path) -> None:
+        model = optimizer.OnnxModel(onnx.load(source))
+        model.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=True)
+        model.save_model_to_file(str(to))
+
+    for source in sorted(folder.glob("*/model.onnx")):
+        inputs = dict(np.load(source.with_name("inputs-0.npz")))
+        yield (
+            source.parent.name,
+            source,
+            inputs,
+            [*quantizers(inputs, True), ("float16", to_float16)],
+        )
+
+
 @click.command(help=__doc__)
 @click.option("--only", default="", metavar="REGEX", help="The lines that have this.")
-def main(only: str) -> None:
+@click.option("--exported", type=click.Path(exists=True, path_type=Path), help="Of bench/zoo.")
+def main(only: str, exported: Path | None) -> None:
     logging.disable()
     onnxruntime.set_default_logger_severity(4)
     failed = False
-    for kind in ("bert", "gpt2", "vit", "resnet", "mobilenet_v2"):
-        with tempfile.TemporaryDirectory() as folder:
-            inputs = export(kind, source := Path(folder, "model.onnx"))
-            is_transformer = kind in ("bert", "gpt2", "vit")
-            tools = [
-                *quantizers(inputs, is_transformer),
-                *(optimizers(kind) if is_transformer else ()),
-            ]
+    with tempfile.TemporaryDirectory() as folder:
+        models = exported_models(exported) if exported else own_models(Path(folder))
+        for kind, source, inputs, tools in models:
             for name, tool in (x for x in tools if re.search(only, f"{kind}, {x[0]}")):
                 print(f"{kind}, {name}: {(found := outcome(tool, source, inputs))}", flush=True)
                 failed |= found[0].isupper()

@@ -15,6 +15,7 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from dlcomp.cli.check.compare import Case, Tolerances, load_model, rounded_error, run_oracle
+from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx.order import subgraphs
 from dlcomp.runtime.inputs import Array
 from dlcomp.support.folders import scratch_folder
@@ -48,7 +49,10 @@ def tolerances(path: Path, cases: Sequence[Case]) -> Tolerances:
         feeds = [{name: disturbed(x) for name, x in inputs.items()} for inputs, _ in cases]
         with scratch_folder() as folder:
             onnx.save(model, folder / "model.onnx", save_as_external_data=True)
-            _, results = run_oracle(folder / "model.onnx", partial(_run_each, feeds))
+            try:
+                _, results = run_oracle(folder / "model.onnx", partial(_run_each, feeds))
+            except DlcompError:  # a size was computed from what is disturbed
+                continue
         for (_, expected), (_, outputs) in zip(cases, results):
             for name, wanted in expected.items():
                 if math.isfinite(spread := rounded_error(outputs[name], wanted)):
