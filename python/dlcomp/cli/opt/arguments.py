@@ -120,8 +120,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("input", nargs="?", metavar="INPUT", help="a file; by default, standard input")
     add("-o", dest="output", metavar="FILE", help="where to write; by default, standard output")
     add(
-        "-p",
         "--pass-pipeline",
+        "-p",
         dest="pipeline",
         metavar="TEXT",
         help="as 'builtin.module(a,b{x=1})'",
