@@ -62,3 +62,12 @@ def test_the_tolerance_suits_the_model(tool, tmp_path, monkeypatch):
         lambda *x: {k: np.multiply(y, wrong, dtype=y.dtype) for k, y in right(*x).items()},
     )
     assert "DIFFERS" in invoke("check model.onnx", status=1).stdout
+
+
+def test_a_size_that_is_computed_from_floats(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = """(float16[16] x) => (float16[2, 2, 2, 2] y)
+        <float[4] half = {0.5, 0.5, 0.5, 0.5}, float four = {4}> {
+        a = Mul(half, four)  sizes = Cast<to = 7>(a)  y = Reshape(x, sizes) }"""
+    onnx.save(parse(text), "model.onnx")
+    assert json.loads(invoke("check model.onnx --json").stdout)["tolerance"] < 0.01
