@@ -71,7 +71,7 @@ def export(kind: str, path: Path) -> Arrays:
     return {name: x.numpy() for name, x in inputs.items()}
 
 
-def quantizers(inputs: Arrays, has_matmuls: bool) -> Iterator[tuple[str, Tool]]:
+def quantizers(inputs: Arrays) -> Iterator[tuple[str, Tool]]:
     types, formats = quantization.QuantType, quantization.QuantFormat
 
     def static(source: Path, to: Path, **options: Any) -> None:
@@ -104,7 +104,7 @@ def quantizers(inputs: Arrays, has_matmuls: bool) -> Iterator[tuple[str, Tool]]:
         (static, fixed),
         (in_bits, blocks),
     ]
-    for tool, choices in tools + [(in_bits, blocks)] * has_matmuls:
+    for tool, choices in tools:
         for number, options in enumerate(choices):
             yield f"{tool.__name__} {number}", partial(tool, **options)
 
@@ -154,7 +154,7 @@ def own_models(folder: Path) -> Iterator[tuple[str, Path, Arrays, list[tuple[str
     for kind in ("bert", "gpt2", "vit", "resnet", "mobilenet_v2"):
         inputs = export(kind, source := folder / f"{kind}.onnx")
         is_transformer = kind in ("bert", "gpt2", "vit")
-        tools = [*quantizers(inputs, is_transformer), *(optimizers(kind) if is_transformer else ())]
+        tools = [*quantizers(inputs), *(optimizers(kind) if is_transformer else ())]
         yield kind, source, inputs, tools
 
 
@@ -170,7 +170,7 @@ def exported_models(folder: Path) -> Iterator[tuple[str, Path, Arrays, list[tupl
             source.parent.name,
             source,
             inputs,
-            [*quantizers(inputs, True), ("float16", to_float16)],
+            [*quantizers(inputs), ("float16", to_float16)],
         )
 
 

@@ -106,7 +106,7 @@ def insert_tokens(stream: Sequence[Instruction]) -> None:
     last_use: dict[tuple[Unit, Pad, int], int] = {}
     awaited = {(a, b): -1 for a in Unit for b in Unit}
     for number, x in enumerate(stream):
-        buffers = [(pad, operand.start) for pad, operand, _ in x.accesses()]
+        buffers = [(pad, operand.start) for pad, operand in x.accesses()]
         for other in (unit for unit in Unit if abs(unit - x.unit) == 1):
             needed = max(last_use.get((other, *buffer), -1) for buffer in buffers)
             if needed > awaited[x.unit, other]:

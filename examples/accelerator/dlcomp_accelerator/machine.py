@@ -73,11 +73,10 @@ class Instruction:
         count = math.prod(self.counts)
         return count + PIPELINE_DEPTH if self.unit == Unit.COMPUTE else transfer(self.pad, count)
 
-    def accesses(self) -> list[tuple[Pad, Operand, bool]]:
-        """With whether it writes there."""
+    def accesses(self) -> list[tuple[Pad, Operand]]:
         if self.unit == Unit.COMPUTE:
-            return [(pad, self.operands[pad], pad == Pad.SUMS) for pad in Pad]
-        return [(self.pad, self.operands[1], self.unit == Unit.LOAD)]
+            return [(pad, self.operands[pad]) for pad in Pad]
+        return [(self.pad, self.operands[1])]
 
 
 def transfer(pad: Pad, entries: int) -> int:

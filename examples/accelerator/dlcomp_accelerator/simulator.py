@@ -80,7 +80,7 @@ class _Simulator:
                 max(clock.cycle, token.cycle),
                 np.maximum(clock.done, token.done),
             )
-        places = [self._claim(number, pad, operand, clock) for pad, operand, _ in x.accesses()]
+        places = [self._claim(number, pad, operand, clock) for pad, operand in x.accesses()]
         self._execute(x, places)
         clock.cycle += x.cycles
         clock.done[x.unit] = self.queues[x.unit].popleft()

@@ -7,6 +7,7 @@ import numpy as np
 
 from dlcomp.dialects.core import Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.reductions import COMBINERS
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.nn import arrays
@@ -129,7 +130,6 @@ def _masked(x: Tensor, mask: Tensor, values: Tensor, mode: str) -> Tensor:
     mask = arrays.expect_shape(mask, "the mask", *x.shape[: mask.rank])
     rest = x.shape[mask.rank :]
     require(values.rank <= len(rest), "all places of a mask get the same value; or use ops.where")
-    combine = {"sum": build.add, "prod": build.mul, "max": build.maximum, "min": build.minimum}
     values = build.broadcast(values, rest)
-    new = values if mode == "replace" else combine[mode](x, values)
+    new = values if mode == "replace" else build.elementwise(COMBINERS[mode])(x, values)
     return build.select(build.unsqueeze(mask, range(mask.rank, x.rank)), new, x)

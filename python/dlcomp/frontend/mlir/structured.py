@@ -8,7 +8,7 @@ from mlir import ir
 from dlcomp.dialects.core import Op, Tensor, dtypes, producer, walk
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape, Retype, Transpose
-from dlcomp.dialects.dlgraph.reductions import neutral
+from dlcomp.dialects.dlgraph.reductions import COMBINERS, neutral
 from dlcomp.dialects.symbolic import Size
 from dlcomp.frontend.mlir import elementwise
 from dlcomp.frontend.mlir.constants import Constants
@@ -23,7 +23,6 @@ _KINDS = {
     "arith.maximumf": "max", "arith.maxnumf": "max", "arith.maxsi": "max", "arith.ori": "max",
     "arith.minimumf": "min", "arith.minnumf": "min", "arith.minsi": "min", "arith.andi": "min",
 }  # fmt: skip
-_COMBINE = {"sum": build.add, "prod": build.mul, "max": build.maximum, "min": build.minimum}
 
 
 def uniform(x: Tensor) -> Tensor | None:
@@ -126,7 +125,7 @@ class Structured:
         result = self.loops.filled(total, kept)
         if first is not None and first == identity:
             return result
-        return _COMBINE[kind](result, scalar or start)
+        return build.elementwise(COMBINERS[kind])(result, scalar or start)
 
     def _is_product(self, operation: ir.Operation | None) -> bool:
         is_inside = operation is not None and operation.parent == self.operation

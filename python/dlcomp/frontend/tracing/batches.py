@@ -7,6 +7,7 @@ from typing import Any
 from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import DlcompError, require
+from dlcomp.frontend.nn.arrays import move_axis
 from dlcomp.frontend.tracing import trees
 from dlcomp.frontend.tracing.jit import Jitted, Retraced
 from dlcomp.frontend.tracing.tracer import Array, at_users_line
@@ -40,7 +41,7 @@ def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> J
 
         with at_users_line():
             axes = [*_axes(in_axes, positional, "in_axes"), *_axes(0, named, "in_axes")]
-            batches = [_moved(tensor(x), y, 0) for x, y in zip(leaves, axes) if y is not None]
+            batches = [move_axis(tensor(x), y, 0) for x, y in zip(leaves, axes) if y is not None]
             require(len(batches) > 0, "vmap needs an argument with an axis to map over")
             size = batches[0].shape[0]
             for x in batches:
@@ -66,17 +67,10 @@ def _axes(axes: Any, tree: Any, what: str) -> Iterator[int | None]:
         yield from _axes(own[key], part, what)
 
 
-def _moved(x: Tensor, source: int, to: int) -> Tensor:
-    order = list(range(x.rank))
-    moving = order.pop(build.axis_index(source, x.rank))
-    order.insert(build.axis_index(to, x.rank), moving)
-    return build.transpose(x, order)
-
-
 def _placed(result: tuple[Tensor, Tensor | None], axis: int | None) -> Array:
     stacked, shared = result
     if axis is not None:
-        return Array(_moved(stacked, 0, axis).value)
+        return Array(move_axis(stacked, 0, axis).value)
     if shared is None:
         raise DlcompError("out_axes has None for a result that depends on the example")
     return Array(shared.value)

@@ -163,14 +163,15 @@ class Jitted:
 
     def _with_state_first(self, call: Call, result: Any) -> Any:
         """Checks that it begins with the new state, and puts that in the arguments' order."""
-        parts = [*result] if len(self._state) > 1 or type(result) is tuple else [result]
+        is_tuple = len(self._state) > 1 or type(result) is tuple
+        parts = [*result] if is_tuple else [result]
         given = dict(zip(call.names, call.structures))
         require(len(parts) >= len(self._state), f"the result must begin with {self._state}")
         for number, name in enumerate(self._state):
             require(name in given, f"argument '{name}' is state, so it must be passed")
             leaves = trees.leaves_like(given[name], parts[number], f"the new '{name}'")
             parts[number] = trees.unflatten(given[name], iter(leaves))
-        return tuple(parts) if len(self._state) > 1 or type(result) is tuple else parts[0]
+        return tuple(parts) if is_tuple else parts[0]
 
     def _is_static(self, name: str, value: Any) -> bool:
         return name in self._static

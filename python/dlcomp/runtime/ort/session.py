@@ -91,7 +91,8 @@ class InferenceSession:
             if isinstance(options, SessionOptions):
                 overrides = options._overrides()
             else:
-                overrides = of_the_compiler("check_foreign_options")(source, options) or Overrides()
+                of_the_compiler("check_foreign_options")(source, options)
+                overrides = Overrides()
             self._variants = Variants(source, overrides, threads if threads > 0 else None)
             if options.optimized_model_filepath:
                 of_the_compiler("write_for_session")(
