@@ -103,7 +103,7 @@ class Expr:
 
     @lazy
     def symbols(self) -> frozenset[Symbol]:
-        return frozenset().union(*(atom.symbols for atom in atoms(self)))
+        return frozenset().union(*[atom.symbols for monomial in self.terms for atom in monomial])
 
     @lazy
     def depth(self) -> int:
@@ -211,7 +211,7 @@ def from_terms(items: Iterable[tuple[Monomial, int]]) -> Size:
 
 
 def atoms(size: Size) -> Iterator[Atom]:
-    return iter(dict.fromkeys(atom for monomial in terms(size) for atom in monomial))
+    return iter({atom: None for monomial in terms(size) for atom in monomial})
 
 
 def as_atom(size: Size) -> Atom | None:

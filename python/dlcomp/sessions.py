@@ -56,9 +56,9 @@ def check_foreign_options(source: Path | bytes, options: Any) -> None:
         return
     from onnx import helper, numpy_helper
 
-    from dlcomp.frontend.onnx.files import read_model
+    from dlcomp.frontend.onnx.files import open_model
 
-    names = [tensor.name for tensor in read_model(source).graph.initializer]
+    names = [tensor.name for tensor in open_model(source)[0].graph.initializer]
     tensors = [numpy_helper.from_array(_UNLIKELY, name) for name in names]
     outputs = [helper.make_tensor_value_info(x.name, x.data_type, None) for x in tensors]
     graph = helper.make_graph([], "initializers", [], outputs, tensors)

@@ -1,8 +1,11 @@
 """The caller's side of a compile: the cache, a worker, progress. Imports neither MLIR nor onnx."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from dlcomp.compiler import jobs
@@ -10,7 +13,7 @@ from dlcomp.compiler.cache.outcomes import read_outcome, with_sources
 from dlcomp.compiler.cache.store import CacheEntry
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.workers.progress import show_progress
-from dlcomp.errors import CompilerFault
+from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime.container import Container, read_container, write_container
 from dlcomp.support.folders import scratch_folder, writing_to
@@ -56,9 +59,27 @@ def run_job(job: Callable[..., T], source: Source, options: Options, *others: ob
         from dlcomp.compiler.workers.isolation import run_isolated
 
     try:
-        with show_progress() as progress:
+        with _unchanged(source), show_progress() as progress:
             # A plugin's passes stay registered, so its worker is of no use to the next compile.
             request = partial(job, source, options, *others)
             return run_isolated(request, progress, reuse=not options.plugins)
     except CompilerFault as fault:
         raise with_reproducer(fault, source, options) from None
+
+
+@contextmanager
+def _unchanged(source: Source) -> Iterator[None]:
+    """A worker maps the model's file, so writing into it would mix two models' weights."""
+    before = _status(source)
+    try:
+        yield
+    finally:
+        after = _status(source)
+        if before and after and before.st_ino == after.st_ino and before.st_mtime != after.st_mtime:
+            raise DlcompError(
+                f"{source!s} was written to while it was compiled", "compile it again"
+            )
+
+
+def _status(source: Source) -> os.stat_result | None:
+    return source.stat() if isinstance(source, Path) and source.is_file() else None

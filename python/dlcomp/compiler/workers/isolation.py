@@ -127,7 +127,7 @@ def _directory() -> str:
 
 def collect_garbage_rarely() -> None:
     """A compile makes many objects that live long, and few cycles."""
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
 
 
 def _run_as_caller(

@@ -1,6 +1,6 @@
 """Reads a model file, or says what the file is instead."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,9 @@ from onnx import ModelProto, TensorProto, parser
 
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx import limits
+from dlcomp.frontend.onnx.inline_data import OWN_FILE, without_large_data
 from dlcomp.frontend.onnx.schemas import read_opsets
-from dlcomp.frontend.onnx.tensors import LFS_HINT, LFS_POINTER
+from dlcomp.frontend.onnx.tensors import LFS_HINT, LFS_POINTER, TensorReader, content_of
 from dlcomp.runtime.container import MAGIC
 from dlcomp.runtime.program import Metadata
 from dlcomp.support.sources import OnnxSource, Snapshot, is_onnx_text
@@ -38,12 +39,22 @@ _OTHER_FORMATS = (
     (0, b"<html", "a web page", "download the raw file, not the page that shows it"),
 )
 _LARGEST_PROTOBUF = 2**31 - 1
+_IN_MEMORY = "the model", False
 _UNREAD_FIELDS = ("doc_string", "metadata_props", "value_info", "training_info")
 
 
 def read_model(source: OnnxSource) -> ModelProto:
     """External data is left where it is."""
-    model = _parse(source)
+    return _checked(_parse(source, content_of(source), bytes))
+
+
+def open_model(source: OnnxSource) -> tuple[ModelProto, TensorReader]:
+    """Large tensors are left in the model's file too, and only the reader can find them."""
+    content = content_of(source)
+    return _checked(_parse(source, content, without_large_data)), TensorReader(source, content)
+
+
+def _checked(model: ModelProto) -> ModelProto:
     _repair_names(model)
     if not model.opset_import:
         model.opset_import.add(version=1)
@@ -57,7 +68,7 @@ def read_model(source: OnnxSource) -> ModelProto:
 
 def external_locations(source: OnnxSource) -> tuple[str, ...]:
     """The files that the model names for its tensors, whether or not it uses those."""
-    return tuple(sorted(set(_locations(read_model(source)))))
+    return tuple(sorted(set(_locations(open_model(source)[0])) - {OWN_FILE}))
 
 
 def _locations(message: Any) -> Iterator[str]:
@@ -84,18 +95,25 @@ def read_metadata(model: ModelProto) -> Metadata:
     }
 
 
-def _parse(source: OnnxSource) -> ModelProto:
-    if isinstance(source, Path):
-        source = Snapshot(source, _read_file(source), {})
-    if isinstance(source, Snapshot):
-        name, content, is_text = str(source.path), source.content, is_onnx_text(source.path)
-    else:
-        name, content, is_text = "the model", source, False
+def _parse(
+    source: OnnxSource, content: memoryview, to_parse: Callable[[memoryview], bytes]
+) -> ModelProto:
+    path = source.path if isinstance(source, Snapshot) else source
+    name, is_text = (str(path), is_onnx_text(path)) if isinstance(path, Path) else _IN_MEMORY
     if not content:
         raise DlcompError(f"{name} is empty")
+    if len(content) > _LARGEST_PROTOBUF:
+        _refuse_other_format(name, content)
+        raise DlcompError(
+            f"{name} is over 2 GB, which an ONNX file cannot be",
+            hint="save the model with its weights as external data",
+        )
     try:
-        model = parser.parse_model(content.decode()) if is_text else ModelProto.FromString(content)
-    except (DecodeError, parser.ParseError, UnicodeDecodeError) as error:
+        if is_text:
+            model = parser.parse_model(str(content, "utf-8"))
+        else:
+            model = ModelProto.FromString(to_parse(content))
+    except (DecodeError, parser.ParseError, ValueError) as error:
         _refuse_other_format(name, content)
         if is_text:
             raise DlcompError(f"{name} is not in ONNX's text syntax: {_text_of(error)}") from None
@@ -108,23 +126,9 @@ def _parse(source: OnnxSource) -> ModelProto:
     return model
 
 
-def _read_file(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            if path.stat().st_size <= _LARGEST_PROTOBUF:
-                return file.read()
-            _refuse_other_format(str(path), file.read(64))
-    except OSError as error:
-        raise DlcompError(f"cannot read {path}: {error.strerror}") from None
-    raise DlcompError(
-        f"{path} is over 2 GB, which an ONNX file cannot be",
-        hint="save the model with its weights as external data",
-    )
-
-
-def _refuse_other_format(name: str, content: bytes) -> None:
+def _refuse_other_format(name: str, content: memoryview) -> None:
     for offset, signature, what, hint in _OTHER_FORMATS:
-        if content.startswith(signature, offset):
+        if content[offset : offset + len(signature)] == signature:
             raise DlcompError(f"{name} is no ONNX model: it is {what}", hint) from None
 
 

@@ -14,7 +14,7 @@ from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.frontend.onnx import schemas, signature
-from dlcomp.frontend.onnx.files import read_metadata, read_model
+from dlcomp.frontend.onnx.files import open_model, read_metadata
 from dlcomp.frontend.onnx.graph import Scope, import_graph
 from dlcomp.frontend.onnx.overrides import apply_overrides
 from dlcomp.frontend.onnx.survey import check_supported
@@ -44,8 +44,9 @@ def import_onnx(
     Raises `Undecided` if more must be known of the inputs; `observations` are the answers so far.
     `is_portable` and `state` are those of the `Scope`.
     """
-    apply_overrides(model := read_model(source), overrides or Overrides())
-    scope = replace(scope_of(model, source, is_portable=is_portable), state=state or {})
+    model, tensors = open_model(source)
+    apply_overrides(model, overrides or Overrides())
+    scope = replace(scope_of(model, tensors, is_portable=is_portable), state=state or {})
     with new_module() as module:
         declared = signature.with_shapes(
             signature.declared_inputs(model, scope.tensors), shapes or {}
@@ -62,10 +63,10 @@ def import_onnx(
     return module
 
 
-def scope_of(model: ModelProto, source: OnnxSource, *, is_portable: bool = True) -> Scope:
+def scope_of(model: ModelProto, tensors: TensorReader, *, is_portable: bool = True) -> Scope:
     """Refuses a model with operators that are not supported."""
     scope = Scope(
-        TensorReader(source),
+        tensors,
         {(schemas.canonical_domain(f.domain), f.name, f.overload): f for f in model.functions},
         schemas.read_opsets(model.opset_import),
         is_portable=is_portable,

@@ -13,12 +13,14 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 from dlcomp.dialects.core import Array, DType, dtypes, format_shape
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.onnx import limits
+from dlcomp.frontend.onnx.inline_data import OWN_FILE
 from dlcomp.support.digest import digest
 from dlcomp.support.sources import OnnxSource, Snapshot, external_path
 
 LFS_POINTER = b"version https://git-lfs"
 LFS_HINT = "fetch the real file with `git lfs pull`"
 
+_SMALL_FILE = 1 << 16
 _digests = ContextVar[dict[str, str] | None]("digests", default=None)
 
 
@@ -49,17 +51,34 @@ def check_rank(rank: int) -> None:
         raise DlcompError(f"a tensor has rank {rank}, and the limit is {limits.HIGHEST_RANK}")
 
 
-def _refuse_pointer(location: str, start: bytes) -> None:
-    if start == LFS_POINTER:
+def _refuse_pointer(location: str, content: memoryview) -> None:
+    if content[: len(LFS_POINTER)] == LFS_POINTER:
         raise DlcompError(f"the external data '{location}' is a Git LFS pointer", LFS_HINT)
+
+
+def content_of(source: OnnxSource) -> memoryview:
+    """The bytes of the model's own file."""
+    if not isinstance(source, Path):
+        return memoryview(source.content if isinstance(source, Snapshot) else source)
+    try:
+        return _mapped(source)
+    except OSError as error:
+        raise DlcompError(f"cannot read {source}: {error.strerror}") from None
+
+
+def _mapped(path: Path) -> memoryview:
+    with path.open("rb") as file:
+        if path.stat().st_size < _SMALL_FILE:
+            return memoryview(file.read())
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 class TensorReader:
     """A model that came as bytes can have no external data."""
 
-    def __init__(self, source: OnnxSource) -> None:
+    def __init__(self, source: OnnxSource, content: memoryview) -> None:
         self._source = source
-        self._files: dict[str, memoryview] = {}
+        self._files = {OWN_FILE: content}
 
     def read(self, tensor: TensorProto | SparseTensorProto) -> Array:
         check_rank(len(tensor.dims))
@@ -97,6 +116,7 @@ class TensorReader:
         location = entries.get("location", "")
         if location not in self._files:
             self._files[location] = self._map(location)
+            _refuse_pointer(location, self._files[location])
             if (digests := _digests.get()) is not None:
                 digests[location] = digest(self._files[location])
         content, dtype = self._files[location], element_type(tensor.data_type)
@@ -121,14 +141,9 @@ class TensorReader:
         if isinstance(self._source, Snapshot):
             if (content := self._source.external.get(location)) is None:
                 raise DlcompError(f"{self._source.path} was replaced while it was being read")
-            _refuse_pointer(location, content[: len(LFS_POINTER)])
             return memoryview(content)
         path = external_path(self._source if isinstance(self._source, Path) else None, location)
         try:
-            with path.open("rb") as file:
-                if not (start := file.read(len(LFS_POINTER))):
-                    return memoryview(b"")
-                _refuse_pointer(location, start)
-                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            return _mapped(path)
         except OSError as error:
             raise DlcompError(f"cannot read the external data {path}: {error.strerror}") from None

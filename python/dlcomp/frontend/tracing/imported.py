@@ -13,7 +13,7 @@ from dlcomp.dialects.symbolic import Size
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn.arrays import expect_shape
 from dlcomp.frontend.onnx import signature
-from dlcomp.frontend.onnx.files import external_locations, read_model
+from dlcomp.frontend.onnx.files import external_locations, open_model
 from dlcomp.frontend.onnx.graph import import_graph
 from dlcomp.frontend.onnx.model import scope_of
 from dlcomp.frontend.specialization import Undecided
@@ -36,9 +36,9 @@ def import_onnx(model: Any) -> "ImportedModel":
 
 class ImportedModel:
     def __init__(self, source: OnnxSource) -> None:
-        self._model = read_model(source)
+        self._model, tensors = open_model(source)
         with new_module(), plain_errors():
-            self._scope = scope_of(self._model, source)
+            self._scope = scope_of(self._model, tensors)
             self.inputs = signature.declared_inputs(self._model, self._scope.tensors)
 
     @lazy

@@ -15,7 +15,7 @@ from dlcomp.frontend.nn.attention import angles_at, rotate
 from dlcomp.frontend.nn.decoding import append_to_cache, attend_to_cache
 from dlcomp.frontend.nn.normalization import rms_norm
 from dlcomp.frontend.nn.precision import widen
-from dlcomp.frontend.onnx.files import read_model
+from dlcomp.frontend.onnx.files import open_model
 from dlcomp.frontend.onnx.graph import import_graph
 from dlcomp.frontend.onnx.model import scope_of
 from dlcomp.frontend.onnx.registry import importer
@@ -38,11 +38,11 @@ def read(folder: Path) -> ir.Module:
     names, results = (Settings(decoder.get(x, dict, {}), file.place) for x in ("inputs", "outputs"))
     path = folder / decoder.get("filename", str)
     require(path.parent.resolve().is_relative_to(folder.resolve()), f"{path} is outside the folder")
-    model = read_model(path)
+    model, tensors = open_model(path)
     types = {x.name: element_type(x.type.tensor_type.elem_type) for x in model.graph.input}
     caches = _use_paged_caches(model.graph, results.get("logits", str, "logits"), path)
     model.opset_import.append(helper.make_opsetid(_DOMAIN, 1))
-    scope = scope_of(model, path, is_portable=False)
+    scope = scope_of(model, tensors, is_portable=False)
 
     def forward(step: Step) -> Tensor:
         (count,) = step.tokens.shape

@@ -1,10 +1,12 @@
 """The files that people have, and the ones that they should be told about."""
 
+import os
 import pickle
 import random
 import zipfile
 from io import BytesIO
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -12,7 +14,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 import dlcomp
 from dlcomp import DlcompError
+from dlcomp.compiler.workers import isolation
 from dlcomp.frontend.onnx import import_onnx, limits
+from dlcomp.frontend.onnx.files import open_model
 from interpreted import run_interpreted
 from onnx_text import parse, save_with_external_data, scaling, source
 
@@ -154,6 +158,57 @@ def test_damage_anywhere_in_a_file_is_refused_or_imported():
             assert not isinstance(error, dlcomp.CompilerFault)
             refused += 1
     assert 100 < refused < 200
+
+
+def large_tensors():
+    """An initializer, a constant node, booleans, packed halves of bytes, and no raw data."""
+    count, numbers = 1 << 18, np.random.default_rng(0)
+    tensors = {
+        "a": numbers.random(count, np.float32),
+        "b": numbers.random(count, np.float32),
+        "mask": numbers.random(count) < 0.5,
+        "q": numbers.integers(-8, 8, count).astype(ml_dtypes.int4),
+    }
+    model = parse(
+        f"""(float[{count}] x) => (y) <float scale = {{2}}> {{
+        b = Constant<value = float {{0}}>()  picked = Where(mask, a, b)
+        wide = DequantizeLinear(q, scale)  y = Sum(x, picked, wide, listed)
+    }}""",
+        opset=21,
+    )
+    a, b, mask, q = (numpy_helper.from_array(x, name) for name, x in tensors.items())
+    listed = helper.make_tensor("listed", TensorProto.FLOAT, [count], tensors["a"])
+    model.graph.initializer.extend([a, mask, q, listed])
+    model.graph.node[0].attribute[0].t.CopyFrom(b)
+    a, b, mask, q = tensors.values()
+    return model, np.where(mask, a, b) + 2 * q.astype(np.float32) + a
+
+
+def test_large_tensors_are_read_in_place(tmp_path):
+    model, expected = large_tensors()
+    onnx.save(model, path := tmp_path / "model.onnx")
+    for given in path, path.read_bytes():
+        graph = open_model(given)[0].graph
+        assert not any(x.raw_data for x in (*graph.initializer, graph.node[0].attribute[0].t))
+        np.testing.assert_allclose(dlcomp.compile(given)(0 * expected), expected, atol=2e-6)
+
+
+def test_a_large_tensor_must_fill_its_shape_and_its_file():
+    model, _ = large_tensors()
+    assert "truncated" in refusal(model.SerializeToString()[:-100_000])
+    model.graph.initializer[1].raw_data += bytes(4)
+    assert "the data of tensor 'a' is not a" in refusal(model)
+
+
+def test_a_model_that_is_written_into_during_its_compile_is_refused(tmp_path, monkeypatch):
+    def overwrite(*job, run=isolation.run_isolated, **options):
+        onnx.save(scaling([3]), path)
+        return run(*job, **options)
+
+    onnx.save(scaling([2]), path := tmp_path / "model.onnx")
+    os.utime(path, (0, 0))
+    monkeypatch.setattr(isolation, "run_isolated", overwrite)
+    assert "was written to while it was compiled" in refusal(path)
 
 
 def test_missing_and_stale_annotations_do_not_count():
