@@ -4,6 +4,8 @@ A guess changes only the speed. It follows each size through the network, so tha
 planned for a small plane and an early one for a large one.
 """
 
+import math
+
 from mlir import ir
 
 from dlcomp.dialects.core import DYNAMIC
@@ -14,6 +16,11 @@ from dlcomp.dialects.symbolic.sizes import Size, Symbol
 IMAGE_SIDE = 448
 """Between what classifiers and detectors are given."""
 VOLUME_SIDE = 64
+_LINE_ASPECT = 5
+"""An image of a fixed height and any width is a line of text."""
+_COLOURS = 4
+_SHRINKING = 0.75
+"""An input with many channels is a map of features. The more it has, the smaller it is."""
 
 
 def typical_in_image(size: Size) -> int | None:
@@ -25,11 +32,16 @@ def typical_in_image(size: Size) -> int | None:
 
 
 def _typical_axis(symbol: Symbol) -> int:
-    """0 unless it is an axis of an argument that has several dynamic ones after its batch."""
+    """0 unless it is an axis of an argument that seems to be an image, or a volume."""
     origin = symbol.origin
     if not isinstance(origin, AxisOf) or not isinstance(origin.tensor.owner, ir.Block):
         return 0
-    shape = origin.tensor.type.shape
-    if len(shape) < 4 or (sides := shape[1:].count(DYNAMIC)) < 2:
+    _, *shape = origin.tensor.type.shape
+    if len(shape) == 3 and shape[-1] == DYNAMIC and 0 < shape[0] <= _COLOURS < shape[1]:
+        side = _LINE_ASPECT * shape[1]
+    elif len(shape) >= 3 and (sides := min(shape.count(DYNAMIC), len(shape) - 1)) >= 2:
+        side = IMAGE_SIDE if sides == 2 else VOLUME_SIDE
+        side = math.ceil(side * (_COLOURS / max(_COLOURS, *shape)) ** _SHRINKING)
+    else:
         return 0
-    return 1 if origin.axis == 0 else IMAGE_SIDE if min(sides, len(shape) - 2) == 2 else VOLUME_SIDE
+    return int(side) if origin.axis else 1

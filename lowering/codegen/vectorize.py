@@ -136,6 +136,10 @@ class Evaluation:
                 return emit_dot(kernel, *operands)
             if step.name == bodies.RUNNING_MAXIMUM:
                 return select(compare("ogt", *operands[::-1]), *operands[::-1])
+            if step.name == bodies.RUNNING_MAXIMUM_OR_NAN:
+                so_far, _ = operands
+                greater = select(compare("ogt", *operands), *operands)
+                return select(compare("uno", so_far, so_far), so_far, greater)
             if operands and isinstance(first := operands[0].type, ir.VectorType):
                 to = ir.VectorType.get(first.shape, to)
             elif step.name == bodies.MULTIPLY_ADD:

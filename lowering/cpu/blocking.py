@@ -49,6 +49,7 @@ _SMALL_TILE = 16
 _TASK_PRODUCTS = 1 << 15
 _FEWEST_TASKS = 128
 _FEW_ROWS = 4
+_FEW_BLOCKS = 4
 _ROWS_FOR_A_PACK = 144
 """With so many in a block, decoding the weights takes a few hundredths of the time."""
 _MOST_FIELDS = 8
@@ -86,8 +87,10 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     if rows and panel and streamed:
         _Matmul(plan, panel, streamed, columns, vectors, packs).schedule(rows)
         return
-    plan.order([*plan.sunk([x for x in plan.free if x != columns]), columns])
-    plan.do(Tensorize((), columns.name, plan.lanes))
+    tile = _planes_of_pool(plan, columns) if len(reads) == 1 and _is_window(plan) else []
+    inner = plan.current([*tile, columns])
+    plan.order([*plan.sunk([x for x in plan.free if x not in inner]), *inner])
+    plan.do(Tensorize(names(tile), columns.name, plan.lanes))
     plan.parallelize()
     if is_matmul and panel:
         stream(plan, panel, columns)
@@ -97,6 +100,16 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
 
 def _is_window(plan: Planner) -> bool:
     return sizes.at_most(iterations(plan.depth), _MOST_TAPS)
+
+
+def _planes_of_pool(plan: Planner, columns: Loop) -> list[Loop]:
+    """If the lanes run along a line, a few planes at a time share its tests for the border."""
+    tests = (plan.nest.in_loops(index) for index in plan.first.other_indices)
+    tested = {symbol for test in tests for symbol in sizes.symbols(test)}
+    planes = [x for x in plan.free if x.counter not in tested and x.source != columns.source]
+    if not (tested and planes) or sizes.at_most(plan.typical(planes[-1].span), _FEW_ROWS - 1):
+        return []
+    return [plan.split(planes[-1], _FEW_ROWS)]
 
 
 def _is_slight(plan: Planner, rows: list[Loop]) -> bool:
@@ -186,7 +199,8 @@ class _Matmul:
         else:
             fetch_ahead(plan, self.panel, self.columns, 0)
         blocks = plan.current(batch + outside)
-        if blocks and not keeps_panels and not isinstance(blocks[-1].extent, int):
+        is_dynamic = bool(blocks) and not isinstance(blocks[-1].extent, int)
+        if is_dynamic and not keeps_panels and plan.typical(blocks[-1].span) <= _FEW_BLOCKS:
             blocks = []  # There may be no next block, and many panels share the wait for one.
         block = plan.footprint(plan.first.outputs[0], [*panels, *inside, *tile, self.columns])
         by_block = keeps_panels and block <= plan.target.l2_bytes // 2
@@ -211,6 +225,10 @@ class _Matmul:
         if len(rows) < 2 or not plan.can_fuse(*rows[-2:]):
             return rows
         height, width = rows[-2].extent, rows[-1].extent
+        down, across = (plan.nest.stride(self.streamed, x) for x in rows[-2:])
+        if down is not None and across == down * height and not isinstance(width, int):
+            plan.do(Fuse(*names(rows[-2:])))  # Batch and time change places, and either may be 1.
+            return plan.current(rows[:-1])
         most = tiles.most_rows(plan.target, self.vectors)
         if not isinstance(height, int) or not isinstance(width, int) or width <= most:
             return rows
@@ -345,7 +363,9 @@ class _Matmul:
         plan = self.plan
 
         def is_large(access: Access) -> bool:
-            return plan.footprint(access, plan.nest.loops) > plan.target.l2_bytes // 2
+            # A depthwise tile reads whole lines in order, and has no time to spare for requests.
+            is_tiled = plan.nest.stride(self.streamed, self.columns) == 0
+            return is_tiled and plan.footprint(access, plan.nest.loops) > plan.target.l2_bytes // 2
 
         if blocks and plan.choose.whether("fetch_rows", is_large(self.streamed)):
             prefetch(plan, self.streamed, blocks[-1])

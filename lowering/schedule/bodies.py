@@ -15,6 +15,9 @@ from dlcomp.lowering.schedule.kernel import Access, Stage, is_index_arithmetic
 MULTIPLY_ADD = "vector.fma"
 RUNNING_MAXIMUM = "running maximum"
 """`arith.maxnumf` of an accumulator, which is never NaN, and so needs just one comparison."""
+RUNNING_MAXIMUM_OR_NAN = "running maximum or NaN"
+"""`arith.maximumf` of an accumulator. It takes 0 and -0 as equal, which halves its work."""
+_RUNNING = {"arith.maxnumf": RUNNING_MAXIMUM, "arith.maximumf": RUNNING_MAXIMUM_OR_NAN}
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,8 +117,9 @@ def read_body(stage: Stage) -> Body:
         if (product := _contracted_product(operation)) is not None:
             name, attributes = MULTIPLY_ADD, []
             operands = (*map(node, product.operands), operands[1])
-        elif name == "arith.maxnumf" and isinstance(accumulator := operands[0], Read):
-            name = RUNNING_MAXIMUM if accumulator.access.is_temporary else name
+        elif name in _RUNNING and isinstance(accumulator := operands[0], Read):
+            is_running = accumulator.access.is_temporary and accumulator.access in stage.outputs
+            name = _RUNNING[name] if is_running else name
         nodes[result] = computed = Compute(
             name,
             operands,

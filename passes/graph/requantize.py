@@ -11,7 +11,17 @@ from mlir import ir
 from dlcomp.dialects.core import Op, Tensor, producer
 from dlcomp.dialects.core.dtypes import FLOAT32, extremes, kind
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.dlgraph.elementwise import INTEGERS, Add, Cast, Div, Max, Min, Mul, Round
+from dlcomp.dialects.dlgraph.elementwise import (
+    INTEGERS,
+    Add,
+    Cast,
+    Div,
+    Max,
+    Min,
+    Mul,
+    Round,
+    Select,
+)
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.passes.graph.quantized_values import as_quantized, constant_value
@@ -87,7 +97,9 @@ def skip_quantization(op: Cast) -> Tensor | None:
     if (splat(lower.rhs), splat(upper.rhs)) != limits or not _magnitude(shift.lhs) < _EXTREME:
         return None
     lowest, highest = (build.constant(limit - zero, FLOAT32) for limit in limits)
-    return build.minimum(build.maximum(shift.lhs, lowest), highest)
+    # With no NaN to pass on, each bound takes one instruction where `max` takes three.
+    raised = build.select(build.less(lowest, shift.lhs), shift.lhs, lowest)
+    return build.select(build.less(raised, highest), raised, highest)
 
 
 def _magnitude(x: Tensor, depth: int = _DEPTH) -> float:
@@ -95,6 +107,8 @@ def _magnitude(x: Tensor, depth: int = _DEPTH) -> float:
     op = producer(x, Op) if depth else None
     if isinstance(op, Cast) and kind(op.input.dtype) in INTEGERS:
         return float(256**op.input.dtype.itemsize)
+    if isinstance(op, Select):
+        return sum(_magnitude(operand, depth - 1) for operand in op.inputs[1:])
     if isinstance(op, Add | Max | Min | Mul | Round):
         parts = [_magnitude(operand, depth - 1) for operand in op.inputs]
         return math.prod(parts) if isinstance(op, Mul) else sum(parts) + 1

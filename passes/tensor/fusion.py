@@ -30,6 +30,7 @@ from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Conv, Reduce, Window
 from dlcomp.dialects.dltensor.ops import Border, Insert, IntermediateBuffer, Pack, VisibleKeys
 from dlcomp.dialects.symbolic import sizes
+from dlcomp.passes.infra.matching import is_constant
 
 MOST_OPS = 64
 LONGEST_PATH = 8
@@ -79,6 +80,12 @@ def is_kernel_op(op: Op) -> bool:
 
 def destination(op: Op) -> Tensor:
     return op.out or op.inputs[-1]
+
+
+def picks_scattered_elements(op: Op) -> bool:
+    """As a `GatherElements` of activations does. Each element may miss the cache."""
+    is_pick = isinstance(op, Gather) and op.data.rank == 1 < op.indices.rank
+    return is_pick and not is_constant(op.inputs[0])
 
 
 def _keeps_order(op: Op) -> bool:
@@ -192,6 +199,8 @@ class _Grouping:
             # Testing for the border is cheaper than a copy, unless each tap is a multiply-add.
             is_border = isinstance(op, Pad) and isinstance(read.path[-1], Window)
             return None if is_border else "each element would be computed many times"
+        if picks_scattered_elements(op) and any(x.has(Trait.REDUCES) for x in read.group.ops):
+            return "a tile would wait for each element that it picks"
         if op.has(Trait.ROWWISE) and read.path:
             return "its rows are not the kernel's rows"
         if op.result.value in self.epilogues and read.part.has_reduction:

@@ -12,6 +12,7 @@ from mlir import ir
 
 from dlcomp.dialects.core import Tensor, producer, view, walk
 from dlcomp.dialects.dlgraph import build, movement
+from dlcomp.dialects.dlgraph.composites import LayerNorm, RmsNorm, Softmax
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
@@ -125,6 +126,8 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
     elif not target.device and (block % lanes or block > tiles.MOST_VECTORS * lanes):
         rows = sizes.product(op.result.shape[2:])
         panel = lanes * tiles.best_vectors(target, rows, block, lanes)
+        if block != op.weights.shape[0] and block % panel:
+            panel = block  # A panel cannot span blocks.
     is_depthwise = op.groups == op.weights.shape[0] == data.shape[CHANNELS]
     if is_depthwise and _blocked(data) != in_blocks(rank, block):
         data = _through(data, in_blocks(rank, block))  # Its channels are read in vectors too.
@@ -171,6 +174,8 @@ def channels_last_as_one_block(op: movement.Transpose, target: Target) -> Tensor
         return None
     if not _is_resampled(op.result) or is_constant(op.input):
         return None
+    if stride_along(op.input, len(shape) - 1) != 1:
+        return None  # It is an image already, and becomes tokens.
     one_block = into_new(movement.Reshape(op.input, (batch, 1, *space, channels)))
     return unpack(one_block, in_blocks(len(shape), channels), op.result.shape)
 
@@ -383,6 +388,20 @@ def sink_through_elementwise(op: Elementwise, _: Target) -> Tensor | None:
         return None
     on_blocks = into_new(op.mapped(lambda tensor: _packed(tensor, layout)))
     return unpack(on_blocks, layout, op.result.shape)
+
+
+@panels.pattern
+def normalise_channels_last(op: Softmax | LayerNorm | RmsNorm, _: Target) -> Tensor | None:
+    """Its lanes run along the channels, so its result has them side by side too."""
+    channels, rank = op.input.shape[op.axis], op.input.rank
+    if op.axis != CHANNELS or rank < 3 or not isinstance(channels, int) or channels < FEWEST_LANES:
+        return None
+    if not (_blocked(op.input) or stride_along(op.input, CHANNELS) == 1):
+        return None
+    tokens = into_new(movement.Transpose(op.input, (0, *range(2, rank), CHANNELS)))
+    one_block = into_new(movement.Reshape(tokens, (tokens.shape[0], 1, *tokens.shape[1:])))
+    normalised = into_new(replace(op, input=one_block, axis=rank))
+    return unpack(normalised, in_blocks(rank, channels), op.result.shape)
 
 
 @layouts.pattern

@@ -54,7 +54,7 @@ def fuse(root: ir.Operation, *, remarks: bool = False) -> None:
     for host in functions.hosts(root):
         concatenation.apply(host)
         assert host.parent is not None
-        known = {functions.name_of(kernel) for kernel in functions.kernels(host.parent)}
+        known = {functions.name_of(x): x for x in functions.kernels(host.parent)}
         groups = find_groups(host, _remark) if remarks else find_groups(host)
         built: _Built = {}
         calls = []
@@ -133,7 +133,9 @@ def _body_of(group: Group) -> _Body:
     return _Body(ops, inputs, out, _description(inputs, out, ops, parameters), parameters)
 
 
-def _outline(body: _Body, host: ir.Operation, known: set[str], built: _Built) -> ir.Operation:
+def _outline(
+    body: _Body, host: ir.Operation, known: dict[str, ir.Operation], built: _Built
+) -> ir.Operation:
     """Inserts a call after the last op, and the kernel unless it is `known`."""
     ops, inputs, out = body.ops, body.inputs, body.out
     if (key := body.description) not in built:
@@ -143,15 +145,27 @@ def _outline(body: _Body, host: ir.Operation, known: set[str], built: _Built) ->
         if name in known:
             erase(kernel.function)
         else:
-            known.add(name)
             kernel.function.attributes["sym_name"] = ir.StringAttr.get(name)
-            kernel.note_typical_sizes()
+        _note_typical_sizes(known.setdefault(name, kernel.function), kernel.ports)
     name, passed_sizes = built[key]
     with ir.InsertionPoint.after(ops[-1].operation):
         arguments = [x.value for x in inputs] + SizeWriter().write_all(passed_sizes)
         call = functions.call(name, [*arguments, out.value], [out.value.type])
     call.attributes[KERNEL] = ir.UnitAttr.get()
     return call
+
+
+def _note_typical_sizes(kernel: ir.Operation, given: dict[int, Tensor]) -> None:
+    """Those of the largest call, which takes most of the time. They are no part of the name."""
+    count = len(walk.body(kernel).arguments)
+    ports = [functions.port_attributes(kernel, "arg", n) for n in range(count)]
+    for number, tensor in given.items():
+        guesses = [0 if isinstance(n, int) else typical_in_image(n) or 0 for n in tensor.shape]
+        if TYPICAL in ports[number]:
+            guesses = [*map(max, guesses, ir.DenseI64ArrayAttr(ports[number][TYPICAL]))]
+        if any(guesses):
+            ports[number][TYPICAL] = ir.DenseI64ArrayAttr.get(guesses)
+    functions.set_port_attributes(kernel, "arg", ports)
 
 
 def _description(
@@ -284,16 +298,6 @@ class _Kernel:
             return self.sizes.get(outer, outer)
         symbols: dict[Atom, Size] = {s: self.sizes[s.expr] for s in sizes.symbols(outer)}
         return sizes.substitute(outer, symbols)
-
-    def note_typical_sizes(self) -> None:
-        """Those of the first call. They are no part of the name, so others share the kernel."""
-        count = len(walk.body(self.function).arguments)
-        ports = [functions.port_attributes(self.function, "arg", n) for n in range(count)]
-        for number, outer in self.ports.items():
-            guesses = [0 if isinstance(n, int) else typical_in_image(n) or 0 for n in outer.shape]
-            if any(guesses):
-                ports[number][TYPICAL] = ir.DenseI64ArrayAttr.get(guesses)
-        functions.set_port_attributes(self.function, "arg", ports)
 
     def name(self) -> str:
         """What it does, and a key that is equal for equal kernels."""

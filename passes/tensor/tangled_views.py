@@ -1,22 +1,25 @@
-"""Stores a view if a reshape of it would have to divide by a dynamic size for each element."""
+"""Stores a tensor where reading through a view of it would cost more than the copy."""
 
 from mlir import ir
 
 from dlcomp.dialects.core import Tensor, producer
 from dlcomp.dialects.dlgraph.host import Barrier
-from dlcomp.dialects.dlgraph.movement import Reshape, View
+from dlcomp.dialects.dlgraph.movement import Pad, Reshape, Transpose, View
 from dlcomp.dialects.dltensor.ops import into_new
 from dlcomp.dialects.symbolic import Apply, Size, Symbol, sizes
-from dlcomp.passes.infra.matching import underlying
+from dlcomp.passes.infra.matching import elementwise_cone, underlying
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
+from dlcomp.passes.tensor.fusion import picks_scattered_elements
+
+_LOOKBACK = 8
 
 untangling = Patterns("dltensor")
 
 
 @register_pass("store-tangled-views")
 def store_tangled_views(root: ir.Operation) -> None:
-    """Puts a barrier before each reshape whose short axes need divisions by dynamic sizes."""
+    """Puts barriers before views that would divide for each element, or transpose a gather."""
     untangling.apply(root)
 
 
@@ -30,6 +33,28 @@ def store_before_reshape(op: Reshape) -> Tensor | None:
     if not _divides(sizes.dot(at, sizes.row_major_strides(source.shape)), static):
         return None
     return into_new(Reshape(Barrier(op.input).build(), op.shape))
+
+
+@untangling.pattern
+def store_before_skewing(op: Reshape) -> Tensor | None:
+    """Padded rows that are cut anew, as in the shift of attention's relative positions."""
+    pad = producer(op.input, Pad)
+    if pad is None or op.shape[-1:] == op.input.shape[-1:] or pad.low[-1] == pad.high[-1] == 0:
+        return None
+    if op.shape[:-2] == op.input.shape[:-1]:
+        return None  # Each row is only split.
+    return into_new(Reshape(Barrier(op.input).build(), op.shape))
+
+
+@untangling.pattern
+def store_around_transposing(op: Transpose) -> Tensor | None:
+    """Read across its rows, a gather of single elements would miss the cache for each of them."""
+    last = op.input.rank - 1
+    if last < 1 or op.perm[-1] == last or any(sizes.at_most(n, 1) for n in op.input.shape[-2:]):
+        return None
+    if not any(map(picks_scattered_elements, elementwise_cone(op.input, _LOOKBACK))):
+        return None
+    return Barrier(into_new(Transpose(Barrier(op.input).build(), op.perm))).build()
 
 
 def _divides(address: Size, counters: set[Symbol]) -> bool:

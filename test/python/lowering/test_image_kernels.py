@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.composites import LayerNorm, Softmax
 from dlcomp.target.instruction_sets import runnable_targets
 from native import check, floats, kernel_calls, lower, trace, weights
 
@@ -48,8 +49,20 @@ def in_blocks(x):
     return conv(silu(conv(joined, 12, taps=2)), 24, taps=1)
 
 
+def over_channels(x):
+    features = conv(x, 96, taps=1)
+    batch, _, height, width = features.shape
+    phases = build.reshape(conv(features, 96, taps=1), [batch, 2, 2, 24, height, width])
+    doubled = build.transpose(phases, [0, 3, 4, 1, 5, 2])
+    return [
+        conv(LayerNorm(features, 1, 1e-5).build(), 8, taps=1),
+        Softmax(features, 1).build(),
+        build.reshape(doubled, [batch, 24, 2 * height, 2 * width]),
+    ]
+
+
 @every_target
-@pytest.mark.parametrize("function", [on_planes, in_blocks])
+@pytest.mark.parametrize("function", [on_planes, in_blocks, over_channels])
 def test_each_size(function, target):
     check(function, *images(3), dynamic=IMAGE, target=target)
     check(function, images(3)[0], target=target)
@@ -59,6 +72,37 @@ def test_each_size(function, target):
 def test_strided_and_repeated_lanes_are_shuffled_and_not_gathered(target):
     module = lower(trace(lambda x: on_planes(x)[:4], images(3)[0], IMAGE), "llvm", target=target)
     assert "masked.gather" not in str(module)
+
+
+@every_target
+def test_a_pool_of_many_planes_passes_on_each_nan(target):
+    inputs = images(6)
+    for (x,) in inputs:
+        x.reshape(-1)[::37] = np.nan
+    check(lambda x: on_planes(x)[:3], *inputs, dynamic=IMAGE, target=target)
+
+
+@every_target
+def test_a_matmul_whose_batch_and_time_change_places(target):
+    def project(x):
+        return build.contract("btk,kn->tbn", x, weights(24, 40))
+
+    inputs = [[floats(batch, time, 24)] for batch, time in ((1, 19), (11, 1), (3, 5), (0, 2))]
+    check(project, *inputs, dynamic=[["b", "t", None]], target=target)
+    assert '"fuse"' in str(lower(trace(project, inputs[0], [["b", "t", None]]), "memref"))
+
+
+def test_a_shift_of_relative_positions_and_picked_scores():
+    def scores(x, places):
+        rows, columns = x.shape
+        skewed = build.reshape(build.pad(x, [0, 1], [0, 0]), [columns + 1, rows])
+        picked = build.gather(build.reshape(x, [rows * columns]), places, 0)
+        product = build.contract("mk,nk->mn", x, x)
+        return [skewed * 2, product + picked + build.transpose(picked, [1, 0])]
+
+    places = np.random.default_rng(0).integers(0, 35, (2, 19, 19))
+    inputs = [floats(19, 37), places[0]], [floats(5, 9), places[1, :5, :5].copy()]
+    check(scores, *inputs, dynamic=[["m", "k"], ["m", "m"]])
 
 
 def test_an_atrous_convolution_at_each_size():

@@ -122,3 +122,30 @@ func.func @not_if_they_stay_cached(%arg0: tensor<20x100xf32>, %arg1: tensor<20x6
   %0 = "dlgraph.contract"(%arg0, %arg1) {equation = "km,kn->mn"} : (tensor<20x100xf32>, tensor<20x64xf32>) -> tensor<100x64xf32>
   return %0 : tensor<100x64xf32>
 }
+
+// CHECK-LABEL: @a_norm_of_blocks_has_its_channels_last(
+// CHECK:       "dltensor.layer_norm"{{.*}} -> tensor<1x1x5x5x64xf32>
+func.func @a_norm_of_blocks_has_its_channels_last(%arg0: tensor<1x3x5x5xf32>, %arg1: tensor<64x3x1x1xf32>) -> tensor<1x64x5x5xf32> {
+  %0 = "dlgraph.conv"(%arg0, %arg1) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x3x5x5xf32>, tensor<64x3x1x1xf32>) -> tensor<1x64x5x5xf32>
+  %1 = "dlgraph.layer_norm"(%0) {axis = 1, epsilon = 1.0e-5 : f64} : (tensor<1x64x5x5xf32>) -> tensor<1x64x5x5xf32>
+  return %1 : tensor<1x64x5x5xf32>
+}
+
+// CHECK-LABEL: @a_norm_of_planes_stays(
+// CHECK-NOT:   pack
+// CHECK:       return
+func.func @a_norm_of_planes_stays(%arg0: tensor<1x64x5x5xf32>) -> tensor<1x64x5x5xf32> {
+  %0 = "dlgraph.layer_norm"(%arg0) {axis = 1, epsilon = 1.0e-5 : f64} : (tensor<1x64x5x5xf32>) -> tensor<1x64x5x5xf32>
+  return %0 : tensor<1x64x5x5xf32>
+}
+
+// CHECK-LABEL: @patches_that_become_tokens_are_no_channels(
+// CHECK-NOT:   block = 25
+// CHECK-NOT:   block = 26
+// CHECK:       return
+func.func @patches_that_become_tokens_are_no_channels(%arg0: tensor<1x3x25xf32>, %arg1: tensor<64x3x1xf32>, %arg2: tensor<1x1x64xf32>) -> tensor<1x26x64xf32> {
+  %0 = "dlgraph.conv"(%arg0, %arg1) {dilations = [1], groups = 1, strides = [1]} : (tensor<1x3x25xf32>, tensor<64x3x1xf32>) -> tensor<1x64x25xf32>
+  %1 = "dlgraph.transpose"(%0) {perm = [0, 2, 1]} : (tensor<1x64x25xf32>) -> tensor<1x25x64xf32>
+  %2 = tensor.concat dim(1) %arg2, %1 : (tensor<1x1x64xf32>, tensor<1x25x64xf32>) -> tensor<1x26x64xf32>
+  return %2 : tensor<1x26x64xf32>
+}

@@ -31,3 +31,40 @@ func.func @static_sizes_stay(%arg0: tensor<5x4xf32>) -> tensor<5x4xf32> {
   %1 = "dlgraph.reshape"(%0) {shape = [5, 4]} : (tensor<4x5xf32>) -> tensor<5x4xf32>
   return %1 : tensor<5x4xf32>
 }
+
+// CHECK-LABEL: @padded_rows_that_are_cut_anew(
+// CHECK:       %[[STORED:.*]] = "dlgraph.barrier"
+// CHECK:       "dltensor.reshape"(%[[STORED]],
+func.func @padded_rows_that_are_cut_anew(%arg0: tensor<4x7xf32>, %arg1: tensor<f32>) -> tensor<8x4xf32> {
+  %0 = "dlgraph.pad"(%arg0, %arg1) {low = [0, 1], high = [0, 0], interior = [0, 0]} : (tensor<4x7xf32>, tensor<f32>) -> tensor<4x8xf32>
+  %1 = "dlgraph.reshape"(%0) {shape = [8, 4]} : (tensor<4x8xf32>) -> tensor<8x4xf32>
+  return %1 : tensor<8x4xf32>
+}
+
+// CHECK-LABEL: @padded_rows_that_are_split_stay(
+// CHECK-NOT:   barrier
+// CHECK:       return
+func.func @padded_rows_that_are_split_stay(%arg0: tensor<4x7xf32>, %arg1: tensor<f32>) -> tensor<4x2x4xf32> {
+  %0 = "dlgraph.pad"(%arg0, %arg1) {low = [0, 1], high = [0, 0], interior = [0, 0]} : (tensor<4x7xf32>, tensor<f32>) -> tensor<4x8xf32>
+  %1 = "dlgraph.reshape"(%0) {shape = [4, 2, 4]} : (tensor<4x8xf32>) -> tensor<4x2x4xf32>
+  return %1 : tensor<4x2x4xf32>
+}
+
+// CHECK-LABEL: @picked_elements_are_stored_and_then_transposed(
+// CHECK:       %[[STORED:.*]] = "dlgraph.barrier"
+// CHECK:       %[[TURNED:.*]] = "dltensor.transpose"(%[[STORED]],
+// CHECK:       "dlgraph.barrier"(%[[TURNED]])
+func.func @picked_elements_are_stored_and_then_transposed(%arg0: tensor<99xf32>, %arg1: tensor<4x8xi64>) -> tensor<8x4xf32> {
+  %0 = "dlgraph.gather"(%arg0, %arg1) {axis = 0} : (tensor<99xf32>, tensor<4x8xi64>) -> tensor<4x8xf32>
+  %1 = "dlgraph.transpose"(%0) {perm = [1, 0]} : (tensor<4x8xf32>) -> tensor<8x4xf32>
+  return %1 : tensor<8x4xf32>
+}
+
+// CHECK-LABEL: @picked_rows_stay(
+// CHECK-NOT:   barrier
+// CHECK:       return
+func.func @picked_rows_stay(%arg0: tensor<99x8xf32>, %arg1: tensor<4xi64>) -> tensor<8x4xf32> {
+  %0 = "dlgraph.gather"(%arg0, %arg1) {axis = 0} : (tensor<99x8xf32>, tensor<4xi64>) -> tensor<4x8xf32>
+  %1 = "dlgraph.transpose"(%0) {perm = [1, 0]} : (tensor<4x8xf32>) -> tensor<8x4xf32>
+  return %1 : tensor<8x4xf32>
+}
