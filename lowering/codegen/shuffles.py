@@ -35,7 +35,7 @@ def shuffled_load(
     else:
         # The last vector overlaps the one before it.
         starts = [*range(0, length - width, width), length - width]
-        whole = _joined([_load(flat, first, start, width) for start in starts])
+        whole = joined([_load(flat, first, start, width) for start in starts])
         shift = (len(starts) - 1) * width - starts[-1]
         places = [x + shift if x >= (len(starts) - 1) * width else x for x in places]
     shuffled: ir.Value = vector.shuffle(whole, whole, places)
@@ -47,9 +47,10 @@ def _load(flat: ir.Value, first: ir.Value, start: int, width: int) -> ir.Value:
     return emit("vector.load", flat, at, to=ir.VectorType.get([width], element_type(flat.type)))
 
 
-def _joined(vectors: list[ir.Value]) -> ir.Value:
+def joined(vectors: list[ir.Value]) -> ir.Value:
+    """End to end. The last is repeated until their count is a power of two."""
     while len(vectors) > 1:
-        vectors += vectors[-1:] * (len(vectors) % 2)
+        vectors = vectors + vectors[-1:] * (len(vectors) % 2)
         both = [*range(2 * ir.VectorType(vectors[0].type).shape[0])]
         vectors = [vector.shuffle(x, y, both) for x, y in zip(vectors[::2], vectors[1::2])]
     return vectors[0]

@@ -9,6 +9,7 @@ from mlir import ir
 from mlir.dialects import vector
 
 from dlcomp.dialects.symbolic import emit
+from dlcomp.lowering.codegen.shuffles import joined
 from dlcomp.lowering.emit import element_type
 from dlcomp.lowering.schedule.kernel import Access, data_dependent
 from dlcomp.lowering.schedule.nest import Loop, Nest
@@ -31,16 +32,9 @@ def transposed_load(flat: ir.Value, starts: Sequence[ir.Value]) -> list[ir.Value
     """`starts` has an address for each lane, and their count is a power of two from 4 up."""
     to = ir.VectorType.get([QUAD], element_type(flat.type))
     quads = [emit("vector.load", flat, start, to=to) for start in starts]
-    a, b, c, d = (_joined(quads[row::QUAD]) for row in range(QUAD))
+    a, b, c, d = (joined(quads[row::QUAD]) for row in range(QUAD))
     halves = [(_mixed(a, b, order), _mixed(c, d, order)) for order in ((0, 4, 1, 5), (2, 6, 3, 7))]
     return [_mixed(*pair, order) for pair in halves for order in ((0, 1, 4, 5), (2, 3, 6, 7))]
-
-
-def _joined(pieces: list[ir.Value]) -> ir.Value:
-    while len(pieces) > 1:
-        both = range(2 * ir.VectorType(pieces[0].type).shape[0])
-        pieces = [vector.shuffle(x, y, [*both]) for x, y in zip(pieces[::2], pieces[1::2])]
-    return pieces[0]
 
 
 def _mixed(left: ir.Value, right: ir.Value, order: Sequence[int]) -> ir.Value:

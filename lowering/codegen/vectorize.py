@@ -9,12 +9,13 @@ from mlir import ir
 
 from dlcomp.dialects.symbolic import Atom, Size, Symbol, emit, sizes
 from dlcomp.lowering.codegen.dots import emit_dot
+from dlcomp.lowering.codegen.interleaving import can_interleave, interleaved_store
 from dlcomp.lowering.codegen.lanes import Lane, Lanes, VectorWriter, in_all_lanes, varies
 from dlcomp.lowering.codegen.transposing import QUAD, can_transpose, transposed_load
 from dlcomp.lowering.emit import branch, compare, multiply_add, select
 from dlcomp.lowering.schedule import bodies
 from dlcomp.lowering.schedule.kernel import Access
-from dlcomp.lowering.schedule.nest import Loop, Nest
+from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.target.microkernels import microkernel_named
 
 
@@ -35,6 +36,8 @@ class Point:
     """0 where a tile overhangs the last row. The point repeats that row, but stores nothing."""
     quad: tuple[Loop, int] | None = None
     """A loop that the tile has four iterations of, and which of them this is."""
+    phase: tuple[Loop, int] | None = None
+    """The same for a loop that the tile has every iteration of."""
 
 
 def partial_write(body: bodies.Body, outputs: Sequence[Access]) -> bodies.Choice | None:
@@ -74,9 +77,25 @@ class Evaluation:
 
     def finish(self, outputs: Sequence[Access], results: list[ir.Value]) -> list[ir.Value]:
         for access, value in zip(outputs, results, strict=True):
-            if not access.is_temporary:
+            if not (access.is_temporary or self._store_interleaved(access, value)):
                 self.store(access, value)
         return results
+
+    def _store_interleaved(self, access: Access, value: ir.Value) -> bool:
+        """Holds it back until the other phases have theirs, and then stores all at once."""
+        writer, lane, (loop, phase) = self.writer, self.point.lane, self.point.phase or (None, 0)
+        columns = next((x for x in self.nest.shared if x.mode is Mode.VECTOR), None)
+        if not (lane and loop and columns and self.point.exists == 1):
+            return False
+        if not can_interleave(self.nest, access, loop, columns):
+            return False
+        start = sizes.substitute(self._address(access), {lane: 0}) - phase
+        keys = [("phase", access.buffer, start, n) for n in range(sizes.bounds(loop.span)[1])]
+        writer.written[keys[phase]] = writer.spread(value, lane.width)
+        if all(key in writer.written for key in keys):
+            phases = [writer.written.pop(key) for key in keys]
+            interleaved_store(writer.flat(access.buffer), writer.write(start), phases, self.mask)
+        return True
 
     def _run_partial_write(self, body: bodies.Body, outputs: Sequence[Access]) -> bool:
         """Does not touch what is kept."""

@@ -163,7 +163,9 @@ class _Matmul:
         tile = self._tile_rows(self._join_rows(plan.sunk(all_rows, "tiled_loop")))
         loops = [x for x in plan.free if x.name not in names([*tile, self.columns])]
         axes = _axes(plan, loops, self.streamed, self.panel)
-        batch, rows, panels = axes.batch, axes.rows, axes.columns
+        # The vectors of a depthwise convolution's one block of channels lie side by side.
+        batch = [x for x in axes.batch if x.source != self.columns.source]
+        rows, panels = axes.rows, [x for x in loops if x not in batch + axes.rows]
         weights = plan.footprint(self.panel, [*panels, self.columns, *plan.depth])
         data = plan.footprint(self.streamed, [*rows, *tile, self.columns, *plan.depth])
         # If all panels stay cached, threads had better share them, and divide the rows.

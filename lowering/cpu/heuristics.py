@@ -8,6 +8,7 @@ from mlir import ir
 
 from dlcomp.dialects.dltensor.winograd import MOST_CASES
 from dlcomp.dialects.symbolic import Symbol, sizes
+from dlcomp.lowering.codegen.interleaving import can_interleave
 from dlcomp.lowering.codegen.lanes import Lane
 from dlcomp.lowering.codegen.shuffles import nearby_offsets, vectors_covering
 from dlcomp.lowering.codegen.transposing import QUAD, can_transpose
@@ -189,6 +190,8 @@ def _cost_in_lanes(plan: planner.Planner, loop: Loop) -> float:
         if is_plain:
             return 1
         is_read = not any(access in stage.writes for stage in plan.kernel.stages)
+        if not is_read and _phase_loop(plan, loop):
+            return 1.5
         if is_read and (loads := _loads_for(plan, access, loop)):
             return min(1 + loads, lanes / 2)
         return lanes / 2 if is_read and len(plan.kernel.stages) == 1 else lanes
@@ -242,6 +245,13 @@ def _transposed_loop(plan: planner.Planner, columns: Loop) -> Loop | None:
     return None
 
 
+def _phase_loop(plan: planner.Planner, columns: Loop) -> Loop | None:
+    """The short loop that fills the gaps between the elements which the lanes store."""
+    if len(plan.kernel.stages) > 1 or len(writes := plan.first.writes) != 1:
+        return None
+    return next((x for x in plan.free if can_interleave(plan.nest, writes[0], x, columns)), None)
+
+
 def _vectorize(plan: planner.Planner, columns: Loop, cases: list[Loop]) -> None:
     """Vectors along one loop, and no accumulators to share."""
     is_shared = plan.nest.is_shared(columns)
@@ -251,8 +261,11 @@ def _vectorize(plan: planner.Planner, columns: Loop, cases: list[Loop]) -> None:
         vectors = 1
     if not is_shared and len(plan.kernel.stages) > 2 and plan.free:
         vectors = _interleave_rows(plan, columns)
+    phases = None if cases else _phase_loop(plan, columns)
     if not cases and (across := _transposed_loop(plan, columns)):
         cases, vectors = [plan.split(across, QUAD)], 2
+    if phases and phases.name not in planner.names(cases):
+        cases, vectors = [*cases, phases], 1
     most = min(-(-plan.typical(columns.span) // plan.lanes), 2 if cases else 8)
     vectors = plan.choose("vectors", vectors, (n for n in (1, 2, 3, 4, 6, 8) if n <= most))
     columns = plan.split(columns, vectors * plan.lanes)

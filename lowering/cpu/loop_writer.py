@@ -137,7 +137,10 @@ class LoopWriter:
                     )
                 counters = {**point.counters, each.counter: at}
                 quad = (each, offset) if count == QUAD and active is None else point.quad
-                return replace(point, counters=counters, slot=slot, exists=exists, quad=quad)
+                phase = (each, offset) if each.extent == count else point.phase
+                return replace(
+                    point, counters=counters, slot=slot, exists=exists, quad=quad, phase=phase
+                )
             lane = self.lanes[each.lanes]
             used = min(count - offset, each.lanes) if active is None else active
             counters = {**point.counters, each.counter: at + lane.expr}

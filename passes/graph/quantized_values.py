@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dlcomp.dialects.core import Array, DType, Op, Tensor, Trait, producer
-from dlcomp.dialects.core.dtypes import FLOAT32, INT8, INT32, UINT8
+from dlcomp.dialects.core.dtypes import FLOAT32, INT8, INT32, UINT8, extremes
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.dlgraph.elementwise import Cast, Mul, Sub
+from dlcomp.dialects.dlgraph.elementwise import Add, Cast, Div, Max, Min, Mul, Round, Sub
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Pad, Transpose, View
 from dlcomp.dialects.symbolic import sizes
-from dlcomp.passes.infra.matching import is_splat, unbroadcast, unviewed
+from dlcomp.passes.infra.matching import is_splat, splat, unbroadcast, unviewed
 from dlcomp.target.microkernels import REDUCED_INT8, REDUCED_RANGE
 
 _LOOKBACK = 12
+EXTREME_SCALE = 1e30
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,55 @@ class Quantized:
         flipped = build.bitwise_xor(build.bitcast(self.values, UINT8), 128)
         shift = 128 if dtype == UINT8 else -128
         return Quantized(build.bitcast(flipped, dtype), self.zero + shift, self.scale)
+
+
+@dataclass(frozen=True)
+class Coding:
+    """One constant scale and zero point, with which each 8-bit value survives a round trip."""
+
+    dtype: DType
+    scale: float
+    zero: float
+
+    @staticmethod
+    def of(x: Quantized) -> "Coding | None":
+        return _coding(x.values.dtype, x.scale, x.zero) if x.scale else None
+
+    def real(self, code: float) -> float:
+        return (code - self.zero) * self.scale
+
+    def quantize(self, x: Tensor) -> Tensor:
+        lowest, highest = extremes(self.dtype)
+        whole = build.round_even(x / self.scale) + self.zero
+        return build.cast(build.minimum(build.maximum(whole, lowest), highest), self.dtype)
+
+
+def _coding(dtype: DType, scale: Tensor, zero: Tensor | None) -> Coding | None:
+    step, origin = (constant_value(unbroadcast(x)) if x else np.zeros(1) for x in (scale, zero))
+    if step is None or origin is None or step.size != 1 or origin.size != 1:
+        return None
+    is_sane = 1 / EXTREME_SCALE < step.item() < EXTREME_SCALE
+    return Coding(dtype, step.item(), origin.item()) if is_sane else None
+
+
+def saturated(values: Tensor) -> tuple[Round, Tensor | None] | None:
+    """The rounding and the offset, if `values` are `cast(clamp(round(x) + offset))`."""
+    cast = producer(values, Cast) if values.dtype in (INT8, UINT8) else None
+    upper = producer(cast.input, Min) if cast and cast.input.dtype == FLOAT32 else None
+    lower = producer(upper.lhs, Max) if upper else None
+    if not (upper and lower) or (splat(lower.rhs), splat(upper.rhs)) != extremes(values.dtype):
+        return None
+    shift = producer(lower.lhs, Add)
+    rounding = producer(shift.lhs if shift else lower.lhs, Round)
+    return (rounding, shift.rhs if shift else None) if rounding else None
+
+
+def as_quantizing(values: Tensor) -> tuple[Tensor, Coding] | None:
+    """The floats that `values` are the codes of."""
+    rounding, offset = saturated(values) or (None, None)
+    division = producer(rounding.input, Div) if rounding else None
+    coding = _coding(values.dtype, division.rhs, offset) if division else None
+    return (division.lhs, coding) if division and coding else None
 
 
 def kind_of_weights(weights: Tensor) -> str:

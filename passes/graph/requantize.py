@@ -16,20 +16,28 @@ from dlcomp.dialects.dlgraph.elementwise import (
     Add,
     Cast,
     Div,
+    Exp,
     Max,
     Min,
     Mul,
+    Neg,
     Round,
     Select,
 )
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
-from dlcomp.passes.graph.quantized_values import as_quantized, constant_value
+from dlcomp.passes.graph.quantized_values import (
+    EXTREME_SCALE,
+    as_quantized,
+    constant_value,
+    saturated,
+)
 from dlcomp.passes.infra.matching import (
+    either_way,
     elementwise_cone,
     is_splat,
+    only_user,
     sole_producer,
-    splat,
     unbroadcast,
 )
 from dlcomp.passes.infra.numerics import Liberty
@@ -37,8 +45,7 @@ from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 
 _EPILOGUE_VALUES = 40
-_DEPTH = 10
-_EXTREME = 1e30
+_DEPTH = 20
 
 requantizing = Patterns("dlgraph")
 
@@ -61,11 +68,11 @@ def multiply_by_reciprocal_scale(op: Round) -> Tensor | None:
     if division is None or op.input.dtype != FLOAT32 or not _follows_integer_matmul(division.lhs):
         return None
     scale = constant_value(unbroadcast(division.rhs))
-    if scale is None or not np.all((scale > 1 / _EXTREME) & (scale < _EXTREME)):
+    if scale is None or not np.all((scale > 1 / EXTREME_SCALE) & (scale < EXTREME_SCALE)):
         return None
     factor = build.constant(1 / scale)
     # Terms of unknown size may cancel as written, and overflow once each is scaled.
-    is_bounded = _magnitude(division.lhs) / scale.min() < _EXTREME
+    is_bounded = _magnitude(division.lhs) / scale.min() < EXTREME_SCALE
     return build.round_even(_times(division.lhs, factor) if is_bounded else division.lhs * factor)
 
 
@@ -84,21 +91,17 @@ def skip_quantization(op: Cast) -> Tensor | None:
     """To quantize a finite value and dequantize it at once is to round and clamp it."""
     if op.dtype != FLOAT32 or (source := as_quantized(op.result)) is None:
         return None
-    cast = sole_producer(source.values, Cast)
-    upper = producer(cast.input, Min) if cast else None
-    lower = producer(upper.lhs, Max) if upper else None
-    shift = producer(lower.lhs, Add) if lower else None
-    if not (upper and lower and shift and producer(shift.lhs, Round)):
+    rounding, shift = saturated(source.values) or (None, None)
+    if not (rounding and shift and only_user(source.values.value)):
         return None
-    zero, offset = constant_value(source.zero), constant_value(unbroadcast(shift.rhs))
-    limits = extremes(source.values.dtype)
+    zero, offset = constant_value(source.zero), constant_value(unbroadcast(shift))
     if zero is None or offset is None or not np.array_equal(zero, offset):
         return None
-    if (splat(lower.rhs), splat(upper.rhs)) != limits or not _magnitude(shift.lhs) < _EXTREME:
+    if not _magnitude(whole := rounding.result) < EXTREME_SCALE:
         return None
-    lowest, highest = (build.constant(limit - zero, FLOAT32) for limit in limits)
+    lowest, highest = (build.constant(x - zero, FLOAT32) for x in extremes(source.values.dtype))
     # With no NaN to pass on, each bound takes one instruction where `max` takes three.
-    raised = build.select(build.less(lowest, shift.lhs), shift.lhs, lowest)
+    raised = build.select(build.less(lowest, whole), whole, lowest)
     return build.select(build.less(raised, highest), raised, highest)
 
 
@@ -107,9 +110,14 @@ def _magnitude(x: Tensor, depth: int = _DEPTH) -> float:
     op = producer(x, Op) if depth else None
     if isinstance(op, Cast) and kind(op.input.dtype) in INTEGERS:
         return float(256**op.input.dtype.itemsize)
+    if isinstance(op, Div) and (divisor := producer(op.rhs, Add)):  # A sigmoid.
+        for one, other in either_way(divisor):
+            if is_splat(one, 1) and (power := producer(other, Exp)):
+                is_number = _magnitude(power.input, depth - 1) < math.inf
+                return _magnitude(op.lhs, depth - 1) if is_number else math.inf
     if isinstance(op, Select):
         return sum(_magnitude(operand, depth - 1) for operand in op.inputs[1:])
-    if isinstance(op, Add | Max | Min | Mul | Round):
+    if isinstance(op, Add | Max | Min | Mul | Neg | Round):
         parts = [_magnitude(operand, depth - 1) for operand in op.inputs]
         return math.prod(parts) if isinstance(op, Mul) else sum(parts) + 1
     value = constant_value(unbroadcast(x))

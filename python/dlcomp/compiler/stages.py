@@ -11,6 +11,7 @@ PIPELINES = {
         "drop-gradient-marks",
         "decompose-several-results",
         "check-state",
+        "keep-quantized",
         "use-integer-products",
         "simplify-requantization",
         "graph-cse",

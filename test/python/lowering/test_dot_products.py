@@ -1,5 +1,7 @@
 """int8 and bfloat16 products, as native code against the interpreter."""
 
+from functools import partial
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -134,6 +136,29 @@ def test_a_dequantized_network_differs_only_at_ties(target):
     assert len(np.unique(expected)) > 100
     assert np.abs(actual.astype(int) - expected).max() <= 1
     assert np.mean(actual != expected) < 1e-3
+
+
+def moved_between_pairs(x, scale):
+    def again(y):
+        return dequantized(requantized(y, scale, 131), scale, 131)
+
+    real = dequantized(x, 0.01, 131)
+    padded = again(build.pad(real, [0, 0, 1, 0], [0, 0, 2, 1]))
+    bordered = build.pad(real, [0, 0, 3, 1], [0, 0, 1, 1], -np.inf)
+    pooled = build.window(bordered, "max", (3, 3), (2, 2), (1, 1))
+    joined = build.concat([real, real * 1.5, dequantized(x, 0.02, 7)], 1)
+    turned = again(build.transpose(padded, [0, 3, 1, 2]))
+    return [turned, *(requantized(y, scale, 131) for y in (pooled, joined, real))]
+
+
+@every_target
+@pytest.mark.parametrize("scale", [0.01, 0.013])
+def test_values_that_only_move_stay_quantized_and_exact(scale, target):
+    moved = partial(moved_between_pairs, scale=scale)
+    check(moved, [codes(2, 5, 9, 70)], target=target, tolerance=0)
+    text = str(lower(trace(moved, [codes(2, 5, 9, 70)]), "dlgraph"))
+    (pool,) = (line for line in text.splitlines() if "dlgraph.window" in line)
+    assert pool.endswith("ui8>") == (scale == 0.01)
 
 
 def test_scales_along_the_sum_stay_float():

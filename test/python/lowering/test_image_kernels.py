@@ -105,6 +105,18 @@ def test_a_shift_of_relative_positions_and_picked_scores():
     check(scores, *inputs, dynamic=[["m", "k"], ["m", "m"]])
 
 
+@every_target
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_planes_become_pixels_by_shuffles(channels, target):
+    def pixels(x):
+        last = build.transpose(x, [0, 2, 3, 1])
+        return [last, build.cast(build.absolute(last) * 9, np.dtype(np.uint8))]
+
+    check(pixels, *images(channels), dynamic=IMAGE, target=target)
+    module = lower(trace(pixels, images(channels)[0], IMAGE), "llvm", target=target)
+    assert "masked.scatter" not in str(module) and "masked.gather" not in str(module)
+
+
 def test_an_atrous_convolution_at_each_size():
     def atrous(x):
         wide = build.pad(conv(x, 32, taps=1), [0, 0, 9, 3], [0, 0, 12, 20], 0)
