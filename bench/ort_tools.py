@@ -137,9 +137,17 @@ def outcome(tool: Tool, source: Path, inputs: Arrays) -> str:
             tool(source, path := source.with_name("written.onnx"))
         ports = onnxruntime.InferenceSession(path).get_inputs()
         given = {x.name: inputs[x.name].astype(x.type[7:-1].replace("float", "f")) for x in ports}
-        _, cases = run_oracle(path, lambda run: [(given, run(given))])
     except Exception as error:
         return f"left out, since ONNX Runtime fails: {str(error)[:60]!r}"
+    return judge(path, lambda run: [(given, run(given))])
+
+
+def judge(path: Path, make_cases: Callable[..., Any]) -> str:
+    """It begins with a capital if dlcomp is at fault."""
+    try:
+        _, cases = run_oracle(path, make_cases)
+    except dlcomp.DlcompError:
+        return "left out, since ONNX Runtime fails"
     try:
         allowed = tolerances(path, cases)
         errors = largest_errors(path, dlcomp.compile(path).run, cases, allowed)

@@ -34,6 +34,8 @@ DLCOMP_EXPORT void *dlcomp_rt_scratch(dlcomp_context *, int64_t shared_bytes,
                                       int64_t bytes_per_thread);
 DLCOMP_EXPORT void *dlcomp_rt_alloc(dlcomp_context *, int64_t site, int64_t element_bytes,
                                     int64_t rank, const int64_t *sizes);
+DLCOMP_EXPORT void *dlcomp_rt_destination(dlcomp_context *, int64_t output, int64_t element_bytes,
+                                          int64_t rank, const int64_t *sizes);
 DLCOMP_EXPORT void dlcomp_rt_retain(dlcomp_context *, void *block);
 DLCOMP_EXPORT void dlcomp_rt_release(dlcomp_context *, void *block);
 DLCOMP_EXPORT void dlcomp_rt_done_with(dlcomp_context *, int64_t input);

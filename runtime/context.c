@@ -19,6 +19,7 @@ struct dlcomp_context {
   int64_t largest_buffer; /* the bytes of the memory that buffers are in */
   dlcomp_heap heap;
   dlcomp_output *outputs;
+  const dlcomp_destination *destinations;
   dlcomp_note *notes;
   int64_t note_count;
   dlcomp_fault fault;
@@ -67,6 +68,10 @@ const dlcomp_fault *dlcomp_run(dlcomp_context *context, const dlcomp_input *inpu
 }
 
 void dlcomp_free_output(void *data) { dlcomp_heap_free_given(data); }
+
+void dlcomp_context_set_destinations(dlcomp_context *context, const dlcomp_destination *each) {
+  context->destinations = each;
+}
 
 void dlcomp_context_set_device(dlcomp_context *context, void *device, int64_t memory_bytes) {
   context->device = device;
@@ -129,6 +134,13 @@ void *dlcomp_rt_alloc(dlcomp_context *context, int64_t site, int64_t element_byt
   void *block = dlcomp_heap_alloc(&context->heap, dlcomp_byte_count(element_bytes, rank, sizes));
   if (!block) stop(context, DLCOMP_OUT_OF_MEMORY, site, rank, sizes);
   return block;
+}
+
+void *dlcomp_rt_destination(dlcomp_context *context, int64_t output, int64_t element_bytes,
+                            int64_t rank, const int64_t *sizes) {
+  if (!context->destinations) return NULL;
+  dlcomp_destination offered = context->destinations[output];
+  return offered.bytes == dlcomp_byte_count(element_bytes, rank, sizes) ? offered.data : NULL;
 }
 
 void dlcomp_rt_retain(dlcomp_context *context, void *block) {
@@ -204,7 +216,10 @@ int64_t dlcomp_rt_draw(dlcomp_context *context, int64_t repeatable) {
 void dlcomp_rt_output(dlcomp_context *context, int64_t index, void *block, const void *data,
                       int64_t element_bytes, int64_t rank, const int64_t *sizes) {
   int64_t bytes = dlcomp_byte_count(element_bytes, rank, sizes);
-  if (!block || block != data || !dlcomp_heap_give(block, bytes)) {
+  void *destination = dlcomp_rt_destination(context, index, element_bytes, rank, sizes);
+  if (destination && destination == data) {
+    block = destination;
+  } else if (!block || block != data || !dlcomp_heap_give(block, bytes)) {
     block = dlcomp_rt_alloc(context, NO_SITE, element_bytes, rank, sizes);
     if (bytes) memcpy(block, data, bytes);
     dlcomp_heap_give(block, bytes);

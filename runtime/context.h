@@ -19,9 +19,15 @@ typedef struct {
 } dlcomp_model;
 
 typedef struct {
-  void *data; /* after a successful run, the caller's to pass to dlcomp_free_output */
+  void *data; /* after a successful run, its destination or else for dlcomp_free_output */
   int64_t element_bytes, rank, shape[DLCOMP_MAX_RANK];
 } dlcomp_output;
+
+/* The caller's memory for an output, which no input or other destination overlaps. */
+typedef struct {
+  void *data; /* may be NULL */
+  int64_t bytes;
+} dlcomp_destination;
 
 typedef struct {
   dlcomp_status status;
@@ -42,6 +48,9 @@ void dlcomp_context_free(dlcomp_context *);
 /* Returns NULL on success, else a fault that is valid until the context's next run. */
 const dlcomp_fault *dlcomp_run(dlcomp_context *, const dlcomp_input *, dlcomp_output *);
 void dlcomp_free_output(void *data);
+
+/* NULL, or one for each output of the next runs. A run that fails may have written to them. */
+void dlcomp_context_set_destinations(dlcomp_context *, const dlcomp_destination *);
 
 /* For a model whose buffers are on a GPU: the dlcomp_device of its next run, and its memory. */
 void dlcomp_context_set_device(dlcomp_context *, void *device, int64_t memory_bytes);

@@ -34,6 +34,7 @@ typedef struct call {
   dlcomp_input *inputs;
   int64_t *sizes;
   dlcomp_output *outputs;
+  dlcomp_destination *destinations;
 } call;
 
 typedef struct {
@@ -78,8 +79,8 @@ static call *take_call(Executable *self) {
     return taken;
   }
   Py_ssize_t inputs = PyTuple_Size(self->input_types), outputs = self->model.output_count;
-  taken = malloc(sizeof(call) + inputs * sizeof(dlcomp_input) + outputs * sizeof(dlcomp_output) +
-                 self->sizes.len);
+  taken = malloc(sizeof(call) + inputs * sizeof(dlcomp_input) +
+                 outputs * (sizeof(dlcomp_output) + sizeof(dlcomp_destination)) + self->sizes.len);
   if (!taken || !(taken->context = dlcomp_context_new(&self->model, python_raised, taken))) {
     free(taken);
     return NULL;
@@ -88,7 +89,8 @@ static call *take_call(Executable *self) {
   taken->offload = self->offload;
   taken->inputs = (dlcomp_input *)(taken + 1);
   taken->outputs = (dlcomp_output *)(taken->inputs + inputs);
-  taken->sizes = (int64_t *)(taken->outputs + outputs);
+  taken->destinations = (dlcomp_destination *)(taken->outputs + outputs);
+  taken->sizes = (int64_t *)(taken->destinations + outputs);
   return taken;
 }
 
@@ -128,6 +130,30 @@ static bool bind_inputs(Executable *self, call *into, PyObject *const *arrays, P
   return true;
 }
 
+static bool overlaps(dlcomp_destination own, const void *data, int64_t bytes) {
+  uintptr_t start = (uintptr_t)own.data, at = (uintptr_t)data;
+  return at < start + own.bytes && start < at + bytes;
+}
+
+/* Offers each of `out` that the code can write as it is, and without changing another array. */
+static void bind_destinations(Executable *self, call *into, PyObject *out, PyObject *const *inputs,
+                              Py_ssize_t input_count) {
+  for (Py_ssize_t i = 0; i < self->model.output_count; i++) {
+    PyArrayObject *array = (PyArrayObject *)PyTuple_GetItem(out, i);
+    PyArray_Descr *type = (PyArray_Descr *)PyTuple_GetItem(self->output_types, i);
+    bool fits = PyArray_CheckExact((PyObject *)array) && PyArray_ISCARRAY(array) &&
+                PyArray_EquivTypes(PyArray_DESCR(array), type);
+    dlcomp_destination own = {fits ? PyArray_DATA(array) : NULL, fits ? PyArray_NBYTES(array) : 0};
+    for (Py_ssize_t j = 0; j < input_count; j++) {
+      PyArrayObject *input = (PyArrayObject *)inputs[j];
+      fits &= !overlaps(own, PyArray_DATA(input), PyArray_NBYTES(input));
+    }
+    for (Py_ssize_t j = 0; j < i; j++)
+      fits &= !overlaps(own, into->destinations[j].data, into->destinations[j].bytes);
+    into->destinations[i] = fits ? own : (dlcomp_destination){0};
+  }
+}
+
 static void free_owned(PyObject *owner) { dlcomp_free_output(PyCapsule_GetPointer(owner, NULL)); }
 
 /* Takes the output's memory, even if it fails. */
@@ -150,15 +176,23 @@ static PyObject *wrap_output(dlcomp_output *output, PyArray_Descr *type) {
   return array;
 }
 
-static PyObject *wrap_outputs(Executable *self, dlcomp_output *outputs) {
+static PyObject *in_shape_of(const dlcomp_output *output, PyObject *destination) {
+  PyArray_Dims shape = {(npy_intp *)output->shape, (int)output->rank};
+  return PyArray_Newshape((PyArrayObject *)destination, &shape, NPY_CORDER);
+}
+
+static PyObject *wrap_outputs(Executable *self, call *ended, PyObject *out) {
+  dlcomp_output *outputs = ended->outputs;
   PyObject *arrays = PyTuple_New(self->model.output_count);
   for (Py_ssize_t i = 0; i < self->model.output_count; i++) {
+    bool is_in_out = out && outputs[i].data && outputs[i].data == ended->destinations[i].data;
     if (!arrays) {
-      dlcomp_free_output(outputs[i].data);
+      if (!is_in_out) dlcomp_free_output(outputs[i].data);
       continue;
     }
     PyArray_Descr *type = (PyArray_Descr *)PyTuple_GetItem(self->output_types, i);
-    PyObject *array = wrap_output(&outputs[i], type);
+    PyObject *array = is_in_out ? in_shape_of(&outputs[i], PyTuple_GetItem(out, i))
+                                : wrap_output(&outputs[i], type);
     if (array) PyTuple_SetItem(arrays, i, array);
     else Py_CLEAR(arrays);
   }
@@ -184,15 +218,17 @@ static const dlcomp_fault *run_unlocked(call *running, PyObject *watch, const dl
 }
 
 static PyObject *run_on_arrays(Executable *self, PyObject *watch, PyObject *const *arrays,
-                               Py_ssize_t count, PyObject *donated) {
+                               Py_ssize_t count, PyObject *donated, PyObject *out) {
   call *running = take_call(self);
   if (!running) return PyErr_NoMemory();
   PyObject *result;
   if (bind_inputs(self, running, arrays, count)) {
     running->donated = donated;
+    if (out) bind_destinations(self, running, out, arrays, count);
+    dlcomp_context_set_destinations(running->context, out ? running->destinations : NULL);
     const dlcomp_fault *fault = run_unlocked(running, watch, running->inputs);
     running->donated = NULL;
-    result = fault ? raise_fault(fault) : wrap_outputs(self, running->outputs);
+    result = fault ? raise_fault(fault) : wrap_outputs(self, running, out);
   } else {
     result = Py_NewRef(Py_None);
   }
@@ -203,7 +239,15 @@ static PyObject *run_on_arrays(Executable *self, PyObject *watch, PyObject *cons
 
 static PyObject *executable_run(PyObject *object, PyObject *const *arguments, Py_ssize_t count) {
   if (count < 1) return PyErr_Format(PyExc_TypeError, "run takes a watch, then the inputs");
-  return run_on_arrays((Executable *)object, arguments[0], arguments + 1, count - 1, NULL);
+  return run_on_arrays((Executable *)object, arguments[0], arguments + 1, count - 1, NULL, NULL);
+}
+
+static PyObject *executable_run_into(PyObject *object, PyObject *const *given, Py_ssize_t count) {
+  Executable *self = (Executable *)object;
+  if (count < 2 || !PyTuple_CheckExact(given[1]) ||
+      PyTuple_Size(given[1]) != self->model.output_count)
+    return PyErr_Format(PyExc_TypeError, "it takes a watch, the destinations, then the inputs");
+  return run_on_arrays(self, given[0], given + 2, count - 2, NULL, given[1]);
 }
 
 static PyObject *executable_run_donating(PyObject *object, PyObject *inputs) {
@@ -212,7 +256,7 @@ static PyObject *executable_run_donating(PyObject *object, PyObject *inputs) {
   PyObject **items = PyMem_Calloc(count, sizeof *items);
   if (!items) return PyErr_NoMemory();
   for (Py_ssize_t i = 0; i < count; i++) items[i] = PyList_GetItem(inputs, i);
-  PyObject *outputs = run_on_arrays((Executable *)object, Py_None, items, count, inputs);
+  PyObject *outputs = run_on_arrays((Executable *)object, Py_None, items, count, inputs, NULL);
   PyMem_Free(items);
   return outputs;
 }
@@ -317,6 +361,7 @@ static void executable_dealloc(PyObject *object) {
 
 static PyMethodDef executable_methods[] = {
     {"run", (PyCFunction)(void *)executable_run, METH_FASTCALL, NULL},
+    {"run_into", (PyCFunction)(void *)executable_run_into, METH_FASTCALL, NULL},
     {"run_donating", executable_run_donating, METH_O, NULL},
     {"run_on_device", executable_run_on_device, METH_VARARGS, NULL},
     {"offload_to", executable_offload_to, METH_O, NULL},

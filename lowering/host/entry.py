@@ -9,6 +9,7 @@ from mlir import ir
 from dlcomp.dialects.attributes import WORKSPACE
 from dlcomp.dialects.core import (
     DYNAMIC,
+    OpDict,
     current_context,
     fill_dynamic,
     functions,
@@ -20,7 +21,7 @@ from dlcomp.dialects.core.declare import view
 from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES, Check, Draw
 from dlcomp.dialects.dltensor.memory import Measure
 from dlcomp.dialects.io.weights import KEY_PATTERN
-from dlcomp.dialects.symbolic import SizeWriter, opaque
+from dlcomp.dialects.symbolic import SizeWriter, emit, opaque
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import (
     branch,
@@ -29,6 +30,7 @@ from dlcomp.lowering.emit import (
     element_bytes,
     integer_type,
     move_operations,
+    select,
 )
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.host.instrumentation import NOTE
@@ -143,6 +145,7 @@ class _Entries:
         block = walk.body(function)
         self.context, inputs = block.arguments
         operations = walk.nested(model)
+        self.outputs = _allocated_outputs(model)
         give_back_donated(model, runtime, self.context)
         count_references(model, runtime, self.context)
         ranks = [
@@ -241,8 +244,16 @@ class _Entries:
         if WORKSPACE in operation.attributes:
             return abi.buffer_at(self._call("workspace", *shape, to=pointer).result, to, dynamic)
         site, width = self._site(operation, ""), element_bytes(to)
-        block = self._call("alloc", site, width, *self._array(shape), to=pointer).result
-        return abi.buffer_at(block, to, dynamic, block)
+        rank, words = self._array(shape)
+        if self.is_on_device or (number := self.outputs.get(operation)) is None:
+            block = self._call("alloc", site, width, rank, words, to=pointer).result
+            return abi.buffer_at(block, to, dynamic, block)
+        # If the caller has memory for it, a block of one element is there to count references.
+        offered = self._call("destination", number, width, rank, words, to=pointer).result
+        is_offered = compare("ne", emit("llvm.ptrtoint", offered, to=integer_type(64)), 0)
+        axes = select(is_offered, 0, abi.word(rank))
+        block = self._call("alloc", site, width, axes, words, to=pointer).result
+        return abi.buffer_at(select(is_offered, offered, block), to, dynamic, block)
 
     def _measure(self, operation: ir.Operation) -> ir.Value:
         measure = view(operation, opaque)
@@ -262,6 +273,13 @@ class _Entries:
 
         for condition in check.conditions:
             branch(writer, compare("eq", writer.write(condition), 0), [], fail)
+
+
+def _allocated_outputs(model: ir.Operation) -> OpDict[int]:
+    """The allocations that are returned, each with the number of an output that begins there."""
+    results = walk.terminator(walk.body(model)).operands
+    sources = enumerate(walk.defining(views.underlying(x)) for x in results)
+    return OpDict((x, number) for number, x in sources if x and x.name == "memref.alloc")
 
 
 def _input(inputs: ir.Value, number: int, to: ir.MemRefType) -> ir.Value:

@@ -341,6 +341,18 @@ def pack_before_decoding(op: Pack, _: Target) -> Tensor | None:
 
 
 @layouts.pattern
+def pack_before_choosing(op: Pack, _: Target) -> Tensor | None:
+    """Of a stack of weights, as a mixture's experts are, all are packed at compile time."""
+    part = producer(op.input, movement.Slice)
+    if part is None or op.axis == 0 or op.order[0] != 0 or part.shape[1:] != part.input.shape[1:]:
+        return None
+    if not is_constant(part.input) or set(part.steps) != {1}:
+        return None
+    whole = pack(part.input, op.layout)
+    return into_new(movement.Slice(whole, (*part.starts, 0), (*part.steps, 1), op.result.shape))
+
+
+@layouts.pattern
 def pack_before_padding(op: Pack, _: Target) -> Tensor | None:
     """A transposition is fast only if it need not test for the border."""
     pad = sole_producer(op.input, movement.Pad)

@@ -21,6 +21,10 @@ class ScheduleError(DlcompError):
     """A step of a schedule, or a loop of a script, could change the answer or does not apply."""
 
 
+class NotAModel(DlcompError):
+    """A file is empty, damaged or of another format."""
+
+
 class RunTimeout(DlcompError):
     """A run took longer than its caller allowed."""
 

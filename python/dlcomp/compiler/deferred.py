@@ -63,13 +63,21 @@ class DeferredModel(Model):
         return None
 
     def _run_by_name(self, inputs: Mapping[str, Any], watch: Watch | None) -> tuple[Any, ...]:
+        return self._variant_for(inputs)._run_by_name(inputs, watch)
+
+    def _run_into(
+        self, inputs: Mapping[str, Any], watch: Watch | None, out: Mapping[str, Array]
+    ) -> dict[str, Any]:
+        return self._variant_for(inputs)._run_into(inputs, watch, out)
+
+    def _variant_for(self, inputs: Mapping[str, Any]) -> Model:
         observations: Observations = ()
         found: Model | tuple[Question, ...] = self._undecided.questions
         while not isinstance(found, Model):
             observations += observe(found, self._parameters, inputs)
             with self._compiling():
                 found = self._variant(observations)
-        return found._run_by_name(inputs, watch)
+        return found
 
 
 class Specializer:

@@ -38,6 +38,11 @@ class Executable:
         `watch` is called now and then during a long run, and raises to stop the run.
         """
 
+    def run_into(
+        self, watch: Callable[[], object] | None, out: tuple[object, ...], /, *inputs: object
+    ) -> tuple[NDArray[Any], ...] | None:
+        """As `run`. `out` has None for each output, or an array to compute it in if that can be."""
+
     def run_donating(self, inputs: list[Any], /) -> tuple[NDArray[Any], ...] | None:
         """As `run`. Each donated input is replaced by None once the code is done with it."""
 

@@ -1,6 +1,7 @@
 """A compiled model, loaded and ready to run."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -195,6 +196,26 @@ class Model:
                 )
             outputs = self._run_by_name(inputs, watch)
         return dict(zip(self._output_names, outputs))
+
+    def _run_into(
+        self, inputs: Mapping[str, Any], watch: arguments.Watch | None, out: Mapping[str, Array]
+    ) -> dict[str, Any]:
+        """Computes in the arrays of `out` where it can. The caller must `deliver` the others."""
+        if self._has_bundles or not isinstance(self._executable, _native.Executable):
+            return self._run_watched(inputs, watch)
+        run = partial(self._executable.run_into, watch, tuple(map(out.get, self._output_names)))
+        is_whole = len(inputs) == len(self._parameter_names)
+        try:
+            outputs = run(*map(inputs.get, self._parameter_names)) if is_whole else None
+            if outputs is None:
+                outputs = run(*prepare_inputs(self._input_ports, inputs))
+        except _native.Fault as fault:
+            raise self._explain(*fault.args) from None
+        return (
+            self._run_watched(inputs, watch)
+            if outputs is None
+            else dict(zip(self._output_names, outputs))
+        )
 
     def _run_by_name(
         self, inputs: Mapping[str, Any], watch: arguments.Watch | None

@@ -106,6 +106,42 @@ def test_memory_that_is_bound_twice_becomes_state():
     assert session._variants.with_state({"x": "y"}).outputs == []
 
 
+SEVERAL = """(float[n] x, int64[1] at) => (y, again, square, same) {
+    y = Neg(x)  again = Identity(y)  picked = Gather(y, at)  square = Mul(y, picked)
+    same = Identity(x)
+}"""
+
+
+def run_bound(session, inputs, out):
+    binding = session.io_binding()
+    for name, array in inputs.items():
+        binding.bind_cpu_input(name, array)
+    for name, array in out.items():
+        binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+    session.run_with_iobinding(binding)
+
+
+def test_a_bound_output_is_computed_in_its_memory():
+    session, x = session_of(dlcomp, parse(SEVERAL)), np.arange(99, dtype=np.float32)
+    out = {name: np.zeros(100, np.float32)[1:] for name in ("y", "again", "square", "same")}
+    inputs = {"x": x, "at": np.array([2])}
+    results = session._variants.plain._run_into(inputs, None, out)
+    assert np.shares_memory(results["square"], out["square"])
+    run_bound(session, inputs, out)
+    np.testing.assert_array_equal([*out.values()], [-x, -x, 2 * x, x])
+    assert not np.shares_memory(session.run(["square"], inputs)[0], out["square"])
+
+
+def test_bound_memory_may_overlap_an_input_and_must_have_the_outputs_shape():
+    session, memory = session_of(dlcomp, parse(SEVERAL)), np.arange(100, dtype=np.float32)
+    x, inputs = memory[:-1].copy(), {"x": memory[:-1], "at": np.array([2])}
+    run_bound(session, inputs, out := {"y": memory[1:], "same": np.zeros_like(x)})
+    np.testing.assert_array_equal([*out.values()], [-x, x])
+    for shape in (98,), (9, 11):
+        with pytest.raises(dlcomp.DlcompError, match="'square' is float32 of shape 99"):
+            run_bound(session, inputs, {"square": np.zeros(shape, np.float32)})
+
+
 def test_the_errors_are_of_onnx_runtimes_classes(tmp_path):
     options = dlcomp.SessionOptions()
     options.add_initializer("w", dlcomp.OrtValue.ortvalue_from_numpy(X))

@@ -82,6 +82,7 @@ def _jitter(model: onnx.ModelProto) -> float:
 
 def _quantizes(node: onnx.NodeProto) -> bool:
     is_named = node.op_type.startswith(
-        ("Quantize", "DynamicQuantize", "QLinear", "QGemm", "QAttention")
+        ("Quantize", "DynamicQuantize", "QLinear", "QGemm", "QAttention", "QMoE")
     )
-    return is_named or any(x.name == "accuracy_level" and x.i > 1 for x in node.attribute)
+    stated = (x.i for x in node.attribute if x.name in ("accuracy_level", "kv_cache_bit_width"))
+    return is_named or any(value > 1 for value in stated)

@@ -20,7 +20,7 @@ from typing import TypeVar, cast
 
 from dlcomp.compiler.cache.fingerprint import compiler_digest
 from dlcomp.compiler.options import Progress
-from dlcomp.errors import CompilerFault, DlcompError, ScheduleError
+from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime import _native
 from dlcomp.runtime.children import Child, Crash
@@ -153,7 +153,7 @@ def _run_as_caller(
         raise
     except DlcompError as error:
         # The caller could not unpickle a subclass without importing the compiler.
-        kind = next(x for x in (CompilerFault, ScheduleError, DlcompError) if isinstance(error, x))
+        kind = next(x for x in type(error).__mro__ if x.__module__ == DlcompError.__module__)
         raise kind(error.message, error.hint) from None
     finally:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)

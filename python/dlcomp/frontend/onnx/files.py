@@ -9,7 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import ModelProto, TensorProto, parser
 
-from dlcomp.errors import DlcompError
+from dlcomp.errors import DlcompError, NotAModel
 from dlcomp.frontend.onnx import limits
 from dlcomp.frontend.onnx.inline_data import OWN_FILE, without_large_data
 from dlcomp.frontend.onnx.schemas import read_opsets
@@ -101,7 +101,7 @@ def _parse(
     path = source.path if isinstance(source, Snapshot) else source
     name, is_text = (str(path), is_onnx_text(path)) if isinstance(path, Path) else _IN_MEMORY
     if not content:
-        raise DlcompError(f"{name} is empty")
+        raise NotAModel(f"{name} is empty")
     if len(content) > _LARGEST_PROTOBUF:
         _refuse_other_format(name, content)
         raise DlcompError(
@@ -116,20 +116,20 @@ def _parse(
     except (DecodeError, parser.ParseError, ValueError) as error:
         _refuse_other_format(name, content)
         if is_text:
-            raise DlcompError(f"{name} is not in ONNX's text syntax: {_text_of(error)}") from None
-        raise DlcompError(f"{name} is truncated or damaged, or is no ONNX model") from None
+            raise NotAModel(f"{name} is not in ONNX's text syntax: {_text_of(error)}") from None
+        raise NotAModel(f"{name} is truncated or damaged, or is no ONNX model") from None
     if not model.HasField("graph"):
         _refuse_other_format(name, content)
-        raise DlcompError(f"{name} has no graph: it is truncated, or is no ONNX model")
+        raise NotAModel(f"{name} has no graph: it is truncated, or is no ONNX model")
     if model.ir_version >= onnx.IR_VERSION_2017_11_3 and not model.opset_import:
-        raise DlcompError(f"{name} names no opset: it is truncated, or was written without one")
+        raise NotAModel(f"{name} names no opset: it is truncated, or was written without one")
     return model
 
 
 def _refuse_other_format(name: str, content: memoryview) -> None:
     for offset, signature, what, hint in _OTHER_FORMATS:
         if content[offset : offset + len(signature)] == signature:
-            raise DlcompError(f"{name} is no ONNX model: it is {what}", hint) from None
+            raise NotAModel(f"{name} is no ONNX model: it is {what}", hint) from None
 
 
 def _text_of(error: Exception) -> str:

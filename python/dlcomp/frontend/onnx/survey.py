@@ -12,6 +12,11 @@ from dlcomp.frontend.onnx.graph import Functions, function_key
 from dlcomp.frontend.onnx.order import node_name, subgraphs
 from dlcomp.frontend.onnx.registry import find_importer, importers
 
+_BLOCKED_DOMAIN = "com.microsoft.nchwc"
+_BLOCKED_HINT = (
+    "their weights are in blocks of 8 or 16 channels, by the CPU that ONNX Runtime optimized the "
+    "model on, and the file does not say which; use the original, or optimize at a level up to 2"
+)
 _MOST_NODES_NAMED = 5
 _LOOPS = ("Loop", "Scan", "SequenceMap")
 
@@ -31,7 +36,9 @@ def check_supported(graph: GraphProto, functions: Functions, opsets: Mapping[str
         lines = [
             f"  {operator}: {_listed(names)}" for operator, names in survey.unsupported.items()
         ]
-        raise DlcompError("\n".join(["the model has operators that are not supported:", *lines]))
+        is_blocked = any(name.startswith(_BLOCKED_DOMAIN) for name in survey.unsupported)
+        message = "\n".join(["the model has operators that are not supported:", *lines])
+        raise DlcompError(message, _BLOCKED_HINT if is_blocked else None)
 
 
 def _listed(names: list[str]) -> str:

@@ -1,7 +1,6 @@
 """`InferenceSession`, which stands in for ONNX Runtime's."""
 
 import os
-import re
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -11,8 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dlcomp.errors import DlcompError
+from dlcomp.errors import DlcompError, NotAModel
 from dlcomp.runtime.arguments import Watch, check_output_name, deliver
+from dlcomp.runtime.inputs import Array
 from dlcomp.runtime.ort.binding import IOBinding
 from dlcomp.runtime.ort.errors import (
     Fail,
@@ -31,7 +31,6 @@ from dlcomp.support.exports import of_the_compiler
 
 Provider = str | tuple[str, Mapping[str, Any]]
 Names = Sequence[str] | None
-_NO_MODEL = re.compile("is no ONNX model|is empty$|it is truncated")
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ class InferenceSession:
                     source, overrides, options.optimized_model_filepath
                 )
         except DlcompError as error:
-            with raised_as(InvalidProtobuf if _NO_MODEL.search(error.message) else Fail):
+            with raised_as(InvalidProtobuf if isinstance(error, NotAModel) else Fail):
                 raise
         model = self._variants.plain
         self._inputs, self._outputs, self._metadata = model.inputs, model.outputs, model._metadata
@@ -156,18 +155,23 @@ class InferenceSession:
         inputs, bound, state = iobinding._inputs, iobinding._destinations, iobinding._shared()
         if not bound:
             raise InvalidArgument("at least one output must be bound")
+        out = {name: array for name, array in bound.items() if array is not None}
         with raised_as(RunFailure):
-            outputs = self._run(inputs, _watch(run_options), state)
-            deliver(outputs, {x: y for x, y in bound.items() if y is not None and x in outputs})
+            outputs = self._run(inputs, _watch(run_options), state, out)
+            deliver(outputs, {name: array for name, array in out.items() if name in outputs})
         iobinding._results = {x: outputs[x] if y is None else y for x, y in bound.items()}
 
     def _run(
-        self, inputs: Mapping[str, Any], watch: Watch | None, state: Mapping[str, str] | None = None
+        self,
+        inputs: Mapping[str, Any],
+        watch: Watch | None,
+        state: Mapping[str, str] | None = None,
+        out: Mapping[str, Array] | None = None,
     ) -> dict[str, Any]:
         variants = self._variants
         try:
             model = (state and variants.with_state(state)) or variants.plain
-            return model._run_watched(inputs, watch)
+            return model._run_into(inputs, watch, out) if out else model._run_watched(inputs, watch)
         except DlcompError:
             with raised_as(RunFailure):
                 if not isinstance(inputs, Mapping):
@@ -175,7 +179,7 @@ class InferenceSession:
                 fitted = variants.with_scalars(inputs)
                 if not variants.untie_axes(fitted) and all(fitted[x] is inputs[x] for x in inputs):
                     raise
-        return self._run(fitted, watch, state)
+        return self._run(fitted, watch, state, out)
 
     def get_inputs(self) -> list[NodeArg]:
         return [NodeArg.of(spec) for spec in self._inputs if spec.default is None]

@@ -307,6 +307,11 @@ def test_all_unsupported_operators_are_listed_at_once():
     ]
 
 
+def test_a_file_in_one_cpus_layout_is_explained():
+    model = parse("(float[1, 8, 2, 2] x) => (y) { y = com.microsoft.nchwc.ReorderInput(x) }")
+    assert "the file does not say which" in refusal(model)
+
+
 def calls(levels, fan_out):
     """Functions that each call the next one `fan_out` times."""
     bodies = [

@@ -1,11 +1,12 @@
 from functools import partial
 
 import numpy as np
+import onnxruntime
 import pytest
 from onnx import TensorProto
 
 from seeded import floats, integers
-from single_node import SingleNode, i32, i64, microsoft
+from single_node import SingleNode, i32, i64, microsoft, scales
 
 BATCH, HEADS, QUERIES, FEATURES = 2, 4, 3, 16
 HIDDEN = HEADS * FEATURES
@@ -190,7 +191,68 @@ def test_group_query_attention_norms_its_heads():
 def test_group_query_attention_refusals():
     grouped([9], 1, 4).is_refused("past tokens must be from 0 to 4")
     grouped(*STEPS["token"], sliding_window_cache=1).is_refused("takes only a window")
-    grouped(*STEPS["token"], *[None] * 5, floats(1)).is_refused("k_scale is not supported")
+    grouped(*STEPS["token"], *[None] * 5, floats(1)).is_refused("needs a type and a scale")
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("unit", ["PER_TENSOR", "PER_CHANNEL"])
+def test_group_query_attention_with_a_quantized_cache(step, bits, unit):
+    ends, queries, past = STEPS[step]
+    shape = (1,) if unit == "PER_TENSOR" else (1, 2, 1, FEATURES)
+    steps = [scales(*shape) * np.float32(n * 256 / 2**bits) for n in (1, 0.7)]
+    attributes = {"k_quant_type": unit, "v_quant_type": unit, "kv_cache_bit_width": bits}
+    node = grouped(
+        ends, queries, past or 3, *angles(), *[None] * 3, *steps, do_rotary=1, **attributes
+    )
+    for seed, name in enumerate(("in3", "in4")):
+        stored = len(ends), 2, past, FEATURES * bits // 8
+        node.feeds[name] = integers(*stored, dtype=np.int8 if bits == 8 else np.uint8, seed=seed)
+    node.agrees_with_onnxruntime(as_data=step == "token")
+
+
+@pytest.mark.parametrize(("ends", "queries"), [([50, 50], 50), ([61, 35], 1)])
+def test_sparse_attention(ends, queries):
+    rows = i32([0, 1, 3, 5, 8], [0, 1, 3, 6, 9])
+    columns = i32([0, 0, 1, 1, 2, 1, 2, 3, -1], [0, 0, 1, 0, 1, 2, 0, 2, 3])
+    inputs = [tokens(heads, queries, seed=seed) for seed, heads in enumerate((HEADS, 2, 2))]
+    inputs += [*cache(2, 64), rows, columns, np.int32(max(ends)), i32(*ends)]
+    inputs += [np.cos(floats(64, FEATURES // 2)), np.sin(floats(64, FEATURES // 2))]
+    attributes = {"num_heads": HEADS, "kv_num_heads": 2, "sparse_block_size": 16, "do_rotary": 1}
+    node = microsoft("SparseAttention", *inputs, outputs=3, **attributes)
+    y, *caches = node.run(dynamic=[*node.feeds])
+
+    # ONNX Runtime's kernel needs its caches bound, and errs on a batch's shorter entries.
+    for entry, count in enumerate(ends):
+        own = [x[entry : entry + 1].copy() for x in inputs[:5]]
+        own += [rows, columns, np.int32(count), i32(count), *inputs[9:]]
+        alone = microsoft("SparseAttention", *own, outputs=3, **attributes)
+        session = onnxruntime.InferenceSession(alone.model().SerializeToString())
+        binding = session.io_binding()
+        values = {x: onnxruntime.OrtValue.ortvalue_from_numpy(y) for x, y in alone.feeds.items()}
+        for name, value in values.items():
+            binding.bind_ortvalue_input(name, value)
+        binding.bind_output("out0")
+        binding.bind_ortvalue_output("out1", values["in3"])
+        binding.bind_ortvalue_output("out2", values["in4"])
+        session.run_with_iobinding(binding)
+        wanted, *theirs = (x[0] for x in binding.copy_outputs_to_cpu())
+        np.testing.assert_allclose(y[entry], wanted, atol=1e-5)
+        for cached, expected in zip(caches, theirs):
+            np.testing.assert_allclose(cached[entry, :, :count], expected[:, :count], atol=1e-5)
+
+
+@pytest.mark.parametrize("interleaved", [0, 1])
+@pytest.mark.parametrize("layout", [0, 1])
+def test_multimodal_rotary_embedding(layout, interleaved):
+    rotary = partial(microsoft, "MRotaryEmbedding", mrope_layout=layout, interleaved=interleaved)
+    positions = integers(3, BATCH, QUERIES, dtype=np.int64, low=0, high=19)
+    rotary(
+        tokens(), positions, *angles(), mrope_section=[4, 3, 1], num_heads=HEADS
+    ).agrees_with_onnxruntime()
+    partly = {"rotary_embedding_dim": 8, "num_heads": HEADS, "mrope_section": [1, 1, 2]}
+    rotary(tokens(), positions, *angles(4), **partly).agrees_with_onnxruntime()
+    rotary(tokens(), positions + 9, *angles(4), **partly).is_refused("must be from 0 to 19")
 
 
 @pytest.mark.parametrize("interleaved", [0, 1])
