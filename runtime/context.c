@@ -48,6 +48,7 @@ const dlcomp_fault *dlcomp_run(dlcomp_context *context, const dlcomp_input *inpu
   const dlcomp_model *model = context->model;
   for (int64_t i = 0; i < model->output_count; i++) outputs[i].data = NULL;
   context->outputs = outputs;
+  context->heap.is_frugal = model->is_frugal;
   context->watch.last_asked_us = context->note_count = 0;
   atomic_store_explicit(&context->watch.stopped, false, memory_order_relaxed);
   context->fault.status = DLCOMP_OK;
@@ -63,7 +64,8 @@ const dlcomp_fault *dlcomp_run(dlcomp_context *context, const dlcomp_input *inpu
   bool done = context->fault.status == DLCOMP_OK;
   dlcomp_heap_end_run(&context->heap, done);
   /* A run that never finished says nothing about what the next one will need. */
-  if (!done && context->fault.status != DLCOMP_FAILED) dlcomp_heap_trim(&context->heap);
+  bool is_cut_short = !done && context->fault.status != DLCOMP_FAILED;
+  if (is_cut_short || model->is_frugal) dlcomp_heap_trim(&context->heap);
   return done ? NULL : &context->fault;
 }
 

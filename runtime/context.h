@@ -11,6 +11,7 @@ typedef struct {
   int64_t output_count;
   int64_t memory_limit; /* the most bytes that one run may hold */
   int threads;
+  bool is_frugal; /* keeps no memory between runs, since the host needs it meanwhile */
   const dlcomp_team *team; /* may be NULL */
   void (*done_with)(void *host, int64_t input); /* may be NULL */
   /* May be NULL. If it gives true, it has failed and told the host why. */

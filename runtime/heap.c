@@ -19,7 +19,7 @@ enum {
 typedef struct {
   _Alignas(DLCOMP_ALIGNMENT) dlcomp_link link;
   int64_t capacity, references;
-  bool given;
+  bool given, reusable;
 } header;
 
 /* Outputs that their owners have dropped, for any heap to reuse: fresh pages would each fault.
@@ -54,7 +54,8 @@ static void shrink(dlcomp_blocks *idle, int64_t count, int64_t bytes) {
 
 static void recycle(dlcomp_heap *heap, header *block) {
   push(&heap->idle, block);
-  shrink(&heap->idle, MAX_IDLE_BLOCKS, MAX_IDLE_PER_PEAK * heap->peak_live_bytes);
+  int64_t most = heap->is_frugal ? 0 : MAX_IDLE_BLOCKS;
+  shrink(&heap->idle, most, MAX_IDLE_PER_PEAK * heap->peak_live_bytes);
 }
 
 /* Rounds up by at most an eighth, so that a value that grows slowly can reuse its blocks. */
@@ -148,7 +149,7 @@ bool dlcomp_heap_give(void *data, int64_t bytes) {
 void dlcomp_heap_free_given(void *data) {
   if (!data) return;
   header *block = header_of(data);
-  if (block->capacity < SMALLEST_SPARE || atomic_flag_test_and_set(&spare.busy)) {
+  if (!block->reusable || atomic_flag_test_and_set(&spare.busy)) {
     free(block);
     return;
   }
@@ -160,6 +161,7 @@ void dlcomp_heap_free_given(void *data) {
 void dlcomp_heap_end_run(dlcomp_heap *heap, bool deliver) {
   while (heap->live.count) {
     header *block = take(&heap->live, heap->live.ring.previous);
+    block->reusable = !heap->is_frugal && block->capacity >= SMALLEST_SPARE;
     if (!(deliver && block->given)) recycle(heap, block);
   }
 }

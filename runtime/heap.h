@@ -22,6 +22,7 @@ typedef struct {
   dlcomp_blocks live, idle;
   int64_t peak_live_bytes, limit;
   dlcomp_area workspace, scratch;
+  bool is_frugal; /* keeps no block for reuse */
 } dlcomp_heap;
 
 void dlcomp_heap_init(dlcomp_heap *, int64_t limit);

@@ -287,6 +287,11 @@ static PyObject *executable_share_openmp_threads(PyObject *object, PyObject *Py_
   Py_RETURN_NONE;
 }
 
+static PyObject *executable_be_frugal(PyObject *object, PyObject *Py_UNUSED(arguments)) {
+  ((Executable *)object)->model.is_frugal = true;
+  Py_RETURN_NONE;
+}
+
 static bool offload_raised(void *host, int64_t count, const int64_t *words) {
   call *running = host;
   PyEval_RestoreThread(running->thread);
@@ -366,6 +371,7 @@ static PyMethodDef executable_methods[] = {
     {"run_on_device", executable_run_on_device, METH_VARARGS, NULL},
     {"offload_to", executable_offload_to, METH_O, NULL},
     {"share_openmp_threads", executable_share_openmp_threads, METH_NOARGS, NULL},
+    {"be_frugal", executable_be_frugal, METH_NOARGS, NULL},
     {"notes", executable_notes, METH_NOARGS, NULL},
     {0}};
 

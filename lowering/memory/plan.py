@@ -5,7 +5,7 @@ from functools import reduce
 
 from mlir import ir
 
-from dlcomp.dialects.attributes import WORKSPACE
+from dlcomp.dialects.attributes import DONATED, WORKSPACE
 from dlcomp.dialects.core import Sizes, address, functions, walk
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.host import MOST_REPORTED_VALUES
@@ -23,6 +23,8 @@ ASSUMED_SIZE = 128
 """What dynamic sizes are taken to be while buffers are arranged. The plan is right for any."""
 SURELY_FITS = 2**28
 """In bytes. A larger buffer is measured like a dynamic one, so that a failure names its node."""
+WORTH_FREEING = 2**25
+"""Where inputs are donated to save memory, so large a buffer is freed after its last use too."""
 _MOST_COMPARED = 16
 
 
@@ -34,8 +36,12 @@ def plan_memory(root: ir.Operation) -> None:
             continue
         liveness, entry = Liveness(host), walk.operations(walk.body(host))[0]
         arenas: dict[tuple[int, int], tuple[ir.Operation, list[Buffer]]] = {}
+        ports = range(len(walk.body(host).arguments))
+        is_frugal = any(DONATED in functions.port_attributes(host, "arg", n) for n in ports)
         for buffer in liveness.buffers:
             if buffer.allocation is None or not buffer.uses or leaves_the_plan(buffer, liveness):
+                continue
+            if is_frugal and _assumed(buffer.size) >= WORTH_FREEING:
                 continue
             # Sizes that depend on data may still be the same throughout a loop.
             for place in (entry, *liveness.timeline.loops[buffer.allocation]):

@@ -56,6 +56,9 @@ class Executable:
     def share_openmp_threads(self) -> None:
         """Does nothing if the process has no OpenMP library."""
 
+    def be_frugal(self) -> None:
+        """From now on, frees its workspace after each run, and reuses no outputs."""
+
     def notes(self) -> bytes:
         """Of the last run, pairs of int64: a value that the code noted, and when, in ns."""
 

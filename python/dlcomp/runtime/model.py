@@ -164,6 +164,11 @@ class Model:
         if isinstance(self._executable, _native.Executable):
             self._executable.share_openmp_threads()
 
+    def _be_frugal(self) -> None:
+        """From now on keeps no memory between runs, as when passes of training take turns."""
+        if isinstance(self._executable, _native.Executable):
+            self._executable.be_frugal()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (bytes(self._container.data), self._chosen_threads, self._number)
 

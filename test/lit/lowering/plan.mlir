@@ -83,3 +83,22 @@ func.func @size_from_data_is_not_planned(%x: memref<?xf32>, %size: memref<index>
   memref.copy %x, %a : memref<?xf32> to memref<?xf32>
   return
 }
+
+// CHECK-LABEL: @a_huge_buffer_is_freed_early_where_inputs_are_donated(
+// CHECK-NOT:   dlcomp.workspace
+// CHECK:       memref.alloc() : memref<9000000xf32>
+func.func @a_huge_buffer_is_freed_early_where_inputs_are_donated(%x: memref<9000000xf32> {dlcomp.donated}, %out: memref<9000000xf32>) {
+  %a = memref.alloc() : memref<9000000xf32>
+  memref.copy %x, %a : memref<9000000xf32> to memref<9000000xf32>
+  memref.copy %a, %out : memref<9000000xf32> to memref<9000000xf32>
+  return
+}
+
+// CHECK-LABEL: @and_elsewhere_is_planned(
+// CHECK:       dlcomp.workspace
+func.func @and_elsewhere_is_planned(%x: memref<9000000xf32>, %out: memref<9000000xf32>) {
+  %a = memref.alloc() : memref<9000000xf32>
+  memref.copy %x, %a : memref<9000000xf32> to memref<9000000xf32>
+  memref.copy %a, %out : memref<9000000xf32> to memref<9000000xf32>
+  return
+}

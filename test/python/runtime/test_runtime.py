@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import os
 from pathlib import Path
 
 import numpy as np
@@ -116,18 +117,35 @@ def test_a_failure_frees_its_blocks_and_the_next_run_works():
     assert model(1) == address
 
 
+@pytest.mark.parametrize("is_frugal", [False, True])
+def test_a_frugal_model_keeps_nothing_between_runs(is_frugal):
+    body = """
+        int64_t n = 64 << 20;
+        dlcomp_rt_workspace(c, n);
+        dlcomp_rt_release(c, dlcomp_rt_alloc(c, 0, 1, 1, &n));
+        void *block = dlcomp_rt_alloc(c, 0, 1, 1, &n);
+        dlcomp_rt_output(c, 0, block, block, 1, 1, &n);"""
+    model = load(program(body, [], [spec("y", "uint8", None)]))
+    if is_frugal:
+        model._be_frugal()
+    before = mapped_bytes()
+    model()
+    assert (mapped_bytes() - before < 32 << 20) == is_frugal
+
+
+def mapped_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[0]) * os.sysconf("SC_PAGESIZE")
+
+
 def test_growing_sizes_do_not_pile_up():
     body = """
         for (int64_t n = 1; n < 1 << 24; n += 1 << 14)
           dlcomp_rt_release(c, dlcomp_rt_alloc(c, 0, 1, 1, &n));"""
     model = load(program(body))
 
-    def mapped_pages():
-        return int(Path("/proc/self/statm").read_text().split()[0])
-
-    before = mapped_pages()
+    before = mapped_bytes()
     model()
-    assert (mapped_pages() - before) * 4096 < 8 << 24
+    assert mapped_bytes() - before < 8 << 24
 
 
 def test_a_signal_stops_an_endless_loop():

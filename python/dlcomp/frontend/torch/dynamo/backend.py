@@ -49,10 +49,11 @@ def backend(
     """`options` are `fallback`, `freeze` and keywords of `dlcomp.compile`. `mode` has no effect."""
     settings = _settings(options or {})
     bypass_idle_dropout(graph)
+    training = replace(settings, freeze=False, is_training=True)
     compiler = aot_autograd(
         inference_compiler=partial(_compile_for_inference, settings),
-        fw_compiler=partial(_compile, replace(settings, freeze=False)),
-        bw_compiler=partial(_compile, replace(settings, freeze=False, donates=True)),
+        fw_compiler=partial(_compile, training),
+        bw_compiler=partial(_compile, replace(training, donates=True)),
         partition_fn=_forward_and_backward,
         decompositions=decompositions(),
     )

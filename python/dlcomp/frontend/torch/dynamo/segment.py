@@ -36,6 +36,7 @@ class Settings:
     cache: bool
     fallback: bool
     freeze: bool | None
+    is_training: bool = False
     donates: bool = False
 
 
@@ -91,6 +92,8 @@ class Segment:
         container = driver.compile_source(source, settings.options, cache=settings.cache)
         model = Model(container, settings.threads)
         model._share_openmp_threads()
+        if settings.is_training:
+            model._be_frugal()
         readers = [*map(_reader, (*map(traced, inputs), *self._region.symbols))]
         return _Variant(model, [x for x in enumerate(readers) if x[0] not in watched], watched)
 
