@@ -48,7 +48,7 @@ _JOINING = 1.1
 _SMALL_TILE = 16
 _TASK_PRODUCTS = 1 << 15
 _FEWEST_TASKS = 128
-_FEW_ROWS = 4
+_MANY_ROWS = 200
 _FEW_BLOCKS = 4
 _ROWS_FOR_A_PACK = 144
 """With so many in a block, decoding the weights takes a few hundredths of the time."""
@@ -81,7 +81,9 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     vectors = plan.choose("vectors", vectors, range(1, min(whole, 6) + 1), cycles)
     columns = plan.split(columns, vectors * plan.lanes)
     packs = bool(rows) and can_pack(plan)
-    packs = packs and plan.choose.whether("pack", not sizes.at_most(iterations(rows), _FEW_ROWS))
+    packs = packs and plan.choose.whether(
+        "pack", not sizes.at_most(iterations(rows), tiles.FEW_ROWS)
+    )
     if scales and not packs:
         plan.set_aside((len(scales) + 1) * vectors + 2)
     if rows and panel and streamed:
@@ -107,9 +109,9 @@ def _planes_of_pool(plan: Planner, columns: Loop) -> list[Loop]:
     tests = (plan.nest.in_loops(index) for index in plan.first.other_indices)
     tested = {symbol for test in tests for symbol in sizes.symbols(test)}
     planes = [x for x in plan.free if x.counter not in tested and x.source != columns.source]
-    if not (tested and planes) or sizes.at_most(plan.typical(planes[-1].span), _FEW_ROWS - 1):
+    if not (tested and planes) or sizes.at_most(plan.typical(planes[-1].span), tiles.FEW_ROWS - 1):
         return []
-    return [plan.split(planes[-1], _FEW_ROWS)]
+    return [plan.split(planes[-1], tiles.FEW_ROWS)]
 
 
 def _is_slight(plan: Planner, rows: list[Loop]) -> bool:
@@ -257,7 +259,9 @@ class _Matmul:
         height, most = plan.typical(rows[-1].span), (target.registers - 1) // self.vectors
         cycles = partial(tiles.sweep_cycles, target, height, vectors=self.vectors)
         count = plan.choose("rows", count, range(1, min(height, most) + 1), cycles)
-        tile = [plan.split(rows[-1], count, Split if rows[-1].counts else Balance)]
+        # Balanced tiles take thrice the code, which many rows do not repay.
+        is_plain = rows[-1].counts or height >= _MANY_ROWS
+        tile = [plan.split(rows[-1], count, Split if is_plain else Balance)]
         is_whole = tile[0] is rows[-1] and isinstance(rows[-1].extent, int)
         if len(rows) > 1 and most // count > 1:
             usual = max(1, limit // count) if is_whole else 1

@@ -66,11 +66,8 @@ class StoredTile:
             }
 
     def store(self, buffer: ir.Value, point: Point, value: ir.Value) -> None:
-        # A row that does not exist has its own place, though its counter repeats the last row's.
-        row = (
-            [point.counters[x.counter] for x in self.rows] if point.exists == 1 else point.slot[1:]
-        )
-        at = self._address(point, [*row])
+        """A row that does not exist repeats the last one, in its place too."""
+        at = self._address(point, [point.counters[x.counter] for x in self.rows])
         Lanes(self.writer, point.lane, None).store(self.slots[buffer], at, value)
 
     def load(self, buffer: ir.Value, point: Point, row: list[Size]) -> ir.Value:

@@ -15,7 +15,7 @@ from dlcomp.lowering.cpu.gaps import idle_range
 from dlcomp.lowering.emit import branch, compare, loop
 from dlcomp.lowering.schedule.bodies import read_body
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
-from dlcomp.target.tiles import leftover_rows
+from dlcomp.target.tiles import FEW_ROWS, leftover_rows
 
 State = dict[tuple[ir.Value, tuple[int, ...], int], ir.Value]
 """The accumulators in registers, by temporary, slot and part."""
@@ -85,15 +85,17 @@ class LoopWriter:
                 state,
                 lambda s: self.nested(rest, points, s, body),
             )
-        assert isinstance(this.span, int)
+        span = this.span
+        assert isinstance(span, int)
         if this.counts is not None:
             exact = [(sizes.equal(this.extent, n), inner(0, n)) for n in sorted(this.counts)[::-1]]
             return self.choose(exact, state)
 
-        full = (sizes.equal(this.extent, this.span), inner(0, this.span))
-        if this.mode is Mode.UNROLLED and self.nest.is_shared(this) and self.has_reduction:
+        full = (sizes.equal(this.extent, this.span), inner(0, span))
+        is_rows = this.mode is Mode.UNROLLED and self.nest.is_shared(this) and self.has_reduction
+        if is_rows and this.is_balanced:
             # Rows that are left over share one pass over the panel, in a tile that overhangs them.
-            counts = leftover_rows(this.span)
+            counts = leftover_rows(span)
             cases = [
                 (sizes.less_equal(this.extent, n), inner(0, n, this.extent, surely=fewer + 1))
                 for fewer, n in zip([0, *counts], counts)
@@ -101,11 +103,13 @@ class LoopWriter:
             return self.choose([full, *cases], state)
 
         def remainder(current: State) -> State:
-            turn = Symbol("rest")
-            at = turn.expr * this.lanes
-            active = this.extent - at if this.mode is Mode.VECTOR else None
-            limits = 0, sizes.ceildiv(this.extent, this.lanes), 1
-            return self.repeat(turn, limits, current, inner(at, this.lanes, active))
+            turn, step = Symbol("rest"), FEW_ROWS if is_rows and span > FEW_ROWS else this.lanes
+            at = turn.expr * step
+            active = (
+                this.extent - at if this.mode is Mode.VECTOR else this.extent if step > 1 else None
+            )
+            limits = 0, sizes.ceildiv(this.extent, step), 1
+            return self.repeat(turn, limits, current, inner(at, step, active))
 
         return self.choose([full, (1, remainder)], state)
 

@@ -38,6 +38,8 @@ class Loop:
     """A loop of the kernel that this one stems from, and so has the stages of."""
     mode: Mode = Mode.SERIAL
     lanes: int = 1
+    is_balanced: bool = False
+    """Whether any block of a dynamic extent may be short, and not just the last."""
 
     @property
     def name(self) -> str:

@@ -85,6 +85,7 @@ class Split(Step, stored_as="split"):
             (extent,) = counts
         span = max(counts) if counts else factor
         inner = Loop(Symbol(self.inner, limit=span), extent, span, counts, old.source)
+        inner = replace(inner, is_balanced=isinstance(self, Balance))
         return nest.replacing([old], [outer, inner], {old.counter: start + inner.counter.expr})
 
     def block_length(self, loop: Loop) -> Size:

@@ -10,7 +10,7 @@ TYPICAL_ROWS = 128
 """What a dynamic count of rows is planned for."""
 STRIDED_ROWS = 8
 """More rows of a plain matrix may need too many address registers, or ways of the L1 cache."""
-_FEW_ROWS = 4
+FEW_ROWS = 4
 """A tile of fewer waits for its own multiply-adds, and so is no faster."""
 _MOST_LEFTOVER_TILES = 6
 _AS_FAST = 1.05
@@ -65,7 +65,7 @@ def best_rows(target: Target, rows: Size, vectors: int, limit: int | None = None
             for count in range(most, 0, -1)
             if rows % count == 0 and step_cycles(target, count, vectors) / count <= slowest
         ]
-        return exact[0] if exact else most - most % _FEW_ROWS * (most > 2 * _FEW_ROWS)
+        return exact[0] if exact else most - most % FEW_ROWS * (most > 2 * FEW_ROWS)
     return min(
         range(min(most, max(rows, 1)), 0, -1),
         key=lambda tile_rows: (sweep_cycles(target, rows, tile_rows, vectors), rows % tile_rows),
@@ -75,7 +75,7 @@ def best_rows(target: Target, rows: Size, vectors: int, limit: int | None = None
 def leftover_rows(rows: int) -> list[int]:
     """The smaller tiles that go with one of `rows`, for what is left of a dynamic count."""
     step = max(2, rows // _MOST_LEFTOVER_TILES)
-    counts = {1, _FEW_ROWS, *range(_FEW_ROWS, rows - step, step), rows - 1}
+    counts = {1, FEW_ROWS, *range(FEW_ROWS, rows - step, step), rows - 1}
     return sorted(count for count in counts if 0 < count < rows)
 
 
