@@ -138,6 +138,10 @@ def static_shape(shape: Iterable[object]) -> list[int]:
     return [size if isinstance(size, int) else DYNAMIC for size in shape]
 
 
+def is_tensor(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.RankedTensorType)
+
+
 def fill_dynamic(static: Iterable[int], given: Iterable[T]) -> list[int | T]:
     """`static` with the next of `given` for each `?`. It takes no more than it needs."""
     remaining = iter(given)

@@ -7,6 +7,7 @@ from mlir import ir
 from dlcomp.dialects.core import Tensor, current_context, view, walk
 from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.core.locations import located
+from dlcomp.dialects.core.tensor import is_tensor
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.dlgraph.host import Draw
 from dlcomp.dialects.dlgraph.marks import Watch
@@ -46,10 +47,6 @@ def vectorize_noting(
         return [
             (batcher.full(x), None if x in batcher.varying else batcher.tensor(x)) for x in results
         ]
-
-
-def _is_tensor(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.RankedTensorType)
 
 
 class _Batcher:
@@ -102,9 +99,9 @@ class _Batcher:
             self.copies[results[0]] = ir.Operation.create(
                 "tensor.dim", [results[0].type], operands
             ).result
-        elif results and not any(map(_is_tensor, results)):
+        elif results and not any(map(is_tensor, results)):
             self.varying.update(results)  # Each loop that needs such a number computes it.
-        elif not (all(map(_is_tensor, varying)) and self._at_once(operation)):
+        elif not (all(map(is_tensor, varying)) and self._at_once(operation)):
             self.bind(results, self._one_by_one(operation), [True] * len(results))
 
     def _copy(self, operation: ir.Operation) -> None:
@@ -208,7 +205,7 @@ class _Batcher:
 
         def copy(each: ir.Operation) -> None:
             for x in (x for x in walk.reads(each) if x not in copies):
-                if _is_tensor(x):
+                if is_tensor(x):
                     whole = self.tensor(x)
                     row = Gather(whole, at, 0).build() if x in self.varying else whole
                     copies[x] = retype(row, x.type).value

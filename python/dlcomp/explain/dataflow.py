@@ -6,6 +6,7 @@ from mlir import ir
 
 from dlcomp.dialects.attributes import NAME
 from dlcomp.dialects.core import functions, locations, walk
+from dlcomp.dialects.core.tensor import is_tensor
 from dlcomp.explain.findings import Node, Vertex
 
 Classify = Callable[[ir.Operation], tuple[Hashable, Vertex] | None]
@@ -25,7 +26,7 @@ def _node(leaf: ir.Location) -> Node:
 def graph_of_nodes(entry: ir.Operation) -> list[Vertex]:
     def classify(operation: ir.Operation) -> tuple[Hashable, Vertex] | None:
         nodes = nodes_of(operation.location)
-        if not nodes or not any(map(_is_tensor, operation.operands)):
+        if not nodes or not any(map(is_tensor, operation.operands)):
             return None
         return nodes[0], Vertex(nodes[0].operator or operation.name, nodes[0].name, "")
 
@@ -41,10 +42,6 @@ def graph_of_kernels(entry: ir.Operation) -> list[Vertex]:
         return operation, Vertex(kernel.rpartition("_")[0], operators, "", kernel=kernel)
 
     return _graph(entry, classify)
-
-
-def _is_tensor(value: ir.Value) -> bool:
-    return isinstance(value.type, ir.RankedTensorType)
 
 
 def _shown(value: ir.Value) -> str:
@@ -65,9 +62,9 @@ def _graph(entry: ir.Operation, classify: Classify) -> list[Vertex]:
         return {x for value in operation.operands for x in origins.get(value, ())}
 
     def visit(operation: ir.Operation) -> None:
-        sources, results = read(operation), list(filter(_is_tensor, operation.results))
+        sources, results = read(operation), list(filter(is_tensor, operation.results))
         for block in walk.blocks(operation):
-            origins.update(dict.fromkeys(filter(_is_tensor, block.arguments), sources))
+            origins.update(dict.fromkeys(filter(is_tensor, block.arguments), sources))
             for inner in walk.operations(block):
                 visit(inner)
             sources = sources | read(walk.terminator(block))
