@@ -117,6 +117,7 @@ def _planes_of_pool(plan: Planner, columns: Loop) -> list[Loop]:
 def _is_slight(plan: Planner, rows: list[Loop]) -> bool:
     """Whether the rows are only an image model's batch, and too little work to be tiled."""
     is_batch = not isinstance(iterations(rows), int) and plan.typical(iterations(rows)) == 1
+    is_batch &= len(rows) == 1
     return is_batch and plan.typical(iterations(plan.nest.loops)) <= _MATMUL_PARALLEL_WORK
 
 
