@@ -7,7 +7,6 @@ from dlcomp.dialects.core.locations import LocatedError
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.symbolic.size_ir import size_rule
 from dlcomp.frontend.mlir.constants import Constants
-from dlcomp.frontend.mlir.functions import Converter
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.pipeline import parse_pipeline, run_pipeline
 from dlcomp.passes.infra.registry import register_pass
@@ -34,6 +33,9 @@ def raise_to_dlgraph(root: ir.Operation, *, target: str = "host") -> None:
     _refuse_external_calls(root)
     if all(map(_is_native, functions.hosts(root))):
         return
+    # Upstream's Python classes for linalg are slow to import, and most modules have left by now.
+    from dlcomp.frontend.mlir.functions import Converter
+
     _simplify(root)
     converter = Converter(Constants(root), on_device=find_target(target).device is not None)
     for function in functions.hosts(root):
