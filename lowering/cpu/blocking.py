@@ -168,7 +168,8 @@ class _Matmul:
         axes = _axes(plan, loops, self.streamed, self.panel)
         # The vectors of a depthwise convolution's one block of channels lie side by side.
         batch = [x for x in axes.batch if x.source != self.columns.source]
-        rows, panels = axes.rows, [x for x in loops if x not in batch + axes.rows]
+        panels = [x for x in loops if x not in batch + axes.rows]
+        rows = self._in_reading_order(axes.rows)
         weights = plan.footprint(self.panel, [*panels, self.columns, *plan.depth])
         data = plan.footprint(self.streamed, [*rows, *tile, self.columns, *plan.depth])
         # If all panels stay cached, threads had better share them, and divide the rows.
@@ -213,6 +214,15 @@ class _Matmul:
         if rows and not keeps_panels and len(plan.depth) > 1 and self._has_too_many_streams():
             prefetch(plan, self.streamed, plan.depth[0])
         self._unroll_depth(plan.typical(iterations(tile)) * self.vectors)
+
+    def _in_reading_order(self, rows: list[Loop]) -> list[Loop]:
+        """If outer loops take the short steps, each of their iterations reads all data again."""
+        plan, strides = self.plan, {}
+        for loop in rows[:-1]:
+            if (stride := plan.nest.stride(self.streamed, loop)) is None:
+                return rows
+            strides[loop.name] = plan.typical(stride)
+        return [*sorted(rows[:-1], key=lambda x: -strides[x.name]), *rows[-1:]]
 
     def _parallel_loops(self, most: int) -> int:
         """A task computes all its addresses anew, which a short tile does not hide."""

@@ -147,7 +147,9 @@ def winograd(op: Conv, target: Target, has_bfloat16: bool) -> Tensor | None:
         pieces = tuple(x.pieces for x in cuts)
         is_direct = into_new(WinogradGuard(_magnitudes(whole_tiles, filters), *tiled, pieces))
         windows = TileWindows(whole_tiles, *tiled)
-        counts = len(filters) // out_block, op.result.shape[0], *windows.counts, out_block
+        # Spelled as the products' sizes are, so that their kernel sees one run of rows.
+        tiles = map(Cut.tiles_in, cuts, whole_tiles.shape[2:-1])
+        counts = len(filters) // out_block, op.result.shape[0], *tiles, out_block
         shared = Empty((*(x.patch for x in cuts), *counts), FLOAT32).build()
 
         def stored(part: Tensor) -> list[Tensor]:

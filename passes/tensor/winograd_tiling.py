@@ -7,7 +7,7 @@ from dlcomp.dialects.core.dtypes import FLOAT32
 from dlcomp.dialects.dlgraph.movement import static
 from dlcomp.dialects.dlgraph.reductions import Conv
 from dlcomp.dialects.dltensor.winograd import MOST_CASES, TILES, Tiling
-from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.dialects.symbolic.typical import typical_in_image
 from dlcomp.passes.infra.tuned import choose_for
 from dlcomp.target.cpu import Target
@@ -36,6 +36,10 @@ class Cut(Tiling):
     """
 
     pieces: int = 1
+
+    def tiles_in(self, inputs: Size) -> Size:
+        """Those whose pieces all have a patch."""
+        return sizes.maximum(self.patches_in(inputs) - (self.pieces - 1) * self.dilation, 0)
 
 
 def _cuts(op: Conv, tile: int) -> list[Cut] | None:
