@@ -2,10 +2,11 @@
 
 import ast
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from mlir import ir
 
 from dlcomp.dialects.core import DECLARED, Tensor, current_context
 from dlcomp.dialects.dlgraph.host import Weight
@@ -63,7 +64,8 @@ class Expressions:
                 return np.dtype(name)
             case ast.Call(ast.Name("evaluate"), [ast.Constant(name)], fields) if name in DECLARED:
                 given = {str(x.arg): self.value(x.value) for x in fields}
-                return _results(DECLARED[name](**given).create())
+                found = variables(DECLARED[name](**given).create().results)
+                return found[0] if len(found) == 1 else found
             case ast.Call(ast.Attribute(array, "reshape"), [shape]):
                 return self._constant(array, self.value(shape))
             case ast.Call(function, arguments, []):
@@ -77,7 +79,9 @@ class Expressions:
         return self.value(node).reshape(shape)
 
 
-def _results(operation: Any) -> Any:
+def variables(values: Sequence[ir.Value]) -> list[Any]:
     size = current_context().analysis.size
-    found = [Tensor(x) if hasattr(x.type, "shape") else size(x) for x in operation.results]
-    return found[0] if len(found) == 1 else found
+    for value in values:
+        is_known = isinstance(value.type, ir.RankedTensorType) or str(value.type) in ("index", "i1")
+        require(is_known, f"only tensors and sizes can be read back, not {value.type}")
+    return [Tensor(x) if isinstance(x.type, ir.RankedTensorType) else size(x) for x in values]

@@ -8,11 +8,11 @@ from typing import Any
 from mlir import ir
 from mlir.dialects import cf
 
-from dlcomp.dialects.core import Tensor, current_context, dtypes, functions, walk
+from dlcomp.dialects.core import Tensor, dtypes, functions, walk
 from dlcomp.dialects.core.locations import LocatedError, located
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.dlgraph.movement import retype
-from dlcomp.dialects.eval.expressions import Expressions
+from dlcomp.dialects.eval.expressions import Expressions, variables
 from dlcomp.dialects.symbolic import SizeWriter
 from dlcomp.errors import DlcompError, require
 
@@ -65,7 +65,7 @@ class _Function(Expressions):
             self.blocks[each.name] = region.blocks.append(*map(ir.Type.parse, _annotations(each)))
         for each, block in zip([definition, *continuations], [entry, *self.blocks.values()]):
             with ir.InsertionPoint(block):
-                self.names = dict(zip((x.arg for x in each.args.args), _variables(block.arguments)))
+                self.names = dict(zip((x.arg for x in each.args.args), variables(block.arguments)))
                 self._statements([x for x in each.body if x not in continuations])
 
     def _statements(self, statements: Sequence[ast.stmt]) -> None:
@@ -113,7 +113,7 @@ class _Function(Expressions):
             return super().call(name, arguments)
         signature = functions.type_of(self.symbols[name])
         call = functions.call(name, _values(arguments, signature.inputs), signature.results)
-        results = _variables(call.results)
+        results = variables(call.results)
         return results[0] if len(results) == 1 else results
 
     def _return(self, results: Sequence[ast.expr]) -> None:
@@ -183,20 +183,12 @@ def _as_tensor(x: Any) -> Tensor:
     return x if isinstance(x, Tensor) else build.scalar(x, dtypes.INT64)
 
 
-def _variables(values: Sequence[ir.Value]) -> list[Any]:
-    size = current_context().analysis.size
-    for value in values:
-        is_known = isinstance(value.type, ir.RankedTensorType) or str(value.type) in ("index", "i1")
-        require(is_known, f"only tensors and sizes can be read back, not {value.type}")
-    return [Tensor(x) if isinstance(x.type, ir.RankedTensorType) else size(x) for x in values]
-
-
-def _values(variables: Sequence[Any], types: Sequence[ir.Type]) -> list[ir.Value]:
-    require(len(variables) == len(types), f"expected {len(types)} values, not {len(variables)}")
+def _values(given: Sequence[Any], types: Sequence[ir.Type]) -> list[ir.Value]:
+    require(len(given) == len(types), f"expected {len(types)} values, not {len(given)}")
     writer = SizeWriter()
     return [
         retype(x, to).value
         if isinstance(x, Tensor)
         else (writer.condition if str(to) == "i1" else writer.write)(x)
-        for x, to in zip(variables, types)
+        for x, to in zip(given, types)
     ]
