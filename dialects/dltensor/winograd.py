@@ -205,6 +205,11 @@ class WinogradOutput(Transform):
         return x.swapaxes(0, 1).astype(input.dtype)
 
 
+def overlaps_in(size: Size, count: int, step: int) -> Size:
+    """How many runs of `count` places, `step` apart, fit into `size`."""
+    return sizes.maximum(size - (count - 1) * step, 0)
+
+
 @declare("dltensor", VIEW)
 class Overlap(View):
     """Puts a new axis of `count` after `axis`. Each of its places is `step` further along that."""
@@ -218,7 +223,7 @@ class Overlap(View):
         require_axis(self, self.input, self.axis)
         self.require(self.count >= 1 and self.step >= 1, "count and step must be positive")
         shape = list(self.input.shape)
-        length = sizes.maximum(shape[self.axis] - (self.count - 1) * self.step, 0)
+        length = overlaps_in(shape[self.axis], self.count, self.step)
         shape[self.axis : self.axis + 1] = length, self.count
         return self.input.type.with_shape(checked_shape(self, tuple(shape)))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dlcomp.dialects.core.dtypes import FLOAT32
 from dlcomp.dialects.dlgraph.movement import static
 from dlcomp.dialects.dlgraph.reductions import Conv
-from dlcomp.dialects.dltensor.winograd import MOST_CASES, TILES, Tiling
+from dlcomp.dialects.dltensor.winograd import MOST_CASES, TILES, Tiling, overlaps_in
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.dialects.symbolic.typical import typical_in_image
 from dlcomp.passes.infra.tuned import choose_for
@@ -39,7 +39,7 @@ class Cut(Tiling):
 
     def tiles_in(self, inputs: Size) -> Size:
         """Those whose pieces all have a patch."""
-        return sizes.maximum(self.patches_in(inputs) - (self.pieces - 1) * self.dilation, 0)
+        return overlaps_in(self.patches_in(inputs), self.pieces, self.dilation)
 
 
 def _cuts(op: Conv, tile: int) -> list[Cut] | None:
