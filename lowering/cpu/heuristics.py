@@ -1,6 +1,5 @@
 """Chooses each kernel's schedule from its addresses and the target, whatever ops it came from."""
 
-import math
 from functools import partial
 from itertools import product
 
@@ -12,6 +11,7 @@ from dlcomp.lowering.codegen.interleaving import can_interleave
 from dlcomp.lowering.codegen.lanes import Lane
 from dlcomp.lowering.codegen.shuffles import nearby_offsets, vectors_covering
 from dlcomp.lowering.codegen.transposing import QUAD, can_transpose
+from dlcomp.lowering.cpu import bands
 from dlcomp.lowering.cpu.blocking import can_pack, tile_reduction
 from dlcomp.lowering.schedule import planner, steps
 from dlcomp.lowering.schedule.dot_operands import with_packed_operands
@@ -29,9 +29,8 @@ SHORT_ROW = 32
 """In vectors."""
 INTERLEAVED_ROWS = 4
 FEWEST_LANES = 4
-FUSED_ROWS = 24
-"""A whole number of the usual tiles. More are no faster, and leave fewer tasks for the threads."""
-_OTHER_FUSED_ROWS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+_SCATTER = 4
+"""Each lane of one takes as long as so many stores of a vector."""
 _PLAUSIBLE_COST = 2.5
 """Over the least. Vectors along a loop that costs more are not worth a trial."""
 
@@ -46,10 +45,11 @@ def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[
     """With other choices than the defaults, it may be one that `apply_schedule` refuses."""
     plans = planner.planners(parts, target, choose)
     if all(loop.extent != 0 for plan in plans for loop in plan.nest.loops):
-        _fuse_rows(plans, choose)
-        _skip_hidden_keys(plans, choose)
+        bands.fuse_rows(plans, choose)
+        bands.skip_hidden_keys(plans, choose)
         for plan in plans:
             _schedule(plan)
+        bands.fetch_for_other_parts(plans, choose)
         if len(parts) == 1:
             plans += _plan_version(planner.Planner(parts[0], target, choose.within("single")))
     return [plan.steps for plan in plans]
@@ -71,34 +71,6 @@ def _plan_version(plan: planner.Planner) -> list[planner.Planner]:
     plan.do(steps.VersionLoops(planner.names(dynamic)))
     _schedule(plan)
     return [plan]
-
-
-def _fuse_rows(plans: list[planner.Planner], choose: Chooser) -> None:
-    """What one part hands to the next then stays in the cache."""
-    if not (loops := planner.fusable_loops(plans)):
-        return
-    # Only rows that share an operand gain from being in one block.
-    last = plans[-1]
-    shares = any(last.nest.stride(x, last.nest[loops[-1].name]) == 0 for x in last.first.reads)
-    shares |= any(plans[0].nest.stride(x, loops[-1]) == 0 for x in plans[0].first.reads)
-    rows = choose("band_rows", FUSED_ROWS if shares else 1, _OTHER_FUSED_ROWS)
-    for plan in plans:
-        plan.do(steps.FuseRows(planner.names(loops), rows))
-
-
-def _skip_hidden_keys(plans: list[planner.Planner], choose: Chooser) -> None:
-    keys = [steps.SkipHiddenKeys.loop_of(plan.nest) for plan in plans]
-    if not all(keys) or not choose.whether("skip_hidden_keys", True):
-        return
-    panels = (
-        width
-        for plan, key in zip(plans, keys)
-        for loop, width in planner.tested_loops(plan, "floordiv")
-        if loop == key
-    )
-    step = steps.SkipHiddenKeys(math.lcm(2 * plans[0].lanes, *panels))
-    for plan in plans:
-        plan.do(step)
 
 
 def _schedule(plan: planner.Planner) -> None:
@@ -194,7 +166,9 @@ def _cost_in_lanes(plan: planner.Planner, loop: Loop) -> float:
             return 1.5
         if is_read and (loads := _loads_for(plan, access, loop)):
             return min(1 + loads, lanes / 2)
-        return lanes / 2 if is_read and len(plan.kernel.stages) == 1 else lanes
+        if not is_read:
+            return _SCATTER * lanes
+        return lanes / 2 if len(plan.kernel.stages) == 1 else lanes
 
     total = 0.0
     for stage in plan.kernel.stages:

@@ -1,5 +1,6 @@
 """Applies a kernel's schedule: generates its loops, with a register tile innermost."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from mlir import ir
@@ -11,6 +12,7 @@ from dlcomp.errors import DlcompError
 from dlcomp.lowering.codegen.scratch import Scratch
 from dlcomp.lowering.codegen.vectorize import Evaluation, Point
 from dlcomp.lowering.cpu.addresses import AddressWriter
+from dlcomp.lowering.cpu.band_prefetch import emit_band_prefetches
 from dlcomp.lowering.cpu.epilogues import StoredTile, should_roll
 from dlcomp.lowering.cpu.key_ranges import find_key_range
 from dlcomp.lowering.cpu.loop_writer import Body, LoopWriter, State
@@ -52,7 +54,7 @@ def _generate(nests: list[Nest]) -> None:
         for part in parts:
             for own, first in zip(part.parallel, parts[0].parallel, strict=True):
                 writer.written[own.counter.expr] = writer.write(first.counter.expr)
-            _write_serial_loops(part)
+            _write_serial_loops(part, nests)
 
     writer.write(scratch.bytes)  # The runtime must know it before the threads start.
     parts[0].in_parallel(one_block)
@@ -69,7 +71,7 @@ def _write_alone(part: LoopWriter) -> None:
         all_tiles({})
 
 
-def _write_serial_loops(part: LoopWriter) -> None:
+def _write_serial_loops(part: LoopWriter, nests: Sequence[Nest] = ()) -> None:
     nest, tiles = part.nest, TileWriter(part)
     loops = nest.shared[len(part.parallel) :]
     tile: Body = tiles.tile
@@ -77,7 +79,13 @@ def _write_serial_loops(part: LoopWriter) -> None:
         loops = [x for x in loops if x.mode is not Mode.UNROLLED]
         tile = partial(tiles.rolled_tile, StoredTile(nest, part.writer))
     if not nest.packs_panel:
-        part.nested(loops, [Point()], {}, tile)
+        serial = [x for x in loops if not x.is_expanded]
+
+        def fetching(points: list[Point], state: State) -> State:
+            emit_band_prefetches(part, nests)
+            return part.nested(loops[len(serial) :], points, state, tile)
+
+        part.nested(serial, [Point()], {}, fetching)
         return
     panel = PackedPanel.allocate(nest, part.writer)
     part.bodies[nest.kernel.stages[0].body] = panel.update

@@ -39,9 +39,9 @@ def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[
     """The parts of attention share a block, if the scores of its rows fit in shared memory."""
     row_wise = Chooser(choose.given, [], choose.prefix)
     plans = planner.planners(parts, target, row_wise)
-    if loops := planner.fusable_loops(plans):
+    if count := planner.fusable_loops(plans):
         for plan in plans:
-            plan.do(FuseRows(planner.names(loops), FUSED_ROWS))
+            plan.do(FuseRows(planner.names(plan.free[:count]), FUSED_ROWS))
             _schedule(plan)
         size = shared_bytes([plan.nest for plan in plans])
         if isinstance(size, int) and size <= SHARED_BYTES:

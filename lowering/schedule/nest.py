@@ -82,6 +82,8 @@ class Nest:
     """For an argument of the kernel, the loop whose next iteration to fetch it for."""
     fused: tuple[str, ...] = ()
     """The loops that all parts of the kernel share."""
+    band: tuple[Size, ...] = ()
+    """Their extents as they were fused, and then the rows of one block."""
     packs_panel: bool = False
     key_range: KeyRange | None = None
     mapping: object = None

@@ -175,16 +175,16 @@ def split_at_blocks(
             return
 
 
-def fusable_loops(plans: list[Planner]) -> list[Loop]:
-    """The outer loops across which the parts of a kernel exchange nothing."""
-    loops = list(plans[0].free) if len(plans) > 1 else []
-    while loops and not all(
-        FuseRows.can_run(plan.nest, names(loops))
-        and [x.extent for x in plan.current(loops)] == [x.extent for x in loops]
+def fusable_loops(plans: list[Planner]) -> int:
+    """Across how many outer loops the parts of a kernel exchange nothing."""
+    extents = [x.extent for x in plans[0].free] if len(plans) > 1 else []
+    while extents and not all(
+        [x.extent for x in plan.free[: len(extents)]] == extents
+        and FuseRows.can_run(plan.nest, names(plan.free[: len(extents)]))
         for plan in plans
     ):
-        loops.pop()
-    return loops
+        extents.pop()
+    return len(extents)
 
 
 def planners(parts: list[Kernel], target: Target, choose: Chooser) -> list[Planner]:

@@ -208,9 +208,10 @@ class FuseRows(Step, stored_as="band"):
 
     def apply(self, nest: Nest) -> Nest:
         require(self.can_run(nest, self.loops), "parts exchange values across these loops")
+        band = *(nest[name].extent for name in self.loops), self.rows
         if self.rows != 1:
             nest = Split(self.loops[-1], self.rows, f"{self.loops[-1]}_band").apply(nest)
-        return replace(Parallel(self.loops).apply(nest), fused=self.loops)
+        return replace(Parallel(self.loops).apply(nest), fused=self.loops, band=band)
 
 
 @dataclass(frozen=True)
@@ -348,7 +349,8 @@ class Prefetch(Step, stored_as="prefetch"):
     """Fetches the stretch of `argument` that the next iteration of `loop` will use.
 
     The requests are spread evenly over the present iteration, so memory is never idle or flooded.
-    If `loop` belongs to the tile, they are for that tile, and come before its sum.
+    If `loop` belongs to the tile, they are for that tile, and come before its sum. If it is a
+    band's, they are also for the next turn of each other part.
     """
 
     argument: int
@@ -380,18 +382,20 @@ def apply_schedule(parts: Sequence[Kernel], schedule: Sequence[Sequence[Step]]) 
     require(is_general, "'single' must begin a second list, for a kernel of one part")
     require(len(schedule) == len(parts), f"the schedule must have {len(parts)} lists of steps")
     if any(isinstance(step, FuseRows) for steps in schedule for step in steps):
-        firsts = {steps[0] if steps else None for steps in schedule}
-        count = sum(isinstance(step, FuseRows) for steps in schedule for step in steps)
-        is_common = len(firsts) == 1 and isinstance(firsts.pop(), FuseRows) and count == len(parts)
-        require(is_common, "all parts must begin with the same 'band'")
+        require(all(map(_begins_with_band, schedule)), "all parts must begin with one 'band'")
     if any(isinstance(step, SkipHiddenKeys) for steps in schedule for step in steps):
         seconds = {steps[1] if len(steps) > 1 else None for steps in schedule}
         is_common = len(seconds) == 1 and isinstance(seconds.pop(), SkipHiddenKeys)
         require(is_common, "all parts must have the same 'skip', as their second step")
     nests = [apply_steps(Nest.of(part), steps) for part, steps in zip(parts, schedule)]
-    extents = {tuple(nest.kernel.axes[name].extent for name in nest.fused) for nest in nests}
-    require(len(extents) == 1, "fused loops must be equally long in all parts")
+    require(len({x.band for x in nests}) == 1, "the band must be equally large in all parts")
     return nests
+
+
+def _begins_with_band(steps: Sequence[Step]) -> bool:
+    """Its loops may first be split off, and moved outwards."""
+    first, *later = [type(x) for x in steps if type(x) not in (Split, Reorder)] or [Step]
+    return first is FuseRows and FuseRows not in later
 
 
 def _is_version(steps: Sequence[Step]) -> bool:

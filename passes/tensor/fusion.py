@@ -29,6 +29,7 @@ from dlcomp.dialects.dlgraph.movement import Broadcast, Gather, Pad, Reshape
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Conv, Reduce, Window
 from dlcomp.dialects.dltensor.ops import Border, Insert, IntermediateBuffer, Pack, VisibleKeys
+from dlcomp.dialects.dltensor.winograd import WinogradInput, WinogradOutput
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.passes.infra.matching import is_constant
 
@@ -133,9 +134,8 @@ class _Grouping:
             widens = isinstance(op, Cast) and op.dtype.itemsize > op.input.dtype.itemsize
             follows = (op.has(Trait.ELEMENTWISE) and not widens) or _keeps_order(op)
             follows &= op.result.value not in excluded
-            if op.has(Trait.REDUCES) or (
-                follows and any(x.value in self.epilogues for x in op.inputs)
-            ):
+            accumulates = op.has(Trait.REDUCES) and not isinstance(op, WinogradInput)
+            if accumulates or (follows and any(x.value in self.epilogues for x in op.inputs)):
                 self.epilogues.add(op.result.value)
         groups = [group for op in reversed(self.ops) if (group := self._place(op))]
         for group in groups:
@@ -194,7 +194,8 @@ class _Grouping:
             return "it is in another region"
         if isinstance(op, IntermediateBuffer):
             steps = [x for x in read.path if not isinstance(x, Widen)]
-            return None if len(steps) <= 1 else "its rows are not the kernel's rows"
+            keeps_rows = len(steps) <= 1 or isinstance(steps[0], WinogradOutput)
+            return None if keeps_rows else "its rows are not the kernel's rows"
         if read.repeats:
             # Testing for the border is cheaper than a copy, unless each tap is a multiply-add.
             is_border = isinstance(op, Pad) and isinstance(read.path[-1], Window)

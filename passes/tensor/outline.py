@@ -3,7 +3,7 @@
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from itertools import compress
 
@@ -18,12 +18,14 @@ from dlcomp.dialects.dlgraph.movement import Concat
 from dlcomp.dialects.dlgraph.paged_cache import AppendToCache
 from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, VisibleKeys, into_new
+from dlcomp.dialects.dltensor.winograd import WinogradOutput
 from dlcomp.dialects.symbolic import Atom, Expr, Size, SizeWriter, sizes
 from dlcomp.dialects.symbolic.typical import typical_in_image
 from dlcomp.passes.infra.cleanup import remove_dead_code
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
+from dlcomp.passes.tensor.branch_epilogues import copy_epilogues_into_branches
 from dlcomp.passes.tensor.fusion import Group, destination, find_groups
 from dlcomp.support.digest import short_key
 
@@ -53,6 +55,7 @@ def fuse(root: ir.Operation, *, remarks: bool = False) -> None:
     """Fuses elementwise ops and views with their neighbours, and outlines each as a kernel."""
     for host in functions.hosts(root):
         concatenation.apply(host)
+        copy_epilogues_into_branches(host)
         assert host.parent is not None
         known = {functions.name_of(x): x for x in functions.kernels(host.parent)}
         groups = find_groups(host, _remark) if remarks else find_groups(host)
@@ -234,6 +237,17 @@ def _axis_names(axes: list[Expr]) -> dict[Expr, str]:
     return names
 
 
+def _tile_counts(ops: list[Op], inner: Callable[[Size], Size]) -> dict[Size, Size]:
+    """Passed as numbers, they would hide that all parts of a kernel go over the same tiles."""
+    return {
+        tiling.tiles_for(outputs): tiling.tiles_for(inner(outputs))
+        for op in ops
+        if isinstance(op, WinogradOutput)
+        for tiling, outputs in zip(op.tilings, op.space)
+        if tiling.tiles_for(outputs) not in op.space
+    }
+
+
 class _Kernel:
     """A function of the inputs, then the sizes that their shapes do not tell, then the output."""
 
@@ -242,7 +256,10 @@ class _Kernel:
         axes = {size: None for x in (*inputs, out) for size in x.shape if isinstance(size, Expr)}
         plain = {sizes.as_atom(size) for size in axes}
         needed = dict.fromkeys(size for op in ops for size in op.parts().sizes)
-        self.passed_sizes = [s for s in needed if s not in axes and not sizes.symbols(s) <= plain]
+        counts = _tile_counts(ops, lambda size: size)
+        self.passed_sizes = [
+            s for s in needed if s not in axes and s not in counts and not sizes.symbols(s) <= plain
+        ]
         names = _axis_names([*axes])
 
         def attributes(tensor: Tensor) -> dict[str, ir.Attribute]:
@@ -265,6 +282,7 @@ class _Kernel:
         )
         for outer, inner in (*self.tensors.items(), (out, Tensor(last))):
             self._relate(outer, inner)
+        self.sizes = _tile_counts(ops, self._size) | self.sizes
         with ir.InsertionPoint(walk.body(self.function)):
             result = self._copy_ops(Tensor(last))
         functions.finish(self.function, [result.value])

@@ -18,6 +18,7 @@ from dlcomp.passes.infra.cleanup import remove_dead_code
 from dlcomp.passes.infra.matching import only_user, sole_producer
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
+from dlcomp.passes.tensor.branch_epilogues import is_choice_of_reductions
 from dlcomp.passes.tensor.cache_set_padding import pad_conflicting_rows
 from dlcomp.passes.tensor.fusion import is_kernel_op
 
@@ -110,8 +111,11 @@ def _is_epilogue(tensor: Tensor) -> bool:
     """Whether `tensor` is likely to be computed in the registers of a reduction."""
     found = [tensor]
     for each in found:
-        op = producer(each, Op)
-        if op is None or len(OpSet(walk.users(each.value))) > (1 if each == tensor else 2):
+        if len(OpSet(walk.users(each.value))) > (1 if each == tensor else 2):
+            continue
+        if (op := producer(each, Op)) is None:
+            if is_choice_of_reductions(each):
+                return True
             continue
         if op.has(Trait.REDUCES):
             return True

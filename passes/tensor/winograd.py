@@ -5,6 +5,11 @@
     y = winograd_output(products, is_direct)
 
 Both paths end in the output transform, so they share its buffer and its fused epilogue.
+
+The patches and products of a large image would pass through memory. So in the *banded* form they
+are intermediate buffers, and each path is one kernel:
+
+    y = tile_windows(x) @ w if is_direct else winograd_output(winograd_input(x) @ transformed(w))
 """
 
 from dataclasses import replace
@@ -13,14 +18,15 @@ from functools import reduce
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import Array, Tensor, producer
+from dlcomp.dialects.core import Array, Sizes, Tensor, producer
 from dlcomp.dialects.core.dtypes import BFLOAT16, FLOAT32, INT32
+from dlcomp.dialects.core.fields import Ints
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.dlgraph.elementwise import Abs, Bitcast, Mul
 from dlcomp.dialects.dlgraph.host import Literal
-from dlcomp.dialects.dlgraph.movement import Broadcast, Pad, static
+from dlcomp.dialects.dlgraph.movement import Broadcast, Pad, Slice, Transpose, static
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce
-from dlcomp.dialects.dltensor.ops import Empty, Insert, into_new, pack, unpack
+from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, into_new, pack, unpack
 from dlcomp.dialects.dltensor.winograd import Overlap, WinogradInput, WinogradOutput
 from dlcomp.dialects.dltensor.winograd_guard import TileWindows, WinogradGuard
 from dlcomp.dialects.symbolic import Size, sizes
@@ -29,7 +35,7 @@ from dlcomp.passes.infra.numerics import Liberty, Numerics
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.passes.tensor.layouts import channel_block, in_blocks
-from dlcomp.passes.tensor.winograd_tiling import Cut, best_cuts
+from dlcomp.passes.tensor.winograd_tiling import Cut, best_cuts, should_band
 from dlcomp.target.cpu import Target, find_target
 
 _LEAST_GAIN = 2.0**-30
@@ -92,6 +98,19 @@ def _products(patches: Tensor, weights: Array, cuts: list[Cut]) -> Tensor:
     return into_new(Contract(patches, build.constant(weights), equation))
 
 
+def _banded_products(patches: Tensor, weights: Array, cuts: list[Cut], space: Sizes) -> Tensor:
+    """The same, but so that one kernel takes a few tiles from transform to transform."""
+    patch, tiles = "abd"[: len(cuts)], "zyx"[-len(cuts) :]
+    usual, by_tile = f"{patch}Cn{tiles}c", f"n{tiles}{patch}Cc"
+    shape = *patches.shape[: len(cuts) + 2], *map(Cut.tiles_for, cuts, space), patches.shape[-1]
+    needed = into_new(Slice(patches, (0,) * len(shape), (1,) * len(shape), shape))
+    rows = into_new(Transpose(needed, tuple(map(usual.index, by_tile))))
+    equation = f"{by_tile},{patch}FCcf->n{tiles}{patch}Ff"
+    products = Contract(into_new(IntermediateBuffer(rows)), build.constant(weights), equation)
+    buffered = into_new(IntermediateBuffer(into_new(products)))
+    return into_new(Transpose(buffered, tuple(map(by_tile.index, usual))))
+
+
 def _magnitudes(x: Tensor, filters: Array) -> Tensor:
     """For each position of a blocked input, the bits of its greatest value, weighted by channel."""
     gains = np.abs(filters).max(0).reshape(filters.shape[1], -1).max(1)
@@ -102,16 +121,16 @@ def _magnitudes(x: Tensor, filters: Array) -> Tensor:
     return into_new(Reduce(bits, "max", (1, x.rank - 1)))
 
 
-def _direct(windows: Tensor, filters: Array, out_block: int) -> Tensor:
-    """The outputs of each tile, with the axes that `_products` gives."""
-    (_, _, *window), rank = filters.shape, filters.ndim - 2
+def _direct(op: TileWindows, filters: Array, out_block: int) -> Tensor:
+    """The outputs of each tile, with the axes that `_products` gives. Tiles of one are an image."""
+    windows, (_, _, *window), rank = into_new(op), filters.shape, filters.ndim - 2
     blocks = filters.reshape(
         -1, out_block, *static((windows.shape[rank], windows.shape[-1])), *window
     )
     weights = build.constant(blocks.transpose(0, 2, *range(4, blocks.ndim), 3, 1))
     rows, tiles, taps = "abd"[:rank], "zyx"[-rank:], "ijk"[:rank]
-    equation = f"{rows}Cn{tiles}{taps}c,FC{taps}cf->{rows}Fn{tiles}f"
-    return into_new(Contract(windows, weights, equation))
+    result = f"nF{tiles}f" if max(op.tiles) == 1 else f"{rows}Fn{tiles}f"
+    return into_new(Contract(windows, weights, f"{rows}Cn{tiles}{taps}c,FC{taps}cf->{result}"))
 
 
 @algorithms.pattern
@@ -135,30 +154,47 @@ def winograd(op: Conv, target: Target, has_bfloat16: bool) -> Tensor | None:
         for x, outputs, size in zip(cuts, space, op.input.shape[2:])
     ]
     whole_tiles = pack(_extended(op.input, extra), in_blocks(op.input.rank, in_block))
-    geometry = tuple(x.tile for x in cuts), tuple(x.taps for x in cuts), op.strides, op.dilations
+    tiles, is_banded = tuple(x.tile for x in cuts), should_band(op, cuts, target)
+    geometry = tiles, tuple(x.taps for x in cuts), op.strides, op.dilations
+    tiled = filters.shape[2:], op.strides, op.dilations, space
 
     def transformed() -> Tensor:
-        return _products(into_new(WinogradInput(whole_tiles, *geometry)), weights, cuts)
+        patches = into_new(WinogradInput(whole_tiles, *geometry))
+        if is_banded:
+            return _banded_products(patches, weights, cuts, space)
+        return _products(patches, weights, cuts)
+
+    def outputs(products: Tensor, is_direct: Tensor | None = None) -> Tensor:
+        flag = is_direct or build.constant(False)
+        return into_new(WinogradOutput(products, flag, *geometry, space))
+
+    def guard() -> Tensor:
+        magnitudes, pieces = _magnitudes(whole_tiles, filters), tuple(x.pieces for x in cuts)
+        return into_new(WinogradGuard(magnitudes, tiles, *tiled, pieces))
+
+    def direct(tiles: Ints) -> Tensor:
+        return _direct(TileWindows(whole_tiles, tiles, *tiled), filters, out_block)
 
     if Numerics.of(op.operation).allows(Liberty.REGROUPING):
-        products, is_direct = transformed(), build.constant(False)
+        result = outputs(transformed())
+    elif is_banded:
+        (result,) = control.cond(
+            build.item(guard()),
+            lambda: [direct((1,) * len(cuts))],
+            lambda: [outputs(transformed())],
+        )
     else:
-        tiled = geometry[0], filters.shape[2:], op.strides, op.dilations, space
-        pieces = tuple(x.pieces for x in cuts)
-        is_direct = into_new(WinogradGuard(_magnitudes(whole_tiles, filters), *tiled, pieces))
-        windows = TileWindows(whole_tiles, *tiled)
+        is_direct = guard()
         # Spelled as the products' sizes are, so that their kernel sees one run of rows.
-        tiles = map(Cut.tiles_in, cuts, whole_tiles.shape[2:-1])
-        counts = len(filters) // out_block, op.result.shape[0], *tiles, out_block
-        shared = Empty((*(x.patch for x in cuts), *counts), FLOAT32).build()
+        counts = map(Cut.tiles_in, cuts, whole_tiles.shape[2:-1])
+        rest = len(filters) // out_block, op.result.shape[0], *counts, out_block
+        shared = Empty((*(x.patch for x in cuts), *rest), FLOAT32).build()
 
         def stored(part: Tensor) -> list[Tensor]:
             return [Insert(part, shared, (0,) * shared.rank).build()]
 
         (products,) = control.cond(
-            build.item(is_direct),
-            lambda: stored(_direct(into_new(windows), filters, out_block)),
-            lambda: stored(transformed()),
+            build.item(is_direct), lambda: stored(direct(tiles)), lambda: stored(transformed())
         )
-    result = into_new(WinogradOutput(products, is_direct, *geometry, space))
+        result = outputs(products, is_direct)
     return unpack(result, in_blocks(op.result.rank, out_block), op.result.shape)

@@ -10,6 +10,7 @@ from dlcomp.dialects.dltensor.winograd import MOST_CASES, TILES, Tiling, overlap
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.dialects.symbolic.typical import typical_in_image
 from dlcomp.passes.infra.tuned import choose_for
+from dlcomp.target import tiles
 from dlcomp.target.cpu import Target
 
 _WIDEST_LINE, _WIDEST_SQUARE = 8, 6
@@ -18,6 +19,9 @@ _TYPICAL_SIDES = {1: 256, 2: 56, 3: 16}
 """By their number, what dynamic spatial axes are planned for, unless they are an image's."""
 _TRANSFORM_CYCLES = 3
 """For each vector of a patch, and each axis along which it is transformed."""
+_IN_BAND = 1.5
+"""A transform takes so much longer than its arithmetic if it goes through the L2 cache."""
+_FEWEST_BANDS = 16
 _GUARD_CYCLES = 8
 """For each position of the input, besides reading its channels."""
 _UNSHARED_CYCLES = 4
@@ -61,11 +65,34 @@ def _cuts(op: Conv, tile: int) -> list[Cut] | None:
     return cuts if math.prod(x.patch for x in cuts) <= MOST_CASES else None
 
 
+def _typical(op: Conv) -> tuple[int, list[int]]:
+    """The count of images, and the sides of one's result."""
+    batch, _, *space = op.result.shape
+    sides = [typical_in_image(n) or _TYPICAL_SIDES[len(space)] for n in space]
+    return batch if isinstance(batch, int) else 1, sides
+
+
+def should_band(op: Conv, cuts: list[Cut], target: Target) -> bool:
+    """Each band reads all weights again, and there must be enough bands for the threads."""
+    if any(x.pieces > 1 or x.dilation > 1 for x in cuts):
+        return False  # Their tiles share patches, or interleave.
+    (images, sides), (features, channels) = _typical(op), static(op.weights.shape[:2])
+    *outer, in_line = static(tuple(map(Tiling.tiles_for, cuts, sides)))
+    patch = math.prod(x.patch for x in cuts) * FLOAT32.itemsize
+    weights, lines = patch * features * channels, images * math.prod(outer)
+    stored = patch * lines * in_line * (features + channels)
+    return (
+        weights <= target.l3_bytes // 3
+        and stored > 2 * max(target.l2_bytes, weights)
+        and in_line >= tiles.STRIDED_ROWS
+        and lines * -(-in_line // tiles.BAND_ROWS) >= _FEWEST_BANDS
+    )
+
+
 def _cycles(op: Conv, cuts: list[Cut] | None, target: Target) -> float:
     """Fewer multiplications are paid for by larger weights, and by passes over data."""
-    (batch, _, *space), (features, channels, *window) = op.result.shape, static(op.weights.shape)
-    images, lanes = batch if isinstance(batch, int) else 1, target.lanes(FLOAT32)
-    sides = [typical_in_image(n) or _TYPICAL_SIDES[len(space)] for n in space]
+    (images, sides), (features, channels, *window) = _typical(op), static(op.weights.shape)
+    lanes = target.lanes(FLOAT32)
     outputs, inward, outward = (
         images * math.prod(sides),
         -(-channels // lanes),
@@ -84,7 +111,8 @@ def _cycles(op: Conv, cuts: list[Cut] | None, target: Target) -> float:
     rate = target.l3_bytes_per_cycle if stored <= target.l3_bytes else target.memory_bytes_per_cycle
     arithmetic = _TRANSFORM_CYCLES * _transformed_axes(cuts) * patch * count * (inward + outward)
     guard = outputs * math.prod(op.strides) * (inward + _GUARD_CYCLES)
-    transforms = max(2 * stored / rate, arithmetic) + guard
+    traffic = _IN_BAND * arithmetic if should_band(op, cuts, target) else 2 * stored / rate
+    transforms = max(traffic, arithmetic) + guard
     if _transformed_axes(cuts) > 1 and max(op.dilations) > 1:
         transforms += _UNSHARED_CYCLES * patch * outputs * features / lanes
     return products(patch * pieces, count) + transforms

@@ -12,6 +12,9 @@ STRIDED_ROWS = 8
 """More rows of a plain matrix may need too many address registers, or ways of the L1 cache."""
 FEW_ROWS = 4
 """A tile of fewer waits for its own multiply-adds, and so is no faster."""
+BAND_ROWS = 24
+"""Of a kernel with several parts: a whole number of the usual tiles. More are no faster, and leave
+fewer tasks for the threads."""
 _MOST_LEFTOVER_TILES = 6
 _AS_FAST = 1.05
 _WAY_BYTES = 4096

@@ -141,7 +141,12 @@ func.func private @kernel() attributes {like = @negate_then_transpose, dlcomp.sc
   [[{do = "band", loops = ["i"], rows = 1}], [{do = "band", loops = ["i"], rows = 1}]]}
 
 // -----
-// expected-error @below {{all parts must begin with the same 'band'}}
+// expected-error @below {{all parts must begin with one 'band'}}
+func.func private @kernel() attributes {like = @negate_then_abs, dlcomp.schedule =
+  [[{do = "band", loops = ["i"], rows = 1}], [{do = "split", loop = "j", factor = 2, inner = "k"}]]}
+
+// -----
+// expected-error @below {{the band must be equally large in all parts}}
 func.func private @kernel() attributes {like = @negate_then_abs, dlcomp.schedule =
   [[{do = "band", loops = ["i"], rows = 1}], [{do = "band", loops = ["i"], rows = 2}]]}
 

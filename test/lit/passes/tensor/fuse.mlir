@@ -106,6 +106,47 @@ func.func @two_products_are_two_kernels(%arg0: tensor<4x6xf32>, %arg1: tensor<4x
   return %4 : tensor<4x20xf32>
 }
 
+// CHECK-LABEL: @epilogue_of_either_reduction(
+// CHECK-NEXT:  scf.if
+// CHECK-NEXT:  call @reduce_exp_mul_insert_{{[0-9a-f]+}}(
+// CHECK-NEXT:  call @reduce_exp_mul_insert_{{[0-9a-f]+}}(
+// CHECK-NEXT:  return
+func.func @epilogue_of_either_reduction(%arg0: tensor<4x6xf32>, %arg1: tensor<i1>) -> tensor<4xf32> {
+  %0 = "dlgraph.item"(%arg1) : (tensor<i1>) -> index
+  %c0 = arith.constant 0 : index
+  %1 = arith.cmpi ne, %0, %c0 : index
+  %2 = scf.if %1 -> (tensor<4xf32>) {
+    %5 = "dlgraph.reduce"(%arg0) {axes = [1], kind = "sum"} : (tensor<4x6xf32>) -> tensor<4xf32>
+    scf.yield %5 : tensor<4xf32>
+  } else {
+    %5 = "dlgraph.reduce"(%arg0) {axes = [1], kind = "max"} : (tensor<4x6xf32>) -> tensor<4xf32>
+    scf.yield %5 : tensor<4xf32>
+  }
+  %3 = "dlgraph.exp"(%2) : (tensor<4xf32>) -> tensor<4xf32>
+  %4 = "dlgraph.mul"(%2, %3) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return %4 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @no_epilogue_if_the_choice_is_needed_itself(
+// CHECK-NEXT:  scf.if
+// CHECK-NEXT:  call @reduce_insert_{{[0-9a-f]+}}(
+// CHECK-NEXT:  call @reduce_insert_{{[0-9a-f]+}}(
+// CHECK-NEXT:  call @exp_{{[0-9a-f]+}}(
+func.func @no_epilogue_if_the_choice_is_needed_itself(%arg0: tensor<4x6xf32>, %arg1: tensor<i1>) -> (tensor<4xf32>, tensor<4xf32>) {
+  %0 = "dlgraph.item"(%arg1) : (tensor<i1>) -> index
+  %c0 = arith.constant 0 : index
+  %1 = arith.cmpi ne, %0, %c0 : index
+  %2 = scf.if %1 -> (tensor<4xf32>) {
+    %5 = "dlgraph.reduce"(%arg0) {axes = [1], kind = "sum"} : (tensor<4x6xf32>) -> tensor<4xf32>
+    scf.yield %5 : tensor<4xf32>
+  } else {
+    %5 = "dlgraph.reduce"(%arg0) {axes = [1], kind = "max"} : (tensor<4x6xf32>) -> tensor<4xf32>
+    scf.yield %5 : tensor<4xf32>
+  }
+  %3 = "dlgraph.exp"(%2) : (tensor<4xf32>) -> tensor<4xf32>
+  return %2, %3 : tensor<4xf32>, tensor<4xf32>
+}
+
 // CHECK-LABEL: @nothing_is_pulled_into_a_branch(
 // CHECK:       call @floor_
 // CHECK:       scf.if

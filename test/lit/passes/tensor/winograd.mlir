@@ -32,6 +32,31 @@ func.func @dynamic_sizes(%arg0: tensor<?x64x?x?xf32> {dlcomp.axes = ["n", "", "h
   return %3 : tensor<?x64x?x?xf32>
 }
 
+// CHECK-LABEL: @large_image_is_banded(
+// CHECK:       scf.if
+// CHECK:       dltensor.tile_windows
+// CHECK:       } else {
+// CHECK:       dltensor.winograd_input
+// CHECK:       dltensor.stash
+// CHECK:       dltensor.contract
+// CHECK:       dltensor.stash
+// CHECK:       dltensor.winograd_output
+// CHECK-NEXT:  scf.yield
+func.func @large_image_is_banded(%arg0: tensor<1x32x202x202xf32>) -> tensor<1x32x200x200xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<32x32x3x3xf32>} : () -> tensor<32x32x3x3xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x32x202x202xf32>, tensor<32x32x3x3xf32>) -> tensor<1x32x200x200xf32>
+  return %1 : tensor<1x32x200x200xf32>
+}
+
+// CHECK-LABEL: @large_weights_are_not_read_for_each_band(
+// CHECK-NOT:   dltensor.stash
+// CHECK:       dltensor.winograd_output
+func.func @large_weights_are_not_read_for_each_band(%arg0: tensor<1x384x202x202xf32>) -> tensor<1x384x200x200xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<384x384x3x3xf32>} : () -> tensor<384x384x3x3xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x384x202x202xf32>, tensor<384x384x3x3xf32>) -> tensor<1x384x200x200xf32>
+  return %1 : tensor<1x384x200x200xf32>
+}
+
 // CHECK-LABEL: @dilated_line(
 // CHECK:       "dltensor.winograd_input"({{.*}}) {dilations = [3], strides = [1], taps = [5], tiles = [4]}
 // BF16-LABEL:  @dilated_line(

@@ -5,7 +5,7 @@ import pytest
 
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dltensor.winograd import TILES, Tiling
-from dlcomp.passes.tensor import winograd_tiling
+from dlcomp.passes.tensor import winograd, winograd_tiling
 from dlcomp.target.instruction_sets import runnable_targets
 from native import check, kernel_calls
 from seeded import floats
@@ -64,6 +64,52 @@ def test_every_length_with_one_compile(name, monkeypatch):
     check(
         function, *runs, dynamic=[["b", None, "n"]], tolerance=ERROR, target=runnable_targets()[0]
     )
+
+
+BANDED = "winograd_input_contract_winograd_output"
+
+
+@pytest.fixture
+def forced_bands(monkeypatch):
+    """As for a large image."""
+    monkeypatch.setattr(winograd_tiling, "choose_for", lambda *_: max(TILES))
+    monkeypatch.setattr(winograd, "should_band", lambda *_: True)
+
+
+def with_a_marker(x):
+    """The guard then takes the direct path."""
+    x.flat[x.size // 3] = -9999
+    return x
+
+
+@pytest.mark.usefixtures("forced_bands")
+@pytest.mark.parametrize("name", ["short", "strided", "square", "strided square"])
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_bands_that_do_not_divide_a_line(name, is_dynamic):
+    rank, function = len(FILTERS[name][0]), layer(name, channels=6, features=20)
+    shapes = [(2, 7, 203), *([(1, 1, 1), (3, 4, 96), (0, 5, 5)] if is_dynamic else [])]
+    runs = [[floats(batch, 6, *space[-rank:])] for batch, *space in shapes]
+    runs.append([with_a_marker(runs[0][0].copy())])
+    axes = is_dynamic and [["b", None, *"hw"[-rank:]]]
+    assert any(x.startswith(BANDED) for x in kernel_calls(function, runs[0], axes))
+    target = runnable_targets()[0] if is_dynamic else "host"
+    check(function, *runs, dynamic=axes, tolerance=ERROR, target=target)
+
+
+@pytest.mark.usefixtures("forced_bands")
+def test_both_paths_of_a_banded_layer_take_its_epilogue():
+    def block(x):
+        first = layer("square", 32, 32)(x)
+        second = layer("square", 32, 32)(first)
+        joined = build.concat([second * build.tanh(second) + first, x], 1)
+        return layer("square", 64, 32)(joined) + layer("square", 32, 32)(-x)
+
+    runs = [[floats(1, 32, 9, 30)], [floats(2, 32, 4, 3)], [with_a_marker(floats(1, 32, 9, 30))]]
+    axes = [["b", None, "h", "w"]]
+    calls = kernel_calls(block, runs[0], axes)
+    assert sum(x.startswith(BANDED) for x in calls) == 4
+    assert not any(x.startswith(("add", "max", "tanh", "mul")) for x in calls)
+    check(block, *runs, dynamic=axes, tolerance=ERROR)
 
 
 @pytest.mark.parametrize("tile", TILES)
