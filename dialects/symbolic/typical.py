@@ -5,6 +5,7 @@ planned for a small plane and an early one for a large one.
 """
 
 import math
+from collections.abc import Sequence
 
 from mlir import ir
 
@@ -16,6 +17,8 @@ from dlcomp.dialects.symbolic.sizes import Size, Symbol
 IMAGE_SIDE = 448
 """Between what classifiers and detectors are given."""
 VOLUME_SIDE = 64
+_OTHER_SIDES = 256, 56, 16
+"""For one, two and three spatial axes that do not follow from an image's."""
 _LINE_ASPECT = 5
 """An image of a fixed height and any width is a line of text."""
 _COLOURS = 4
@@ -29,6 +32,11 @@ def typical_in_image(size: Size) -> int | None:
     if not all(assumed.values()):
         return None
     return max(1, sizes.bounds(sizes.substitute(size, assumed))[1])
+
+
+def typical_sides(space: Sequence[Size]) -> list[int]:
+    """Of the spatial axes of a convolution."""
+    return [typical_in_image(n) or _OTHER_SIDES[min(len(space), 3) - 1] for n in space]
 
 
 def _typical_axis(symbol: Symbol) -> int:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from mlir import ir
 
 from dlcomp.dialects.core import walk
-from dlcomp.dialects.symbolic import AxisOf, Size, Symbol, emit, sizes
+from dlcomp.dialects.symbolic import Apply, Atom, AxisOf, Size, Symbol, emit, sizes
 from dlcomp.lowering.codegen.lanes import VectorWriter, varies
 from dlcomp.lowering.emit import integer_type
 
@@ -93,6 +93,15 @@ class AddressWriter(VectorWriter):
             return 0
         key = symbol.expr
         return len(scopes) - 1 - next((n for n, x in enumerate(scopes) if key in x), 0)
+
+    def _write_application(self, atom: Atom) -> ir.Value:
+        """LLVM does not find the shift in a signed division that rounds down."""
+        match atom:
+            case Apply(function="floordiv", arguments=(dividend, int(divisor))):
+                if divisor.bit_count() == 1 and not sizes.at_most(0, dividend):
+                    bits = divisor.bit_length() - 1
+                    return self.combine("arith.shrsi", *self.write_all([dividend, bits]))
+        return super()._write_application(atom)
 
     def _write_new(self, size: Size) -> ir.Value:
         terms = sizes.terms(size)

@@ -54,6 +54,7 @@ _ROWS_FOR_A_PACK = 144
 """With so many in a block, decoding the weights takes a few hundredths of the time."""
 _MOST_FIELDS = 8
 _MOST_TAPS = 25
+_UNROLLED_TAPS = 9
 _MATMUL_PARALLEL_WORK = 16 * PARALLEL_WORK
 _THIS_TILE, _NEXT_TILE = 1, 2
 """What to fetch an operand of the epilogue for. With 0 it is not fetched."""
@@ -69,11 +70,13 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     rows = _axes(plan, plan.free, streamed, panel).rows if is_matmul and streamed and panel else []
     if panel and _is_slight(plan, rows):
         rows = []
+    is_filter = is_matmul and not (rows or scales)
+    lines = _lines_of_filter(plan, columns, streamed) if is_filter else None
     vectors = whole = -(-plan.typical(columns.span) // plan.lanes)
     if vectors > tiles.MOST_VECTORS or not isinstance(columns.span, int):
         best = tiles.best_vectors(plan.target, iterations(rows), columns.span, plan.lanes)
         vectors = best if rows else tiles.MOST_VECTORS
-        if len(reads) == 1 and not isinstance(columns.span, int) and _is_window(plan):
+        if lines or (len(reads) == 1 and not isinstance(columns.span, int) and _is_window(plan)):
             vectors = 2  # What is left of a line is masked, and so had better be little.
         if rows and streamed and nest.stride(streamed, columns) != 0:
             vectors = min(vectors, 2)  # Depthwise: rows share only the weights, so have many rows.
@@ -90,11 +93,14 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
         _Matmul(plan, panel, streamed, columns, vectors, packs).schedule(rows)
         return
     tile = _planes_of_pool(plan, columns) if len(reads) == 1 and _is_window(plan) else []
+    tile = [plan.split(lines, tiles.FEW_ROWS)] if lines else tile
     inner = plan.current([*tile, columns])
     plan.order([*plan.sunk([x for x in plan.free if x not in inner]), *inner])
     plan.do(Tensorize(names(tile), columns.name, plan.lanes))
     plan.parallelize()
-    if is_matmul and panel:
+    if lines:
+        _unroll_taps(plan)
+    elif is_matmul and panel:
         stream(plan, panel, columns)
     if scales:
         _unroll_fields(plan)
@@ -102,6 +108,24 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
 
 def _is_window(plan: Planner) -> bool:
     return sizes.at_most(iterations(plan.depth), _MOST_TAPS)
+
+
+def _lines_of_filter(plan: Planner, columns: Loop, weights: Access | None) -> Loop | None:
+    """If the lanes run along a line and one filter covers them all, a few lines share its taps."""
+    nest, around = plan.nest, [x for x in plan.free if x.source != columns.source]
+    if not (weights and around and len(plan.depth) > 1) or nest.stride(weights, columns) != 0:
+        return None
+    is_long = plan.typical(around[-1].span) >= 2 * tiles.FEW_ROWS
+    return around[-1] if is_long and nest.stride(weights, around[-1]) == 0 else None
+
+
+def _unroll_taps(plan: Planner) -> None:
+    """Neighbouring lines read the same vectors for neighbouring taps."""
+    down, across = taps = plan.depth[:2]
+    if all(x.counts and sizes.at_most(x.span, _MOST_FIELDS) for x in taps):
+        plan.order([*plan.depth[2:], across, down])
+        for loop in taps if sizes.at_most(iterations(taps), _UNROLLED_TAPS) else [down]:
+            plan.do(Unroll(loop.name))
 
 
 def _planes_of_pool(plan: Planner, columns: Loop) -> list[Loop]:

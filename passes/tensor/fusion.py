@@ -32,6 +32,7 @@ from dlcomp.dialects.dltensor.ops import Border, Insert, IntermediateBuffer, Pac
 from dlcomp.dialects.dltensor.winograd import WinogradInput, WinogradOutput
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.passes.infra.matching import is_constant
+from dlcomp.passes.tensor.panels import is_blocked_along
 
 MOST_OPS = 64
 LONGEST_PATH = 8
@@ -93,7 +94,9 @@ def _keeps_order(op: Op) -> bool:
     if isinstance(op, Reshape):
         return op.shape[-1:] == op.input.shape[-1:]
     if isinstance(op, Pack):
-        return producer(op.input, Conv) is not None and op.input.shape[op.axis] % op.block == 0
+        conv = producer(op.input, Conv)
+        is_whole = op.input.shape[op.axis] % op.block == 0
+        return conv is not None and is_whole and is_blocked_along(conv.weights, 0)
     return False
 
 

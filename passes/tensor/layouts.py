@@ -33,6 +33,7 @@ from dlcomp.passes.tensor.panels import (
     stored_in,
     with_free_registers,
 )
+from dlcomp.passes.tensor.planes import stays_in_planes
 from dlcomp.target import tiles
 from dlcomp.target.cpu import Target, find_target
 
@@ -69,6 +70,8 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
     block = channel_block(op.result, target)
     if block is None or op.input.rank < 3 or is_blocked_along(op.weights, 0):
         return None
+    if stays_in_planes(op, target):
+        return None
     lanes, target = target.lanes(op.input.dtype), with_free_registers(op, target)
     per_group = op.weights.shape[0] // op.groups
     panel, data, rank = block, op.input, op.input.rank
@@ -88,10 +91,20 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
     is_depthwise = op.groups == op.weights.shape[0] == data.shape[CHANNELS]
     if is_depthwise and _blocked(data) != in_blocks(rank, block):
         data = stored_in(data, in_blocks(rank, block))  # Its channels are read in vectors too.
+    elif own := _block_for_padding(op, target):
+        data = stored_in(data, in_blocks(rank, own))
     taps_then_depth = (0, *range(2, op.weights.rank), 1)
     weights = as_panels(op, op.weights, Layout(taps_then_depth, 0, panel), CHANNELS)
     data = as_dot_operand(data, CHANNELS, in_blocks(rank, channel_block(data, target) or 1))
     return stored_in(into_new(replace(op, input=data, weights=weights)), in_blocks(rank, block))
+
+
+def _block_for_padding(op: Conv, target: Target) -> int | None:
+    """Padding copies the input anyway, and a tile reads blocks faster than many planes."""
+    pad, block = producer(op.input, movement.Pad), BLOCK_VECTORS * target.lanes(op.input.dtype)
+    if pad is None or target.device or op.groups > 1 or op.input.rank < 4 or _blocked(pad.input):
+        return None
+    return block if op.input.shape[CHANNELS] % block == 0 else None
 
 
 def _run_of_channels(features: Tensor) -> int:

@@ -8,15 +8,14 @@ from dlcomp.dialects.dlgraph.movement import static
 from dlcomp.dialects.dlgraph.reductions import Conv
 from dlcomp.dialects.dltensor.winograd import MOST_CASES, TILES, Tiling, overlaps_in
 from dlcomp.dialects.symbolic import Size, sizes
-from dlcomp.dialects.symbolic.typical import typical_in_image
+from dlcomp.dialects.symbolic.typical import typical_sides
 from dlcomp.passes.infra.tuned import choose_for
 from dlcomp.target import tiles
 from dlcomp.target.cpu import Target
 
 _WIDEST_LINE, _WIDEST_SQUARE = 8, 6
 """Of a phase's patch. Wider ones lose too many bits, and the losses of two axes multiply."""
-_TYPICAL_SIDES = {1: 256, 2: 56, 3: 16}
-"""By their number, what dynamic spatial axes are planned for, unless they are an image's."""
+_RANKS = (1, 2, 3)
 _TRANSFORM_CYCLES = 3
 """For each vector of a patch, and each axis along which it is transformed."""
 _IN_BAND = 1.5
@@ -68,8 +67,7 @@ def _cuts(op: Conv, tile: int) -> list[Cut] | None:
 def _typical(op: Conv) -> tuple[int, list[int]]:
     """The count of images, and the sides of one's result."""
     batch, _, *space = op.result.shape
-    sides = [typical_in_image(n) or _TYPICAL_SIDES[len(space)] for n in space]
-    return batch if isinstance(batch, int) else 1, sides
+    return batch if isinstance(batch, int) else 1, typical_sides(space)
 
 
 def should_band(op: Conv, cuts: list[Cut], target: Target) -> bool:
@@ -125,7 +123,7 @@ def _transformed_axes(cuts: list[Cut]) -> int:
 def best_cuts(op: Conv, target: Target, has_bfloat16: bool) -> list[Cut] | None:
     """One for each spatial axis, or None for direct convolution."""
     # It rules out bfloat16, which saves more than it does with a stride or along one axis.
-    if len(op.strides) not in _TYPICAL_SIDES or (has_bfloat16 and set(op.strides) != {1}):
+    if len(op.strides) not in _RANKS or (has_bfloat16 and set(op.strides) != {1}):
         return None
     fewest_axes = 2 if has_bfloat16 else 1
 

@@ -61,8 +61,20 @@ def over_channels(x):
     ]
 
 
+def few_channels(x):
+    first = silu(conv(x, 4))
+    filtered = conv(conv(first, 4, groups=4) + first, 4, taps=5, groups=4)
+    return [conv(filtered, 2, stride=2), conv(first, 1), conv(x, 32, taps=1), conv(first, 32)]
+
+
+@pytest.mark.parametrize("dynamic", [False, IMAGE])
+def test_few_channels_are_never_transposed(dynamic):
+    calls = kernel_calls(lambda x: few_channels(x)[:3], [floats(1, 3, 40, 96)], dynamic)
+    assert not any("pack" in name for name in calls)
+
+
 @every_target
-@pytest.mark.parametrize("function", [on_planes, in_blocks, over_channels])
+@pytest.mark.parametrize("function", [on_planes, in_blocks, over_channels, few_channels])
 def test_each_size(function, target):
     check(function, *images(3), dynamic=IMAGE, target=target)
     check(function, images(3)[0], target=target)
@@ -115,6 +127,14 @@ def test_planes_become_pixels_by_shuffles(channels, target):
     check(pixels, *images(channels), dynamic=IMAGE, target=target)
     module = lower(trace(pixels, images(channels)[0], IMAGE), "llvm", target=target)
     assert "masked.scatter" not in str(module) and "masked.gather" not in str(module)
+
+
+def test_a_block_of_few_features_is_not_scattered():
+    def narrow(x):
+        return build.transpose(conv(x, 8), [0, 2, 3, 1])
+
+    module = lower(trace(narrow, [floats(1, 1, 40, 200)]), "llvm", target="x86-64-v4")
+    assert "masked.scatter" not in str(module)
 
 
 def test_an_atrous_convolution_at_each_size():

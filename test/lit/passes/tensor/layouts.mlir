@@ -149,3 +149,48 @@ func.func @patches_that_become_tokens_are_no_channels(%arg0: tensor<1x3x25xf32>,
   %2 = tensor.concat dim(1) %arg2, %1 : (tensor<1x1x64xf32>, tensor<1x25x64xf32>) -> tensor<1x26x64xf32>
   return %2 : tensor<1x26x64xf32>
 }
+
+// CHECK-LABEL: @few_features_stay_in_planes(
+// CHECK-NOT:   pack
+// CHECK:       return
+func.func @few_features_stay_in_planes(%arg0: tensor<1x3x36x36xf32>) -> tensor<1x4x32x32xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<4x3x3x3xf32>} : () -> tensor<4x3x3x3xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x3x36x36xf32>, tensor<4x3x3x3xf32>) -> tensor<1x4x34x34xf32>
+  %2 = "dlgraph.constant"() {value = dense<0.5> : tensor<4x4x3x3xf32>} : () -> tensor<4x4x3x3xf32>
+  %3 = "dlgraph.conv"(%1, %2) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x4x34x34xf32>, tensor<4x4x3x3xf32>) -> tensor<1x4x32x32xf32>
+  return %3 : tensor<1x4x32x32xf32>
+}
+
+// CHECK-LABEL: @a_shallow_result_stays_in_planes(
+// CHECK-NOT:   pack
+// CHECK:       return
+func.func @a_shallow_result_stays_in_planes(%arg0: tensor<1x8x32x32xf32>) -> tensor<1x64x32x32xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x8x1x1xf32>} : () -> tensor<64x8x1x1xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x8x32x32xf32>, tensor<64x8x1x1xf32>) -> tensor<1x64x32x32xf32>
+  return %1 : tensor<1x64x32x32xf32>
+}
+
+// CHECK-LABEL: @wide_layers_take_blocks_from_the_first_on(
+// CHECK:       dltensor.conv
+// CHECK:       dltensor.pack
+// CHECK:       dltensor.conv
+// CHECK:       dltensor.pack
+func.func @wide_layers_take_blocks_from_the_first_on(%arg0: tensor<1x8x34x34xf32>) -> tensor<1x64x32x32xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x8x1x1xf32>} : () -> tensor<64x8x1x1xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x8x34x34xf32>, tensor<64x8x1x1xf32>) -> tensor<1x64x34x34xf32>
+  %2 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x3x3xf32>} : () -> tensor<64x64x3x3xf32>
+  %3 = "dlgraph.conv"(%1, %2) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x34x34xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x32x32xf32>
+  return %3 : tensor<1x64x32x32xf32>
+}
+
+// CHECK-LABEL: @many_planes_are_padded_as_blocks(
+// CHECK:       dltensor.pack
+// CHECK:       dltensor.pad
+// CHECK:       dltensor.conv
+func.func @many_planes_are_padded_as_blocks(%arg0: tensor<1x64x14x14xf32>) -> tensor<1x64x14x14xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %1 = "dlgraph.pad"(%arg0, %0) {high = [0, 0, 1, 1], interior = [0, 0, 0, 0], low = [0, 0, 1, 1]} : (tensor<1x64x14x14xf32>, tensor<f32>) -> tensor<1x64x16x16xf32>
+  %2 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x3x3xf32>} : () -> tensor<64x64x3x3xf32>
+  %3 = "dlgraph.conv"(%1, %2) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x16x16xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x14x14xf32>
+  return %3 : tensor<1x64x14x14xf32>
+}
