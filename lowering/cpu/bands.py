@@ -17,7 +17,7 @@ _OTHER_BAND_ROWS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 
 def fuse_rows(plans: list[planner.Planner], choose: Chooser) -> None:
     """What one part hands to the next then stays in the cache."""
-    _put_tiles_outermost(plans[-1])
+    _put_rows_outermost(plans[-1])
     if not (count := planner.fusable_loops(plans)):
         return
     # Only rows that share an operand gain from being in one block.
@@ -29,12 +29,13 @@ def fuse_rows(plans: list[planner.Planner], choose: Chooser) -> None:
         plan.do(steps.FuseRows(planner.names(plan.free[:count]), rows))
 
 
-def _put_tiles_outermost(plan: planner.Planner) -> None:
-    """If a part reads scratch by tiles of its output, they are the rows that it can share."""
+def _put_rows_outermost(plan: planner.Planner) -> None:
+    """Only the loops that step through scratch, as over tiles or pixels, can be shared."""
     scratch = next((x for x in plan.first.reads if x.is_scratch), None)
-    if scratch is None or all(plan.nest.stride(scratch, x) is not None for x in plan.free):
+    if scratch is None:
         return
-    planner.split_at_blocks(plan)
+    if any(plan.nest.stride(scratch, x) is None for x in plan.free):
+        planner.split_at_blocks(plan)
     strides = {
         x.name: plan.typical(stride)
         for x in plan.free
@@ -42,8 +43,8 @@ def _put_tiles_outermost(plan: planner.Planner) -> None:
         and stride != 0
         and x.extent == x.span
     }
-    tiles = sorted((x for x in plan.free if x.name in strides), key=lambda x: -strides[x.name])
-    plan.order([*tiles, *(x for x in plan.free if x not in tiles)])
+    rows = sorted((x for x in plan.free if x.name in strides), key=lambda x: -strides[x.name])
+    plan.order([*rows, *(x for x in plan.free if x not in rows)])
 
 
 def skip_hidden_keys(plans: list[planner.Planner], choose: Chooser) -> None:

@@ -25,7 +25,7 @@ from dlcomp.dialects.dlgraph.elementwise import (
     Select,
     Sub,
 )
-from dlcomp.dialects.dlgraph.movement import Broadcast, Gather, Pad, Reshape
+from dlcomp.dialects.dlgraph.movement import Broadcast, Gather, Pad, Reshape, Transpose
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Conv, Reduce, Window
 from dlcomp.dialects.dltensor.ops import Border, Insert, IntermediateBuffer, Pack, VisibleKeys
@@ -93,6 +93,11 @@ def picks_scattered_elements(op: Op) -> bool:
 def _keeps_order(op: Op) -> bool:
     if isinstance(op, Reshape):
         return op.shape[-1:] == op.input.shape[-1:]
+    if isinstance(op, Transpose):  # The loops of a part are those of its buffer.
+        users = walk.users(op.result.value)
+        return op.perm[-1] == op.input.rank - 1 and [x.name for x in users] == [
+            IntermediateBuffer.destination_name()
+        ]
     if isinstance(op, Pack):
         conv = producer(op.input, Conv)
         is_whole = op.input.shape[op.axis] % op.block == 0
@@ -197,7 +202,7 @@ class _Grouping:
             return "it is in another region"
         if isinstance(op, IntermediateBuffer):
             steps = [x for x in read.path if not isinstance(x, Widen)]
-            keeps_rows = len(steps) <= 1 or isinstance(steps[0], WinogradOutput)
+            keeps_rows = len(steps) <= 1 or any(isinstance(x, WinogradOutput | Conv) for x in steps)
             return None if keeps_rows else "its rows are not the kernel's rows"
         if read.repeats:
             # Testing for the border is cheaper than a copy, unless each tap is a multiply-add.

@@ -296,13 +296,21 @@ class _Kernel:
         *inner_ops, root = self.ops
         for op in inner_ops:
             with op.operation.location:
-                self.tensors[op.result] = into_new(op.mapped(self._tensor, self._size))
+                self.tensors[op.result] = self._copy(op)
         updated, position = _updated_operand(root), iter(range(len(root.inputs)))
         with root.operation.location:
             copy = root.mapped(
                 lambda x: out if next(position) == updated else self._tensor(x), self._size
             )
             return Tensor(copy.create(out if root.out is not None else None).result)
+
+    def _copy(self, op: Op) -> Tensor:
+        """In here, a size has two spellings if one is inferred. All parts must use the same."""
+        copy = op.mapped(self._tensor, self._size)
+        if not isinstance(copy, IntermediateBuffer):
+            return into_new(copy)
+        shape = tuple(map(self.sizes.get, op.result.shape, copy.input.shape))
+        return Tensor(copy.create(Empty(shape, copy.input.dtype).build()).result)
 
     def _tensor(self, outer: Tensor) -> Tensor:
         if outer not in self.tensors:

@@ -67,6 +67,7 @@ def _gpu_passes(last: str) -> dict[str, list[str]]:
     return {
         "use-winograd": [],
         "use-img2col": [],
+        "band-pointwise": [],
         "find-visible-keys": [],
         "separate-pooling": [],
         "split-atrous-convolutions": [],

@@ -50,6 +50,7 @@ PIPELINES = {
         "recognise-attention",
         "find-visible-keys",
         "graph-cse",
+        "band-pointwise",
         "pad-in-place",
         "store-tangled-views",
         "fuse",

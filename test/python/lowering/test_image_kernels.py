@@ -129,6 +129,19 @@ def test_planes_become_pixels_by_shuffles(channels, target):
     assert "masked.scatter" not in str(module) and "masked.gather" not in str(module)
 
 
+@every_target
+@pytest.mark.parametrize("channels", [32, 48])
+def test_a_depthwise_layer_and_two_pointwise_ones_share_their_pixels(channels, target):
+    def block(x):
+        stem = silu(conv(x, channels))
+        expanded = silu(conv(silu(conv(stem, channels, groups=channels)), 96, taps=1))
+        return conv(conv(expanded, channels, taps=1) + stem, 32, stride=2)
+
+    text = str(lower(trace(block, images(3)[0], IMAGE), "memref", target=target))
+    assert text.count('{do = "band", loops = ["i0", "i1", "i2"]') == 2
+    check(block, *images(3), [floats(1, 3, 0, 9)], dynamic=IMAGE, target=target)
+
+
 def test_a_block_of_few_features_is_not_scattered():
     def narrow(x):
         return build.transpose(conv(x, 8), [0, 2, 3, 1])

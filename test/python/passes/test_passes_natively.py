@@ -26,6 +26,7 @@ PASS_TESTS = [
     "early_results",
     "padding",
     "horizontal_fusion",
+    "pointwise_bands",
     "pooling",
     "tangled_views",
     "visible_keys",
