@@ -12,7 +12,7 @@ from mlir import ir
 from dlcomp.dialects.core import Tensor, producer, view, walk
 from dlcomp.dialects.core.dtypes import FLOAT32
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
-from dlcomp.dialects.dlgraph.movement import Concat, Gather, Pad, Reshape, Slice
+from dlcomp.dialects.dlgraph.movement import Concat, Gather, Pad, Reshape, Slice, static
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Conv, Window
 from dlcomp.dialects.symbolic import sizes
@@ -30,23 +30,37 @@ _DEPTHWISE_IN_PLANES, _DEPTHWISE_IN_BLOCKS = 2.4, 1.5
 """For each tap, which is a load. In blocks it is aligned, and neighbours share it."""
 _FEWEST_VECTORS = 8
 """In a plane. With fewer, most tiles are leftovers."""
+_PLANES_READ = 0.5
+"""Of a transposition: what a layer in blocks loses if it reads planes."""
+_LAYERS_AHEAD = 6
 _LOOKAHEAD = 32
 _KEEPS_LAYOUT = Elementwise | Pad | Concat | Window | Gather | Slice | Reshape
 
 
 def stays_in_planes(op: Conv, target: Target) -> bool:
-    if target.device or (saving := _saving(op, target)) is None or not _is_in_planes(op.input):
+    if target.device or _saving(op, target) is None or not _is_in_planes(op.input):
         return False
-    transposition, users = _transposition(target), [*_later_users(op)]
+    return _gain(op, target, _LAYERS_AHEAD) > 0
+
+
+def _gain(op: Conv, target: Target, layers: int) -> float:
+    """For each position of its result, with what the next layers gain or lose by its planes."""
+    if (saving := _saving(op, target)) is None:
+        return -math.inf
+    (features,), transposition = static(op.weights.shape[:1]), _transposition(target)
+    users, onward = [*_later_users(op)], 0.0
     if all(x.name == "func.return" for x in users):
-        return saving + transposition > 0
-    goes_on = all(
-        x.name == "func.return"
-        or (isinstance(later := view(x), Conv) and (_saving(later, target) or 0) > 0)
-        for x in users
-    )
-    # Only blocks are written straight into the next layer's padding.
-    return saving > (transposition / 2 if goes_on else transposition)
+        return features * (saving + transposition)
+    for user in (x for x in users if x.name != "func.return"):
+        if not isinstance(later := view(user), Conv):
+            onward -= features * transposition
+            continue
+        # Only blocks are written straight into the next layer's padding.
+        padding = features * transposition / 2 * bool(producer(later.input, Pad))
+        switching = features * transposition * (1 if later.groups > 1 else _PLANES_READ)
+        ahead = _gain(later, target, layers // len(users) - 1) if layers > 0 else -math.inf
+        onward += max(ahead / math.prod(later.strides), -switching) - padding
+    return features * saving + onward
 
 
 def _transposition(target: Target) -> float:
@@ -105,7 +119,10 @@ def _later_users(conv: Conv) -> Iterator[ir.Operation]:
         source = walk.defining(unviewed(tensor).value)
         if tensor in found or is_constant(tensor) or source is None:
             return True
-        is_later = source.block != conv.operation.block or conv.operation.is_before_in_block(source)
-        return not is_later and _is_in_planes(tensor)
+        return _is_in_planes(tensor) and not _is_later(source, conv)
 
     yield from (op.operation for op in passed if not all(map(is_settled, op.inputs)))
+
+
+def _is_later(operation: ir.Operation, conv: Conv) -> bool:
+    return operation.block == conv.operation.block and conv.operation.is_before_in_block(operation)
