@@ -22,6 +22,8 @@ from dlcomp.target.cpu import Target
 
 _TRANSPOSITION_CYCLES = 0.8
 """For each element. A copy takes half as long."""
+_SCATTERED = 1.08
+"""Each step of a pointwise sum reads another plane."""
 _UNALIGNED = 1.15
 """Taps along a line load vectors that span two cache lines."""
 _SHUFFLED = 1.6
@@ -88,13 +90,13 @@ def _saving(op: Conv, target: Target) -> float | None:
     # The end of a dynamic line goes a vector at a time, at half the speed.
     along = spare_lanes(line) if isinstance(space[-1], int) else 1 + 1.5 * lanes / line
     if op.groups == features == op.input.shape[1]:
-        if stride > 1 or line <= 2 * lanes:
+        if stride > 1 or line <= (2 if isinstance(space[-1], int) else 4) * lanes:
             return None
         unshared = min(max(op.dilations), 2)
         blocks = depth * _DEPTHWISE_IN_BLOCKS * unshared * spare_lanes(features)
         packing = _transposition(target) / (2 if producer(op.input, Pad) else 1)
         return blocks + packing - depth * _DEPTHWISE_IN_PLANES * along
-    loads = 1 if is_pointwise else _SHUFFLED if stride > 1 else _UNALIGNED
+    loads = _SCATTERED if is_pointwise else _SHUFFLED if stride > 1 else _UNALIGNED
     return depth * (spare_lanes(features // op.groups) - loads * along)
 
 
@@ -125,4 +127,5 @@ def _later_users(conv: Conv) -> Iterator[ir.Operation]:
 
 
 def _is_later(operation: ir.Operation, conv: Conv) -> bool:
-    return operation.block == conv.operation.block and conv.operation.is_before_in_block(operation)
+    own = conv.operation
+    return bool(operation.block == own.block and own.is_before_in_block(operation))
