@@ -16,6 +16,7 @@ from dlcomp.dialects.dlgraph.movement import Transpose, static
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Conv
 from dlcomp.dialects.dltensor.ops import IntermediateBuffer, Pack, Unpack, into_new
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.typical import typical_sides
 from dlcomp.passes.infra.matching import elementwise_cone, only_user, sole_producer, unviewed
 from dlcomp.passes.infra.registry import register_pass
@@ -25,6 +26,8 @@ from dlcomp.target import tiles
 from dlcomp.target.cpu import Target, find_target
 
 _LOOKBACK = 32
+_MOST_AROUND = 4
+"""With more channels on either side for each one between, little of the traffic is saved."""
 _LEAST_CACHES = 2
 """A tensor of fewer L2 caches passes through the L3 cache unnoticed."""
 
@@ -66,6 +69,8 @@ def _repays(first: Conv, second: Conv, target: Target) -> bool:
     sides, room = typical_sides(space), target.l2_bytes // FLOAT32.itemsize
     stored = math.prod([batch if isinstance(batch, int) else 1, *static((channels,)), *sides])
     weights = sum(math.prod(static(x.weights.shape)) for x in (first, second))
+    if not sizes.at_most(first.input.shape[1] + second.weights.shape[0], _MOST_AROUND * channels):
+        return False
     return stored > _LEAST_CACHES * room and weights <= room // 2 and sides[-1] >= tiles.BAND_ROWS
 
 
