@@ -83,7 +83,9 @@ def test_a_winner_is_compiled_in_and_near_shapes_start_from_it(monkeypatch):
     pretend(monkeypatch, kernel_ratio=0.5, model_ratio=0.5)
     # Which decisions a kernel has depends on the CPU's registers and caches.
     target = {"target": runnable_targets()[0]}
-    result = dlcomp.tune(PRODUCT, inputs={"x": X}, trials=2, plot="best.svg", **QUICK, **target)
+    # With this seed, the winner changes one that the kernel for the near shape has too.
+    first = {"trials": 2, "seed": 1, "plot": "best.svg"}
+    result = dlcomp.tune(PRODUCT, inputs={"x": X}, **first, **QUICK, **target)
     assert result.speedup == pytest.approx(2)
     assert "<svg" in Path("best.svg").read_text()
     assert schedule_of(PRODUCT, tuning=result, **target) != schedule_of(PRODUCT, **target)
