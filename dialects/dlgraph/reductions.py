@@ -180,6 +180,16 @@ class Conv(Op):
     dilations: Ints
     groups: int
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each output reads only its own position."""
+        return {*self.weights.shape[2:], *self.strides} == {1}
+
+    @property
+    def is_depthwise(self) -> bool:
+        """Whether each feature reads only its own channel."""
+        return self.groups == self.weights.shape[0] == self.input.shape[1]
+
     def infer(self) -> TensorType:
         require_same_dtype(self, self.input, self.weights)
         require_kind(self, self.input, *NUMBERS)

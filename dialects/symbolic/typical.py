@@ -34,9 +34,11 @@ def typical_in_image(size: Size) -> int | None:
     return max(1, sizes.bounds(sizes.substitute(size, assumed))[1])
 
 
-def typical_sides(space: Sequence[Size]) -> list[int]:
-    """Of the spatial axes of a convolution."""
-    return [typical_in_image(n) or _OTHER_SIDES[min(len(space), 3) - 1] for n in space]
+def typical_images(shape: Sequence[Size]) -> tuple[int, list[int]]:
+    """For a convolution's operand or result: the count of images, and the sides of one."""
+    batch, _, *space = shape
+    sides = [typical_in_image(n) or _OTHER_SIDES[min(len(space), 3) - 1] for n in space]
+    return batch if isinstance(batch, int) else 1, sides
 
 
 def _typical_axis(symbol: Symbol) -> int:

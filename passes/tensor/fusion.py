@@ -31,7 +31,7 @@ from dlcomp.dialects.dlgraph.reductions import Conv, Reduce, Window
 from dlcomp.dialects.dltensor.ops import Border, Insert, IntermediateBuffer, Pack, VisibleKeys
 from dlcomp.dialects.dltensor.winograd import WinogradInput, WinogradOutput
 from dlcomp.dialects.symbolic import sizes
-from dlcomp.passes.infra.matching import is_constant
+from dlcomp.passes.infra.matching import is_constant, only_user
 from dlcomp.passes.tensor.panels import is_blocked_along
 
 MOST_OPS = 64
@@ -94,10 +94,9 @@ def _keeps_order(op: Op) -> bool:
     if isinstance(op, Reshape):
         return op.shape[-1:] == op.input.shape[-1:]
     if isinstance(op, Transpose):  # The loops of a part are those of its buffer.
-        users = walk.users(op.result.value)
-        return op.perm[-1] == op.input.rank - 1 and [x.name for x in users] == [
-            IntermediateBuffer.destination_name()
-        ]
+        user = only_user(op.result.value)
+        is_buffered = user is not None and user.name == IntermediateBuffer.destination_name()
+        return is_buffered and op.perm[-1] == op.input.rank - 1
     if isinstance(op, Pack):
         conv = producer(op.input, Conv)
         is_whole = op.input.shape[op.axis] % op.block == 0

@@ -88,8 +88,7 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
         panel = lanes * tiles.best_vectors(target, rows, block, lanes)
         if block != op.weights.shape[0] and block % panel:
             panel = block  # A panel cannot span blocks.
-    is_depthwise = op.groups == op.weights.shape[0] == data.shape[CHANNELS]
-    if is_depthwise and _blocked(data) != in_blocks(rank, block):
+    if op.is_depthwise and _blocked(data) != in_blocks(rank, block):
         data = stored_in(data, in_blocks(rank, block))  # Its channels are read in vectors too.
     elif own := _block_for_padding(op, target):
         data = stored_in(data, in_blocks(rank, own))

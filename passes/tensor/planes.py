@@ -16,7 +16,7 @@ from dlcomp.dialects.dlgraph.movement import Concat, Gather, Pad, Reshape, Slice
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Conv, Window
 from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.typical import typical_sides
+from dlcomp.dialects.symbolic.typical import typical_images
 from dlcomp.passes.infra.matching import is_constant, stride_along, unviewed
 from dlcomp.target.cpu import Target
 
@@ -40,7 +40,7 @@ _KEEPS_LAYOUT = Elementwise | Pad | Concat | Window | Gather | Slice | Reshape
 
 
 def stays_in_planes(op: Conv, target: Target) -> bool:
-    if target.device or _saving(op, target) is None or not _is_in_planes(op.input):
+    if target.device or not _is_in_planes(op.input):
         return False
     return _gain(op, target, _LAYERS_AHEAD) > 0
 
@@ -81,22 +81,20 @@ def _saving(op: Conv, target: Target) -> float | None:
     def spare_lanes(count: int) -> float:
         return -(-count // lanes) * lanes / count
 
-    space = op.result.shape[2:]
-    sides = [max(n, 1) for n in typical_sides(space)]
+    (_, sides), is_fixed = typical_images(op.result.shape), isinstance(op.result.shape[-1], int)
     if math.prod(sides) < _FEWEST_VECTORS * lanes:
         return None
-    is_pointwise = sizes.product(summed[1:]) == 1 and set(op.strides) == {1}
-    line = math.prod(sides) if is_pointwise else sides[-1]
+    line = math.prod(sides) if op.is_pointwise else sides[-1]
     # The end of a dynamic line goes a vector at a time, at half the speed.
-    along = spare_lanes(line) if isinstance(space[-1], int) else 1 + 1.5 * lanes / line
-    if op.groups == features == op.input.shape[1]:
-        if stride > 1 or line <= (2 if isinstance(space[-1], int) else 4) * lanes:
+    along = spare_lanes(line) if is_fixed else 1 + 1.5 * lanes / line
+    if op.is_depthwise:
+        if stride > 1 or line <= (2 if is_fixed else 4) * lanes:
             return None
         unshared = min(max(op.dilations), 2)
         blocks = depth * _DEPTHWISE_IN_BLOCKS * unshared * spare_lanes(features)
         packing = _transposition(target) / (2 if producer(op.input, Pad) else 1)
         return blocks + packing - depth * _DEPTHWISE_IN_PLANES * along
-    loads = _SCATTERED if is_pointwise else _SHUFFLED if stride > 1 else _UNALIGNED
+    loads = _SCATTERED if op.is_pointwise else _SHUFFLED if stride > 1 else _UNALIGNED
     return depth * (spare_lanes(features // op.groups) - loads * along)
 
 

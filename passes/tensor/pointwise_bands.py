@@ -17,7 +17,7 @@ from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Conv
 from dlcomp.dialects.dltensor.ops import IntermediateBuffer, Pack, Unpack, into_new
 from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.typical import typical_sides
+from dlcomp.dialects.symbolic.typical import typical_images
 from dlcomp.passes.infra.matching import elementwise_cone, only_user, sole_producer, unviewed
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
@@ -52,22 +52,22 @@ def _convolution_behind(blocks: Tensor) -> Conv | None:
     return producer(packs[0].input, Conv) if is_private else None
 
 
-def _is_pointwise(op: Conv) -> bool:
-    return set(op.weights.shape[2:]) == set(op.strides) == {op.groups} == {1}
+def _is_matmul(op: Conv) -> bool:
+    return op.is_pointwise and op.groups == 1
 
 
 def _repays(first: Conv, second: Conv, target: Target) -> bool:
     """A denser first layer is not short of bandwidth, and both layers' weights must stay cached."""
-    if not (_is_pointwise(first) or first.weights.shape[1] == 1):
+    if not (_is_matmul(first) or first.weights.shape[1] == 1):
         return False
     for op in first, second:
         if not (is_blocked_along(op.weights, 0) and producer(unviewed(op.weights), Literal)):
             return False
     if first.input.dtype != FLOAT32 or any(producer(x.input, Widen) for x in (first, second)):
         return False
-    batch, channels, *space = second.input.shape
-    sides, room = typical_sides(space), target.l2_bytes // FLOAT32.itemsize
-    stored = math.prod([batch if isinstance(batch, int) else 1, *static((channels,)), *sides])
+    images, sides = typical_images(second.input.shape)
+    (channels,), room = static(second.input.shape[1:2]), target.l2_bytes // FLOAT32.itemsize
+    stored = images * channels * math.prod(sides)
     weights = sum(math.prod(static(x.weights.shape)) for x in (first, second))
     if not sizes.at_most(first.input.shape[1] + second.weights.shape[0], _MOST_AROUND * channels):
         return False
@@ -77,7 +77,7 @@ def _repays(first: Conv, second: Conv, target: Target) -> bool:
 @bands.pattern
 def buffer_pixels(op: Conv, target: Target) -> Tensor | None:
     seen = sole_producer(op.input, Unpack)
-    if seen is None or not _is_pointwise(op) or only_user(seen.input.value) is None:
+    if seen is None or not _is_matmul(op) or only_user(seen.input.value) is None:
         return None
     first, rank = _convolution_behind(seen.input), op.input.rank
     if not (first and first.operation.block == op.operation.block and _repays(first, op, target)):

@@ -8,7 +8,7 @@ from dlcomp.dialects.dlgraph.movement import static
 from dlcomp.dialects.dlgraph.reductions import Conv
 from dlcomp.dialects.dltensor.winograd import MOST_CASES, TILES, Tiling, overlaps_in
 from dlcomp.dialects.symbolic import Size, sizes
-from dlcomp.dialects.symbolic.typical import typical_sides
+from dlcomp.dialects.symbolic.typical import typical_images
 from dlcomp.passes.infra.tuned import choose_for
 from dlcomp.target import tiles
 from dlcomp.target.cpu import Target
@@ -64,17 +64,12 @@ def _cuts(op: Conv, tile: int) -> list[Cut] | None:
     return cuts if math.prod(x.patch for x in cuts) <= MOST_CASES else None
 
 
-def _typical(op: Conv) -> tuple[int, list[int]]:
-    """The count of images, and the sides of one's result."""
-    batch, _, *space = op.result.shape
-    return batch if isinstance(batch, int) else 1, typical_sides(space)
-
-
 def should_band(op: Conv, cuts: list[Cut], target: Target) -> bool:
     """Each band reads all weights again, and there must be enough bands for the threads."""
     if any(x.pieces > 1 or x.dilation > 1 for x in cuts):
         return False  # Their tiles share patches, or interleave.
-    (images, sides), (features, channels) = _typical(op), static(op.weights.shape[:2])
+    images, sides = typical_images(op.result.shape)
+    features, channels = static(op.weights.shape[:2])
     *outer, in_line = static(tuple(map(Tiling.tiles_for, cuts, sides)))
     patch = math.prod(x.patch for x in cuts) * FLOAT32.itemsize
     weights, lines = patch * features * channels, images * math.prod(outer)
@@ -89,8 +84,8 @@ def should_band(op: Conv, cuts: list[Cut], target: Target) -> bool:
 
 def _cycles(op: Conv, cuts: list[Cut] | None, target: Target) -> float:
     """Fewer multiplications are paid for by larger weights, and by passes over data."""
-    (images, sides), (features, channels, *window) = _typical(op), static(op.weights.shape)
-    lanes = target.lanes(FLOAT32)
+    images, sides = typical_images(op.result.shape)
+    (features, channels, *window), lanes = static(op.weights.shape), target.lanes(FLOAT32)
     outputs, inward, outward = (
         images * math.prod(sides),
         -(-channels // lanes),
