@@ -169,6 +169,8 @@ def _broadcast_size(left: Size, right: Size) -> Size:
     for stays, stretches in ((left, right), (right, left)):
         if isinstance(stays, int) or _is_one_whenever(stretches, stays):
             return stays
+    if sizes.equal(right, 1) == 0 != sizes.equal(left, 1):
+        return right
     return sizes.select(sizes.equal(left, 1), right, left)
 
 

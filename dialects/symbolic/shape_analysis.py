@@ -19,7 +19,7 @@ from dlcomp.dialects.core.dtypes import Array
 from dlcomp.dialects.core.tensor import DYNAMIC, Sizes, Tensor, TensorType
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.symbolic import sizes
-from dlcomp.dialects.symbolic.size_ir import AxisOf, SizeWriter, size_rule, sources
+from dlcomp.dialects.symbolic.size_ir import AxisOf, SizeWriter, atoms_read, size_rule, sources
 from dlcomp.dialects.symbolic.sizes import Expr, Size, Symbol
 
 LARGEST_TRACKED = 256
@@ -43,6 +43,8 @@ class ShapeAnalysis:
         """The same the other way round."""
         self._values: dict[Size, ir.Value] = {}
         """What `values_of` has built for all later uses."""
+        self._shared_sizes: dict[ir.Value, Size] = {}
+        """The same the other way round."""
         self.conversions: dict[Hashable, Any] = {}
         """Those that are `cached_in_context`. Until they are cleared, they keep it alive."""
 
@@ -74,16 +76,24 @@ class ShapeAnalysis:
 
     def values_of(self, wanted: Iterable[Size]) -> list[ir.Value]:
         """Builds the sizes: where it can, just once, at the first place where they are known."""
-        writer, values = SizeWriter(), []
-        for size in wanted:
-            value = self._values.get(size)
-            if value is None and (place := _earliest_place(size)) is not None:
-                with place:
-                    value = self._values[size] = SizeWriter().write(size)
-                self._sizes[value] = size
-                self._record_mentions(value, [size])
-            values.append(writer.write(size) if value is None else value)
-        return values
+        writer = SizeWriter()
+        return [
+            self._shared(x) if x in self._values or _can_be_shared(x) else writer.write(x)
+            for x in wanted
+        ]
+
+    def _shared(self, size: Size) -> ir.Value:
+        if (value := self._values.get(size)) is not None:
+            return value
+        writer = SizeWriter()
+        writer.written.update({x.expr: self._shared(x.expr) for x in atoms_read(size)})
+        with _after([*writer.written.values()] or [*sources(size)]):
+            value = self._values[size] = writer.write(size)
+        self._shared_sizes[value] = size
+        if not is_too_long(size):
+            self._sizes[value] = size
+        self._record_mentions(value, [size])
+        return value
 
     def assume(self, index: ir.Value, size: Size) -> None:
         """Gives a meaning to an `index` that has none of its own, such as a loop's counter."""
@@ -102,7 +112,7 @@ class ShapeAnalysis:
             pending += self._mentions.pop(value, ())
             for origin in self._origins.pop(value, ()):
                 self._mentions.get(origin, set()).discard(value)
-            self._values.pop(self._sizes.get(value, 0), None)
+            self._values.pop(self._shared_sizes.pop(value, 0), None)
             for table in (self._shapes, self._sizes, self._contents):
                 table.pop(value, None)
 
@@ -110,6 +120,7 @@ class ShapeAnalysis:
         for table in (self._shapes, self._sizes, self._contents, self._mentions, self._origins):
             table.clear()
         self._values.clear()
+        self._shared_sizes.clear()
         self.conversions.clear()
 
     def _store_shape(self, tensor: ir.Value, inferred: Iterable[Size | None]) -> None:
@@ -275,21 +286,27 @@ def _may_be_an_axis(size: Size) -> bool:
     return max(map(abs, sizes.bounds(size))) <= limit
 
 
-def _earliest_place(size: Size) -> ir.InsertionPoint | None:
-    """Just after the last of the values that give `size`, if they are in a function's own block."""
+def _can_be_shared(size: Size) -> bool:
+    """Whether all the values that give `size` are in a function's own block."""
     origins = sources(size)
-    if not origins or None in origins or is_too_long(size):
-        return None
-    owners = [x.owner for x in origins if x is not None]
-    block, *others = (x if isinstance(x, ir.Block) else x.operation.block for x in owners)
-    if block.owner.operation.name != "func.func" or any(x != block for x in others):
-        return None
+    if not origins or None in origins:
+        return False
+    block, *others = (_block_of(x) for x in origins if x is not None)
+    return block.owner.operation.name == "func.func" and all(x == block for x in others)
+
+
+def _block_of(value: ir.Value) -> ir.Block:
+    return value.owner if isinstance(value.owner, ir.Block) else value.owner.operation.block
+
+
+def _after(values: list[Any]) -> ir.InsertionPoint:
+    """Just after the last of some values of one block."""
     last = None
-    for operation in (x.operation for x in owners if not isinstance(x, ir.Block)):
+    for operation in filter(None, map(walk.defining, values)):
         last = operation if last is None or last.is_before_in_block(operation) else last
-    return (
-        ir.InsertionPoint.at_block_begin(block) if last is None else ir.InsertionPoint.after(last)
-    )
+    if last is None:
+        return ir.InsertionPoint.at_block_begin(values[0].owner)
+    return ir.InsertionPoint.after(last)
 
 
 def _operands_read(operation: ir.Operation) -> list[ir.Value]:

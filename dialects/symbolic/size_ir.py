@@ -34,6 +34,19 @@ def sources(size: Size) -> set[ir.Value | None]:
     return set(map(origin_of, sizes.symbols(size)))
 
 
+def atoms_read(size: Size) -> Iterable[Atom]:
+    """Those from whose values `SizeWriter` computes `size`."""
+    match sizes.as_atom(size):
+        case Symbol():
+            return ()
+        case Apply(function=function, arguments=arguments):
+            test = sizes.as_atom(arguments[0])
+            if function == "select" and isinstance(test, Apply) and test.function in ("le", "eq"):
+                arguments = (*test.arguments, *arguments[1:])
+            return [atom for argument in arguments for atom in sizes.atoms(argument)]
+    return sizes.atoms(size)
+
+
 def opaque(value: ir.Value) -> Size:
     """An `index` as a size of which nothing is known."""
     return Symbol("value", value).expr

@@ -115,13 +115,9 @@ class Expr:
 
     @lazy
     def bounds(self) -> tuple[int, int]:
-        low = high = 0
-        for monomial, factor in self.terms.items():
-            least = greatest = factor
-            for atom in monomial:
-                corners = [x * y for x in (least, greatest) for y in (atom.low, atom.high)]
-                least, greatest = min(corners), max(corners)
-            low, high = low + least, high + greatest
+        low, high = _bounds_by_term(self.terms)
+        if len(self.terms) > 1 and self.depth and (closer := _bounds_by_remainders(self)):
+            return max(low, closer[0]), min(high, closer[1])
         return low, high
 
     def __add__(self, other: Size) -> Size:
@@ -305,6 +301,51 @@ def bounds(size: Size) -> tuple[int, int]:
     return size.bounds if isinstance(size, Expr) else (int(size), int(size))
 
 
+def _bounds_by_term(summed: Mapping[Monomial, int]) -> tuple[int, int]:
+    low = high = 0
+    for monomial, factor in summed.items():
+        least = greatest = factor
+        for atom in monomial:
+            corners = [x * y for x in (least, greatest) for y in (atom.low, atom.high)]
+            least, greatest = min(corners), max(corners)
+        low, high = low + least, high + greatest
+    return low, high
+
+
+def _bounds_by_remainders(size: Expr) -> tuple[int, int] | None:
+    """Writes each `x // n` as `(x - remainder) / n`, so that what cancels in `x % n` is seen to."""
+    if len({factor > 0 for monomial, factor in size.terms.items() if monomial}) < 2:
+        return None
+    scaled, scale, low, high = dict(size.terms), 1, 0, 0
+    while quotients := _quotients(scaled):
+        term = max(quotients, key=lambda x: (x[0].depth, quotients[x][1]))
+        dividend, divisor = quotients.pop(term)
+        for (finer,), (above, below) in quotients.items():  # x // 8 is x // 4 // 2
+            shift = dividend - above
+            if isinstance(shift, int) and shift % below == divisor % below == 0:
+                dividend, divisor = finer.expr + shift // below, divisor // below
+                break
+        factor = scaled.pop(term)
+        scaled = {monomial: x * divisor for monomial, x in scaled.items()}
+        for monomial, x in terms(dividend).items():
+            scaled[monomial] = scaled.get(monomial, 0) + x * factor
+        spread = -factor * (divisor - 1)
+        low, high = low * divisor + min(spread, 0), high * divisor + max(spread, 0)
+        scale *= divisor
+    least, greatest = _bounds_by_term(scaled)
+    return -(-(least + low) // scale), (greatest + high) // scale
+
+
+def _quotients(summed: Mapping[Monomial, int]) -> dict[Monomial, tuple[Size, int]]:
+    """The dividend and the divisor of each term that is a quotient by a constant."""
+    found = {}
+    for monomial, factor in summed.items():
+        match monomial:
+            case (Apply(function="floordiv", arguments=(dividend, int(divisor))),) if factor:
+                found[monomial] = dividend, divisor
+    return found
+
+
 def at_most(left: Size, right: Size) -> bool:
     """Whether `left <= right` can be proved."""
     (left_low, left_high), (right_low, right_high) = bounds(left), bounds(right)
@@ -428,27 +469,13 @@ def _divide_terms(dividend: Size, divisor: Size) -> tuple[Size, Size]:
     return quotient, dividend - quotient * divisor
 
 
-def _is_a_remainder(size: Size, divisor: int) -> bool:
-    """Whether it is a sum of remainders, and of other small terms, that stays below `divisor`."""
-    most = 0
-    for atom in atoms(size):
-        if not isinstance(atom, Apply) or atom.function != "floordiv":
-            continue
-        (above, below), factor = atom.arguments, terms(size).get((atom,), 0)
-        if isinstance(below, int) and factor < 0 and factor % below == 0:
-            times = -factor // below
-            size, most = size - times * (above - below * atom.expr), most + times * (below - 1)
-    low, high = bounds(size)
-    return low >= 0 and most + high < divisor
-
-
 def floordiv(dividend: Size, divisor: Size) -> Size:
     """Rounds down. A divisor below 1 is an error that a check must catch; it does not trap."""
     if isinstance(divisor, int):
         divisor = max(divisor, 1)
         if isinstance(dividend, int):
             return dividend // divisor
-        if divisor > 1 and depth(dividend) and _is_a_remainder(dividend, divisor):
+        if dividend.bounds[0] >= 0 and dividend.bounds[1] < divisor:
             return 0
     quotient, rest = _divide_terms(dividend, divisor)
     if at_most(0, rest) and (rest == 0 or at_most(rest + 1, divisor)):
@@ -458,6 +485,8 @@ def floordiv(dividend: Size, divisor: Size) -> Size:
         return quotient + _apply("floordiv", (rest, divisor), min(low, 0), max(high, 0))
     if isinstance(rest, int):
         return quotient + rest // divisor
+    if all(factor < 0 for monomial, factor in rest.terms.items() if monomial):
+        return quotient - ceildiv(-rest, divisor)
     for factor in sorted({abs(x) for x in rest.terms.values()}, reverse=True):
         if 1 < factor < divisor and divisor % factor == 0:
             whole, part = _divide_terms(rest, factor)

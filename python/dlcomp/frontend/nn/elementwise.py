@@ -9,6 +9,7 @@ from dlcomp.dialects.core import Tensor, current_context, dtypes
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import truncated_quotient
 from dlcomp.dialects.dlgraph.marks import StopGradient
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import check_never, is_float, magnitude, raised
 from dlcomp.frontend.nn.conversion import convert
@@ -36,6 +37,12 @@ def div(a: Tensor, b: Tensor) -> Tensor:
 
 
 def mod(a: Tensor, b: Tensor, *, fmod: bool = False) -> Tensor:
+    dividends, divisors = (current_context().analysis.contents(x.value) for x in (a, b))
+    if not fmod and dividends is not None and dividends.dtype == object and divisors is not None:
+        pairs = list(np.broadcast(dividends, divisors.astype(object)))
+        if all(sizes.at_most(1, divisor) for _, divisor in pairs):
+            rests = build.cast(build.from_sizes(x % divisor for x, divisor in pairs), a.dtype)
+            return build.reshape(rests, build.broadcast_shapes(a.shape, b.shape))
     # Sizes can be followed through a division, but not through `rem`.
     rest = build.rem(a, b) if is_float(a) else a - div(a, b) * b
     if fmod:
