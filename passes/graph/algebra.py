@@ -8,11 +8,13 @@ from mlir import ir
 from dlcomp.dialects.core import Op, Tensor, Trait, dtypes, producer
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph import elementwise as ops
-from dlcomp.dialects.dlgraph.movement import Broadcast
-from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce, Window, neutral
+from dlcomp.dialects.dlgraph.movement import Broadcast, Concat
+from dlcomp.dialects.dlgraph.reductions import COMBINERS, Contract, Conv, Reduce, Window, neutral
 from dlcomp.passes.infra.matching import either_way, filled_like, is_splat, sole_producer, splat
 from dlcomp.passes.infra.numerics import Liberty
 from dlcomp.passes.infra.rewrite import Patterns
+
+_MOST_STACKED = 8
 
 algebra = Patterns("dlgraph", "tensor")
 
@@ -40,6 +42,20 @@ def reduce_over_unit_axes(op: Reduce) -> Tensor | None:
     if all(op.input.shape[axis] == 1 for axis in op.axes):
         return build.reshape(op.input, op.result.shape)
     return None
+
+
+@algebra.pattern
+def reduce_over_stack(op: Reduce) -> Tensor | None:
+    """sum(stack(a, b), 0) = 0 + a + b, which needs no copy and keeps their layout"""
+    stack = sole_producer(op.input, Concat)
+    if stack is None or op.axes != (stack.dim,) or not _is_computed_as_stored(op.input):
+        return None
+    if len(stack.pieces) > _MOST_STACKED or any(x.shape[stack.dim] != 1 for x in stack.pieces):
+        return None
+    result = filled_like(op.result, neutral(op.kind, op.result.dtype))
+    for piece in stack.pieces:
+        result = COMBINERS[op.kind](result, build.reshape(piece, result.shape)).build()
+    return result
 
 
 @algebra.pattern

@@ -33,7 +33,7 @@ from dlcomp.passes.tensor.panels import (
     stored_in,
     with_free_registers,
 )
-from dlcomp.passes.tensor.planes import stays_in_planes
+from dlcomp.passes.tensor.planes import is_returned_as_planes, stays_in_planes
 from dlcomp.target import tiles
 from dlcomp.target.cpu import Target, find_target
 
@@ -174,9 +174,10 @@ def _blocked(tensor: Tensor) -> Layout | None:
         return None
     if seen.result == tensor:
         return layout
-    index = [Symbol("at", limit=size) for size in layout.physical_shape(tensor.shape)]
-    _, at = underlying(tensor, layout.logical_index(tuple(symbol.expr for symbol in index)))
-    return layout if at[-1] == index[-1].expr else None
+    shape = layout.physical_shape(tensor.shape)
+    index = tuple(0 if size == 1 else Symbol("at", limit=size).expr for size in shape)
+    _, at = underlying(tensor, layout.logical_index(index))
+    return layout if at[-1] == index[-1] else None
 
 
 def _already_packed(tensor: Tensor, layout: Layout) -> Tensor | None:
@@ -306,6 +307,8 @@ def sink_through_gather(op: movement.Gather, _: Target) -> Tensor | None:
     """Resizing gathers along the spatial axes."""
     if op.axis <= CHANNELS or (layout := _blocked(op.data)) is None:
         return None
+    if is_returned_as_planes(op):
+        return None  # Blocks are then left while the image is still small.
     on_blocks = into_new(movement.Gather(_packed(op.data, layout), op.indices, op.axis))
     return unpack(on_blocks, in_blocks(op.result.rank, layout.block), op.result.shape)
 

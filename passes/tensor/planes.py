@@ -9,12 +9,13 @@ from collections.abc import Iterator
 
 from mlir import ir
 
-from dlcomp.dialects.core import Tensor, producer, view, walk
+from dlcomp.dialects.core import Op, Tensor, producer, view, walk
 from dlcomp.dialects.core.dtypes import FLOAT32
+from dlcomp.dialects.dlgraph.composites import Softmax
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
 from dlcomp.dialects.dlgraph.movement import Concat, Gather, Pad, Reshape, Slice, static
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
-from dlcomp.dialects.dlgraph.reductions import Conv, Window
+from dlcomp.dialects.dlgraph.reductions import Conv, Reduce, Window
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.typical import typical_images
 from dlcomp.passes.infra.matching import is_constant, stride_along, unviewed
@@ -43,6 +44,20 @@ def stays_in_planes(op: Conv, target: Target) -> bool:
     if target.device or not _is_in_planes(op.input):
         return False
     return _gain(op, target, _LAYERS_AHEAD) > 0
+
+
+def is_returned_as_planes(op: Gather) -> bool:
+    """As a segmenter's last resize is. The gathers of one tensor are the taps of a filter."""
+    taps = [x for x in map(view, walk.users(op.data.value)) if isinstance(x, Gather)]
+    return all(
+        user.name == "func.return" or _reduces_channels(view(user)) for user in _later_users(*taps)
+    )
+
+
+def _reduces_channels(op: Op | None) -> bool:
+    if isinstance(op, Softmax):
+        return op.axis == 1
+    return isinstance(op, Reduce) and op.axes == (1,)
 
 
 def _gain(op: Conv, target: Target, layers: int) -> float:
@@ -104,9 +119,9 @@ def _is_in_planes(tensor: Tensor) -> bool:
     return stride_along(tensor, tensor.rank - 1) == 1
 
 
-def _later_users(conv: Conv) -> Iterator[ir.Operation]:
-    """The first ops after it that care about the layout, or may get another from an operand."""
-    found, passed = [conv.result], []
+def _later_users(*ops: Op) -> Iterator[ir.Operation]:
+    """The first ops after them that care about the layout, or may get another from an operand."""
+    found, passed = [op.result for op in ops], []
     for each in found:
         for user in walk.users(each.value):
             if not (isinstance(op := view(user), _KEEPS_LAYOUT) and len(found) < _LOOKAHEAD):
@@ -119,11 +134,13 @@ def _later_users(conv: Conv) -> Iterator[ir.Operation]:
         source = walk.defining(unviewed(tensor).value)
         if tensor in found or is_constant(tensor) or source is None:
             return True
-        return _is_in_planes(tensor) and not _is_later(source, conv)
+        if tensor.rank < 2 or stride_along(tensor, 1) == 0:
+            return True  # It has no channels of its own.
+        return _is_in_planes(tensor) and not _is_later(source, ops[0])
 
     yield from (op.operation for op in passed if not all(map(is_settled, op.inputs)))
 
 
-def _is_later(operation: ir.Operation, conv: Conv) -> bool:
-    own = conv.operation
+def _is_later(operation: ir.Operation, than: Op) -> bool:
+    own = than.operation
     return bool(operation.block == own.block and own.is_before_in_block(operation))

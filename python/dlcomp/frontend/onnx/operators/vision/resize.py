@@ -9,6 +9,7 @@ from dlcomp.dialects.core import DType, Sizes, Tensor, dtypes
 from dlcomp.dialects.core.dtypes import FLOAT32, FLOAT64, INT64
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.symbolic import Size, sizes
+from dlcomp.dialects.symbolic.typical import typical_in_image
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import checked_shape
@@ -131,20 +132,24 @@ def resize(
             raise DlcompError("tf_crop_and_resize needs the input roi")
         edges = _entries(roi, "roi", 2 * len(chosen))
 
-    def resample(y: Tensor, axis: int, stretch: Stretch, region: list[Tensor]) -> Tensor:
+    def resample(
+        y: Tensor, axis: int, stretch: Stretch, region: list[Tensor], stays: Size
+    ) -> Tensor:
         if mode == "nearest" and (mapping, nearest_mode) in _REPEATING and stretch.factor:
             return arrays.repeat_each(y, axis, stretch.factor)
         # A scale such as 1.2 finds the intended element only in the precision that it came in.
         dtype = stretch.numerator.dtype if mode == "nearest" else FLOAT64
         sources = stretch.sources(mapping, region, dtype)
         if mode == "nearest":
-            y = arrays.take(y, build.cast(_ROUNDINGS[nearest_mode](sources), INT64), axis)
+            nearest = build.cast(_ROUNDINGS[nearest_mode](sources), INT64)
+            y = arrays.take(y, _choose(stays, build.iota(sources.shape), nearest), axis)
         else:
             kernel = linear_weight if mode == "linear" else partial(cubic_weight, a=cubic_coeff_a)
             scale = build.cast(stretch.numerator / stretch.denominator, FLOAT64)
             sharpness = build.minimum(scale, 1) if antialias else None
             radius = 1 if mode == "linear" else 2
-            y = _filter(y, axis, sources, kernel, radius, sharpness, exclude_outside)
+            taps = _taps(sources, y.shape[axis], kernel, radius, sharpness, exclude_outside)
+            y = _weighted_sum(y, axis, *taps, stays)
         if region:
             inside = build.equal(sources, arrays.clamp(sources, 0, stretch.old - 1))
             filler = build.cast(build.scalar(extrapolation_value, FLOAT32), y.dtype)
@@ -153,25 +158,39 @@ def resize(
 
     is_float = arrays.is_float(x)
     y = x if mode == "nearest" else widen(x) if is_float else build.cast(x, FLOAT64)
-    for number, (axis, stretch) in enumerate(zip(chosen, stretches)):
+    for number in _cheapest_order(chosen, stretches):
+        axis, stretch = chosen[number], stretches[number]
         possible = sizes.maximum(sizes.less_equal(1, stretch.old), sizes.equal(stretch.new, 0))
         build.check(possible, "cannot resize an empty axis to size {}", stretch.new)
         shape = checked_shape(arrays.with_size(y.shape, axis, stretch.new))
         region = edges[number :: len(chosen)]
         change = partial(resample, y, axis, stretch, region)
-        y = _unless(0 if region else stretch.is_identity(), y, change, shape, axis)
+        stays = 0 if region else stretch.is_identity()
+        if axis >= _FIRST_SPATIAL_AXIS and stays != 1:
+            y = change(stays)  # It seldom stays, and a branch would undo the channels' blocks.
+        else:
+            y = _unless(stays, y, change, shape)
     return (
         build.cast(y, x.dtype) if is_float or mode == "nearest" else round_and_saturate(y, x.dtype)
     )
 
 
-def _unless(skip: Size, x: Tensor, change: Callable[[], Tensor], shape: Sizes, axis: int) -> Tensor:
-    if not isinstance(skip, int) and axis >= _FIRST_SPATIAL_AXIS:
-        # It seldom stays as it is, and a branch would take the channels out of their blocks.
-        same = arrays.take(x, build.iota([shape[axis]]), axis)
-        return build.select(build.scalar(skip, dtypes.BOOL), same, change())
-    (result,) = control.cond(skip, lambda: [x], lambda: [change()])
+def _cheapest_order(axes: list[int], stretches: list[Stretch]) -> list[int]:
+    """Only the last axis gathers single elements, so it goes when there are fewest."""
+    typical = [(typical_in_image(x.old), typical_in_image(x.new)) for x in stretches]
+    shrinks = any(old and new and new < old for old, new in typical)
+    return sorted(range(len(axes)), key=axes.__getitem__, reverse=not shrinks)
+
+
+def _unless(skip: Size, x: Tensor, change: Callable[[Size], Tensor], shape: Sizes) -> Tensor:
+    (result,) = control.cond(skip, lambda: [x], lambda: [change(0)])
     return build.reshape(result, shape)
+
+
+def _choose(condition: Size, then: Tensor, otherwise: Tensor) -> Tensor:
+    if condition == 0:
+        return otherwise
+    return build.select(build.scalar(condition, dtypes.BOOL), then, otherwise)
 
 
 def _entries(vector: Tensor, what: str, count: int) -> list[Tensor]:
@@ -205,16 +224,15 @@ def _stretches(
     ]
 
 
-def _filter(
-    x: Tensor,
-    axis: int,
+def _taps(
     sources: Tensor,
+    size: Size,
     kernel: Callable[[Tensor], Tensor],
     radius: Size,
     sharpness: Tensor | None,
     exclude_outside: bool,
-) -> Tensor:
-    """Weighted sums around `sources`. A `sharpness` below 1 widens the kernel."""
+) -> tuple[Tensor, Tensor]:
+    """The indices around `sources` and their weights. A `sharpness` below 1 widens the kernel."""
     if sharpness is not None:
         reach = build.item(build.cast(arrays.ceil(radius / sharpness), INT64))
         # A scale so small that nothing is left would ask for any number of taps.
@@ -224,10 +242,18 @@ def _filter(
     distances = build.cast(indices, FLOAT64) - sources
     weights = kernel(distances if sharpness is None else distances * sharpness)
     if exclude_outside:
-        weights = build.select(arrays.in_range(indices, 0, x.shape[axis]), weights, 0)
+        weights = build.select(arrays.in_range(indices, 0, size), weights, 0)
     if exclude_outside or sharpness is not None:
         total = build.reduce(weights, "sum", [0])
         weights = weights / build.select(build.equal(total, 0), 1, total)
+    return indices, weights
+
+
+def _weighted_sum(x: Tensor, axis: int, indices: Tensor, weights: Tensor, stays: Size) -> Tensor:
+    """If the axis `stays`, all taps share one element. A weight of 0 would spread a NaN."""
+    count, length = indices.shape
+    indices = _choose(stays, build.iota([length]), indices)
+    weights = _choose(stays, 1 / build.scalar(count, FLOAT64), weights)
 
     def terms(indices: Tensor, weights: Tensor) -> Tensor:
         return arrays.take(x, indices, axis) * arrays.along(
