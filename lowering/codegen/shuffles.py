@@ -4,7 +4,7 @@ from mlir import ir
 from mlir.dialects import vector
 
 from dlcomp.dialects.symbolic import Size, Symbol, emit, sizes
-from dlcomp.lowering.emit import constant, element_type
+from dlcomp.lowering.emit import constant, element_bytes, element_type, integer_type
 
 _MOST_VECTORS = 4
 
@@ -30,6 +30,10 @@ def shuffled_load(
     if mask is not None:
         to = ir.VectorType.get([vectors_covering(offsets) * width], element)
         whole = vector.maskedload(to, flat, [first], _mask_of(places, mask), constant(0, to))
+    elif length < width and length.bit_count() > 1 and _masks_are_free(flat, width):
+        to = ir.VectorType.get([width], element)
+        some = vector.constant_mask(ir.VectorType.get([width], integer_type(1)), [length])
+        whole = vector.maskedload(to, flat, [first], some, constant(0, to))
     elif length <= width:
         whole = emit("vector.load", flat, first, to=ir.VectorType.get([length], element))
     else:
@@ -40,6 +44,11 @@ def shuffled_load(
         places = [x + shift if x >= (len(starts) - 1) * width else x for x in places]
     shuffled: ir.Value = vector.shuffle(whole, whole, places)
     return shuffled
+
+
+def _masks_are_free(flat: ir.Value, width: int) -> bool:
+    """As with AVX-512, which alone has such vectors."""
+    return width * element_bytes(flat.type) == 64
 
 
 def _load(flat: ir.Value, first: ir.Value, start: int, width: int) -> ir.Value:

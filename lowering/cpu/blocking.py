@@ -430,6 +430,9 @@ class _Matmul:
         plan = self.plan
         if any(loop.is_expanded for loop in plan.depth):
             return  # It is read in several streams.
+        if plan.nest.stride(self.streamed, self.columns) is None and len(plan.depth) > 2:
+            *others, tap, channel = plan.depth
+            plan.order([*others, channel, tap])  # The lanes span groups: taps share the shuffles.
         plan.order(plan.sunk(plan.depth, "inner_sum"))
         if not plan.depth or not isinstance(extent := plan.depth[-1].extent, int):
             return

@@ -95,8 +95,12 @@ def _schedule(plan: planner.Planner) -> None:
 
 def _is_shuffled(plan: planner.Planner, loop: Loop, divisor: int) -> bool:
     """Whether lanes along `loop` can each find their element by a shuffle, as in upsampling."""
-    is_innermost = loop == plan.nest.loops[-1] and len(plan.kernel.stages) == 1
-    if not is_innermost or divisor >= plan.lanes or sizes.at_most(loop.span, plan.lanes):
+    if len(plan.kernel.stages) == 1:
+        is_fit = loop == plan.nest.loops[-1] and divisor < plan.lanes
+    else:  # A block of features that covers several groups of a convolution.
+        is_block = loop in plan.nest.shared[-1:] and loop.span == tiles.BLOCK_VECTORS * plan.lanes
+        is_fit = is_block and plan.lanes % divisor == 0
+    if not is_fit or sizes.at_most(loop.span, plan.lanes):
         return False
     return all(_loads_for(plan, x, loop) for x in plan.first.reads + plan.first.writes)
 

@@ -105,22 +105,30 @@ def integer_contraction(op: Contract, target: Target) -> Tensor | None:
     return _finished(sums, scales, op.result.dtype)
 
 
+def _has_whole_lanes(op: Conv) -> bool:
+    """The channels of a group cannot be padded, and a few features would leave a vector empty."""
+    features, depth = op.weights.shape[:2]
+    is_wide = sizes.at_most(LANE_BYTES * op.groups, features)
+    return op.groups == 1 or (is_wide and depth % LANE_BYTES == 0)
+
+
 @integers.pattern
 def integer_convolution(op: Conv, target: Target) -> Tensor | None:
-    if op.groups != 1 or op.input.rank < 3 or op.weights.shape[0] == 1:
+    if op.input.rank < 3 or op.weights.shape[0] == 1 or not _has_whole_lanes(op):
         return None
     if (operands := _operands(op, sizes.product(op.weights.shape[1:]), target)) is None:
         return None
     (a, b), summed = operands, range(1, op.input.rank)
     if not (a.is_uniform(summed) and b.is_uniform(summed)):
         return None
+    if op.groups > 1 and not _is_zero(b.zero):
+        return None  # Each group would need the sums of its own windows.
 
     def by_feature(x: Tensor) -> Tensor:
         return build.reshape(x, [1, x.shape[0], *x.shape[2:]])
 
-    sums = build.conv(
-        _as_dot_operand(a.values, 1), _as_dot_operand(b.values, 1), op.strides, op.dilations
-    )
+    data, weights = (_as_dot_operand(x.values, 1) for x in operands)
+    sums = build.conv(data, weights, op.strides, op.dilations, op.groups)
     if not _is_zero(a.zero):
         filters = build.reduce(build.cast(b.values, INT32) - b.zero, "sum", summed, keepdims=True)
         sums -= a.zero * by_feature(filters)

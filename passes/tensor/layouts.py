@@ -12,7 +12,7 @@ from dlcomp.dialects.core import Tensor, producer, view, walk
 from dlcomp.dialects.dlgraph import build, movement
 from dlcomp.dialects.dlgraph.composites import LayerNorm, RmsNorm, Softmax
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
-from dlcomp.dialects.dlgraph.host import Literal
+from dlcomp.dialects.dlgraph.host import Barrier, Literal
 from dlcomp.dialects.dlgraph.narrow_operands import Decode
 from dlcomp.dialects.dlgraph.reductions import Conv, Window
 from dlcomp.dialects.dltensor.ops import Layout, Pack, Unpack, into_new, pack, unpack
@@ -22,6 +22,7 @@ from dlcomp.passes.infra.matching import (
     sole_producer,
     stride_along,
     underlying,
+    unwidened,
 )
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
@@ -33,12 +34,11 @@ from dlcomp.passes.tensor.panels import (
     stored_in,
     with_free_registers,
 )
-from dlcomp.passes.tensor.planes import is_returned_as_planes, stays_in_planes
+from dlcomp.passes.tensor.planes import is_returned_as_planes, spans_groups, stays_in_planes
 from dlcomp.target import tiles
 from dlcomp.target.cpu import Target, find_target
 
 CHANNELS = 1
-BLOCK_VECTORS = 2
 FEWEST_LANES = 4
 
 layouts = Patterns("dltensor", "tensor")
@@ -60,7 +60,7 @@ def channel_block(tensor: Tensor, target: Target) -> int | None:
     channels = tensor.shape[CHANNELS]
     if not isinstance(channels, int) or channels < 2:
         return None
-    block = BLOCK_VECTORS * target.lanes(tensor.dtype)
+    block = tiles.BLOCK_VECTORS * target.lanes(tensor.dtype)
     # On a GPU, neighbouring threads take neighbouring channels, however many there are.
     return block if channels % block == 0 and not target.device else channels
 
@@ -79,9 +79,13 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
         return None
     if op.groups == 1 and (run := _run_of_channels(op.result)) % block and run >= lanes:
         panel = block = run
-    if op.groups > 1 and per_group != 1 and per_group % block != 0:
+    if spans_groups(op, lanes) and not target.device:
+        if unwidened(data) == data and _blocked(data) is None:
+            data = stored_in(data, in_blocks(rank, channel_block(data, target) or 1))
+    elif op.groups > 1 and per_group != 1 and per_group % block != 0:
         if not isinstance(per_group, int) or per_group < FEWEST_LANES:
-            return None  # The vectors run along the width instead.
+            # The vectors run along the width instead.
+            return _blocked(data) and into_new(replace(op, input=Barrier(data).build()))
         panel = block = per_group  # A vector of features cannot span groups.
     elif not target.device and (block % lanes or block > tiles.MOST_VECTORS * lanes):
         rows = sizes.product(op.result.shape[2:])
@@ -100,7 +104,7 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
 
 def _block_for_padding(op: Conv, target: Target) -> int | None:
     """Padding copies the input anyway, and a tile reads blocks faster than many planes."""
-    pad, block = producer(op.input, movement.Pad), BLOCK_VECTORS * target.lanes(op.input.dtype)
+    pad, block = producer(op.input, movement.Pad), tiles.BLOCK_VECTORS * target.lanes(op.input.dtype)
     if pad is None or target.device or op.groups > 1 or op.input.rank < 4 or _blocked(pad.input):
         return None
     return block if op.input.shape[CHANNELS] % block == 0 else None

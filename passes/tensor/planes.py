@@ -20,6 +20,7 @@ from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.typical import typical_images
 from dlcomp.passes.infra.matching import is_constant, stride_along, unviewed
 from dlcomp.target.cpu import Target
+from dlcomp.target.tiles import BLOCK_VECTORS
 
 _TRANSPOSITION_CYCLES = 0.8
 """For each element. A copy takes half as long."""
@@ -29,6 +30,8 @@ _UNALIGNED = 1.15
 """Taps along a line load vectors that span two cache lines."""
 _SHUFFLED = 1.6
 """With a stride of two."""
+_ACROSS_GROUPS = 1.3
+"""A vector of several groups shuffles what it loads."""
 _DEPTHWISE_IN_PLANES, _DEPTHWISE_IN_BLOCKS = 2.4, 1.5
 """For each tap, which is a load. In blocks it is aligned, and neighbours share it."""
 _FEWEST_VECTORS = 8
@@ -44,6 +47,15 @@ def stays_in_planes(op: Conv, target: Target) -> bool:
     if target.device or not _is_in_planes(op.input):
         return False
     return _gain(op, target, _LAYERS_AHEAD) > 0
+
+
+def spans_groups(op: Conv, lanes: int) -> bool:
+    """Whether each vector of a block covers whole groups, whose channels one shuffle spreads."""
+    features, depth = op.weights.shape[:2]
+    if not (isinstance(features, int) and isinstance(depth, int) and 1 < op.groups < features):
+        return False
+    per_group, block = features // op.groups, BLOCK_VECTORS * lanes
+    return depth > 0 and features % block == lanes % per_group == per_group % depth == 0
 
 
 def is_returned_as_planes(op: Gather) -> bool:
@@ -110,7 +122,8 @@ def _saving(op: Conv, target: Target) -> float | None:
         packing = _transposition(target) / (2 if producer(op.input, Pad) else 1)
         return blocks + packing - depth * _DEPTHWISE_IN_PLANES * along
     loads = _SCATTERED if op.is_pointwise else _SHUFFLED if stride > 1 else _UNALIGNED
-    return depth * (spare_lanes(features // op.groups) - loads * along)
+    blocks = _ACROSS_GROUPS if spans_groups(op, lanes) else spare_lanes(features // op.groups)
+    return depth * (blocks - loads * along)
 
 
 def _is_in_planes(tensor: Tensor) -> bool:

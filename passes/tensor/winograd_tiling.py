@@ -82,9 +82,17 @@ def should_band(op: Conv, cuts: list[Cut], target: Target) -> bool:
     )
 
 
-def _cycles(op: Conv, cuts: list[Cut] | None, target: Target) -> float:
+def _expected_cycles(op: Conv, cuts: list[Cut] | None, target: Target) -> float:
+    """A dynamic image may well be half as high and wide, and then waits for large weights."""
+    _, usual = typical_images(op.result.shape)
+    small = [n if n == size else -(-n // 2) for n, size in zip(usual, op.result.shape[2:])]
+    scale = _cycles(op, None, usual, target) / (_cycles(op, None, small, target) or 1)
+    return (_cycles(op, cuts, usual, target) + scale * _cycles(op, cuts, small, target)) / 2
+
+
+def _cycles(op: Conv, cuts: list[Cut] | None, sides: list[int], target: Target) -> float:
     """Fewer multiplications are paid for by larger weights, and by passes over data."""
-    images, sides = typical_images(op.result.shape)
+    images, _ = typical_images(op.result.shape)
     (features, channels, *window), lanes = static(op.weights.shape), target.lanes(FLOAT32)
     outputs, inward, outward = (
         images * math.prod(sides),
@@ -123,7 +131,7 @@ def best_cuts(op: Conv, target: Target, has_bfloat16: bool) -> list[Cut] | None:
     fewest_axes = 2 if has_bfloat16 else 1
 
     def with_tile(tile: int) -> float:
-        return _cycles(op, options.get(tile), target)
+        return _expected_cycles(op, options.get(tile), target)
 
     options = {
         tile: cuts

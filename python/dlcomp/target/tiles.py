@@ -6,6 +6,8 @@ from dlcomp.dialects.symbolic import Size
 from dlcomp.target.cpu import Target
 
 MOST_VECTORS = 4
+BLOCK_VECTORS = 2
+"""Of a block of a convolution's channels."""
 TYPICAL_ROWS = 128
 """What a dynamic count of rows is planned for."""
 STRIDED_ROWS = 8
