@@ -37,6 +37,7 @@ from dlcomp.passes.tensor.panels import (
 from dlcomp.passes.tensor.planes import is_returned_as_planes, spans_groups, stays_in_planes
 from dlcomp.target import tiles
 from dlcomp.target.cpu import Target, find_target
+from dlcomp.target.tiles import BLOCK_VECTORS
 
 CHANNELS = 1
 FEWEST_LANES = 4
@@ -60,7 +61,7 @@ def channel_block(tensor: Tensor, target: Target) -> int | None:
     channels = tensor.shape[CHANNELS]
     if not isinstance(channels, int) or channels < 2:
         return None
-    block = tiles.BLOCK_VECTORS * target.lanes(tensor.dtype)
+    block = BLOCK_VECTORS * target.lanes(tensor.dtype)
     # On a GPU, neighbouring threads take neighbouring channels, however many there are.
     return block if channels % block == 0 and not target.device else channels
 
@@ -104,7 +105,7 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
 
 def _block_for_padding(op: Conv, target: Target) -> int | None:
     """Padding copies the input anyway, and a tile reads blocks faster than many planes."""
-    pad, block = producer(op.input, movement.Pad), tiles.BLOCK_VECTORS * target.lanes(op.input.dtype)
+    pad, block = producer(op.input, movement.Pad), BLOCK_VECTORS * target.lanes(op.input.dtype)
     if pad is None or target.device or op.groups > 1 or op.input.rank < 4 or _blocked(pad.input):
         return None
     return block if op.input.shape[CHANNELS] % block == 0 else None

@@ -63,12 +63,37 @@ def test_simplifying_keeps_values_and_proofs_are_true():
         (n // 4 * 4 + n % 4, n),
         (n // 2 // 3, n // 6),
         (sizes.minimum(sizes.minimum(n, 512), n), sizes.minimum(n, 512)),
+        (n + (4 - n % 4) % 4, (n + 3) // 4 * 4),
+        (sizes.less_equal(n % 7, 6), 1),
+        (sizes.less_equal(n // 8, n // 4), 1),
+        (sizes.minimum((n + 3) // 4, (n + 7) // 8 * 2), (n + 3) // 4),
         (sizes.equal(2 * n - 1, 0), 0),
         (sizes.less_equal(m * sizes.minimum(n, k), m * n), 1),
     ],
 )
 def test_sizes_simplify(size, simplest):
     assert size == simplest
+
+
+def test_the_bounds_of_sums_of_quotients_hold():
+    chance, (a, b) = random.Random(0), (Symbol("a", high=40), Symbol("b", low=-9, high=9))
+    grid = np.meshgrid(np.arange(41), np.arange(-9, 10))
+    for _ in range(400):
+        found = [*zip((a.expr, b.expr), grid)]
+        for _ in range(4):
+            (x, xs), (y, ys) = chance.choices(found, k=2)
+            p, q, shift = (chance.randint(-4, 4) for _ in range(3))
+            q, divisor = q * chance.randrange(2), chance.choice([1, 2, 3, 4, 8])
+            found.append(((p * x + q * y + shift) // divisor, (p * xs + q * ys + shift) // divisor))
+        factors = [chance.choice([0, 0, -4, -2, -1, 1, 2]) for _ in found]
+        size, values = (sum(map(operator.mul, factors, side)) for side in zip(*found))
+        low, high = sizes.bounds(size)
+        assert low <= values.min() and values.max() <= high, size
+        assert sizes.substitute(size, {a: 13, b: -5}) == values[4, 13], size
+
+
+def test_a_size_that_cannot_be_one_is_what_another_broadcasts_to():
+    assert build.broadcast_shapes([n, 2 * m], [2 * m, n]) == (2 * m, 2 * m)
 
 
 def test_neither_proofs_nor_texts_grow_without_bound():

@@ -67,6 +67,22 @@ def test_integer_products_are_exact(target):
 
 
 @every_target
+def test_products_within_groups_are_exact(target):
+    def products(image):
+        def grouped(features, groups, zero=0):
+            filters = build.constant(codes(features, 64 // groups, 3, 3, dtype=np.int8))
+            zeros = constant(9, np.uint8), constant(zero, np.int8)
+            window = ConvAttributes(pads=(1, 0, 1, 1), group=groups)
+            return quantized.conv_integer(image, filters, *zeros, window=window)
+
+        return [grouped(64, 16), grouped(64, 4), grouped(48, 2), grouped(64, 32), grouped(64, 8, 3)]
+
+    check(products, [codes(2, 64, 5, 15)], target=target)
+    module = lower(trace(products, [codes(2, 64, 5, 15)]), "memref", target="x86-64-v4+avx512_vnni")
+    assert str(module).count('"vpdpbusd"') == 3
+
+
+@every_target
 @pytest.mark.parametrize("largest", [64, 65])
 def test_weights_of_a_reduced_range_are_exact_at_its_edge(target, largest):
     def products(a, image):

@@ -178,3 +178,18 @@ def test_layers_that_differ_in_a_scalar_share_their_kernel():
 @pytest.mark.parametrize("count", [0, 1, 65_536, 65_537, 1_000_003])
 def test_a_copy_is_whole_on_any_number_of_threads(count):
     check(lambda x: [x, x], [floats(count)], dynamic=True)
+
+
+@every_target
+@pytest.mark.parametrize(
+    ("channels", "features", "groups"),
+    [(48, 96, 48), (32, 96, 32), (64, 64, 32), (64, 64, 16), (32, 64, 8), (64, 64, 8), (64, 64, 4)],
+)
+def test_small_groups_between_layers_in_blocks(channels, features, groups, target):
+    def grouped(x):
+        wide = silu(conv(silu(conv(x, 32)), channels))
+        return conv(silu(conv(wide, features, stride=2, groups=groups)), 32)
+
+    check(grouped, *images(3), dynamic=IMAGE, target=target)
+    module = lower(trace(grouped, images(3)[0], IMAGE), "llvm", target="x86-64-v4")
+    assert "masked.gather" not in str(module)

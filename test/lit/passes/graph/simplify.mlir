@@ -484,3 +484,22 @@ func.func @other_powers(%arg0: tensor<3xf32>) -> (tensor<3xf32>, tensor<3xf32>, 
   %8 = "dlgraph.pow"(%arg0, %7) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
   return %2, %5, %8 : tensor<3xf32>, tensor<3xf32>, tensor<3xf32>
 }
+
+// CHECK-LABEL: @a_stack_is_added_up_in_place(
+// CHECK-NOT:   concat
+// CHECK-COUNT-2: dlgraph.add
+// CHECK-NEXT:  return
+func.func @a_stack_is_added_up_in_place(%arg0: tensor<1x3xf32>, %arg1: tensor<1x3xf32>) -> tensor<3xf32> {
+  %0 = tensor.concat dim(0) %arg0, %arg1 : (tensor<1x3xf32>, tensor<1x3xf32>) -> tensor<2x3xf32>
+  %1 = "dlgraph.reduce"(%0) {axes = [0], kind = "sum"} : (tensor<2x3xf32>) -> tensor<3xf32>
+  return %1 : tensor<3xf32>
+}
+
+// CHECK-LABEL: @a_stack_of_halves_is_rounded_once(
+// CHECK-NEXT:  concat
+// CHECK-NEXT:  dlgraph.reduce
+func.func @a_stack_of_halves_is_rounded_once(%arg0: tensor<1x3xf16>, %arg1: tensor<1x3xf16>) -> tensor<3xf16> {
+  %0 = tensor.concat dim(0) %arg0, %arg1, %arg0 : (tensor<1x3xf16>, tensor<1x3xf16>, tensor<1x3xf16>) -> tensor<3x3xf16>
+  %1 = "dlgraph.reduce"(%0) {axes = [0], kind = "sum"} : (tensor<3x3xf16>) -> tensor<3xf16>
+  return %1 : tensor<3xf16>
+}

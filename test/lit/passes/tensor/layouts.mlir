@@ -194,3 +194,38 @@ func.func @many_planes_are_padded_as_blocks(%arg0: tensor<1x64x14x14xf32>) -> te
   %3 = "dlgraph.conv"(%1, %2) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x16x16xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x14x14xf32>
   return %3 : tensor<1x64x14x14xf32>
 }
+
+// CHECK-LABEL: @a_block_covers_small_groups(
+// CHECK:       %[[CONV:.*]] = "dltensor.conv"
+// CHECK:       "dltensor.pack"(%[[CONV]], {{.*}} -> tensor<1x2x4x5x32xf32>
+func.func @a_block_covers_small_groups(%arg0: tensor<1x64x4x5xf32>, %arg1: tensor<64x4x1x1xf32>) -> tensor<1x64x4x5xf32> {
+  %0 = "dlgraph.conv"(%arg0, %arg1) {dilations = [1, 1], groups = 16, strides = [1, 1]} : (tensor<1x64x4x5xf32>, tensor<64x4x1x1xf32>) -> tensor<1x64x4x5xf32>
+  return %0 : tensor<1x64x4x5xf32>
+}
+
+// CHECK-LABEL: @groups_that_divide_no_vector_are_blocks(
+// CHECK:       %[[CONV:.*]] = "dltensor.conv"
+// CHECK:       "dltensor.pack"(%[[CONV]], {{.*}} -> tensor<1x4x4x5x24xf32>
+func.func @groups_that_divide_no_vector_are_blocks(%arg0: tensor<1x96x4x5xf32>, %arg1: tensor<96x24x1x1xf32>) -> tensor<1x96x4x5xf32> {
+  %0 = "dlgraph.conv"(%arg0, %arg1) {dilations = [1, 1], groups = 4, strides = [1, 1]} : (tensor<1x96x4x5xf32>, tensor<96x24x1x1xf32>) -> tensor<1x96x4x5xf32>
+  return %0 : tensor<1x96x4x5xf32>
+}
+
+// CHECK-LABEL: @a_returned_resize_is_in_planes(
+// CHECK:       dltensor.gather{{.*}} -> tensor<1x64x4x40xf32>
+// CHECK-NEXT:  return
+func.func @a_returned_resize_is_in_planes(%arg0: tensor<1x64x4x5xf32>, %arg1: tensor<64x64x1x1xf32>, %arg2: tensor<40xi64>) -> tensor<1x64x4x40xf32> {
+  %0 = "dlgraph.conv"(%arg0, %arg1) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x4x5xf32>, tensor<64x64x1x1xf32>) -> tensor<1x64x4x5xf32>
+  %1 = "dlgraph.gather"(%0, %arg2) {axis = 3} : (tensor<1x64x4x5xf32>, tensor<40xi64>) -> tensor<1x64x4x40xf32>
+  return %1 : tensor<1x64x4x40xf32>
+}
+
+// CHECK-LABEL: @tokens_are_resized_as_they_lie(
+// CHECK:       dltensor.gather{{.*}} -> tensor<1x1x4x40x64xf32>
+func.func @tokens_are_resized_as_they_lie(%arg0: tensor<1x20x64xf32>, %arg1: tensor<64x64x1x1xf32>, %arg2: tensor<40xi64>) -> tensor<1x64x4x40xf32> {
+  %0 = "dlgraph.transpose"(%arg0) {perm = [0, 2, 1]} : (tensor<1x20x64xf32>) -> tensor<1x64x20xf32>
+  %1 = "dlgraph.reshape"(%0) {shape = [1, 64, 4, 5]} : (tensor<1x64x20xf32>) -> tensor<1x64x4x5xf32>
+  %2 = "dlgraph.gather"(%1, %arg2) {axis = 3} : (tensor<1x64x4x5xf32>, tensor<40xi64>) -> tensor<1x64x4x40xf32>
+  %3 = "dlgraph.conv"(%2, %arg1) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x4x40xf32>, tensor<64x64x1x1xf32>) -> tensor<1x64x4x40xf32>
+  return %3 : tensor<1x64x4x40xf32>
+}

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+import dlcomp
+from onnx_text import parse
 from seeded import floats, integers
 from single_node import SingleNode, f32, i64
 
@@ -92,3 +94,16 @@ def test_refusals():
     SingleNode("Resize", IMAGE, None, None, i64(1, 1, -1, 1)).is_refused("-1")
     SingleNode("Resize", IMAGE, None, f32(1, 1, 1, 1), i64(1, 1, 1, 1)).is_refused("both")
     SingleNode("Resize", floats(0), None, None, i64(3)).is_refused("empty axis")
+
+
+@pytest.mark.parametrize(
+    "mode", ['"nearest"', '"linear"', '"cubic"', '"cubic", antialias = 1, exclude_outside = 1']
+)
+def test_an_axis_that_turns_out_to_stay_keeps_each_value_in_its_place(mode):
+    model = parse(
+        f"(float[1, 2, h, w] x, int64[4] to) => (y) {{ y = Resize<mode = {mode}>(x, , , to) }}"
+    )
+    x = floats(1, 2, 5, 37)
+    x[0, 0, 2, 3], x[0, 1, 4, 9] = np.nan, -np.inf
+    (y,) = dlcomp.compile(model).run({"x": x, "to": np.int64(x.shape)}).values()
+    np.testing.assert_array_equal(y, x)
