@@ -86,7 +86,9 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
     elif op.groups > 1 and per_group != 1 and per_group % block != 0:
         if not isinstance(per_group, int) or per_group < FEWEST_LANES:
             # The vectors run along the width instead.
-            return _blocked(data) and into_new(replace(op, input=Barrier(data).build()))
+            if _blocked(data) is None:
+                return None
+            return into_new(replace(op, input=Barrier(data).build()))
         panel = block = per_group  # A vector of features cannot span groups.
     elif not target.device and (block % lanes or block > tiles.MOST_VECTORS * lanes):
         rows = sizes.product(op.result.shape[2:])
