@@ -11,8 +11,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.core
 	$(BIN)/dlcomp demo
 
+# NumPy's idle threads would spin on the cores of the other workers.
 test: $(VENV)/.dev
-	$(BIN)/pytest -n auto --maxprocesses 8
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8
 	$(BIN)/lit -sv test/lit
 
 lint: $(VENV)/.dev

@@ -90,6 +90,8 @@ def name_of(value: ir.Value) -> str | None:
     owner = value.owner.owner.operation
     if owner.name != "func.func":
         return text_of(owner, LOOP)
+    if value.owner != walk.body(owner):
+        return None
     name = functions.port_attributes(owner, "arg", ir.BlockArgument(value).arg_number)
     return str(name[NAME].value) if NAME in name else None
 

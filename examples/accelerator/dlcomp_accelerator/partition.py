@@ -30,7 +30,9 @@ def partition(root: ir.Operation) -> None:
 def _in_bytes(x: Tensor) -> list[tuple[Tensor, int]]:
     """Tensors of bytes with factors, whose sum is `x`. A byte less its zero point takes two."""
     if widened := producer(x, dlgraph.narrow_operands.Widen):
-        return [(widened.input, 1)]
+        if widened.input.dtype.itemsize == 1:
+            return [(widened.input, 1)]
+        x = build.cast(widened.input, x.dtype)  # A CPU without VNNI asks for bytes as int16.
     low, high = element_range(x)
     if not (isinstance(low, int) and isinstance(high, int)) or low < -256 or high > 255:
         return []

@@ -8,11 +8,15 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
+from mlir import ir
 from onnx import numpy_helper
 from onnxruntime import quantization
 
 import dlcomp
 from dlcomp import DlcompError
+from dlcomp.dialects.dlgraph import build
+from dlcomp.passes.graph.integer_matmul import use_integer_matmuls
+from native import trace
 from onnx_text import parse, with_initializers
 from places import EXAMPLES
 
@@ -64,6 +68,21 @@ def test_integer_products_are_exact(operator, x, w, is_constant, dynamic, driver
     before = driver.total.busy
     np.testing.assert_array_equal(dlcomp.compile(model, **OPTIONS).run(inputs)["y"], expected)
     assert driver.total.busy > before
+
+
+@pytest.mark.parametrize("host", ["x86-64-v3", "x86-64-v4+avx512_vnni", "aarch64+asimddp"])
+def test_it_takes_bytes_whatever_the_hosts_dot_instruction_takes(host):
+    def product(x):
+        weights = build.constant(numbers("i1", 64, 3))
+        return build.contract("mk,kn->mn", *(build.cast(y, np.dtype("i4")) for y in (x, weights)))
+
+    partition = importlib.import_module("dlcomp_accelerator.partition")
+    module = trace(product, [numbers("u1", 4, 64)])
+    with module.context, ir.Location.unknown():
+        use_integer_matmuls(module.operation, target=host)
+        assert "dlgraph.widen" in str(module)
+        partition.partition(module.operation)
+    assert str(module).count("accelerator.blocked_conv") == 1
 
 
 def test_a_residual_block_in_qdq_form_passes_the_check(tmp_path):

@@ -73,7 +73,8 @@ def test_hostile_inputs_show_what_fast_math_does():
         Numerics.requested(fast_math=True, precision="f32").attach(module)
         return after_stage("dltensor")(module, case)
 
-    drawn = (case for case in draw_cases(100, 1) if has_node(case, "Conv"))
+    drawn = [case for case in draw_cases(100, 1) if has_node(case, "Conv")]
+    drawn.sort(key=lambda case: len(case.model.graph.node))
     found = (x for case in drawn for x in mismatches([case], unguarded, with_onnxruntime=False))
     assert "against float64" in next(found)
 

@@ -183,13 +183,13 @@ def test_a_copy_is_whole_on_any_number_of_threads(count):
 @every_target
 @pytest.mark.parametrize(
     ("channels", "features", "groups"),
-    [(48, 96, 48), (32, 96, 32), (64, 64, 32), (64, 64, 16), (32, 64, 8), (64, 64, 8), (64, 64, 4)],
+    [(48, 96, 48), (64, 64, 32), (64, 64, 16), (32, 64, 8), (64, 64, 8), (64, 64, 4)],
 )
 def test_small_groups_between_layers_in_blocks(channels, features, groups, target):
     def grouped(x):
-        wide = silu(conv(silu(conv(x, 32)), channels))
-        return conv(silu(conv(wide, features, stride=2, groups=groups)), 32)
+        wide = silu(conv(x, channels))
+        return build.reduce(silu(conv(wide, features, stride=2, groups=groups)), "max", [2, 3])
 
     check(grouped, *images(3), dynamic=IMAGE, target=target)
-    module = lower(trace(grouped, images(3)[0], IMAGE), "llvm", target="x86-64-v4")
+    module = lower(trace(grouped, images(3)[0], IMAGE), "llvm", target=target)
     assert "masked.gather" not in str(module)

@@ -61,6 +61,7 @@ NOT_OF_INTEGER_ELEMENTS = {
     "result_without_elements",
     "reduce_over_nothing",
     "reduce_over_unit_axes",
+    "reduce_over_stack",
     "drop_unit_window",
     "merge_reductions",
     "merge_extremes",

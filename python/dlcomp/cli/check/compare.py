@@ -142,6 +142,8 @@ def _onnxruntime(path: Path) -> Runner:
     options.log_severity_level = 4  # its errors arrive as exceptions too
     # By default it rounds the activations beside 4-bit QDQ weights to int8, unasked.
     options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
+    # Without VNNI, its default products of bytes saturate at 16 bits.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     model = load_model(path).SerializeToString() if is_onnx_text(path) else path
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]

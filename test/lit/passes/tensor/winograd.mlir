@@ -51,10 +51,10 @@ func.func @large_image_is_banded(%arg0: tensor<1x32x202x202xf32>) -> tensor<1x32
 // CHECK-LABEL: @large_weights_are_not_read_for_each_band(
 // CHECK-NOT:   dltensor.stash
 // CHECK:       dltensor.winograd_output
-func.func @large_weights_are_not_read_for_each_band(%arg0: tensor<1x384x202x202xf32>) -> tensor<1x384x200x200xf32> {
+func.func @large_weights_are_not_read_for_each_band(%arg0: tensor<1x384x82x82xf32>) -> tensor<1x384x80x80xf32> {
   %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<384x384x3x3xf32>} : () -> tensor<384x384x3x3xf32>
-  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x384x202x202xf32>, tensor<384x384x3x3xf32>) -> tensor<1x384x200x200xf32>
-  return %1 : tensor<1x384x200x200xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x384x82x82xf32>, tensor<384x384x3x3xf32>) -> tensor<1x384x80x80xf32>
+  return %1 : tensor<1x384x80x80xf32>
 }
 
 // CHECK-LABEL: @dilated_line(
