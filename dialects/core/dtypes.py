@@ -17,6 +17,7 @@ Kind = Literal["bool", "signed", "unsigned", "float", "storage"]
 
 BOOL = np.dtype(np.bool_)
 INT8 = np.dtype(np.int8)
+INT16 = np.dtype(np.int16)
 UINT8 = np.dtype(np.uint8)
 INT32 = np.dtype(np.int32)
 INT64 = np.dtype(np.int64)

@@ -4,14 +4,17 @@ Along one axis, a tile of the output is `A (G g ∘ B d)`, for filter `g` and th
 tile. Each further axis is transformed in the same way.
 """
 
+import math
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cache
 
 import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 
+from dlcomp.dialects.core import dtypes
 from dlcomp.dialects.core.declare import Op, common_size, declare, require_axis, require_kind
-from dlcomp.dialects.core.dtypes import BOOL, Array
+from dlcomp.dialects.core.dtypes import BOOL, INT16, Array, DType
 from dlcomp.dialects.core.fields import Ints
 from dlcomp.dialects.core.tensor import Sizes, Tensor, TensorType
 from dlcomp.dialects.dlgraph.movement import VIEW, View, checked_shape, require_per_axis, static
@@ -34,6 +37,8 @@ POINTS = {
 
 They lose few bits, and leave `A` and `B` exact in float32.
 """
+_WHOLE_POINTS = 0, 1, -1, 2, -2, 3, -3
+"""Integers take the first few of these."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class Matrices:
     input: Array
     filter: Array
     output: Array
+    divisor: int = 1
+    """The outputs come out so many times too large."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +71,10 @@ class Tiling:
         """How many points it is interpolated from, if it has more than one tap."""
         return self.tile + -(-self.taps // self.stride) - 1
 
-    @property
-    def matrices(self) -> Matrices:
-        return _of_phases(self.tile, self.taps, self.stride)
+    def matrices(self, dtype: DType) -> Matrices:
+        if dtypes.kind(dtype) == "float":
+            return _of_phases(self.tile, self.taps, self.stride, is_whole=False)
+        return _in_integers(self.tile, self.taps, self.stride)
 
     def tiles_for(self, outputs: Size) -> Size:
         return sizes.ceildiv(outputs, self.tile * self.dilation) * self.dilation
@@ -90,21 +98,38 @@ class Tiling:
 
 
 @cache
-def _of_phases(tile: int, taps: int, stride: int) -> Matrices:
+def _in_integers(tile: int, taps: int, stride: int) -> Matrices:
+    """Only G has fractions. A row without any stays small, and its column of A is scaled."""
+    plain = _of_phases(tile, taps, stride, is_whole=True)
+    rows = [
+        math.lcm(*(Fraction(x).limit_denominator().denominator for x in row))
+        for row in plain.filter
+    ]
+    divisor = math.lcm(*rows)
+    scales = np.where(np.array(rows) > 1, divisor, 1)
+    whole = plain.input, plain.filter * scales[:, None], plain.output * divisor / scales
+    input, filter, output = (np.rint(x).astype(np.int64) for x in whole)
+    return Matrices(input, filter, output, divisor)
+
+
+@cache
+def _of_phases(tile: int, taps: int, stride: int, is_whole: bool) -> Matrices:
     patch = (tile - 1) * stride + taps
     whole = Matrices(np.zeros((patch, patch)), np.zeros((patch, taps)), np.zeros((tile, patch)))
     for phase in range(stride):
-        own, at = _matrices(tile, len(range(phase, taps, stride))), slice(phase, None, stride)
+        at = slice(phase, None, stride)
+        own = _matrices(tile, len(range(taps)[at]), is_whole)
         whole.input[at, at], whole.filter[at, at] = own.input, own.filter
         whole.output[:, at] = own.output
     return whole
 
 
-def _matrices(tile: int, taps: int) -> Matrices:
+def _matrices(tile: int, taps: int, is_whole: bool) -> Matrices:
     """B, G and A, by Lagrange interpolation. Only G, applied at compile time, needs rounding."""
     if taps == 1:
         return Matrices(np.eye(tile), np.ones((tile, 1)), np.eye(tile))
-    points = np.array(POINTS[tile + taps - 1], np.float64)
+    width = tile + taps - 1
+    points = np.array(_WHOLE_POINTS[: width - 1] if is_whole else POINTS[width], np.float64)
     others = [np.delete(points, number) for number in range(len(points))]
     scales = [np.prod(point - rest) for point, rest in zip(points, others)] + [1]
 
@@ -127,7 +152,7 @@ class Transform(Op):
         return [*map(Tiling, self.tiles, self.taps, self.strides, self.dilations)]
 
     def require_input(self, rank: int) -> None:
-        require_kind(self, self.input, "float")
+        require_kind(self, self.input, "float", "signed", "unsigned")
         self.require(self.input.rank == rank, f"the input must have rank {rank}")
         count = len(self.tiles)
         require_per_axis(
@@ -143,7 +168,10 @@ class Transform(Op):
 
 @declare("dltensor", REDUCES)
 class WinogradInput(Transform):
-    """From [batch, blocks, *space, lanes] to [*patch, blocks, batch, *tiles, lanes]."""
+    """From [batch, blocks, *space, lanes] to [*patch, blocks, batch, *tiles, lanes].
+
+    Integers give int16, which wraps.
+    """
 
     input: Tensor
     tiles: Ints
@@ -156,7 +184,7 @@ class WinogradInput(Transform):
         batch, blocks, *space, lanes = self.input.shape
         counts = map(Tiling.patches_in, self.tilings, space)
         patch = (x.patch for x in self.tilings)
-        return self.input.type.with_shape((*patch, blocks, batch, *counts, lanes))
+        return TensorType(_patch_type(self.input.dtype), (*patch, blocks, batch, *counts, lanes))
 
     def evaluate(self, input: Array) -> Array:
         x = widen(input).swapaxes(0, 1)
@@ -165,8 +193,12 @@ class WinogradInput(Transform):
             (count,) = static((tiling.patches_in(x.shape[axis]),))
             places = [[tiling.position(n, i) for n in range(count)] for i in range(tiling.patch)]
             patches = np.take(x, np.array(places, np.intp), axis)
-            x = np.tensordot(tiling.matrices.input, patches, (1, axis))
-        return x.astype(input.dtype)
+            x = np.tensordot(tiling.matrices(input.dtype).input, patches, (1, axis))
+        return x.astype(_patch_type(input.dtype))
+
+
+def _patch_type(input: DType) -> DType:
+    return input if dtypes.kind(input) == "float" else INT16
 
 
 @declare("dltensor", REDUCES)
@@ -174,6 +206,7 @@ class WinogradOutput(Transform):
     """From [*patch, blocks, batch, *tiles, lanes] to [batch, blocks, *space, lanes].
 
     If the scalar `is_direct` is true, the start of each patch holds the tile's outputs already.
+    Otherwise integers come out times the `divisor` of each axis, and wrap.
     """
 
     input: Tensor
@@ -198,7 +231,7 @@ class WinogradOutput(Transform):
     def evaluate(self, input: Array, is_direct: Array) -> Array:
         x, axis = widen(input), len(self.tiles) + 1
         for tiling, size in zip(self.tilings, static(self.space)):
-            tiles = x if is_direct else np.tensordot(tiling.matrices.output, x, 1)
+            tiles = x if is_direct else np.tensordot(tiling.matrices(input.dtype).output, x, 1)
             tiles = np.moveaxis(tiles, axis + 1, 0)
             places = np.array([tiling.place(at) for at in range(size)], np.intp).reshape(size, 2)
             x = np.moveaxis(tiles[places[:, 0], places[:, 1]], 0, axis)

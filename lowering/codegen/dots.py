@@ -32,8 +32,10 @@ def _pair_sums(to: ir.Type, left: ir.Value, right: ir.Value) -> ir.Value:
 def _pmaddwd(accumulator: ir.Value, data: ir.Value, weights: ir.Value) -> ir.Value:
     """The data is stored as 16 bits, since `pmaddubsw` on bytes would saturate."""
     pairs = as_elements(data, integer_type(16))
-    wide = emit("arith.extsi", as_elements(weights, integer_type(8)), to=pairs.type)
-    return op("arith.addi", accumulator, _pair_sums(accumulator.type, pairs, wide))
+    if _bits(weights) < _bits(pairs):
+        weights = emit("arith.extsi", as_elements(weights, integer_type(8)), to=pairs.type)
+    sums = _pair_sums(accumulator.type, pairs, as_elements(weights, integer_type(16)))
+    return op("arith.addi", accumulator, sums)
 
 
 def byte_pair_sums(unsigned: ir.Value, signed: ir.Value) -> ir.Value:

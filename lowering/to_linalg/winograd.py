@@ -34,10 +34,12 @@ from dlcomp.lowering.to_linalg.elements import Stage, element_rule, summed_axes
 def _weighted_sum(factors: Sequence[float], values: Sequence[ir.Value]) -> ir.Value:
     terms = sorted(((x, y) for x, y in zip(factors, values) if x), key=lambda term: term[0] != 1)
     (factor, total), *others = terms
-    total = total if factor == 1 else op("arith.mulf", total, factor)
+    kind = "i" if isinstance(total.type, ir.IntegerType) else "f"
+    total = total if factor == 1 else op(f"arith.mul{kind}", total, factor)
     for factor, value in others:
-        if abs(factor) == 1:
-            total = op("arith.addf" if factor > 0 else "arith.subf", total, value)
+        if abs(factor) == 1 or kind == "i":
+            term = value if abs(factor) == 1 else op("arith.muli", value, abs(factor))
+            total = op(f"arith.{'add' if factor > 0 else 'sub'}{kind}", total, term)
         else:
             total = multiply_add(factor, value, total)
     return total
@@ -77,15 +79,16 @@ def _transformed(
 
 @element_rule
 def _input(source: WinogradInput, index: Sizes, stage: Stage) -> ir.Value:
-    tilings = source.tilings
+    tilings, dtype = source.tilings, source.result.dtype
     rows, (block, batch, *numbers, lane) = index[: len(tilings)], index[len(tilings) :]
 
     def read(within: Sizes) -> ir.Value:
         at = map(Tiling.position, tilings, numbers, within)
-        return stage.element(source.input, (batch, block, *at, lane))
+        value = stage.element(source.input, (batch, block, *at, lane))
+        return scalars.cast(value, source.input.dtype, dtype)
 
-    total = _transformed(stage, [x.matrices.input for x in tilings], rows, read)
-    return scalars.rounded(total, source.input.dtype)
+    total = _transformed(stage, [x.matrices(dtype).input for x in tilings], rows, read)
+    return scalars.rounded(total, dtype)
 
 
 @element_rule
@@ -99,7 +102,8 @@ def _output(source: WinogradOutput, index: Sizes, stage: Stage) -> ir.Value:
             return inner.element(source.input, (*within, block, batch, *numbers, lane))
 
         rows = tuple(row for _, row in places)
-        total = _transformed(inner, [x.matrices.output for x in tilings], rows, read)
+        matrices = [x.matrices(source.input.dtype).output for x in tilings]
+        total = _transformed(inner, matrices, rows, read)
         direct = _transformed(inner, [np.eye(x.tile) for x in tilings], rows, read)
         return select(inner.element(source.is_direct, ()), direct, total)
 

@@ -2,14 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from dlcomp.dialects.core.dtypes import FLOAT32
+from dlcomp.dialects.core.dtypes import FLOAT32, INT16
 from dlcomp.dialects.dlgraph.movement import static
 from dlcomp.dialects.dlgraph.reductions import Conv
 from dlcomp.dialects.dltensor.winograd import MOST_CASES, TILES, Tiling, overlaps_in
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.dialects.symbolic.typical import typical_images
+from dlcomp.passes.infra.matching import unwidened
 from dlcomp.passes.infra.tuned import choose_for
+from dlcomp.passes.tensor.winograd_integers import is_exact
 from dlcomp.target import tiles
 from dlcomp.target.cpu import Target
 
@@ -45,6 +48,25 @@ class Cut(Tiling):
         return overlaps_in(self.patches_in(inputs), self.pieces, self.dilation)
 
 
+class _Products(NamedTuple):
+    """How a convolution multiplies."""
+
+    speed: float = 1
+    """Over that of float32's multiply-adds."""
+    weight_bytes: int = FLOAT32.itemsize
+
+
+_OF_BYTES, _OF_REDUCED_BYTES, _OF_INT16 = _Products(1.4, 1), _Products(1.8, 1), _Products(1.4, 2)
+
+
+def _products(op: Conv, cuts: list[Cut] | None) -> _Products:
+    if op.input.dtype == FLOAT32:
+        return _Products()
+    if cuts:
+        return _OF_INT16
+    return _OF_BYTES if unwidened(op.input).dtype == INT16 else _OF_REDUCED_BYTES
+
+
 def _cuts(op: Conv, tile: int) -> list[Cut] | None:
     """The last two axes that have taps are transformed, or else the last one."""
     window = static(op.weights.shape[2:])
@@ -71,9 +93,9 @@ def should_band(op: Conv, cuts: list[Cut], target: Target) -> bool:
     images, sides = typical_images(op.result.shape)
     features, channels = static(op.weights.shape[:2])
     *outer, in_line = static(tuple(map(Tiling.tiles_for, cuts, sides)))
-    patch = math.prod(x.patch for x in cuts) * FLOAT32.itemsize
-    weights, lines = patch * features * channels, images * math.prod(outer)
-    stored = patch * lines * in_line * (features + channels)
+    patch, width = math.prod(x.patch for x in cuts), _products(op, cuts).weight_bytes
+    weights, lines = patch * features * channels * width, images * math.prod(outer)
+    stored = patch * lines * in_line * (features * FLOAT32.itemsize + channels * width)
     return (
         weights <= target.l3_bytes // 3
         and stored > 2 * max(target.l2_bytes, weights)
@@ -94,26 +116,23 @@ def _cycles(op: Conv, cuts: list[Cut] | None, sides: list[int], target: Target) 
     """Fewer multiplications are paid for by larger weights, and by passes over data."""
     images, _ = typical_images(op.result.shape)
     (features, channels, *window), lanes = static(op.weights.shape), target.lanes(FLOAT32)
-    outputs, inward, outward = (
-        images * math.prod(sides),
-        -(-channels // lanes),
-        -(-features // lanes),
-    )
+    outputs, (speed, width) = images * math.prod(sides), _products(op, cuts)
+    inward, outward = -(-channels * width // target.vector_bytes), -(-features // lanes)
 
     def products(taps: int, positions: int) -> float:
-        streaming = taps * features * channels * FLOAT32.itemsize / target.memory_bytes_per_cycle
-        return max(taps * outward * channels * positions / target.fma_units, streaming)
+        streaming = taps * features * channels * width / target.memory_bytes_per_cycle
+        return max(taps * outward * channels * positions / target.fma_units / speed, streaming)
 
     if cuts is None:
         return products(math.prod(window), outputs)
     patch, pieces = math.prod(x.patch for x in cuts), math.prod(x.pieces for x in cuts)
     count = images * math.prod(static(tuple(map(Tiling.tiles_for, cuts, sides))))
-    stored = patch * count * (features + channels) * FLOAT32.itemsize
+    stored = patch * count * (features * FLOAT32.itemsize + channels * width)
     rate = target.l3_bytes_per_cycle if stored <= target.l3_bytes else target.memory_bytes_per_cycle
     arithmetic = _TRANSFORM_CYCLES * _transformed_axes(cuts) * patch * count * (inward + outward)
     guard = outputs * math.prod(op.strides) * (inward + _GUARD_CYCLES)
     traffic = _IN_BAND * arithmetic if should_band(op, cuts, target) else 2 * stored / rate
-    transforms = max(traffic, arithmetic) + guard
+    transforms = max(traffic, arithmetic) + guard * (op.input.dtype == FLOAT32)
     if _transformed_axes(cuts) > 1 and max(op.dilations) > 1:
         transforms += _UNSHARED_CYCLES * patch * outputs * features / lanes
     return products(patch * pieces, count) + transforms
@@ -137,6 +156,7 @@ def best_cuts(op: Conv, target: Target, has_bfloat16: bool) -> list[Cut] | None:
         tile: cuts
         for tile in TILES
         if (cuts := _cuts(op, tile)) and _transformed_axes(cuts) >= fewest_axes
+        if op.input.dtype == FLOAT32 or is_exact(op, cuts)
     }
     best = min(options, key=with_tile, default=0)
     pays = with_tile(best) * _LEAST_GAIN < with_tile(0)

@@ -11,6 +11,7 @@ LANE_BYTES = 4
 REDUCED_INT8, REDUCED_RANGE = "reduced int8", 64
 """Weights of at most this magnitude, as quantizers give on request for CPUs without VNNI. Two
 products of them with bytes add up within 16 bits."""
+_NARROWER = {"int8": (REDUCED_INT8,), "int16": ("int8", REDUCED_INT8)}
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class MicroKernel:
     """What it needs beside its operands."""
 
     def takes(self, weights: str | None) -> bool:
-        return self.weights in (weights, "int8" if weights == REDUCED_INT8 else weights)
+        return weights == self.weights or weights in _NARROWER.get(self.weights, ())
 
 
 _VNNI = "vpdpbusd", "uint8", "int8", "x86.avx512.vpdpbusd.{bits}"
@@ -44,7 +45,7 @@ MICROKERNELS = [
     MicroKernel(*_BF16, "x86-64-v4", "avx512_bf16", "avx512bf16"),
     MicroKernel("sdot", "int8", "int8", "aarch64.neon.sdot", "aarch64", "asimddp", "dotprod"),
     MicroKernel("pmaddubsw", "uint8", REDUCED_INT8, None, "x86-64", "ssse3", spare_registers=2),
-    MicroKernel("pmaddwd", "int16", "int8", None, "x86-64", spare_registers=1),
+    MicroKernel("pmaddwd", "int16", "int16", None, "x86-64", spare_registers=1),
 ]
 """The best first."""
 

@@ -22,6 +22,7 @@ PASS_TESTS = [
     "fuse",
     "half_operands",
     "img2col",
+    "winograd_integers",
     "layouts",
     "early_results",
     "padding",

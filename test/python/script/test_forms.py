@@ -31,7 +31,7 @@ SWAPS = parse("""
         return x * 100 + y * 10 + z
 """)
 BLOCKS = """
-func.func @lost_copy(%n: i8) -> (i8, i8) {
+func.func @lost_copy(%n: i8 {dlcomp.name = "n"}) -> (i8, i8) {
   %zero = arith.constant 0 : i8
   %one = arith.constant 1 : i8
   %fifty = arith.constant 50 : i8

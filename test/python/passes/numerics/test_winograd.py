@@ -115,7 +115,7 @@ def test_both_paths_of_a_banded_layer_take_its_epilogue():
 @pytest.mark.parametrize("tile", TILES)
 @pytest.mark.parametrize(("taps", "stride"), [(2, 1), (3, 1), (4, 1), (5, 1), (3, 2), (7, 2)])
 def test_only_the_filter_is_rounded(tile, taps, stride):
-    matrices = Tiling(tile, taps, stride, 1).matrices
+    matrices = Tiling(tile, taps, stride, 1).matrices(np.dtype("f"))
     data, weights = floats(len(matrices.input), dtype=float), floats(taps, dtype=float)
     exact = [x.astype(np.float32).astype(float) for x in (matrices.input, matrices.output)]
     got = exact[1] @ ((matrices.filter @ weights) * (exact[0] @ data))
