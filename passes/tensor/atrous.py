@@ -59,8 +59,11 @@ def _useful_share(size: Size, outputs: Size, shifts: range) -> float:
 
 @splitting.pattern
 def tap_by_tap(op: Conv) -> Tensor | None:
-    is_plain = op.groups == 1 and op.strides == (1, 1) and op.input.dtype == FLOAT32
-    if not is_plain or min(op.dilations) < _LEAST_DILATION:
+    is_plain = op.strides == (1, 1) and op.input.dtype == FLOAT32
+    if (
+        not (is_plain and (op.groups == 1 or op.is_depthwise))
+        or min(op.dilations) < _LEAST_DILATION
+    ):
         return None
     pad, literal = producer(op.input, Pad), producer(op.weights, Literal)
     if not (pad and literal and is_splat(pad.value, 0)) or any(pad.interior):
@@ -68,7 +71,7 @@ def tap_by_tap(op: Conv) -> Tensor | None:
     if pad.parts().sizes or min(static(pad.low + pad.high)) < 0 or any(pad.low[:2] + pad.high[:2]):
         return None
     filters, x, space = literal.evaluate(), pad.input, op.result.shape[2:]
-    _, channels, *window = filters.shape
+    channels, window = op.groups * filters.shape[1], filters.shape[2:]
     shifts = [
         range(-low, taps * gap - low, gap)
         for low, taps, gap in zip(static(pad.low[2:]), window, op.dilations)
@@ -93,6 +96,9 @@ def tap_by_tap(op: Conv) -> Tensor | None:
             seen = Slice(x, (0, 0, *starts), (1,) * x.rank, (*x.shape[:2], *counts)).build()
             tap = build.constant(filters[:, :, row, column, None, None])
             rest = (whole - first - count for whole, first, count in zip(space, firsts, counts))
-            term = build.conv(seen, tap, (1, 1), (1, 1))
+            if op.groups == 1:
+                term = build.conv(seen, tap, (1, 1), (1, 1))
+            else:
+                term = seen * build.reshape(tap, (1, channels, 1, 1))
             terms.append(build.pad(term, (0, 0, *firsts), (0, 0, *rest)))
     return reduce(add, terms)

@@ -153,7 +153,10 @@ def test_a_block_of_few_features_is_not_scattered():
 def test_an_atrous_convolution_at_each_size():
     def atrous(x):
         wide = build.pad(conv(x, 32, taps=1), [0, 0, 9, 3], [0, 0, 12, 20], 0)
-        return build.conv(wide, weights(24, 32, 3, 3), (1, 1), (8, 10), 1)
+        return [
+            build.conv(wide, weights(24, 32, 3, 3), (1, 1), (8, 10), 1),
+            build.conv(wide, weights(32, 1, 3, 3), (1, 1), (8, 10), 32),
+        ]
 
     check(atrous, *images(3), [floats(1, 3, 0, 9)], dynamic=IMAGE)
     check(atrous, images(3)[3])

@@ -79,3 +79,16 @@ func.func @infinite_weights_stay(%x: tensor<1x32x3x3xf32>) -> tensor<1x8x3x3xf32
   %y = "dlgraph.conv"(%padded, %w) {dilations = [8, 8], groups = 1, strides = [1, 1]} : (tensor<1x32x19x19xf32>, tensor<8x32x3x3xf32>) -> tensor<1x8x3x3xf32>
   return %y : tensor<1x8x3x3xf32>
 }
+
+// CHECK-LABEL: @depthwise_taps_are_elementwise(
+// CHECK-NOT:   dlgraph.conv
+// CHECK-COUNT-9: dlgraph.mul
+// CHECK-NOT:   dlgraph.conv
+// CHECK:       return
+func.func @depthwise_taps_are_elementwise(%x: tensor<1x32x17x17xf32>) -> tensor<1x32x17x17xf32> {
+  %w = "dlgraph.constant"() {value = dense<0.5> : tensor<32x1x3x3xf32>} : () -> tensor<32x1x3x3xf32>
+  %filler = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %padded = "dlgraph.pad"(%x, %filler) {high = [0, 0, 8, 8], interior = [0, 0, 0, 0], low = [0, 0, 8, 8]} : (tensor<1x32x17x17xf32>, tensor<f32>) -> tensor<1x32x33x33xf32>
+  %y = "dlgraph.conv"(%padded, %w) {dilations = [8, 8], groups = 32, strides = [1, 1]} : (tensor<1x32x33x33xf32>, tensor<32x1x3x3xf32>) -> tensor<1x32x17x17xf32>
+  return %y : tensor<1x32x17x17xf32>
+}
