@@ -17,8 +17,8 @@ from dlcomp.dialects.core.declare import (
     require_kind,
     require_same_dtype,
 )
-from dlcomp.dialects.core.dtypes import BOOL, Array, DType, Kind
-from dlcomp.dialects.core.fields import ResultDType
+from dlcomp.dialects.core.dtypes import BOOL, INT8, UINT8, Array, DType, Kind
+from dlcomp.dialects.core.fields import Ints, ResultDType
 from dlcomp.dialects.core.tensor import Tensor, TensorType
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.sizes import Size
@@ -386,3 +386,25 @@ class Bitcast(Unary):
 
     def evaluate(self, *operands: Array) -> Array:
         return operands[0].view(self.dtype)
+
+
+@declare("dlgraph", ELEMENTWISE)
+class Lookup(Unary):
+    """From bytes to bytes: the entry of `table` whose number has the input's bits."""
+
+    table: Ints
+    dtype: ResultDType
+
+    ENTRIES: ClassVar[int] = 256
+    kinds = INTEGERS
+
+    def result_dtype(self) -> DType:
+        self.require({self.input.dtype, self.dtype} <= {INT8, UINT8}, "it takes and gives bytes")
+        self.require(len(self.table) == self.ENTRIES, f"the table needs {self.ENTRIES} entries")
+        lowest, highest = dtypes.extremes(self.dtype)
+        fits = lowest <= min(self.table) and max(self.table) <= highest
+        self.require(fits, f"an entry is no {self.dtype}")
+        return self.dtype
+
+    def evaluate(self, *operands: Array) -> Array:
+        return np.asarray(np.array(self.table, self.dtype)[operands[0].view(UINT8)])

@@ -14,6 +14,7 @@ from dlcomp.lowering.codegen.shuffles import nearby_offsets, shuffled_load
 from dlcomp.lowering.emit import branch, compare, constant, element_type, integer_type
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.schedule.kernel import Access, shape_of
+from dlcomp.target.cpu import Target
 
 _LARGEST_NARROW_OFFSET = 2**31 // 8
 
@@ -53,8 +54,9 @@ def is_vector(value: ir.Value) -> bool:
 class VectorWriter(SizeWriter):
     """Builds each value once, which is what lets the points of a tile share their loads."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target | None = None) -> None:
         super().__init__()
+        self.target = target
         self._substituted: dict[Hashable, Size] = {}
 
     def substitute(self, size: Size, values: Mapping[Atom, Size]) -> Size:

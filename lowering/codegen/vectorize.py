@@ -10,7 +10,8 @@ from mlir import ir
 from dlcomp.dialects.symbolic import Atom, Size, Symbol, emit, sizes
 from dlcomp.lowering.codegen.dots import emit_dot
 from dlcomp.lowering.codegen.interleaving import can_interleave, interleaved_store
-from dlcomp.lowering.codegen.lanes import Lane, Lanes, VectorWriter, in_all_lanes, varies
+from dlcomp.lowering.codegen.lanes import Lane, Lanes, VectorWriter, in_all_lanes, is_vector, varies
+from dlcomp.lowering.codegen.tables import looked_up
 from dlcomp.lowering.codegen.transposing import QUAD, can_transpose, transposed_load
 from dlcomp.lowering.emit import branch, compare, multiply_add, select
 from dlcomp.lowering.schedule import bodies
@@ -150,6 +151,10 @@ class Evaluation:
         given = [self._value(operand) for operand in step.operands]
 
         def build() -> ir.Value:
+            if step.name == "vector.extract" and is_vector(given[1]):
+                return looked_up(given[0], given[1], self.writer.target)
+            if step.name == "vector.extract":
+                return emit(step.name, *given, to=step.type, **step.attributes)
             operands, to = self.writer.unify(given), step.type
             if kernel := microkernel_named(step.name):
                 return emit_dot(kernel, *operands)

@@ -16,6 +16,7 @@ from dlcomp.dialects.core import walk
 from dlcomp.dialects.symbolic import Apply, Atom, AxisOf, Size, Symbol, emit, sizes
 from dlcomp.lowering.codegen.lanes import VectorWriter, varies
 from dlcomp.lowering.emit import integer_type
+from dlcomp.target.cpu import Target
 
 
 class _Around(NamedTuple):
@@ -26,8 +27,8 @@ class _Around(NamedTuple):
 
 
 class AddressWriter(VectorWriter):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
         self._around: list[_Around] = []
         """The serial loops and the branches around this place and within its task."""
         self._is_frozen = False

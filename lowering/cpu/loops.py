@@ -21,7 +21,7 @@ from dlcomp.lowering.cpu.tile_writer import TileWriter
 from dlcomp.lowering.schedule.nest import Mode, Nest
 from dlcomp.lowering.schedule.replace import replace_by_loops
 from dlcomp.passes.infra.registry import register_pass
-from dlcomp.target.cpu import find_target
+from dlcomp.target.cpu import Target, find_target
 
 
 @register_pass("apply-schedules")
@@ -33,13 +33,13 @@ def apply_schedules(root: ir.Operation, *, target: str = "host") -> None:
 
             with located(script.location):
                 apply_to_script(script, find_target(target))
-    replace_by_loops(root, _generate)
+    replace_by_loops(root, partial(_generate, find_target(target)))
 
 
-def _generate(nests: list[Nest]) -> None:
+def _generate(target: Target, nests: list[Nest]) -> None:
     if any(nest.mapping for nest in nests):
         raise DlcompError("this schedule is for a GPU")
-    writer, scratch = AddressWriter(), Scratch(nests)
+    writer, scratch = AddressWriter(target), Scratch(nests)
     parts = [LoopWriter(nest, writer) for nest in nests]
     if not nests[0].fused:
         scratch.allocate(writer)

@@ -74,7 +74,7 @@ WITHOUT_VJP = {
     **_because("it has an effect, not a value", host.Draw, host.Check, Report, Offload),
     **_because("it is for buffers; differentiate before lowering", ToSpace, is_flat=False),
     **_because("that is its purpose", marks.StopGradient),
-    **_because("it reads a number's bits", _E.Bitcast, is_flat=False),
+    **_because("it reads a number's bits", _E.Bitcast, _E.Lookup, is_flat=False),
     **_because("its operands are packed constants", narrow_operands.Decode, is_flat=False),
     **_because(
         "its weights are packed",

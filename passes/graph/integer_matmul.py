@@ -12,6 +12,7 @@ from mlir import ir
 from dlcomp.dialects.core import DType, Tensor
 from dlcomp.dialects.core.dtypes import INT8, INT32
 from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.composites import Softmax
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.symbolic import Size, sizes
@@ -21,6 +22,7 @@ from dlcomp.passes.graph.quantized_values import (
     constant_value,
     kind_of_weights,
 )
+from dlcomp.passes.infra.matching import elementwise_cone
 from dlcomp.passes.infra.numerics import Liberty
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
@@ -28,19 +30,31 @@ from dlcomp.target.cpu import Target, find_target
 from dlcomp.target.microkernels import LANE_BYTES
 
 _LONGEST_EXACT_SUM = 2**31 // 255**2
+_SHORTEST_SIDE = 32
+_QUANTIZER_VALUES = 16
 
 integers = Patterns("dlgraph", needs=Liberty.ROUNDING)
 
 
 @register_pass("use-integer-products")
 def use_integer_matmuls(root: ir.Operation, *, target: str = "host") -> None:
-    """Multiplies quantized tensors by constant quantized weights without dequantizing them."""
+    """Multiplies quantized tensors without dequantizing them."""
     if (found := find_target(target)).microkernel_for(INT8):
         integers.apply(root, found)
 
 
 def _is_zero(x: Tensor) -> bool:
     return (value := constant_value(x)) is not None and not value.any()
+
+
+def _repays_packing(op: Contract | Conv, data: Quantized) -> bool:
+    """For two activations. Probabilities stay floats, so that attention remains one kernel."""
+    if not isinstance(op, Contract):
+        return False
+    sides = (op.count(labels) for labels in (op.axes().rows, op.axes().columns, op.summed()))
+    if any(sizes.at_most(side, _SHORTEST_SIDE - 1) for side in sides):
+        return False
+    return not any(isinstance(x, Softmax) for x in elementwise_cone(data.values, _QUANTIZER_VALUES))
 
 
 def _operands(
@@ -51,7 +65,9 @@ def _operands(
     if not is_exact or sizes.at_most(terms, LANE_BYTES - 1):
         return None
     data, weights = map(as_quantized, op.inputs)
-    if data is None or weights is None or constant_value(weights.values) is None:
+    if data is None or weights is None:
+        return None
+    if constant_value(weights.values) is None and not _repays_packing(op, data):
         return None
     weights = weights.coded_as(INT8)
     dot = target.microkernel_for(kind_of_weights(weights.values))

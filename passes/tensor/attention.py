@@ -22,7 +22,7 @@ from dlcomp.passes.infra.matching import is_constant, only_user, unwidened
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 
-_LOOKBACK = 16
+_LOOKBACK = 64
 """How many ops are searched between two of the three."""
 _FEWEST_ROWS = 4
 """Threads divide the rows, and with fewer they do better dividing the columns."""

@@ -15,7 +15,7 @@ from dlcomp.dialects.dltensor.ops import Border, Insert, Pack, into_new
 from dlcomp.dialects.dltensor.winograd import WinogradInput
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.passes.infra.cleanup import remove_dead_code
-from dlcomp.passes.infra.matching import only_user, sole_producer
+from dlcomp.passes.infra.matching import elementwise_cone, only_user, sole_producer
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.passes.tensor.branch_epilogues import is_choice_of_reductions
@@ -23,6 +23,7 @@ from dlcomp.passes.tensor.cache_set_padding import pad_conflicting_rows
 from dlcomp.passes.tensor.fusion import is_kernel_op
 
 _LOOKBACK = 48
+_LONG_CHAIN = 12
 
 in_place = Patterns("dltensor")
 
@@ -124,6 +125,12 @@ def _is_epilogue(tensor: Tensor) -> bool:
     return False
 
 
+def _is_long_chain(tensor: Tensor) -> bool:
+    """Behind a test for the border, those of neighbouring vectors would not be interleaved."""
+    ops = elementwise_cone(tensor, _LOOKBACK)
+    return sum(op.has(Trait.ELEMENTWISE) for op in ops) > _LONG_CHAIN
+
+
 @in_place.pattern
 def write_inside_border(op: Pad) -> Tensor | None:
     if not _can_be_in_place(op):
@@ -131,7 +138,7 @@ def write_inside_border(op: Pad) -> Tensor | None:
     source = sole_producer(op.input, Op)
     if isinstance(source, Concat) and len(source.pieces) <= build.MOST_PIECES:
         pieces, axis = source.pieces, source.dim
-    elif _is_epilogue(op.input) or isinstance(source, Pack):
+    elif _is_epilogue(op.input) or isinstance(source, Pack) or _is_long_chain(op.input):
         pieces, axis = (op.input,), 0
     else:
         return None

@@ -13,6 +13,7 @@ PIPELINES = {
         "check-state",
         "keep-quantized",
         "use-integer-products",
+        "use-lookup-tables",
         "simplify-requantization",
         "graph-cse",
         "fold-constants",

@@ -9,6 +9,7 @@ import pytest
 from dlcomp.dialects.core.dtypes import BFLOAT16
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Softmax
+from dlcomp.dialects.dlgraph.elementwise import Erf
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.frontend.onnx.operators import quantized
 from dlcomp.frontend.onnx.operators.layers.convolution import ConvAttributes, conv
@@ -16,7 +17,7 @@ from dlcomp.frontend.onnx.operators.microsoft.matmul import matmul_n_bits
 from dlcomp.lowering.toolchain.object_code import machine_code
 from dlcomp.target.cpu import find_target
 from dlcomp.target.instruction_sets import runnable_targets
-from native import assert_agree, check, floats, load, lower, run, trace
+from native import assert_agree, check, floats, kernel_calls, load, lower, run, trace
 
 BFLOAT16_TARGET = "x86-64-v4+avx512_bf16"
 every_target = pytest.mark.parametrize("target", ["host", *runnable_targets()[1:]])
@@ -175,6 +176,39 @@ def test_values_that_only_move_stay_quantized_and_exact(scale, target):
     text = str(lower(trace(moved, [codes(2, 5, 9, 70)]), "dlgraph"))
     (pool,) = (line for line in text.splitlines() if "dlgraph.window" in line)
     assert pool.endswith("ui8>") == (scale == 0.01)
+
+
+def rounded(x, scale, zero=128):
+    return dequantized(requantized(x, scale, zero), scale, zero)
+
+
+def test_a_quantized_activation_is_a_table():
+    def gelu(x):
+        real = dequantized(x, 0.03, 131)
+        share = rounded(
+            rounded(Erf(rounded(real / 2**0.5, 0.021)).build(), 1 / 128) + 1, 1 / 127, 0
+        )
+        return requantized(rounded(real * share, 0.033, 11) / 2, 0.017, 11)
+
+    x = codes(3, 401)
+    for target in {"x86-64-v3", "x86-64-v4"} & {*runnable_targets()}:
+        check(gelu, [x], target=target)
+    assert "vpermd" in assembly(gelu, x, "x86-64-v3")
+
+
+@every_target
+def test_quantized_attention_is_one_kernel(target):
+    def attention(q, k, v):
+        scores = build.contract(
+            "hmd,hnd->hmn", dequantized(q, 2**-6, 131), dequantized(k, 2**-7, 5)
+        )
+        odds = Softmax(rounded(rounded(scores, 2**-3) / 4, 2**-5), 2).build()
+        return build.matmul(rounded(odds, 2**-8, 0), dequantized(v, 2**-7, 100))
+
+    inputs = [codes(2, 35, 34), codes(2, 37, 34, dtype=np.int8), codes(2, 37, 34)]
+    check(attention, inputs, target=target)
+    (kernel,) = (name for name in kernel_calls(attention, inputs) if "contract" in name)
+    assert "softmax" in kernel
 
 
 def test_scales_along_the_sum_stay_float():

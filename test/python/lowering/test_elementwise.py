@@ -74,7 +74,7 @@ def check_ops(dtype, target="host"):
 
 def test_every_op_has_a_rule():
     primitive = {x for x in DECLARED.values() if x.__module__ == ops.__name__}
-    assert primitive == {*RULES, ops.Cast, ops.Bitcast}
+    assert primitive == {*RULES, ops.Cast, ops.Bitcast, ops.Lookup}
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -90,6 +90,22 @@ def test_ops_with_the_fewest_instructions(dtype):
 @pytest.mark.parametrize("source", DTYPES, ids=str)
 def test_casts(source):
     compare(DTYPES, lambda x: [ops.Cast(x, to).build() for to in DTYPES], [awkward(source)])
+
+
+@pytest.mark.parametrize("target", runnable_targets())
+def test_lookups(target):
+    tables = [np.random.default_rng(0).permutation(256).astype(to) for to in ("u1", "i1")]
+
+    def lookups(*values):
+        return [
+            ops.Lookup(x, tuple(t.tolist()), t.dtype).build() for x, t in zip(values, tables * 2)
+        ]
+
+    codes = np.arange(259).astype("u1")
+    inputs = [codes, codes.view("i1").reshape(7, 37), codes[200:203].view("i1"), codes[200, ...]]
+    model = load(trace(lookups, inputs, [["n"], [None, None], [None], []]), target=target)
+    for got, given, table in zip(run(model, inputs), inputs, tables * 2, strict=True):
+        np.testing.assert_array_equal(got, table[given.view("u1")], strict=True)
 
 
 def test_bitcasts_keep_every_bit():

@@ -19,6 +19,7 @@ NAMES = [
     "graph/constant_folding",
     "graph/control_flow",
     "graph/hoist",
+    "graph/lookup_tables",
     "graph/matrix_chains",
     "graph/roots",
     "graph/simplify",

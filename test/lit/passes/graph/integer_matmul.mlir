@@ -38,10 +38,10 @@ func.func @scales_along_the_sum(%x: tensor<2x4xui8>) -> (tensor<2x2xf32>) {
   return %6 : tensor<2x2xf32>
 }
 
-// CHECK-LABEL: @weights_that_are_not_constant(
+// CHECK-LABEL: @two_small_activations(
 // CHECK-NOT:   dlgraph.widen
 // CHECK:       return
-func.func @weights_that_are_not_constant(%x: tensor<2x4xui8>, %w: tensor<4x2xi8>) -> (tensor<2x2xf32>) {
+func.func @two_small_activations(%x: tensor<2x4xui8>, %w: tensor<4x2xi8>) -> (tensor<2x2xf32>) {
   %0 = "dlgraph.cast"(%x) : (tensor<2x4xui8>) -> tensor<2x4xf32>
   %1 = "dlgraph.cast"(%w) : (tensor<4x2xi8>) -> tensor<4x2xf32>
   %2 = "dlgraph.constant"() {value = dense<0.5> : tensor<f32>} : () -> tensor<f32>
@@ -62,4 +62,32 @@ func.func @weights_of_a_reduced_range_take_bytes(%x: tensor<2x4xui8>) -> (tensor
   %5 = "dlgraph.mul"(%2, %4) : (tensor<4x2xf32>, tensor<4x2xf32>) -> tensor<4x2xf32>
   %6 = "dlgraph.contract"(%1, %5) {equation = "mk,kn->mn"} : (tensor<2x4xf32>, tensor<4x2xf32>) -> tensor<2x2xf32>
   return %6 : tensor<2x2xf32>
+}
+
+// CHECK-LABEL: @two_large_activations(
+// CHECK:       dlgraph.widen
+// CHECK:       "dlgraph.contract"{{.*}} -> tensor<32x32xi32>
+func.func @two_large_activations(%x: tensor<32x32xui8>, %w: tensor<32x32xi8>) -> tensor<32x32xf32> {
+  %left = "dlgraph.cast"(%x) : (tensor<32x32xui8>) -> tensor<32x32xf32>
+  %w1 = "dlgraph.cast"(%w) : (tensor<32x32xi8>) -> tensor<32x32xf32>
+  %scale0 = "dlgraph.constant"() {value = dense<0.5> : tensor<f32>} : () -> tensor<f32>
+  %scale = "dlgraph.broadcast"(%scale0) {shape = [32, 32]} : (tensor<f32>) -> tensor<32x32xf32>
+  %right = "dlgraph.mul"(%w1, %scale) : (tensor<32x32xf32>, tensor<32x32xf32>) -> tensor<32x32xf32>
+  %product = "dlgraph.contract"(%left, %right) {equation = "mk,kn->mn"} : (tensor<32x32xf32>, tensor<32x32xf32>) -> tensor<32x32xf32>
+  return %product : tensor<32x32xf32>
+}
+
+// CHECK-LABEL: @probabilities_stay_floats(
+// CHECK-NOT:   dlgraph.widen
+// CHECK:       return
+func.func @probabilities_stay_floats(%x: tensor<32x32xf32>, %w: tensor<32x32xi8>) -> tensor<32x32xf32> {
+  %odds = "dlgraph.softmax"(%x) {axis = 1} : (tensor<32x32xf32>) -> tensor<32x32xf32>
+  %codes = "dlgraph.cast"(%odds) : (tensor<32x32xf32>) -> tensor<32x32xui8>
+  %left = "dlgraph.cast"(%codes) : (tensor<32x32xui8>) -> tensor<32x32xf32>
+  %w1 = "dlgraph.cast"(%w) : (tensor<32x32xi8>) -> tensor<32x32xf32>
+  %scale0 = "dlgraph.constant"() {value = dense<0.5> : tensor<f32>} : () -> tensor<f32>
+  %scale = "dlgraph.broadcast"(%scale0) {shape = [32, 32]} : (tensor<f32>) -> tensor<32x32xf32>
+  %right = "dlgraph.mul"(%w1, %scale) : (tensor<32x32xf32>, tensor<32x32xf32>) -> tensor<32x32xf32>
+  %product = "dlgraph.contract"(%left, %right) {equation = "mk,kn->mn"} : (tensor<32x32xf32>, tensor<32x32xf32>) -> tensor<32x32xf32>
+  return %product : tensor<32x32xf32>
 }

@@ -154,3 +154,25 @@ func.func @residual_reads_the_inside(%arg0: tensor<1x2x5x8xf32>, %arg1: tensor<2
   %4 = "dlgraph.add"(%3, %0) : (tensor<1x2x5x8xf32>, tensor<1x2x5x8xf32>) -> tensor<1x2x5x8xf32>
   return %4 : tensor<1x2x5x8xf32>
 }
+
+// CHECK-LABEL: @long_chain_writes_inside_the_border(
+// CHECK:       dltensor.border
+// CHECK-NEXT:  dltensor.insert
+func.func @long_chain_writes_inside_the_border(%0: tensor<5x8xf32>) -> tensor<8x8xf32> {
+  %1 = "dlgraph.tanh"(%0) : (tensor<5x8xf32>) -> tensor<5x8xf32>
+  %2 = "dlgraph.tanh"(%1) : (tensor<5x8xf32>) -> tensor<5x8xf32>
+  %3 = "dlgraph.tanh"(%2) : (tensor<5x8xf32>) -> tensor<5x8xf32>
+  %4 = "dlgraph.tanh"(%3) : (tensor<5x8xf32>) -> tensor<5x8xf32>
+  %5 = "dlgraph.tanh"(%4) : (tensor<5x8xf32>) -> tensor<5x8xf32>
+  %6 = "dlgraph.tanh"(%5) : (tensor<5x8xf32>) -> tensor<5x8xf32>
+  %7 = "dlgraph.tanh"(%6) : (tensor<5x8xf32>) -> tensor<5x8xf32>
+  %8 = "dlgraph.tanh"(%7) : (tensor<5x8xf32>) -> tensor<5x8xf32>
+  %9 = "dlgraph.tanh"(%8) : (tensor<5x8xf32>) -> tensor<5x8xf32>
+  %10 = "dlgraph.tanh"(%9) : (tensor<5x8xf32>) -> tensor<5x8xf32>
+  %11 = "dlgraph.tanh"(%10) : (tensor<5x8xf32>) -> tensor<5x8xf32>
+  %12 = "dlgraph.tanh"(%11) : (tensor<5x8xf32>) -> tensor<5x8xf32>
+  %13 = "dlgraph.tanh"(%12) : (tensor<5x8xf32>) -> tensor<5x8xf32>
+  %zero = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %padded = "dlgraph.pad"(%13, %zero) {high = [2, 0], interior = [0, 0], low = [1, 0]} : (tensor<5x8xf32>, tensor<f32>) -> tensor<8x8xf32>
+  return %padded : tensor<8x8xf32>
+}
