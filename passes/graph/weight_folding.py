@@ -99,14 +99,14 @@ def _is_short(value: Array, bits: int) -> Array:
     return np.asarray(value.view(f"u{value.itemsize}") & (2**spare - 1) == 0)
 
 
+def is_like_trained(weights: Array) -> bool:
+    short = np.count_nonzero(weights[_is_short(weights, _SHORT_BITS)])
+    return bool(short < _MOST_SHORT_WEIGHTS * np.count_nonzero(weights))
+
+
 def _rounds_anyway(contraction: Conv | Contract) -> bool:
     """Whether its terms are rounded whatever the data, so that one more rounding costs no digit."""
-    return any(
-        np.count_nonzero(value[_is_short(value, _SHORT_BITS)])
-        < _MOST_SHORT_WEIGHTS * np.count_nonzero(value)
-        for value in map(_stored, contraction.inputs)
-        if value is not None
-    )
+    return any(is_like_trained(x) for x in map(_stored, contraction.inputs) if x is not None)
 
 
 def _can_scale(contraction: Conv | Contract, scale: Array) -> bool:
@@ -115,14 +115,12 @@ def _can_scale(contraction: Conv | Contract, scale: Array) -> bool:
     )
 
 
-def _labels(contraction: Conv | Contract) -> tuple[str, str, str]:
+def labels_of(contraction: Conv | Contract) -> tuple[str, str, str]:
     """As an equation would name the axes. The channels within a group are not the input's."""
     if isinstance(contraction, Contract):
         return contraction.labels()
-    space, taps = (
-        string.ascii_uppercase[: contraction.input.rank - 2],
-        "t" * (contraction.input.rank - 2),
-    )
+    rank = contraction.input.rank - 2
+    space, taps = string.ascii_uppercase[:rank], string.ascii_uppercase[::-1][:rank]
     return (
         f"nc{space}",
         f"f{'c' if contraction.groups == 1 else 'd'}{taps}",
@@ -147,7 +145,7 @@ def _scaled_weights(
     return None if scaled is None else build.constant(scaled)
 
 
-def _with_operands(contraction: Conv | Contract, changed: dict[int, Tensor]) -> Tensor:
+def with_operands(contraction: Conv | Contract, changed: dict[int, Tensor]) -> Tensor:
     operands = (changed.get(side, operand) for side, operand in enumerate(contraction.inputs))
     return contraction.mapped(lambda _: next(operands)).build()
 
@@ -166,10 +164,10 @@ def scale_weights(op: Mul | Div) -> Tensor | None:
         not _stays_small(bias, scale) or (bias := _scaled(bias, scale, op)) is None
     ):
         return None
-    labels = _labels(contraction)
+    labels = labels_of(contraction)
     for side in (1, 0) if isinstance(contraction, Contract) else (1,):
         if scaled := _scaled_weights(contraction.inputs[side], labels[side], scale, labels[2], op):
-            result = _with_operands(contraction, {side: scaled})
+            result = with_operands(contraction, {side: scaled})
             return result if bias is None else _plus(result, bias)
     return None
 
@@ -177,7 +175,7 @@ def scale_weights(op: Mul | Div) -> Tensor | None:
 @absorption.pattern
 def scale_weights_instead_of_input(contraction: Conv | Contract) -> Tensor | None:
     """(x * s)·w = x·(s * w), also through a padding of zeros"""
-    (operand, weights), (labels, own, _) = contraction.inputs, _labels(contraction)
+    (operand, weights), (labels, own, _) = contraction.inputs, labels_of(contraction)
     pad = sole_producer(operand, Pad)
     op = sole_producer(pad.input if pad else operand, Op)
     if not isinstance(op, Mul | Div) or not (found := _with_constant(op)):
@@ -191,7 +189,7 @@ def scale_weights_instead_of_input(contraction: Conv | Contract) -> Tensor | Non
             return None
         x = replace(pad, input=x).build()
     scaled = _scaled_weights(weights, own, scale, labels, op)
-    return scaled and _with_operands(contraction, {0: x, 1: scaled})
+    return scaled and with_operands(contraction, {0: x, 1: scaled})
 
 
 @absorption.pattern

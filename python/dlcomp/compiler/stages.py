@@ -31,6 +31,7 @@ PIPELINES = {
         "simplify",
         "fold-constants",
         "fold-into-weights",
+        "clear-denormal-weights",
         "hoist-invariants",
         "graph-cse",
     ],
