@@ -4,7 +4,7 @@ Of a matmul's two operands, the *panel* is read in vectors along the columns, an
 all rows; the *streamed* one is broadcast to the lanes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from mlir import ir
@@ -52,6 +52,7 @@ _MANY_ROWS = 200
 _FEW_BLOCKS = 4
 _ROWS_FOR_A_PACK = 144
 """With so many in a block, decoding the weights takes a few hundredths of the time."""
+_ROWS_TO_WIDEN = 48
 _MOST_FIELDS = 8
 _MOST_TAPS = 25
 _UNROLLED_TAPS = 9
@@ -84,6 +85,8 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     vectors = plan.choose("vectors", vectors, range(1, min(whole, 6) + 1), cycles)
     columns = plan.split(columns, vectors * plan.lanes)
     packs = bool(rows) and can_pack(plan)
+    if packs and streamed and _is_widened(plan):
+        packs = _repays_widening_once(plan, streamed, rows, vectors)
     packs = packs and plan.choose.whether(
         "pack", not sizes.at_most(iterations(rows), tiles.FEW_ROWS)
     )
@@ -149,9 +152,28 @@ def can_pack(plan: Planner) -> bool:
     """Whether the weights take decoding, which is best done once for many rows."""
     is_short = sizes.at_most(iterations(plan.depth), LONGEST_PANEL)
     is_float = isinstance(plan.first.outputs[0].buffer.type.element_type, ir.FloatType)
-    if plan.nest.fused or not (is_short and is_float) or len(plan.first.reads) <= 2:
+    if plan.nest.fused or not (is_short and is_float):
         return False
-    return any(len(x.reads) > 1 for x in operands_of(plan.first))
+    is_decoded = len(plan.first.reads) > 2 and any(
+        len(x.reads) > 1 for x in operands_of(plan.first)
+    )
+    return is_decoded or _is_widened(plan)
+
+
+def _is_widened(plan: Planner) -> bool:
+    """Whether converting half floats takes time from the multiply-adds."""
+    if plan.target.widens_for_free or plan.first.dot:
+        return False
+    return sum(x.narrow in ("float16", "bfloat16") for x in operands_of(plan.first)) == 1
+
+
+def _repays_widening_once(plan: Planner, data: Access, rows: list[Loop], vectors: int) -> bool:
+    """Not in a convolution, which gains more from pairs of panels and from a sum in blocks."""
+    summed = plan.depth[-1]
+    if plan.nest.stride(data, summed) != 1 or plan.typical(summed.span) <= 2 * plan.lanes:
+        return False
+    panel = plan.typical(iterations(plan.depth)) * vectors * plan.target.vector_bytes
+    return panel <= plan.target.l2_bytes // 4 and plan.typical(iterations(rows)) >= _ROWS_TO_WIDEN
 
 
 def _axes(plan: Planner, loops: list[Loop], lhs: Access, rhs: Access) -> Contraction[Loop]:
@@ -184,17 +206,22 @@ class _Matmul:
     columns: Loop
     vectors: int
     packs: bool
+    pair: list[Loop] = field(default_factory=list)
+    """The loop over the tile's panels, if it has two."""
 
     def schedule(self, all_rows: list[Loop]) -> None:
         plan = self.plan
-        tile = self._tile_rows(self._join_rows(plan.sunk(all_rows, "tiled_loop")))
+        all_rows = plan.sunk(all_rows, "tiled_loop")
+        self._pair_panels(all_rows[-1])
+        tiled_rows = self._tile_rows(self._join_rows(all_rows))
+        tile = [*tiled_rows, *self.pair]
         loops = [x for x in plan.free if x.name not in names([*tile, self.columns])]
         axes = _axes(plan, loops, self.streamed, self.panel)
         # The vectors of a depthwise convolution's one block of channels lie side by side.
         batch = [x for x in axes.batch if x.source != self.columns.source]
         panels = [x for x in loops if x not in batch + axes.rows]
         rows = self._in_reading_order(axes.rows)
-        weights = plan.footprint(self.panel, [*panels, self.columns, *plan.depth])
+        weights = plan.footprint(self.panel, [*panels, *self.pair, self.columns, *plan.depth])
         data = plan.footprint(self.streamed, [*rows, *tile, self.columns, *plan.depth])
         # If all panels stay cached, threads had better share them, and divide the rows.
         keeps_panels = weights <= min(plan.target.l2_bytes // 2, data)
@@ -237,7 +264,24 @@ class _Matmul:
         self._prefetch_activations(blocks, outside if by_block else inside)
         if rows and not keeps_panels and len(plan.depth) > 1 and self._has_too_many_streams():
             prefetch(plan, self.streamed, plan.depth[0])
-        self._unroll_depth(plan.typical(iterations(tile)) * self.vectors)
+        self._unroll_depth(plan.typical(iterations(tiled_rows)) * self.vectors)
+
+    def _pair_panels(self, line: Loop) -> None:
+        """Two blocks of a convolution's features can share the broadcasts of one tile."""
+        plan = self.plan
+        others = [x for x in plan.free if x.source != self.columns.source]
+        panels = _axes(plan, others, self.streamed, self.panel).columns
+        is_block = self.columns.extent == tiles.BLOCK_VECTORS * plan.lanes and not self.packs
+        if not (is_block and panels) or plan.nest.stride(self.streamed, self.columns) != 0:
+            return
+        if not isinstance(count := panels[-1].extent, int) or count % 2:
+            return
+
+        def cycles(blocks: int) -> float:
+            return tiles.image_cycles(plan.target, line.span, blocks * self.vectors)
+
+        if plan.choose("panels", min((1, 2), key=cycles), (1, 2), cycles) == 2:
+            self.pair, self.vectors = [plan.split(panels[-1], 2)], 2 * self.vectors
 
     def _in_reading_order(self, rows: list[Loop]) -> list[Loop]:
         """If outer loops take the short steps, each of their iterations reads all data again."""
@@ -326,7 +370,7 @@ class _Matmul:
         """
         plan, outermost = self.plan, self.plan.depth[0]
         usable = int(plan.target.l2_bytes * _USABLE_L2)
-        panel = plan.footprint(self.panel, [self.columns, *plan.depth])
+        panel = plan.footprint(self.panel, [*self.pair, self.columns, *plan.depth])
         output = plan.footprint(plan.first.outputs[0], loops)
 
         def room(blocks: int) -> int:
@@ -391,13 +435,17 @@ class _Matmul:
             if isinstance(loop.span, int) and whole <= budget:
                 inside.insert(0, loop)
                 continue
+            if position and budget > max(plan.target.l1_bytes, _FEW_BLOCKS * whole):
+                # A dynamic line is likely to be short, and all weights would be read for each.
+                inside.insert(0, plan.split(loop, 2 * plan.typical(loop.span)))
+                continue
             fitting = max(1, budget * plan.typical(loop.span) // whole)
             if isinstance(loop.span, int):
                 fitting = -(-loop.span // -(-loop.span // fitting))
             if fitting > 1:
                 inside.insert(0, plan.split(loop, fitting))
-            return rows[: position + 1], inside
-        return [], inside
+            break
+        return plan.current(x for x in rows if x not in inside), inside
 
     def _prefetch_activations(self, blocks: list[Loop], tiles: list[Loop]) -> None:
         """For tensors that the kernel before cannot have left in the cache."""

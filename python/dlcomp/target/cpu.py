@@ -27,7 +27,10 @@ class Target:
     line_bytes: int = 64
     fma_units: int = 2
     fma_latency: int = 4
-    load_units: int = 2
+    loads_per_cycle: float = 1.6
+    """Of vectors and broadcasts, beside the arithmetic."""
+    widens_for_free: bool = False
+    """Whether half floats are converted by other units than those that multiply."""
     l3_bytes_per_cycle: int = 12
     memory_bytes_per_cycle: int = 4
     """What one core can stream."""
@@ -79,7 +82,14 @@ TARGETS = {
     "x86-64": _level("x86-64", vector_bytes=16, registers=16),
     "x86-64-v2": _level("x86-64-v2", vector_bytes=16, registers=16),
     "x86-64-v3": _level("x86-64-v3", vector_bytes=32, registers=16, followed_streams=8),
-    "x86-64-v4": _level("x86-64-v4", vector_bytes=64, registers=32, l2_bytes=1024 * KIB, streams=1),
+    "x86-64-v4": _level(
+        "x86-64-v4",
+        vector_bytes=64,
+        registers=32,
+        l2_bytes=1024 * KIB,
+        loads_per_cycle=0.95,  # Ice Lake's.
+        streams=1,
+    ),
     "aarch64": _level("aarch64", "generic", vector_bytes=16, registers=32, fma_units=4),
 }
 
@@ -94,12 +104,23 @@ def find_target(name: str) -> Target:
     )
 
 
+def _on_amd(target: Target) -> Target:
+    """One of its cores moves far more data than one of a Xeon's."""
+    return replace(
+        target,
+        loads_per_cycle=Target.loads_per_cycle,
+        widens_for_free=True,
+        l3_bytes_per_cycle=24,
+        memory_bytes_per_cycle=5,
+    )
+
+
 @cache
 def _host() -> Target:
     target = find_target(instruction_sets.plain_name("host"))
     caches = _data_caches()
-    if host.is_amd():  # One of its cores streams far more than one of a Xeon's.
-        target = replace(target, l3_bytes_per_cycle=24, memory_bytes_per_cycle=5)
+    if host.is_amd():
+        target = _on_amd(target)
     return replace(
         target, l1_bytes=caches.get(1, target.l1_bytes), l2_bytes=caches.get(2, target.l2_bytes)
     )

@@ -21,7 +21,6 @@ _MOST_LEFTOVER_TILES = 6
 _AS_FAST = 1.05
 _WAY_BYTES = 4096
 _SPARE_WAYS = 4
-_USABLE_LOADS = 0.8
 
 
 def share_a_set(stride_bytes: int) -> bool:
@@ -43,7 +42,7 @@ def step_cycles(target: Target, rows: int, vectors: int) -> float:
     """The time of one step along the summed axis."""
     return max(
         rows * vectors / target.fma_units,
-        (rows + vectors) / (target.load_units * _USABLE_LOADS),
+        (rows + vectors) / target.loads_per_cycle,
         target.fma_latency,
     ) + _stream_cycles(target, vectors)
 
@@ -93,6 +92,15 @@ def panels_cycles(target: Target, rows: Size, columns: Size, lanes: int, vectors
     whole, rest = divmod(-(-columns // lanes), vectors)
     last = sweep_cycles(target, row_count, tile_rows, rest) if rest else 0
     return whole * sweep_cycles(target, row_count, tile_rows, vectors) + last
+
+
+def image_cycles(target: Target, width: Size, vectors: int) -> float:
+    """The time of one step for each pixel and vector. A tile takes several short lines."""
+    if not isinstance(width, int):
+        width = TYPICAL_ROWS
+    pixels = width * max(1, most_rows(target, vectors) // width)
+    rows = best_rows(target, pixels, vectors)
+    return sweep_cycles(target, pixels, rows, vectors) / pixels / vectors
 
 
 def best_vectors(target: Target, rows: Size, columns: Size, lanes: int) -> int:

@@ -6,7 +6,7 @@
 // Where channels lie in blocks, a tile fetches its next block instead.
 // CHECK:      dlcomp.schedule{{.*}}{argument = 0 : i64, do = "prefetch", loop = "r2"}
 // AVX512:     dlcomp.schedule
-// AVX512-NOT: {{"spill"|"prefetch", loop = "r2"}}
+// AVX512-NOT: {{factor = 128 : i64, inner = "r2_1"|"prefetch", loop = "r2"}}
 func.func @main(%x: tensor<1x1024x14x14xf32>) -> tensor<1x512x14x14xf32> {
   %w = "dlgraph.constant"() {value = dense<0.5> : tensor<256x1024x1x1xf32>} : () -> tensor<256x1024x1x1xf32>
   %y = "dlgraph.conv"(%x, %w) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x1024x14x14xf32>, tensor<256x1024x1x1xf32>) -> tensor<1x256x14x14xf32>

@@ -162,6 +162,19 @@ def test_an_atrous_convolution_at_each_size():
     check(atrous, images(3)[3])
 
 
+@pytest.mark.skipif("x86-64-v4" not in runnable_targets(), reason="this CPU has no AVX-512")
+def test_pairs_of_blocks_and_bands_of_lines_at_each_size():
+    def deep(x):
+        for _ in range(3):
+            x = conv(x, 64, stride=2)
+        wide = silu(conv(x, 640, taps=1))
+        return [conv(wide, 320, stride=2), conv(wide, 640, taps=1) + wide]
+
+    long_lines = [floats(1, 3, 20, 1900)]
+    check(deep, *images(3), long_lines, dynamic=IMAGE, target="x86-64-v4")
+    check(deep, long_lines, target="x86-64-v4")
+
+
 def test_dynamic_sizes_take_no_more_kernels():
     fixed, free = (kernel_calls(in_blocks, images(3)[-1], dynamic) for dynamic in (False, IMAGE))
     assert len(free) <= len(fixed)

@@ -1,13 +1,16 @@
-"""4-bit weights are decoded once for a block of rows, and in registers for a single row."""
+"""Narrow weights are decoded once for a block of rows, and in registers for a single row."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 import dlcomp
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.pipeline import Pipeline
+from dlcomp.dialects.dlgraph import build
 from dlcomp.passes.infra.pipeline import Step, run_pipeline
 from dlcomp.target.instruction_sets import runnable_targets
+from native import check
 from seeded import floats
 from single_node import MICROSOFT, SingleNode, scales
 
@@ -33,6 +36,18 @@ def test_each_count_of_rows(target):
     for rows in (0, 1, 2, 7, 3001):
         x = floats(rows, DEPTH)
         np.testing.assert_allclose(model(x), x @ weights, 0, 1e-5)
+
+
+@pytest.mark.parametrize("target", sorted({runnable_targets()[i] for i in (0, -1)}))
+@pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
+def test_half_floats_at_each_count_of_rows(half, target):
+    weights = floats(DEPTH, COLUMNS).astype(half).astype(np.float32)
+
+    def layer(x):
+        return build.matmul(build.cast(x, np.dtype("f4")), build.constant(weights))
+
+    inputs = [[floats(rows, DEPTH).astype(half)] for rows in (3001, 0, 1, 7)]
+    check(layer, *inputs, dynamic=[["rows", None]], target=target)
 
 
 @pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4", "aarch64"])
