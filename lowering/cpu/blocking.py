@@ -33,6 +33,8 @@ from dlcomp.target.cpu import KIB
 
 _USABLE_L2 = 0.8
 """The rest is lost to conflicts, and to outputs passing through."""
+_PANELS_IN_L2 = 4
+"""This one, the next, and as much again for rows."""
 _HIDDEN = 16
 """A fetch goes unnoticed if the arithmetic beside it takes so many times as long."""
 _MOST_DEPTH_BLOCKS = 32
@@ -276,6 +278,9 @@ class _Matmul:
             return
         if not isinstance(count := panels[-1].extent, int) or count % 2:
             return
+        least = plan.footprint(self.panel, [self.columns, *plan.depth[1:]])
+        if len(plan.depth) > 1 and 2 * _PANELS_IN_L2 * least > plan.target.l2_bytes:
+            return  # Even the shortest blocks of the sum would leave no room for rows.
 
         def cycles(blocks: int) -> float:
             return tiles.image_cycles(plan.target, line.span, blocks * self.vectors)
@@ -387,7 +392,7 @@ class _Matmul:
 
         blocks = 1
         # Weights are prefetched and accumulators are not, so small panels had better stay whole.
-        is_needed = 4 * panel > usable
+        is_needed = _PANELS_IN_L2 * panel > usable
         if isinstance(extent := outermost.extent, int) and not plan.nest.fused:
             counts = divisors(extent, _MOST_DEPTH_BLOCKS)
             blocks = min(counts, key=traffic) if is_needed else 1
@@ -435,9 +440,9 @@ class _Matmul:
             if isinstance(loop.span, int) and whole <= budget:
                 inside.insert(0, loop)
                 continue
-            if position and budget > max(plan.target.l1_bytes, _FEW_BLOCKS * whole):
+            if position and budget > max(plan.target.l1_bytes, 2 * whole):
                 # A dynamic line is likely to be short, and all weights would be read for each.
-                inside.insert(0, plan.split(loop, 2 * plan.typical(loop.span)))
+                inside.insert(0, plan.split(loop, min(budget // whole // 2, 2) * plan.typical(loop.span)))
                 continue
             fitting = max(1, budget * plan.typical(loop.span) // whole)
             if isinstance(loop.span, int):

@@ -4,6 +4,7 @@ A quantizer puts a pair of Q and DQ after every op, often with the parameters of
 
     DQ(Q(pad(DQ(q))))    =>    pad(DQ(q))
     Q(max_pool(DQ(q)))   =>    max_pool(q)
+    Q(gather(DQ(q), i))  =>    gather(q, i)
     Q(concat(a, b))      =>    concat(Q(a), Q(b))
 """
 
@@ -14,7 +15,7 @@ from mlir import ir
 from dlcomp.dialects.core import Tensor, dtypes, producer
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import Cast, Mul
-from dlcomp.dialects.dlgraph.movement import Concat, Pad
+from dlcomp.dialects.dlgraph.movement import Concat, Gather, Pad
 from dlcomp.dialects.dlgraph.reductions import Window
 from dlcomp.passes.graph.quantized_values import Coding, as_quantized, as_quantizing
 from dlcomp.passes.infra.matching import sole_producer, splat
@@ -33,6 +34,9 @@ def keep_quantized(root: ir.Operation) -> None:
 
 def _codes(x: Tensor, coding: Coding) -> Tensor | None:
     """The 8-bit values that `x` stands for, if they are coded so."""
+    if picked := producer(x, Gather):
+        codes = _codes(picked.data, coding)
+        return codes and replace(picked, data=codes).build()
     source = as_quantized(x)
     return source.values if source and Coding.of(source) == coding else None
 
@@ -43,7 +47,8 @@ def drop_round_trip(op: Mul) -> Tensor | None:
     if outer is None or (quantizing := as_quantizing(outer.values)) is None:
         return None
     x, coding = quantizing
-    return x if Coding.of(outer) == coding and _codes(x, coding) else None
+    is_undone = Coding.of(outer) == coding and not producer(x, Gather)  # Its codes are fewer bytes.
+    return x if is_undone and _codes(x, coding) else None
 
 
 @hoisting.pattern
