@@ -4,26 +4,22 @@ Of a matmul's two operands, the *panel* is read in vectors along the columns, an
 all rows; the *streamed* one is broadcast to the lanes.
 """
 
-from dataclasses import dataclass, field
 from functools import partial
 
 from mlir import ir
 
-from dlcomp.dialects.dlgraph.contraction import Contraction
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.lowering.cpu.streaming import fetch_ahead, prefetch, stream
+from dlcomp.lowering.cpu.tile_shape import MOST_FIELDS, MOST_TAPS, PANELS_IN_L2, Tile, axes_of
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.matmul import operands_of
 from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.planner import PARALLEL_WORK, Planner, iterations, names
 from dlcomp.lowering.schedule.steps import (
     LONGEST_PANEL,
-    Balance,
     BlockK,
-    Fuse,
     PackPanel,
     Parallel,
-    Split,
     Tensorize,
     Unroll,
 )
@@ -33,8 +29,6 @@ from dlcomp.target.cpu import KIB
 
 _USABLE_L2 = 0.8
 """The rest is lost to conflicts, and to outputs passing through."""
-_PANELS_IN_L2 = 4
-"""This one, the next, and as much again for rows."""
 _HIDDEN = 16
 """A fetch goes unnoticed if the arithmetic beside it takes so many times as long."""
 _MOST_DEPTH_BLOCKS = 32
@@ -44,19 +38,12 @@ _NEAR = 128
 """Steps of so few bytes are one stream to the hardware."""
 _SHORT_DEPTH = 512
 """A tile of so few steps is over before the hardware has fetched for the next one."""
-_UNROLLINGS = (4, 3, 2)
-_JOINING = 1.1
-"""What it costs to find each row of a tile by a division."""
-_SMALL_TILE = 16
 _TASK_PRODUCTS = 1 << 15
 _FEWEST_TASKS = 128
-_MANY_ROWS = 200
 _FEW_BLOCKS = 4
 _ROWS_FOR_A_PACK = 144
 """With so many in a block, decoding the weights takes a few hundredths of the time."""
 _ROWS_TO_WIDEN = 48
-_MOST_FIELDS = 8
-_MOST_TAPS = 25
 _UNROLLED_TAPS = 9
 _MATMUL_PARALLEL_WORK = 16 * PARALLEL_WORK
 _THIS_TILE, _NEXT_TILE = 1, 2
@@ -70,7 +57,9 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     panel = next((a for a in reads[::-1] if nest.stride(a, columns) != 0), None)
     streamed = next((a for a in reads if a is not panel), None)
     is_matmul = len(reads) == 2 and len(plan.kernel.stages) == 2
-    rows = _axes(plan, plan.free, streamed, panel).rows if is_matmul and streamed and panel else []
+    rows = (
+        axes_of(plan, plan.free, streamed, panel).rows if is_matmul and streamed and panel else []
+    )
     if panel and _is_slight(plan, rows):
         rows = []
     is_filter = is_matmul and not (rows or scales)
@@ -112,7 +101,7 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
 
 
 def _is_window(plan: Planner) -> bool:
-    return sizes.at_most(iterations(plan.depth), _MOST_TAPS)
+    return sizes.at_most(iterations(plan.depth), MOST_TAPS)
 
 
 def _lines_of_filter(plan: Planner, columns: Loop, weights: Access | None) -> Loop | None:
@@ -127,7 +116,7 @@ def _lines_of_filter(plan: Planner, columns: Loop, weights: Access | None) -> Lo
 def _unroll_taps(plan: Planner) -> None:
     """Neighbouring lines read the same vectors for neighbouring taps."""
     down, across = taps = plan.depth[:2]
-    if all(x.counts and sizes.at_most(x.span, _MOST_FIELDS) for x in taps):
+    if all(x.counts and sizes.at_most(x.span, MOST_FIELDS) for x in taps):
         plan.order([*plan.depth[2:], across, down])
         for loop in taps if sizes.at_most(iterations(taps), _UNROLLED_TAPS) else [down]:
             plan.do(Unroll(loop.name))
@@ -178,13 +167,6 @@ def _repays_widening_once(plan: Planner, data: Access, rows: list[Loop], vectors
     return panel <= plan.target.l2_bytes // 4 and plan.typical(iterations(rows)) >= _ROWS_TO_WIDEN
 
 
-def _axes(plan: Planner, loops: list[Loop], lhs: Access, rhs: Access) -> Contraction[Loop]:
-    def varies(access: Access, loop: Loop) -> bool:
-        return plan.nest.stride(access, loop) != 0
-
-    return Contraction.of(loops, plan.depth, partial(varies, lhs), partial(varies, rhs))
-
-
 def _scales(plan: Planner, columns: Loop) -> list[Access]:
     """What quantized weights come with: the smaller of the operands that the columns read."""
     if len(plan.first.reads) <= 2:
@@ -196,29 +178,15 @@ def _scales(plan: Planner, columns: Loop) -> list[Access]:
 
 def _unroll_fields(plan: Planner) -> None:
     """The fields of a byte then share its load, and have constant shifts."""
-    if sizes.at_most(plan.depth[-1].extent, _MOST_FIELDS) and plan.depth[-1].counts:
+    if sizes.at_most(plan.depth[-1].extent, MOST_FIELDS) and plan.depth[-1].counts:
         plan.do(Unroll(plan.depth[-1].name))
 
 
-@dataclass
-class _Matmul:
-    plan: Planner
-    panel: Access
-    streamed: Access
-    columns: Loop
-    vectors: int
-    packs: bool
-    pair: list[Loop] = field(default_factory=list)
-    """The loop over the tile's panels, if it has two."""
-
+class _Matmul(Tile):
     def schedule(self, all_rows: list[Loop]) -> None:
-        plan = self.plan
-        all_rows = plan.sunk(all_rows, "tiled_loop")
-        self._pair_panels(all_rows[-1])
-        tiled_rows = self._tile_rows(self._join_rows(all_rows))
-        tile = [*tiled_rows, *self.pair]
+        plan, tile = self.plan, self.shape(all_rows)
         loops = [x for x in plan.free if x.name not in names([*tile, self.columns])]
-        axes = _axes(plan, loops, self.streamed, self.panel)
+        axes = axes_of(plan, loops, self.streamed, self.panel)
         # The vectors of a depthwise convolution's one block of channels lie side by side.
         batch = [x for x in axes.batch if x.source != self.columns.source]
         panels = [x for x in loops if x not in batch + axes.rows]
@@ -266,27 +234,7 @@ class _Matmul:
         self._prefetch_activations(blocks, outside if by_block else inside)
         if rows and not keeps_panels and len(plan.depth) > 1 and self._has_too_many_streams():
             prefetch(plan, self.streamed, plan.depth[0])
-        self._unroll_depth(plan.typical(iterations(tiled_rows)) * self.vectors)
-
-    def _pair_panels(self, line: Loop) -> None:
-        """Two blocks of a convolution's features can share the broadcasts of one tile."""
-        plan = self.plan
-        others = [x for x in plan.free if x.source != self.columns.source]
-        panels = _axes(plan, others, self.streamed, self.panel).columns
-        is_block = self.columns.extent == tiles.BLOCK_VECTORS * plan.lanes and not self.packs
-        if not (is_block and panels) or plan.nest.stride(self.streamed, self.columns) != 0:
-            return
-        if not isinstance(count := panels[-1].extent, int) or count % 2:
-            return
-        least = plan.footprint(self.panel, [self.columns, *plan.depth[1:]])
-        if len(plan.depth) > 1 and 2 * _PANELS_IN_L2 * least > plan.target.l2_bytes:
-            return  # Even the shortest blocks of the sum would leave no room for rows.
-
-        def cycles(blocks: int) -> float:
-            return tiles.image_cycles(plan.target, line.span, blocks * self.vectors)
-
-        if plan.choose("panels", min((1, 2), key=cycles), (1, 2), cycles) == 2:
-            self.pair, self.vectors = [plan.split(panels[-1], 2)], 2 * self.vectors
+        self.unroll_depth()
 
     def _in_reading_order(self, rows: list[Loop]) -> list[Loop]:
         """If outer loops take the short steps, each of their iterations reads all data again."""
@@ -306,52 +254,6 @@ class _Matmul:
             if is_long or plan.typical(iterations(plan.free[: count - 1])) < _FEWEST_TASKS:
                 return count
         return 1
-
-    def _join_rows(self, rows: list[Loop]) -> list[Loop]:
-        """Lets tiles run on from one line of an image into the next, if a line fills them badly."""
-        plan = self.plan
-        if len(rows) < 2 or not plan.can_fuse(*rows[-2:]):
-            return rows
-        height, width = rows[-2].extent, rows[-1].extent
-        down, across = (plan.nest.stride(self.streamed, x) for x in rows[-2:])
-        if down is not None and across == down * height and not isinstance(width, int):
-            plan.do(Fuse(*names(rows[-2:])))  # Batch and time change places, and either may be 1.
-            return plan.current(rows[:-1])
-        most = tiles.most_rows(plan.target, self.vectors)
-        if not isinstance(height, int) or not isinstance(width, int) or width <= most:
-            return rows
-
-        def cycles(is_joined: int) -> float:
-            count, limit = (height * width, tiles.STRIDED_ROWS) if is_joined else (width, most)
-            best = tiles.best_rows(plan.target, count, self.vectors, limit)
-            return tiles.sweep_cycles(plan.target, count, best, self.vectors) / count
-
-        if not plan.choose("joined_rows", int(cycles(1) * _JOINING < cycles(0)), (0, 1), cycles):
-            return rows
-        plan.do(Fuse(*names(rows[-2:])))
-        return plan.current(rows[:-1])
-
-    def _tile_rows(self, rows: list[Loop]) -> list[Loop]:
-        plan, target = self.plan, self.plan.target
-        stride = plan.nest.stride(self.streamed, rows[-1])
-        limit = tiles.most_rows(target, self.vectors)
-        if not isinstance(stride, int) or tiles.share_a_set(stride * self.streamed.size):
-            limit = min(limit, tiles.STRIDED_ROWS)
-        if plan.nest.stride(self.streamed, self.columns) != 0:  # Depthwise: rows load vectors too.
-            limit = max(1, min(limit, target.registers // 4 // self.vectors * 2))
-        count = tiles.best_rows(target, rows[-1].span, self.vectors, limit)
-        height, most = plan.typical(rows[-1].span), (target.registers - 1) // self.vectors
-        cycles = partial(tiles.sweep_cycles, target, height, vectors=self.vectors)
-        count = plan.choose("rows", count, range(1, min(height, most) + 1), cycles)
-        # Balanced tiles take thrice the code, which many rows do not repay.
-        is_plain = rows[-1].counts or height >= _MANY_ROWS
-        tile = [plan.split(rows[-1], count, Split if is_plain else Balance)]
-        is_whole = tile[0] is rows[-1] and isinstance(rows[-1].extent, int)
-        if len(rows) > 1 and most // count > 1:
-            usual = max(1, limit // count) if is_whole else 1
-            if (stack := plan.choose("stacked_rows", usual, range(1, most // count + 1))) > 1:
-                tile.insert(0, plan.split(rows[-2], stack))
-        return tile
 
     def _room_for_rows(self, rows: list[Loop], data: int, budget: int) -> int:
         others = doublings(2, 2 * data // KIB) if rows else []
@@ -392,7 +294,7 @@ class _Matmul:
 
         blocks = 1
         # Weights are prefetched and accumulators are not, so small panels had better stay whole.
-        is_needed = _PANELS_IN_L2 * panel > usable
+        is_needed = PANELS_IN_L2 * panel > usable
         if isinstance(extent := outermost.extent, int) and not plan.nest.fused:
             counts = divisors(extent, _MOST_DEPTH_BLOCKS)
             blocks = min(counts, key=traffic) if is_needed else 1
@@ -442,7 +344,9 @@ class _Matmul:
                 continue
             if position and budget > max(plan.target.l1_bytes, 2 * whole):
                 # A dynamic line is likely to be short, and all weights would be read for each.
-                inside.insert(0, plan.split(loop, min(budget // whole // 2, 2) * plan.typical(loop.span)))
+                inside.insert(
+                    0, plan.split(loop, min(budget // whole // 2, 2) * plan.typical(loop.span))
+                )
                 continue
             fitting = max(1, budget * plan.typical(loop.span) // whole)
             if isinstance(loop.span, int):
@@ -477,27 +381,3 @@ class _Matmul:
             for access, way in zip(accesses, usual):
                 if way == _THIS_TILE or (way == _NEXT_TILE and tiles):
                     prefetch(plan, access, tile[0] if way == _THIS_TILE else tiles[-1])
-
-    def _unroll_depth(self, accumulators: int) -> None:
-        """A large tile hides the loop's overhead, and LLVM would spill it if it were unrolled."""
-        plan = self.plan
-        if any(loop.is_expanded for loop in plan.depth):
-            return  # It is read in several streams.
-        if plan.nest.stride(self.streamed, self.columns) is None and len(plan.depth) > 2:
-            *others, tap, channel = plan.depth
-            plan.order([*others, channel, tap])  # The lanes span groups: taps share the shuffles.
-        plan.order(plan.sunk(plan.depth, "inner_sum"))
-        if not plan.depth or not isinstance(extent := plan.depth[-1].extent, int):
-            return
-        factor = next((n for n in _UNROLLINGS if extent % n == 0), 1)
-        if plan.nest.stride(self.streamed, self.columns) != 0 and extent <= _MOST_FIELDS:
-            factor = extent  # Neighbouring taps of a depthwise convolution share their loads.
-        would_spill = accumulators > _SMALL_TILE and extent != factor
-        if would_spill or (plan.first.dot and plan.first.dot[0].spare_registers):
-            factor = 1
-        if (factor := plan.choose("unroll", factor, divisors(extent, 8))) > 1:
-            plan.do(Unroll(plan.split(plan.depth[-1], factor).name))
-        around = plan.depth[-2:-1] if factor == extent else []
-        for loop in (x for x in around if x.counts and sizes.at_most(x.span * factor, _MOST_TAPS)):
-            if plan.choose.whether("unroll_taps", False):
-                plan.do(Unroll(loop.name))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from operator import itemgetter
 
 from mlir import ir
 
@@ -11,7 +12,7 @@ from dlcomp.dialects.core import walk
 from dlcomp.dialects.symbolic import Symbol, emit, sizes
 from dlcomp.lowering.codegen.lanes import HORIZONTAL, horizontal
 from dlcomp.lowering.codegen.vectorize import Evaluation, Point, run_interleaved
-from dlcomp.lowering.cpu.epilogues import LONG_CHAIN, StoredTile, rows_of
+from dlcomp.lowering.cpu.epilogues import LONG_CHAIN, StoredTile, columns_of, rows_of
 from dlcomp.lowering.cpu.loop_writer import Body, LoopWriter, State
 from dlcomp.lowering.cpu.prefetch import emit_prefetches, emit_tile_prefetches
 from dlcomp.lowering.emit import constant, select
@@ -19,7 +20,7 @@ from dlcomp.lowering.schedule.bodies import Body as StageBody
 from dlcomp.lowering.schedule.bodies import Choice
 from dlcomp.lowering.schedule.kernel import Stage
 from dlcomp.lowering.schedule.long_sums import Blocks, blocks_of
-from dlcomp.lowering.schedule.nest import Loop, Mode
+from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 
 _MOST_CHAINS = 4
 _PLAIN_STEPS = 3
@@ -32,6 +33,19 @@ def _interleaved(points: list[Point], body: StageBody) -> list[list[Point]]:
     is_chain = len(body.steps) > LONG_CHAIN and not any(isinstance(x, Choice) for x in body.steps)
     count = -(-len(points) // _MOST_CHAINS) if is_independent and is_chain else len(points)
     return [points[n * len(points) // count : (n + 1) * len(points) // count] for n in range(count)]
+
+
+def _in_sliding_order(nest: Nest, summed: list[Loop], points: list[Point]) -> list[Point]:
+    """Rows that meet one element at different taps use it at once, and free its register."""
+    rows, columns = rows_of(nest), columns_of(nest)
+    if not (len(rows) == len(summed) == len(columns) == 1 and summed[0].is_expanded):
+        return points
+    (row,), (tap,), (column,) = rows, summed, columns
+    broadcast = (x for x in nest.kernel.stages[0].reads if nest.stride(x, column) == 0)
+    if not any(nest.stride(x, row) == nest.stride(x, tap) != 0 for x in broadcast):
+        return points
+    places = (sizes.bounds(x.counters[row.counter] + x.counters[tap.counter])[1] for x in points)
+    return [point for _, point in sorted(zip(places, points), key=itemgetter(0))]
 
 
 def _combiners(stage: Stage) -> dict[ir.Value, str]:
@@ -169,6 +183,8 @@ class TileWriter:
                 own = state.get((buffer, point.slot, point.part))
                 return finished[buffer, point.slot, 0] if own is None else own
 
+            if is_first:
+                points = _in_sliding_order(nest, expanded, points)
             for group in _interleaved(points, body):
                 evaluations = [Evaluation(writer, nest, x, partial(temporary, x)) for x in group]
                 results = run_interleaved(evaluations, body, stage.outputs)

@@ -47,6 +47,10 @@ def step_cycles(target: Target, rows: int, vectors: int) -> float:
     ) + _stream_cycles(target, vectors)
 
 
+def waits_for_loads(target: Target, rows: int, vectors: int) -> bool:
+    return (rows + vectors) / target.loads_per_cycle > rows * vectors / target.fma_units
+
+
 def _stream_cycles(target: Target, vectors: int) -> float:
     """Loop overhead, and the part of reading the panel from the L2 cache that is not hidden."""
     is_a_line = target.vector_bytes == target.line_bytes  # Every load then misses the L1 cache.

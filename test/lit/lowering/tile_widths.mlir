@@ -42,3 +42,14 @@ func.func @main(%x: tensor<20x384xf32>) -> tensor<20x768xf32> {
   %y = "dlgraph.contract"(%x, %w) {equation = "mk,kn->mn"} : (tensor<20x384xf32>, tensor<384x768xf32>) -> tensor<20x768xf32>
   return %y : tensor<20x768xf32>
 }
+
+// -----
+
+// With one vector of features, the taps along a line are written out, and share the broadcasts.
+// CHECK:       {{^}}module
+// CHECK:       {do = "unroll", loop = "r1"}{{.*}}"tensorize", lanes = 16 : i64, rows = ["i3_1"]
+func.func @main(%x: tensor<1x64x3x66xf32>) -> tensor<1x16x1x64xf32> {
+  %w = "dlgraph.constant"() {value = dense<0.1> : tensor<16x64x3x3xf32>} : () -> tensor<16x64x3x3xf32>
+  %y = "dlgraph.conv"(%x, %w) {dilations = [1, 1], groups = 1, strides = [2, 1]} : (tensor<1x64x3x66xf32>, tensor<16x64x3x3xf32>) -> tensor<1x16x1x64xf32>
+  return %y : tensor<1x16x1x64xf32>
+}

@@ -10,6 +10,7 @@ from dlcomp.dialects.core.dtypes import BFLOAT16
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Softmax
 from dlcomp.dialects.dlgraph.elementwise import Erf
+from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.frontend.onnx.operators import quantized
 from dlcomp.frontend.onnx.operators.layers.convolution import ConvAttributes, conv
@@ -165,7 +166,8 @@ def moved_between_pairs(x, scale):
     pooled = build.window(bordered, "max", (3, 3), (2, 2), (1, 1))
     joined = build.concat([real, real * 1.5, dequantized(x, 0.02, 7)], 1)
     turned = again(build.transpose(padded, [0, 3, 1, 2]))
-    return [turned, *(requantized(y, scale, 131) for y in (pooled, joined, real))]
+    resized = Gather(real, constant([0, 0, 1, 8, 8, 3], np.int64), 2).build()
+    return [turned, *(requantized(y, scale, 131) for y in (pooled, joined, resized, real))]
 
 
 @every_target
@@ -174,8 +176,9 @@ def test_values_that_only_move_stay_quantized_and_exact(scale, target):
     moved = partial(moved_between_pairs, scale=scale)
     check(moved, [codes(2, 5, 9, 70)], target=target, tolerance=0)
     text = str(lower(trace(moved, [codes(2, 5, 9, 70)]), "dlgraph"))
-    (pool,) = (line for line in text.splitlines() if "dlgraph.window" in line)
-    assert pool.endswith("ui8>") == (scale == 0.01)
+    for name in ("dlgraph.window", "dlgraph.gather"):
+        (moving,) = (line for line in text.splitlines() if name in line)
+        assert moving.endswith("ui8>") == (scale == 0.01)
 
 
 def rounded(x, scale, zero=128):

@@ -175,6 +175,16 @@ def test_pairs_of_blocks_and_bands_of_lines_at_each_size():
     check(deep, long_lines, target="x86-64-v4")
 
 
+@every_target
+def test_narrow_tiles_share_their_broadcasts_among_taps(target):
+    def narrow(x):
+        wide = conv(x, 96, taps=1)
+        return conv(conv(conv(wide, 16), 12, taps=2), 32)
+
+    check(narrow, *images(3), dynamic=IMAGE, target=target)
+    check(narrow, images(3)[0], target=target)
+
+
 def test_dynamic_sizes_take_no_more_kernels():
     fixed, free = (kernel_calls(in_blocks, images(3)[-1], dynamic) for dynamic in (False, IMAGE))
     assert len(free) <= len(fixed)
