@@ -291,7 +291,7 @@ def retype(tensor: Tensor, to: ir.Type) -> Tensor:
 
 @declare("dlgraph", Trait.PURE)
 class Gather(Op):
-    """NumPy's `take`. An index outside the axis is clamped to it; an empty axis gives 0."""
+    """NumPy's `take`, by signed indices or bytes. Each is clamped; an empty axis gives 0."""
 
     data: Tensor
     indices: Tensor
@@ -299,7 +299,8 @@ class Gather(Op):
 
     def infer(self) -> TensorType:
         require_axis(self, self.data, self.axis)
-        require_kind(self, self.indices, "signed")
+        if self.indices.dtype != np.uint8:
+            require_kind(self, self.indices, "signed")
         shape = self.data.shape
         return self.data.type.with_shape(
             shape[: self.axis] + self.indices.shape + shape[self.axis + 1 :]

@@ -3,23 +3,31 @@
 from mlir import ir
 from mlir.dialects import llvm, vector
 
-from dlcomp.dialects.symbolic import emit
+from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.lowering.codegen.dots import as_elements
+from dlcomp.lowering.codegen.lanes import Lane, VectorWriter, varies
 from dlcomp.lowering.codegen.shuffles import joined
 from dlcomp.lowering.emit import compare, convert, integer_type, op, select
-from dlcomp.target.cpu import Target
+from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.target.microkernels import LANE_BYTES
 
+_ENTRIES = 256
 _PERMUTATIONS = {32: "llvm.x86.avx2.permd", 64: "llvm.x86.avx512.permvar.si.512"}
 """By a vector's bytes. Each ignores the high bits of an index."""
 
 
-def looked_up(table: ir.Value, places: ir.Value, target: Target | None) -> ir.Value:
-    (width,) = ir.VectorType(places.type).shape
+def looked_up(writer: VectorWriter, access: Access, address: Size) -> ir.Value | None:
+    """None unless each lane has a place of its own in such a table, and the CPU can permute."""
+    target, place = writer.target, sizes.as_atom(address)
     if target is None or target.vector_bytes not in _PERMUTATIONS:
-        each = (vector.extract(places, [], [lane]) for lane in range(width))
-        found = [vector.extract(table, [x], [ir.ShapedType.get_dynamic_size()]) for x in each]
-        return emit("vector.from_elements", *found, to=ir.VectorType.get([width], found[0].type))
+        return None
+    if access.size != 1 or access.buffer.type.shape != [_ENTRIES] or not isinstance(place, Symbol):
+        return None
+    if not varies(address) or isinstance(place, Lane):
+        return None
+    places, to = writer.write(address), ir.VectorType.get([_ENTRIES], integer_type(8))
+    table = vector.load(to, writer.row_of(access), [writer.write(0)])
+    (width,) = ir.VectorType(places.type).shape
     lanes = target.vector_bytes // LANE_BYTES
     places, parts = convert("arith.index_cast", places, integer_type(32)), []
     for start in range(0, width, lanes):

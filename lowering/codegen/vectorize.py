@@ -10,7 +10,7 @@ from mlir import ir
 from dlcomp.dialects.symbolic import Atom, Size, Symbol, emit, sizes
 from dlcomp.lowering.codegen.dots import emit_dot
 from dlcomp.lowering.codegen.interleaving import can_interleave, interleaved_store
-from dlcomp.lowering.codegen.lanes import Lane, Lanes, VectorWriter, in_all_lanes, is_vector, varies
+from dlcomp.lowering.codegen.lanes import Lane, Lanes, VectorWriter, in_all_lanes, varies
 from dlcomp.lowering.codegen.tables import looked_up
 from dlcomp.lowering.codegen.transposing import QUAD, can_transpose, transposed_load
 from dlcomp.lowering.emit import branch, compare, multiply_add, select
@@ -151,10 +151,6 @@ class Evaluation:
         given = [self._value(operand) for operand in step.operands]
 
         def build() -> ir.Value:
-            if step.name == "vector.extract" and is_vector(given[1]):
-                return looked_up(given[0], given[1], self.writer.target)
-            if step.name == "vector.extract":
-                return emit(step.name, *given, to=step.type, **step.attributes)
             operands, to = self.writer.unify(given), step.type
             if kernel := microkernel_named(step.name):
                 return emit_dot(kernel, *operands)
@@ -231,6 +227,8 @@ class Evaluation:
         return writer.written[keys[offset]]
 
     def _new_load(self, access: Access, address: Size) -> ir.Value:
+        if (found := looked_up(self.writer, access, address)) is not None:
+            return found
         return self._lanes.load(self.writer.row_of(access), address)
 
     @property

@@ -296,11 +296,12 @@ def _gather(source: Gather, index: Sizes, stage: Stage) -> ir.Value:
     size = source.data.shape[source.axis]
 
     def chosen() -> ir.Value:
-        wanted = convert(
-            "arith.index_cast", stage.element(source.indices, index[first:end]), ir.IndexType.get()
-        )
-        clamped = op("arith.maxsi", op("arith.minsi", wanted, stage.write(size - 1)), 0)
-        at = Symbol("gathered", clamped, limit=size).expr
+        is_byte = source.indices.dtype == dtypes.UINT8
+        cast = "arith.index_castui" if is_byte else "arith.index_cast"
+        wanted = convert(cast, stage.element(source.indices, index[first:end]), ir.IndexType.get())
+        if not (is_byte and sizes.at_most(256, size)):
+            wanted = op("arith.maxsi", op("arith.minsi", wanted, stage.write(size - 1)), 0)
+        at = Symbol("gathered", wanted, limit=size).expr
         return stage.element(source.data, (*index[:first], at, *index[end:]))
 
     zero = constant(0, scalars.register_type(source.data.dtype))

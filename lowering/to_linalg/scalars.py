@@ -9,13 +9,11 @@ from collections.abc import Callable
 import ml_dtypes
 import numpy as np
 from mlir import ir
-from mlir.dialects import vector
 
 from dlcomp.dialects.attributes import FROM_BFLOAT16
-from dlcomp.dialects.core import DYNAMIC, Array, DType, dtypes, walk
+from dlcomp.dialects.core import Array, DType, dtypes, walk
 from dlcomp.dialects.core.dtypes import BOOL
 from dlcomp.dialects.dlgraph import elementwise as ops
-from dlcomp.dialects.symbolic import emit
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.emit import compare, constant, convert, integer_type, op, select
 
@@ -137,14 +135,6 @@ def _magnitude(dtype: DType, x: ir.Value) -> ir.Value:
     return x if dtypes.kind(dtype) == "unsigned" else _by_kind("math.absf", "math.absi")(dtype, x)
 
 
-def _entry(table: Array, byte: ir.Value) -> ir.Value:
-    to = ir.VectorType.get([len(table)], byte.type)
-    entries = emit("arith.constant", to=to, value=ir.DenseElementsAttr.get(table, type=to))
-    place = convert("arith.index_castui", byte, ir.IndexType.get())
-    entry: ir.Value = vector.extract(entries, [place], [DYNAMIC])
-    return entry
-
-
 RULES: dict[type[ops.Elementwise], Rule] = {
     ops.Add: _by_kind("arith.addf", "arith.addi"),
     ops.Sub: _by_kind("arith.subf", "arith.subi"),
@@ -187,8 +177,6 @@ def apply(operation: ops.Elementwise, *operands: ir.Value) -> ir.Value:
         return from_memory(bits, result)
     if isinstance(operation, ops.Cast):
         return cast(operands[0], source, result)
-    if isinstance(operation, ops.Lookup):
-        return _entry(np.array(operation.table, result), operands[0])
     if (rule := RULES.get(type(operation))) is None:
         raise DlcompError(
             f"{operation.name} has no rule in dlcomp.lowering.to_linalg.scalars.RULES"

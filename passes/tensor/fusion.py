@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from mlir import ir
 
 from dlcomp.dialects.core import Op, Tensor, Trait, producer, view, walk
+from dlcomp.dialects.core.dtypes import UINT8
 from dlcomp.dialects.dlgraph.elementwise import (
     Abs,
     Add,
@@ -90,6 +91,11 @@ def picks_scattered_elements(op: Op) -> bool:
     return is_pick and not is_constant(op.inputs[0])
 
 
+def _is_lookup(op: Op) -> bool:
+    """It is elementwise in its indices."""
+    return isinstance(op, Gather) and op.indices.dtype == UINT8 and op.data.rank == 1
+
+
 def _keeps_order(op: Op) -> bool:
     if isinstance(op, Reshape):
         return op.shape[-1:] == op.input.shape[-1:]
@@ -107,6 +113,8 @@ def _keeps_order(op: Op) -> bool:
 def _passed_on(read: Read, op: Op, operand: Tensor) -> Read:
     """How `operand` is read when `op` is."""
     if op.has(Trait.ELEMENTWISE) or isinstance(op, Insert):
+        return read
+    if _is_lookup(op) and operand != op.inputs[0]:
         return read
     if isinstance(op, VisibleKeys):
         return read if operand == op.input else replace(read, repeats=True)
@@ -140,6 +148,7 @@ class _Grouping:
             # If a kernel must end somewhere, then where there is least to store.
             widens = isinstance(op, Cast) and op.dtype.itemsize > op.input.dtype.itemsize
             follows = (op.has(Trait.ELEMENTWISE) and not widens) or _keeps_order(op)
+            follows |= _is_lookup(op)
             follows &= op.result.value not in excluded
             accumulates = op.has(Trait.REDUCES) and not isinstance(op, WinogradInput)
             if accumulates or (follows and any(x.value in self.epilogues for x in op.inputs)):

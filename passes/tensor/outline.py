@@ -12,9 +12,11 @@ from mlir import ir
 from dlcomp.dialects.attributes import AXES, KERNEL, TYPICAL
 from dlcomp.dialects.core import Tensor, current_context, dtypes, functions, locations, walk
 from dlcomp.dialects.core.declare import Op, Trait, producer
+from dlcomp.dialects.core.dtypes import INT32, UINT8
 from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.elementwise import Bitcast, Div, Lookup, Rem
 from dlcomp.dialects.dlgraph.host import Literal
-from dlcomp.dialects.dlgraph.movement import Concat
+from dlcomp.dialects.dlgraph.movement import Concat, Gather, Iota
 from dlcomp.dialects.dlgraph.paged_cache import AppendToCache
 from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, VisibleKeys, into_new
@@ -34,10 +36,17 @@ _NAMED_OPS = 4
 _Built = dict[Hashable, tuple[str, list[Size]]]
 """For the description of a group, the name of its kernel and the sizes to pass to it."""
 
-concatenation = Patterns()
+preparation = Patterns()
 
 
-@concatenation.pattern
+@preparation.pattern
+def store_table(op: Lookup) -> Tensor:
+    """Layers that differ only in their tables can then share a kernel."""
+    codes = op.input if op.input.dtype == UINT8 else into_new(Bitcast(op.input, UINT8))
+    return into_new(Gather(build.constant(op.table, op.dtype), codes, 0))
+
+
+@preparation.pattern
 def write_pieces_in_place(op: Concat) -> Tensor:
     """Each piece's kernel can then write straight into the result."""
     if len(op.pieces) > build.MOST_PIECES:
@@ -54,7 +63,7 @@ def write_pieces_in_place(op: Concat) -> Tensor:
 def fuse(root: ir.Operation, *, remarks: bool = False) -> None:
     """Fuses elementwise ops and views with their neighbours, and outlines each as a kernel."""
     for host in functions.hosts(root):
-        concatenation.apply(host)
+        preparation.apply(host)
         copy_epilogues_into_branches(host)
         assert host.parent is not None
         known = {functions.name_of(x): x for x in functions.kernels(host.parent)}
@@ -178,6 +187,8 @@ def _description(
     ports, analysis = [*inputs, out], current_context().analysis
     numbers = {x: number for number, x in enumerate([*ports, *(op.result for op in ops)])}
 
+    may_index = any(map(_divides_or_indexes, ops))
+
     def of_op(op: Op) -> Hashable:
         operation = op.operation
         given = (analysis.size(x) for x in operation.operands if isinstance(x.type, ir.IndexType))
@@ -192,13 +203,21 @@ def _description(
         assert literal is not None
         # Two equal constants are built twice, and one that is used twice is built once.
         number = numbers.setdefault(tensor, len(ports) + len(numbers))
-        if dtypes.kind(tensor.dtype) != "float" and tensor.dtype.itemsize > 2:
+        is_wide = dtypes.kind(tensor.dtype) != "float" and tensor.dtype.itemsize > 2
+        if is_wide and (tensor.dtype != INT32 or may_index):
             return number, of_op(literal)  # Dividing or indexing by a constant is far quicker.
         parameters[tensor] = of_op(literal)
         return number, tensor.value.type
 
     types = tuple((x.value.type, x.shape) for x in ports)
     return types, tuple(map(numbers.get, ports)), tuple(map(of_op, ops))
+
+
+def _divides_or_indexes(op: Op) -> bool:
+    """With int32 values, which otherwise are the sums and zero points of a quantized layer."""
+    if isinstance(op, Gather):
+        return op.indices.dtype == INT32
+    return isinstance(op, Div | Rem | Iota) and op.result.dtype == INT32
 
 
 def _in_order_of_use(group: Group) -> list[Op]:

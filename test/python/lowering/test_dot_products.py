@@ -199,6 +199,20 @@ def test_a_quantized_activation_is_a_table():
     assert "vpermd" in assembly(gelu, x, "x86-64-v3")
 
 
+def test_layers_that_differ_in_zero_points_and_tables_share_their_kernel():
+    def layers(x):
+        weights = dequantized(build.constant(codes(48, 48, dtype=np.int8)), 2**-9)
+        for zero in (120, 125, 130):
+            y = rounded(build.matmul(dequantized(x, 2**-6, zero), weights), 2**-4, zero)
+            x = requantized(Erf(rounded(y / 3, 2**-5)).build() * y, 2**-6, zero + 5)
+        return x
+
+    target = "x86-64-v4+avx512_vnni"
+    check(layers, [codes(7, 48)])
+    text = str(lower(trace(layers, [codes(7, 48)]), "dltensor", target=target))
+    assert (text.count("dltensor.contract"), text.count("dltensor.gather")) == (1, 1)
+
+
 @every_target
 def test_quantized_attention_is_one_kernel(target):
     def attention(q, k, v):
