@@ -29,6 +29,7 @@ SHORT_ROW = 32
 """In vectors."""
 INTERLEAVED_ROWS = 4
 FEWEST_LANES = 4
+_BLOCK_STEPS, _BLOCK_QUADS = 8, 8
 _SCATTER = 4
 """Each lane of one takes as long as so many stores of a vector."""
 _PLAUSIBLE_COST = 2.5
@@ -223,6 +224,16 @@ def _transposed_loop(plan: planner.Planner, columns: Loop) -> Loop | None:
     return None
 
 
+def _transposed_block(plan: planner.Planner, quads: Loop, vectors: Loop) -> list[Loop]:
+    """A quad is a part of a cache line, which must still be cached when the next quad is read."""
+    between = plan.nest.loops[plan.nest.loops.index(quads) + 1 :]
+    cached_lines = plan.target.l2_bytes // 8 // plan.target.line_bytes
+    is_cached = sizes.at_most(planner.iterations(between), QUAD * cached_lines)
+    if not plan.choose.whether("transposed_blocks", not is_cached):
+        return []
+    return [plan.split(quads, _BLOCK_QUADS), plan.split(vectors, _BLOCK_STEPS)]
+
+
 def _phase_loop(plan: planner.Planner, columns: Loop) -> Loop | None:
     """The short loop that fills the gaps between the elements which the lanes store."""
     if len(plan.kernel.stages) > 1 or len(writes := plan.first.writes) != 1:
@@ -240,14 +251,18 @@ def _vectorize(plan: planner.Planner, columns: Loop, cases: list[Loop]) -> None:
     if not is_shared and len(plan.kernel.stages) > 2 and plan.free:
         vectors = _interleave_rows(plan, columns)
     phases = None if cases else _phase_loop(plan, columns)
-    if not cases and (across := _transposed_loop(plan, columns)):
+    across = None if cases else _transposed_loop(plan, columns)
+    if across:
         cases, vectors = [plan.split(across, QUAD)], 2
     if phases and phases.name not in planner.names(cases):
         cases, vectors = [*cases, phases], 1
     most = min(-(-plan.typical(columns.span) // plan.lanes), 2 if cases else 8)
     vectors = plan.choose("vectors", vectors, (n for n in (1, 2, 3, 4, 6, 8) if n <= most))
-    columns = plan.split(columns, vectors * plan.lanes)
-    inner = plan.current([*cases, columns])
+    line, columns = columns, plan.split(columns, vectors * plan.lanes)
+    block = []
+    if across and is_shared and line.name != columns.name and across.name != cases[0].name:
+        block = _transposed_block(plan, *plan.current([across, line]))
+    inner = plan.current([*block, *cases, columns])
     alike = plan.free if is_shared else [x for x in plan.nest.loops if not plan.nest.is_shared(x)]
     plan.order(plan.sunk([x for x in alike if x not in inner]) + inner)
     for loop in cases:

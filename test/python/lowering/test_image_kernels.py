@@ -1,10 +1,13 @@
 """Kernels on images: one compile serves each size, through fast interiors and masked edges."""
 
+import re
+
 import numpy as np
 import pytest
 
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import LayerNorm, Softmax
+from dlcomp.frontend.onnx.operators.vision.resize import resize
 from dlcomp.target.instruction_sets import runnable_targets
 from native import check, floats, kernel_calls, lower, trace, weights
 
@@ -183,6 +186,25 @@ def test_narrow_tiles_share_their_broadcasts_among_taps(target):
 
     check(narrow, *images(3), dynamic=IMAGE, target=target)
     check(narrow, images(3)[0], target=target)
+
+
+@every_target
+def test_large_transposes_go_block_by_block(target):
+    def planes(x):
+        return build.transpose(x, [0, 3, 1, 2])
+
+    inputs = [[floats(1, *sides, 70)] for sides in ((61, 67), (1, 300), (3, 5), (0, 9))]
+    check(planes, *inputs, dynamic=[["b", "h", "w", None]], target=target)
+    check(planes, inputs[0], target=target)
+
+
+def test_a_resize_to_a_computed_size_divides_no_index():
+    def shrunk(x):
+        return resize(x, None, build.constant(np.float32([1, 1, 0.4, 0.7])), mode="linear")
+
+    check(shrunk, *images(3), dynamic=IMAGE)
+    module = lower(trace(shrunk, images(3)[0], IMAGE), "llvm", target="x86-64-v4")
+    assert not re.search(r"llvm\.[su](div|rem).*vector<", str(module))
 
 
 def test_dynamic_sizes_take_no_more_kernels():

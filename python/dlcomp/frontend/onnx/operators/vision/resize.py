@@ -1,7 +1,7 @@
 """Resize and Upsample, which resample one axis after another."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Literal
 
@@ -73,6 +73,14 @@ class Stretch:
             if below <= _LARGEST_EXACT_DENOMINATOR:
                 return Stretch(old, old * above // below, scale, one, above * (below == 1))
         return Stretch(old, build.item(build.cast(scale * old, INT64)), scale, one, 0)
+
+    def shrinks(self) -> bool:
+        """As far as can be guessed."""
+        above, below = build.known(self.numerator), build.known(self.denominator)
+        if above is not None and below is not None:
+            return bool(above < below)
+        old, new = typical_in_image(self.old), typical_in_image(self.new)
+        return bool(old and new and new < old)
 
     def is_identity(self) -> Size:
         if self.factor != 0:
@@ -163,6 +171,7 @@ def resize(
         possible = sizes.maximum(sizes.less_equal(1, stretch.old), sizes.equal(stretch.new, 0))
         build.check(possible, "cannot resize an empty axis to size {}", stretch.new)
         shape = checked_shape(arrays.with_size(y.shape, axis, stretch.new))
+        stretch = replace(stretch, new=shape[axis])  # Spelt in two ways, it would take a reshape.
         region = edges[number :: len(chosen)]
         change = partial(resample, y, axis, stretch, region)
         stays = 0 if region else stretch.is_identity()
@@ -177,8 +186,7 @@ def resize(
 
 def _cheapest_order(axes: list[int], stretches: list[Stretch]) -> list[int]:
     """Only the last axis gathers single elements, so it goes when there are fewest."""
-    typical = [(typical_in_image(x.old), typical_in_image(x.new)) for x in stretches]
-    shrinks = any(old and new and new < old for old, new in typical)
+    shrinks = any(x.shrinks() for x in stretches)
     return sorted(range(len(axes)), key=axes.__getitem__, reverse=not shrinks)
 
 
