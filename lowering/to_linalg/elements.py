@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar, get_args, get_type_hints
 
 import numpy as np
@@ -14,7 +14,16 @@ from dlcomp.dialects.core import DType, Op, Sizes, Tensor, dtypes, producer, vie
 from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.dlgraph import reductions
 from dlcomp.dialects.dlgraph.composites import LayerNorm, Softmax
-from dlcomp.dialects.dlgraph.elementwise import INTEGERS, Cast, Elementwise, Max, Min
+from dlcomp.dialects.dlgraph.elementwise import (
+    INTEGERS,
+    Add,
+    Cast,
+    Elementwise,
+    Max,
+    Min,
+    Mul,
+    Round,
+)
 from dlcomp.dialects.dlgraph.host import FromSizes, Literal
 from dlcomp.dialects.dlgraph.movement import Gather, Iota, Pad, Retype, View
 from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
@@ -35,11 +44,12 @@ from dlcomp.lowering.emit import (
 )
 from dlcomp.lowering.generic import Axis, Generic, Storage, counters, empty
 from dlcomp.lowering.to_linalg import scalars
-from dlcomp.passes.infra.matching import splat, underlying
+from dlcomp.passes.infra.matching import either_way, sole_producer, splat, underlying
 
 Rule = TypeVar("Rule", bound=Callable[..., ir.Value])
 
 _RULES: dict[type[Op], Callable[..., ir.Value]] = {}
+_WIDEN = Widen.destination_name()
 
 
 def element_rule(function: Rule) -> Rule:
@@ -68,6 +78,11 @@ class Kernel:
         self.out, self.place = out, place
         self.intermediates: dict[Tensor, Storage] = {}
         self.axes = [Axis(f"i{number}", size) for number, size in enumerate(out.shape)]
+
+    @cached_property
+    def has_integer_product(self) -> bool:
+        widened = (x for x in walk.operations(self.place.block) if x.name == _WIDEN)
+        return any(Tensor(x.result).dtype == dtypes.INT32 for x in widened)
 
     def compute(self, tensor: Tensor) -> Storage:
         """The output, with `tensor` written to it. Each intermediate buffer ends a part."""
@@ -191,7 +206,23 @@ def _cast(source: Cast, index: Sizes, stage: Stage) -> ir.Value:
     if upper and lower and is_narrow and source.input.dtype == dtypes.FLOAT32:
         limits = splat(lower.rhs), splat(upper.rhs)
         if limits == dtypes.extremes(source.dtype):
+            shift = producer(lower.lhs, Add)
+            offset = splat(shift.rhs) if shift else 0.0
+            rounding = producer(shift.lhs if shift else lower.lhs, Round)
+            if rounding and offset is not None and offset.is_integer() and abs(offset) < 2**16:
+                real = stage.element(rounding.input, index)
+                return scalars.quantized(real, int(offset), source.dtype)
             return scalars.clamped(stage.element(lower.lhs, index), source.dtype)
+    return _elementwise(source, index, stage)
+
+
+@element_rule
+def _add(source: Add, index: Sizes, stage: Stage) -> ir.Value:
+    """An integer sum is scaled in another order than written anyway, so its scales may fuse."""
+    if source.result.dtype == dtypes.FLOAT32 and stage.kernel.has_integer_product:
+        for scaled, other in either_way(source):
+            if product := sole_producer(scaled, Mul):
+                return multiply_add(*(stage.element(x, index) for x in (*product.inputs, other)))
     return _elementwise(source, index, stage)
 
 

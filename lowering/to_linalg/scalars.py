@@ -216,6 +216,17 @@ def clamped(x: ir.Value, dtype: DType) -> ir.Value:
     return convert("arith.trunci", whole, register_type(dtype))
 
 
+def quantized(x: ir.Value, offset: int, dtype: DType) -> ir.Value:
+    """`clamped(round(x) + offset)`. Adding 1.5 * 2**23 leaves a number rounded in the low bits."""
+    lowest, highest = (limit - offset for limit in dtypes.extremes(dtype))
+    x = select(compare("uno", x, x), -offset, x) if lowest != -offset else x
+    x = select(compare("ogt", x, lowest), x, lowest)
+    x = select(compare("olt", x, highest), x, highest)
+    whole = convert("arith.bitcast", op("arith.addf", x, 1.5 * 2**23), integer_type(32))
+    whole = op("arith.addi", whole, offset) if offset else whole
+    return convert("arith.trunci", whole, register_type(dtype))
+
+
 def _saturate(x: ir.Value, dtype: DType) -> ir.Value:
     lowest, highest = dtypes.extremes(dtype)
     name = "arith.fptosi" if dtypes.kind(dtype) == "signed" else "arith.fptoui"

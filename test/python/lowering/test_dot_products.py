@@ -237,9 +237,11 @@ def test_scales_along_the_sum_stay_float():
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16])
-def test_quantizing_saturates_and_takes_nan_to_zero(dtype):
+@pytest.mark.parametrize("offset", [0, 3, 100])
+def test_quantizing_saturates_and_takes_nan_to_zero(dtype, offset):
     x = np.array([np.nan, np.inf, -np.inf, 0.5, 1.5, -2.5, 300, -300, 1e10] * 5, np.float32)
-    one, zero = np.float32(1), dtype(3)
+    x = np.concatenate([x, np.arange(-300, 300, 0.25, np.float32)])
+    one, zero = np.float32(1), dtype(offset)
     check(lambda x: quantized.quantize_linear(x, build.constant(one), build.constant(zero)), [x])
 
 
