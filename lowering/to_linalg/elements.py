@@ -80,9 +80,11 @@ class Kernel:
         self.axes = [Axis(f"i{number}", size) for number, size in enumerate(out.shape)]
 
     @cached_property
-    def has_integer_product(self) -> bool:
+    def requantizes(self) -> bool:
+        """Whether it takes an integer product to bytes."""
         widened = (x for x in walk.operations(self.place.block) if x.name == _WIDEN)
-        return any(Tensor(x.result).dtype == dtypes.INT32 for x in widened)
+        is_integer = any(Tensor(x.result).dtype == dtypes.INT32 for x in widened)
+        return is_integer and self.out.element == integer_type(8)
 
     def compute(self, tensor: Tensor) -> Storage:
         """The output, with `tensor` written to it. Each intermediate buffer ends a part."""
@@ -218,8 +220,8 @@ def _cast(source: Cast, index: Sizes, stage: Stage) -> ir.Value:
 
 @element_rule
 def _add(source: Add, index: Sizes, stage: Stage) -> ir.Value:
-    """An integer sum is scaled in another order than written anyway, so its scales may fuse."""
-    if source.result.dtype == dtypes.FLOAT32 and stage.kernel.has_integer_product:
+    """A requantization's scales have been merged anyway, so they may as well be fused."""
+    if source.result.dtype == dtypes.FLOAT32 and stage.kernel.requantizes:
         for scaled, other in either_way(source):
             if product := sole_producer(scaled, Mul):
                 return multiply_add(*(stage.element(x, index) for x in (*product.inputs, other)))
