@@ -1,6 +1,7 @@
 """Identities of the ops that only move elements."""
 
 import operator
+import string
 from dataclasses import replace
 
 import numpy as np
@@ -77,6 +78,26 @@ def fold_transposed_operand(op: Contract) -> Tensor | None:
     if operands == op.inputs:
         return None
     return Contract(operands[0], operands[1], f"{','.join(labels)}->{result}").build()
+
+
+@views.pattern
+def share_tiled_weights(op: Contract) -> Tensor | None:
+    """Weights that are tiled for each item of a batch would be packed in each run."""
+    (left, right, result), merged = op.labels(), producer(op.rhs, movement.Reshape)
+    repeat = producer(merged.input, movement.Broadcast) if merged else None
+    if not (repeat and repeat.shape and left[:1] == right[:1] == result[:1] != ""):
+        return None
+    (copies, *rest), (total, *matrix) = repeat.shape, op.rhs.shape
+    if repeat.source_shape != (1, *rest) or (left + right).count(left[0]) != 2:
+        return None
+    count = sizes.product(rest) // sizes.maximum(sizes.product(matrix), 1)
+    if copies * count != total or count * sizes.product(matrix) != sizes.product(rest):
+        return None
+    item = next(x for x in string.ascii_letters if x not in op.equation)
+    data = movement.Reshape(op.lhs, (copies, count, *op.lhs.shape[1:])).build()
+    weights = movement.Reshape(repeat.input, (count, *matrix)).build()
+    product = Contract(data, weights, f"{item}{left},{right}->{item}{result}").build()
+    return movement.Reshape(product, op.result.shape).build()
 
 
 @views.pattern

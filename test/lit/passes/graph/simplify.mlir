@@ -503,3 +503,24 @@ func.func @a_stack_of_halves_is_rounded_once(%arg0: tensor<1x3xf16>, %arg1: tens
   %1 = "dlgraph.reduce"(%0) {axes = [0], kind = "sum"} : (tensor<3x3xf16>) -> tensor<3xf16>
   return %1 : tensor<3xf16>
 }
+
+// CHECK-LABEL: @tiled_weights_are_shared(
+// CHECK-NOT:   dlgraph.broadcast
+// CHECK:       equation = "aAmk,Ank->aAmn"
+func.func @tiled_weights_are_shared(%arg0: tensor<6x4x2xf32>) -> tensor<6x4x1xf32> {
+  %0 = "dlgraph.constant"() {value = dense<[[[1.0, 2.0], [3.0, 5.0]]]> : tensor<1x2x2xf32>} : () -> tensor<1x2x2xf32>
+  %1 = "dlgraph.broadcast"(%0) {shape = [3, 2, 2]} : (tensor<1x2x2xf32>) -> tensor<3x2x2xf32>
+  %2 = "dlgraph.reshape"(%1) {shape = [6, 1, 2]} : (tensor<3x2x2xf32>) -> tensor<6x1x2xf32>
+  %3 = "dlgraph.contract"(%arg0, %2) {equation = "Amk,Ank->Amn"} : (tensor<6x4x2xf32>, tensor<6x1x2xf32>) -> tensor<6x4x1xf32>
+  return %3 : tensor<6x4x1xf32>
+}
+
+// CHECK-LABEL: @weights_that_are_repeated_in_place_stay(
+// CHECK:       equation = "Amk,Ank->Amn"
+func.func @weights_that_are_repeated_in_place_stay(%arg0: tensor<6x4x2xf32>) -> tensor<6x4x1xf32> {
+  %0 = "dlgraph.constant"() {value = dense<[[[1.0, 2.0]], [[3.0, 5.0]]]> : tensor<2x1x2xf32>} : () -> tensor<2x1x2xf32>
+  %1 = "dlgraph.broadcast"(%0) {shape = [2, 3, 2]} : (tensor<2x1x2xf32>) -> tensor<2x3x2xf32>
+  %2 = "dlgraph.reshape"(%1) {shape = [6, 1, 2]} : (tensor<2x3x2xf32>) -> tensor<6x1x2xf32>
+  %3 = "dlgraph.contract"(%arg0, %2) {equation = "Amk,Ank->Amn"} : (tensor<6x4x2xf32>, tensor<6x1x2xf32>) -> tensor<6x4x1xf32>
+  return %3 : tensor<6x4x1xf32>
+}
