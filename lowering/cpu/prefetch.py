@@ -14,8 +14,8 @@ from dlcomp.lowering.schedule.nest import Nest
 from dlcomp.target.cpu import Target
 
 _MOST_REQUESTS = 16
-_FEWEST_DYNAMIC_REQUESTS = 4
-"""Where the count of rows is dynamic, it may turn out to be lower than was planned for."""
+_SPARE_CYCLES = 2.5
+"""A dynamic count of rows may be lower than was planned for. Each step may ask for so long."""
 _INTO_L2 = 2
 
 
@@ -94,7 +94,8 @@ def _fetch_next(writer: VectorWriter, nest: Nest, access: Access, name: str) -> 
     requests = requests_among([x.span for x in running])
     if any(x.counts is None and nest.stride(access, x) == 0 for x in running):
         alone = requests_among([x.span for x in running if not nest.is_shared(x)])
-        requests = min(alone, max(requests, _FEWEST_DYNAMIC_REQUESTS))
+        fewest = round(_SPARE_CYCLES * (writer.target or Target).loads_per_cycle)
+        requests = min(alone, max(requests, fewest))
     # Each request walks a part of its own: memory serves several streams faster than one.
     step, part = sizes.ceildiv(share, requests), sizes.ceildiv(stretch, requests)
     for number in range(requests):
