@@ -3,6 +3,7 @@
 from mlir import ir
 from mlir.dialects import llvm, vector
 
+from dlcomp.dialects.dlgraph.elementwise import Lookup
 from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.lowering.codegen.dots import as_elements
 from dlcomp.lowering.codegen.lanes import Lane, VectorWriter, varies
@@ -11,21 +12,20 @@ from dlcomp.lowering.emit import compare, convert, integer_type, op, select
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.target.microkernels import LANE_BYTES
 
-_ENTRIES = 256
 _PERMUTATIONS = {32: "llvm.x86.avx2.permd", 64: "llvm.x86.avx512.permvar.si.512"}
 """By a vector's bytes. Each ignores the high bits of an index."""
 
 
 def looked_up(writer: VectorWriter, access: Access, address: Size) -> ir.Value | None:
     """None unless each lane has a place of its own in such a table, and the CPU can permute."""
-    target, place = writer.target, sizes.as_atom(address)
-    if target is None or target.vector_bytes not in _PERMUTATIONS:
+    if (target := writer.target) is None or target.vector_bytes not in _PERMUTATIONS:
         return None
-    if access.size != 1 or access.buffer.type.shape != [_ENTRIES] or not isinstance(place, Symbol):
+    place = sizes.as_atom(address)
+    if not isinstance(place, Symbol) or isinstance(place, Lane) or not varies(address):
         return None
-    if not varies(address) or isinstance(place, Lane):
+    if access.size != 1 or access.buffer.type.shape != [Lookup.ENTRIES]:
         return None
-    places, to = writer.write(address), ir.VectorType.get([_ENTRIES], integer_type(8))
+    places, to = writer.write(address), ir.VectorType.get([Lookup.ENTRIES], integer_type(8))
     table = vector.load(to, writer.row_of(access), [writer.write(0)])
     (width,) = ir.VectorType(places.type).shape
     lanes = target.vector_bytes // LANE_BYTES

@@ -157,7 +157,7 @@ class Tile:
         """A large tile hides the loop's overhead, and LLVM would spill it if it were unrolled."""
         plan = self.plan
         if any(loop.is_expanded for loop in plan.depth):
-            return  # It is read in several streams.
+            return  # It is read in several streams, or its taps are written out.
         if plan.nest.stride(self.streamed, self.columns) is None and len(plan.depth) > 2:
             *others, tap, channel = plan.depth
             plan.order([*others, channel, tap])  # The lanes span groups: taps share the shuffles.

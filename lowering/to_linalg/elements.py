@@ -19,10 +19,10 @@ from dlcomp.dialects.dlgraph.elementwise import (
     Add,
     Cast,
     Elementwise,
+    Lookup,
     Max,
     Min,
     Mul,
-    Round,
 )
 from dlcomp.dialects.dlgraph.host import FromSizes, Literal
 from dlcomp.dialects.dlgraph.movement import Gather, Iota, Pad, Retype, View
@@ -44,6 +44,7 @@ from dlcomp.lowering.emit import (
 )
 from dlcomp.lowering.generic import Axis, Generic, Storage, counters, empty
 from dlcomp.lowering.to_linalg import scalars
+from dlcomp.passes.graph.quantized_values import rounding_and_offset
 from dlcomp.passes.infra.matching import either_way, sole_producer, splat, underlying
 
 Rule = TypeVar("Rule", bound=Callable[..., ir.Value])
@@ -208,9 +209,8 @@ def _cast(source: Cast, index: Sizes, stage: Stage) -> ir.Value:
     if upper and lower and is_narrow and source.input.dtype == dtypes.FLOAT32:
         limits = splat(lower.rhs), splat(upper.rhs)
         if limits == dtypes.extremes(source.dtype):
-            shift = producer(lower.lhs, Add)
-            offset = splat(shift.rhs) if shift else 0.0
-            rounding = producer(shift.lhs if shift else lower.lhs, Round)
+            rounding, shift = rounding_and_offset(lower.lhs) or (None, None)
+            offset = splat(shift) if shift else 0.0
             if rounding and offset is not None and offset.is_integer() and abs(offset) < 2**16:
                 real = stage.element(rounding.input, index)
                 return scalars.quantized(real, int(offset), source.dtype)
@@ -332,7 +332,7 @@ def _gather(source: Gather, index: Sizes, stage: Stage) -> ir.Value:
         is_byte = source.indices.dtype == dtypes.UINT8
         cast = "arith.index_castui" if is_byte else "arith.index_cast"
         wanted = convert(cast, stage.element(source.indices, index[first:end]), ir.IndexType.get())
-        if not (is_byte and sizes.at_most(256, size)):
+        if not (is_byte and sizes.at_most(Lookup.ENTRIES, size)):
             wanted = op("arith.maxsi", op("arith.minsi", wanted, stage.write(size - 1)), 0)
         at = Symbol("gathered", wanted, limit=size).expr
         return stage.element(source.data, (*index[:first], at, *index[end:]))

@@ -206,23 +206,24 @@ def _cast(x: ir.Value, source: DType, result: DType) -> ir.Value:
     return convert(f"arith.ext{sign}i" if is_wider else "arith.trunci", x, to)
 
 
+def _in_range(x: ir.Value, dtype: DType, offset: int = 0) -> ir.Value:
+    """Such that adding `offset` gives a value in the range of `dtype`, or 0 for NaN."""
+    lowest, highest = (limit - offset for limit in dtypes.extremes(dtype))
+    x = select(compare("uno", x, x), -offset, x) if lowest != -offset else x
+    x = select(compare("ogt", x, lowest), x, lowest)
+    return select(compare("olt", x, highest), x, highest)
+
+
 def clamped(x: ir.Value, dtype: DType) -> ir.Value:
     """The nearest value of a narrow integer type towards zero, or 0 for NaN."""
-    lowest, highest = dtypes.extremes(dtype)
-    x = select(compare("uno", x, x), 0, x) if lowest else x
-    x = select(compare("ogt", x, lowest), x, lowest)
-    x = select(compare("olt", x, highest), x, highest)
-    whole = convert("arith.fptosi", x, integer_type(32))
+    whole = convert("arith.fptosi", _in_range(x, dtype), integer_type(32))
     return convert("arith.trunci", whole, register_type(dtype))
 
 
 def quantized(x: ir.Value, offset: int, dtype: DType) -> ir.Value:
     """`clamped(round(x) + offset)`. Adding 1.5 * 2**23 leaves a number rounded in the low bits."""
-    lowest, highest = (limit - offset for limit in dtypes.extremes(dtype))
-    x = select(compare("uno", x, x), -offset, x) if lowest != -offset else x
-    x = select(compare("ogt", x, lowest), x, lowest)
-    x = select(compare("olt", x, highest), x, highest)
-    whole = convert("arith.bitcast", op("arith.addf", x, 1.5 * 2**23), integer_type(32))
+    shifted = op("arith.addf", _in_range(x, dtype, offset), 1.5 * 2**23)
+    whole = convert("arith.bitcast", shifted, integer_type(32))
     whole = op("arith.addi", whole, offset) if offset else whole
     return convert("arith.trunci", whole, register_type(dtype))
 

@@ -79,8 +79,13 @@ def saturated(values: Tensor) -> tuple[Round, Tensor | None] | None:
     lower = producer(upper.lhs, Max) if upper else None
     if not (upper and lower) or (splat(lower.rhs), splat(upper.rhs)) != extremes(values.dtype):
         return None
-    shift = producer(lower.lhs, Add)
-    rounding = producer(shift.lhs if shift else lower.lhs, Round)
+    return rounding_and_offset(lower.lhs)
+
+
+def rounding_and_offset(x: Tensor) -> tuple[Round, Tensor | None] | None:
+    """If `x` is `round(y) + offset`, or `round(y)` alone."""
+    shift = producer(x, Add)
+    rounding = producer(shift.lhs if shift else x, Round)
     return (rounding, shift.rhs if shift else None) if rounding else None
 
 
