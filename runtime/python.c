@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "affinity.h"
+#include "bernoulli.h"
 #include "context.h"
 #include "cpu.h"
 #include "dlpack.h"
@@ -423,6 +424,7 @@ static PyModuleDef definition = {
                                  {"process_cpus", process_cpus, METH_NOARGS, NULL},
                                  {"lend", dlcomp_lend, METH_VARARGS, NULL},
                                  {"cpu_has", cpu_has, METH_O, NULL},
+                                 {"bernoulli", dlcomp_bernoulli, METH_VARARGS, NULL},
                                  {0}},
 };
 

@@ -56,7 +56,9 @@ class Scope:
     def held(self, name: str) -> Held:
         if name and name not in self.values:
             raise DlcompError(f"'{name}' is no input, initializer or output of a node")
-        return self.values.get(name)
+        # A subgraph is passed rounded values, and must not capture another form of the same one.
+        is_captured = name not in self.values.maps[0]
+        return rounded(self.values.get(name)) if is_captured else self.values.get(name)
 
 
 @dataclass(frozen=True)

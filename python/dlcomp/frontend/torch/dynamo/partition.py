@@ -14,6 +14,7 @@ from torch.fx import Graph, GraphModule, Node, Proxy, map_arg
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
+from dlcomp.frontend.torch.dynamo.masks import bernoulli
 from dlcomp.frontend.torch.dynamo.placement import Place, Placement
 from dlcomp.frontend.torch.dynamo.region import Region
 from dlcomp.frontend.torch.dynamo.segment import Segment, Settings
@@ -115,6 +116,8 @@ class _OuterGraph:
                 self.copies[node] = number.node if isinstance(number, Proxy) else number
             else:
                 self.copies[node] = self.graph.node_copy(node, self.copy)
+                if node.target is torch.ops.aten.bernoulli.p and not node.kwargs:
+                    self.copies[node].target = bernoulli
         return self.copies[node]
 
     def call(self, segment: Segment, region: Region) -> None:
