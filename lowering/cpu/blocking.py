@@ -6,17 +6,14 @@ all rows; the *streamed* one is broadcast to the lanes.
 
 from functools import partial
 
-from mlir import ir
-
 from dlcomp.dialects.symbolic import sizes
+from dlcomp.lowering.cpu.panel_choice import block_for_packing, can_pack, packs_panel
 from dlcomp.lowering.cpu.streaming import fetch_ahead, prefetch, stream
 from dlcomp.lowering.cpu.tile_shape import MOST_FIELDS, MOST_TAPS, PANELS_IN_L2, Tile, axes_of
 from dlcomp.lowering.schedule.kernel import Access
-from dlcomp.lowering.schedule.matmul import operands_of
 from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.planner import PARALLEL_WORK, Planner, iterations, names
 from dlcomp.lowering.schedule.steps import (
-    LONGEST_PANEL,
     BlockK,
     PackPanel,
     Parallel,
@@ -41,9 +38,6 @@ _SHORT_DEPTH = 512
 _TASK_PRODUCTS = 1 << 15
 _FEWEST_TASKS = 128
 _FEW_BLOCKS = 4
-_ROWS_FOR_A_PACK = 144
-"""With so many in a block, decoding the weights takes a few hundredths of the time."""
-_ROWS_TO_WIDEN = 48
 _UNROLLED_TAPS = 9
 _MATMUL_PARALLEL_WORK = 16 * PARALLEL_WORK
 _THIS_TILE, _NEXT_TILE = 1, 2
@@ -75,12 +69,9 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     cycles = partial(tiles.panels_cycles, plan.target, iterations(rows), columns.span, plan.lanes)
     vectors = plan.choose("vectors", vectors, range(1, min(whole, 6) + 1), cycles)
     columns = plan.split(columns, vectors * plan.lanes)
-    packs = bool(rows) and can_pack(plan)
-    if packs and streamed and _is_widened(plan):
-        packs = _repays_widening_once(plan, streamed, rows, vectors)
-    packs = packs and plan.choose.whether(
-        "pack", not sizes.at_most(iterations(rows), tiles.FEW_ROWS)
-    )
+    packs = False
+    if rows and panel and streamed:
+        packs = packs_panel(plan, panel, streamed, rows, columns)
     if scales and not packs:
         plan.set_aside((len(scales) + 1) * vectors + 2)
     if rows and panel and streamed:
@@ -139,34 +130,6 @@ def _is_slight(plan: Planner, rows: list[Loop]) -> bool:
     return is_batch and plan.typical(iterations(plan.nest.loops)) <= _MATMUL_PARALLEL_WORK
 
 
-def can_pack(plan: Planner) -> bool:
-    """Whether the weights take decoding, which is best done once for many rows."""
-    is_short = sizes.at_most(iterations(plan.depth), LONGEST_PANEL)
-    is_float = isinstance(plan.first.outputs[0].buffer.type.element_type, ir.FloatType)
-    if plan.nest.fused or not (is_short and is_float):
-        return False
-    is_decoded = len(plan.first.reads) > 2 and any(
-        len(x.reads) > 1 for x in operands_of(plan.first)
-    )
-    return is_decoded or _is_widened(plan)
-
-
-def _is_widened(plan: Planner) -> bool:
-    """Whether converting half floats takes time from the multiply-adds."""
-    if plan.target.widens_for_free or plan.first.dot:
-        return False
-    return sum(x.narrow in ("float16", "bfloat16") for x in operands_of(plan.first)) == 1
-
-
-def _repays_widening_once(plan: Planner, data: Access, rows: list[Loop], vectors: int) -> bool:
-    """Not in a convolution, which gains more from pairs of panels and from a sum in blocks."""
-    summed = plan.depth[-1]
-    if plan.nest.stride(data, summed) != 1 or plan.typical(summed.span) <= 2 * plan.lanes:
-        return False
-    panel = plan.typical(iterations(plan.depth)) * vectors * plan.target.vector_bytes
-    return panel <= plan.target.l2_bytes // 4 and plan.typical(iterations(rows)) >= _ROWS_TO_WIDEN
-
-
 def _scales(plan: Planner, columns: Loop) -> list[Access]:
     """What quantized weights come with: the smaller of the operands that the columns read."""
     if len(plan.first.reads) <= 2:
@@ -198,8 +161,9 @@ class _Matmul(Tile):
         keeps_panels &= not self.packs
         budget = plan.target.l1_bytes
         if self.packs:
+            count = block_for_packing(plan, self.columns)
             row = plan.footprint(self.streamed, plan.depth)
-            budget = max(plan.target.l2_bytes // 2, _ROWS_FOR_A_PACK * row)
+            budget = max(plan.target.l2_bytes // 2, count * row)
         elif not keeps_panels and rows:
             budget = self._block_depth(weights, data, [*rows, *tile, *panels, self.columns])
         outside, inside = self._block_rows(rows, tile, self._room_for_rows(rows, data, budget))
@@ -219,6 +183,9 @@ class _Matmul(Tile):
             if count:
                 plan.do(Parallel(names(plan.free[:count])))
         is_large = plan.footprint(self.panel, plan.nest.loops) > plan.target.l1_bytes
+        if self.packs and not can_pack(plan):
+            # Pieces of long rows fall into few sets of a cache, and would be gone by their turn.
+            is_large &= plan.nest.stride(self.panel, self.columns) != 1
         if not rows:
             stream(plan, self.panel, self.columns)
         elif batch + panels and plan.choose.whether("fetch_panel", is_large and not keeps_panels):

@@ -12,7 +12,8 @@ from dlcomp.lowering.codegen.lanes import Lane
 from dlcomp.lowering.codegen.shuffles import nearby_offsets, vectors_covering
 from dlcomp.lowering.codegen.transposing import QUAD, can_transpose
 from dlcomp.lowering.cpu import bands
-from dlcomp.lowering.cpu.blocking import can_pack, tile_reduction
+from dlcomp.lowering.cpu.blocking import tile_reduction
+from dlcomp.lowering.cpu.panel_choice import can_pack, is_unpacked_matrix
 from dlcomp.lowering.schedule import planner, steps
 from dlcomp.lowering.schedule.dot_operands import with_packed_operands
 from dlcomp.lowering.schedule.kernel import Access, Kernel, data_dependent
@@ -30,6 +31,9 @@ SHORT_ROW = 32
 INTERLEAVED_ROWS = 4
 FEWEST_LANES = 4
 _BLOCK_STEPS, _BLOCK_QUADS = 8, 8
+_COPIED_ROWS = 16
+_SHORT_PIECE = 256
+"""In bytes."""
 _SCATTER = 4
 """Each lane of one takes as long as so many stores of a vector."""
 _PLAUSIBLE_COST = 2.5
@@ -164,7 +168,7 @@ def _cost_in_lanes(plan: planner.Planner, loop: Loop) -> float:
     def access_cost(access: Access) -> float:
         stride = nest.stride(access, loop)
         is_plain = stride is not None and sizes.at_most(0, stride) and sizes.at_most(stride, 1)
-        if is_plain:
+        if is_plain or is_unpacked_matrix(plan, access, loop):
             return 1
         is_read = not any(access in stage.writes for stage in plan.kernel.stages)
         if not is_read and _phase_loop(plan, loop):
@@ -234,6 +238,33 @@ def _transposed_block(plan: planner.Planner, quads: Loop, vectors: Loop) -> list
     return [plan.split(quads, _BLOCK_QUADS), plan.split(vectors, _BLOCK_STEPS)]
 
 
+def _copied_block(plan: planner.Planner, columns: Loop) -> list[Loop]:
+    """If each step would read a short piece of another row, a few rows are read to their end."""
+    nest, around = plan.nest, [x for x in plan.free if x.source != columns.source]
+    if len(plan.kernel.stages) > 1 or len(around) < 2 or nest.fused:
+        return []
+    *outer, down = around
+    own = [x for x in nest.loops if x.source == columns.source]
+    if any(x.extent != x.span for x in around):
+        return []
+    for access in plan.first.reads:
+        piece, apart = nest.stretch(access, [down, *own])
+        along = next((x for x in outer if nest.stride(access, x) == piece), None)
+        is_large = plan.footprint(access, nest.loops) > plan.target.l2_bytes // 2
+        if (
+            along
+            and apart == [down]
+            and is_large
+            and sizes.at_most(piece * access.size, _SHORT_PIECE)
+        ):
+            rows = plan.split(down, _COPIED_ROWS)
+            if rows.name == down.name:
+                return []
+            plan.order(plan.current([*(x for x in outer if x is not along), down, along]))
+            return plan.current([rows, *(x for x in own if x.name != columns.name)])
+    return []
+
+
 def _phase_loop(plan: planner.Planner, columns: Loop) -> Loop | None:
     """The short loop that fills the gaps between the elements which the lanes store."""
     if len(plan.kernel.stages) > 1 or len(writes := plan.first.writes) != 1:
@@ -262,6 +293,8 @@ def _vectorize(plan: planner.Planner, columns: Loop, cases: list[Loop]) -> None:
     block = []
     if across and is_shared and line.name != columns.name and across.name != cases[0].name:
         block = _transposed_block(plan, *plan.current([across, line]))
+    elif is_shared and not cases:
+        block = _copied_block(plan, columns)
     inner = plan.current([*block, *cases, columns])
     alike = plan.free if is_shared else [x for x in plan.nest.loops if not plan.nest.is_shared(x)]
     plan.order(plan.sunk([x for x in alike if x not in inner]) + inner)

@@ -10,7 +10,7 @@ from dlcomp.dialects.core import functions
 from dlcomp.dialects.core.locations import located
 from dlcomp.errors import DlcompError
 from dlcomp.lowering.codegen.scratch import Scratch
-from dlcomp.lowering.codegen.vectorize import Evaluation, Point
+from dlcomp.lowering.codegen.vectorize import Point
 from dlcomp.lowering.cpu.addresses import AddressWriter
 from dlcomp.lowering.cpu.band_prefetch import emit_band_prefetches
 from dlcomp.lowering.cpu.epilogues import StoredTile, should_roll
@@ -92,13 +92,8 @@ def _write_serial_loops(part: LoopWriter, nests: Sequence[Nest] = ()) -> None:
     changing = [x for x in loops if not x.is_expanded and panel.operand.varies(nest, x)]
     outside = loops.index(changing[-1]) + 1 if changing else 0
 
-    def store(points: list[Point], state: State) -> State:
-        for point in points:
-            Evaluation(part.writer, nest, point).run(panel.operand.body, [panel.access])
-        return state
-
     def with_panel(points: list[Point], state: State) -> State:
-        part.nested(panel.loops, points, state, store)
+        panel.fill(part)
         return part.nested(loops[outside:], points, state, tile)
 
     part.nested(loops[:outside], [Point()], {}, with_panel)

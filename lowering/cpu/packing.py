@@ -1,6 +1,6 @@
 """Generates a schedule's `PackPanel` step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlir import ir
 
@@ -8,11 +8,15 @@ from dlcomp.dialects.core import DYNAMIC, walk
 from dlcomp.dialects.symbolic import Size, emit, index_constant, sizes
 from dlcomp.lowering.codegen.lanes import VectorWriter
 from dlcomp.lowering.codegen.scratch import allocate_scratch
+from dlcomp.lowering.codegen.transposing import QUAD, can_transpose
+from dlcomp.lowering.codegen.vectorize import Evaluation, Point
+from dlcomp.lowering.cpu.loop_writer import LoopWriter, State
 from dlcomp.lowering.emit import element_bytes, element_type
 from dlcomp.lowering.schedule.bodies import MULTIPLY_ADD, Body, Compute, Read
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.matmul import Operand, panel_and_streamed
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
+from dlcomp.lowering.schedule.steps import Split, Unroll
 
 
 @dataclass(frozen=True)
@@ -48,3 +52,21 @@ class PackedPanel:
         operands = streamed.body.results[0], Read(access), Read(accumulator)
         step = Compute(MULTIPLY_ADD, operands, element, {}, accumulator.buffer.location, None)
         return PackedPanel(panel, loops, access, Body([*streamed.body.steps, step], [step]))
+
+    def fill(self, part: LoopWriter) -> None:
+        nest, (*summed, columns) = part.nest, self.loops
+        gathered = [x for x in self.operand.reads if nest.stride(x, columns) not in (0, 1)]
+        for last in (x for x in summed[-1:] if not x.is_expanded):
+            if any(can_transpose(nest, x, last) for x in gathered):
+                # The scratch is still addressed by the old counter.
+                nest = replace(nest, counters={**nest.counters, last.counter: last.counter.expr})
+                quad = f"{last.name}_quad"
+                nest = Unroll(quad).apply(Split(last.name, QUAD, quad).apply(nest))
+                summed[-1:] = nest[last.name], nest[quad]
+
+        def store(points: list[Point], state: State) -> State:
+            for point in points:
+                Evaluation(part.writer, nest, point).run(self.operand.body, [self.access])
+            return state
+
+        part.nested([*summed, columns], [Point()], {}, store)

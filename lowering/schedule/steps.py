@@ -19,11 +19,10 @@ from dlcomp.lowering.schedule.kernel import Kernel, shape_of, visible_key_bounds
 from dlcomp.lowering.schedule.matmul import panel_and_streamed
 from dlcomp.lowering.schedule.nest import KeyRange, Loop, Mode, Nest, new_loop
 from dlcomp.target.microkernels import MICROKERNELS, microkernel_named
-from dlcomp.target.tiles import leftover_rows
+from dlcomp.target.tiles import LONGEST_PANEL, leftover_rows
 
 LARGEST_TILE = 1024
 """In copies of the body. Far more than any target has registers."""
-LONGEST_PANEL = 1 << 15
 _field_types: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
@@ -330,7 +329,8 @@ class Dot(Step, stored_as="dot"):
 class PackPanel(Step, stored_as="pack"):
     """Computes a matmul's panel into scratch once, for all the tiles that then read it.
 
-    That is for weights that have to be decoded. It happens in the innermost loop that changes them.
+    That is for weights that have to be decoded or transposed. It happens in the innermost loop
+    that changes them.
     """
 
     def apply(self, nest: Nest) -> Nest:
@@ -338,7 +338,7 @@ class PackPanel(Step, stored_as="pack"):
         is_tiled = any(x.mode is Mode.VECTOR for x in nest.shared) and panel_and_streamed(nest)
         is_float = all(isinstance(x.buffer.type.element_type, ir.FloatType) for x in first.outputs)
         require(bool(is_tiled) and is_float and not first.dot, "it needs a tile of a float matmul")
-        require(not nest.fused and not nest.k_blocks, "the kernel has other scratch")
+        require(not nest.fused, "the kernel has other scratch")
         is_short = sizes.at_most(sizes.product(x.span for x in nest.private(first)), LONGEST_PANEL)
         require(is_short, f"the sum must have at most {LONGEST_PANEL} terms")
         return replace(nest, packs_panel=True)

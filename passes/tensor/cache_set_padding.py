@@ -17,6 +17,9 @@ from dlcomp.target.cpu import Target
 
 _FEWEST_COLUMNS = 128
 """A narrower matmul reads each row too few times for conflicts to matter."""
+_PAGE_BYTES = 4096
+_ALIASED_IN_L2 = 4 * _PAGE_BYTES
+"""Long rows are read in pieces. Those of an even count of pages share sets of the L2 cache too."""
 
 
 def pad_conflicting_rows(root: ir.Operation) -> None:
@@ -63,6 +66,7 @@ def _can_have_wider_rows(tensor: Tensor) -> bool:
 def _with_wider_rows(narrow: Tensor) -> Tensor:
     *leading, length = narrow.shape
     zeros, ones = (0,) * narrow.rank, (1,) * narrow.rank
-    wide = Empty((*leading, length + Target.line_bytes // narrow.dtype.itemsize), narrow.dtype)
+    gap = Target.line_bytes + _PAGE_BYTES * (_row_bytes(narrow) % _ALIASED_IN_L2 == 0)
+    wide = Empty((*leading, length + gap // narrow.dtype.itemsize), narrow.dtype)
     stored = Insert(narrow, wide.build(), zeros).build()
     return into_new(Slice(stored, zeros, ones, narrow.shape))

@@ -14,9 +14,13 @@ STRIDED_ROWS = 8
 """More rows of a plain matrix may need too many address registers, or ways of the L1 cache."""
 FEW_ROWS = 4
 """A tile of fewer waits for its own multiply-adds, and so is no faster."""
+PACKED_ROWS = 12
+"""More take several tiles, which had better read a copy than pieces of a matrix's long rows."""
 BAND_ROWS = 24
 """Of a kernel with several parts: a whole number of the usual tiles. More are no faster, and leave
 fewer tasks for the threads."""
+LONGEST_PANEL = 1 << 15
+"""In steps of the sum, of one that a kernel packs for itself."""
 _MOST_LEFTOVER_TILES = 6
 _AS_FAST = 1.05
 _WAY_BYTES = 4096

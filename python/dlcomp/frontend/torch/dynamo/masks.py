@@ -1,4 +1,4 @@
-"""Draws dropout's masks from PyTorch's generator, several times as fast as PyTorch's own loop does."""
+"""Draws dropout's masks from PyTorch's generator, several times as fast as PyTorch does."""
 
 import math
 from functools import cache
@@ -26,7 +26,7 @@ def bernoulli(like: torch.Tensor, probability: float) -> torch.Tensor:
         mask = torch.empty_like(like)
         if _draw(mask, probability, torch.default_generator):
             return mask
-    return torch.ops.aten.bernoulli.p(like, probability)  # type: ignore[no-any-return]
+    return torch.ops.aten.bernoulli.p(like, probability)
 
 
 def _draw(mask: torch.Tensor, probability: float, generator: torch.Generator) -> bool:
@@ -41,7 +41,7 @@ def _draw(mask: torch.Tensor, probability: float, generator: torch.Generator) ->
     with _lock():
         if is_unchanged := torch.equal(generator.get_state(), before):
             generator.set_state(after)
-    return is_unchanged
+    return bool(is_unchanged)
 
 
 @cache
@@ -54,4 +54,4 @@ def _is_as_known() -> bool:
     if len(state) < _STATE.itemsize or state.numpy()[: _STATE.itemsize].view(_STATE)["left"] != 1:
         return False
     _draw(mask, 0.5, ours)
-    return torch.equal(mask, expected) and torch.equal(ours.get_state(), theirs.get_state())
+    return all(map(torch.equal, (mask, ours.get_state()), (expected, theirs.get_state())))
