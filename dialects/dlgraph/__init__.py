@@ -5,6 +5,7 @@ Ops do not check dynamic sizes: whoever builds one puts a `Check` before it, as 
 """
 
 from dlcomp.dialects.dlgraph import (
+    attention,
     blocks,
     composites,
     elementwise,
@@ -20,6 +21,7 @@ from dlcomp.dialects.dlgraph import (
 )
 
 __all__ = [
+    "attention",
     "blocks",
     "composites",
     "elementwise",

@@ -31,7 +31,10 @@ def can_transpose(nest: Nest, access: Access, loop: Loop) -> bool:
 def transposed_load(flat: ir.Value, starts: Sequence[ir.Value]) -> list[ir.Value]:
     """`starts` has an address for each lane, and their count is a power of two from 4 up."""
     to = ir.VectorType.get([QUAD], element_type(flat.type))
-    quads = [emit("vector.load", flat, start, to=to) for start in starts]
+    return transposed([emit("vector.load", flat, start, to=to) for start in starts])
+
+
+def transposed(quads: list[ir.Value]) -> list[ir.Value]:
     a, b, c, d = (joined(quads[row::QUAD]) for row in range(QUAD))
     halves = [(_mixed(a, b, order), _mixed(c, d, order)) for order in ((0, 4, 1, 5), (2, 6, 3, 7))]
     return [_mixed(*pair, order) for pair in halves for order in ((0, 1, 4, 5), (2, 3, 6, 7))]

@@ -6,11 +6,13 @@ from typing import Any
 from mlir import ir
 
 from dlcomp.dialects.core import Op, Tensor
+from dlcomp.dialects.dlgraph.attention import AttentionGradient
 from dlcomp.dialects.dlgraph.blocks import BlockGather, BlockMatmul, PanelMatmul
 from dlcomp.dialects.dlgraph.paged_cache import AppendToCache, PagedAttention
 from dlcomp.dialects.symbolic import emit
 from dlcomp.errors import require
 from dlcomp.lowering.host import abi
+from dlcomp.lowering.ukernels.attention_gradient import write_attention_gradient
 from dlcomp.lowering.ukernels.block_matmul import BlockMatmulWriter
 from dlcomp.lowering.ukernels.paged_attention import AttentionWriter, write_append
 from dlcomp.lowering.ukernels.panel_matmul import write_panel_matmul
@@ -24,6 +26,7 @@ GENERATORS: dict[type[Op], Callable[[Any, ir.Value, KernelWriter], None]] = {
     BlockGather: write_gather,
     AppendToCache: write_append,
     PagedAttention: lambda *given: AttentionWriter(*given).write(),
+    AttentionGradient: write_attention_gradient,
 }
 """Each takes the op, a pointer to its result, and the writer."""
 

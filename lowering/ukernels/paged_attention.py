@@ -26,14 +26,12 @@ from dlcomp.lowering.emit import (
     small_exp,
 )
 from dlcomp.lowering.to_linalg import scalars
-from dlcomp.lowering.ukernels.writer import WORD, KernelWriter, across, lane
+from dlcomp.lowering.ukernels.writer import LOWEST, WORD, KernelWriter, across, greater, lane
 from dlcomp.target.tiles import MOST_VECTORS, most_rows
 
 _TILE_ROWS = 6
 _TILES_PER_TASK = 4
 """They use a page in turn, while it is in the L1 cache."""
-_LOWEST = float(np.finfo(np.float32).min)
-"""The greatest score of a row that sees no key. It keeps each difference from being NaN."""
 _PREFETCH_BYTES = 8192
 
 
@@ -63,10 +61,6 @@ def write_append(source: AppendToCache, cache: ir.Value, w: KernelWriter) -> Non
 
 def _key_at(slot: Size, feature: Size, features: int) -> Size:
     return (slot // KEY_PANEL * features + feature) * KEY_PANEL + slot % KEY_PANEL
-
-
-def _greater(x: ir.Value, y: ir.Value) -> ir.Value:
-    return select(compare("ogt", x, y), x, y)
 
 
 class AttentionWriter:
@@ -229,7 +223,7 @@ class AttentionWriter:
             behind = op("arith.subi", own, emit("arith.constant", to=w.ints, value=slots))
             is_seen = compare("ult", behind, min(self.source.window or 2**31, 2**31))
             scores.append(select(is_seen, x, -np.inf))
-        greatest = _greater(across(scores, _greater), constant(_LOWEST, w.floats))
+        greatest = greater(across(scores, greater), constant(LOWEST, w.floats))
         weights = [small_exp(op("arith.subf", x, greatest)) for x in scores]
         for number, weight in enumerate(weights):
             w.store(weight, row, number * w.target.vector_bytes)
@@ -239,12 +233,12 @@ class AttentionWriter:
     def _clear(self, total: ir.Value) -> None:
         w = self.w
         for at in range(0, self.partial_bytes, w.target.vector_bytes):
-            w.store(constant(_LOWEST if at == self.greatest_at else 0, w.floats), total, at)
+            w.store(constant(LOWEST if at == self.greatest_at else 0, w.floats), total, at)
 
     def _merge(self, total: ir.Value, new: ir.Value) -> None:
         w = self.w
         maxima = [w.load(x, self.greatest_at, w.floats) for x in (total, new)]
-        w.store(greatest := _greater(*maxima), total, self.greatest_at)
+        w.store(greatest := greater(*maxima), total, self.greatest_at)
         old_share, new_share = (small_exp(op("arith.subf", x, greatest)) for x in maxima)
         for at in (*range(0, self.greatest_at, w.target.vector_bytes), self.sum_at):
             kept = op("arith.mulf", w.load(total, at, w.floats), old_share)

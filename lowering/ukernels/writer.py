@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
 from mlir import ir
 from mlir.dialects import scf, vector
 
@@ -10,13 +11,15 @@ from dlcomp.dialects.core import DType, Tensor
 from dlcomp.dialects.core.fields import integer
 from dlcomp.dialects.symbolic import Size, SizeWriter, emit, opaque, sizes
 from dlcomp.lowering.codegen.scratch import allocate_scratch
-from dlcomp.lowering.emit import Values, branch, integer_type, loop
+from dlcomp.lowering.emit import Values, branch, compare, integer_type, loop, select
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.to_linalg import scalars
 from dlcomp.target.cpu import Target
 
 WORD = 4
 """The bytes of a lane."""
+LOWEST = float(np.finfo(np.float32).min)
+"""The greatest score of a query that sees no key. It keeps each difference from being NaN."""
 
 
 class KernelWriter(SizeWriter):
@@ -114,6 +117,10 @@ def across(vectors: Values, combine: Callable[[ir.Value, ir.Value], ir.Value]) -
     for bit in range(lanes.bit_length() - 1):
         total = combine(total, vector.shuffle(total, total, [n ^ 1 << bit for n in range(lanes)]))
     return total
+
+
+def greater(x: ir.Value, y: ir.Value) -> ir.Value:
+    return select(compare("ogt", x, y), x, y)
 
 
 def lane(value: ir.Value, number: int | ir.Value = 0) -> ir.Value:

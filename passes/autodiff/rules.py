@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar, get_args, get_type_hints
 
 from dlcomp.dialects.core import Op, OpT, Tensor
 from dlcomp.dialects.dlgraph import (
+    attention,
     blocks,
     build,
     elementwise,
@@ -87,6 +88,7 @@ WITHOUT_VJP = {
         "it is for decoding", paged_cache.AppendToCache, paged_cache.PagedAttention, is_flat=False
     ),
     **_because("it is a library's; differentiate before `use-blas`", gemm.Gemm, is_flat=False),
+    **_because("it is PyTorch's last derivative", attention.AttentionGradient, is_flat=False),
 }
 
 

@@ -21,6 +21,7 @@ TITLES = {
     "narrow_operands": "Narrow operands",
     "blocks": "Weights in panels",
     "paged_cache": "A paged key-value cache",
+    "attention": "The gradient of attention",
     "memory": "Memory",
     "ops": "Destinations and layouts",
     "winograd": "Winograd's transforms",

@@ -1,4 +1,4 @@
-"""The kernels of block-quantized weights and of a paged cache, on each kind of dot instruction."""
+"""The ukernels: block-quantized weights, a paged cache and the gradient of attention."""
 
 import gguf
 import numpy as np
@@ -7,6 +7,7 @@ import pytest
 import native
 from dlcomp.dialects.core.dtypes import BFLOAT16
 from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.attention import AttentionGradient
 from dlcomp.dialects.dlgraph.block_formats import Quantized
 from dlcomp.dialects.dlgraph.paged_cache import PAGE
 from dlcomp.errors import DlcompError
@@ -101,3 +102,29 @@ def test_attention_to_a_paged_cache(target, heads, features, dtype, window, soft
     for start in (-1, 384, 2**63 - 1):
         with pytest.raises(DlcompError, match="not in a cache of 384"):
             native.run(model, [*inputs(0, 1)[:-1], np.array(start)])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_gradient_of_attention(target):
+    def function(query, key, value, gradient, bias):
+        return AttentionGradient(query, key, value, gradient, bias, 0.2, is_causal=False).build()
+
+    def inputs(queries, keys):
+        bias = floats(2, 1, keys, -(-queries // 16) * 16)
+        bias[0, 0, keys // 2 :] = bias[1, 0, : keys // 2] = bias[..., 1:2] = -np.inf
+        sides = (queries, 4), (keys, 2), (keys, 2), (queries, 4)
+        return [*(floats(2, *side, 48) for side in sides), bias]
+
+    lengths = [(150, 203), (1, 1), (64, 96), (0, 5), (5, 0)]
+    dynamic = [*([None, x, None, None] for x in "qkkq"), [None, None, "k", "padded"]]
+    native.check(function, *(inputs(*x) for x in lengths), dynamic=dynamic, target=target)
+
+
+def test_a_key_with_all_the_weight_leaves_its_score_no_gradient():
+    def function(query, key, value, gradient):
+        bias = build.full([1, 1, 1, 16], 0, query.dtype)
+        return AttentionGradient(query, key, value, gradient, bias, 1e6, is_causal=False).build()
+
+    heads = [floats(1, tokens, 1, 16) for tokens in (16, 300, 300, 16)]
+    (joined,) = native.run(native.check(function, heads), heads)
+    assert not joined[: 316 * 16].any() and joined[316 * 16 :].any()

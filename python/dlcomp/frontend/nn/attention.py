@@ -63,7 +63,7 @@ def attend(
     multiplier = 1 / build.sqrt(build.scalar(features, query.dtype)) if scale is None else scale
     scores = per_head("bgmqf,bgkf->bgmqk", query, key) * multiplier
     capped = build.tanh(scores / softcap) * softcap if softcap > 0 else scores
-    bias = arrays.total([_as_bias(mask, scores.dtype) for mask in masks]) if masks else None
+    bias = arrays.total([as_bias(mask, scores.dtype) for mask in masks]) if masks else None
     masked = capped if bias is None else capped + build.broadcast(bias, shape)
 
     logits = build.cast(masked, softmax_type or masked.dtype)
@@ -82,7 +82,7 @@ def attend(
     )
 
 
-def _as_bias(mask: Tensor, dtype: DType) -> Tensor:
+def as_bias(mask: Tensor, dtype: DType) -> Tensor:
     if mask.dtype == BOOL:
         return build.select(mask, build.scalar(0, dtype), -np.inf)
     return build.cast(mask, dtype)

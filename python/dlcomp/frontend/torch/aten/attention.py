@@ -1,14 +1,24 @@
 """Scaled dot-product attention, in the form that PyTorch picks on a CPU when nothing drops out."""
 
+import math
 from typing import Any
 
 from dlcomp.dialects.core import Tensor
+from dlcomp.dialects.core.dtypes import FLOAT32
 from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.attention import AttentionGradient
+from dlcomp.dialects.dlgraph.movement import static
+from dlcomp.dialects.dlgraph.paged_cache import FEATURE_STEP
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
-from dlcomp.frontend.nn.attention import Attention, attend, window_masks
+from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn.attention import Attention, as_bias, attend, window_masks
 from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.nn.reductions import log_sum_exp
 from dlcomp.frontend.torch.aten.registry import Call, Results, aten
+
+_SWAPPED = 0, 2, 1, 3
+"""Heads and tokens."""
 
 
 def _stages(
@@ -39,6 +49,9 @@ def attention_backward(
     """The probabilities are computed again: to keep them would take memory for each pair."""
     _output, _log_sums, *form, scale = rest
     g, query, key, value = map(widen, (g, query, key, value))
+    is_static = all(isinstance(n, int) and n > 0 for n in (*query.shape[1::2], key.shape[1]))
+    if is_static and query.dtype == FLOAT32 and isinstance(scale, int | float | None):
+        return _in_one_kernel(g, query, key, value, *form, scale)  # type: ignore[call-arg]
     weights = _stages(query, key, value, *form, scale).probabilities  # type: ignore[call-arg]
     (batch, heads, _, features), groups = query.shape, key.shape[1]
     g, query, weights = (
@@ -55,3 +68,36 @@ def attention_backward(
         build.contract("bgmqk,bgmqf->bgkf", of_scores, query),
         build.contract("bgmqk,bgmqf->bgkf", weights, g),
     ]
+
+
+def _in_one_kernel(
+    g: Tensor,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    dropout: float,
+    is_causal: bool,
+    mask: Tensor | None,
+    scale: float | None,
+) -> Results:
+    require(dropout == 0, "it drops out weights")
+    (batch, heads, queries, _), (_, groups, keys, _) = query.shape, key.shape
+    (features,) = static(query.shape[3:])
+    wide, padded = (sizes.ceildiv(n, FEATURE_STEP) * FEATURE_STEP for n in (features, queries))
+    bias = as_bias(mask, FLOAT32) if mask else build.scalar(0, FLOAT32)
+    bias = build.broadcast(bias, arrays.with_size((1, 1, 1, 1, *bias.shape)[-4:], 2, queries))
+    bias = arrays.pad_end(arrays.move_axis(bias, 2, 3), 3, padded, -math.inf)
+    query, key, value, g = (
+        arrays.pad_end(build.transpose(x, _SWAPPED), 3, wide) for x in (query, key, value, g)
+    )
+    scale = features**-0.5 if scale is None else float(scale)
+    joined = AttentionGradient(query, key, value, g, bias, scale, is_causal).build()
+    pieces = arrays.split(joined, 0, [batch * n * heads * wide for n in (queries, keys, keys)])
+
+    def summed(piece: Tensor, tokens: Size, count: Size) -> Tensor:
+        members = build.reshape(piece, [batch, tokens, count, heads // count, wide])
+        total = build.reduce(members, "sum", [3]) if count != heads else members
+        total = build.reshape(total, [batch, tokens, count, wide])
+        return build.transpose(build.narrow(total, 3, 0, features), _SWAPPED)
+
+    return [*map(summed, pieces, (queries, keys, keys), (heads, groups, groups))]
