@@ -46,6 +46,25 @@ class Softmax(AlongAxis):
 
 
 @declare("dlgraph", _ROWWISE)
+class LogSoftmax(AlongAxis):
+    """`x - log(sum(exp(x)))` along `axis`. It keeps the digits of a result near 0."""
+
+    input: Tensor
+    axis: int
+
+    def evaluate(self, input: Array) -> Array:
+        wide = widen(input)
+        shifted = wide - wide.max(self.axis, keepdims=True, initial=-np.inf)
+        others = np.where(shifted == 0, 0, np.exp(shifted)).sum(self.axis, keepdims=True)
+        ties = (shifted == 0).sum(self.axis, dtype=wide.dtype, keepdims=True) - 1
+        return np.asarray(shifted - np.log1p(others + ties)).astype(input.dtype)
+
+    def decompose(self) -> Tensor:
+        shifted = self.input - build.reduce(self.input, "max", [self.axis], keepdims=True)
+        return shifted - build.unsqueeze(build.log_sum_exp(shifted, [self.axis]), [self.axis])
+
+
+@declare("dlgraph", _ROWWISE)
 class LayerNorm(AlongAxis):
     """`(x - mean) / sqrt(variance + epsilon)` along `axis`. Scale and bias are ops of their own."""
 

@@ -13,7 +13,6 @@ from dlcomp.dialects.attributes import REDUCED
 from dlcomp.dialects.core import DType, Op, Sizes, Tensor, dtypes, producer, view, walk
 from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.dlgraph import reductions
-from dlcomp.dialects.dlgraph.composites import LayerNorm, Softmax
 from dlcomp.dialects.dlgraph.elementwise import (
     INTEGERS,
     Add,
@@ -40,7 +39,6 @@ from dlcomp.lowering.emit import (
     multiply_add,
     op,
     select,
-    small_exp,
 )
 from dlcomp.lowering.generic import Axis, Generic, Storage, counters, empty
 from dlcomp.lowering.to_linalg import scalars
@@ -402,71 +400,3 @@ def _conv(source: Conv, index: Sizes, stage: Stage) -> ir.Value:
 
     dtype = source.input.dtype
     return scalars.rounded(stage.sum_of_products(dtype, over, operands)(stage), dtype)
-
-
-def _row(source: Softmax | LayerNorm, index: Sizes, stage: Stage) -> list[Axis]:
-    if index != counters(stage.kernel.axes):
-        raise DlcompError(f"{source.name} must have the axes of its kernel's output")
-    return [stage.kernel.axes[source.axis]]
-
-
-@element_rule
-def _softmax(source: Softmax, index: Sizes, stage: Stage) -> ir.Value:
-    x, row = source.input, _row(source, index, stage)
-    # The peak may pass over a NaN, which spoils the sum anyway.
-    (peak,) = stage.fold(
-        "max", x.dtype, row, lambda inner, most: op("arith.maxnumf", most, inner.element(x, index))
-    )
-
-    def power(inner: Stage) -> ir.Value:
-        def compute() -> ir.Value:
-            return small_exp(op("arith.subf", inner.element(x, index), peak(inner)))
-
-        return inner.once(power, compute)
-
-    # The powers wait in the output, if it can hold them, so as not to be computed twice.
-    keeps = stage.kernel.out.element == scalars.register_type(x.dtype)
-    (total,) = stage.fold(
-        "sum",
-        x.dtype,
-        row,
-        lambda inner, t: op("arith.addf", t, power(inner)),
-        keep=power if keeps else None,
-    )
-    numerator = stage.operand(stage.kernel.out, index) if keeps else power(stage)
-    return scalars.rounded(op("arith.mulf", numerator, op("arith.divf", 1, total(stage))), x.dtype)
-
-
-@element_rule
-def _layer_norm(source: LayerNorm, index: Sizes, stage: Stage) -> ir.Value:
-    x, row = source.input, _row(source, index, stage)
-
-    def averaged(total: Callable[[Stage], ir.Value], inner: Stage) -> ir.Value:
-        count = convert(
-            "arith.sitofp", inner.integer(row[0].extent), scalars.register_type(x.dtype)
-        )
-        return op("arith.divf", total(inner), count)
-
-    total = stage.reduce("sum", x.dtype, row, lambda inner: inner.element(x, index))
-
-    def centred(inner: Stage) -> ir.Value:
-        return inner.once(
-            centred, lambda: op("arith.subf", inner.element(x, index), averaged(total, inner))
-        )
-
-    # The corrected two-pass algorithm: the mean of what is centred is the first mean's error.
-    squares, residue = stage.fold(
-        "sum",
-        x.dtype,
-        row,
-        lambda inner, t: multiply_add(centred(inner), centred(inner), t),
-        lambda inner, t: op("arith.addf", t, centred(inner)),
-    )
-    error, largest = averaged(residue, stage), np.finfo(dtypes.working_type(x.dtype)).max
-    excess = op("arith.mulf", error, error)
-    excess = select(compare("olt", excess, largest), excess, largest)  # Infinities must not cancel.
-    variance = op("math.absf", op("arith.subf", averaged(squares, stage), excess))
-    factor = op("arith.divf", 1, op("math.sqrt", op("arith.addf", variance, source.epsilon)))
-    return scalars.rounded(
-        op("arith.mulf", op("arith.subf", centred(stage), error), factor), x.dtype
-    )

@@ -161,6 +161,11 @@ def softmax(op: composites.Softmax, g: Tensor, _: Backward) -> Cotangents:
 
 
 @gradient_rule
+def log_softmax(op: composites.LogSoftmax, g: Tensor, _: Backward) -> Cotangents:
+    yield op.input, g - build.exp(op.result) * build.reduce(g, "sum", [op.axis], keepdims=True)
+
+
+@gradient_rule
 def normalise(op: composites.LayerNorm | composites.RmsNorm, g: Tensor, _: Backward) -> Cotangents:
     def mean(x: Tensor) -> Tensor:
         return build.mean(x, [op.axis], keepdims=True)

@@ -10,7 +10,7 @@ from mlir import ir
 
 from dlcomp.dialects.core import Tensor, producer, view, walk
 from dlcomp.dialects.dlgraph import build, movement
-from dlcomp.dialects.dlgraph.composites import LayerNorm, RmsNorm, Softmax
+from dlcomp.dialects.dlgraph.composites import LayerNorm, LogSoftmax, RmsNorm, Softmax
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
 from dlcomp.dialects.dlgraph.host import Barrier, Literal
 from dlcomp.dialects.dlgraph.narrow_operands import Decode
@@ -276,7 +276,9 @@ def sink_through_elementwise(op: Elementwise, _: Target) -> Tensor | None:
 
 
 @panels.pattern
-def normalise_channels_last(op: Softmax | LayerNorm | RmsNorm, _: Target) -> Tensor | None:
+def normalise_channels_last(
+    op: Softmax | LogSoftmax | LayerNorm | RmsNorm, _: Target
+) -> Tensor | None:
     """Its lanes run along the channels, so its result has them side by side too."""
     channels, rank = op.input.shape[op.axis], op.input.rank
     if op.axis != CHANNELS or rank < 3 or not isinstance(channels, int) or channels < FEWEST_LANES:

@@ -11,7 +11,7 @@ from mlir import ir
 
 from dlcomp.dialects.core import Op, Tensor, producer, view, walk
 from dlcomp.dialects.core.dtypes import FLOAT32
-from dlcomp.dialects.dlgraph.composites import Softmax
+from dlcomp.dialects.dlgraph.composites import LogSoftmax, Softmax
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
 from dlcomp.dialects.dlgraph.movement import Concat, Gather, Pad, Reshape, Slice, static
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
@@ -67,7 +67,7 @@ def is_returned_as_planes(op: Gather) -> bool:
 
 
 def _reduces_channels(op: Op | None) -> bool:
-    if isinstance(op, Softmax):
+    if isinstance(op, Softmax | LogSoftmax):
         return op.axis == 1
     return isinstance(op, Reduce) and op.axes == (1,)
 

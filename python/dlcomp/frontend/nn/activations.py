@@ -97,5 +97,4 @@ def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
 
 @in_working_type
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
-    shifted = x - build.reduce(x, "max", [axis], keepdims=True)
-    return shifted - build.unsqueeze(build.log_sum_exp(shifted, [axis]), [axis])
+    return composites.LogSoftmax(x, build.axis_index(axis, x.rank)).build()
