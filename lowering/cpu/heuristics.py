@@ -22,6 +22,7 @@ from dlcomp.passes.infra.registry import register_pass
 from dlcomp.support.choices import Chooser
 from dlcomp.target import tiles
 from dlcomp.target.cpu import Target, find_target
+from dlcomp.target.tiles import FEWEST_LANES
 
 SHORT_BODY = 16
 """In ops. A longer body has enough independent work without being written out several times."""
@@ -29,7 +30,6 @@ LONG_BODY = 64
 SHORT_ROW = 32
 """In vectors."""
 INTERLEAVED_ROWS = 4
-FEWEST_LANES = 4
 _BLOCK_STEPS, _BLOCK_QUADS = 8, 8
 _COPIED_ROWS = 16
 _SHORT_PIECE = 256

@@ -8,7 +8,7 @@ import numpy as np
 
 from dlcomp.dialects.core import Sizes, Tensor, producer, view, walk
 from dlcomp.dialects.dlgraph import build, movement
-from dlcomp.dialects.dlgraph.reductions import Contract
+from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.infra.matching import only_user, sole_producer
@@ -134,6 +134,33 @@ def merge_slices(outer: movement.Slice) -> Tensor | None:
             inner.input, inner.source_index(outer.starts), steps, outer.shape
         ).build()
     return None
+
+
+@views.pattern
+def slice_off_padding(op: movement.Slice) -> Tensor | None:
+    """A pad of less, if the slice takes nothing else away."""
+    pad = sole_producer(op.input, movement.Pad)
+    if pad is None or set(op.steps) != {1} or any(pad.interior):
+        return None
+    low = tuple(map(operator.sub, pad.low, op.starts))
+    high = tuple(n - size - before for n, size, before in zip(op.shape, pad.input.shape, low))
+    is_whole = all(sizes.at_most(0, amount) for amount in (*low, *high))
+    return replace(pad, low=low, high=high).build() if is_whole else None
+
+
+@views.pattern
+def crop_before_convolving(op: movement.Slice) -> Tensor | None:
+    """The gradient of a padded convolution is cropped, and so is a causal one."""
+    conv = sole_producer(op.input, Conv)
+    if conv is None or set(op.steps) != {1} or op.shape[:2] != op.input.shape[:2]:
+        return None
+    if not all(sizes.at_most(1, count) for count in op.shape[2:]):
+        return None
+    x, axes = conv.input, zip(conv.strides, conv.dilations, conv.weights.shape[2:])
+    for axis, (stride, gap, taps) in enumerate(axes, 2):
+        count = (op.shape[axis] - 1) * stride + (taps - 1) * gap + 1
+        x = build.narrow(x, axis, op.starts[axis] * stride, count)
+    return replace(conv, input=x).build()
 
 
 @views.pattern

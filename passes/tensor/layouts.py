@@ -37,10 +37,9 @@ from dlcomp.passes.tensor.panels import (
 from dlcomp.passes.tensor.planes import is_returned_as_planes, spans_groups, stays_in_planes
 from dlcomp.target import tiles
 from dlcomp.target.cpu import Target, find_target
-from dlcomp.target.tiles import BLOCK_VECTORS
+from dlcomp.target.tiles import BLOCK_VECTORS, FEWEST_LANES
 
 CHANNELS = 1
-FEWEST_LANES = 4
 
 layouts = Patterns("dltensor", "tensor")
 
@@ -61,9 +60,8 @@ def channel_block(tensor: Tensor, target: Target) -> int | None:
     channels = tensor.shape[CHANNELS]
     if not isinstance(channels, int) or channels < 2:
         return None
-    block = BLOCK_VECTORS * target.lanes(tensor.dtype)
     # On a GPU, neighbouring threads take neighbouring channels, however many there are.
-    return block if channels % block == 0 and not target.device else channels
+    return channels if target.device else tiles.channel_block(channels, target.lanes(tensor.dtype))
 
 
 @layouts.pattern

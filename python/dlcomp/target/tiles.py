@@ -6,6 +6,7 @@ from dlcomp.dialects.symbolic import Size
 from dlcomp.target.cpu import Target
 
 MOST_VECTORS = 4
+FEWEST_LANES = 4
 BLOCK_VECTORS = 2
 """Of a block of a convolution's channels."""
 TYPICAL_ROWS = 128
@@ -25,6 +26,11 @@ _MOST_LEFTOVER_TILES = 6
 _AS_FAST = 1.05
 _WAY_BYTES = 4096
 _SPARE_WAYS = 4
+
+
+def channel_block(channels: int, lanes: int) -> int:
+    """Channels that whole blocks do not divide are one block."""
+    return channels if channels % (BLOCK_VECTORS * lanes) else BLOCK_VECTORS * lanes
 
 
 def share_a_set(stride_bytes: int) -> bool:

@@ -2,6 +2,7 @@
 
 from dlcomp.frontend.torch.aten import (
     attention,
+    blocks,
     control_flow,
     convolution,
     creation,
@@ -22,6 +23,7 @@ __all__ = [
     "IMPORTERS",
     "Call",
     "attention",
+    "blocks",
     "control_flow",
     "convolution",
     "creation",

@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule, Node
 
@@ -21,6 +20,7 @@ from dlcomp.frontend.torch.decompositions import decompositions
 from dlcomp.frontend.torch.dropout import bypass_idle_dropout
 from dlcomp.frontend.torch.dynamo.partition import partitioned
 from dlcomp.frontend.torch.dynamo.placement import Placement
+from dlcomp.frontend.torch.dynamo.saving import forward_and_backward
 from dlcomp.frontend.torch.dynamo.segment import Settings
 from dlcomp.runtime.arguments import check_choice, check_threads
 
@@ -35,8 +35,6 @@ DEFAULTS: dict[str, Any] = {
     "cache": True,
     "plugins": (),
 }
-_LOG_SUM_EXP = 5
-"""Which argument that is, of attention's gradient."""
 
 
 def backend(
@@ -54,7 +52,7 @@ def backend(
         inference_compiler=partial(_compile_for_inference, settings),
         fw_compiler=partial(_compile, training),
         bw_compiler=partial(_compile, replace(training, donates=True)),
-        partition_fn=_forward_and_backward,
+        partition_fn=forward_and_backward,
         decompositions=decompositions(),
     )
     return compiler(graph, examples)  # type: ignore[no-any-return]
@@ -94,11 +92,3 @@ def _compile_for_inference(
     inputs = graph.graph.find_nodes(op="placeholder")
     written = torch._guards.TracingContext.get().fw_metadata.mutated_inp_runtime_indices
     return _compile(settings, graph, examples, [inputs[number] for number in written])
-
-
-def _forward_and_backward(joint: GraphModule, *others: Any, **named: Any) -> Any:
-    """Attention's gradient computes its softmax anew, so the forward pass need keep no sums."""
-    gradient = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward.default
-    for node in joint.graph.find_nodes(op="call_function", target=gradient):
-        node.update_arg(_LOG_SUM_EXP, None)
-    return min_cut_rematerialization_partition(joint, *others, **named)
