@@ -15,6 +15,7 @@ from dlcomp.lowering.cpu import bands
 from dlcomp.lowering.cpu.blocking import tile_reduction
 from dlcomp.lowering.cpu.panel_choice import can_pack, is_unpacked_matrix
 from dlcomp.lowering.schedule import planner, steps
+from dlcomp.lowering.schedule.bodies import Choice, read_body
 from dlcomp.lowering.schedule.dot_operands import with_packed_operands
 from dlcomp.lowering.schedule.kernel import Access, Kernel, data_dependent
 from dlcomp.lowering.schedule.nest import Loop, Mode
@@ -216,7 +217,9 @@ def _interleave_rows(plan: planner.Planner, columns: Loop) -> int:
 
 def _transposed_loop(plan: planner.Planner, columns: Loop) -> Loop | None:
     """The loop along which an operand lies, if the lanes would have to gather it."""
-    if len(plan.kernel.stages) > 1 or plan.first.other_indices or plan.nest.fused:
+    if len(plan.kernel.stages) > 1 or plan.nest.fused:
+        return None
+    if plan.first.other_indices and any(isinstance(x, Choice) for x in read_body(plan.first).steps):
         return None
     gathered = [x for x in plan.first.reads if plan.nest.stride(x, columns) not in (0, 1)]
     gathered = [x for x in gathered if (_loads_for(plan, x, columns) or QUAD) >= QUAD]

@@ -43,25 +43,24 @@ def can_pack(plan: Planner) -> bool:
 
 def is_unpacked_matrix(plan: Planner, panel: Access, columns: Loop) -> bool:
     """Whether its panels along `columns` would be gathered, or be short pieces of long rows."""
-    nest, (first, *others) = plan.nest, plan.kernel.stages
-    if nest.fused or not (len(first.reads) == 2 and len(others) == len(plan.depth) == 1):
+    nest, (first, *others), depth = plan.nest, plan.kernel.stages, plan.depth
+    if nest.fused or len(first.reads) != 2 or len(others) != 1 or not nest.is_shared(columns):
         return False
-    (summed,), rows = plan.depth, [x for x in plan.free if nest.stride(panel, x) == 0]
+    if len({x.source for x in depth}) != 1 or not isinstance(iterations(depth), int):
+        return False
     if [x for x in first.reads if nest.stride(x, columns) != 0] != [panel]:
         return False
-    if not isinstance(summed.extent, int) or sizes.at_most(columns.span, plan.lanes // 2):
-        return False
     if nest.stride(panel, columns) == 1:
-        whole = plan.footprint(
-            panel, [x for x in nest.loops if x.source == columns.source] + [summed]
-        )
-        is_wide = plan.typical(nest.stride(panel, summed) or 0) > _WIDE_ROW * plan.lanes
-        is_scattered, fewest = is_wide and whole > plan.target.l2_bytes // 4, tiles.PACKED_ROWS
+        is_wide = plan.typical(nest.stride(panel, depth[-1]) or 0) > _WIDE_ROW * plan.lanes
+        is_large = plan.footprint(panel, nest.loops) > plan.target.l2_bytes // 4
+        is_scattered, fewest = is_wide and is_large, tiles.PACKED_ROWS
     else:
-        is_scattered, fewest = can_transpose(nest, panel, summed), tiles.FEW_ROWS
+        is_scattered, fewest = can_transpose(nest, panel, depth[-1]), tiles.FEW_ROWS
+    rows = (x for x in plan.free if nest.stride(panel, x) == 0)
     return (
         is_scattered
         and not sizes.at_most(iterations(rows), fewest)
+        and not sizes.at_most(columns.span, plan.lanes // 2)
         and all(nest.stride(x, columns) == 1 for x in others[0].writes)
         and panel.buffer.type.element_type == ir.F32Type.get()
         and bool(operands_of(first))
@@ -72,12 +71,16 @@ def block_for_packing(plan: Planner, columns: Loop) -> int:
     """Cuts the sum of a plain matrix, so that a panel stays cached. Gives the rows of a block."""
     if can_pack(plan):
         return _ROWS_TO_DECODE
-    (summed,), step = plan.depth, plan.typical(columns.span) * plan.first.outputs[0].size
-    length = plan.typical(summed.span)
-    blocks = min(-(-length * step // (plan.target.l2_bytes // 4)), _MOST_BLOCKS)
-    if (blocks := max(blocks, -(-length // tiles.LONGEST_PANEL))) > 1:
-        plan.split(summed, -(-length // blocks // plan.lanes) * plan.lanes)
-        plan.do(BlockK(summed.name))
+    outermost, length = plan.depth[0], plan.typical(iterations(plan.depth))
+    size = length * plan.typical(columns.span) * plan.first.outputs[0].size
+    blocks = min(-(-size // (plan.target.l2_bytes // 4)), _MOST_BLOCKS)
+    if (blocks := max(blocks, -(-2 * length // tiles.LONGEST_PANEL))) > 1:
+        steps, unit = (
+            -(-plan.typical(outermost.span) // blocks),
+            plan.lanes ** (len(plan.depth) == 1),
+        )
+        if plan.split(outermost, -(-steps // unit) * unit).name != outermost.name:
+            plan.do(BlockK(outermost.name))
     return _ROWS_TO_COPY
 
 

@@ -43,7 +43,14 @@ from dlcomp.lowering.emit import (
 from dlcomp.lowering.generic import Axis, Generic, Storage, counters, empty
 from dlcomp.lowering.to_linalg import scalars
 from dlcomp.passes.graph.quantized_values import rounding_and_offset
-from dlcomp.passes.infra.matching import either_way, sole_producer, splat, underlying
+from dlcomp.passes.infra.matching import (
+    either_way,
+    sole_producer,
+    splat,
+    stride_along,
+    underlying,
+    unviewed,
+)
 
 Rule = TypeVar("Rule", bound=Callable[..., ir.Value])
 
@@ -318,7 +325,18 @@ def _pack(source: Pack, index: Sizes, stage: Stage) -> ir.Value:
         return stage.element(source.input, inner)
     inside = sizes.less_equal(inner[source.axis] + 1, size)
     zero = constant(0, scalars.register_type(source.input.dtype))
+    if _is_transposing(source):
+        # Behind a test, the elements would be gathered one by one.
+        last = sizes.minimum(inner[source.axis], size - 1)
+        at = *inner[: source.axis], last, *inner[source.axis + 1 :]
+        return select(stage.condition(inside), stage.element(source.input, at), zero)
     return stage.guarded([inside], lambda: stage.element(source.input, inner), zero)
+
+
+def _is_transposing(source: Pack) -> bool:
+    x = source.input
+    is_stored = walk.defining(unviewed(x).value) is None and x.dtype == dtypes.FLOAT32
+    return is_stored and stride_along(x, source.order[-1]) == 1 and source.order[-1] != source.axis
 
 
 @element_rule

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 from dlcomp.dialects.core import Tensor, producer
-from dlcomp.dialects.core.dtypes import FLOAT32
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
@@ -26,7 +25,6 @@ from dlcomp.target.microkernels import LANE_BYTES, REDUCED_INT8
 MANY_CORES = 64
 ROWS_THAT_REPAY_A_TRANSPOSE = 4
 ROWS_THAT_REPAY_A_COPY = 64
-ROWS_THAT_REPAY_A_WHOLE_COPY = 320
 ROWS_THAT_REPAY_COMPACTING = 512
 NARROW_COLUMNS = 64
 SIDE_THAT_REPAYS_PACKING_ROWS = 64
@@ -104,9 +102,7 @@ def pack_panels(op: Contract, target: Target) -> Tensor | None:
     is_one_panel = axis == matrix.rank - 1 and sizes.at_most(extents[column], panel)
     if is_one_panel and producer(matrix, Literal) and extents[column] % lanes == 0:
         return None
-    if not _repays_packing(matrix, axis, rows, panel) or _is_left_to_kernel(
-        op, matrix, rows, target
-    ):
+    if not _repays_packing(matrix, axis, rows, panel):
         return None
     cycles = partial(tiles.panels_cycles, target, rows, extents[column], lanes)
     widths = [
@@ -149,9 +145,8 @@ def pack_transposed_rows(op: Contract, target: Target) -> Tensor | None:
         return None
     vectors = tiles.best_vectors(target, op.count(rows), extents[column], lanes)
     order = tuple(sorted(range(len(own)), key=lambda at: (own[at] not in result, at == axis)))
-    packed = stored_in(
-        data, Layout(order, axis, tiles.best_rows(target, data.shape[axis], vectors))
-    )
+    tile = tiles.best_rows(target, data.shape[axis], vectors)
+    packed = stored_in(data, Layout(order, axis, tile))
     return into_new(replace(op, lhs=packed) if name == "lhs" else replace(op, rhs=packed))
 
 
@@ -161,22 +156,6 @@ def _is_long_and_narrow(weights: Tensor, axis: int, panel: int, target: Target) 
         sizes.product(weights.shape) * weights.dtype.itemsize, target.l2_bytes
     )
     return not is_cached and sizes.at_most(weights.shape[axis], MANY_CORES * panel)
-
-
-def _is_left_to_kernel(op: Contract, matrix: Tensor, rows: Size, target: Target) -> bool:
-    """Whether each thread had better pack a panel just before it multiplies by it.
-
-    A packed copy of the whole is too much work beside few rows, or too large for the caches.
-    """
-    if matrix.dtype != FLOAT32 or is_constant(matrix) or any(unwidened(x) != x for x in op.inputs):
-        return False
-    if op.axes().batch or matrix.rank != 2 or len(op.summed()) != 1:
-        return False
-    size = sizes.product(matrix.shape) * FLOAT32.itemsize
-    if not isinstance(size, int) or all(stride_along(matrix, axis) != 1 for axis in (0, 1)):
-        return False
-    is_few = not sizes.at_most(ROWS_THAT_REPAY_A_WHOLE_COPY, rows)
-    return size > (target.l2_bytes // 4 if is_few else target.l3_bytes)
 
 
 def _repays_packing(matrix: Tensor, axis: int, rows: Size, panel: int) -> bool:

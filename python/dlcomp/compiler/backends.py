@@ -68,6 +68,7 @@ def _gpu_passes(last: str) -> dict[str, list[str]]:
         "use-winograd": [],
         "use-img2col": [],
         "band-pointwise": [],
+        "pack-late": [],
         "find-visible-keys": [],
         "separate-pooling": [],
         "split-atrous-convolutions": [],

@@ -53,6 +53,7 @@ PIPELINES = {
         "find-visible-keys",
         "graph-cse",
         "band-pointwise",
+        "pack-late",
         "pad-in-place",
         "store-tangled-views",
         "fuse",
