@@ -51,7 +51,8 @@ def is_unpacked_matrix(plan: Planner, panel: Access, columns: Loop) -> bool:
     if [x for x in first.reads if nest.stride(x, columns) != 0] != [panel]:
         return False
     if nest.stride(panel, columns) == 1:
-        is_wide = plan.typical(nest.stride(panel, depth[-1]) or 0) > _WIDE_ROW * plan.lanes
+        row = nest.stride(panel, depth[-1])
+        is_wide = row is not None and plan.typical(row) > _WIDE_ROW * plan.lanes
         is_large = plan.footprint(panel, nest.loops) > plan.target.l2_bytes // 4
         is_scattered, fewest = is_wide and is_large, tiles.PACKED_ROWS
     else:

@@ -7,7 +7,7 @@ from mlir import ir
 from dlcomp.dialects.core import Op, Tensor, Trait, producer, view, walk
 from dlcomp.dialects.dlgraph.movement import Slice
 from dlcomp.dialects.dlgraph.reductions import Contract
-from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, into_new
+from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, Pack, into_new
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.passes.infra.editing import interpose
 from dlcomp.passes.infra.matching import stride_along, unviewed, unwidened
@@ -41,6 +41,8 @@ def _conflicting_operands(matmul: Contract) -> Iterator[Tensor]:
     if not sizes.at_most(columns, _FEWEST_COLUMNS - 1) and tiles.share_a_set(_row_bytes(streamed)):
         yield streamed
     # The values of attention are read in place, as short pieces of a projection's rows.
+    if producer(panel, Pack):
+        return
     summed = [right.index(x) for x in matmul.summed() if x in right]
     if len(summed) == 1 and (length := _row_bytes(panel)) and columns != panel.shape[-1]:
         depth, stride = matmul.rhs.shape[summed[0]], stride_along(matmul.rhs, summed[0])

@@ -28,6 +28,8 @@ from dlcomp.target.cpu import Target, find_target
 _ROWS_THAT_REPAY_A_COPY = 320
 _FEWEST_PANELS = 8
 """Threads share out panels, and not tiles."""
+_CHEAP_ROWS = 8
+"""With so few for each panel, the copy costs more than idle threads do."""
 _LOOKAHEAD = 64
 
 late = Patterns("dltensor")
@@ -54,13 +56,13 @@ def read_in_place(op: Contract, target: Target) -> Tensor | None:
         return None
     if not _lies_in_rows(matrix) or _is_one_of_several_parts(op):
         return None
-    is_few = not sizes.at_most(
-        _ROWS_THAT_REPAY_A_COPY, op.count(axes.rows if name == "rhs" else axes.columns)
-    )
+    rows = op.count(axes.rows if name == "rhs" else axes.columns)
+    is_few = not sizes.at_most(_ROWS_THAT_REPAY_A_COPY, rows)
     size = sizes.product(matrix.shape) * FLOAT32.itemsize
     if not isinstance(size, int) or size <= (target.l2_bytes // 4 if is_few else target.l3_bytes):
         return None
-    if sizes.at_most(matrix.shape[packing.axis], (_FEWEST_PANELS - 1) * packing.block):
+    panels = sizes.ceildiv(matrix.shape[packing.axis], packing.block)
+    if sizes.at_most(panels, _FEWEST_PANELS - 1) and not sizes.at_most(rows, panels * _CHEAP_ROWS):
         return None
     return into_new(replace(op, lhs=matrix) if name == "lhs" else replace(op, rhs=matrix))
 

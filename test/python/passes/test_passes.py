@@ -18,6 +18,7 @@ NAMES = [
     "graph/composites",
     "graph/constant_folding",
     "graph/control_flow",
+    "graph/crops",
     "graph/hoist",
     "graph/lookup_tables",
     "graph/matrix_chains",

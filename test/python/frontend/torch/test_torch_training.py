@@ -115,3 +115,27 @@ def test_a_group_norm_whose_channels_come_last():
     for norm, given in zip((wholly_compiled(ours), theirs), inputs):
         (norm(given) * x.cos()).sum().backward()
     assert_close([inputs[0].grad, ours.weight.grad], [inputs[1].grad, theirs.weight.grad])
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_images_are_saved_in_blocks_of_channels(is_dynamic):
+    layers = nn.Conv2d(3, 64, 3), nn.Tanh(), nn.Conv2d(64, 12, 3, padding=1), nn.Sigmoid()
+    theirs, shapes = copy.deepcopy(ours := nn.Sequential(*layers, nn.Conv2d(12, 2, 1))), []
+    x = torch.linspace(0, 99, 486).sin().view(2, 3, 9, 9)
+    compiled = wholly_compiled(lambda x: ours(x).square().sum(), dynamic=is_dynamic)
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda x: shapes.append(x.shape) or x, torch.clone
+    ):
+        got = step(ours, compiled, x)
+    assert_close(got, step(theirs, lambda x: theirs(x).square().sum(), x), rtol=1e-4, atol=1e-4)
+    assert (2, 1, 7, 7, 12) in shapes and (2, 64, 7, 7) not in shapes
+
+
+def test_a_saved_image_that_an_operator_in_pytorch_reads():
+    def loss(module, x):
+        return torch.linalg.det(module(x).tanh()).sum()
+
+    theirs = copy.deepcopy(ours := nn.Conv2d(3, 32, 3))
+    x = torch.linspace(0, 99, 150).sin().view(2, 3, 5, 5).to(memory_format=torch.channels_last)
+    got = step(ours, torch.compile(partial(loss, ours), backend="dlcomp"), x)
+    assert_close(got, step(theirs, partial(loss, theirs), x), rtol=1e-4, atol=1e-4)

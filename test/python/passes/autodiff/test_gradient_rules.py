@@ -78,6 +78,7 @@ CASES = {
     "barrier": [(raw(host.Barrier), M)],
     "watch": [(lambda x: dlcomp.value_and_grad(lambda y: ops.sum(y * y * x))(x), M)],
     "softmax": [(each(lambda x, n: raw(lambda x: composites.Softmax(x, n))(x), 0, 2), CUBE)],
+    "log_softmax": [(each(lambda x, n: composites.LogSoftmax(x, n).build(), 0, 2), CUBE)],
     "layer_norm": [(raw(lambda x: composites.LayerNorm(x, 1, 0.1)), CUBE)],
     "rms_norm": [(raw(lambda x: composites.RmsNorm(x, 2, 0.1)), CUBE)],
     "gelu": [(raw(composites.Gelu), M)],

@@ -161,3 +161,23 @@ def test_a_query_that_sees_no_key_gives_zeros():
         assert np.isfinite(gradient).all()
     for y in results:
         assert not y[0, 1].any() and np.isfinite(y).all() and y[0, ::2].all()
+
+
+def test_a_subgraph_sees_one_rounding_of_a_value_that_it_is_given_and_captures():
+    proto = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 22]>
+    g (float16[50] x, int64 turns) => (y) <bool go = {1}> {
+      square = Mul(x, x)
+      y = Loop(turns, go, square) <body = b (int64 i, bool c, float16[50] s) => (bool d, t) {
+        d = Identity(c)  t = Sub(s, square)
+      }>
+    }""")
+    assert not dlcomp.compile(proto)(floats(50).astype(np.float16), np.array(1)).any()
+
+
+@pytest.mark.parametrize("target", [runnable_targets()[0], "host", "gpu-emulator"])
+def test_a_log_softmax_keeps_the_digits_of_a_likely_class(target):
+    x = np.float32([[20, 0, -3], [5, 5, -np.inf], [1, np.nan, 0], [np.inf, 0, 0], [-np.inf] * 3])
+    found = dlcomp.compile(SingleNode("LogSoftmax", x).model(), target=target)(x)
+    rest, half = np.exp(-20.0) + np.exp(-23.0), np.log(0.5)
+    expected = [[-rest, -20, -23], [half, half, -np.inf], *[[np.nan] * 3] * 3]
+    np.testing.assert_allclose(found, expected, 1e-6)

@@ -1,0 +1,50 @@
+"""Matmuls whose operands are both inputs, and so are packed as they run."""
+
+import pytest
+
+from dlcomp.dialects.dlgraph import build
+from dlcomp.target.instruction_sets import runnable_targets
+from native import check, floats, kernel_calls, relu
+
+TARGETS = sorted({runnable_targets()[i] for i in (0, -1)})
+
+
+def linear(x, w, bias):
+    return relu(build.contract("mk,nk->mn", x, w) + bias)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_transposed_weights_at_each_count_of_rows(target):
+    w, bias = floats(601, 203), floats(601)
+    inputs = [[floats(rows, 203), w, bias] for rows in (1100, 0, 1, 3, 13)]
+    dynamic = [["rows", None], [None, None], [None]]
+    assert len(kernel_calls(linear, inputs[0], dynamic, target)) == 1
+    check(linear, *inputs, dynamic=dynamic, target=target)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_long_sum_of_heads_goes_in_blocks(target):
+    def layers(x, heads, w):
+        merged = build.reshape(build.transpose(heads, [1, 0, 2]), [17, 81 * 64])
+        across = build.transpose(w, [1, 0])
+        return [build.matmul(*pair) for pair in ((x, w), (merged, w), (build.matmul(x, w), across))]
+
+    check(layers, [floats(17, 81 * 64), floats(81, 17, 64), floats(81 * 64, 530)], target=target)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_gradient_of_weights(target):
+    def gradient(g, x):
+        return build.contract("km,kn->mn", g, x)
+
+    check(gradient, [floats(700, 301), floats(700, 263)], target=target)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_keys_that_do_not_fill_their_last_panel(target):
+    def scores(query, key):
+        return build.contract("hqf,khf->hqk", query, key)
+
+    inputs = [[floats(2, 9, 30), floats(keys, 2, 30)] for keys in (131, 0, 1, 64)]
+    check(scores, *inputs, dynamic=[[None] * 3, ["keys", None, None]], target=target)
+    check(scores, inputs[0], target=target)
