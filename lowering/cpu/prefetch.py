@@ -19,11 +19,11 @@ _SPARE_CYCLES = 2.5
 _INTO_L2 = 2
 
 
-def emit_prefetches(writer: VectorWriter, nest: Nest) -> None:
-    """Call in the innermost loop of the first stage."""
+def emit_prefetches(writer: VectorWriter, nest: Nest, *, is_leftover: bool) -> None:
+    """Call in the innermost loop of the first stage. A leftover tile may be the only one."""
     for access, name in _requests(nest):
         if not nest[name].is_expanded:
-            _fetch_next(writer, nest, access, name)
+            _fetch_next(writer, nest, access, name, is_leftover)
 
 
 def emit_tile_prefetches(writer: VectorWriter, nest: Nest, tile: list[Point]) -> None:
@@ -55,7 +55,9 @@ def _requests(nest: Nest) -> Iterator[tuple[Access, str]]:
             yield access, name
 
 
-def _fetch_next(writer: VectorWriter, nest: Nest, access: Access, name: str) -> None:
+def _fetch_next(
+    writer: VectorWriter, nest: Nest, access: Access, name: str, is_leftover: bool
+) -> None:
     loops = nest.around(nest.kernel.stages[0])
     position = loops.index(nest[name])
     inner = [x for number, x in enumerate(loops) if number > position or x.is_expanded]
@@ -95,7 +97,7 @@ def _fetch_next(writer: VectorWriter, nest: Nest, access: Access, name: str) -> 
     if any(x.counts is None and nest.stride(access, x) == 0 for x in running):
         alone = requests_among([x.span for x in running if not nest.is_shared(x)])
         fewest = round(_SPARE_CYCLES * (writer.target or Target).loads_per_cycle)
-        requests = min(alone, max(requests, fewest))
+        requests = alone if is_leftover else min(alone, max(requests, fewest))
     # Each request walks a part of its own: memory serves several streams faster than one.
     step, part = sizes.ceildiv(share, requests), sizes.ceildiv(stretch, requests)
     for number in range(requests):

@@ -201,7 +201,7 @@ class TileWriter:
 
         def innermost(points: list[Point], state: State) -> State:
             if is_first:
-                emit_prefetches(writer, nest)
+                emit_prefetches(writer, nest, is_leftover=self._is_leftover(tile))
             return self.loops.nested(expanded, points, state, step)
 
         state: State = {}
