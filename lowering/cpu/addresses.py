@@ -27,6 +27,8 @@ class _Around(NamedTuple):
 
 
 class AddressWriter(VectorWriter):
+    target: Target
+
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._around: list[_Around] = []

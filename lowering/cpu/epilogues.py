@@ -17,8 +17,6 @@ from dlcomp.lowering.schedule.kernel import is_index_arithmetic
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.planner import iterations
 
-LONG_CHAIN = 12
-"""In ops. A processor does not overlap many longer ones by itself."""
 _LIGHT_EPILOGUE = 6
 """In ops."""
 _SHORT_SUM = 32

@@ -6,16 +6,19 @@ from itertools import product
 from mlir import ir
 
 from dlcomp.dialects.dltensor.winograd import MOST_CASES
-from dlcomp.dialects.symbolic import Symbol, sizes
-from dlcomp.lowering.codegen.interleaving import can_interleave
-from dlcomp.lowering.codegen.lanes import Lane
-from dlcomp.lowering.codegen.shuffles import nearby_offsets, vectors_covering
-from dlcomp.lowering.codegen.transposing import QUAD, can_transpose
+from dlcomp.dialects.symbolic import sizes
+from dlcomp.lowering.codegen.transposing import QUAD
 from dlcomp.lowering.cpu import bands
 from dlcomp.lowering.cpu.blocking import tile_reduction
 from dlcomp.lowering.cpu.panel_choice import can_pack, is_unpacked_matrix
+from dlcomp.lowering.cpu.rearranging import (
+    copied_block,
+    loads_for,
+    phase_loop,
+    transposed_block,
+    transposed_loop,
+)
 from dlcomp.lowering.schedule import planner, steps
-from dlcomp.lowering.schedule.bodies import Choice, read_body
 from dlcomp.lowering.schedule.dot_operands import with_packed_operands
 from dlcomp.lowering.schedule.kernel import Access, Kernel, data_dependent
 from dlcomp.lowering.schedule.nest import Loop, Mode
@@ -31,10 +34,6 @@ LONG_BODY = 64
 SHORT_ROW = 32
 """In vectors."""
 INTERLEAVED_ROWS = 4
-_BLOCK_STEPS, _BLOCK_QUADS = 8, 8
-_COPIED_ROWS = 16
-_SHORT_PIECE = 256
-"""In bytes."""
 _SCATTER = 4
 """Each lane of one takes as long as so many stores of a vector."""
 _PLAUSIBLE_COST = 2.5
@@ -108,18 +107,7 @@ def _is_shuffled(plan: planner.Planner, loop: Loop, divisor: int) -> bool:
         is_fit = is_block and plan.lanes % divisor == 0
     if not is_fit or sizes.at_most(loop.span, plan.lanes):
         return False
-    return all(_loads_for(plan, x, loop) for x in plan.first.reads + plan.first.writes)
-
-
-def _loads_for(plan: planner.Planner, access: Access, loop: Loop) -> int | None:
-    """How many vectors hold what the lanes along `loop` read, if they are few."""
-    lane, start = Lane(plan.lanes), Symbol("vector").expr * plan.lanes
-    address = plan.nest.in_loops(access.address)
-    first, each = (sizes.substitute(address, {loop.counter: start + n}) for n in (0, lane.expr))
-    if each == first:
-        return 1
-    offsets = nearby_offsets(each - first, lane, plan.lanes)
-    return vectors_covering(offsets) if offsets else None
+    return all(loads_for(plan, x, loop) for x in plan.first.reads + plan.first.writes)
 
 
 def _vector_loop(plan: planner.Planner, candidates: list[Loop]) -> Loop:
@@ -172,9 +160,9 @@ def _cost_in_lanes(plan: planner.Planner, loop: Loop) -> float:
         if is_plain or is_unpacked_matrix(plan, access, loop):
             return 1
         is_read = not any(access in stage.writes for stage in plan.kernel.stages)
-        if not is_read and _phase_loop(plan, loop):
+        if not is_read and phase_loop(plan, loop):
             return 1.5
-        if is_read and (loads := _loads_for(plan, access, loop)):
+        if is_read and (loads := loads_for(plan, access, loop)):
             return min(1 + loads, lanes / 2)
         if not is_read:
             return _SCATTER * lanes
@@ -215,66 +203,6 @@ def _interleave_rows(plan: planner.Planner, columns: Loop) -> int:
     return 1
 
 
-def _transposed_loop(plan: planner.Planner, columns: Loop) -> Loop | None:
-    """The loop along which an operand lies, if the lanes would have to gather it."""
-    if len(plan.kernel.stages) > 1 or plan.nest.fused:
-        return None
-    if plan.first.other_indices and any(isinstance(x, Choice) for x in read_body(plan.first).steps):
-        return None
-    gathered = [x for x in plan.first.reads if plan.nest.stride(x, columns) not in (0, 1)]
-    gathered = [x for x in gathered if (_loads_for(plan, x, columns) or QUAD) >= QUAD]
-    for access, loop in product(gathered, plan.free):
-        is_plain = loop.extent == loop.span and not sizes.at_most(loop.extent, QUAD - 1)
-        bounds_another = any(loop.counter in sizes.symbols(x.extent) for x in plan.nest.loops)
-        if is_plain and not bounds_another and can_transpose(plan.nest, access, loop):
-            return loop
-    return None
-
-
-def _transposed_block(plan: planner.Planner, quads: Loop, vectors: Loop) -> list[Loop]:
-    """A quad is a part of a cache line, which must still be cached when the next quad is read."""
-    between = plan.nest.loops[plan.nest.loops.index(quads) + 1 :]
-    cached_lines = plan.target.l2_bytes // 8 // plan.target.line_bytes
-    is_cached = sizes.at_most(planner.iterations(between), QUAD * cached_lines)
-    if not plan.choose.whether("transposed_blocks", not is_cached):
-        return []
-    return [plan.split(quads, _BLOCK_QUADS), plan.split(vectors, _BLOCK_STEPS)]
-
-
-def _copied_block(plan: planner.Planner, columns: Loop) -> list[Loop]:
-    """If each step would read a short piece of another row, a few rows are read to their end."""
-    nest, around = plan.nest, [x for x in plan.free if x.source != columns.source]
-    if len(plan.kernel.stages) > 1 or len(around) < 2 or nest.fused:
-        return []
-    *outer, down = around
-    own = [x for x in nest.loops if x.source == columns.source]
-    if any(x.extent != x.span for x in around):
-        return []
-    for access in plan.first.reads:
-        piece, apart = nest.stretch(access, [down, *own])
-        along = next((x for x in outer if nest.stride(access, x) == piece), None)
-        is_large = plan.footprint(access, nest.loops) > plan.target.l2_bytes // 2
-        if (
-            along
-            and apart == [down]
-            and is_large
-            and sizes.at_most(piece * access.size, _SHORT_PIECE)
-        ):
-            rows = plan.split(down, _COPIED_ROWS)
-            if rows.name == down.name:
-                return []
-            plan.order(plan.current([*(x for x in outer if x is not along), down, along]))
-            return plan.current([rows, *(x for x in own if x.name != columns.name)])
-    return []
-
-
-def _phase_loop(plan: planner.Planner, columns: Loop) -> Loop | None:
-    """The short loop that fills the gaps between the elements which the lanes store."""
-    if len(plan.kernel.stages) > 1 or len(writes := plan.first.writes) != 1:
-        return None
-    return next((x for x in plan.free if can_interleave(plan.nest, writes[0], x, columns)), None)
-
-
 def _vectorize(plan: planner.Planner, columns: Loop, cases: list[Loop]) -> None:
     """Vectors along one loop, and no accumulators to share."""
     is_shared = plan.nest.is_shared(columns)
@@ -284,8 +212,8 @@ def _vectorize(plan: planner.Planner, columns: Loop, cases: list[Loop]) -> None:
         vectors = 1
     if not is_shared and len(plan.kernel.stages) > 2 and plan.free:
         vectors = _interleave_rows(plan, columns)
-    phases = None if cases else _phase_loop(plan, columns)
-    across = None if cases else _transposed_loop(plan, columns)
+    phases = None if cases else phase_loop(plan, columns)
+    across = None if cases else transposed_loop(plan, columns)
     if across:
         cases, vectors = [plan.split(across, QUAD)], 2
     if phases and phases.name not in planner.names(cases):
@@ -295,9 +223,9 @@ def _vectorize(plan: planner.Planner, columns: Loop, cases: list[Loop]) -> None:
     line, columns = columns, plan.split(columns, vectors * plan.lanes)
     block = []
     if across and is_shared and line.name != columns.name and across.name != cases[0].name:
-        block = _transposed_block(plan, *plan.current([across, line]))
+        block = transposed_block(plan, *plan.current([across, line]))
     elif is_shared and not cases:
-        block = _copied_block(plan, columns)
+        block = copied_block(plan, columns)
     inner = plan.current([*block, *cases, columns])
     alike = plan.free if is_shared else [x for x in plan.nest.loops if not plan.nest.is_shared(x)]
     plan.order(plan.sunk([x for x in alike if x not in inner]) + inner)

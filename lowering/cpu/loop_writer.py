@@ -8,9 +8,10 @@ from mlir import ir
 from mlir.dialects import scf
 
 from dlcomp.dialects.symbolic import Size, Symbol, emit, sizes
-from dlcomp.lowering.codegen.lanes import Lane, VectorWriter
+from dlcomp.lowering.codegen.lanes import Lane
 from dlcomp.lowering.codegen.transposing import QUAD
 from dlcomp.lowering.codegen.vectorize import Point
+from dlcomp.lowering.cpu.addresses import AddressWriter
 from dlcomp.lowering.cpu.gaps import idle_range
 from dlcomp.lowering.emit import branch, compare, loop
 from dlcomp.lowering.schedule.bodies import read_body
@@ -23,7 +24,7 @@ Body = Callable[[list[Point], State], State]
 
 
 class LoopWriter:
-    def __init__(self, nest: Nest, writer: VectorWriter) -> None:
+    def __init__(self, nest: Nest, writer: AddressWriter) -> None:
         self.nest, self.writer = nest, writer
         self.lanes = {width: Lane(width) for width in (each.lanes for each in nest.loops)}
         self.bodies = {stage.body: read_body(stage) for stage in nest.kernel.stages}

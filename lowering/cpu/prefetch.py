@@ -7,8 +7,8 @@ from mlir.dialects import memref
 
 from dlcomp.dialects.core import walk
 from dlcomp.dialects.symbolic import Size, Symbol, sizes
-from dlcomp.lowering.codegen.lanes import VectorWriter
 from dlcomp.lowering.codegen.vectorize import Point
+from dlcomp.lowering.cpu.addresses import AddressWriter
 from dlcomp.lowering.schedule.kernel import Access, data_dependent
 from dlcomp.lowering.schedule.nest import Nest
 from dlcomp.target.cpu import Target
@@ -19,14 +19,14 @@ _SPARE_CYCLES = 2.5
 _INTO_L2 = 2
 
 
-def emit_prefetches(writer: VectorWriter, nest: Nest, *, is_leftover: bool) -> None:
+def emit_prefetches(writer: AddressWriter, nest: Nest, *, is_leftover: bool) -> None:
     """Call in the innermost loop of the first stage. A leftover tile may be the only one."""
     for access, name in _requests(nest):
         if not nest[name].is_expanded:
             _fetch_next(writer, nest, access, name, is_leftover)
 
 
-def emit_tile_prefetches(writer: VectorWriter, nest: Nest, tile: list[Point]) -> None:
+def emit_tile_prefetches(writer: AddressWriter, nest: Nest, tile: list[Point]) -> None:
     """Call before the first stage, whose sum then hides the wait for the epilogue's operands."""
     for access, name in _requests(nest):
         for point in tile if nest[name].is_expanded else ():
@@ -56,7 +56,7 @@ def _requests(nest: Nest) -> Iterator[tuple[Access, str]]:
 
 
 def _fetch_next(
-    writer: VectorWriter, nest: Nest, access: Access, name: str, is_leftover: bool
+    writer: AddressWriter, nest: Nest, access: Access, name: str, is_leftover: bool
 ) -> None:
     loops = nest.around(nest.kernel.stages[0])
     position = loops.index(nest[name])
@@ -96,7 +96,7 @@ def _fetch_next(
     requests = requests_among([x.span for x in running])
     if any(x.counts is None and nest.stride(access, x) == 0 for x in running):
         alone = requests_among([x.span for x in running if not nest.is_shared(x)])
-        fewest = round(_SPARE_CYCLES * (writer.target or Target).loads_per_cycle)
+        fewest = round(_SPARE_CYCLES * writer.target.loads_per_cycle)
         requests = alone if is_leftover else min(alone, max(requests, fewest))
     # Each request walks a part of its own: memory serves several streams faster than one.
     step, part = sizes.ceildiv(share, requests), sizes.ceildiv(stretch, requests)

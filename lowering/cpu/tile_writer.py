@@ -12,7 +12,7 @@ from dlcomp.dialects.core import walk
 from dlcomp.dialects.symbolic import Symbol, emit, sizes
 from dlcomp.lowering.codegen.lanes import HORIZONTAL, horizontal
 from dlcomp.lowering.codegen.vectorize import Evaluation, Point, run_interleaved
-from dlcomp.lowering.cpu.epilogues import LONG_CHAIN, StoredTile, columns_of, rows_of
+from dlcomp.lowering.cpu.epilogues import StoredTile, columns_of, rows_of
 from dlcomp.lowering.cpu.loop_writer import Body, LoopWriter, State
 from dlcomp.lowering.cpu.prefetch import emit_prefetches, emit_tile_prefetches
 from dlcomp.lowering.emit import constant, select
@@ -21,6 +21,7 @@ from dlcomp.lowering.schedule.bodies import Choice
 from dlcomp.lowering.schedule.kernel import Stage
 from dlcomp.lowering.schedule.long_sums import Blocks, blocks_of
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
+from dlcomp.target.tiles import LONG_CHAIN
 
 _MOST_CHAINS = 4
 _PLAIN_STEPS = 3

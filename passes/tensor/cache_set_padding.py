@@ -1,11 +1,11 @@
-"""Adds a cache line to rows whose length would put them all into a few sets of the L1 cache."""
+"""Widens rows whose length would put them all into a few sets of a cache."""
 
 from collections.abc import Iterator
 
 from mlir import ir
 
 from dlcomp.dialects.core import Op, Tensor, Trait, producer, view, walk
-from dlcomp.dialects.dlgraph.movement import Slice
+from dlcomp.dialects.dlgraph.movement import Reshape, Slice
 from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, Pack, into_new
 from dlcomp.dialects.symbolic import sizes
@@ -62,7 +62,17 @@ def _can_have_wider_rows(tensor: Tensor) -> bool:
     if source is None or source.out is None or isinstance(source, IntermediateBuffer):
         return False
     ops = [source, *map(view, walk.users(tensor.value))]
-    return all(x and is_kernel_op(x) and not x.has(Trait.SEQUENTIAL) for x in ops)
+    are_kernels = all(x and is_kernel_op(x) and not x.has(Trait.SEQUENTIAL) for x in ops)
+    return are_kernels and not _is_returned(tensor)
+
+
+def _is_returned(tensor: Tensor) -> bool:
+    """As it is, so that wider rows would take a copy."""
+    for user in walk.users(tensor.value):
+        seen = view(user)
+        if user.name == "func.return" or (isinstance(seen, Reshape) and _is_returned(seen.result)):
+            return True
+    return False
 
 
 def _with_wider_rows(narrow: Tensor) -> Tensor:

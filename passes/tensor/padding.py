@@ -21,9 +21,9 @@ from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.passes.tensor.branch_epilogues import is_choice_of_reductions
 from dlcomp.passes.tensor.cache_set_padding import pad_conflicting_rows
 from dlcomp.passes.tensor.fusion import is_kernel_op
+from dlcomp.target.tiles import LONG_CHAIN
 
 _LOOKBACK = 48
-_LONG_CHAIN = 12
 
 in_place = Patterns("dltensor")
 
@@ -128,7 +128,7 @@ def _is_epilogue(tensor: Tensor) -> bool:
 def _is_long_chain(tensor: Tensor) -> bool:
     """Behind a test for the border, those of neighbouring vectors would not be interleaved."""
     ops = elementwise_cone(tensor, _LOOKBACK)
-    return sum(op.has(Trait.ELEMENTWISE) for op in ops) > _LONG_CHAIN
+    return sum(op.has(Trait.ELEMENTWISE) for op in ops) > LONG_CHAIN
 
 
 @in_place.pattern

@@ -20,6 +20,8 @@ PACKED_ROWS = 12
 BAND_ROWS = 24
 """Of a kernel with several parts: a whole number of the usual tiles. More are no faster, and leave
 fewer tasks for the threads."""
+LONG_CHAIN = 12
+"""In ops. A processor does not overlap many longer ones by itself."""
 LONGEST_PANEL = 1 << 15
 """In steps of the sum, of one that a kernel packs for itself."""
 _MOST_LEFTOVER_TILES = 6

@@ -176,3 +176,21 @@ func.func @long_chain_writes_inside_the_border(%0: tensor<5x8xf32>) -> tensor<8x
   %padded = "dlgraph.pad"(%13, %zero) {high = [2, 0], interior = [0, 0], low = [1, 0]} : (tensor<5x8xf32>, tensor<f32>) -> tensor<8x8xf32>
   return %padded : tensor<8x8xf32>
 }
+
+// CHECK-LABEL: @rows_of_many_pages_get_one_more(
+// CHECK:       tensor<8x5136xf32>
+func.func @rows_of_many_pages_get_one_more(%x: tensor<8x4096xf32>, %w: tensor<4096x128xf32>) -> tensor<8x128xf32> {
+  %0 = "dlgraph.tanh"(%x) : (tensor<8x4096xf32>) -> tensor<8x4096xf32>
+  %1 = "dlgraph.contract"(%0, %w) {equation = "mk,kn->mn"} : (tensor<8x4096xf32>, tensor<4096x128xf32>) -> tensor<8x128xf32>
+  return %1 : tensor<8x128xf32>
+}
+
+// CHECK-LABEL: @returned_rows_stay_as_they_are(
+// CHECK-NOT:   dltensor.insert
+// CHECK:       return
+func.func @returned_rows_stay_as_they_are(%x: tensor<8x1024xf32>, %w: tensor<1024x128xf32>) -> (tensor<2x4x1024xf32>, tensor<8x128xf32>) {
+  %0 = "dlgraph.tanh"(%x) : (tensor<8x1024xf32>) -> tensor<8x1024xf32>
+  %1 = "dlgraph.contract"(%0, %w) {equation = "mk,kn->mn"} : (tensor<8x1024xf32>, tensor<1024x128xf32>) -> tensor<8x128xf32>
+  %2 = "dlgraph.reshape"(%0) {shape = [2, 4, 1024]} : (tensor<8x1024xf32>) -> tensor<2x4x1024xf32>
+  return %2, %1 : tensor<2x4x1024xf32>, tensor<8x128xf32>
+}

@@ -16,6 +16,7 @@ from dlcomp.frontend.nn.attention import Attention, as_bias, attend, window_mask
 from dlcomp.frontend.nn.precision import widen
 from dlcomp.frontend.nn.reductions import log_sum_exp
 from dlcomp.frontend.torch.aten.registry import Call, Results, aten
+from dlcomp.passes.infra.matching import unbroadcast
 
 _SWAPPED = 0, 2, 1, 3
 """Heads and tokens."""
@@ -84,8 +85,10 @@ def _in_one_kernel(
     (batch, heads, queries, _), (_, groups, keys, _) = query.shape, key.shape
     (features,) = static(query.shape[3:])
     wide, padded = (sizes.ceildiv(n, FEATURE_STEP) * FEATURE_STEP for n in (features, queries))
-    bias = as_bias(mask, FLOAT32) if mask else build.scalar(0, FLOAT32)
-    bias = build.broadcast(bias, arrays.with_size((1, 1, 1, 1, *bias.shape)[-4:], 2, queries))
+    bias = as_bias(unbroadcast(mask), FLOAT32) if mask else build.scalar(0, FLOAT32)
+    given = zip((1, 1, 1, 1, *bias.shape)[-4:], (batch, heads, queries, keys))
+    shape = [1 if size == 1 else whole for size, whole in given]
+    bias = build.broadcast(bias, arrays.with_size(shape, 2, queries))
     bias = arrays.pad_end(arrays.move_axis(bias, 2, 3), 3, padded, -math.inf)
     query, key, value, g = (
         arrays.pad_end(build.transpose(x, _SWAPPED), 3, wide) for x in (query, key, value, g)
