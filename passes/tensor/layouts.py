@@ -100,7 +100,16 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
     taps_then_depth = (0, *range(2, op.weights.rank), 1)
     weights = as_panels(op, op.weights, Layout(taps_then_depth, 0, panel), CHANNELS)
     data = as_dot_operand(data, CHANNELS, in_blocks(rank, channel_block(data, target) or 1))
-    return stored_in(into_new(replace(op, input=data, weights=weights)), in_blocks(rank, block))
+    layout = in_blocks(rank, block)
+    if _is_gradient_of_weights(op):
+        layout = replace(layout, order=(1, 0, *range(2, rank)))
+    return stored_in(into_new(replace(op, input=data, weights=weights)), layout)
+
+
+def _is_gradient_of_weights(op: Conv) -> bool:
+    """Its features become the outermost axis, which is then a plain transposition of each block."""
+    users = [*map(view, walk.users(op.result.value))]
+    return all(isinstance(x, movement.Transpose) and x.perm[:2] == (1, 0) for x in users)
 
 
 def _block_for_padding(op: Conv, target: Target) -> int | None:
