@@ -17,13 +17,12 @@ Integers need no guard, since their result is exact.
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import Array, Tensor, producer
+from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import BFLOAT16, FLOAT32, INT16, INT32
 from dlcomp.dialects.core.fields import Ints
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.dlgraph.elementwise import Abs, Bitcast, Mul, ShiftRight
-from dlcomp.dialects.dlgraph.host import Literal
-from dlcomp.dialects.dlgraph.movement import Broadcast, static
+from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape, static
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce
 from dlcomp.dialects.dltensor.ops import Empty, Insert, into_new
 from dlcomp.dialects.dltensor.winograd_guard import TileWindows, WinogradGuard
@@ -32,13 +31,11 @@ from dlcomp.passes.infra.numerics import Liberty, Numerics
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.passes.tensor.layouts import channel_block
+from dlcomp.passes.tensor.winograd_filters import ConstantFilters, VariableFilters
 from dlcomp.passes.tensor.winograd_integers import divisor_of, filters_of, has_slow_dot
 from dlcomp.passes.tensor.winograd_steps import Steps
-from dlcomp.passes.tensor.winograd_tiling import Cut, best_cuts, should_band
+from dlcomp.passes.tensor.winograd_tiling import Cut, best_cuts, has_constant_filters, should_band
 from dlcomp.target.cpu import Target, find_target
-
-_LEAST_GAIN = 2.0**-30
-"""What the guard weights a channel by, since its transform can overflow even if it is unused."""
 
 exact, guarded = Patterns("dltensor"), Patterns("dltensor", needs=Liberty.GUARDED)
 
@@ -51,30 +48,24 @@ def use_winograd(root: ir.Operation, *, target: str = "host", precision: str = "
     guarded.apply(root, found, precision == "bf16" and found.microkernel_for(BFLOAT16) is not None)
 
 
-def _magnitudes(x: Tensor, filters: Array) -> Tensor:
+def _magnitudes(x: Tensor, gains: Tensor) -> Tensor:
     """For each position of a blocked input, the bits of its greatest value, weighted by channel."""
-    gains = np.abs(filters).max(0).reshape(filters.shape[1], -1).max(1)
-    gains = np.maximum(gains / (gains.mean() or 1), _LEAST_GAIN) * max(gains.mean(), 1)
-    per_channel = build.constant(gains.reshape(x.shape[1], *[1] * (x.rank - 3), -1))
+    per_channel = into_new(Reshape(gains, (x.shape[1], *[1] * (x.rank - 3), x.shape[-1])))
     terms = into_new(Mul(x, into_new(Broadcast(per_channel, x.shape))))
     bits = into_new(Bitcast(into_new(Abs(terms)), INT32))
     return into_new(Reduce(bits, "max", (1, x.rank - 1)))
 
 
-def _direct(op: TileWindows, filters: Array, out_block: int) -> Tensor:
+def _direct(op: TileWindows, weights: Tensor) -> Tensor:
     """The outputs of each tile, with the axes that `_products` gives. Tiles of one are an image."""
-    windows, (_, _, *window), rank = into_new(op), filters.shape, filters.ndim - 2
-    blocks = filters.reshape(
-        -1, out_block, *static((windows.shape[rank], windows.shape[-1])), *window
-    )
-    weights = build.constant(blocks.transpose(0, 2, *range(4, blocks.ndim), 3, 1))
+    windows, rank = into_new(op), len(op.tiles)
     rows, tiles, taps = "abd"[:rank], "zyx"[-rank:], "ijk"[:rank]
     result = f"nF{tiles}f" if max(op.tiles) == 1 else f"{rows}Fn{tiles}f"
     return into_new(Contract(windows, weights, f"{rows}Cn{tiles}{taps}c,FC{taps}cf->{result}"))
 
 
 def _steps(op: Conv, target: Target, has_bfloat16: bool = False) -> Steps | None:
-    if op.groups != 1 or 0 in op.weights.shape or not producer(unwidened(op.weights), Literal):
+    if op.groups != 1 or not all(isinstance(size, int) and size for size in op.weights.shape):
         return None
     in_block, out_block = channel_block(op.input, target), channel_block(op.result, target)
     if in_block is None or out_block is None or not (cuts := best_cuts(op, target, has_bfloat16)):
@@ -85,9 +76,10 @@ def _steps(op: Conv, target: Target, has_bfloat16: bool = False) -> Steps | None
 @exact.pattern
 def winograd_in_integers(op: Conv, target: Target) -> Tensor | None:
     """The sums wrap, and yet dividing them by an odd number is multiplying by its inverse."""
-    if not (has_slow_dot(op, target) and (steps := _steps(op, target))):
+    is_fit = has_constant_filters(op) and has_slow_dot(op, target)
+    if not (is_fit and (steps := _steps(op, target))):
         return None
-    weights = steps.weights(filters_of(op).astype(INT16))
+    weights = ConstantFilters(filters_of(op).astype(INT16), *steps.blocking).transformed()
     multiples = steps.result(steps.outputs(steps.products(weights)))
     odd, shift = divisor_of(steps.cuts)
 
@@ -98,41 +90,48 @@ def winograd_in_integers(op: Conv, target: Target) -> Tensor | None:
     return by(ShiftRight, by(Mul, multiples, pow(odd, -1, 2**32)), shift)
 
 
+def _filters(steps: Steps, has_bfloat16: bool) -> ConstantFilters | VariableFilters | None:
+    if not has_constant_filters(steps.op):
+        # Their transform is a contraction, which would be rounded to bfloat16.
+        return None if has_bfloat16 else VariableFilters(steps.op.weights, *steps.blocking)
+    filters = ConstantFilters(filters_of(steps.op), *steps.blocking)
+    return filters if np.isfinite(filters.patches).all() else None
+
+
 @guarded.pattern
 def winograd(op: Conv, target: Target, has_bfloat16: bool) -> Tensor | None:
     is_float = unwidened(op.input).dtype == unwidened(op.weights).dtype == FLOAT32
     if not (is_float and (steps := _steps(op, target, has_bfloat16))):
         return None
-    filters, cuts = filters_of(op), steps.cuts
-    with np.errstate(all="ignore"):
-        weights = steps.weights(filters)
-    if not np.isfinite(weights).all():
+    if (filters := _filters(steps, has_bfloat16)) is None:
         return None
-    whole_tiles, tiled = (
-        steps.whole_tiles,
-        (filters.shape[2:], op.strides, op.dilations, steps.space),
-    )
+    whole_tiles, cuts = steps.whole_tiles, steps.cuts
+    tiled = static(op.weights.shape[2:]), op.strides, op.dilations, steps.space
+
+    def products_of_patches() -> Tensor:
+        return steps.products(filters.transformed())
 
     def guard() -> Tensor:
-        magnitudes, pieces = _magnitudes(whole_tiles, filters), tuple(x.pieces for x in cuts)
+        magnitudes = _magnitudes(whole_tiles, filters.gains())
+        pieces = tuple(x.pieces for x in cuts)
         return into_new(WinogradGuard(magnitudes, steps.tiles, *tiled, pieces))
 
     def direct(tiles: Ints) -> Tensor:
-        return _direct(TileWindows(whole_tiles, tiles, *tiled), filters, steps.out_block)
+        return _direct(TileWindows(whole_tiles, tiles, *tiled), filters.direct())
 
     if Numerics.of(op.operation).allows(Liberty.REGROUPING):
-        result = steps.outputs(steps.products(weights))
+        result = steps.outputs(products_of_patches())
     elif steps.is_banded:
         (result,) = control.cond(
             build.item(guard()),
             lambda: [direct((1,) * len(cuts))],
-            lambda: [steps.outputs(steps.products(weights))],
+            lambda: [steps.outputs(products_of_patches())],
         )
     else:
         is_direct = guard()
         # Spelled as the products' sizes are, so that their kernel sees one run of rows.
         counts = map(Cut.tiles_in, cuts, whole_tiles.shape[2:-1])
-        rest = len(filters) // steps.out_block, op.result.shape[0], *counts, steps.out_block
+        rest = op.weights.shape[0] // steps.out_block, op.result.shape[0], *counts, steps.out_block
         shared = Empty((*(x.patch for x in cuts), *rest), FLOAT32).build()
 
         def stored(part: Tensor) -> list[Tensor]:
@@ -141,7 +140,7 @@ def winograd(op: Conv, target: Target, has_bfloat16: bool) -> Tensor | None:
         (products,) = control.cond(
             build.item(is_direct),
             lambda: stored(direct(steps.tiles)),
-            lambda: stored(steps.products(weights)),
+            lambda: stored(products_of_patches()),
         )
         result = steps.outputs(products, is_direct)
     return steps.result(result)

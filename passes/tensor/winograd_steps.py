@@ -1,11 +1,9 @@
 """Builds the steps of one convolution by Winograd's algorithm, in float32 or in integers."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 
-import numpy as np
-
-from dlcomp.dialects.core import Array, Sizes, Tensor, producer
+from dlcomp.dialects.core import Sizes, Tensor, producer
 from dlcomp.dialects.core.dtypes import FLOAT32
 from dlcomp.dialects.core.fields import Ints
 from dlcomp.dialects.dlgraph import build
@@ -18,9 +16,6 @@ from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.infra.matching import is_splat, unwidened
 from dlcomp.passes.tensor.layouts import in_blocks
 from dlcomp.passes.tensor.winograd_tiling import Cut
-
-_FILTERS_AT_ONCE = 512
-"""So few stay in the cache while they are float64."""
 
 
 @dataclass(frozen=True)
@@ -40,31 +35,12 @@ class Steps:
         return tuple(x.tile for x in self.cuts)
 
     @property
+    def blocking(self) -> tuple[list[Cut], int, int]:
+        return self.cuts, self.in_block, self.out_block
+
+    @property
     def _geometry(self) -> tuple[Ints, Ints, Ints, Ints]:
         return self.tiles, tuple(x.taps for x in self.cuts), self.op.strides, self.op.dilations
-
-    def weights(self, filters: Array) -> Array:
-        """As [*patch, feature blocks, *pieces if several, channel blocks, channels, features]."""
-        cuts, (features, channels, *window) = self.cuts, filters.shape
-        if any(missing := [x.pieces * x.taps - taps for x, taps in zip(cuts, window)]):
-            filters = np.pad(filters, [(0, n) for n in (0, 0, *missing)])
-        space = [n for x in cuts for n in (x.pieces, x.taps)]
-        blocks = filters.reshape(-1, self.out_block, channels, *space)
-        order = *range(4, blocks.ndim, 2), 0, *range(3, blocks.ndim, 2), 2, 1
-        matrix = reduce(np.kron, (x.matrices(filters.dtype).filter for x in cuts))
-        taps = blocks.transpose(order).reshape(matrix.shape[1], -1)
-        patches = np.empty((len(matrix), taps.shape[1]), filters.dtype)
-        for start in range(0, taps.shape[1], _FILTERS_AT_ONCE):
-            some = slice(start, start + _FILTERS_AT_ONCE)
-            patches[:, some] = matrix @ taps[:, some]
-        return patches.reshape(
-            *(x.patch for x in cuts),
-            features // self.out_block,
-            *(x.pieces for x in cuts if x.pieces > 1),
-            channels // self.in_block,
-            self.in_block,
-            self.out_block,
-        )
 
     @cached_property
     def whole_tiles(self) -> Tensor:
@@ -78,7 +54,7 @@ class Steps:
         ]
         return pack(_extended(data, extra), in_blocks(data.rank, self.in_block))
 
-    def products(self, weights: Array) -> Tensor:
+    def products(self, weights: Tensor) -> Tensor:
         patches = into_new(WinogradInput(self.whole_tiles, *self._geometry))
         if self.is_banded:
             return _banded_products(patches, weights, self.cuts, self.space)
@@ -104,14 +80,12 @@ def _extended(x: Tensor, extra: list[Size]) -> Tensor:
     return x if high == zeros else into_new(Pad(x, build.constant(0, x.dtype), zeros, high, zeros))
 
 
-def _contract(patches: Tensor, weights: Array, equation: str) -> Tensor:
-    lhs, rhs = (
-        x if x.dtype == FLOAT32 else into_new(Widen(x)) for x in (patches, build.constant(weights))
-    )
+def _contract(patches: Tensor, weights: Tensor, equation: str) -> Tensor:
+    lhs, rhs = (x if x.dtype == FLOAT32 else into_new(Widen(x)) for x in (patches, weights))
     return into_new(Contract(lhs, rhs, equation))
 
 
-def _products(patches: Tensor, weights: Array, cuts: list[Cut]) -> Tensor:
+def _products(patches: Tensor, weights: Tensor, cuts: list[Cut]) -> Tensor:
     patch, tiles, places, pieces = "abd"[: len(cuts)], "zyx"[-len(cuts) :], "", ""
     for cut, tile, piece in zip(cuts, tiles, "ijk"):
         places += tile
@@ -123,7 +97,7 @@ def _products(patches: Tensor, weights: Array, cuts: list[Cut]) -> Tensor:
     return _contract(patches, weights, equation)
 
 
-def _banded_products(patches: Tensor, weights: Array, cuts: list[Cut], space: Sizes) -> Tensor:
+def _banded_products(patches: Tensor, weights: Tensor, cuts: list[Cut], space: Sizes) -> Tensor:
     """The same, but so that one kernel takes a few tiles from transform to transform."""
     patch, tiles = "abd"[: len(cuts)], "zyx"[-len(cuts) :]
     usual, by_tile = f"{patch}Cn{tiles}c", f"n{tiles}{patch}Cc"

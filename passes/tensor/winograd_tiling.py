@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from dlcomp.dialects.core import producer
 from dlcomp.dialects.core.dtypes import FLOAT32, INT16
+from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import static
 from dlcomp.dialects.dlgraph.reductions import Conv
 from dlcomp.dialects.dltensor.winograd import MOST_CASES, TILES, Tiling, overlaps_in
@@ -28,6 +30,8 @@ _GUARD_CYCLES = 8
 """For each position of the input, besides reading its channels."""
 _UNSHARED_CYCLES = 4
 """For each element of its patch, an output takes so long if its tile is interleaved."""
+_FILTER_KERNEL_CYCLES = 200_000
+"""What the further kernels of filters that are no constants must save, to repay their compile."""
 _FEWEST_CHANNELS = 16
 """With fewer, the products wait for memory."""
 _LEAST_GAIN = 1.15
@@ -59,6 +63,10 @@ class _Products(NamedTuple):
 _OF_BYTES, _OF_REDUCED_BYTES, _OF_INT16 = _Products(1.4, 1), _Products(1.8, 1), _Products(1.4, 2)
 
 
+def has_constant_filters(op: Conv) -> bool:
+    return producer(unwidened(op.weights), Literal) is not None
+
+
 def _products(op: Conv, cuts: list[Cut] | None) -> _Products:
     if op.input.dtype == FLOAT32:
         return _Products()
@@ -83,7 +91,9 @@ def _cuts(op: Conv, tile: int) -> list[Cut] | None:
             cuts.append(Cut(length, length, 1, x.dilation, -(-x.taps // length)))
         else:
             return None
-    return cuts if math.prod(x.patch for x in cuts) <= MOST_CASES else None
+    is_whole = all(x.pieces == 1 and x.taps == taps for x, taps in zip(cuts, window))
+    is_small = math.prod(x.patch for x in cuts) <= MOST_CASES
+    return cuts if is_small and (is_whole or has_constant_filters(op)) else None
 
 
 def should_band(op: Conv, cuts: list[Cut], target: Target) -> bool:
@@ -135,6 +145,9 @@ def _cycles(op: Conv, cuts: list[Cut] | None, sides: list[int], target: Target) 
     transforms = max(traffic, arithmetic) + guard * (op.input.dtype == FLOAT32)
     if _transformed_axes(cuts) > 1 and max(op.dilations) > 1:
         transforms += _UNSHARED_CYCLES * patch * outputs * features / lanes
+    if not has_constant_filters(op):
+        written = (patch + math.prod(window)) * features * channels * width
+        transforms += written / target.memory_bytes_per_cycle + _FILTER_KERNEL_CYCLES
     return products(patch * pieces, count) + transforms
 
 

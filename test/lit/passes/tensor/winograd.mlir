@@ -132,10 +132,21 @@ func.func @taps_that_do_not_overlap_stay(%arg0: tensor<1x64x28x28xf32>) -> tenso
   return %1 : tensor<1x64x14x14xf32>
 }
 
-// CHECK-LABEL: @weights_that_are_an_input_stay(
+// CHECK-LABEL: @weights_that_are_an_input_are_transformed_in_each_run(
+// CHECK:       dltensor.winograd_guard
+// CHECK:       equation = "pt,FCctf->FpCcf"
+// BF16-LABEL:  @weights_that_are_an_input_are_transformed_in_each_run(
+// BF16-NOT:    winograd
+// BF16:        return
+func.func @weights_that_are_an_input_are_transformed_in_each_run(%arg0: tensor<2x64x30x30xf32>, %arg1: tensor<64x64x3x3xf32>) -> tensor<2x64x28x28xf32> {
+  %0 = "dlgraph.conv"(%arg0, %arg1) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<2x64x30x30xf32>, tensor<64x64x3x3xf32>) -> tensor<2x64x28x28xf32>
+  return %0 : tensor<2x64x28x28xf32>
+}
+
+// CHECK-LABEL: @a_small_image_does_not_repay_that(
 // CHECK-NOT:   winograd
 // CHECK:       dltensor.conv
-func.func @weights_that_are_an_input_stay(%arg0: tensor<1x64x15x14xf32>, %arg1: tensor<64x64x3x3xf32>) -> tensor<1x64x13x12xf32> {
+func.func @a_small_image_does_not_repay_that(%arg0: tensor<1x64x15x14xf32>, %arg1: tensor<64x64x3x3xf32>) -> tensor<1x64x13x12xf32> {
   %0 = "dlgraph.conv"(%arg0, %arg1) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x15x14xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x13x12xf32>
   return %0 : tensor<1x64x13x12xf32>
 }

@@ -7,7 +7,7 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dltensor.winograd import TILES, Tiling
 from dlcomp.passes.tensor import winograd, winograd_tiling
 from dlcomp.target.instruction_sets import runnable_targets
-from native import check, kernel_calls
+from native import check, kernel_calls, run
 from seeded import floats
 
 ERROR = 1e-5
@@ -110,6 +110,29 @@ def test_both_paths_of_a_banded_layer_take_its_epilogue():
     assert sum(x.startswith(BANDED) for x in calls) == 4
     assert not any(x.startswith(("add", "max", "tanh", "mul")) for x in calls)
     check(block, *runs, dynamic=axes, tolerance=ERROR)
+
+
+@pytest.mark.parametrize("is_banded", [False, True])
+@pytest.mark.parametrize("name", ["strided", "square"])
+def test_filters_that_are_an_input(name, is_banded, monkeypatch):
+    monkeypatch.setattr(winograd_tiling, "choose_for", lambda *_: max(TILES))
+    monkeypatch.setattr(winograd, "should_band", lambda *_: is_banded)
+    taps, strides, dilations = FILTERS[name]
+
+    def convolved(x, w):
+        return build.conv(x, w, strides, dilations)
+
+    def with_tap(value):
+        changed = w.copy()
+        changed[3, 5].flat[1] = value
+        return changed
+
+    x, w = floats(2, 64, *(7, 39)[-len(taps) :]), floats(20, 64, *taps)
+    runs = [[x, w], [with_a_marker(x.copy()), w], [x, 0 * w], [x * 1e-30, np.sign(w) * 3e38]]
+    runs += [[x, with_tap(value)] for value in (np.nan, np.inf, 1e6)]
+    assert any(x.startswith("winograd_input") for x in kernel_calls(convolved, runs[0]))
+    model = check(convolved, *runs, tolerance=ERROR)
+    assert not run(model, [0 * x, np.sign(w) * 3e38])[0].any()
 
 
 @pytest.mark.parametrize("tile", TILES)
