@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_any
 
 from dlcomp.frontend.torch import fused
 from dlcomp.frontend.torch.aten import IMPORTERS, name_of
+from dlcomp.frontend.torch.dropout import mask_like
 
 aten = torch.ops.aten
 Table = dict[Any, Callable[..., Any]]
@@ -45,8 +46,15 @@ def _dropout(x: Tensor, rate: float, is_training: bool | None) -> Any:
     if is_training is False or rate == 1:
         kept = torch.full_like(x, is_training is False, dtype=torch.bool)
         return x * kept, kept
-    kept = aten.bernoulli.p(torch.empty(x.shape, dtype=torch.bool, device=x.device), 1 - rate)
+    kept = mask_like(x, 1 - rate)
     return x * kept * (1 / (1 - rate)), kept
+
+
+def _weight_norm_backward(g: Tensor, v: Tensor, length: Tensor, norm: Tensor, axis: int) -> Any:
+    wide_g, wide_v, wide_length = (x.to(norm.dtype) for x in (g, v, length))
+    along = (wide_g * wide_v).sum_to_size(norm.shape) / norm
+    of_v = wide_length / norm * (wide_g - wide_v * (along / norm))
+    return of_v.to(v.dtype), along.to(length.dtype)
 
 
 def _take(x: Tensor, index: Tensor) -> Tensor:
@@ -123,5 +131,6 @@ def decompositions() -> Table:
     table |= fused.DECOMPOSITIONS | _on_lists()
     table |= {aten.native_dropout.default: _dropout, aten.take.default: _take}
     table[aten.native_group_norm.default] = _group_norm
+    table[aten._weight_norm_interface_backward.default] = _weight_norm_backward
     table[aten.max_unpool2d.default] = _in_format_of_input(table[aten.max_unpool2d.default])
     return {op: _if_real(f) for op, f in table.items()}

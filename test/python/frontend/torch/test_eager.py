@@ -87,6 +87,13 @@ CASES = {
         lambda x: (functional.dropout(x, 0.4) + torch.randn_like(x), torch.rand(3).exp()),
         lambda: [randn(8, 8)],
     ),
+    "masks in the order of memory": (
+        lambda *xs: [
+            (functional.dropout(x, 0.4), torch.empty_like(x).bernoulli_(0.3), x.bernoulli_())
+            for x in xs
+        ],
+        lambda: [randn(70, 90).t(), randn(2, 4, 5, 3).permute(0, 3, 1, 2), randn(5, 8).t()[:3]],
+    ),
 }
 
 

@@ -139,3 +139,20 @@ def test_a_saved_image_that_an_operator_in_pytorch_reads():
     x = torch.linspace(0, 99, 150).sin().view(2, 3, 5, 5).to(memory_format=torch.channels_last)
     got = step(ours, torch.compile(partial(loss, ours), backend="dlcomp"), x)
     assert_close(got, step(theirs, partial(loss, theirs), x), rtol=1e-4, atol=1e-4)
+
+
+def test_dynamic_images_through_norms_and_upsampling():
+    def make():
+        torch.manual_seed(0)
+        conv = nn.utils.parametrizations.weight_norm(nn.Conv2d(3, 4, 3))
+        return nn.Sequential(conv, nn.GroupNorm(2, 4), nn.Upsample(scale_factor=1.5))
+
+    def loss(module, x):
+        return module(x).sin().sum()
+
+    ours, theirs = make(), make()
+    compiled = wholly_compiled(partial(loss, ours), dynamic=True)
+    for shape in (2, 3, 7, 9), (5, 3, 8, 6):
+        x = torch.randn(shape)
+        expected = step(theirs, partial(loss, theirs), x)
+        assert_close(step(ours, compiled, x), expected, rtol=1e-4, atol=1e-4)

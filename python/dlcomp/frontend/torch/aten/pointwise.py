@@ -98,6 +98,7 @@ register(
         "mul": build.mul,
         "prims.fma": lambda a, b, c: a * b + c,
         "div": build.div,
+        "true_divide": build.div,
         "floor_divide": _floor_divide,
         "remainder": elementwise.mod,
         "fmod": lambda a, b: elementwise.mod(a, b, fmod=True),

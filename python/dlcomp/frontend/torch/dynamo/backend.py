@@ -17,7 +17,7 @@ from torch.fx import GraphModule, Node
 from dlcomp.compiler.arguments import check_options
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.torch.decompositions import decompositions
-from dlcomp.frontend.torch.dropout import bypass_idle_dropout
+from dlcomp.frontend.torch.dropout import bypass_idle_dropout, draw_in_memory_order
 from dlcomp.frontend.torch.dynamo.partition import partitioned
 from dlcomp.frontend.torch.dynamo.placement import Placement
 from dlcomp.frontend.torch.dynamo.saving import forward_and_backward
@@ -47,6 +47,7 @@ def backend(
     """`options` are `fallback`, `freeze` and keywords of `dlcomp.compile`. `mode` has no effect."""
     settings = _settings(options or {})
     bypass_idle_dropout(graph)
+    draw_in_memory_order(graph)
     training = replace(settings, freeze=False, is_training=True)
     compiler = aot_autograd(
         inference_compiler=partial(_compile_for_inference, settings),

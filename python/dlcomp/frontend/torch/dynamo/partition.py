@@ -9,10 +9,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
 
+import sympy
 import torch
 from torch.fx import Graph, GraphModule, Node, Proxy, map_arg
-from torch.utils._sympy.interp import sympy_interp
-from torch.utils._sympy.reference import PythonReferenceAnalysis
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
+from torch.utils._sympy.printers import PythonPrinter
 
 from dlcomp.frontend.torch.dynamo.masks import bernoulli
 from dlcomp.frontend.torch.dynamo.placement import Place, Placement
@@ -111,14 +112,19 @@ class _OuterGraph:
     def copy(self, node: Node) -> Any:
         if node not in self.copies:
             if self.placement.places[node] == Place.DERIVED:
-                expr = expression(traced(node))
-                number = sympy_interp(PythonReferenceAnalysis, self.numbers, expr)
-                self.copies[node] = number.node if isinstance(number, Proxy) else number
+                self.copies[node] = self._computed(expression(traced(node)))
             else:
                 self.copies[node] = self.graph.node_copy(node, self.copy)
                 if node.target is torch.ops.aten.bernoulli.p and not node.kwargs:
                     self.copies[node].target = bernoulli
         return self.copies[node]
+
+    def _computed(self, expr: Any) -> Node:
+        """By the Python code that PyTorch's guards would have for it."""
+        symbols = [x for x in self.numbers if x in expr.free_symbols]
+        formula = sympy.lambdify(symbols, expr, [SYMPY_INTERP], PythonPrinter())
+        formula.__module__ = __name__  # FX asks for one.
+        return self.graph.call_function(formula, tuple(self.numbers[x].node for x in symbols))
 
     def call(self, segment: Segment, region: Region) -> None:
         arguments = *map(self.copy, region.inputs), *(self.numbers[x].node for x in region.symbols)
