@@ -1,5 +1,8 @@
 """Where tracing would make dropout, or a mask like its own, differ from eager mode's."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.fx import GraphModule
@@ -7,6 +10,13 @@ from torch.fx import GraphModule
 from dlcomp.frontend.torch.strides import Layout
 
 _SPELLINGS = torch.nn.functional.dropout, torch.dropout, torch.ops.aten.dropout.default
+_FILLING = (
+    torch.nn.functional.dropout,
+    torch.nn.functional.alpha_dropout,
+    torch.dropout_,
+    torch.alpha_dropout,
+    torch.alpha_dropout_,
+)
 
 
 def bypass_idle_dropout(root: GraphModule) -> None:
@@ -30,16 +40,25 @@ def mask_like(x: Tensor, probability: float) -> Tensor:
 
 
 def draw_in_memory_order(module: GraphModule) -> None:
-    """PyTorch traces `bernoulli_` as the function that goes by the indices."""
-    for node in module.graph.find_nodes(op="call_method", sort=False):
-        given = *node.args[1:], *node.kwargs.values()
-        if node.target == "bernoulli_" and all(isinstance(x, int | float) for x in given):
+    """These call `bernoulli_`, which PyTorch traces as the function that goes by the indices."""
+    for node in [*module.graph.nodes]:
+        is_method = (node.op, node.target) == ("call_method", "bernoulli_")
+        reads_one = len(node.all_input_nodes) == 1
+        if (is_method and reads_one) or node.target in _FILLING:
+            function = _in_memory_order(Tensor.bernoulli_ if is_method else node.target)
             with module.graph.inserting_before(node):
-                filled = module.graph.call_function(_filled_by_bernoulli, node.args, node.kwargs)
-            node.replace_all_uses_with(filled, propagate_meta=True)
+                ordered = module.graph.call_function(function, node.args, node.kwargs)
+            node.replace_all_uses_with(ordered, propagate_meta=True)
             module.graph.erase_node(node)
     module.recompile()
 
 
-def _filled_by_bernoulli(x: Tensor, p: float = 0.5) -> Tensor:
-    return x.copy_(mask_like(x, p))
+def _in_memory_order(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def ordered(input: Tensor, *others: Any, **named: Any) -> Tensor:
+        layout = Layout.of(torch.empty_like(input))
+        given = input if layout.is_row_major else input.permute(layout.order)
+        if (result := function(given, *others, **named)) is given:
+            return input
+        return result if layout.is_row_major else result.permute(layout.inverse)
+
+    return ordered

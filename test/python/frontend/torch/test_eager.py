@@ -87,6 +87,10 @@ CASES = {
         lambda x: (functional.dropout(x, 0.4) + torch.randn_like(x), torch.rand(3).exp()),
         lambda: [randn(8, 8)],
     ),
+    "other dropouts in the order of memory": (
+        lambda x: (functional.alpha_dropout(x, 0.4, True), functional.dropout(x, 0.3, True, True)),
+        lambda: [randn(2, 4, 5, 3).permute(0, 3, 1, 2)],
+    ),
     "masks in the order of memory": (
         lambda *xs: [
             (functional.dropout(x, 0.4), torch.empty_like(x).bernoulli_(0.3), x.bernoulli_())
