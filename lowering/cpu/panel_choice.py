@@ -16,8 +16,6 @@ _ROWS_TO_DECODE, _ROWS_TO_COPY = 144, 512
 """With so many in a block, packing takes a few hundredths of the time."""
 _WIDE_ROW = 8
 """In vectors."""
-_MOST_BLOCKS = 64
-"""Their sums are added without compensation."""
 
 
 def packs_panel(
@@ -60,6 +58,7 @@ def is_unpacked_matrix(plan: Planner, panel: Access, columns: Loop) -> bool:
     rows = (x for x in plan.free if nest.stride(panel, x) == 0)
     return (
         is_scattered
+        and sizes.at_most(iterations(depth), tiles.LONGEST_PACKED_SUM)
         and not sizes.at_most(iterations(rows), fewest)
         and not sizes.at_most(columns.span, plan.lanes // 2)
         and all(nest.stride(x, columns) == 1 for x in others[0].writes)
@@ -74,13 +73,12 @@ def block_for_packing(plan: Planner, columns: Loop) -> int:
         return _ROWS_TO_DECODE
     outermost, length = plan.depth[0], plan.typical(iterations(plan.depth))
     size = length * plan.typical(columns.span) * plan.first.outputs[0].size
-    blocks = min(-(-size // (plan.target.l2_bytes // 4)), _MOST_BLOCKS)
+    blocks = min(-(-size // (plan.target.l2_bytes // 4)), tiles.MOST_PACKED_BLOCKS)
     if (blocks := max(blocks, -(-2 * length // tiles.LONGEST_PANEL))) > 1:
-        steps, unit = (
-            -(-plan.typical(outermost.span) // blocks),
-            plan.lanes ** (len(plan.depth) == 1),
-        )
-        if plan.split(outermost, -(-steps // unit) * unit).name != outermost.name:
+        steps = -(-plan.typical(outermost.span) // blocks)
+        if len(plan.depth) == 1:
+            steps += -steps % plan.lanes
+        if plan.split(outermost, steps).name != outermost.name:
             plan.do(BlockK(outermost.name))
     return _ROWS_TO_COPY
 

@@ -40,9 +40,9 @@ def _conflicting_operands(matmul: Contract) -> Iterator[Tensor]:
     streamed, panel = unviewed(unwidened(matmul.lhs)), unviewed(matmul.rhs)
     if not sizes.at_most(columns, _FEWEST_COLUMNS - 1) and tiles.share_a_set(_row_bytes(streamed)):
         yield streamed
-    # The values of attention are read in place, as short pieces of a projection's rows.
     if producer(panel, Pack):
         return
+    # The values of attention are read in place, as short pieces of a projection's rows.
     summed = [right.index(x) for x in matmul.summed() if x in right]
     if len(summed) == 1 and (length := _row_bytes(panel)) and columns != panel.shape[-1]:
         depth, stride = matmul.rhs.shape[summed[0]], stride_along(matmul.rhs, summed[0])

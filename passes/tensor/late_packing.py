@@ -24,6 +24,7 @@ from dlcomp.passes.infra.matching import (
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.target.cpu import Target, find_target
+from dlcomp.target.tiles import LONGEST_PACKED_SUM
 
 _ROWS_THAT_REPAY_A_COPY = 320
 _FEWEST_PANELS = 8
@@ -52,7 +53,8 @@ def read_in_place(op: Contract, target: Target) -> Tensor | None:
     matrix = packing.input
     if matrix.dtype != FLOAT32 or matrix.rank != 2 or is_constant(matrix):
         return None
-    if any(unwidened(x) != x for x in op.inputs):
+    is_short = sizes.at_most(op.count(op.summed()), LONGEST_PACKED_SUM)
+    if not is_short or any(unwidened(x) != x for x in op.inputs):
         return None
     if not _lies_in_rows(matrix) or _is_one_of_several_parts(op):
         return None
