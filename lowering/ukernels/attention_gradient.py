@@ -14,7 +14,7 @@ from mlir import ir
 
 from dlcomp.dialects.dlgraph.attention import AttentionGradient
 from dlcomp.dialects.dlgraph.movement import static
-from dlcomp.dialects.symbolic import Size, emit, opaque, sizes
+from dlcomp.dialects.symbolic import Size, opaque, sizes
 from dlcomp.lowering.emit import (
     Values,
     compare,
@@ -140,13 +140,8 @@ class _Head:
         w, given = self.w, bias.load(self.w, key, column)
         if not self.source.is_causal:
             return given
-        lanes = ir.DenseElementsAttr.get(np.arange(w.lanes, dtype=np.int32), type=w.ints)
-        ahead = self._in_lanes(key - first - column)
-        is_seen = compare("sle", ahead, emit("arith.constant", to=w.ints, value=lanes))
+        is_seen = compare("sle", w.in_lanes(key - first - column), w.counting_from(0))
         return select(is_seen, given, -np.inf)
-
-    def _in_lanes(self, size: Size) -> ir.Value:
-        return self.w.spread(convert("arith.index_cast", self.w.write(size), self.w.int))
 
     def _visible_keys(
         self, bias_at: Callable[[Size, Size], ir.Value], vectors: Size
@@ -156,7 +151,7 @@ class _Head:
 
         def look(vector: Size, key: Size, found: Values) -> Values:
             is_seen = compare("une", bias_at(key, vector * w.lanes), -np.inf)
-            distances = self._in_lanes(count - key), self._in_lanes(key + 1)
+            distances = w.in_lanes(count - key), w.in_lanes(key + 1)
             return [_MAXIMUM(x, select(is_seen, n, 0)) for x, n in zip(found, distances)]
 
         def scan(vector: Size, found: Values) -> Values:

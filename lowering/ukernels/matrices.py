@@ -1,5 +1,6 @@
 """Copies and products of small float32 matrices, of which a ukernel is put together."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -73,6 +74,21 @@ def transpose(w: KernelWriter, source: Matrix, to: Matrix, vectors: Size, column
     w.each(vectors, lambda vector: w.each(columns // QUAD, partial(quads, vector)))
 
 
+def sum_of_outer_products(
+    w: KernelWriter,
+    depth: Size,
+    accumulators: int,
+    operands: Callable[[Size], tuple[Iterable[ir.Value], Values]],
+) -> Values:
+    """A register tile, row by row. A step's operands are a scalar for each row, and the vectors."""
+
+    def step(k: Size, totals: Values) -> Values:
+        (elements, panel), before = operands(k), iter(totals)
+        return [multiply_add(x, y, next(before)) for x in map(w.spread, elements) for y in panel]
+
+    return w.repeat(0, depth, [constant(0, w.floats)] * accumulators, step)
+
+
 def multiply(
     w: KernelWriter,
     lhs: Matrix,
@@ -88,16 +104,12 @@ def multiply(
     def tile(width: int, column: Size, number: Size) -> None:
         left, right = lhs.at(w, number * TILE_ROWS), rhs.at(w, 0, column)
 
-        def step(k: Size, totals: Values) -> Values:
-            panel, before = [right.load(w, k, n * w.lanes) for n in range(width)], iter(totals)
+        def operands(k: Size) -> tuple[Iterable[ir.Value], Values]:
             elements = (w.load(left.start, left.offset(n, k), w.float) for n in range(TILE_ROWS))
-            return [
-                multiply_add(x, y, next(before)) for x in map(w.spread, elements) for y in panel
-            ]
+            return elements, [right.load(w, k, n * w.lanes) for n in range(width)]
 
         result = to.at(w, number * TILE_ROWS, column)
-        zeros = [constant(0, w.floats)] * (TILE_ROWS * width)
-        for n, total in enumerate(w.repeat(0, depth, zeros, step)):
+        for n, total in enumerate(sum_of_outer_products(w, depth, TILE_ROWS * width, operands)):
             place = n // width, n % width * w.lanes
             total = op("arith.addf", result.load(w, *place), total) if adds else total
             result.store(w, total, *place)

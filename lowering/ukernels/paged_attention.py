@@ -6,7 +6,7 @@ these in order. One token divides the pages among threads, and more divide the r
 is the same.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,22 +14,21 @@ from mlir import ir
 
 from dlcomp.dialects.dlgraph.movement import static
 from dlcomp.dialects.dlgraph.paged_cache import KEY_PANEL, PAGE, AppendToCache, PagedAttention
-from dlcomp.dialects.symbolic import Size, emit, sizes
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.lowering.emit import (
     Values,
     compare,
     constant,
-    convert,
     multiply_add,
     op,
     select,
     small_exp,
 )
 from dlcomp.lowering.to_linalg import scalars
+from dlcomp.lowering.ukernels.matrices import TILE_ROWS, sum_of_outer_products
 from dlcomp.lowering.ukernels.writer import LOWEST, WORD, KernelWriter, across, greater, lane
 from dlcomp.target.tiles import MOST_VECTORS, most_rows
 
-_TILE_ROWS = 6
 _TILES_PER_TASK = 4
 """They use a page in turn, while it is in the L1 cache."""
 _PREFETCH_BYTES = 8192
@@ -74,12 +73,12 @@ class AttentionWriter:
         self.greatest_at = self.features * WORD
         self.sum_at = self.greatest_at + w.target.vector_bytes
         self.partial_bytes = self.sum_at + w.target.vector_bytes
-        self.scores_bytes = _TILE_ROWS * PAGE * WORD
-        partials = (1 + _TILES_PER_TASK) * _TILE_ROWS * self.partial_bytes
+        self.scores_bytes = TILE_ROWS * PAGE * WORD
+        partials = (1 + _TILES_PER_TASK) * TILE_ROWS * self.partial_bytes
         self.own_bytes = w.write(self.scores_bytes + partials)
         self.pages = self.start // PAGE + 1 - self._first_page(0)
         """Those that the first token sees."""
-        self.height = -(-self.heads // -(-self.heads // _TILE_ROWS))
+        self.height = -(-self.heads // -(-self.heads // TILE_ROWS))
         self.tiles = -(-self.heads // self.height)
         rows = (self.pages + 1) * self.groups * self.tiles * self.height
         self.shared = w.scratch(w.write(sizes.ceildiv(rows * self.partial_bytes, 64) * 64))
@@ -109,7 +108,7 @@ class AttentionWriter:
         w.each(self.groups, lambda group: w.each(self.heads, partial(finish, group)))
 
     def _many_tokens(self) -> None:
-        w, all_rows, most = self.w, self.tokens * self.heads, _TILES_PER_TASK * _TILE_ROWS
+        w, all_rows, most = self.w, self.tokens * self.heads, _TILES_PER_TASK * TILE_ROWS
 
         def task(group: Size, number: Size) -> None:
             first, scores = number * most, w.scratch(self.own_bytes)
@@ -121,18 +120,18 @@ class AttentionWriter:
                 return w.address(scores, self.scores_bytes + row * self.partial_bytes)
 
             def attend(page: Size, tile: Size) -> None:
-                rows = first + tile * _TILE_ROWS, _TILE_ROWS, last
+                rows = first + tile * TILE_ROWS, TILE_ROWS, last
                 self._attend(page, group, rows, scores, partial_of(0), prefetches=False)
-                totals = (tile + 1) * _TILE_ROWS
-                w.each(_TILE_ROWS, lambda n: self._merge(partial_of(totals + n), partial_of(n)))
+                totals = (tile + 1) * TILE_ROWS
+                w.each(TILE_ROWS, lambda n: self._merge(partial_of(totals + n), partial_of(n)))
 
-            w.each(most, lambda n: self._clear(partial_of(_TILE_ROWS + n)))
+            w.each(most, lambda n: self._clear(partial_of(TILE_ROWS + n)))
             w.each(
                 self._position(last) // PAGE + 1,
-                lambda page: w.each(sizes.ceildiv(count, _TILE_ROWS), partial(attend, page)),
+                lambda page: w.each(sizes.ceildiv(count, TILE_ROWS), partial(attend, page)),
                 start=self._first_page(first),
             )
-            w.each(count, lambda n: self._normalize(partial_of(_TILE_ROWS + n), group, first + n))
+            w.each(count, lambda n: self._normalize(partial_of(TILE_ROWS + n), group, first + n))
 
         w.parallel([self.groups, sizes.ceildiv(all_rows, most)], task)
 
@@ -171,16 +170,15 @@ class AttentionWriter:
         def multiply(
             lhs: Values, depth: Size, columns: Sequence[Size], stride: int, to: Values, at: Size
         ) -> None:
-            def step(k: Size, totals: list[ir.Value]) -> Values:
+            def operands(k: Size) -> tuple[Iterable[ir.Value], Values]:
                 if prefetches:
                     for column in columns[:: max(w.target.line_bytes // (w.lanes * size), 1)]:
                         w.prefetch(keys, (column + k * stride) * size + _PREFETCH_BYTES, 1)
                 right = [w.load_floats(keys, (x + k * stride) * size, self.dtype) for x in columns]
-                left, before = (w.spread(w.load(x, k * WORD, w.float)) for x in lhs), iter(totals)
-                return [multiply_add(x, y, next(before)) for x in left for y in right]
+                return (w.load(x, k * WORD, w.float) for x in lhs), right
 
-            zeros = [constant(0, w.floats)] * (height * len(columns))
-            for number, total in enumerate(w.repeat(0, depth, zeros, step)):
+            totals = sum_of_outer_products(w, depth, height * len(columns), operands)
+            for number, total in enumerate(totals):
                 row, column = divmod(number, len(columns))
                 w.store(total, to[row], (at + column * w.lanes) * WORD)
 
@@ -211,16 +209,13 @@ class AttentionWriter:
     def _exponentiate(self, row: ir.Value, own_slot: Size, result: ir.Value) -> None:
         """Turns scores into weights. Those of hidden keys may be anything, and become 0."""
         w, cap, scores = self.w, self.source.softcap, []
-        own = w.spread(convert("arith.index_cast", w.write(own_slot), w.int))
+        own = w.in_lanes(own_slot)
         for first in range(0, PAGE, w.lanes):
             x = op(
                 "arith.mulf", w.load(row, first * WORD, w.floats), self.source.scale / (cap or 1)
             )
             x = op("arith.mulf", op("math.tanh", x), cap) if cap else x
-            slots = ir.DenseElementsAttr.get(
-                np.arange(first, first + w.lanes, dtype=np.int32), type=w.ints
-            )
-            behind = op("arith.subi", own, emit("arith.constant", to=w.ints, value=slots))
+            behind = op("arith.subi", own, w.counting_from(first))
             is_seen = compare("ult", behind, min(self.source.window or 2**31, 2**31))
             scores.append(select(is_seen, x, -np.inf))
         greatest = greater(across(scores, greater), constant(LOWEST, w.floats))

@@ -3,15 +3,16 @@
 One row streams the panels. More rows pass over each in register tiles, a band of them at a time.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from mlir import ir
 
 from dlcomp.dialects.dlgraph.block_formats import PANEL
 from dlcomp.dialects.dlgraph.blocks import BlockMatmul, PanelMatmul
 from dlcomp.dialects.symbolic import Size, sizes
-from dlcomp.lowering.emit import Values, constant, multiply_add, op
+from dlcomp.lowering.emit import Values, op
 from dlcomp.lowering.to_linalg.activations import gelu_tanh, silu
+from dlcomp.lowering.ukernels.matrices import sum_of_outer_products
 from dlcomp.lowering.ukernels.writer import WORD, KernelWriter
 from dlcomp.target.tiles import STRIDED_ROWS, most_rows
 
@@ -76,15 +77,14 @@ def write_panel_matmul(source: PanelMatmul, out: ir.Value, w: KernelWriter) -> N
 
     def tile_of(panel: Size) -> Tile:
         def tile(rows: Sequence[Size], columns: Sequence[Size]) -> Values:
-            def step(k: Size, totals: list[ir.Value]) -> Values:
-                at, before = (panel * depth + k) * line, iter(totals)
+            def operands(k: Size) -> tuple[Iterable[ir.Value], Values]:
+                at = (panel * depth + k) * line
                 w.prefetch(weights, at + PREFETCH_BYTES, line)
                 right = [w.load_floats(weights, at + x * dtype.itemsize, dtype) for x in columns]
-                left = (w.spread(w.load(x, k * WORD, w.float)) for x in starts)
-                return [multiply_add(x, y, next(before)) for x in left for y in right]
+                return (w.load(x, k * WORD, w.float) for x in starts), right
 
             starts = [w.address(data, row * depth * WORD) for row in rows]
-            return w.repeat(0, depth, [constant(0, w.floats)] * (len(rows) * len(columns)), step)
+            return sum_of_outer_products(w, depth, len(rows) * len(columns), operands)
 
         return tile
 

@@ -11,7 +11,7 @@ from dlcomp.dialects.core import DType, Tensor
 from dlcomp.dialects.core.fields import integer
 from dlcomp.dialects.symbolic import Size, SizeWriter, emit, opaque, sizes
 from dlcomp.lowering.codegen.scratch import allocate_scratch
-from dlcomp.lowering.emit import Values, branch, compare, integer_type, loop, select
+from dlcomp.lowering.emit import Values, branch, compare, convert, integer_type, loop, select
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.to_linalg import scalars
 from dlcomp.target.cpu import Target
@@ -72,6 +72,14 @@ class KernelWriter(SizeWriter):
 
     def spread(self, value: ir.Value) -> ir.Value:
         return emit("vector.broadcast", value, to=self.vector(value.type))
+
+    def in_lanes(self, size: Size) -> ir.Value:
+        return self.spread(convert("arith.index_cast", self.write(size), self.int))
+
+    def counting_from(self, first: int) -> ir.Value:
+        numbers = np.arange(first, first + self.lanes, dtype=np.int32)
+        value = ir.DenseElementsAttr.get(numbers, type=self.ints)
+        return emit("arith.constant", to=self.ints, value=value)
 
     def repeat(
         self,

@@ -48,12 +48,13 @@ def attention_backward(
     call: Call, g: Tensor, query: Tensor, key: Tensor, value: Tensor, *rest: Any
 ) -> Results:
     """The probabilities are computed again: to keep them would take memory for each pair."""
-    _output, _log_sums, *form, scale = rest
+    _output, _log_sums, dropout, is_causal, mask, scale = rest
     g, query, key, value = map(widen, (g, query, key, value))
     is_static = all(isinstance(n, int) and n > 0 for n in (*query.shape[1::2], key.shape[1]))
-    if is_static and query.dtype == FLOAT32 and isinstance(scale, int | float | None):
-        return _in_one_kernel(g, query, key, value, *form, scale)  # type: ignore[call-arg]
-    weights = _stages(query, key, value, *form, scale).probabilities  # type: ignore[call-arg]
+    is_static &= isinstance(scale, int | float | None)
+    if is_static and query.dtype == FLOAT32 and dropout == 0:
+        return _in_one_kernel(g, query, key, value, is_causal, mask, scale)
+    weights = _stages(query, key, value, dropout, is_causal, mask, scale).probabilities
     (batch, heads, _, features), groups = query.shape, key.shape[1]
     g, query, weights = (
         build.reshape(x, [batch, groups, heads // groups, *x.shape[2:]])
@@ -76,12 +77,10 @@ def _in_one_kernel(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    dropout: float,
     is_causal: bool,
     mask: Tensor | None,
     scale: float | None,
 ) -> Results:
-    require(dropout == 0, "it drops out weights")
     (batch, heads, queries, _), (_, groups, keys, _) = query.shape, key.shape
     (features,) = static(query.shape[3:])
     wide, padded = (sizes.ceildiv(n, FEATURE_STEP) * FEATURE_STEP for n in (features, queries))
