@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 from dlcomp.frontend.torch.dynamo import segment
 from torch_programs import network, wholly_compiled
@@ -156,3 +157,17 @@ def test_dynamic_images_through_norms_and_upsampling():
         x = torch.randn(shape)
         expected = step(theirs, partial(loss, theirs), x)
         assert_close(step(ours, compiled, x), expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "dropout", [nn.Dropout(0.3), nn.Dropout(0.3, inplace=True), nn.AlphaDropout(0.3)], ids=repr
+)
+def test_a_checkpoint_draws_eager_modes_mask_again(dropout):
+    def loss(module, x):
+        return checkpoint(module, x, use_reentrant=False).sin().sum()
+
+    theirs = copy.deepcopy(ours := nn.Sequential(nn.Conv2d(3, 32, 3), dropout))
+    x = torch.randn(2, 3, 12, 11).to(memory_format=torch.channels_last)
+    got = step(ours, wholly_compiled(partial(loss, ours)), x), torch.rand(3)
+    expected = step(theirs, partial(loss, theirs), x), torch.rand(3)
+    assert_close(got, expected, rtol=1e-4, atol=1e-4)

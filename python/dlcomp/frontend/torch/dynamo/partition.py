@@ -15,7 +15,7 @@ from torch.fx import Graph, GraphModule, Node, Proxy, map_arg
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 from torch.utils._sympy.printers import PythonPrinter
 
-from dlcomp.frontend.torch.dynamo.masks import bernoulli
+from dlcomp.frontend.torch.dynamo.draws import draw_mask_natively
 from dlcomp.frontend.torch.dynamo.placement import Place, Placement
 from dlcomp.frontend.torch.dynamo.region import Region
 from dlcomp.frontend.torch.dynamo.segment import Segment, Settings
@@ -115,8 +115,7 @@ class _OuterGraph:
                 self.copies[node] = self._computed(expression(traced(node)))
             else:
                 self.copies[node] = self.graph.node_copy(node, self.copy)
-                if node.target is torch.ops.aten.bernoulli.p and not node.kwargs:
-                    self.copies[node].target = bernoulli
+                draw_mask_natively(self.copies[node])
         return self.copies[node]
 
     def _computed(self, expr: Any) -> Node:

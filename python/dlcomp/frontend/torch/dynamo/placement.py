@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.torch.aten import name_of, traced_arguments
 from dlcomp.frontend.torch.aten.creation import UNINITIALISED
+from dlcomp.frontend.torch.dynamo.draws import is_draw, operator_of
 from dlcomp.frontend.torch.dynamo.region import Region
 from dlcomp.frontend.torch.graph import attribute, is_arithmetic, is_derived, traced
 from dlcomp.frontend.torch.strides import Layout, is_constant
@@ -27,9 +28,6 @@ _ON_NUMBERS = (
     "sym_constrain_range",
     "sym_constrain_range_for_size",
 )
-_DRAWS = ("rand", "randn", "randint", "randperm", "rand_like", "randn_like", "randint_like")
-_FILLS = ("uniform", "normal_functional", "exponential", "cauchy", "geometric", "log_normal")
-_OTHER_DRAWS = ("bernoulli.p", "normal.float_float")
 _OF_CONVOLUTION = "stride", "dilation", "output_padding", "groups"
 _STATIC_ARGUMENTS = {
     "convolution": _OF_CONVOLUTION,
@@ -72,7 +70,7 @@ class Placement:
             self.places[node] = self._place(node)
 
     def report(self, *, may_fall_back: bool) -> None:
-        left = {f"{name_of(node.target)}: {why}": node for node, why in self.reasons.items()}
+        left = {f"{name_of(operator_of(node))}: {why}": node for node, why in self.reasons.items()}
         if left and not may_fall_back:
             listed = "".join(f"\n  {what}{_source_line(node)}" for what, node in left.items())
             raise DlcompError(
@@ -81,7 +79,7 @@ class Placement:
             )
         for what in left:
             torch._logging.warning_once(log, "dlcomp leaves to PyTorch the operator %s", what)
-        if draws := {name_of(x.target) for x, place in self.places.items() if place == Place.DRAW}:
+        if draws := {name_of(operator_of(node)) for node in self.places if is_draw(node)}:
             log.info("dlcomp takes from PyTorch's generator: %s", ", ".join(sorted(draws)))
 
     def _place(self, node: Node) -> Place:
@@ -94,7 +92,7 @@ class Placement:
             return Place.HOST
         if node.target is operator.getitem:
             return Place.HOST if (its := self.places[node.args[0]]) == Place.FALLBACK else its
-        if name.partition(".")[0] in (*_DRAWS, *_FILLS) or name in _OTHER_DRAWS:
+        if is_draw(node):
             return Place.DRAW
         reason = self._difference_from_eager(node) or self._refusal(node)
         if _is_view(node) or name in UNINITIALISED:
@@ -106,7 +104,7 @@ class Placement:
     def _difference_from_eager(self, node: Node) -> str | None:
         """Why it would give other results than PyTorch, though it may have an importer."""
         name, value = name_of(node.target), traced(node)
-        is_seeded = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        is_seeded = torch.Tag.nondeterministic_seeded in getattr(operator_of(node), "tags", ())
         if is_seeded and "attention" not in name:  # Its importer refuses dropout.
             return "it draws from PyTorch's generator"
         if name in _OWN_ORDER_OF_TIES and not value[0].is_floating_point():

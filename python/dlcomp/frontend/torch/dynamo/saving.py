@@ -9,6 +9,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
 
 from dlcomp.frontend.torch.aten import name_of
+from dlcomp.frontend.torch.dynamo.draws import trace_repeated_draws
 from dlcomp.frontend.torch.graph import traced
 from dlcomp.frontend.torch.strides import Layout
 from dlcomp.target.cpu import find_target
@@ -29,6 +30,7 @@ def forward_and_backward(
     forward, backward = min_cut_rematerialization_partition(
         joint, *others, num_fwd_outputs=num_fwd_outputs, **named
     )
+    trace_repeated_draws(backward.graph)
     _save_in_blocks(forward, backward, num_fwd_outputs)
     return forward, backward
 
