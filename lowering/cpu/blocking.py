@@ -14,6 +14,7 @@ from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.planner import PARALLEL_WORK, Planner, iterations, names
 from dlcomp.lowering.schedule.steps import (
+    BlockDynamicK,
     BlockK,
     PackPanel,
     Parallel,
@@ -164,6 +165,8 @@ class _Matmul(Tile):
             count = block_for_packing(plan, self.columns)
             row = plan.footprint(self.streamed, plan.depth)
             budget = max(plan.target.l2_bytes // 2, count * row)
+        elif self._is_dynamic_gradient():
+            budget, keeps_panels = self._block_dynamic_depth(), False
         elif not keeps_panels and rows:
             budget = self._block_depth(weights, data, [*rows, *tile, *panels, self.columns])
         outside, inside = self._block_rows(rows, tile, self._room_for_rows(rows, data, budget))
@@ -274,6 +277,20 @@ class _Matmul(Tile):
                     plan.split(outermost, extent // blocks)
                 plan.do(BlockK(outermost.name))
         return min(room(blocks), self._enough_rows(weights, panel // blocks))
+
+    def _is_dynamic_gradient(self) -> bool:
+        """That of weights has a static shape, and sums over data of any size."""
+        nest, depth = self.plan.nest, self.plan.depth
+        is_static = isinstance(iterations(nest.shared), int) and not nest.fused
+        return is_static and not isinstance(iterations(depth), int)
+
+    def _block_dynamic_depth(self) -> int:
+        """As `_block_depth`, for a sum of unknown length."""
+        plan, outermost = self.plan, self.plan.depth[0]
+        terms = plan.target.l2_bytes // (2 * PANELS_IN_L2 * self.vectors * plan.target.vector_bytes)
+        if terms := plan.choose("depth_terms", terms, (0, *doublings(terms // 4, 4 * terms))):
+            plan.do(BlockDynamicK(outermost.name, terms, plan.name_inside(outermost)))
+        return plan.target.l2_bytes // 2
 
     def _enough_rows(self, weights: int, panel: int) -> int:
         """The bytes of as many rows as hide fetching the weights again, if the L3 cache has them.

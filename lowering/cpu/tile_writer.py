@@ -242,8 +242,8 @@ class TileWriter:
     ) -> State:
         """Each accumulator gets a carry, which is in the state as a negative part."""
         carries = {(buffer, slot, part): (buffer, slot, ~part) for buffer, slot, part in starts}
-        depth = loops.index(cut := blocks.loop)
-        outer, inner = loops[:depth], loops[depth + 1 :]
+        depth = loops.index(blocks.lengths[0][0])
+        outer, inner = loops[:depth], loops[depth + len(blocks.lengths) :]
 
         def carried(state: State) -> State:
             after = dict(state)
@@ -252,16 +252,21 @@ class TileWriter:
             return after
 
         def all_blocks(points: list[Point], state: State) -> State:
-            first = Symbol("block")
-            is_first = sizes.equal(first.expr + sum(x.counter.expr for x in outer), 0)
-            limits = first.expr, sizes.minimum(first.expr + blocks.length, cut.extent), 1
+            cuts = [(Symbol("block"), loop, length) for loop, length in blocks.lengths]
+            places = *(first for first, _, _ in cuts), *(x.counter for x in outer)
+            is_first = sizes.equal(sum(x.expr for x in places), 0)
+            steps = partial(self.loops.nested, inner, points, body=body)
+            for first, loop, length in reversed(cuts):
+                limits = first.expr, sizes.minimum(first.expr + length, loop.extent), 1
+                steps = partial(self.loops.repeat, loop.counter, limits, body=steps)
 
             def one_block(before: State) -> State:
-                fresh = self.loops.choose([(is_first, lambda same: same), (1, carried)], before)
-                steps = partial(self.loops.nested, inner, points, body=body)
-                return self.loops.repeat(cut.counter, limits, fresh, steps)
+                return steps(self.loops.choose([(is_first, lambda x: x), (1, carried)], before))
 
-            return self.loops.repeat(first, (0, cut.extent, blocks.length), state, one_block)
+            whole: Callable[[State], State] = one_block
+            for first, loop, length in reversed(cuts):
+                whole = partial(self.loops.repeat, first, (0, loop.extent, length), body=whole)
+            return whole(state)
 
         state = {key: constant(0, start.type) for key, start in starts.items()}
         state |= {carries[key]: start for key, start in starts.items()}

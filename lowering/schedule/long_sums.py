@@ -23,10 +23,8 @@ _MOST_PLAIN_BLOCKS = 64
 
 @dataclass(frozen=True)
 class Blocks:
-    """Each block is `length` iterations of `loop`."""
-
-    loop: Loop
-    length: int
+    lengths: list[tuple[Loop, Size]]
+    """How many iterations of some adjacent loops make a block, from the outermost."""
     is_compensated: bool
 
     def carry_over(self, carry: ir.Value, total: ir.Value) -> tuple[ir.Value, ir.Value]:
@@ -42,12 +40,26 @@ def blocks_of(nest: Nest, stage: Stage) -> Blocks | None:
     if sizes.at_most(chain := iterations(loops), LONGEST_CHAIN):
         return None
     terms: Size = iterations(x for x in loops if x.is_expanded)
-    for loop in reversed([x for x in loops if not x.is_expanded]):
-        if not sizes.at_most(terms * loop.span, BLOCK):
-            length = max(1, BLOCK // max(1, sizes.bounds(terms)[1]))
-            return Blocks(loop, length, not sizes.at_most(chain, _MOST_PLAIN_BLOCKS * BLOCK))
-        terms *= loop.span
-    return None
+    serial = [x for x in loops if not x.is_expanded]
+    while serial and sizes.at_most(terms * serial[-1].span, BLOCK):
+        terms *= serial.pop().span
+    if not serial:
+        return None
+    lengths = _lengths(serial, max(1, BLOCK // max(1, sizes.bounds(terms)[1])))
+    return Blocks(lengths, not sizes.at_most(chain, _MOST_PLAIN_BLOCKS * BLOCK))
+
+
+def _lengths(loops: list[Loop], room: int) -> list[tuple[Loop, Size]]:
+    """A dynamic loop may prove short, as an image's line does. A block then takes several turns."""
+    lengths: list[tuple[Loop, Size]] = [(loops[-1], room)]
+    for loop in reversed(loops[:-1]):
+        inside = iterations(x for x, _ in lengths)
+        if sizes.at_most(room, inside) or any(
+            loop.counter in sizes.symbols(x.extent) for x, _ in lengths
+        ):
+            break
+        lengths.insert(0, (loop, sizes.maximum(sizes.floordiv(room, sizes.maximum(inside, 1)), 1)))
+    return lengths
 
 
 def compensated_add(carry: ir.Value, total: ir.Value) -> tuple[ir.Value, ir.Value]:

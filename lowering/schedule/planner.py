@@ -76,10 +76,12 @@ class Planner:
         """The inner loop, which is `loop` itself if that is short enough."""
         if isinstance(loop.span, int) and loop.span <= factor:
             return loop
-        taken = names(self.nest.loops)
-        name = next(name for n in count(1) if (name := f"{loop.name}_{n}") not in taken)
-        self.do(step(loop.name, factor, name))
+        self.do(step(loop.name, factor, name := self.name_inside(loop)))
         return self.nest[name]
+
+    def name_inside(self, loop: Loop) -> str:
+        taken = names(self.nest.loops)
+        return next(name for n in count(1) if (name := f"{loop.name}_{n}") not in taken)
 
     def can_fuse(self, outer: Loop, inner: Loop) -> bool:
         loops = self.nest.loops

@@ -23,6 +23,7 @@ from dlcomp.target.tiles import LONGEST_PANEL, leftover_rows
 
 LARGEST_TILE = 1024
 """In copies of the body. Far more than any target has registers."""
+MOST_K_BLOCKS = 64
 _field_types: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
@@ -257,13 +258,47 @@ class BlockK(Step, stored_as="spill"):
     loop: str
 
     def apply(self, nest: Nest) -> Nest:
-        loop, stages = _plain(nest, self.loop), nest.kernel.stages
-        is_summed = nest.roles(loop) == [(True, True), (False, False)] and not stages[0].writes
-        require(is_summed, f"'{self.loop}' must be a loop of the kernel's only reduction")
-        require(not nest.packs_panel, "the kernel has other scratch")
-        require(not nest.fused and not nest.k_blocks, "there already is an outermost loop")
+        loop = _blockable(nest, self.loop)
         require(isinstance(loop.extent, int) and loop.extent > 0, "its extent must be static")
         return nest.replacing([loop], [replace(loop, mode=Mode.K_BLOCKS)])
+
+
+@dataclass(frozen=True)
+class BlockDynamicK(Step, stored_as="spill_every"):
+    """Splits the summed `loop` and blocks by it. A block has about `terms` of the whole sum.
+
+    The blocks' totals are added plainly, so they grow longer before they grow too many.
+    """
+
+    loop: str
+    terms: int
+    inner: str
+
+    def apply(self, nest: Nest) -> Nest:
+        old = _blockable(nest, self.loop)
+        require(self.terms >= 1, "the count of terms must be positive")
+        require(old.extent == old.span, "its extent must not depend on another loop")
+        require(all(x.name != self.inner for x in nest.loops), f"there is a loop '{self.inner}'")
+        others = sizes.product(x.span for x in nest.private(nest.kernel.stages[0]) if x != old)
+        length = sizes.maximum(
+            sizes.maximum(sizes.floordiv(self.terms, sizes.maximum(others, 1)), 1),
+            sizes.ceildiv(old.extent, MOST_K_BLOCKS),
+        )
+        blocks = sizes.maximum(sizes.ceildiv(old.extent, length), 1)  # An empty sum has a result.
+        outer = replace(new_loop(self.loop, blocks, old.source), mode=Mode.K_BLOCKS)
+        start = outer.counter.expr * length
+        extent = sizes.minimum(length, old.extent - start)
+        inner = Loop(Symbol(self.inner, limit=length), extent, length, None, old.source)
+        return nest.replacing([old], [outer, inner], {old.counter: start + inner.counter.expr})
+
+
+def _blockable(nest: Nest, name: str) -> Loop:
+    loop, stages = _plain(nest, name), nest.kernel.stages
+    is_summed = nest.roles(loop) == [(True, True), (False, False)] and not stages[0].writes
+    require(is_summed, f"'{name}' must be a loop of the kernel's only reduction")
+    require(not nest.packs_panel, "the kernel has other scratch")
+    require(not nest.fused and not nest.k_blocks, "there already is an outermost loop")
+    return loop
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,10 @@ Importers flatten each group to one row. But a convolution's result lies in bloc
 which the elements of such a row are far apart.
 """
 
-import numpy as np
 from mlir import ir
 
 from dlcomp.dialects.core import Sizes, Tensor, producer
-from dlcomp.dialects.core.dtypes import FLOAT32
+from dlcomp.dialects.core.dtypes import FLOAT32, FLOAT64
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import LayerNorm
 from dlcomp.dialects.dlgraph.elementwise import Add, Mul
@@ -54,23 +53,30 @@ def _for_each_channel(values: Tensor, like: Sizes) -> Tensor:
     return build.reshape(repeated, [batch, like[1], *[1] * (len(like) - 2)])
 
 
-@by_channel.pattern
-def normalise_in_place(op: LayerNorm) -> Tensor | None:
-    if op.axis != 2 or (x := _ungrouped(op.input)) is None:
-        return None
-    batch, groups, count = op.input.shape
+def group_statistics(x: Tensor, grouped: Sizes, epsilon: float) -> tuple[Tensor, Tensor]:
+    """The mean and the inverse deviation of each row, if `x` were reshaped to `grouped`."""
+    batch, groups, count = grouped
 
     def means(terms: Tensor) -> Tensor:
         # In steps, so that threads can share the first.
         lines = build.reduce(terms, "sum", [-1])
         totals = build.reduce(lines, "sum", range(2, lines.rank))
-        grouped = build.reshape(totals, [batch, groups, sizes.floordiv(x.shape[1], groups)])
-        return build.reduce(grouped, "sum", [2], keepdims=True) / count
+        by_group = build.reshape(totals, [batch, groups, sizes.floordiv(x.shape[1], groups)])
+        return build.reduce(by_group, "sum", [2], keepdims=True) / count
 
-    mean = build.cast(means(build.cast(x, np.dtype(np.float64))), FLOAT32)  # As `exact_mean`.
+    mean = build.cast(means(build.cast(x, FLOAT64)), x.dtype)  # As `exact_mean`.
     centred = x - _for_each_channel(mean, x.shape)
-    factor = 1 / build.sqrt(means(centred * centred) + op.epsilon)
-    return build.reshape(centred * _for_each_channel(factor, x.shape), op.input.shape)
+    return mean, 1 / build.sqrt(means(centred * centred) + epsilon)
+
+
+@by_channel.pattern
+def normalise_in_place(op: LayerNorm) -> Tensor | None:
+    if op.axis != 2 or (x := _ungrouped(op.input)) is None:
+        return None
+    mean, factor = (
+        _for_each_channel(each, x.shape) for each in group_statistics(x, op.input.shape, op.epsilon)
+    )
+    return build.reshape((x - mean) * factor, op.input.shape)
 
 
 @by_channel.pattern

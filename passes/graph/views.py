@@ -201,11 +201,12 @@ def drop_empty_padding(op: movement.Pad) -> Tensor | None:
 
 @views.pattern
 def merge_pads(outer: movement.Pad) -> Tensor | None:
-    """pad(pad(x, v), v) = pad(x, v), if the inner one takes nothing away"""
+    """pad(pad(x, v), v) = pad(x, v), if the inner takes nothing from an axis that the outer pads"""
     inner = producer(outer.input, movement.Pad)
     if inner is None or any(outer.interior) or not _is_same_scalar(inner.value, outer.value):
         return None
-    if not all(sizes.at_most(0, amount) for amount in inner.low + inner.high):
+    axes = zip(inner.low, inner.high, outer.low, outer.high)
+    if not all(c == d == 0 or (sizes.at_most(0, a) and sizes.at_most(0, b)) for a, b, c, d in axes):
         return None
     low = tuple(map(operator.add, inner.low, outer.low))
     high = tuple(map(operator.add, inner.high, outer.high))

@@ -29,7 +29,14 @@ from dlcomp.dialects.dlgraph.elementwise import (
 from dlcomp.dialects.dlgraph.movement import Broadcast, Gather, Pad, Reshape, Transpose
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Conv, Reduce, Window
-from dlcomp.dialects.dltensor.ops import Border, Insert, IntermediateBuffer, Pack, VisibleKeys
+from dlcomp.dialects.dltensor.ops import (
+    Border,
+    Insert,
+    IntermediateBuffer,
+    Pack,
+    Unpack,
+    VisibleKeys,
+)
 from dlcomp.dialects.dltensor.winograd import WinogradInput, WinogradOutput
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.passes.infra.matching import is_constant, only_user
@@ -184,7 +191,8 @@ class _Grouping:
 
     def _obstacle(self, op: Op, reads: list[Read]) -> str | None:
         """Why `op` must be a kernel's root, if it must."""
-        if any(len(read.path) >= LONGEST_PATH for read in reads):
+        # To store an unpack would be to transpose it, and then most often to transpose it back.
+        if any(len(read.path) >= LONGEST_PATH + isinstance(op, Unpack) for read in reads):
             return "its index would pass through too many ops"
         if op.has(Trait.VIEW):
             return None

@@ -2,12 +2,13 @@
 
 from mlir import ir
 
-from dlcomp.dialects.core import Tensor, producer
+from dlcomp.dialects.core import Op, Tensor, producer, view
 from dlcomp.dialects.dlgraph.host import Barrier
 from dlcomp.dialects.dlgraph.movement import Pad, Reshape, Transpose, View
+from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.dltensor.ops import into_new
 from dlcomp.dialects.symbolic import Apply, Size, Symbol, sizes
-from dlcomp.passes.infra.matching import elementwise_cone, underlying
+from dlcomp.passes.infra.matching import elementwise_cone, only_user, underlying
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.passes.tensor.fusion import picks_scattered_elements
@@ -31,6 +32,19 @@ def store_before_reshape(op: Reshape) -> Tensor | None:
     source, at = underlying(op.result, tuple(symbol.expr for symbol in index))
     static = {symbol for symbol in index if isinstance(symbol.limit, int) and symbol.limit > 1}
     if not _divides(sizes.dot(at, sizes.row_major_strides(source.shape)), static):
+        return None
+    return into_new(Reshape(Barrier(op.input).build(), op.shape))
+
+
+@untangling.pattern
+def store_before_flattening(op: Reshape) -> Tensor | None:
+    """An operand of a scatter is stored anyway, and in its own shape that takes no division."""
+    user, source = only_user(op.result.value), producer(op.input, Op)
+    if user is None or not isinstance(view(user), Scatter) or source is None or source.out is None:
+        return None
+    index = [Symbol("at", limit=size) for size in op.shape]
+    at = op.source_index(tuple(symbol.expr for symbol in index))
+    if not any(_divides(each, {*index}) for each in at):
         return None
     return into_new(Reshape(Barrier(op.input).build(), op.shape))
 

@@ -20,8 +20,17 @@ func.func @dynamic_rows(%x: tensor<?x1024xf32>, %w: tensor<1024x1024xf32>) -> te
   return %0 : tensor<?x1024xf32>
 }
 
+// The gradient of weights sums over any count of rows.
+// CHECK-LABEL: func.func private @contract
+// CHECK-SAME:  do = "spill_every"
+func.func @dynamic_sum(%g: tensor<?x96xf32> {dlcomp.axes = ["n", ""]}, %x: tensor<?x64xf32> {dlcomp.axes = ["n", ""]}) -> tensor<96x64xf32> {
+  %0 = "dlgraph.contract"(%g, %x) {equation = "km,kn->mn"} : (tensor<?x96xf32>, tensor<?x64xf32>) -> tensor<96x64xf32>
+  return %0 : tensor<96x64xf32>
+}
+
 // CHECK-LABEL: func.func private @contract
 // CHECK-NOT:   "single"
+// CHECK-NOT:   "spill_every"
 // CHECK:       return
 func.func @cached_weights_need_no_shortcut(%x: tensor<?x1024xf32>, %w: tensor<1024x64xf32>) -> tensor<?x64xf32> {
   %0 = "dlgraph.contract"(%x, %w) {equation = "mk,kn->mn"} : (tensor<?x1024xf32>, tensor<1024x64xf32>) -> tensor<?x64xf32>

@@ -1,10 +1,11 @@
 """Matmuls whose operands are both inputs, and so are packed as they run."""
 
+import numpy as np
 import pytest
 
 from dlcomp.dialects.dlgraph import build
 from dlcomp.target.instruction_sets import runnable_targets
-from native import check, floats, kernel_calls, relu
+from native import check, floats, kernel_calls, load, relu, run, trace
 
 TARGETS = sorted({runnable_targets()[i] for i in (0, -1)})
 
@@ -48,3 +49,26 @@ def test_keys_that_do_not_fill_their_last_panel(target):
     inputs = [[floats(2, 9, 30), floats(keys, 2, 30)] for keys in (131, 0, 1, 64)]
     check(scores, *inputs, dynamic=[[None] * 3, ["keys", None, None]], target=target)
     check(scores, inputs[0], target=target)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_gradient_of_filters_for_images_of_any_size(target):
+    def gradient(g, x):
+        return build.contract("nyxf,ncyx->cf", g, x)
+
+    shapes = (2, 5, 7), (1, 1, 1), (0, 4, 4), (3, 0, 2), (700, 3, 2), (2, 9, 300)
+    runs = [[floats(n, y, x, 32), floats(n, 14, y, x)] for n, y, x in shapes]
+    dynamic = [["n", "y", "x", None], ["n", None, "y", "x"]]
+    check(gradient, *runs, dynamic=dynamic, target=target)
+
+
+@pytest.mark.parametrize("shape", [(90_000, 3, 4), (3, 90_000, 4), (4, 3, 90_000)])
+def test_a_dynamic_sum_does_not_drift_whichever_axis_is_long(shape):
+    def gradient(g, x):
+        return build.contract("nyxf,xcyn->cf", g, x)
+
+    n, y, x = shape
+    operands = [np.full((n, y, x, 8), 0.1, np.float32), np.ones((x, 2, y, n), np.float32)]
+    module = trace(gradient, operands, [["n", "y", "x", None], ["x", None, "y", "n"]])
+    (result,) = run(load(module), operands)
+    np.testing.assert_allclose(result, 0.1 * n * y * x, rtol=5e-6)

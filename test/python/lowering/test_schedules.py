@@ -8,6 +8,7 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.lowering.schedule.steps import (
     Balance,
+    BlockDynamicK,
     BlockK,
     Fuse,
     Parallel,
@@ -38,6 +39,7 @@ ANY_SIZE = {
     "balance": [Balance("i0", 6, "a"), Reorder(("i1", "a")), Unroll("a")],
     "gather": [Split("i0", 4, "a"), Reorder(("i0", "i1", "a")), Vectorize("a", 4)],
     "lanes along the sum": [Split("r0", 8, "lanes"), Vectorize("lanes", 4)],
+    "spill every": [BlockDynamicK("r0", 5, "block"), Parallel(("i0",))],
     "tile": [
         *TILES,
         Reorder(("i1", "i0", "rows", "columns")),

@@ -524,3 +524,13 @@ func.func @weights_that_are_repeated_in_place_stay(%arg0: tensor<6x4x2xf32>) -> 
   %3 = "dlgraph.contract"(%arg0, %2) {equation = "Amk,Ank->Amn"} : (tensor<6x4x2xf32>, tensor<6x1x2xf32>) -> tensor<6x4x1xf32>
   return %3 : tensor<6x4x1xf32>
 }
+
+// CHECK-LABEL: @a_crop_merges_with_a_pad_of_another_axis(
+// CHECK:       high = [-1, 2], interior = [0, 0], low = [1, 0]
+// CHECK-NEXT:  return
+func.func @a_crop_merges_with_a_pad_of_another_axis(%arg0: tensor<4x4xf32>) -> tensor<4x6xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %1 = "dlgraph.pad"(%arg0, %0) {high = [-1, 0], interior = [0, 0], low = [1, 0]} : (tensor<4x4xf32>, tensor<f32>) -> tensor<4x4xf32>
+  %2 = "dlgraph.pad"(%1, %0) {high = [0, 2], interior = [0, 0], low = [0, 0]} : (tensor<4x4xf32>, tensor<f32>) -> tensor<4x6xf32>
+  return %2 : tensor<4x6xf32>
+}

@@ -68,3 +68,19 @@ func.func @picked_rows_stay(%arg0: tensor<99x8xf32>, %arg1: tensor<4xi64>) -> te
   %1 = "dlgraph.transpose"(%0) {perm = [1, 0]} : (tensor<4x8xf32>) -> tensor<8x4xf32>
   return %1 : tensor<8x4xf32>
 }
+
+// CHECK-LABEL: @flattened_for_a_scatter(
+// CHECK:       %[[STORED:.*]] = "dlgraph.barrier"
+// CHECK:       "dltensor.reshape"(%[[STORED]],
+func.func @flattened_for_a_scatter(%arg0: tensor<5xf32>, %arg1: tensor<4x?xi64>) -> tensor<5xf32> {
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %n = tensor.dim %arg1, %c1 : tensor<4x?xi64>
+  %all = arith.muli %n, %c4 : index
+  %0 = "dlgraph.abs"(%arg1) : (tensor<4x?xi64>) -> tensor<4x?xi64>
+  %1 = "dlgraph.reshape"(%0, %all) {shape = ["?"]} : (tensor<4x?xi64>, index) -> tensor<?xi64>
+  %2 = "dlgraph.cast"(%1) {dtype = f32} : (tensor<?xi64>) -> tensor<?xf32>
+  %3 = "dlgraph.reshape"(%0, %all) {shape = ["?"]} : (tensor<4x?xi64>, index) -> tensor<?xi64>
+  %4 = "dlgraph.scatter"(%arg0, %3, %2) {kind = "sum"} : (tensor<5xf32>, tensor<?xi64>, tensor<?xf32>) -> tensor<5xf32>
+  return %4 : tensor<5xf32>
+}

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from dlcomp.dialects.core import Tensor
+from dlcomp.dialects.core.dtypes import FLOAT32
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.frontend.nn import normalization
 from dlcomp.frontend.nn.normalization import per_channel
 from dlcomp.frontend.torch.aten.registry import Call, Results, aten
+from dlcomp.passes.graph.group_norm import group_statistics
 
 
 def _affine(x: Tensor, scale: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -53,9 +55,13 @@ def group_norm(
     groups: int,
     epsilon: float,
 ) -> Results:
-    rows = build.reshape(call.widened(x), [batch, groups, channels // groups * pixels])
+    x = call.widened(x)
+    rows = build.reshape(x, [batch, groups, channels // groups * pixels])
     result = build.reshape(normalization.standardize(rows, 2, epsilon), x.shape)
-    return [_by_channel(result, scale, bias), *_statistics(rows, 2, epsilon)]
+    saved = _statistics(rows, 2, epsilon)
+    if x.rank > 2 and x.dtype == FLOAT32 and isinstance(x.shape[1], int):
+        saved = [*group_statistics(x, rows.shape, epsilon)]
+    return [_by_channel(result, scale, bias), *saved]
 
 
 @aten("_native_batch_norm_legit_functional")
