@@ -9,7 +9,7 @@ from mlir import ir
 from mlir.dialects import memref
 
 from dlcomp.dialects.core import walk
-from dlcomp.dialects.symbolic import Size, sizes
+from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.lowering.codegen.lanes import Lanes, VectorWriter
 from dlcomp.lowering.codegen.vectorize import Point
 from dlcomp.lowering.emit import element_type
@@ -29,6 +29,20 @@ def rows_of(nest: Nest) -> list[Loop]:
 
 def columns_of(nest: Nest) -> list[Loop]:
     return [x for x in nest.shared if x.mode is Mode.VECTOR]
+
+
+def row_at(rows: list[Loop], number: Size) -> dict[Symbol, Size]:
+    """The counters of a tile's row, so that one loop can visit all.
+
+    LLVM takes a deeper loop for a hotter one. It would keep the constants of a nested epilogue in
+    registers, and spill the accumulators of the sum.
+    """
+    outermost, *others = sorted(rows, key=lambda x: isinstance(x.extent, int))
+    counters = {}
+    for loop in reversed(others):
+        outer = sizes.floordiv(number, loop.extent)
+        number, counters[loop.counter] = outer, number - outer * loop.extent
+    return counters | {outermost.counter: number}
 
 
 def should_roll(nest: Nest) -> bool:
@@ -65,14 +79,13 @@ class StoredTile:
 
     def store(self, buffer: ir.Value, point: Point, value: ir.Value) -> None:
         """A row that does not exist repeats the last one, in its place too."""
-        at = self._address(point, [point.counters[x.counter] for x in self.rows])
-        Lanes(self.writer, point.lane, None).store(self.slots[buffer], at, value)
+        Lanes(self.writer, point.lane, None).store(self.slots[buffer], self._address(point), value)
 
-    def load(self, buffer: ir.Value, point: Point, row: list[Size]) -> ir.Value:
-        at = self._address(point, row)
-        return Lanes(self.writer, point.lane, None).load(self.slots[buffer], at)
+    def load(self, buffer: ir.Value, point: Point) -> ir.Value:
+        return Lanes(self.writer, point.lane, None).load(self.slots[buffer], self._address(point))
 
-    def _address(self, point: Point, row: list[Size]) -> Size:
+    def _address(self, point: Point) -> Size:
         """The point's slot begins with its column."""
         assert point.lane is not None
+        row = [point.counters[x.counter] for x in self.rows]
         return sizes.dot([*row, point.slot[0] + point.lane.expr], self.strides)

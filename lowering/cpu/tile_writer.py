@@ -12,7 +12,7 @@ from dlcomp.dialects.core import walk
 from dlcomp.dialects.symbolic import Symbol, emit, sizes
 from dlcomp.lowering.codegen.lanes import HORIZONTAL, horizontal
 from dlcomp.lowering.codegen.vectorize import Evaluation, Point, run_interleaved
-from dlcomp.lowering.cpu.epilogues import StoredTile, columns_of, rows_of
+from dlcomp.lowering.cpu.epilogues import StoredTile, columns_of, row_at, rows_of
 from dlcomp.lowering.cpu.loop_writer import Body, LoopWriter, State
 from dlcomp.lowering.cpu.prefetch import emit_prefetches, emit_tile_prefetches
 from dlcomp.lowering.emit import constant, select
@@ -80,33 +80,26 @@ class TileWriter:
                 stored.store(buffer, by_slot[slot], value)
             return {}
 
-        *outer, last = [replace(x, mode=Mode.SERIAL) for x in rows]
         epilogue = self.bodies[self.nest.kernel.stages[1].body]
-        together = _MOST_CHAINS // len(vectors) if len(vectors) > 1 else 1
+        together = max(_MOST_CHAINS // len(vectors), 1) if len(vectors) > 1 else 1
         if len(_interleaved([Point(slot=(0,)), Point(slot=(1,))], epilogue)) > 1:
             together = 1
+        count = sizes.product(x.extent for x in rows)
+        turn = Symbol("rows", limit=(turns := sizes.ceildiv(count, together)))
 
-        def finish(start: Symbol, _: State) -> State:
-            # A row past the last repeats it, which is harmless as long as they are interleaved.
-            places = [sizes.minimum(start.expr + n, last.extent - 1) for n in range(1, together)]
+        def finish(_: State) -> State:
             points, accumulators = [], {}
-            for (number, at), vector in product(enumerate([start.expr, *places]), vectors):
-                counters = {**vector.counters, last.counter: at}
-                points.append(
-                    point := replace(vector, counters=counters, slot=(*vector.slot, number))
-                )
+            for number, vector in product(range(together), vectors):
+                at = turn.expr * together + number
+                if number and count % together != 0:
+                    # A row past the last repeats it, which is harmless while they are interleaved.
+                    at = sizes.minimum(at, count - 1)
+                row = row_at(rows, at)
+                point = replace(vector, counters=vector.counters | row, slot=(*vector.slot, number))
+                points.append(point)
                 for access in first.outputs:
-                    row = [*(x.counter.expr for x in outer), at]
-                    accumulators[access.buffer, point.slot, 0] = stored.load(
-                        access.buffer, point, row
-                    )
+                    accumulators[access.buffer, point.slot, 0] = stored.load(access.buffer, point)
             return self._finish(points, accumulators)
-
-        def all_rows(_: list[Point], state: State) -> State:
-            start = Symbol("row", limit=last.extent)
-            return self.loops.repeat(
-                start, (0, last.extent, max(together, 1)), state, partial(finish, start)
-            )
 
         # Rows that read nothing of their own can be computed even where they do not exist.
         whole = [
@@ -116,7 +109,7 @@ class TileWriter:
             for x in rows
         ]
         self.loops.nested(whole, vectors, {}, accumulate)
-        return self.loops.nested(outer, vectors, {}, all_rows)
+        return self.loops.repeat(turn, (0, turns, 1), {}, finish)
 
     def _accumulate(self, points: list[Point]) -> State:
         emit_tile_prefetches(self.writer, self.nest, points)
