@@ -105,8 +105,36 @@ def to_sizes(tensor: Tensor) -> list[Size]:
     if not isinstance(count := sizes.product(tensor.shape), int):
         raise DlcompError(f"the length of a list of sizes must be static, not {count}")
     flat = reshape(tensor, [count]) if tensor.rank else tensor
-    scalars = [reshape(narrow(flat, 0, i, 1), ()) for i in range(count)] if tensor.rank else [flat]
-    return [analysis.size(host.Item(scalar).create().result) for scalar in scalars]
+
+    def entry(number: int) -> Size:
+        if (size := _known_entry(flat, (number,) * flat.rank)) is not None:
+            return size
+        scalar = reshape(narrow(flat, 0, number, 1), ()) if flat.rank else flat
+        return analysis.size(host.Item(scalar).create().result)
+
+    return [*map(entry, range(count))]
+
+
+def _known_entry(tensor: Tensor, index: Sizes) -> Size | None:
+    """A list may be joined from known sizes and others, as the amounts of a pad often are."""
+    while all(isinstance(n, int) for n in index):
+        if (contents := current_context().analysis.contents(tensor.value)) is not None:
+            size = contents[movement.static(index)]
+            return size if isinstance(size, Expr) else int(size)
+        if view := producer(tensor, movement.View):
+            tensor, index = view.input, view.source_index(index)
+            continue
+        if (joined := producer(tensor, movement.Concat)) is None:
+            break
+        axis, at = joined.dim, index[joined.dim]
+        for tensor in joined.pieces:
+            if not sizes.at_most(tensor.shape[axis], at):
+                break
+            at -= tensor.shape[axis]
+        if not sizes.at_most(at + 1, tensor.shape[axis]):
+            break
+        index = (*index[:axis], at, *index[axis + 1 :])
+    return None
 
 
 def from_sizes(values: Iterable[Size]) -> Tensor:

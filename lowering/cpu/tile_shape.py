@@ -49,12 +49,22 @@ class Tile:
 
     def shape(self, all_rows: list[Loop]) -> list[Loop]:
         """Splits off the loops that it covers beside the columns, and gives them."""
-        all_rows, line = self.plan.sunk(all_rows, "tiled_loop"), None
+        all_rows, line = self.plan.sunk(self._batch_first(all_rows), "tiled_loop"), None
         if not self.packs and self.plan.nest.stride(self.streamed, self.columns) == 0:
             self._pair_panels(all_rows[-1])
             line = None if self.pair else self._share_taps(all_rows[-1])
         self.rows = [line] if line else self._tile_rows(self._join_rows(all_rows))
         return [*self.rows, *self.pair]
+
+    def _batch_first(self, rows: list[Loop]) -> list[Loop]:
+        """The result may have time before the batch, which then is likely to be a single row."""
+        if len(rows) < 2 or isinstance(rows[-1].extent, int):
+            return rows
+        time, batch = (self.plan.nest.stride(self.streamed, x) for x in rows[-2:])
+        if time is None or batch is None or batch == time * rows[-2].extent:
+            return rows  # They will be joined.
+        is_swapped = self.plan.typical(batch) > self.plan.typical(time * rows[-2].span)
+        return [*rows[:-2], rows[-1], rows[-2]] if is_swapped else rows
 
     def _pair_panels(self, line: Loop) -> None:
         """Two blocks of a convolution's features can share the broadcasts of one tile."""

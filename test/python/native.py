@@ -14,6 +14,8 @@ from dlcomp.dialects.core.tensor import Tensor, TensorType
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.dialects.symbolic.sizes import Symbol
+from dlcomp.lowering.toolchain.object_code import machine_code
+from dlcomp.target.cpu import find_target
 
 
 def floats(*shape, dtype=np.float32):
@@ -101,6 +103,11 @@ def kernel_calls(function, examples, dynamic=False, target="x86-64-v4"):
     module = lower(trace(function, examples, dynamic), "dltensor", target=target)
     calls = walk.nested(module.operation, "func.call")
     return [call.attributes["callee"].value.rpartition("_")[0] for call in calls]
+
+
+def assembly(function, example, target, precision="f32"):
+    module = lower(trace(function, [example]), "llvm", target=target, precision=precision)
+    return machine_code(module, find_target(target), "asm").decode()
 
 
 class Dice:

@@ -15,10 +15,9 @@ from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.frontend.onnx.operators import quantized
 from dlcomp.frontend.onnx.operators.layers.convolution import ConvAttributes, conv
 from dlcomp.frontend.onnx.operators.microsoft.matmul import matmul_n_bits
-from dlcomp.lowering.toolchain.object_code import machine_code
 from dlcomp.target.cpu import find_target
 from dlcomp.target.instruction_sets import runnable_targets
-from native import assert_agree, check, floats, kernel_calls, load, lower, run, trace
+from native import assembly, assert_agree, check, floats, kernel_calls, load, lower, run, trace
 
 BFLOAT16_TARGET = "x86-64-v4+avx512_bf16"
 every_target = pytest.mark.parametrize("target", ["host", *runnable_targets()[1:]])
@@ -243,11 +242,6 @@ def test_quantizing_saturates_and_takes_nan_to_zero(dtype, offset):
     x = np.concatenate([x, np.arange(-300, 300, 0.25, np.float32)])
     one, zero = np.float32(1), dtype(offset)
     check(lambda x: quantized.quantize_linear(x, build.constant(one), build.constant(zero)), [x])
-
-
-def assembly(function, example, target, precision="f32"):
-    module = lower(trace(function, [example]), "llvm", target=target, precision=precision)
-    return machine_code(module, find_target(target), "asm").decode()
 
 
 @pytest.mark.parametrize(

@@ -199,3 +199,19 @@ def test_a_range_of_extreme_integers_is_right_or_refused():
         assert model(*ends).tolist() == list(range(*ends))
     with pytest.raises(dlcomp.DlcompError, match="too far apart"):
         model(-3 * 2**61, 3 * 2**61, 2**62)
+
+
+def test_one_computed_amount_of_a_pad_leaves_the_other_axes_static():
+    pair = compiled("""
+        padded (float[2,3,n] x, int64[1] extra) => (y)
+        <int64[1] one = {1}, int64[4] none = {0,0,0,0}, int64[2] pairs = {3,2}, int64[1] all = {6}>
+        {
+            listed = Concat<axis = 0>(none, one, extra)
+            paired = Reshape(listed, pairs)
+            sides = Transpose(paired)
+            amounts = Reshape(sides, all)
+            y = Pad<mode = "reflect">(x, amounts)
+        }""")
+    assert pair[0].outputs[0].shape[:2] == (2, 3)
+    for length, extra in (5, 2), (9, 0):
+        assert_agree(pair, x=floats(2, 3, length), extra=i64(extra))

@@ -1,0 +1,33 @@
+"""A matmul's tile has the rows that fill it, and keeps its accumulators in registers."""
+
+import re
+
+import pytest
+
+from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.composites import Gelu
+from native import assembly, check, floats, lower, trace, weights
+
+
+@pytest.mark.parametrize(("channels", "side"), [(160, 14), (48, 28), (320, 7)])
+def test_the_constants_of_an_epilogue_do_not_displace_the_accumulators(channels, side):
+    def layers(x):
+        x = build.conv(x, weights(channels, 8, 1, 1), [1, 1], [1, 1], 1)
+        x = Gelu(build.conv(build.tanh(x), weights(640, channels, 1, 1), [1, 1], [1, 1], 1)).build()
+        return build.conv(x, weights(32, 640, 3, 3), [2, 2], [1, 1], 1)
+
+    text = assembly(layers, floats(1, 8, side, side), "x86-64-v4")
+    loops = re.findall(r"^(\.LBB\w+):((?:(?!\.LBB).)*)\1$", text, re.MULTILINE | re.DOTALL)
+    sums = [body for _, body in loops if body.count("vfmadd231") >= 12 and "vdiv" not in body]
+    assert sums and not any(re.search(r"zmm\d+, [-\d]*\(%r[sb]p\)", body) for body in sums)
+    check(layers, [floats(1, 8, side, side)], tolerance=1e-5)
+
+
+def test_a_result_with_time_before_the_batch_is_tiled_along_time():
+    def project(x):
+        return build.contract("bit,ig->tbg", x, weights(24, 64))
+
+    dynamic = [["batch", None, "time"]]
+    module = lower(trace(project, [floats(2, 24, 30)], dynamic), "memref", target="x86-64-v4")
+    assert 'rows = ["i0_1"]' in str(module)
+    check(project, [floats(2, 24, 30)], [floats(1, 24, 1)], [floats(17, 24, 3)], dynamic=dynamic)
