@@ -163,3 +163,23 @@ def test_checks_are_kept_and_raise_what_eager_does(name):
     with pytest.raises(eager.type, match=message):
         compiled(tensor([bad]))
     assert_close(compiled(tensor([2])), function(tensor([2])))
+
+
+def test_a_write_with_gaps_compiles_beside_an_unrelated_as_strided():
+    def windows(x):
+        y = x.sin()
+        y[:, 1:, :2] = (x + 1).as_strided((2, 2, 2), (12, 2, 1))
+        return y
+
+    x = randn(2, 3, 4)
+    assert_close(wholly_compiled(windows)(x), windows(x))
+
+
+def test_as_strided_sees_the_gaps_of_a_slice_that_was_written_twice():
+    def around(x):
+        part = x.sin()[:, :2]
+        part = part.select_scatter(x[0, :2], 0, 1).select_scatter(x[1, :2], 0, 2)
+        return part.as_strided((3, 4), (4, 1)) * 2
+
+    x = randn(3, 4)
+    assert_close(torch.compile(around, backend="dlcomp")(x), around(x))

@@ -65,7 +65,7 @@ class Placement:
         self.places: dict[Node, Place] = {}
         self.reasons: dict[Node, str] = {}
         self._trials: dict[str, str | None] = {}
-        self._reads_storage = any(name_of(x.target).startswith("as_strided") for x in graph.nodes)
+        self._read_with_gaps = _read_with_gaps(graph)
         for node in graph.nodes:
             self.places[node] = self._place(node)
 
@@ -112,10 +112,8 @@ class Placement:
         has_offset = name.startswith("as_strided") and traced_arguments(node)[-1] is not None
         if has_offset and _base(node.args[0]).op == "placeholder":
             return "an input may start anywhere in its storage"
-        if self._reads_storage and torch.is_tensor(value) and value.layout == torch.strided:
-            is_plain = Layout.of(value).is_dense and is_constant(value.storage_offset(), 0)
-            if not (is_plain or _is_view(node)):
-                return "its result has gaps in a storage that as_strided may read"
+        if node in self._read_with_gaps:
+            return "its result has gaps in a storage that as_strided may read"
         held = [attribute(x) for x in node.all_input_nodes if x.op == "get_attr"]
         inner = (x for each in held if isinstance(each, GraphModule) for x in each.graph.nodes)
         return next(filter(None, map(self._difference_from_eager, inner)), None)
@@ -145,6 +143,22 @@ def _specialise(node: Node) -> None:
     for name in (*names, *["padding"] * given.get("transposed", False)):
         if (number := order.index(name)) < len(node.args):
             node.update_arg(number, map_arg(given[name], lambda x: guard_scalar(traced(x))))
+
+
+def _read_with_gaps(graph: Graph) -> set[Node]:
+    """Such an operator copies all the storage of its first operand, whose gaps then count too."""
+    found: set[Node] = set()
+    for node in graph.nodes:
+        if name_of(node.target).startswith("as_strided"):
+            while node.all_input_nodes and _has_gaps(node := _base(node.all_input_nodes[0])):
+                found.add(node)
+    return found
+
+
+def _has_gaps(node: Node) -> bool:
+    if not (torch.is_tensor(value := traced(node)) and value.layout == torch.strided):
+        return False
+    return not (Layout.of(value).is_dense and is_constant(value.storage_offset(), 0))
 
 
 def _is_view(node: Node) -> bool:
