@@ -7,6 +7,7 @@ from typing import Literal
 
 from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph import build, control
+from dlcomp.dialects.dlgraph.host import Barrier
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.activations import relu, sigmoid, softplus, softsign
@@ -207,6 +208,8 @@ class Layer:
             state = expect_shape(state, "an initial state", *outer, hidden)
             return widen(arrays.entry(state, is_batch_first, number))
 
+        if not (isinstance(time, int) or isinstance(batch, int)):
+            x = Barrier(x).build()  # Either may be 1. Once stored, they are one run of rows.
         runs = []
         for number, functions in enumerate(self.activations):
             input_bias, own_bias = arrays.split(arrays.entry(b, 0, number), 0, [width] * 2)
