@@ -19,6 +19,8 @@ _TO_LLVM = "convert-math-to-llvm,convert-vector-to-llvm,convert-to-llvm,reconcil
 _VECTOR_UNITS = 4
 """So many of the cheapest vector instructions run in a cycle."""
 _NOT_WORK = re.compile(r"\s*(\.|#|//|ret|vzeroupper|$)")
+_ONE_CYCLE = {"x86_64": "notl %eax", "aarch64": "add w0, w0, w1"}
+"""Shows what the pipeline itself takes. A `nop` would not: only some models give it a cycle."""
 
 
 class Timing(NamedTuple):
@@ -47,8 +49,10 @@ def timings(snippets: Sequence[Snippet], shape: Sequence[int], target: str) -> l
         [x for x in bodies[str(number)].splitlines()[1:] if not _NOT_WORK.match(x)]
         for number in range(len(snippets))
     ]
-    found = iter(_analyse([x for x in [["nop"], *code] if x], target))
-    (idle, _, _), results = next(found), []
+    found = iter(
+        _analyse([x for x in [[_ONE_CYCLE[find_target(target).machine]], *code] if x], target)
+    )
+    idle, results = next(found)[0] - 1, []
     for lines in code:
         cycles, micro_ops, throughput = next(found) if lines else (idle, 0, 0)
         results.append(Timing(throughput if shape else max(0, cycles - idle), int(micro_ops)))
