@@ -9,7 +9,7 @@ from mlir import ir
 from mlir.dialects import memref
 
 from dlcomp.dialects.core import walk
-from dlcomp.dialects.symbolic import Size, Symbol, sizes
+from dlcomp.dialects.symbolic import Atom, Size, sizes
 from dlcomp.lowering.codegen.lanes import Lanes, VectorWriter
 from dlcomp.lowering.codegen.vectorize import Point
 from dlcomp.lowering.emit import element_type
@@ -31,14 +31,14 @@ def columns_of(nest: Nest) -> list[Loop]:
     return [x for x in nest.shared if x.mode is Mode.VECTOR]
 
 
-def row_at(rows: list[Loop], number: Size) -> dict[Symbol, Size]:
+def row_at(rows: list[Loop], number: Size) -> dict[Atom, Size]:
     """The counters of a tile's row, so that one loop can visit all.
 
     LLVM takes a deeper loop for a hotter one. It would keep the constants of a nested epilogue in
     registers, and spill the accumulators of the sum.
     """
     outermost, *others = sorted(rows, key=lambda x: isinstance(x.extent, int))
-    counters = {}
+    counters: dict[Atom, Size] = {}
     for loop in reversed(others):
         outer = sizes.floordiv(number, loop.extent)
         number, counters[loop.counter] = outer, number - outer * loop.extent

@@ -94,8 +94,8 @@ class TileWriter:
                 if number and count % together != 0:
                     # A row past the last repeats it, which is harmless while they are interleaved.
                     at = sizes.minimum(at, count - 1)
-                row = row_at(rows, at)
-                point = replace(vector, counters=vector.counters | row, slot=(*vector.slot, number))
+                counters = {**vector.counters, **row_at(rows, at)}
+                point = replace(vector, counters=counters, slot=(*vector.slot, number))
                 points.append(point)
                 for access in first.outputs:
                     accumulators[access.buffer, point.slot, 0] = stored.load(access.buffer, point)

@@ -119,6 +119,11 @@ def test_only_a_reduced_range_takes_the_saturating_instruction(target, largest, 
     assert instruction in text and ("pmaddubsw" in text) == (instruction == "pmaddubsw")
 
 
+def test_integer_products_of_any_depth():
+    inputs = [[codes(13, depth), codes(depth, 40, dtype=np.int8)] for depth in (30, 1, 0, 9001)]
+    check(quantized.matmul_integer, *inputs, dynamic=[[None, "depth"], ["depth", None]])
+
+
 def test_integer_products_of_any_size():
     def product(a, zeros):
         weights = build.constant(codes(40, 32, dtype=np.int8))
