@@ -186,6 +186,8 @@ class Lanes:
     writer: VectorWriter
     lane: Lane | None
     mask: ir.Value | None
+    is_first_alone: bool = False
+    """Whether the mask is known to have only its first lane."""
 
     def load(self, flat: ir.Value, address: Size) -> ir.Value:
         writer, lane = self.writer, self.lane
@@ -225,6 +227,10 @@ class Lanes:
             vector.scatter(None, flat, *self._places(address, lane), value)
         elif self.mask is None:
             ir.Operation.create("vector.store", [], [value, flat, writer.write(start)])
+        elif self.is_first_alone:
+            # LLVM makes a masked store of one lane a plain one, but forgets a truncation before it.
+            first = vector.extract(value, [], [0])
+            ir.Operation.create("memref.store", [], [first, flat, writer.write(start)])
         else:
             vector.maskedstore(flat, [writer.write(start)], self.mask, value)
 

@@ -233,7 +233,7 @@ class Evaluation:
 
     @property
     def _lanes(self) -> Lanes:
-        return Lanes(self.writer, self.point.lane, self.mask)
+        return Lanes(self.writer, self.point.lane, self.mask, self.point.active == 1)
 
     def store(self, access: Access, value: ir.Value) -> None:
         point, writer = self.point, self.writer

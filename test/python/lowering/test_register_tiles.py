@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from dlcomp.dialects.dlgraph import build
@@ -31,3 +32,14 @@ def test_a_result_with_time_before_the_batch_is_tiled_along_time():
     module = lower(trace(project, [floats(2, 24, 30)], dynamic), "memref", target="x86-64-v4")
     assert 'rows = ["i0_1"]' in str(module)
     check(project, [floats(2, 24, 30)], [floats(1, 24, 1)], [floats(17, 24, 3)], dynamic=dynamic)
+
+
+@pytest.mark.parametrize(("dtype", "columns"), [(np.int16, 17), (np.int8, 33)])
+def test_a_last_lane_that_is_narrowed_is_stored_narrow(dtype, columns):
+    def product(x):
+        whole = build.cast(build.matmul(x, weights(24, columns)), np.dtype(np.int32))
+        return build.cast(whole, np.dtype(dtype))
+
+    text = assembly(product, floats(32, 24), "x86-64-v4")
+    assert not re.search(r"vmov(d|ss)\s+%xmm\d+, [-\d]*\(%r(?![sb]p)", text)
+    check(product, [floats(32, 24).round()])
