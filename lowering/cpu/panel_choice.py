@@ -73,7 +73,7 @@ def block_for_packing(plan: Planner, columns: Loop) -> int:
         return _ROWS_TO_DECODE
     outermost, length = plan.depth[0], plan.typical(iterations(plan.depth))
     size = length * plan.typical(columns.span) * plan.first.outputs[0].size
-    blocks = min(-(-size // (plan.target.l2_bytes // 4)), tiles.MOST_PACKED_BLOCKS)
+    blocks = min(-(-size // (plan.target.l2_bytes // 4)), tiles.MOST_PLAIN_BLOCKS)
     if (blocks := max(blocks, -(-2 * length // tiles.LONGEST_PANEL))) > 1:
         steps = -(-plan.typical(outermost.span) // blocks)
         if len(plan.depth) == 1:

@@ -14,11 +14,11 @@ from dlcomp.lowering.emit import compare, constant, op, select
 from dlcomp.lowering.schedule.kernel import Stage
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
 from dlcomp.lowering.schedule.planner import iterations
+from dlcomp.target.tiles import MOST_PLAIN_BLOCKS
 
 BLOCK = 256
 """In terms for each accumulator."""
 LONGEST_CHAIN = 512
-_MOST_PLAIN_BLOCKS = 64
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def blocks_of(nest: Nest, stage: Stage) -> Blocks | None:
     if not serial:
         return None
     lengths = _lengths(serial, max(1, BLOCK // max(1, sizes.bounds(terms)[1])))
-    return Blocks(lengths, not sizes.at_most(chain, _MOST_PLAIN_BLOCKS * BLOCK))
+    return Blocks(lengths, not sizes.at_most(chain, MOST_PLAIN_BLOCKS * BLOCK))
 
 
 def _lengths(loops: list[Loop], room: int) -> list[tuple[Loop, Size]]:

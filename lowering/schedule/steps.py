@@ -19,11 +19,10 @@ from dlcomp.lowering.schedule.kernel import Kernel, shape_of, visible_key_bounds
 from dlcomp.lowering.schedule.matmul import panel_and_streamed
 from dlcomp.lowering.schedule.nest import KeyRange, Loop, Mode, Nest, new_loop
 from dlcomp.target.microkernels import MICROKERNELS, microkernel_named
-from dlcomp.target.tiles import LONGEST_PANEL, leftover_rows
+from dlcomp.target.tiles import LONGEST_PANEL, MOST_PLAIN_BLOCKS, leftover_rows
 
 LARGEST_TILE = 1024
 """In copies of the body. Far more than any target has registers."""
-MOST_K_BLOCKS = 64
 _field_types: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
@@ -47,6 +46,10 @@ def _plain(nest: Nest, name: str) -> Loop:
     return nest[name]
 
 
+def _require_unused(nest: Nest, name: str) -> None:
+    require(all(x.name != name for x in nest.loops), f"there is a loop '{name}'")
+
+
 def _marked(nest: Nest, name: str, mode: Mode, lanes: int = 1) -> Nest:
     loop = _plain(nest, name)
     require(lanes >= 1, "lanes must be positive")
@@ -67,7 +70,7 @@ class Split(Step, stored_as="split"):
     def apply(self, nest: Nest) -> Nest:
         old, factor = _plain(nest, self.loop), self.factor
         require(factor >= 1, "the factor must be positive")
-        require(all(x.name != self.inner for x in nest.loops), f"there is a loop '{self.inner}'")
+        _require_unused(nest, self.inner)
         outer = replace(
             new_loop(self.loop, sizes.ceildiv(old.extent, factor), old.source),
             span=sizes.ceildiv(old.span, factor),
@@ -278,11 +281,11 @@ class BlockDynamicK(Step, stored_as="spill_every"):
         old = _blockable(nest, self.loop)
         require(self.terms >= 1, "the count of terms must be positive")
         require(old.extent == old.span, "its extent must not depend on another loop")
-        require(all(x.name != self.inner for x in nest.loops), f"there is a loop '{self.inner}'")
+        _require_unused(nest, self.inner)
         others = sizes.product(x.span for x in nest.private(nest.kernel.stages[0]) if x != old)
         length = sizes.maximum(
             sizes.maximum(sizes.floordiv(self.terms, sizes.maximum(others, 1)), 1),
-            sizes.ceildiv(old.extent, MOST_K_BLOCKS),
+            sizes.ceildiv(old.extent, MOST_PLAIN_BLOCKS),
         )
         blocks = sizes.maximum(sizes.ceildiv(old.extent, length), 1)  # An empty sum has a result.
         outer = replace(new_loop(self.loop, blocks, old.source), mode=Mode.K_BLOCKS)

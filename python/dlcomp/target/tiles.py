@@ -24,9 +24,9 @@ LONG_CHAIN = 12
 """In ops. A processor does not overlap many longer ones by itself."""
 LONGEST_PANEL = 1 << 15
 """In steps of the sum, of one that a kernel packs for itself."""
-MOST_PACKED_BLOCKS = 64
-"""Of a sum that takes several such panels. Their results are added without compensation."""
-LONGEST_PACKED_SUM = MOST_PACKED_BLOCKS * LONGEST_PANEL // 2
+MOST_PLAIN_BLOCKS = 64
+"""Of a long sum. The totals of no more than these are added without compensation."""
+LONGEST_PACKED_SUM = MOST_PLAIN_BLOCKS * LONGEST_PANEL // 2
 _MOST_LEFTOVER_TILES = 6
 _AS_FAST = 1.05
 _WAY_BYTES = 4096
