@@ -2,7 +2,7 @@
 
 python bench/gpu.py emulate                  # against ONNX Runtime
 python bench/gpu.py assemble                 # needs ptxas
-python bench/gpu.py prepare kit --target cuda:sm_90
+python bench/gpu.py prepare kit --target cuda:sm_90a
 python kit/run.py                            # on a machine with a GPU; or --emulator
 """
 
@@ -18,7 +18,7 @@ import kit_preparation
 from dlcomp.runtime.comparison import TOLERANCE, largest_error
 from dlcomp.runtime.inputs import Array
 from dlcomp.runtime.program import EMULATOR
-from dlcomp.target.instruction_sets import CUDA_TARGETS
+from dlcomp.target.gpus import CUDA_TARGETS
 from kit_cases import cases
 
 Arrays = dict[str, Array]
@@ -76,15 +76,16 @@ def assemble(names: tuple[str, ...]) -> None:
 @main.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.argument("names", nargs=-1, type=click.Choice(list(cases(True))))
-@click.option("--target", type=click.Choice([*CUDA_TARGETS, EMULATOR]), default="cuda:sm_90")
+@click.option("--target", type=click.Choice([*CUDA_TARGETS, EMULATOR]), default="cuda:sm_90a")
 @click.option("--variants", default=4, type=click.IntRange(1, 9), help="Schedules for each kernel.")
 def prepare(folder: Path, names: tuple[str, ...], target: str, variants: int) -> None:
     """Writes a kit, whose run.py needs neither the compiler nor a network."""
     if folder.exists() and any(folder.iterdir()) and not (folder / "kit_cases.py").exists():
         raise click.ClickException(f"{folder} holds other files than a kit's")
+    emulated = target.replace("cuda", EMULATOR)
     kit_preparation.copy_runtime(folder)
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        for each, count in ({target: variants} | {EMULATOR: min(variants, 2)}).items():
+        for each, count in ({target: variants} | {emulated: min(variants, 2)}).items():
             kit_preparation.prepare(folder, each, [*(names or cases(True))], count, pool)
 
 

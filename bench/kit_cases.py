@@ -5,7 +5,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -40,6 +40,7 @@ class Case:
     is_tuned: bool = True
     vocabulary: int = 0
     """If there is one, the input is of token ids."""
+    blas: str | None = None
 
     def inputs(self) -> list[Any]:
         random = np.random.default_rng(0)
@@ -113,6 +114,7 @@ def cases(is_small: bool) -> dict[str, Case]:
                 lambda f, _, q, k, v: f.attention(q, k, v), [(2, heads, tokens, 64)] * 3, dtype
             ),
         }
+    found["matmul-cublas"] = replace(found["matmul-float32"], is_tuned=False, blas="cublas")
     if is_small:
         network, images = partial(resnet, width=4, depths=[1]), (1, 3, 16, 16)
         encoder, ids = partial(bert, words=50, heads=2, head=8, layers=1), (1, 16)

@@ -54,15 +54,17 @@ class Clock:
         end.synchronize()
         return float(start.elapsed_time(end))
 
-    def median(self, run: Callable[[], object], count: int) -> float:
+    def median(self, run: Callable[[], object], count: int, *, with_host: bool = True) -> float:
         times = []
         for _ in range(count + 1):
+            if not with_host:
+                self.let_the_host_run_ahead()
             start, _, end = self.mark(), run(), self.mark()
             times.append(self.between(start, end))
         return statistics.median(times[1:])
 
     def let_the_host_run_ahead(self) -> None:
-        if self.stream is not None:
+        if self.stream is not None and self.stream.query():
             with torch.cuda.stream(self.stream):
                 torch.cuda._sleep(_HEAD_START_CYCLES)
 
@@ -88,7 +90,6 @@ class Loaded:
         runs = []
         for _ in range(count):
             with self._marking_launches() as marks:
-                self.clock.let_the_host_run_ahead()
                 self.run()
             runs.append(totals := defaultdict[str, float](float))
             for launch, start, end in marks:
@@ -102,6 +103,7 @@ class Loaded:
 
         @ctypes.CFUNCTYPE(ctypes.c_int, *SIGNATURES["cuLaunchKernel"])  # type: ignore[untyped-decorator]
         def marked(kernel: int, *arguments: Any) -> int:
+            self.clock.let_the_host_run_ahead()
             start, status = self.clock.mark(), launch(kernel, *arguments)
             marks.append((self.names[kernel], start, self.clock.mark()))
             return int(status)
@@ -158,7 +160,7 @@ def measure(case: Case, files: list[Path], is_emulated: bool) -> Iterator[dict[s
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cudnn.benchmark = True
     inputs, (place, count) = case.inputs(), ("cpu", 1) if is_emulated else ("cuda", 20)
-    expected = _in_pytorch(case, inputs, place, "float32")().cpu().numpy()
+    expected = _in_pytorch(case, inputs, place, "float64")().cpu().numpy()
 
     def checked(loaded: Loaded) -> dict[str, Any]:
         error = relative_error(loaded.run().numpy().astype(expected.dtype), expected)
@@ -171,9 +173,12 @@ def measure(case: Case, files: list[Path], is_emulated: bool) -> Iterator[dict[s
     }
     yield default.resources()
     peer = Clock(None if is_emulated else torch.cuda.current_stream())
+    eager = _in_pytorch(case, inputs, place, case.dtype)
     yield {
         "call_ms": default.clock.median(default.run, count),
-        "pytorch_ms": peer.median(_in_pytorch(case, inputs, place, case.dtype), count),
+        "pytorch_call_ms": peer.median(eager, count),
+        "pytorch_kernels_ms": peer.median(eager, min(count, 7), with_host=False),
+        "pytorch_error": relative_error(eager().cpu().numpy().astype(expected.dtype), expected),
     }
     variants: list[dict[str, Any]] = []
     for path in files:

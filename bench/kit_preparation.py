@@ -27,9 +27,10 @@ from dlcomp.lowering.schedule.kernel import read_parts
 from dlcomp.lowering.schedule.steps import fields_of, step_from, to_attribute
 from dlcomp.runtime import _native
 from dlcomp.runtime.container import write_container
-from dlcomp.runtime.program import EMULATOR, Program
+from dlcomp.runtime.program import Program
 from dlcomp.support.choices import Chooser
 from dlcomp.target.cpu import find_target
+from dlcomp.target.gpus import EMULATED_TARGETS
 from kit_cases import Weights, cases
 
 Winners = dict[str, dict[str, Any]]
@@ -94,7 +95,8 @@ def _save(program: Program, path: Path) -> None:
 
 def prepare_case(name: str, target: str, variants: int, folder: Path) -> dict[str, Any]:
     """Saves it once for each variant of its schedules. The first is the default."""
-    case, options = cases(target == EMULATOR)[name], Options(target=target)
+    case = cases(target in EMULATED_TARGETS)[name]
+    options = Options(target=target, blas=case.blas)
     weights = Weights(case.dtype, np.asarray)
     module = dlcomp.jit(lambda *x: case.function(ops, weights, *x)).lower(*case.inputs())
     head, tail = Pipeline.of(options).split("use-tuned-schedules")
@@ -117,14 +119,14 @@ def prepare_case(name: str, target: str, variants: int, folder: Path) -> dict[st
                     kernel.attributes[SCHEDULE] = to_attribute(steps)
         program = generate_code(tail.run(copy), options).link()
         _save(replace(program, weights=[]) if number else program, folder / f"{name}.{number}.xz")
-        if program.device and not number and target != EMULATOR:
+        if program.device and not number and target not in EMULATED_TARGETS:
             assembled = resources(bytes(program.device.code), target)
     listed = {x: {"registers": y, "spilled_bytes": z} for x, (y, z) in assembled.items()}
     return {"target": target, "schedules": schedules, "ptxas": listed}
 
 
 def prepare(kit: Path, target: str, names: list[str], variants: int, pool: Any) -> None:
-    shutil.rmtree(folder := kit / ("emulator" if target == EMULATOR else "device"), True)
+    shutil.rmtree(folder := kit / ("emulator" if target in EMULATED_TARGETS else "device"), True)
     folder.mkdir(parents=True)
     longest_first = {x: pool.submit(prepare_case, x, target, variants, folder) for x in names[::-1]}
     (folder / "cases.json").write_text(json.dumps({x: longest_first[x].result() for x in names}))

@@ -63,8 +63,11 @@ def _verdict(facts: dict[str, Any], schedules: list[dict[str, Any]], target: str
 def _row(name: str, facts: dict[str, Any]) -> str:
     outcome = facts.get("failure") or ("right" if facts["is_right"] else "WRONG")
     kernels = sum(facts.get("variants", [{}])[0].get("kernel_ms", {}).values())
-    times = (facts.get("call_ms"), kernels, facts.get("pytorch_ms"))
-    cells = [f"{facts.get('error', float('nan')):.0e}", *(f"{x:.3f}" if x else "" for x in times)]
+    known = facts | ({"kernels_ms": kernels} if kernels else {})
+    cells = [
+        " / ".join(format(known.get(x + name, float("nan")), style) for x in ("", "pytorch_"))
+        for name, style in (("error", ".0e"), ("kernels_ms", ".3f"), ("call_ms", ".3f"))
+    ]
     return f"| {name} | {outcome} | {' | '.join(cells)} |"
 
 
@@ -83,11 +86,12 @@ def main() -> int:
     deadline, prepared = time.monotonic() + SECONDS, json.loads((folder / "cases.json").read_text())
     report, verdicts = {}, []
     options.out.mkdir(parents=True, exist_ok=True)
-    print("| Case | Result | Error | Call, ms | Kernels, ms | PyTorch, ms |\n" + "|---" * 6 + "|")
+    print("Each figure is dlcomp's / PyTorch's.\n")
+    print("| Case | Result | Error | Kernels, ms | Call, ms |\n" + "|---" * 5 + "|")
     for name in (x for x in prepared if x in (options.cases or prepared)):
         facts = _measure_apart(name, min(SECONDS_FOR_A_CASE, deadline - time.monotonic()))
         report[name] = facts | {"ptxas": prepared[name]["ptxas"]}
-        if facts.get("variants", [{}])[0].get("is_right"):
+        if facts.get("is_right") and facts.get("variants", [{}])[0].get("kernel_ms"):
             verdicts.append(_verdict(facts, prepared[name]["schedules"], prepared[name]["target"]))
         print(_row(name, facts), flush=True)
         (options.out / "report.json").write_text(json.dumps(report, indent=1))

@@ -100,6 +100,8 @@ SCOPE = "dlcomp.scope"
 # GPU
 ONE_STEP = "dlcomp.one_step"
 """On a region that has no barrier within. Set by the GPU's kernels; read where barriers are put."""
+DYNAMIC_SHARED = "dlcomp.dynamic_shared"
+"""Beside `DEVICE_KERNELS`: the bytes of shared memory that each one's launches ask for."""
 DEVICE_KERNELS = "dlcomp.kernels"
 """On the device's module: the names of its kernels, in the order of their numbers.
 Set where they are outlined; read by code generation."""

@@ -2,6 +2,8 @@
 
 enum { NO_SITE = -1, INVALID_VALUE = 1, OUT_OF_MEMORY = 2 }; /* the last two are CUDA's numbers */
 
+enum { BLAS_F32, BLAS_F64, BLAS_COMPUTE_F32 = 68, BLAS_COMPUTE_F64 = 70, BLAS_ANY_ALGORITHM = -1 };
+
 static dlcomp_device *device_of(dlcomp_context *context) { return dlcomp_context_device(context); }
 
 static void check(dlcomp_context *context, int error) {
@@ -71,6 +73,12 @@ uint64_t dlcomp_gpu_alloc(dlcomp_context *context, int64_t site, int64_t element
   return best->address;
 }
 
+uint64_t dlcomp_gpu_destination(dlcomp_context *context, int64_t index, int64_t element_bytes,
+                                int64_t rank, const int64_t *sizes) {
+  const int64_t bytes = dlcomp_byte_count(element_bytes, rank, sizes);
+  return reserve(context, &device_of(context)->results[index], bytes);
+}
+
 static void count(dlcomp_context *context, uint64_t block, int change) {
   dlcomp_device *device = device_of(context);
   for (int64_t i = 0; block && i < device->block_count; i++)
@@ -97,12 +105,33 @@ void dlcomp_gpu_launch(dlcomp_context *context, int64_t kernel, int64_t count, i
   if (words[0] <= 0 || words[1] <= 0 || words[2] <= 0) return;
   check(context, words[0] > INT32_MAX ? INVALID_VALUE : 0);
   check(context, device->launch(device->kernels[kernel], words[0], words[1], words[2], words[3],
-                                words[4], words[5], 0, device->stream, parameters, NULL));
+                                words[4], words[5], device->shared_bytes[kernel], device->stream,
+                                parameters, NULL));
 }
 
 void dlcomp_gpu_copy(dlcomp_context *context, uint64_t to, uint64_t from, int64_t bytes) {
   dlcomp_device *device = device_of(context);
   if (bytes && to != from) check(context, device->copy(to, from, bytes, device->stream));
+}
+
+/* cuBLAS has matrices column by column, so it is asked for the transposed product. */
+void dlcomp_gpu_gemm(dlcomp_context *context, int64_t element_bytes, int64_t is_lhs_transposed,
+                     int64_t is_rhs_transposed, int64_t batch, int64_t m, int64_t n, int64_t k,
+                     uint64_t lhs, uint64_t rhs, uint64_t out) {
+  dlcomp_device *device = device_of(context);
+  dlcomp_rt_poll(context);
+  if (!batch || !m || !n) return;
+  if (!k) {
+    check(context, device->clear(out, 0, batch * m * n * element_bytes, device->stream));
+    return;
+  }
+  const int is_wide = element_bytes == 8, type = is_wide ? BLAS_F64 : BLAS_F32;
+  const void *one = is_wide ? (void *)&(double){1} : &(float){1}, *zero = &(int64_t){0};
+  device->blas_error = device->gemm(
+      device->blas, is_rhs_transposed, is_lhs_transposed, n, m, k, one, rhs, type,
+      is_rhs_transposed ? k : n, k * n, lhs, type, is_lhs_transposed ? m : k, m * k, zero, out, type,
+      n, m * n, batch, is_wide ? BLAS_COMPUTE_F64 : BLAS_COMPUTE_F32, BLAS_ANY_ALGORITHM);
+  if (device->blas_error) dlcomp_rt_fail(context, NO_SITE, 0, NULL);
 }
 
 void dlcomp_gpu_read(dlcomp_context *context, void *to, uint64_t from, int64_t bytes) {

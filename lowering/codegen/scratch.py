@@ -65,8 +65,11 @@ class Scratch:
             if (source := overwritten.get(buffer)) and self.lengths[source] == length:
                 self.offsets[buffer] = self.offsets[source]
                 continue
-            self.offsets[buffer] = self.bytes
-            self.bytes += sizes.ceildiv(length * element_bytes(buffer.type), ALIGNMENT) * ALIGNMENT
+            self.add(buffer, length)
+
+    def add(self, buffer: ir.Value, length: Size) -> None:
+        self.lengths[buffer], self.offsets[buffer] = length, self.bytes
+        self.bytes += sizes.ceildiv(length * element_bytes(buffer.type), ALIGNMENT) * ALIGNMENT
 
     def allocate(self, writer: VectorWriter) -> None:
         if not self.lengths:

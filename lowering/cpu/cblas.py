@@ -1,15 +1,13 @@
 """Turns the matmuls of kernels into calls of a CBLAS library."""
 
 from functools import reduce
-from itertools import pairwise, product
 
 from mlir import ir
 
-from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.symbolic import SizeWriter, emit
 from dlcomp.lowering.emit import branch, compare, constant, element_bytes, element_type, loop, op
 from dlcomp.lowering.host import abi
-from dlcomp.lowering.to_linalg.gemm import indexing_maps
+from dlcomp.lowering.to_linalg.gemm import gemms
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.tensor.blas import LARGEST_BLAS_SIZE
 
@@ -24,32 +22,9 @@ def call_cblas(root: ir.Operation, *, largest: int = LARGEST_BLAS_SIZE) -> None:
     The ops stay, for the calls in which a size is 0 or above `largest`.
     """
     library = abi.Runtime(root, prefix="cblas_")
-    for kernel in functions.kernels(root):
-        for fill, matmul in pairwise(walk.operations(walk.body(kernel))):
-            if _is_gemm(fill, matmul) and (flips := _flips(matmul)):
-                with matmul.location, ir.InsertionPoint(fill):
-                    _call_if_it_fits(library, fill, matmul, flips, largest)
-
-
-def _is_gemm(fill: ir.Operation, matmul: ir.Operation) -> bool:
-    if (fill.name, matmul.name) != ("linalg.fill", "linalg.batch_matmul"):
-        return False
-    (start, out), element = fill.operands, fill.operands[0].type
-    source, types = walk.defining(start), [x.type for x in matmul.operands]
-    return (
-        str(element) in _ROUTINES
-        and out == matmul.operands[2]
-        and all(x == ir.MemRefType.get(x.shape, element) for x in types)
-        and source is not None
-        and source.name == "arith.constant"
-        and source.attributes["value"].value == 0
-    )
-
-
-def _flips(matmul: ir.Operation) -> tuple[int, ...] | None:
-    """Whether each operand is transposed. None if one is broadcast."""
-    maps = matmul.attributes["indexing_maps"]
-    return next((x for x in product((0, 1), repeat=2) if indexing_maps(*x) == maps), None)
+    for fill, matmul, flips in gemms(root):
+        with matmul.location, ir.InsertionPoint(fill):
+            _call_if_it_fits(library, fill, matmul, flips, largest)
 
 
 def _call_if_it_fits(

@@ -9,9 +9,9 @@ from mlir import ir
 from dlcomp.dialects.attributes import ONE_STEP
 from dlcomp.dialects.core import walk
 from dlcomp.lowering.gpu import grid
+from dlcomp.lowering.gpu.grid import BARRIER
 from dlcomp.passes.infra.registry import register_pass
 
-BARRIER = "gpu.barrier"
 Touched = frozenset[tuple[ir.Value, bool]]
 """Buffers, and whether each is written."""
 

@@ -4,17 +4,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from mlir import ir
+from mlir.dialects import nvvm
 
 from dlcomp.dialects.attributes import ONE_STEP
 from dlcomp.dialects.core import current_context, walk
+from dlcomp.dialects.core.fields import integer
 from dlcomp.dialects.symbolic import SizeWriter, emit
 from dlcomp.lowering.emit import constant, integer_type, op
 from dlcomp.lowering.memory import views
+from dlcomp.runtime.program import DEVICE_ALIGNMENT
 
-WARP, MOST_THREADS, SHARED_BYTES, REGISTERS = 32, 1024, 48 * 1024, 255
-"""Of a warp and a block; that a block has without asking for more; and of a thread."""
+WARP, WARPGROUP, MOST_THREADS = 32, 128, 1024
+REGISTERS = 255
+"""Of a thread."""
 AXES = "xyz"
-LAUNCH = "gpu.launch"
+LAUNCH, BARRIER = "gpu.launch", "gpu.barrier"
 _WORKGROUP = "#gpu.address_space<workgroup>"
 
 
@@ -49,11 +53,23 @@ def axis_of(operation: ir.Operation) -> int:
     return AXES.index(str(operation.attributes["dimension"]).removesuffix(">")[-1])
 
 
-def shared_memory(element: ir.Type, shape: Sequence[int]) -> ir.Value:
+def shared_memory(
+    element: ir.Type, shape: Sequence[int], alignment: int = DEVICE_ALIGNMENT
+) -> ir.Value:
     """There is one for each block, wherever in a launch it is made."""
-    return views.allocate(
-        ir.MemRefType.get(shape, element, None, ir.Attribute.parse(_WORKGROUP)), []
-    )
+    to = ir.MemRefType.get(shape, element, None, ir.Attribute.parse(_WORKGROUP))
+    buffer = views.allocate(to, [])
+    buffer.owner.attributes["alignment"] = integer(alignment)
+    return buffer
+
+
+def barrier() -> None:
+    ir.Operation.create(BARRIER)
+
+
+def await_copies(pending: int) -> None:
+    """Until no more than so many of this thread's latest groups of copies are under way."""
+    nvvm.cp_async_wait_group(pending)
 
 
 def is_shared(buffer: ir.Value) -> bool:
@@ -62,7 +78,7 @@ def is_shared(buffer: ir.Value) -> bool:
 
 @contextmanager
 def one_step(writer: SizeWriter) -> Iterator[None]:
-    """Promises that no thread touches what another writes inside, so that it needs no barrier."""
+    """Promises that it has all the barriers inside that it needs."""
     region = ir.Operation.create("scf.execute_region", regions=1)
     region.attributes[ONE_STEP] = ir.UnitAttr.get()
     with writer.inside(region.regions[0].blocks.append()):
@@ -85,23 +101,34 @@ def from_other_lane(value: ir.Value, distance: int) -> ir.Value:
         wide = from_other_lane(emit("arith.extui", whole, to=word), distance)
         whole = emit("arith.trunci", wide, to=bits)
     else:
-        operands = [whole, constant(distance, word), constant(WARP, word)]
-        mode = {"mode": ir.Attribute.parse("#gpu<shuffle_mode xor>")}
-        whole = ir.Operation.create("gpu.shuffle", [word, integer_type(1)], operands, mode).results[
-            0
-        ]
+        whole = _shuffle("xor", whole, distance)
     return whole if value.type == bits else emit("arith.bitcast", whole, to=value.type)
+
+
+def from_first_lane(index: ir.Value) -> ir.Value:
+    narrow = emit("arith.index_cast", index, to=integer_type(32))
+    return emit("arith.index_castui", _shuffle("idx", narrow, 0), to=index.type)
+
+
+def _shuffle(mode: str, word: ir.Value, lane: int) -> ir.Value:
+    operands = [word, constant(lane, word.type), constant(WARP, word.type)]
+    kind = {"mode": ir.Attribute.parse(f"#gpu<shuffle_mode {mode}>")}
+    return ir.Operation.create("gpu.shuffle", [word.type, integer_type(1)], operands, kind).results[
+        0
+    ]
 
 
 def accessed(operation: ir.Operation) -> list[tuple[ir.Value, bool]]:
     """The buffers that the op itself touches, and whether it writes each."""
     match operation.name:
-        case "memref.load" | "vector.load":
+        case "memref.load" | "vector.load" | "nvgpu.ldmatrix":
             return [(operation.operands[0], False)]
         case "memref.store" | "vector.store":
             return [(operation.operands[1], True)]
         case "memref.copy":
             return [(operation.operands[0], False), (operation.operands[1], True)]
+        case "nvgpu.device_async_copy":
+            return [(operation.operands[2], False), (operation.operands[0], True)]
     return []
 
 

@@ -1,32 +1,34 @@
 """Chooses each kernel's schedule for a GPU."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
-from itertools import product as pairs
-
 from mlir import ir
 
-from dlcomp.errors import DlcompError
-from dlcomp.lowering.gpu.grid import SHARED_BYTES, WARP
+from dlcomp.lowering.gpu.attention.choice import choose_attend
+from dlcomp.lowering.gpu.grid import WARP
 from dlcomp.lowering.gpu.kernels import shared_bytes
-from dlcomp.lowering.gpu.steps import Mma, Multiply, Spread
+from dlcomp.lowering.gpu.matmul.choice import choose_multiply
+from dlcomp.lowering.gpu.runs import longest_run
+from dlcomp.lowering.gpu.spreading import MOST_TURNS
+from dlcomp.lowering.gpu.steps import Spread
 from dlcomp.lowering.schedule import planner
 from dlcomp.lowering.schedule.kernel import Kernel
-from dlcomp.lowering.schedule.matmul import Matmul, matmul_of
+from dlcomp.lowering.schedule.matmul import matmul_of
+from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.steps import FuseRows, Step
 from dlcomp.passes.infra.registry import register_pass
+from dlcomp.runtime.program import DEVICE_ALIGNMENT
 from dlcomp.support.choices import Chooser
 from dlcomp.target.cpu import Target, find_target
+from dlcomp.target.gpus import gpu_of
 
-THREADS, FUSED_THREADS, FUSED_ROWS = 256, 128, 16
-MULTIPROCESSORS = 108
-"""An A100's. A matmul should have a block for each."""
-FEWEST_SIDE = 8
-"""With fewer rows or columns, a matmul is a reduction like any other."""
-LONG_ROW = 2048
-"""A whole block shares a longer one."""
-_SIDES, _TILES, _WARP_TILES = (16, 32, 64, 128), (2, 4, 8), (16, 32, 64)
+THREADS, FUSED_THREADS, _FUSED_ROWS = 256, 128, 16
+_BUSY_THREADS = 512
+"""That a multiprocessor needs before a thread should take more than one element."""
+_WORTH_SPLITTING, _FEWEST_TURNS = 2**17, 8
+"""The elements of a reduction that make up for further launches, and a thread's share of them."""
+_MOST_SPLITS = (64, 512)
+"""If one thread collects their results, and if several do."""
+_SECTOR_BYTES = 32
+"""The least that is read from memory."""
 
 
 @register_pass("choose-gpu-schedules")
@@ -36,88 +38,88 @@ def choose_gpu_schedules(root: ir.Operation, *, target: str = "cuda:sm_80") -> N
 
 
 def plan_schedule(parts: list[Kernel], target: Target, choose: Chooser) -> list[list[Step]]:
-    """The parts of attention share a block, if the scores of its rows fit in shared memory."""
-    row_wise = Chooser(choose.given, [], choose.prefix)
-    plans = planner.planners(parts, target, row_wise)
-    if count := planner.fusable_loops(plans):
-        for plan in plans:
-            plan.do(FuseRows(planner.names(plan.free[:count]), FUSED_ROWS))
-            _schedule(plan)
-        size = shared_bytes([plan.nest for plan in plans])
-        if isinstance(size, int) and size <= SHARED_BYTES:
-            choose.decisions.extend(row_wise.decisions)
-            return [plan.steps for plan in plans]
+    """The parts of attention share a block if they can."""
+    if count := planner.fusable_loops(planner.planners(parts, target, Chooser())):
+        fused = choose_attend(parts, count, target, choose)
+        if fused := fused or _in_bands(parts, count, target, choose):
+            return fused
     plans = planner.planners(parts, target, choose)
     for plan in plans:
         _schedule(plan)
     return [plan.steps for plan in plans]
 
 
+def _in_bands(
+    parts: list[Kernel], count: int, target: Target, choose: Chooser
+) -> list[list[Step]] | None:
+    """If there are bands for all multiprocessors, and the scores of one fit in shared memory."""
+    row_wise, gpu = Chooser(choose.given, [], choose.prefix), gpu_of(target.device)
+    plans = planner.planners(parts, target, row_wise)
+    for plan in plans:
+        plan.do(FuseRows(planner.names(plan.free[:count]), _FUSED_ROWS))
+        _schedule(plan)
+    nests = [plan.nest for plan in plans]
+    bands, size = planner.iterations(nests[0][x] for x in nests[0].fused), shared_bytes(nests)
+    if not isinstance(size, int) or size > gpu.shared_bytes:
+        return None
+    if not choose.whether("bands", plans[0].typical(bands) >= gpu.multiprocessors):
+        return None
+    choose.decisions.extend(row_wise.decisions)
+    return [plan.steps for plan in plans]
+
+
 def _schedule(plan: planner.Planner) -> None:
     if all(loop.extent != 0 for loop in plan.nest.loops):
         planner.split_at_blocks(plan)
-        if (matmul := matmul_of(plan.nest)) and (step := _multiply(plan, matmul)):
+        matmul, threads = matmul_of(plan.nest), FUSED_THREADS if plan.nest.fused else None
+        if matmul and (step := choose_multiply(plan, matmul, threads)):
             plan.do(step)
             return
+        _tile_transposition(plan)
     plan.do(_spread(plan))
+
+
+def _tile_transposition(plan: planner.Planner) -> None:
+    """A warp takes a small square, so that it uses all that it fetches on both sides."""
+    nest, free = plan.nest, plan.free
+    if plan.depth or len(free) < 2 or any(x.extent != x.span for x in free) or not plan.first.reads:
+        return
+    read = max(plan.first.reads, key=lambda x: plan.footprint(x, free))
+    across = next((x for x in free[:-1] if nest.stride(read, x) == 1), None)
+    if across is None or nest.stride(read, free[-1]) in (0, 1, None):
+        return
+    sides = 2 * _SECTOR_BYTES // read.size, 2 * _SECTOR_BYTES // plan.first.outputs[0].size
+    inner = plan.current([plan.split(*pair) for pair in zip((across, free[-1]), sides)])
+    plan.order([*(x for x in plan.free if x not in inner), *inner])
 
 
 def _spread(plan: planner.Planner) -> Spread:
     """Neighbouring threads should read neighbouring elements, and there should be many."""
     nest, rows = plan.nest, plan.typical(planner.iterations(plan.nest.shared))
     length = plan.typical(planner.iterations(plan.depth))
+    busy = _BUSY_THREADS * gpu_of(plan.target.device).multiprocessors
     threads = FUSED_THREADS if nest.fused else plan.choose("threads", THREADS, (64, 128, 256, 512))
-    is_adjacent = any(
-        nest.stride(x, loop) == 1 for x in plan.first.reads for loop in plan.depth[-1:]
-    )
-    is_shared = length >= WARP // 2 and (is_adjacent or rows < length)
-    lanes = 1 if not is_shared else threads if length > LONG_ROW and not nest.fused else WARP
-    return Spread(threads, plan.choose("lanes", lanes, (1, WARP, threads) if plan.depth else ()))
+    largest = max(plan.first.reads, key=lambda x: plan.footprint(x, nest.loops), default=None)
+    is_across = largest and any(nest.stride(largest, x) == 1 for x in plan.free[-1:])
+    can_split = not nest.fused and rows * length >= _WORTH_SPLITTING
+    is_shared = length >= WARP // 2
+    if is_across and rows >= WARP:
+        is_shared &= rows < length and not can_split
+    is_long = length > MOST_TURNS * WARP * _widest(plan, plan.depth) and not nest.fused
+    lanes = 1 if not is_shared else threads if is_long else WARP
+    lanes = plan.choose("lanes", lanes, (1, WARP, threads) if plan.depth else ())
+    loops, spare = (plan.free, rows // busy) if lanes == 1 else (plan.depth, length // lanes)
+    width = min(_widest(plan, loops), 1 << max(spare.bit_length() - 1, 0))
+    width = plan.choose("width", width, (1, 2, 4, 8))
+    turns = length // (lanes * width)
+    splits = min(2 * busy // max(1, rows * lanes), turns // _FEWEST_TURNS, _MOST_SPLITS[lanes > 1])
+    splits = splits if can_split and splits >= 4 else 1
+    options = (1, 4, 16, 64, 256) if can_split and plan.depth else ()
+    return Spread(threads, lanes, width, plan.choose("splits", splits, options))
 
 
-def _multiply(plan: planner.Planner, matmul: Matmul) -> Multiply | None:
-    rows, columns, batch = (
-        plan.typical(planner.iterations(x))
-        for x in (matmul.axes.rows, matmul.axes.columns, matmul.axes.batch)
-    )
-    if min(rows, columns) < FEWEST_SIDE:
-        return None
-
-    def cycles(step: Multiply) -> float:
-        """Of a step of the sum: multiplying, loads from shared memory, and fetching."""
-        blocks = batch * -(-rows // step.rows) * -(-columns // step.columns)
-        waves = blocks if plan.nest.fused else -(-blocks // MULTIPROCESSORS)
-        loads = 2 / step.tile_rows + 2 / step.tile_columns
-        work = 1 / 8 + loads if isinstance(step, Mma) else 1 + loads
-        return waves * (step.rows * step.columns * work + 16 * (step.rows + step.columns))
-
-    shapes = [
-        x for x in _shapes(matmul, plan.target) if not plan.nest.fused or x.threads == FUSED_THREADS
-    ]
-    if not shapes:
-        return None
-    costs = [*map(cycles, shapes)]
-    step = shapes[
-        plan.choose("shape", costs.index(min(costs)), range(len(shapes)), costs.__getitem__)
-    ]
-    depths = [x for x in (8, 16, 32, 64) if _fits(replace(step, depth=x), matmul)]
-    step = replace(step, depth=plan.choose("depth", step.depth, depths))
-    return replace(step, buffers=plan.choose("buffers", 2, (1, 2)))
-
-
-def _shapes(matmul: Matmul, target: Target) -> Iterator[Multiply]:
-    """All that shared memory and the registers allow, each as shallow as it can be."""
-    has_mma = matmul.half and target.device != "cuda:sm_75"  # It has no m16n8k16.
-    kind, tiles = (Mma, _WARP_TILES) if has_mma else (Multiply, _TILES)
-    for rows, columns, tile_rows, tile_columns in pairs(_SIDES, _SIDES, tiles, tiles):
-        steps = (kind(rows, columns, depth, tile_rows, tile_columns, 2) for depth in (8, 16, 32))
-        step = next((x for x in steps if _fits(x, matmul)), None)
-        if step is not None and 2 * WARP <= step.threads <= THREADS:
-            yield step
-
-
-def _fits(step: Multiply, matmul: Matmul) -> bool:
-    with suppress(DlcompError):
-        step.check(matmul)
-        return True
-    return False
+def _widest(plan: planner.Planner, loops: list[Loop]) -> int:
+    """The longest run of the innermost loop that some access takes at once."""
+    accesses = (x for stage in plan.kernel.stages for x in (*stage.reads, *stage.writes))
+    adjacent = [x.size for x in accesses for y in loops[-1:] if plan.nest.stride(x, y) == 1]
+    return longest_run(loops, min(8, DEVICE_ALIGNMENT // max(adjacent))) if adjacent else 1

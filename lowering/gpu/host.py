@@ -4,15 +4,44 @@ from mlir import ir
 
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.core.locations import LocatedError
+from dlcomp.dialects.symbolic import emit
 from dlcomp.lowering.emit import element_bytes, integer_type, op
 from dlcomp.lowering.gpu.outlining import device_functions
 from dlcomp.lowering.host import abi
+from dlcomp.lowering.to_linalg.gemm import gemms
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.runtime.program import entry_symbol
 
 PREFIX = "dlcomp_gpu_"
-_OF_MEMORY = ("weights", "workspace", "scratch", "alloc", "retain", "release", "output")
+GEMM = f"{PREFIX}gemm"
+_OF_MEMORY = (
+    "weights",
+    "workspace",
+    "scratch",
+    "alloc",
+    "destination",
+    "retain",
+    "release",
+    "output",
+)
+
+
+@register_pass("call-cublas")
+def call_cublas(root: ir.Operation) -> None:
+    """Has the runtime call cuBLAS for each linalg.batch_matmul into zeros."""
+    runtime = abi.Runtime(root, PREFIX)
+    for fill, matmul, flips in gemms(root):
+        with matmul.location, ir.InsertionPoint(fill):
+            context = emit("llvm.mlir.zero", to=abi.pointer_type())  # Kernels get theirs later.
+            shape = (
+                *abi.sizes_of(out := matmul.operands[2]),
+                abi.sizes_of(matmul.operands[0])[2 - flips[0]],
+            )
+            matrices = map(abi.data_of, matmul.operands)
+            runtime.call("gemm", context, element_bytes(out.type), *flips, *shape, *matrices)
+        erase(matmul)
+        erase(fill)
 
 
 @register_pass("call-device-runtime")
@@ -53,6 +82,9 @@ class _Host:
                 kernel = self.numbers[ir.SymbolRefAttr(operation.attributes["kernel"]).value[-1]]
                 words = [*map(abi.word, operands[:6]), *operands[6:]]
                 self._call("launch", kernel, len(operands) - 6, self._words(words))
+            case "func.call" if functions.callee_of(operation) == GEMM:
+                operation.operands[0] = self.context
+                return False
             case "memref.load":
                 cell, to = self._words([]), operation.result.type
                 self._call(

@@ -9,20 +9,22 @@ from dlcomp.dialects.attributes import SCHEDULE
 from dlcomp.dialects.core import functions
 from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.symbolic import Size, sizes
-from dlcomp.errors import DlcompError
-from dlcomp.lowering.codegen.lanes import VectorWriter
+from dlcomp.errors import DlcompError, require
 from dlcomp.lowering.codegen.scratch import Scratch
 from dlcomp.lowering.emit import Values, element_type
 from dlcomp.lowering.gpu import grid
-from dlcomp.lowering.gpu.blocks import Block, Counters, launch
-from dlcomp.lowering.gpu.matmul import Multiplying
+from dlcomp.lowering.gpu.attention.flash import Attending
+from dlcomp.lowering.gpu.blocks import OUTSIDE, Block, Launch, Place
+from dlcomp.lowering.gpu.indices import DeviceWriter
+from dlcomp.lowering.gpu.matmul.pipeline import Multiplying
 from dlcomp.lowering.gpu.spreading import Spreading
-from dlcomp.lowering.gpu.steps import Multiply, Spread
+from dlcomp.lowering.gpu.steps import Attend, Multiply, Spread
 from dlcomp.lowering.schedule.nest import Nest
 from dlcomp.lowering.schedule.planner import iterations
 from dlcomp.lowering.schedule.replace import replace_by_loops
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.target.cpu import find_target
+from dlcomp.target.gpus import gpu_of
 
 Part = Spreading | Multiplying
 
@@ -38,14 +40,18 @@ def apply_gpu_schedules(root: ir.Operation, *, target: str = "cuda:sm_80") -> No
 
             with located(script.location):
                 apply_to_script(script, find_target(target), MarkingGenerator)
-    replace_by_loops(root, _generate)
+    replace_by_loops(root, partial(_generate, target))
 
 
 def shared_bytes(nests: Sequence[Nest]) -> Size:
     """Of parts that are fused row-wise."""
     matmuls = (x for x in map(_part, nests) if isinstance(x, Multiplying))
     partial_sums = 256 * len(nests)
-    return Scratch(nests).bytes + sum(x.step.shared_bytes(x.matmul) for x in matmuls) + partial_sums
+    return (
+        Scratch(nests).bytes
+        + sum(x.step.shared_bytes(x.matmul.element) for x in matmuls)
+        + partial_sums
+    )
 
 
 def _part(nest: Nest) -> Part:
@@ -53,22 +59,35 @@ def _part(nest: Nest) -> Part:
         return Multiplying(nest, nest.mapping)
     if isinstance(nest.mapping, Spread):
         return Spreading(nest, nest.mapping)
-    raise DlcompError("on a GPU, each part's schedule must end with spread, multiply or mma")
+    raise DlcompError("on a GPU, each part's schedule must end with spread, or a matmul's step")
 
 
-def _generate(nests: list[Nest]) -> None:
-    writer, scratch, parts = VectorWriter(), Scratch(nests), [*map(_part, nests)]
+def _check_instructions(step: Multiply, target: str) -> None:
+    require(step.runs_on(gpu_of(target)), f"{target} has no instructions for {step.stored_as}")
+
+
+def _generate(target: str, nests: list[Nest]) -> None:
+    if isinstance(step := nests[0].mapping, Attend):
+        attending = Attending(nests, step)
+        _check_instructions(attending.scoring, target)
+        attending.launch().build(DeviceWriter())
+        return
+    writer, scratch, parts = DeviceWriter(), Scratch(nests), [*map(_part, nests)]
+    for matmul in (x for x in parts if isinstance(x, Multiplying)):
+        _check_instructions(matmul.step, target)
     if not nests[0].fused:
+        for buffer, length in (x for part in parts for x in part.partial_results.items()):
+            scratch.add(buffer, length)
         scratch.allocate(writer)
-        for part in parts:
-            launch(writer, part.blocks, part.threads, partial(part.run, outer={}))
+        for launch in (x for part in parts for x in part.launches()):
+            launch.build(writer)
         return
     if len({x.threads for x in parts}) > 1 or not isinstance(scratch.bytes, int):
         raise DlcompError(
             "parts that are fused row-wise need one count of threads, and scratch of one size"
         )
     count = iterations(nests[0][name] for name in nests[0].fused)
-    launch(writer, count, parts[0].threads, partial(_fused_parts, parts, scratch))
+    Launch(count, parts[0].threads, partial(_fused_parts, parts, scratch)).build(writer)
 
 
 def _fused_parts(parts: Sequence[Part], scratch: Scratch, block: Block, number: Size) -> None:
@@ -81,12 +100,13 @@ def _fused_parts(parts: Sequence[Part], scratch: Scratch, block: Block, number: 
             )
         block.writer.place(buffer, buffers[offset])
 
-    def all_blocks(part: Part, counters: Counters) -> Values:
+    def all_blocks(part: Part, band: Place) -> None:
         def one(at: Size, _: Values) -> Values:
-            part.run(block, at, counters)
+            part.run(block, at, band)
             return []
 
-        return block.repeat((0, part.blocks, 1), [], one)
+        block.repeat(part.blocks, [], one)
 
     for part in parts:
-        block.at(number, [part.nest[x] for x in part.nest.fused], {}, partial(all_blocks, part))
+        fused = [part.nest[x] for x in part.nest.fused]
+        block.at(number, fused, OUTSIDE, partial(all_blocks, part))

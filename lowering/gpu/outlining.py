@@ -13,14 +13,14 @@ from dlcomp.lowering.host import abi
 from dlcomp.lowering.host.tasks import recompute_or_capture, replace_within
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.registry import register_pass
+from dlcomp.runtime.program import DEVICE_ALIGNMENT
+from dlcomp.target.gpus import gpu_of
 
 MODULE = "kernels"
-ALIGNMENT = 16
-"""Of each buffer in shared memory."""
 
 
 @register_pass("outline-launches")
-def outline_launches(module: ir.Operation) -> None:
+def outline_launches(module: ir.Operation, *, target: str = "cuda:sm_80") -> None:
     """Moves the body of each launch to a function of one `gpu.module`."""
     grid.load_dialects()
     if MODULE in ir.SymbolTable(module):
@@ -37,6 +37,7 @@ def outline_launches(module: ir.Operation) -> None:
         )
         for launch in walk.nested(function, grid.LAUNCH):
             with launch.location:
+                _check_room(launch, gpu_of(target).shared_bytes)
                 _outline(launch, f"{stem}_launch{len(kernels.operations)}", kernels)
 
 
@@ -51,8 +52,8 @@ def _outline(launch: ir.Operation, name: str, kernels: ir.Block) -> None:
     with ir.InsertionPoint.at_block_begin(body):
         for value in captured:
             replace_within(function, value, abi.put_together(value.type, passed))
-    shared = [x for x in walk.nested(function, "memref.alloc") if grid.is_shared(x.result)]
-    _check_room(shared)
+    shared = _shared_buffers(function)
+    aligned = [ir.DictAttr.get({"llvm.align": integer(_alignment(x))}) for x in shared]
     for allocation in shared:
         allocation.result.replace_all_uses_with(
             body.add_argument(allocation.result.type, allocation.location)
@@ -60,14 +61,13 @@ def _outline(launch: ir.Operation, name: str, kernels: ir.Block) -> None:
         erase(allocation)
 
     threads = [x.owner.attributes["value"].value for x in list(launch.operands)[3:6]]
-    aligned = ir.DictAttr.get({"llvm.align": integer(ALIGNMENT)})
     functions.set_type(function, types, [])
     for key, value in {
         "sym_name": ir.StringAttr.get(name),
         "gpu.kernel": ir.UnitAttr.get(),
         "known_block_size": ir.DenseI32ArrayAttr.get(threads),
         "workgroup_attributions": integer(len(shared)),
-        "workgroup_attrib_attrs": ir.ArrayAttr.get([aligned] * len(shared)),
+        "workgroup_attrib_attrs": ir.ArrayAttr.get(aligned),
     }.items():
         function.attributes[key] = value
     with ir.InsertionPoint(launch):
@@ -81,16 +81,28 @@ def _outline(launch: ir.Operation, name: str, kernels: ir.Block) -> None:
     erase(launch)
 
 
+def _shared_buffers(root: ir.Operation) -> list[ir.Operation]:
+    """The most aligned come first, so that there are no gaps."""
+    found = (x for x in walk.nested(root, "memref.alloc") if grid.is_shared(x.result))
+    return sorted(found, key=_alignment, reverse=True)
+
+
+def _alignment(allocation: ir.Operation) -> int:
+    attributes = allocation.attributes
+    return int(attributes["alignment"].value) if "alignment" in attributes else DEVICE_ALIGNMENT
+
+
 def padded_bytes(to: ir.MemRefType) -> int:
-    return -(-math.prod(to.shape) * element_bytes(to) // ALIGNMENT) * ALIGNMENT
+    return -(-math.prod(to.shape) * element_bytes(to) // DEVICE_ALIGNMENT) * DEVICE_ALIGNMENT
 
 
-def _check_room(shared: list[ir.Operation]) -> None:
-    if (total := sum(padded_bytes(x.result.type) for x in shared)) > grid.SHARED_BYTES:
+def _check_room(launch: ir.Operation, room: int) -> None:
+    shared = _shared_buffers(launch)
+    if (total := sum(padded_bytes(x.result.type) for x in shared)) > room:
         largest = max(shared, key=lambda x: padded_bytes(x.result.type))
         raise LocatedError(
             largest.location,
-            f"a block needs {total} bytes of shared memory, and has {grid.SHARED_BYTES}",
+            f"a block needs {total} bytes of shared memory, and has {room}",
             "use smaller tiles, or allocate the buffer outside the loops of blocks",
         )
 

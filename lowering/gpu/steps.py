@@ -1,19 +1,27 @@
 """The steps that put a kernel's loops on blocks and threads. A part's schedule ends with one."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from mlir import ir
 
 from dlcomp.errors import require
 from dlcomp.lowering.emit import element_bytes
-from dlcomp.lowering.gpu.grid import MOST_THREADS, REGISTERS, SHARED_BYTES, WARP
+from dlcomp.lowering.gpu.grid import MOST_THREADS, REGISTERS, WARP, WARPGROUP
+from dlcomp.lowering.gpu.matmul.layouts import BANKS_BYTES, Padded
 from dlcomp.lowering.schedule.matmul import Matmul, matmul_of
 from dlcomp.lowering.schedule.nest import Mode, Nest
 from dlcomp.lowering.schedule.steps import Step
+from dlcomp.target.gpus import Gpu
 
 MMA_ROWS, MMA_COLUMNS, MMA_DEPTH = 16, 8, 16
 """The shape of one matmul on a tensor core."""
-_SPARE_REGISTERS = 72
+WGMMA_ROWS, WGMMA_BYTES, _MOST_WGMMA_COLUMNS = 64, 32, 256
+"""The same for four of them together, whose depth is in bytes."""
+MOST_SPLITS = 512
+REGISTERS_PER_BLOCK = 65536
+_SPARE_REGISTERS = 40
 """For addresses and the epilogue."""
-_REGISTERS_PER_BLOCK = 65536
 
 
 @dataclass(frozen=True)
@@ -21,15 +29,20 @@ class Spread(Step, stored_as="spread"):
     """Gives each iteration of the shared loops `lanes` of a block's `threads`.
 
     Those divide the other loops between them, and combine their results. They are one thread, a
-    warp, or the whole block.
+    warp, or the whole block. A thread takes runs of up to `width` adjacent iterations. With more
+    than one of `splits`, so many times the lanes share them, and each stage is a launch.
     """
 
     threads: int
     lanes: int
+    width: int = 1
+    splits: int = 1
 
     def apply(self, nest: Nest) -> Nest:
         _check_threads(self.threads)
         require(self.lanes in (1, WARP, self.threads), "the lanes are a thread, a warp or a block")
+        require(self.width in (1, 2, 4, 8, 16), "the width is a power of two up to 16")
+        _check_splits(self.splits, nest)
         return _mapped(nest, self)
 
 
@@ -37,8 +50,9 @@ class Spread(Step, stored_as="spread"):
 class Multiply(Step, stored_as="multiply"):
     """Gives each block `rows` by `columns` of a matmul, and each thread a tile of those.
 
-    The threads fetch `depth` steps of both operands into shared memory together. With 2 `buffers`,
-    they fetch the next steps while they multiply these.
+    The threads fetch `depth` steps of both operands into shared memory together. With more than
+    one of `buffers`, they fetch later steps while they multiply these. With more than one of
+    `splits`, so many blocks share the sum, and a second launch adds up their parts.
     """
 
     rows: int
@@ -47,27 +61,31 @@ class Multiply(Step, stored_as="multiply"):
     tile_rows: int
     tile_columns: int
     buffers: int
+    splits: int = 1
+
+    team: ClassVar[int] = 1
+    """How many threads have a tile together."""
+    is_narrow: ClassVar[bool] = False
+    """Whether the operands stay 16 bits wide."""
+    pieces: ClassVar[int] = 1
+    """How many numbers in shared memory stand for one of an operand."""
 
     @property
     def threads(self) -> int:
-        return (self.rows // self.tile_rows) * (self.columns // self.tile_columns)
+        return self.team * (self.rows // self.tile_rows) * (self.columns // self.tile_columns)
 
-    def pitch(self, side: int) -> int:
-        """Between two steps of the sum in shared memory. The padding spreads stores over banks."""
-        return side + 4
+    def runs_on(self, gpu: Gpu) -> bool:
+        return True
 
-    def cells(self, side: int) -> int:
-        """Of one operand's buffer."""
-        return self.depth * self.pitch(side)
-
-    def shared_bytes(self, matmul: Matmul) -> int:
-        cells = self.cells(self.rows) + self.cells(self.columns)
-        return self.buffers * cells * element_bytes(matmul.element)
+    def shared_bytes(self, element: ir.Type) -> int:
+        cells = sum(Padded(side, self.depth).cells for side in (self.rows, self.columns))
+        return self.buffers * cells * element_bytes(element)
 
     def registers(self, matmul: Matmul) -> int:
-        """Of a thread: its accumulators, the operands in use, and those on their way."""
+        """Of a thread: its sums, the operands in use, and those on their way."""
         fetched = (self.rows + self.columns) * self.depth // self.threads
-        values = self.rows * self.columns // self.threads + self._operands + 3 * fetched
+        values = self.pieces * self.rows * self.columns // self.threads + self._operands
+        values += fetched // 2 if self.is_narrow else fetched
         return values * max(1, element_bytes(matmul.element) // 4) + _SPARE_REGISTERS
 
     @property
@@ -80,39 +98,33 @@ class Multiply(Step, stored_as="multiply"):
         require(
             self.tile_rows <= self.rows and self.tile_columns <= self.columns, "a tile is too large"
         )
-        require(self.buffers in (1, 2), "there are 1 or 2 buffers")
+        require(self.buffers >= 1, "there is at least one buffer")
         _check_threads(self.threads)
         is_even = min(self.rows, self.columns) * self.depth >= self.threads
         require(is_even, "each thread must have some of both operands to fetch")
-        require(self.shared_bytes(matmul) <= SHARED_BYTES, "it needs too much shared memory")
-        most = min(REGISTERS, _REGISTERS_PER_BLOCK // self.threads)
+        most = min(REGISTERS, REGISTERS_PER_BLOCK // self.threads)
         require(self.registers(matmul) <= most, "it needs too many registers")
 
     def apply(self, nest: Nest) -> Nest:
         matmul = matmul_of(nest)
         require(matmul is not None, "this is no sum of the products of rows and columns")
         assert matmul is not None
+        _check_splits(self.splits, nest)
         self.check(matmul)
         return _mapped(nest, self)
 
 
 @dataclass(frozen=True)
 class Mma(Multiply, stored_as="mma"):
-    """As `Multiply`, on tensor cores. A tile is a warp's, and the operands stay 16 bits wide."""
+    """As `Multiply`, for half floats on tensor cores. A tile is a warp's."""
 
-    @property
-    def threads(self) -> int:
-        return WARP * super().threads
+    team, is_narrow = WARP, True
 
-    def pitch(self, side: int) -> int:
-        """Between two rows, or two columns."""
-        return self.depth + 8
+    def runs_on(self, gpu: Gpu) -> bool:
+        return gpu.has_mma
 
-    def cells(self, side: int) -> int:
-        return side * self.pitch(side)
-
-    def shared_bytes(self, matmul: Matmul) -> int:
-        return self.buffers * (self.cells(self.rows) + self.cells(self.columns)) * 2
+    def shared_bytes(self, element: ir.Type) -> int:
+        return self.buffers * (self.rows + self.columns) * self.depth * 2
 
     @property
     def _operands(self) -> int:
@@ -127,9 +139,73 @@ class Mma(Multiply, stored_as="mma"):
         super().check(matmul)
 
 
+@dataclass(frozen=True)
+class Wgmma(Multiply, stored_as="wgmma"):
+    """As `Mma`, on Hopper. A tile is that of four warps."""
+
+    team, is_narrow = WARPGROUP, True
+
+    def runs_on(self, gpu: Gpu) -> bool:
+        return gpu.has_wgmma
+
+    def shared_bytes(self, element: ir.Type) -> int:
+        return self.buffers * (self.rows + self.columns) * self.pieces * self._depth_bytes
+
+    @property
+    def _depth_bytes(self) -> int:
+        return self.depth * (2 if self.is_narrow else 4)
+
+    @property
+    def _operands(self) -> int:
+        return 0
+
+    def check(self, matmul: Matmul) -> None:
+        if self.is_narrow:
+            require(matmul.half is not None, "both operands must be float16, or both bfloat16")
+        require(isinstance(matmul.element, ir.F32Type), "the sum must be of float32")
+        require(self.tile_rows >= WGMMA_ROWS, f"a tile has at least {WGMMA_ROWS} rows")
+        least = 16 if self.tile_columns == self.columns else 64
+        require(
+            least <= self.tile_columns <= _MOST_WGMMA_COLUMNS,
+            "a tile has 64 to 256 columns, or from 16 on if they are all of the block's",
+        )
+        require(WGMMA_BYTES <= self._depth_bytes <= BANKS_BYTES, "the depth is 32 to 128 bytes")
+        super().check(matmul)
+
+
+@dataclass(frozen=True)
+class SplitWgmma(Wgmma, stored_as="split_wgmma"):
+    """As `Wgmma`, for float32. Each operand is split in two TF32s, which takes three products."""
+
+    is_narrow, pieces = False, 2
+
+
+@dataclass(frozen=True)
+class Attend(Step, stored_as="attend"):
+    """Flash attention: a block takes its fused rows through `keys` at a time, and stores no scores.
+
+    All three parts have this step. `by` names the step whose instructions multiply.
+    """
+
+    keys: int
+    by: str
+
+    def apply(self, nest: Nest) -> Nest:
+        rows = nest.band[-1] if nest.band else 0
+        require(rows in (64, 128), "it must follow a 'band' of 64 or 128 rows")
+        require(self.keys in (32, 64, 128), "it takes 32, 64 or 128 keys at a time")
+        require(issubclass(Step.kinds.get(self.by, Step), Multiply), f"{self.by} does not multiply")
+        return _mapped(nest, self)
+
+
 def _check_threads(count: int) -> None:
     is_whole = count % WARP == 0 and 0 < count <= MOST_THREADS
     require(is_whole, f"a block is whole warps, and at most {MOST_THREADS} threads")
+
+
+def _check_splits(count: int, nest: Nest) -> None:
+    require(1 <= count <= MOST_SPLITS, f"there are 1 to {MOST_SPLITS} splits")
+    require(count == 1 or not nest.fused, "parts that are fused cannot be split")
 
 
 def _mapped(nest: Nest, step: Step) -> Nest:

@@ -245,7 +245,7 @@ class _Entries:
             return abi.buffer_at(self._call("workspace", *shape, to=pointer).result, to, dynamic)
         site, width = self._site(operation, ""), element_bytes(to)
         rank, words = self._array(shape)
-        if self.is_on_device or (number := self.outputs.get(operation)) is None:
+        if (number := self.outputs.get(operation)) is None:
             block = self._call("alloc", site, width, rank, words, to=pointer).result
             return abi.buffer_at(block, to, dynamic, block)
         # If the caller has memory for it, a block of one element is there to count references.

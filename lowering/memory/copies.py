@@ -14,6 +14,8 @@ from dlcomp.lowering.memory.roles import Role
 from dlcomp.lowering.memory.timeline import Timeline
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.registry import register_pass
+from dlcomp.runtime.program import DEVICE_ALIGNMENT
+from dlcomp.target.instruction_sets import is_gpu
 
 
 @register_pass("expose-copies")
@@ -49,16 +51,23 @@ def _copy_as(callee: Callee, operands: list[ir.Value], extents: Extents) -> None
 
 
 @register_pass("elide-copies")
-def elide_copies(root: ir.Operation) -> None:
+def elide_copies(root: ir.Operation, *, target: str = "host") -> None:
     """Removes each memref.copy whose two sides can be the same memory."""
+    alignment = DEVICE_ALIGNMENT if is_gpu(target) else 1
     for host in functions.hosts(root):
         if not (copies := walk.nested(host, "memref.copy")):
             continue
         liveness = Liveness(host)
-        elided = [x for x in copies if _keep_source(x, liveness) or _fill_directly(x, liveness)]
+        aligned = (x for x in copies if _is_aligned(x, alignment, liveness))
+        elided = [x for x in aligned if _keep_source(x, liveness) or _fill_directly(x, liveness)]
         for operation in elided:
             erase(operation)
         views.remove_unused(host)
+
+
+def _is_aligned(copy: ir.Operation, alignment: int, liveness: Liveness) -> bool:
+    starts = (part.start for side in copy.operands for part in liveness.parts[side])
+    return all(x % alignment == 0 for start in starts for x in sizes.terms(start).values())
 
 
 def _keep_source(copy: ir.Operation, liveness: Liveness) -> bool:

@@ -68,6 +68,14 @@ class Operand:
         is_plain = all(isinstance(x, Compute) and x.name == "arith.bitcast" for x in steps[1:])
         return is_plain and isinstance(last, Read)
 
+    @property
+    def is_widened_load(self) -> bool:
+        """The same, also where the widening takes several steps, as that of bfloat16 does."""
+        match self.nodes[0]:
+            case Compute(_, (Compute(_, (Compute("arith.extui", (Read(),)), _)),), _, attributes):
+                return FROM_BFLOAT16 in attributes
+        return self.is_read_as_stored
+
     def varies(self, nest: Nest, loop: Loop) -> bool:
         return any(loop.counter in _counters(nest, node) for node in self.nodes)
 

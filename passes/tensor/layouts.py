@@ -115,8 +115,10 @@ def _is_gradient_of_weights(op: Conv) -> bool:
 def _block_for_padding(op: Conv, target: Target) -> int | None:
     """Padding copies the input anyway, and a tile reads blocks faster than many planes."""
     pad, block = producer(op.input, movement.Pad), BLOCK_VECTORS * target.lanes(op.input.dtype)
-    if pad is None or target.device or op.groups > 1 or op.input.rank < 4 or _blocked(pad.input):
+    if pad is None or op.groups > 1 or op.input.rank < 4 or _blocked(pad.input):
         return None
+    if target.device:
+        return channel_block(op.input, target)
     return block if op.input.shape[CHANNELS] % block == 0 else None
 
 

@@ -46,7 +46,7 @@ from dlcomp.runtime.inputs import Array, format_shape
 from dlcomp.runtime.model import Model, load
 from dlcomp.support.atomic import write_text
 from dlcomp.support.sources import is_mlir
-from dlcomp.target.instruction_sets import CUDA_TARGETS
+from dlcomp.target.gpus import CUDA_TARGETS
 from dlcomp.version import __version__
 
 

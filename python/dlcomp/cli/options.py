@@ -64,7 +64,7 @@ blas_option = click.option(
     "--blas",
     metavar="NAME|FILE|auto",
     callback=lambda _context, _option, text: text == "auto" or text,
-    help="Compute matmuls with this CBLAS library; auto looks for one.",
+    help="Compute matmuls with this CBLAS library; auto looks for one, or takes a GPU's cuBLAS.",
 )
 plugin_option = click.option(
     "--plugin",

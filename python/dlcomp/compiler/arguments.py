@@ -18,7 +18,7 @@ from dlcomp.frontend import custom_operators
 from dlcomp.runtime.arguments import check_choice, check_duration, integer_within
 from dlcomp.runtime.container import check_name, is_container
 from dlcomp.support.sources import PrintedModule, Source
-from dlcomp.target.instruction_sets import resolved
+from dlcomp.target.instruction_sets import is_gpu, resolved
 
 MAX_SIZE = 2**63 - 1
 
@@ -79,7 +79,7 @@ def check_options(
     check_choice("fast_math", fast_math, [True, False])
     check_choice("precision", precision, PRECISIONS)
     sizes, paths = _check_shapes(shapes), _check_plugins(plugins)
-    library, shipped = find_blas(blas), custom_operators.shipped()
+    library, shipped = find_blas(blas, is_gpu(target)), custom_operators.shipped()
     accelerator = None
     if paths and not is_built_in(target):  # Only the compiler's process knows the plugins' names.
         accelerator, target = target, "host"

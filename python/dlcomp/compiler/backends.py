@@ -13,7 +13,8 @@ from dlcomp.compiler.options import Options
 from dlcomp.compiler.plugins import load_plugin
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.program import EMULATOR, DeviceCode
-from dlcomp.target.instruction_sets import CUDA_TARGETS, LEVELS
+from dlcomp.target.gpus import CUDA_TARGETS, EMULATED_TARGETS
+from dlcomp.target.instruction_sets import LEVELS
 
 if TYPE_CHECKING:
     from mlir import ir
@@ -49,17 +50,20 @@ class Backend:
 
 
 def _ptx(module: ir.Module, target: Target) -> DeviceCode:
-    from dlcomp.lowering.gpu import device_module, nvvm
+    from dlcomp.lowering.gpu import device_module, ptx
 
     (code, kernels), name = device_module.take_out(module), str(target.device)
-    return DeviceCode(name, nvvm.to_ptx(code, name.partition(":")[2]), kernels)
+    return DeviceCode(
+        name, ptx.to_ptx(code, name.partition(":")[2]), [*kernels], [*kernels.values()]
+    )
 
 
 def _emulated(module: ir.Module, target: Target) -> DeviceCode:
-    from dlcomp.lowering.gpu import device_module, emulation
+    from dlcomp.lowering.gpu import device_module
+    from dlcomp.lowering.gpu.emulation.conversion import to_library
 
     code, kernels = device_module.take_out(module)
-    return DeviceCode(EMULATOR, emulation.to_library(code, target), kernels)
+    return DeviceCode(EMULATOR, to_library(code, target), [*kernels])
 
 
 def _gpu_passes(last: str) -> dict[str, list[str]]:
@@ -77,13 +81,14 @@ def _gpu_passes(last: str) -> dict[str, list[str]]:
         "expand-scripts": [],
         "approximate-trigonometry": [],
         "expand-half-conversions": [],
+        "call-cblas": ["call-cublas"],
         "convert-to-runtime": [*launching, "convert-to-runtime", "call-device-runtime", last],
     }
 
 
 CPU = Backend(("host", *LEVELS), get_args(Feature))
-CUDA = Backend(("cuda", *CUDA_TARGETS), (), _gpu_passes("convert-to-nvvm"), _ptx)
-BACKENDS = [CPU, CUDA, Backend((EMULATOR,), (), _gpu_passes("emulate-gpu"), _emulated)]
+CUDA = Backend(("cuda", *CUDA_TARGETS), ["blas"], _gpu_passes("convert-to-nvvm"), _ptx)
+BACKENDS = [CPU, CUDA, Backend(EMULATED_TARGETS, ["blas"], _gpu_passes("emulate-gpu"), _emulated)]
 
 
 def backend_of(target: str) -> Backend:

@@ -14,10 +14,14 @@ _ROUTINES = ("cblas_sgemm", "cblas_dgemm")
 _HINT = "install one (on Debian: apt install libopenblas0), or give the path of its .so file"
 
 
-def find_blas(blas: object) -> str | None:
+def find_blas(blas: object, is_for_gpu: bool = False) -> str | None:
     """The name by which the system's loader knows the library, which stays loaded from now on."""
     if blas is None or blas is False:
         return None
+    if is_for_gpu:  # The machine that compiles need not have it.
+        if blas is not True and blas != "cublas":
+            raise DlcompError(f'for a GPU, blas must be True or "cublas", not {blas!r}')
+        return "cublas"
     if blas is True:
         for file in (file for name in USUAL_NAMES for file in _files_of(name)):
             if _problem_with(file) is None:

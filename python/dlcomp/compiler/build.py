@@ -88,8 +88,10 @@ def generate_code(module: ir.Module, options: Options) -> Unlinked:
     """`module` must be at the last stage."""
     manifest, target = Manifest.of(module.operation), find_target(options.target)
     device = backend_for(options).device_code(module, target)
+    linked = None if device else options.blas
+    device = device and replace(device, uses_cublas=options.blas is not None)
     program = replace(_describe(module, manifest, options), device=device)
-    return Unlinked([object_code.machine_code(module, target)], program, options.blas)
+    return Unlinked([object_code.machine_code(module, target)], program, linked)
 
 
 def _describe(module: ir.Module, manifest: Manifest, options: Options) -> Program:

@@ -92,7 +92,7 @@ class _Writer:
             entry["loader"] = program.loader
         if device := program.device:
             code = self.section([(0, device.code)])
-            entry["device"] = {"target": device.target, "code": code, "kernels": device.kernels}
+            entry["device"] = vars(device) | {"code": code}
         return entry
 
     def _weights(self, program: Program) -> Span:
@@ -136,9 +136,8 @@ def write_container(path: Path, *programs: Program) -> None:
 
 
 def _version_for(program: Program) -> int:
-    if program.entries or program.loader or any(spec.is_state for spec in program.inputs):
-        return 3
-    return 2 if program.device else 1
+    has_state = any(spec.is_state for spec in program.inputs)
+    return 3 if program.entries or program.loader or program.device or has_state else 1
 
 
 def _with_offset(checksum: int, header_offset: int) -> int:

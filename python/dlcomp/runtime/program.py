@@ -1,5 +1,6 @@
 """What the compiler hands to the runtime. Imports neither MLIR nor onnx."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 WEIGHT_ALIGNMENT = 64
+DEVICE_ALIGNMENT = 16
+"""Of every buffer that a GPU's kernel is given, which faults on a vector that is not aligned."""
 EMULATOR = "gpu-emulator"
 
 Metadata = dict[str, Any]
@@ -71,6 +74,9 @@ class DeviceCode:
     code: bytes | memoryview
     """PTX, or for the emulator a shared object."""
     kernels: list[str]
+    shared_bytes: Sequence[int] = ()
+    """Of dynamic shared memory, for each kernel. Empty if none has any."""
+    uses_cublas: bool = False
 
 
 @dataclass(frozen=True)

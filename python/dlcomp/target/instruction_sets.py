@@ -2,7 +2,7 @@
 
 from dlcomp.errors import DlcompError
 from dlcomp.runtime import host
-from dlcomp.runtime.program import EMULATOR
+from dlcomp.target.gpus import CUDA_TARGETS, EMULATED_TARGETS
 from dlcomp.target.microkernels import extensions_of
 
 _V2 = ("cx16", "lahf_lm", "pni", "popcnt", "sse4_1", "sse4_2", "ssse3")
@@ -17,7 +17,6 @@ LEVELS = {
     "aarch64": ("aarch64", ("asimd",)),
 }
 """The machine and the features. For each machine, from the least to the most capable."""
-CUDA_TARGETS = ("cuda:sm_75", "cuda:sm_80", "cuda:sm_90")
 
 
 def resolved(name: str) -> str:
@@ -26,16 +25,16 @@ def resolved(name: str) -> str:
         return name
     from dlcomp.runtime.cuda import system_driver
 
-    capability = system_driver().capability
-    if not (able := [x for x in CUDA_TARGETS if int(x.rpartition("_")[2]) <= capability]):
+    driver = system_driver()
+    if not (able := [*filter(driver.can_run, CUDA_TARGETS)]):
         raise DlcompError(
-            f"the device is sm_{capability}, and the oldest target is {CUDA_TARGETS[0]}"
+            f"the device is sm_{driver.capability}, and the oldest target is {CUDA_TARGETS[0]}"
         )
     return able[-1]
 
 
 def is_gpu(name: str) -> bool:
-    return name in ("cuda", *CUDA_TARGETS, EMULATOR)
+    return name in ("cuda", *CUDA_TARGETS, *EMULATED_TARGETS)
 
 
 def level_and_extensions(name: str) -> tuple[str, list[str]]:
@@ -44,14 +43,14 @@ def level_and_extensions(name: str) -> tuple[str, list[str]]:
     For a GPU, they are those of the host's code.
     """
     if is_gpu(name):
-        return runnable_targets()[-1 if name == EMULATOR else 0], []
+        return runnable_targets()[-1 if name in EMULATED_TARGETS else 0], []
     if name == "host":
         if not (levels := runnable_targets()):
             raise DlcompError(f"this CPU ({host.machine()}) is not supported")
         return levels[-1], [x for x in extensions_of(levels[-1]) if host.has(x)]
     level, *extensions = name.split("+")
     if level not in LEVELS:
-        names = "host", *LEVELS, "cuda", *CUDA_TARGETS, EMULATOR
+        names = "host", *LEVELS, "cuda", *CUDA_TARGETS, *EMULATED_TARGETS
         raise DlcompError(f"unknown target '{name}'", hint=f"choose {', '.join(names)}")
     known = extensions_of(level)
     if unknown := [x for x in extensions if x not in known]:

@@ -73,10 +73,11 @@ def main():
     parser.add_argument("--pack", type=int, default=40, help="how many graphs share a compile")
     parser.add_argument("--failures", type=Path, default=Path("failures"))
     parser.add_argument("--stage", choices=["dlgraph", "dltensor"], help="interpret after this")
+    parser.add_argument("--targets", nargs="+", help="they take turns; by default, this CPU's")
     options = parser.parse_args()
     load_builtin_passes()
     importers()
-    targets = [*runnable_targets(), *runnable_targets()[-2:], "host"]
+    targets = options.targets or [*runnable_targets(), *runnable_targets()[-2:], "host"]
     seen, totals, seed = set(), Counter(), options.seed
     while totals["graphs"] < options.graphs:
         drawn = {hash(c.model.SerializeToString()): c for c in draw_cases(options.pack, seed)}

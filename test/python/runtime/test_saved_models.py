@@ -98,7 +98,7 @@ def check_released(model):
         model([3])
 
 
-@pytest.mark.parametrize(("target", "version"), [("host", 1), ("cuda:sm_80", 2)])
+@pytest.mark.parametrize(("target", "version"), [("host", 1), ("cuda:sm_80", 3)])
 def test_a_file_has_the_oldest_format_that_can_hold_it(tmp_path, target, version):
     dlcomp.compile(RELEASED / "model.onnxtxt", target=target).save(tmp_path / "model.dlc")
     assert (tmp_path / "model.dlc").read_bytes()[len(MAGIC)] == version

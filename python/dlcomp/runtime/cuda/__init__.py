@@ -16,7 +16,7 @@ LIBRARY = "libcuda.so.1"
 OUT_OF_MEMORY, NO_DEVICE = 2, 100
 _MAJOR, _MINOR = 75, 76
 """The attributes of a device that are its compute capability."""
-_NON_BLOCKING = 1
+_NON_BLOCKING, _MOST_DYNAMIC_SHARED = 1, 8
 _ERROR_LOG, _ERROR_LOG_BYTES = 5, 6
 _HANDLE = POINTER(c_void_p)
 
@@ -35,6 +35,7 @@ SIGNATURES: dict[str, list[Any]] = {
     "cuStreamDestroy_v2": [c_void_p],
     "cuModuleLoadDataEx": [_HANDLE, c_char_p, c_uint, POINTER(c_int), _HANDLE],
     "cuModuleGetFunction": [_HANDLE, c_void_p, c_char_p],
+    "cuFuncSetAttribute": [c_void_p, c_int, c_int],
     "cuModuleUnload": [c_void_p],
     "cuMemAlloc_v2": [POINTER(c_uint64), c_size_t],
     "cuMemFree_v2": [c_uint64],
@@ -43,7 +44,7 @@ SIGNATURES: dict[str, list[Any]] = {
     "cuMemcpyDtoDAsync_v2": [c_uint64, c_uint64, c_size_t, c_void_p],
     "cuLaunchKernel": [c_void_p, *[c_uint] * 7, c_void_p, _HANDLE, _HANDLE],
 }
-_FOR_HARDWARE = ("cuDeviceTotalMem_v2", "cuCtxSynchronize")
+_FOR_HARDWARE = ("cuDeviceTotalMem_v2", "cuCtxSynchronize", "cuFuncSetAttribute")
 """The emulator's memory is the host's, and its work is done when a call returns."""
 _ADDRESS_SPACE = 2**48
 
@@ -83,6 +84,11 @@ class Driver:
             self.result("cuDeviceGetAttribute", c_int, x, self._device) for x in (_MAJOR, _MINOR)
         )
         return 10 * major + minor
+
+    def can_run(self, target: str) -> bool:
+        """Code for a chip runs on later ones too, unless its name ends in "a"."""
+        needed = int(target.rpartition("_")[2].removesuffix("a"))
+        return self.capability == needed if target.endswith("a") else self.capability >= needed
 
     @property
     def memory_bytes(self) -> int:
@@ -126,12 +132,15 @@ class Driver:
         return address.value
 
     def free(self, *addresses: int) -> None:
-        """Waits for every stream: another library's may still use what it has given back."""
         with suppress(DlcompError), self.current():
-            if not self.is_emulated:
-                self.library.cuCtxSynchronize()
+            self.await_all_streams()
             for address in filter(None, addresses):
                 self.library.cuMemFree_v2(address)
+
+    def await_all_streams(self) -> None:
+        """Another library's may still use the memory that it has given back."""
+        if not self.is_emulated:
+            self.library.cuCtxSynchronize()
 
     def new_stream(self) -> int:
         return self.result("cuStreamCreate", c_void_p, _NON_BLOCKING)
@@ -144,6 +153,12 @@ class Driver:
             return self.result("cuModuleLoadDataEx", c_void_p, ptx, 2, options, values)
         except DlcompError as error:
             raise DlcompError(error.message, log.value.decode(errors="replace") or None) from None
+
+    def find_kernel(self, module: int, name: str, shared_bytes: int) -> int:
+        kernel = self.result("cuModuleGetFunction", c_void_p, module, name.encode())
+        if shared_bytes:
+            self.call("cuFuncSetAttribute", kernel, _MOST_DYNAMIC_SHARED, shared_bytes)
+        return kernel
 
 
 @cache

@@ -6,6 +6,7 @@ import ctypes
 import math
 import weakref
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from dlcomp.errors import DlcompError
 from dlcomp.runtime import _native
 from dlcomp.runtime.cuda import Driver
-from dlcomp.runtime.inputs import Array, format_shape
+from dlcomp.runtime.inputs import Array, format_shape, to_array
 from dlcomp.runtime.program import TensorSpec
 
 _CUDA, _MANAGED = 2, 13
@@ -50,19 +51,42 @@ def _device_type(driver: Driver) -> int:
     return _MANAGED if driver.is_emulated else _CUDA
 
 
+@cache
 def _code_of(dtype: np.dtype[Any]) -> int | None:
     return _CODES.get(dtype.name.removesuffix(str(8 * dtype.itemsize)))
+
+
+class Memory:
+    """It is freed with this object, unless it has been given up."""
+
+    def __init__(self, driver: Driver, nbytes: int, address: int = 0) -> None:
+        """With an `address`, it takes over what is there."""
+        if not address:
+            with driver.current():
+                address = driver.allocate(nbytes)
+        self.address, self.nbytes, self.was_lent = address, nbytes, False
+        self._free = weakref.finalize(self, driver.free, address)
+        self._free.atexit = False
+
+    def give_up(self) -> int:
+        self._free.detach()
+        return self.address
 
 
 class DeviceArray:
     """A contiguous array on the GPU. Other libraries take it without a copy, by `from_dlpack`."""
 
-    def __init__(self, driver: Driver, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    def __init__(
+        self,
+        driver: Driver,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        memory: Memory | None = None,
+    ) -> None:
         self.shape, self.dtype, self._driver = shape, dtype, driver
         self.nbytes = math.prod(shape) * dtype.itemsize
-        with driver.current():
-            self.address = driver.allocate(self.nbytes)
-        weakref.finalize(self, driver.free, self.address).atexit = False
+        self._memory = memory or Memory(driver, self.nbytes)
+        self.address = self._memory.address
 
     def numpy(self) -> Array:
         """A copy on the host."""
@@ -79,7 +103,7 @@ class DeviceArray:
         if wishes.get("dl_device") not in (None, self.__dlpack_device__()):
             raise BufferError(f"{self} is on another device; call its numpy()")
         shape = (c_int64 * len(self.shape))(*self.shape)
-        kind = code, 8 * self.dtype.itemsize, 1
+        kind, self._memory.was_lent = (code, 8 * self.dtype.itemsize, 1), True
         tensor = _Managed(self.address, *self.__dlpack_device__(), len(shape), *kind, shape)
         return _native.lend(ctypes.addressof(tensor), (self, tensor, shape))
 
@@ -103,11 +127,13 @@ def download(
     return array
 
 
-def is_on_device(value: object, driver: Driver) -> bool:
+def as_input(spec: TensorSpec, value: Any, driver: Driver, stream: int) -> Input:
+    """It stays where it is."""
     kind = getattr(value, "__dlpack_device__", None)
-    return (
-        not isinstance(value, np.ndarray) and kind is not None and kind()[0] == _device_type(driver)
-    )
+    if isinstance(value, np.ndarray) or kind is None or kind()[0] != _device_type(driver):
+        return to_array(spec, value)
+    is_own = isinstance(value, DeviceArray) and value.dtype == spec.dtype
+    return value if is_own else Borrowed(spec, value, stream)
 
 
 class Borrowed:
@@ -135,7 +161,7 @@ class Borrowed:
                 f"input {spec.name!r} has dtype {kind}{tensor.bits}, "
                 f"but the model expects {spec.dtype}"
             )
-        self.dtype = spec.dtype
+        self.dtype, self.nbytes = spec.dtype, math.prod(self.shape) * spec.dtype.itemsize
         if tensor.device_id != 0:
             raise DlcompError(
                 f"input {spec.name!r} is on device {tensor.device_id}, but the model on device 0",
@@ -145,3 +171,6 @@ class Borrowed:
         given = tensor.strides[: tensor.rank] if tensor.strides and 0 not in self.shape else steps
         if any(size > 1 and x != y for size, x, y in zip(self.shape, steps, given)):
             raise DlcompError(f"input {spec.name!r} is on the GPU, and so must be contiguous")
+
+
+Input = Array | DeviceArray | Borrowed

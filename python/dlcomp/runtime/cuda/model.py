@@ -1,7 +1,9 @@
 """Runs a model whose kernels are on a GPU, or on the emulator."""
 
 import ctypes
+import math
 import weakref
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from ctypes import POINTER, c_int64, c_uint64, c_void_p
@@ -13,15 +15,18 @@ from dlcomp.errors import DlcompError
 from dlcomp.runtime import _native
 from dlcomp.runtime.arguments import Watch
 from dlcomp.runtime.cuda import Driver, Turn, system_driver
-from dlcomp.runtime.cuda.arrays import Borrowed, DeviceArray, download, is_on_device
-from dlcomp.runtime.inputs import Array, check_arrays, to_array
+from dlcomp.runtime.cuda.arrays import DeviceArray, Input, Memory, as_input, download
+from dlcomp.runtime.cuda.cublas import Cublas
+from dlcomp.runtime.inputs import Array, check_arrays
 from dlcomp.runtime.loader import load_executable, load_library
-from dlcomp.runtime.program import EMULATOR, DeviceCode, Program
+from dlcomp.runtime.program import DEVICE_ALIGNMENT, EMULATOR, DeviceCode, Program
 
 _CALLED_BY_THE_MODEL = (
     *("cuMemAlloc_v2", "cuMemFree_v2", "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2"),
     *("cuMemcpyDtoDAsync_v2", "cuStreamSynchronize", "cuLaunchKernel"),
 )
+_MOST_SPARES, _MOST_WASTE = 2, 4
+"""Of an output: how many of its dropped arrays are kept, and how much larger its memory may be."""
 _MOST_RANK, _MOST_BLOCKS = 64, 4096
 
 
@@ -47,11 +52,17 @@ class _Device(ctypes.Structure):
 
     _fields_ = (
         ("functions", c_void_p * len(_CALLED_BY_THE_MODEL)),
+        ("clear", c_void_p),
+        ("gemm", c_void_p),
+        ("blas", c_void_p),
         ("stream", c_void_p),
         ("kernels", POINTER(c_void_p)),
+        ("shared_bytes", POINTER(c_int64)),
         ("weights", c_uint64),
         ("outputs", POINTER(_Output)),
+        ("results", POINTER(_Block)),
         ("error", c_int64),
+        ("blas_error", c_int64),
         ("wanted_bytes", c_int64),
         ("workspace", _Block),
         ("scratch", _Block),
@@ -80,15 +91,12 @@ class DeviceExecutable:
             return None
         opened = self.open()
         driver, device = opened.driver, opened.device
-        arrays = [
-            Borrowed(x, y, device.stream) if is_on_device(y, driver) else to_array(x, y)
-            for x, y in zip(specs, values)
-        ]
+        arrays = [as_input(x, y, driver, device.stream) for x, y in zip(specs, values)]
         check_arrays(specs, arrays)
         with self._turn(), driver.current():
             try:
                 self._execute(opened, watch, arrays)
-                stays = any(isinstance(x, Borrowed) for x in arrays)
+                stays = not all(isinstance(x, np.ndarray) for x in arrays)
                 return tuple(
                     opened.result(n, x.dtype, stays) for n, x in enumerate(self._program.outputs)
                 )
@@ -109,24 +117,26 @@ class DeviceExecutable:
     def notes(self) -> bytes:
         return self._host.notes()
 
-    def _execute(
-        self, opened: "_Opened", watch: Watch | None, arrays: Sequence[Array | Borrowed]
-    ) -> None:
+    def _execute(self, opened: "_Opened", watch: Watch | None, arrays: Sequence[Input]) -> None:
         device, inputs, held = opened.device, (_Input * len(arrays))(), []
         for number, (spec, array) in enumerate(zip(self._program.inputs, arrays)):
-            if isinstance(array, Borrowed):
-                address = array.address
+            if not isinstance(array, np.ndarray):
+                is_aligned = array.address % DEVICE_ALIGNMENT == 0
+                address = array.address if is_aligned else opened.staged(number, array)
             else:
                 held.append(np.asarray(array, spec.dtype, order="C"))
                 address = opened.staged(number, held[-1])
             inputs[number] = _Input(address, (c_int64 * len(array.shape))(*array.shape))
-        device.error = 0
+        device.error = device.blas_error = 0
+        opened.reuse_spares()
         try:
             self._host.run_on_device(
                 watch, ctypes.addressof(device), opened.memory_bytes, ctypes.addressof(inputs)
             )
         except _native.Fault:
             opened.driver.check(device.error, "the run", device.wanted_bytes)
+            if opened.cublas:
+                opened.cublas.check(device.blas_error, "the run")
             raise
 
 
@@ -139,14 +149,17 @@ class _Opened:
             Driver(load_library(code.code, ctypes.CDLL), True) if is_emulated else system_driver()
         )
         self.driver, self.device, self._inputs = driver, _Device(), dict[int, DeviceArray]()
-        if not is_emulated and driver.capability < (needed := int(code.target.rpartition("_")[2])):
+        if not is_emulated and not driver.can_run(code.target):
+            needed = code.target.partition(":")[2]
             raise DlcompError(
-                f"the model was compiled for sm_{needed}, but the device is sm_{driver.capability}",
+                f"the model was compiled for {needed}, but the device is sm_{driver.capability}",
                 'compile it for target="cuda"',
             )
         self.memory_bytes = driver.memory_bytes
         device, modules, ((_, weights),) = self.device, list[int](), program.weights
-        weakref.finalize(self, _close, driver, device, modules).atexit = False
+        device.results = results = (_Block * len(program.outputs))()
+        self._spares = [deque[Memory](maxlen=_MOST_SPARES) for _ in results]
+        weakref.finalize(self, _close, driver, device, results, modules).atexit = False
         addresses = (
             ctypes.cast(getattr(driver.library, x), c_void_p) for x in _CALLED_BY_THE_MODEL
         )
@@ -154,23 +167,36 @@ class _Opened:
         device.outputs = (_Output * len(program.outputs))()
         with driver.current():
             device.stream = driver.new_stream()
+            self.cublas = Cublas(driver, device.stream) if code.uses_cublas else None
+            if self.cublas:
+                device.clear = ctypes.cast(driver.library.cuMemsetD8Async, c_void_p)
+                device.gemm, device.blas = self.cublas.gemm, self.cublas.handle
             modules.append(driver.load_module(b"" if is_emulated else bytes(code.code)))
-            found = (
-                driver.result("cuModuleGetFunction", c_void_p, *modules, x.encode())
-                for x in code.kernels
-            )
+            device.shared_bytes = requested = (c_int64 * len(code.kernels))(*code.shared_bytes)
+            found = (driver.find_kernel(modules[0], *x) for x in zip(code.kernels, requested))
             device.kernels = (c_void_p * len(code.kernels))(*found)
             self._weights = DeviceArray(driver, weights.shape, weights.dtype)
             device.weights = self._weights.address
             self.upload(self._weights, weights)
             driver.call("cuStreamSynchronize", device.stream)
 
-    def upload(self, to: DeviceArray, array: Array) -> None:
+    def upload(self, to: DeviceArray, array: Input) -> None:
+        if not isinstance(array, np.ndarray):
+            name, source = "cuMemcpyDtoDAsync_v2", array.address
+        else:
+            name, source = "cuMemcpyHtoDAsync_v2", array.ctypes.data
         if array.nbytes:
-            arguments = to.address, array.ctypes.data, array.nbytes, self.device.stream
-            self.driver.call("cuMemcpyHtoDAsync_v2", *arguments)
+            self.driver.call(name, to.address, source, array.nbytes, self.device.stream)
 
-    def staged(self, number: int, array: Array) -> int:
+    def reuse_spares(self) -> None:
+        """Outputs go where earlier ones were: to allocate and free takes longer than most runs."""
+        for number, spares in enumerate(self._spares):
+            if spares and not self.device.results[number].address:
+                if (memory := spares.pop()).was_lent:
+                    self.driver.await_all_streams()
+                self.device.results[number] = _Block(memory.give_up(), memory.nbytes)
+
+    def staged(self, number: int, array: Input) -> int:
         """The address of its copy."""
         if number not in self._inputs or self._inputs[number].nbytes < array.nbytes:
             self._inputs.pop(number, None)
@@ -183,13 +209,18 @@ class _Opened:
         shape = tuple(output.shape[: output.rank])
         if not stays:
             return download(self.driver, output.data, shape, dtype, stream)
-        if (made := DeviceArray(self.driver, shape, dtype)).nbytes:
+        block, nbytes = self.device.results[number], math.prod(shape) * dtype.itemsize
+        if block.address == output.data and 0 < block.bytes <= _MOST_WASTE * nbytes:
+            memory, block.address = Memory(self.driver, block.bytes, block.address), 0
+            made = DeviceArray(self.driver, shape, dtype, memory)
+            weakref.finalize(made, self._spares[number].append, memory).atexit = False
+        elif (made := DeviceArray(self.driver, shape, dtype)).nbytes:
             self.driver.call("cuMemcpyDtoDAsync_v2", made.address, output.data, made.nbytes, stream)
         return made
 
 
-def _close(driver: Driver, device: _Device, modules: list[int]) -> None:
-    blocks = device.workspace, device.scratch, *device.blocks[: device.block_count]
+def _close(driver: Driver, device: _Device, results: Any, modules: list[int]) -> None:
+    blocks = device.workspace, device.scratch, *results, *device.blocks[: device.block_count]
     driver.free(*(block.address for block in blocks))
     with suppress(DlcompError), driver.current():
         for module in modules:

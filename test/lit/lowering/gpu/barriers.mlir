@@ -3,7 +3,7 @@
 // A read waits for the writes before it, and the next turn's write for the reads.
 // CHECK-LABEL: @through_shared_memory
 // CHECK:       gpu.launch
-// CHECK:       memref.alloc() : memref<32xf32, #gpu.address_space<workgroup>>
+// CHECK:       memref.alloc() {alignment = 16 : i64} : memref<32xf32, #gpu.address_space<workgroup>>
 // CHECK:       gpu.block_id y
 // CHECK:       scf.for
 // CHECK-NOT:   memref.store

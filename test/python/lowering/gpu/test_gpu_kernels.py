@@ -28,8 +28,10 @@ from dlcomp.lowering.schedule.kernel import read_parts
 from dlcomp.lowering.schedule.steps import to_attribute
 from dlcomp.support.choices import Chooser, departures
 from dlcomp.target.cpu import find_target
+from dlcomp.target.gpus import GPUS
 from native import Dice, assert_agree, check, floats, load, lower, run, trace
 from networks import transformer
+from onnx_text import parse
 from programs import missing
 
 EMULATOR = "gpu-emulator"
@@ -73,6 +75,9 @@ CASES = {
     "attention": (attention, [floats(2, 37, 16), floats(2, 45, 16), floats(2, 45, 24)]),
     "rows": (rows, [floats(3, 2500)]),
     "rows of int64": (lambda x: build.reduce(x, "sum", [1]), [integers(5, 70, dtype=np.int64)]),
+    "long rows": (lambda x: rows(x)[:-1], [floats(2, 70_004)]),
+    "long columns": (lambda x: rows(x)[:-1], [floats(3001, 48)]),
+    "transposed": (lambda x: build.transpose(x, [0, 2, 1]) + 1, [floats(2, 70, 52)]),
     "libdevice": (lambda x: build.log(x * x + 1), [floats(5, 3)]),
 }
 
@@ -99,7 +104,7 @@ def test_a_transformer_layer_agrees_with_the_cpu_and_checks_its_indices():
     assert_agree([gpu(ids[:3])], [cpu(ids[:3])], 1e-5)
 
 
-@pytest.mark.parametrize("name", ["product", "float16", "convolutions", "rows"])
+@pytest.mark.parametrize("name", ["product", "float16", "convolutions", "rows", "long columns"])
 def test_anywhere_in_the_tuning_space(name):
     function, inputs = CASES[name]
     module, choose = trace(function, inputs), Chooser(Dice(Random(name), [1, 8, 13, 32, 50, 256]))
@@ -126,7 +131,7 @@ def tampered(name, change):
     run(load(module, "llvm", EMULATOR), inputs)
 
 
-@pytest.mark.parametrize(("name", "number"), [("product", 0), ("product", 1), ("rows", 0)])
+@pytest.mark.parametrize(("name", "number"), [("product", 0), ("attention", 1), ("rows", 0)])
 def test_a_barrier_that_is_removed_is_reported(name, number):
     with pytest.raises(
         dlcomp.DlcompError, match=r"race: thread \d+ (reads|writes) element \d+ of shared"
@@ -175,7 +180,7 @@ def test_a_wrong_address_is_reported(factor, report):
         tampered("libdevice", scale_address)
 
 
-@pytest.mark.parametrize("chip", ["sm_75", "sm_80", "sm_90"])
+@pytest.mark.parametrize("chip", GPUS)
 def test_ptxas_assembles_every_kind_of_kernel_without_spills(chip, tmp_path):
     ptxas, target = toolkit_file("bin/ptxas") or missing("ptxas"), f"cuda:{chip}"
     large = [np.empty((2048, 2048), x) for x in (np.float32, np.float16, ml_dtypes.bfloat16)]
@@ -195,5 +200,27 @@ def test_ptxas_assembles_every_kind_of_kernel_without_spills(chip, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert re.findall(r"(\d+) bytes spill stores", done.stderr) == ["0"] * len(device.kernels)
-    for instruction in (b".row.col.f32.f16.f16.f32", b".row.col.f32.bf16.bf16.f32", b"shfl.sync"):
-        assert (instruction in device.code) == (chip != "sm_75" or instruction == b"shfl.sync")
+    assert "warpgroup.wait is injected" not in done.stderr
+    assert "serialized" not in done.stderr
+    kinds = {b"f16", b"bf16"} if GPUS[chip].has_mma else set()
+    kinds |= {b"tf32"} if GPUS[chip].has_wgmma else set()
+    assert set(re.findall(rb"mma\S*?\.f32\.(\w+)", device.code)) == kinds
+
+
+def test_no_store_narrows_a_register():
+    """If it were a float's, ptxas would store its value as an integer, in place of its low bits."""
+    text = """(float[7] x) => (y, z) <float s = {0.5}, int8 a = {0}, int16 b = {0}> {
+        y = QuantizeLinear(x, s, a)  z = QuantizeLinear(x, s, b) }"""
+    model = dlcomp.compile(parse(text, 21), target="cuda:sm_80")
+    ptx = bytes(model._container.programs[0].device.code).decode()
+    stored = re.findall(r"cvt\.u(\d+)\.u32 (\w+), %r\d+; st\.global\.b\1\s+\[.*\], \2;", ptx)
+    assert sorted(bits for bits, _ in stored) == ["16", "8"]
+    assert not re.search(r"st\.global\.b(8|16)\s+\[.*\], %r", ptx)
+
+
+def test_a_piece_is_computed_in_its_place_only_if_that_is_aligned():
+    text = """(float[3] a, float[8, 8] x) => (y) <int64[1] flat = {64}> {
+        n = Neg(a)  p = MatMul(x, x)  f = Reshape(p, flat)  y = Concat<axis = 0>(n, f) }"""
+    cpu, gpu = (dlcomp.compile(parse(text), target=x) for x in ("host", EMULATOR))
+    inputs = floats(3), floats(8, 8)
+    assert_agree([gpu(*inputs)], [cpu(*inputs)])

@@ -21,7 +21,7 @@ import pytest
 import dlcomp
 import programs
 from dlcomp.compiler import tuning_log
-from dlcomp.lowering.gpu.emulation import SOURCES
+from dlcomp.lowering.gpu.emulation.conversion import SOURCES
 from dlcomp.runtime import cuda
 from dlcomp.runtime.cuda import arrays
 from networks import compiled_late, with_weights
@@ -61,6 +61,25 @@ def test_tensors_stay_on_the_device_from_one_call_to_the_next(model):
     np.testing.assert_allclose(taken, layer(layer(X)), atol=1e-5)
     del taken
     assert lent() is None
+
+
+def test_the_memory_of_an_output_is_used_again_only_once_it_is_dropped(model):
+    kept = [model(model.to_device(X * n)) for n in range(4)]
+    assert len({x.address for x in kept}) == 4
+    address = kept.pop().address
+    again = model(model.to_device(-X))
+    assert again.address == address
+    np.testing.assert_allclose(again.numpy(), layer(-X), atol=1e-5)
+    del again
+    np.testing.assert_allclose(model(model.to_device(X[:1])).numpy(), layer(X[:1]), atol=1e-5)
+    for n, y in enumerate(kept):
+        np.testing.assert_allclose(y.numpy(), layer(X * n), atol=1e-5)
+
+
+def test_a_tensor_need_not_be_aligned(model):
+    shifted = model.to_device(np.append(np.float32(7), X))
+    shifted.shape, shifted.address = X.shape, shifted.address + 4
+    np.testing.assert_allclose(model(Foreign(shifted)).numpy(), layer(X), atol=1e-5)
 
 
 @pytest.mark.parametrize("lend", [np.from_dlpack, lambda x: x.__dlpack__()])
@@ -164,6 +183,7 @@ def driver(monkeypatch, tmp_path):
     cuda.system_driver.cache_clear()
 
 
+BLACKWELL = {"cuDeviceGetAttribute": "(int *n, int which) { *n = which == 75 ? 10 : 0; return 0; }"}
 BAD_PTX = """(void *module, char *ptx, int count, int *options, char **values) {
   strncpy(values[0], strstr(ptx, ".target"), 13); return 218; }"""
 
@@ -185,6 +205,7 @@ BAD_PTX = """(void *module, char *ptx, int count, int *options, char **values) {
         ),
         ("cuda:sm_80", {"cuModuleLoadDataEx": BAD_PTX}, "(?s)CUDA error 218.*hint: .target sm_80"),
         ("cuda:sm_90", {}, "compiled for sm_90, but the device is sm_86"),
+        ("cuda:sm_90a", BLACKWELL, "compiled for sm_90a, but the device is sm_100"),
     ],
 )
 def test_compiling_needs_no_device_and_running_says_what_is_wrong(driver, target, bodies, message):
@@ -223,6 +244,19 @@ def test_memory_is_freed_only_when_no_stream_can_use_it(driver):
     assert (frees.value, early_frees.value) == (1, 0)
 
 
+def test_a_kernel_with_much_shared_memory_asks_for_it(driver):
+    driver(
+        cuDeviceGetAttribute="(int *n, int which) { *n = which == 75 ? 9 : 0; return 0; }",
+        cuFuncSetAttribute="(long f, int which, int n) { extern int most; return most = n, 0; }",
+        cuLaunchKernel="""(long f, int a, int b, int c, int x, int y, int z, int n) {
+            extern int most; return n != most; } int most;""",
+    )
+    text = "(float[2048, 256] x, float[256, 2048] w) => (y) { y = MatMul(x, w) }"
+    model = dlcomp.compile(parse(text), target="cuda")
+    model(*(np.zeros(x.shape, x.dtype) for x in model.inputs))
+    assert ctypes.c_int.in_dll(cuda.system_driver().library, "most").value > 48 * 1024
+
+
 def test_cuda_is_the_best_target_of_the_present_device(driver):
     with pytest.raises(dlcomp.DlcompError, match="there is no CUDA driver"):
         dlcomp.compile(MODEL, target="cuda")
@@ -244,11 +278,12 @@ def test_the_calls_of_the_driver_are_as_nvidias_header_declares_them(tmp_path):
         "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR": cuda._MAJOR,
         "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR": cuda._MINOR,
         "CU_STREAM_NON_BLOCKING": cuda._NON_BLOCKING,
+        "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES": cuda._MOST_DYNAMIC_SHARED,
         "CU_JIT_ERROR_LOG_BUFFER": cuda._ERROR_LOG,
         "CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES": cuda._ERROR_LOG_BYTES,
     }
     lines = [
-        f'#include "{SOURCES[1]}"',
+        f'#include "{SOURCES["driver"]}"',
         *(f'_Static_assert({x} == {y}, "");' for x, y in numbers.items()),
     ]
     for name, arguments in cuda.SIGNATURES.items():

@@ -95,9 +95,9 @@ def test_an_index_out_of_range_names_its_line():
 
 
 def test_too_much_shared_memory_is_refused():
-    a = floats(2, 20_000)
+    a = floats(2, 30_000)
     s = product.schedule(a, a.T, target="cuda:sm_80").cache_read("a", "i").bind("i", "blockIdx.x")
-    with pytest.raises(dlcomp.DlcompError, match=r"needs 80000 bytes of shared memory"):
+    with pytest.raises(dlcomp.DlcompError, match=r"needs 120000 bytes of shared memory"):
         s.bind("j", "threadIdx.x").compile()
 
 

@@ -129,6 +129,12 @@ CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t bytes, CUstream
   return cuMemcpyDtoDAsync_v2((CUdeviceptr)to, from, bytes, stream);
 }
 
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  IN_CONTEXT;
+  if (overruns(to, bytes)) return CUDA_ERROR_INVALID_VALUE;
+  return memset((void *)to, value, bytes), CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_y,
                         unsigned blocks_z, unsigned x, unsigned y, unsigned z, unsigned shared,
                         CUstream stream, void **parameters, void **extra) {

@@ -14,16 +14,16 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-enum { WARP = 32, MOST_THREADS = 1024, SHARED_BYTES = 48 << 10, STACK_BYTES = 256 << 10 };
+enum { SHARED_BYTES = 228 << 10, STACK_BYTES = 256 << 10 };
 enum { SEVERAL = MOST_THREADS };
-typedef enum { DONE, AT_BARRIER, AT_SHUFFLE, AT_MMA } state;
+typedef enum { DONE, AT_BARRIER, IN_WARP } state;
 
 typedef struct {
   jmp_buf place;
   state state;
   const char *site;
-  int32_t value, distance;
-  float *fragments;
+  warp_operation *operation;
+  void *operands;
 } fiber;
 
 char emulated_report[1024];
@@ -42,7 +42,8 @@ static struct {
   unsigned block[3], blocks[3], threads[3];
 } launch;
 
-static _Noreturn __attribute__((format(printf, 1, 2))) void fail(const char *format, ...) {
+
+void emulated_fail(const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(emulated_report, sizeof emulated_report - 256, format, arguments);
@@ -67,6 +68,7 @@ static void resume(int number) {
 static void live(void) {
   for (;;) {
     suspend(DONE, "the end");
+    emulated_start_thread(thread);
     launch.code(launch.parameters);
   }
 }
@@ -75,7 +77,7 @@ static void start_fibers(int count) {
   static char *stacks;
   const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
   if (!stacks) stacks = mmap(NULL, MOST_THREADS * STACK_BYTES, PROT_READ | PROT_WRITE, flags, -1, 0);
-  if (stacks == MAP_FAILED) stacks = NULL, fail("the emulator has no memory for its stacks");
+  if (stacks == MAP_FAILED) stacks = NULL, emulated_fail("the emulator has no memory for its stacks");
   for (; started < count; started++) {
     ucontext_t context;
     getcontext(&context);
@@ -88,19 +90,12 @@ static void start_fibers(int count) {
 
 /* Warps and barriers */
 
-static void multiply(fiber *lanes) {
-  float a[16][16], b[16][8];
-  for (int lane = 0; lane < WARP; lane++) {
-    const int group = lane / 4, pair = lane % 4 * 2;
-    const float *own = lanes[lane].fragments;
-    for (int i = 0; i < 8; i++) a[group + (i & 2) * 4][pair + (i & 1) + (i & 4) * 2] = own[i];
-    for (int i = 0; i < 4; i++) b[pair + (i & 1) + (i & 2) * 4][group] = own[8 + i];
-  }
-  for (int lane = 0; lane < WARP; lane++)
-    for (int i = 0; i < 4; i++)
-      for (int k = 0; k < 16; k++)
-        lanes[lane].fragments[12 + i] += a[lane / 4 + (i & 2) * 4][k] * b[k][lane % 4 * 2 + (i & 1)];
+void emulated_in_warp(const char *site, warp_operation *operation, void *operands) {
+  fibers[thread].operation = operation, fibers[thread].operands = operands;
+  suspend(IN_WARP, site);
 }
+
+int emulated_thread(void) { return thread; }
 
 /* Until each of its lanes is at a barrier or has ended. */
 static void run_warp(int first, int count) {
@@ -109,19 +104,18 @@ static void run_warp(int first, int count) {
     int waiting = -1;
     for (int lane = 0; lane < count; lane++) {
       resume(first + lane);
-      if (lanes[lane].state >= AT_SHUFFLE) waiting = lane;
+      if (lanes[lane].state == IN_WARP) waiting = lane;
     }
     if (waiting < 0) return;
     for (int lane = 0; lane < WARP; lane++)
       if (lane >= count || lanes[lane].site != lanes[waiting].site)
-        fail("divergent warp: thread %d waits at %s for thread %d, which %s %s", first + waiting,
+        emulated_fail("divergent warp: thread %d waits at %s for thread %d, which %s %s", first + waiting,
              lanes[waiting].site, first + lane, lane < count ? "is at" : "does not",
              lane < count ? lanes[lane].site : "exist");
-    if (lanes[waiting].state == AT_MMA) multiply(lanes);
-    int32_t values[WARP];
-    for (int lane = 0; lane < WARP; lane++) values[lane] = lanes[lane].value;
-    for (int lane = 0; lane < WARP; lane++)
-      lanes[lane].value = values[(lane ^ lanes[lane].distance) & (WARP - 1)];
+    void *operands[WARP];
+    for (int lane = 0; lane < WARP; lane++) operands[lane] = lanes[lane].operands;
+    thread = first;
+    lanes[waiting].operation(lanes[waiting].site, operands);
   }
 }
 
@@ -134,7 +128,7 @@ static void run_block(int count) {
     for (int other = 1; other < count; other++)
       if (fibers[other].state != fibers[0].state ||
           (fibers[0].state != DONE && fibers[other].site != fibers[0].site))
-        fail("divergent barrier: thread 0 is at %s, but thread %d at %s", fibers[0].site, other,
+        emulated_fail("divergent barrier: thread 0 is at %s, but thread %d at %s", fibers[0].site, other,
              fibers[other].site);
   } while (fibers[0].state != DONE);
 }
@@ -184,31 +178,32 @@ static _Noreturn void race(const char *site, int64_t index, bool writes, uint32_
   char other[32] = "another block";
   if (when >= block_began)
     snprintf(other, sizeof other, who == SEVERAL ? "another thread" : "thread %d", who);
-  fail("race: thread %d %s element %ld of %s, which %s has %s with no barrier between", thread,
+  emulated_fail("race: thread %d %s element %ld of %s, which %s has %s with no barrier between", thread,
        writes ? "writes" : "reads", (long)index, site, other, wrote ? "written" : "read");
 }
 
 static inline __attribute__((always_inline)) void touch(const char *site, const char *data,
                                                         int64_t index, int64_t count,
-                                                        int64_t length, int64_t size, bool writes) {
+                                                        int64_t length, int64_t size,
+                                                        int64_t alignment, bool writes) {
   if (index < 0 || index > length - count)
-    fail("out of range: thread %d %s element %ld of %s, which has %ld", thread,
+    emulated_fail("out of range: thread %d %s element %ld of %s, which has %ld", thread,
          writes ? "writes" : "reads", (long)(index < 0 ? index : index + count - 1), site,
          (long)length);
   const char *first = data + index * size;
-  if ((uintptr_t)first & (count * size - 1))
-    fail("misaligned: thread %d touches %ld bytes of %s at once", thread, (long)(count * size), site);
+  if ((uintptr_t)first & (alignment - 1))
+    emulated_fail("misaligned: thread %d touches %ld bytes of %s at once", thread, (long)alignment, site);
   allocation *whole = holding(data);
   if (!whole) return;
   if (first + count * size > whole->data + whole->bytes)
-    fail("out of range: element %ld of %s lies beyond its allocation", (long)index, site);
+    emulated_fail("out of range: element %ld of %s lies beyond its allocation", (long)index, site);
   const int shift = __builtin_ctzll(size);
   const bool is_shared = whole == &shared;
   history **shadow = &whole->shadows[shift];
   if (whole->is_uploaded && !writes) return;
   whole->is_uploaded = false;
   if (!*shadow && !(*shadow = calloc((whole->bytes >> shift) + 1, sizeof **shadow)))
-    fail("the emulator has no memory to check for races");
+    emulated_fail("the emulator has no memory to check for races");
   const uint32_t since = is_shared ? block_began : launch_began;
 #define MEETS(when, who) ((when) >= since && ((when) < block_began || ((when) == epoch && (who) != thread)))
   history *cell = *shadow + ((first - whole->data) >> shift);
@@ -218,7 +213,7 @@ static inline __attribute__((always_inline)) void touch(const char *site, const 
       if (MEETS(cell->read, cell->reader)) race(site, at, true, cell->read, cell->reader, false);
       cell->written = epoch, cell->writer = thread;
     } else if (is_shared && cell->written < block_began) {
-      fail("race: thread %d reads element %ld of %s before any thread has written it", thread,
+      emulated_fail("race: thread %d reads element %ld of %s before any thread has written it", thread,
            (long)at, site);
     } else if (cell->read < since || cell->read >= block_began) { /* Another block's is kept. */
       cell->reader = cell->read == epoch && cell->reader != thread ? SEVERAL : thread;
@@ -230,13 +225,13 @@ static inline __attribute__((always_inline)) void touch(const char *site, const 
 /* What kernels call */
 
 void dlcomp_emulated_read(const char *site, const char *data, int64_t index, int64_t count,
-                          int64_t length, int64_t size) {
-  touch(site, data, index, count, length, size, false);
+                          int64_t length, int64_t size, int64_t alignment) {
+  touch(site, data, index, count, length, size, alignment, false);
 }
 
 void dlcomp_emulated_write(const char *site, const char *data, int64_t index, int64_t count,
-                           int64_t length, int64_t size) {
-  touch(site, data, index, count, length, size, true);
+                           int64_t length, int64_t size, int64_t alignment) {
+  touch(site, data, index, count, length, size, alignment, true);
 }
 
 void *dlcomp_emulated_shared(int64_t offset) { return shared_data + offset; }
@@ -249,15 +244,3 @@ int64_t dlcomp_emulated_position(int64_t which) {
 }
 
 void dlcomp_emulated_barrier(const char *site) { suspend(AT_BARRIER, site); }
-
-int32_t dlcomp_emulated_shuffle(const char *site, int32_t value, int32_t distance) {
-  fibers[thread].value = value, fibers[thread].distance = distance;
-  suspend(AT_SHUFFLE, site);
-  return fibers[thread].value;
-}
-
-/* 8 of the first factor, 4 of the second, and 4 totals, as mma.m16n8k16 deals them to a lane. */
-void dlcomp_emulated_mma(const char *site, float *fragments) {
-  fibers[thread].fragments = fragments;
-  suspend(AT_MMA, site);
-}

@@ -1,0 +1,1 @@
+"""Attention as one launch, which stores no scores."""

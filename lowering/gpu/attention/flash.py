@@ -1,0 +1,211 @@
+"""Generates an `Attend`: the softmax follows each row's running maximum, block of keys by block."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
+import numpy as np
+from mlir import ir
+from mlir.dialects import nvgpu
+
+from dlcomp.dialects.symbolic import Size, sizes
+from dlcomp.errors import require
+from dlcomp.lowering.emit import Values, compare, constant, op, select
+from dlcomp.lowering.gpu import grid
+from dlcomp.lowering.gpu.attention.parts import attention_of
+from dlcomp.lowering.gpu.blocks import OUTSIDE, Block, Launch, Place
+from dlcomp.lowering.gpu.matmul.epilogue import finish, in_runs
+from dlcomp.lowering.gpu.matmul.feeds import Feed
+from dlcomp.lowering.gpu.matmul.pipeline import TILES
+from dlcomp.lowering.gpu.matmul.tiles import Slot, Tile
+from dlcomp.lowering.gpu.runs import Run, elements, joined
+from dlcomp.lowering.gpu.steps import MMA_ROWS, WGMMA_ROWS, Attend, Mma, Multiply
+from dlcomp.lowering.schedule.bodies import read_body
+from dlcomp.lowering.schedule.nest import Loop, Nest
+from dlcomp.lowering.schedule.planner import iterations
+
+WIDEST_HEAD = 256
+_THREADS_OF_A_ROW = 8
+"""Without tensor cores."""
+
+
+class Attending:
+    def __init__(self, nests: Sequence[Nest], step: Attend) -> None:
+        attention = attention_of(nests)
+        require(attention is not None, "the parts are not a matmul, a softmax and a matmul")
+        assert attention is not None
+        self.nests, self.attention = nests, attention
+        kind, rows = (
+            next(x for x in TILES if x.stored_as == step.by),
+            sizes.bounds(nests[0].band[-1])[0],
+        )
+        require(attention.half is not None or not kind.is_narrow, "the operands are no half floats")
+
+        def shaped(columns: int, depth: int) -> Multiply:
+            """Each row stays within a warp."""
+            if kind is Multiply:
+                return kind(rows, columns, depth, 4, columns // _THREADS_OF_A_ROW, 1)
+            return kind(rows, columns, depth, MMA_ROWS if kind is Mma else WGMMA_ROWS, columns, 1)
+
+        self.scoring = shaped(step.keys, _padded(attention.scores.axes.summed))
+        self.mixing = shaped(_padded(attention.mix.axes.columns), step.keys)
+
+    def launch(self) -> Launch:
+        fused = [[nest[name] for name in nest.fused] for nest in self.nests]
+
+        def run(block: Block, number: Size) -> None:
+            scored, _, mixed = (Place(block.place(number, x, OUTSIDE).counters) for x in fused)
+            with grid.one_step(block.writer):
+                _OneBand(self, block, scored, mixed).run()
+
+        return Launch(iterations(fused[0]), self.scoring.threads, run)
+
+
+def _padded(loops: Sequence[Loop]) -> int:
+    most = sizes.bounds(iterations(loops))[1]
+    require(most <= WIDEST_HEAD, f"a head has at most {WIDEST_HEAD} features")
+    return max(16, 1 << (most - 1).bit_length())
+
+
+class _OneBand:
+    """Values are on their way while the scores are computed, and the next keys while they mix."""
+
+    def __init__(self, whole: Attending, block: Block, scored: Place, mixed: Place) -> None:
+        self.block, self.attention, self.nests = block, whole.attention, whole.nests
+        self.scored, self.mixed, self.count = scored, mixed, whole.scoring.columns
+        scores, mix, steps = (
+            whole.attention.scores,
+            whole.attention.mix,
+            (whole.scoring, whole.mixing),
+        )
+        self.scoring, self.mixing = (
+            TILES[type(x)](block, x, mix.element, whole.attention.half) for x in steps
+        )
+        feed, rows = partial(Feed, whole.nests[0], self.scoring), whole.scoring.rows
+        self.queries = feed(scores.lhs, (scores.axes.rows, scores.axes.summed), rows, scored)
+        self.keys = feed(scores.rhs, (scores.axes.columns, scores.axes.summed), self.count, scored)
+        axes = mix.axes.columns, mix.axes.summed
+        self.values = Feed(whole.nests[2], self.mixing, mix.rhs, axes, whole.mixing.columns, mixed)
+        self.powers = self.mixing.allocate(rows, is_along_sum=True)
+
+    def run(self) -> None:
+        block, mix = self.block, self.attention.mix
+        zero, length = constant(0, mix.element), iterations(mix.axes.summed)
+        for arrive in [self._send_for(self.queries, 0, 0), self._send_for(self.keys, 0, 0)]:
+            arrive()
+        # It is finite, so that a row whose first keys are all hidden meets no NaN.
+        lowest = constant(float(np.finfo(np.float32).min), mix.element)
+        rows = len({row for row, *_ in self.scoring.runs})
+        state = [*[lowest] * rows, *[zero] * rows, *self.mixing.filled(zero)]
+        state = block.repeat(sizes.ceildiv(length, self.count), state, partial(self._turn, rows))
+        totals = [self._across_row("arith.addf", [x]) for x in state[rows : 2 * rows]]
+        factors = [op("arith.divf", 1, x) for x in totals]
+        sums = _by_row(self.mixing, partial(op, "arith.mulf"), state[2 * rows :], factors)
+        if self.attention.zeroes_nan or not sizes.at_most(1, length):
+            has_no_keys = block.writer.condition(sizes.equal(length, 0))
+            voids = [
+                compare("ule", x, 0) if self.attention.zeroes_nan else has_no_keys for x in totals
+            ]
+            sums = _by_row(self.mixing, lambda x, is_void: select(is_void, 0, x), sums, voids)
+        results = self.mixing.in_long_runs(sums)
+        finish(block.writer, self.nests[2], in_runs(block, mix.axes, results, (0, 0), self.mixed))
+
+    def _turn(self, rows: int, number: Size, state: Values) -> Values:
+        peaks, totals, sums = state[:rows], state[rows : 2 * rows], state[2 * rows :]
+        scoring, zero = self.scoring, constant(0, self.attention.mix.element)
+        grid.barrier()
+        products, arrive = self._multiply(
+            scoring,
+            (self.queries.slot(), self.keys.slot()),
+            scoring.filled(zero),
+            (self.values, 0, number),
+        )
+        scores = self._scores(products, number)
+        higher = [
+            self._across_row("arith.maxnumf", [peak, *own])
+            for peak, own in zip(peaks, _rows_of(scoring, scores))
+        ]
+        powers = _by_row(scoring, _exp_of_difference, scores, higher)
+        for row, column, run in scoring.as_they_lie(powers):
+            self.mixing.put(self.powers, row, column, joined(run), is_along_sum=True)
+        fading = [*map(_exp_of_difference, peaks, higher)]
+        totals = [
+            reduce(partial(op, "arith.addf"), own, op("arith.mulf", total, factor))
+            for total, factor, own in zip(totals, fading, _rows_of(scoring, powers))
+        ]
+        sums = _by_row(self.mixing, partial(op, "arith.mulf"), sums, fading)
+        arrive()
+        grid.barrier()
+        sums, arrive = self._multiply(
+            self.mixing,
+            (self.powers, self.values.slot()),
+            sums,
+            (self.keys, (number + 1) * self.count, 0),
+        )
+        arrive()
+        return [*higher, *totals, *sums]
+
+    def _multiply(
+        self, tile: Tile, slots: Sequence[Slot], sums: Values, meanwhile: tuple[Feed, Size, Size]
+    ) -> tuple[Values, Callable[[], None]]:
+        arrive = self._send_for(*meanwhile)
+        return tile.finish(tile.multiply(slots, tile.start(sums))), arrive
+
+    def _send_for(self, feed: Feed, first: Size, number: Size) -> Callable[[], None]:
+        """Starts to fetch a tile. Gives what must be done before the barrier that awaits it."""
+        if feed.can_copy:
+            feed.copy(feed.slot(), first, number)
+            nvgpu.device_async_create_group([])
+        fetched = [] if feed.can_copy else feed.fetch(first, number)
+
+        def arrive() -> None:
+            if feed.can_copy:
+                grid.await_copies(0)
+            else:
+                feed.put(feed.slot(), fetched)
+            feed.tile.publish()
+
+        return arrive
+
+    def _scores(self, products: Values, number: Size) -> Values:
+        """With the scale and the mask. Those beyond the last key are hidden too."""
+        writer, matmul, (nest, softmax, _) = self.block.writer, self.attention.scores, self.nests
+        stage, results = nest.kernel.stages[1], self.scoring.as_they_lie(products)
+        body, corner, found = read_body(stage), (0, number * self.count), []
+        for place, run in in_runs(self.block, matmul.axes, results, corner, self.scored):
+            (stored,) = Run(writer, nest, place, {matmul.accumulator: run}).results(body)
+            taking = Run(writer, softmax, Place(lane=place.lane), {stage.outputs[0].buffer: stored})
+            _, score = writer.unify([run, *taking.results(self.attention.widening)])
+            key = place.counters[(keys := matmul.axes.columns[0]).counter]
+            if keys.span % self.count != 0:
+                first = sizes.substitute(key, {place.lane: 0} if place.lane else {})
+                score = select(
+                    writer.condition(sizes.less_equal(first + 1, keys.span)), score, -math.inf
+                )
+            found += elements(score)
+        return found
+
+    def _across_row(self, combiner: str, own: Values) -> ir.Value:
+        total = reduce(partial(op, combiner), own)
+        for bit in range(self.scoring.lanes_of_a_row.bit_length() - 1):
+            total = op(combiner, total, grid.from_other_lane(total, 1 << bit))
+        return total
+
+
+def _rows_of(tile: Tile, values: Values) -> list[list[ir.Value]]:
+    rows: dict[Size, list[ir.Value]] = {}
+    for row, _, run in tile.as_they_lie(values):
+        rows.setdefault(row, []).extend(run)
+    return [*rows.values()]
+
+
+def _by_row(
+    tile: Tile, function: Callable[[ir.Value, ir.Value], ir.Value], values: Values, by: Values
+) -> Values:
+    """`by` has one value for each of a thread's rows."""
+    of_row = dict(zip(dict.fromkeys(row for row, *_ in tile.runs), by, strict=True))
+    return [function(x, of_row[row]) for row, _, run in tile.as_they_lie(values) for x in run]
+
+
+def _exp_of_difference(x: ir.Value, peak: ir.Value) -> ir.Value:
+    return op("math.exp2", op("arith.mulf", op("arith.subf", x, peak), math.log2(math.e)))

@@ -1,0 +1,1 @@
+"""Runs a GPU's kernels on the CPU, with checks."""

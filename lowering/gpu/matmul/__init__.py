@@ -1,0 +1,1 @@
+"""Matmuls and convolutions: both operands go through shared memory, tile by tile."""
