@@ -17,7 +17,10 @@ def make_plain(module: ir.Operation, kernels: Mapping[str, int]) -> ir.Operation
     The host launches `kernels` by position, each with so many bytes of dynamic shared memory.
     """
     old = ir.SymbolTable(module)[MODULE].operation
-    attributes = {"sym_name": ir.StringAttr.get(MODULE), DEVICE_KERNELS: functions.strings([*kernels])}
+    attributes = {
+        "sym_name": ir.StringAttr.get(MODULE),
+        DEVICE_KERNELS: functions.strings([*kernels]),
+    }
     attributes[DYNAMIC_SHARED] = ir.DenseI64ArrayAttr.get([*kernels.values()])
     new = ir.Operation.create(
         "builtin.module", [], [], attributes, regions=1, ip=ir.InsertionPoint(old)

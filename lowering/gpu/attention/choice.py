@@ -1,5 +1,6 @@
 """Chooses whether attention is one launch, and how many rows and keys a block then takes."""
 
+import math
 from contextlib import suppress
 
 from dlcomp.errors import DlcompError
@@ -14,10 +15,10 @@ from dlcomp.target.cpu import Target
 from dlcomp.target.gpus import Gpu, gpu_of
 
 _SHAPES = {
-    Wgmma: ((64, 64), (64, 128), (128, 64), (128, 128), (64, 32)),
+    Wgmma: ((64, 128), (64, 64), (128, 64), (64, 32)),
     Mma: ((64, 64), (128, 64), (64, 32)),
-    SplitWgmma: ((64, 32), (128, 64), (64, 64), (128, 32)),
-    Multiply: ((64, 32), (64, 64), (128, 32)),
+    SplitWgmma: ((128, 64), (128, 32), (64, 32), (64, 64)),
+    Multiply: ((64, 32), (64, 64)),
 }
 """Rows and keys, the best first."""
 _SPARE_REGISTERS = 60
@@ -27,13 +28,21 @@ def choose_attend(
     parts: list[Kernel], fused: int, target: Target, choose: Chooser
 ) -> list[list[Step]] | None:
     """The parts can share so many `fused` loops."""
-    free, options = planner.planners(parts, target, Chooser())[0].free, []
+    plan, gpu, options = planner.planners(parts, target, Chooser())[0], gpu_of(target.device), []
+    *batch, all_rows = (plan.typical(x.span) for x in plan.free[:fused])
+    all_keys = plan.typical(planner.iterations(plan.free[fused:]))
+
+    def is_too_large(shape: tuple[int, int]) -> bool:
+        rows, keys = shape
+        is_idle = 2 * math.prod(batch) * (all_rows // rows) < gpu.multiprocessors
+        return (rows > 64 and is_idle) or keys >= max(2 * all_keys, 64)
+
     for kind, shapes in _SHAPES.items():
-        for rows, keys in shapes:
+        for rows, keys in sorted(shapes, key=is_too_large):
             step = Attend(keys, kind.stored_as)
-            schedule = [[FuseRows(planner.names(free[:fused]), rows), step] for _ in parts]
+            schedule = [[FuseRows(planner.names(plan.free[:fused]), rows), step] for _ in parts]
             with suppress(DlcompError):
-                if _fits(Attending(apply_schedule(parts, schedule), step), gpu_of(target.device)):
+                if _fits(Attending(apply_schedule(parts, schedule), step), gpu):
                     options.append(schedule)
             if options and choose.given is None:
                 return options[0]

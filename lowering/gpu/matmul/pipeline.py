@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from mlir import ir
 from mlir.dialects import nvgpu
@@ -18,7 +17,7 @@ from dlcomp.lowering.gpu.matmul.epilogue import finish, in_runs
 from dlcomp.lowering.gpu.matmul.feeds import Feed
 from dlcomp.lowering.gpu.matmul.threads import ThreadTile
 from dlcomp.lowering.gpu.matmul.tiles import Tile
-from dlcomp.lowering.gpu.matmul.warpgroups import XF, SplitTile, WarpgroupTile
+from dlcomp.lowering.gpu.matmul.warpgroups import SplitTile, WarpgroupTile
 from dlcomp.lowering.gpu.matmul.warps import WarpTile
 from dlcomp.lowering.gpu.runs import RunLanes, longest_run
 from dlcomp.lowering.gpu.steps import Mma, Multiply, SplitWgmma, Wgmma
@@ -158,29 +157,19 @@ class _Pipeline:
             fetched = self._advance(turn, fetched)
         if self.copied:
             grid.await_copies(self.ahead - 1)
-        tile.publish()
+        tile.publish()  # Only here: ptxas 12.9 crashes on one before a wgmma's last wait.
         grid.barrier()
-        copying = [partial(self._copy, turn + self.ahead)]
-        if not (self.ahead and self.loaded) or self.turns == 1:
-            return [*fetched, *tile.multiply(slots, state, copying)]
-        later = [*self._fetch(turn + 2)] if "T" in XF else []
-        runs = [(feed, run) for feed in self.loaded for run in feed.runs]
-        puts = [
-            partial(tile.put, x.slot(turn + 1), *run, y, x.is_along_sum)
-            for (x, run), y in zip(runs, fetched)
-        ]
-        chores: list[Any] = [*copying, *puts]
-        if "V" in XF:
-            chores.append(lambda: later.extend(self._fetch(turn + 2)))
-        elif "T" not in XF:
-            has_more = sizes.less_equal(turn + 2, self.turns)
-            advance = partial(self._advance, turn + 1, fetched)
-            chores = [
-                *copying,
-                lambda: later.extend(when(tile.block.writer, has_more, advance, fetched)),
-            ]
-        state = tile.multiply(slots, state, chores)
-        return [*later, *state]
+
+        def look_ahead() -> None:
+            nonlocal fetched
+            self._copy(turn + self.ahead)
+            if self.ahead and self.loaded:
+                advance = partial(self._advance, turn + 1, fetched)
+                has_more = sizes.less_equal(turn + 2, self.turns)
+                fetched = when(tile.block.writer, has_more, advance, fetched)
+
+        state = tile.multiply(slots, state, look_ahead)
+        return [*fetched, *state]
 
     def _fetch(self, turn: Size) -> Values:
         return [value for x in self.loaded for value in x.fetch(self.feeds[x], self.first + turn)]

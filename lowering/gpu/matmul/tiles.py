@@ -17,7 +17,7 @@ from dlcomp.lowering.gpu.steps import Multiply
 
 Results = Iterator[tuple[Size, Size, Values]]
 """A row and a column within the block, and the sums from there on, to which that is aligned."""
-Chores = Sequence[Callable[[], object]]
+Chore = Callable[[], None]
 
 
 @dataclass(frozen=True)
@@ -82,10 +82,11 @@ class Tile:
     def start(self, sums: Values) -> Values:
         return sums
 
-    def multiply(self, slots: Sequence[Slot], state: Values, chores: Chores = ()) -> Values:
-        """Does the `chores` too, in their order, where they delay it least."""
-        for chore in chores:
-            chore()
+    def multiply(
+        self, slots: Sequence[Slot], state: Values, meanwhile: Chore = lambda: None
+    ) -> Values:
+        """Does `meanwhile` too, where that delays it least."""
+        meanwhile()
         return self._multiply(slots, state)
 
     def _multiply(self, slots: Sequence[Slot], state: Values) -> Values:

@@ -20,14 +20,13 @@ from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.gpu.blocks import Block
 from dlcomp.lowering.gpu.grid import WARP, WARPGROUP
 from dlcomp.lowering.gpu.matmul.layouts import CHUNK_BYTES, Layout, Swizzled
-from dlcomp.lowering.gpu.matmul.tiles import Chores, Slot
+from dlcomp.lowering.gpu.matmul.tiles import Chore, Slot
 from dlcomp.lowering.gpu.matmul.warps import FragmentTile
 from dlcomp.lowering.gpu.steps import MMA_ROWS, WGMMA_BYTES, WGMMA_ROWS, Multiply
 from dlcomp.lowering.host import abi
 
 _SWIZZLE_MODES = {128: 1, 64: 2, 32: 3}
 """By the bytes of a line."""
-XF: set[str] = set()
 _HIGH, _LOW = 0, 1
 """The pieces of a float32."""
 _TF32_BITS, _HALF_A_TF32, _SIGN_AND_ONE = 0xFFFFE000, 0x1000, 0xBF800000
@@ -64,8 +63,10 @@ class WarpgroupTile(FragmentTile):
             state[which] = abi.insert(state[which], value, position)
         return state
 
-    def multiply(self, slots: Sequence[Slot], state: Values, chores: Chores = ()) -> Values:
-        return self._issue(slots, state, [(_HIGH, _HIGH)], True, chores)
+    def multiply(
+        self, slots: Sequence[Slot], state: Values, meanwhile: Chore = lambda: None
+    ) -> Values:
+        return self._issue(slots, state, [(_HIGH, _HIGH)], True, meanwhile)
 
     def finish(self, state: Values) -> Values:
         if self.lag:
@@ -78,9 +79,9 @@ class WarpgroupTile(FragmentTile):
         state: Values,
         pieces: Sequence[tuple[int, int]],
         is_added: bool,
-        chores: Chores,
+        meanwhile: Chore,
     ) -> Values:
-        """Starts the products of those pieces of the operands, as one group."""
+        """The products of those pieces of the operands, as one group."""
         depth, parse = WGMMA_BYTES // self._cell_bytes, ir.Attribute.parse
         shape = parse(f"#nvvm.shape<m = {WGMMA_ROWS}, n = {self.step.tile_columns}, k = {depth}>")
         types = [parse(f"#nvvm.wgmma_type<{x}>") for x in (self._kind, self._kind, "f32")]
@@ -101,21 +102,14 @@ class WarpgroupTile(FragmentTile):
             for at in range(0, self.step.depth, depth)
         ]
         nvvm.wgmma_fence_aligned()
-        done = 0
         for number, pairs in enumerate(descriptors):
             kept = parse(f"#nvvm.wgmma_scale_out<{'one' if is_added or number else 'zero'}>")
             state = [
                 nvvm.wgmma_mma_async(sums.type, sums, *pair, shape, *types, kept, *signs, *layouts)
                 for sums, pair in zip(state, pairs)
             ]
-            if "I" in XF and number < len(descriptors) - 1:
-                for chore in chores[
-                    done : (done := len(chores) * (number + 1) // len(descriptors))
-                ]:
-                    chore()
         nvvm.wgmma_commit_group_sync_aligned()
-        for chore in chores[done:]:
-            chore()
+        meanwhile()
         nvvm.wgmma_wait_group_sync_aligned(self.lag)
         return state
 
@@ -165,9 +159,11 @@ class SplitTile(WarpgroupTile):
     def start(self, sums: Values) -> Values:
         return sums
 
-    def multiply(self, slots: Sequence[Slot], state: Values, chores: Chores = ()) -> Values:
+    def multiply(
+        self, slots: Sequence[Slot], state: Values, meanwhile: Chore = lambda: None
+    ) -> Values:
         small_first = [(_LOW, _HIGH), (_HIGH, _LOW), (_HIGH, _HIGH)]
-        terms = super().finish(self._issue(slots, super().start([]), small_first, False, chores))
+        terms = super().finish(self._issue(slots, super().start([]), small_first, False, meanwhile))
         return [op("arith.addf", *pair) for pair in zip(state, terms)]
 
     def finish(self, state: Values) -> Values:

@@ -9,6 +9,8 @@ from dlcomp.runtime.program import EMULATOR
 class Gpu:
     multiprocessors: int
     """Of a typical device: a T4, an A100 or an H100."""
+    all_shared_bytes: int
+    """Of one of those."""
     shared_bytes: int = 99 * 1024
     """That one block may have, on all devices that run the code."""
     has_mma: bool = True
@@ -17,10 +19,10 @@ class Gpu:
 
 
 GPUS = {
-    "sm_75": Gpu(40, shared_bytes=64 * 1024, has_mma=False),
-    "sm_80": Gpu(108),
-    "sm_90": Gpu(132),
-    "sm_90a": Gpu(132, shared_bytes=227 * 1024, has_wgmma=True),
+    "sm_75": Gpu(40, 64 * 1024, shared_bytes=64 * 1024, has_mma=False),
+    "sm_80": Gpu(108, 164 * 1024),
+    "sm_90": Gpu(132, 228 * 1024),
+    "sm_90a": Gpu(132, 228 * 1024, shared_bytes=227 * 1024, has_wgmma=True),
 }
 CUDA_TARGETS = tuple(f"cuda:{chip}" for chip in GPUS)
 EMULATED_TARGETS = (EMULATOR, *(f"{EMULATOR}:{chip}" for chip in GPUS))
