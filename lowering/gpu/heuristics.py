@@ -114,7 +114,7 @@ def _spread(plan: planner.Planner) -> Spread:
     turns = length // (lanes * width)
     splits = min(2 * busy // max(1, rows * lanes), turns // _FEWEST_TURNS, _MOST_SPLITS[lanes > 1])
     splits = splits if can_split and splits >= 4 else 1
-    options = (1, 4, 16, 64, 256) if can_split and plan.depth else ()
+    options = [x for x in (1, 4, 16, 64, 256) if can_split and x <= turns]
     return Spread(threads, lanes, width, plan.choose("splits", splits, options))
 
 
