@@ -10,7 +10,7 @@ from mlir.dialects import nvgpu
 
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
-from dlcomp.lowering.emit import Values, compare, constant, op, select
+from dlcomp.lowering.emit import Values, compare, constant, convert, op, select
 from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.gpu.attention.parts import attention_of
 from dlcomp.lowering.gpu.blocks import OUTSIDE, Block, Launch, Place
@@ -126,6 +126,11 @@ class _OneBand:
             for peak, own in zip(peaks, _rows_of(scoring, scores))
         ]
         powers = _by_row(scoring, _exp_of_difference, scores, higher)
+        if scoring.step.is_narrow:  # The total must be that of the weights as they are used.
+            half = ir.Type.parse(str(self.attention.half))
+            powers = [
+                convert("arith.extf", convert("arith.truncf", x, half), x.type) for x in powers
+            ]
         for row, column, run in scoring.as_they_lie(powers):
             self.mixing.put(self.powers, row, column, joined(run), is_along_sum=True)
         fading = [*map(_exp_of_difference, peaks, higher)]

@@ -56,3 +56,8 @@ def test_the_docs_say_how_many_are_sampled_and_how_many_pass():
     stated = re.findall(r"(?m)\| (\d+) \|$", (DOCS / "internals/testing.md").read_text())
     assert list(map(int, stated)) == counts
     assert f"**{len(listed(PASSING)):,}**" in (DOCS / "reference/operators.md").read_text()
+
+
+def test_attention_of_half_floats_on_tensor_cores():
+    names = ["test_attention_4d_fp16", "test_attention_4d_causal_fp16"]
+    assert mismatches_together(names, "static", target="gpu-emulator:sm_90a") == {}
