@@ -1,10 +1,11 @@
 """Builds the ops of the `gpu` dialect: launches, their threads, and their shared memory."""
 
-from collections.abc import Iterator, Sequence
+import importlib
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from types import ModuleType
 
 from mlir import ir
-from mlir.dialects import nvvm
 
 from dlcomp.dialects.attributes import ONE_STEP
 from dlcomp.dialects.core import current_context, walk
@@ -26,6 +27,11 @@ def load_dialects() -> None:
     """A CPU's compile does not wait for them."""
     for name in ("gpu", "nvgpu", "nvvm"):
         current_context().get_dialect_descriptor(name)
+
+
+def nvidia(dialect: str) -> ModuleType:
+    """The builders of "nvvm" or "nvgpu". Nor does a CPU's compile wait for these."""
+    return importlib.import_module(f"mlir.dialects.{dialect}")
 
 
 @contextmanager
@@ -67,9 +73,14 @@ def barrier() -> None:
     ir.Operation.create(BARRIER)
 
 
+def group_copies() -> None:
+    """Those that this thread has started since it last did so."""
+    nvidia("nvgpu").device_async_create_group([])
+
+
 def await_copies(pending: int) -> None:
     """Until no more than so many of this thread's latest groups of copies are under way."""
-    nvvm.cp_async_wait_group(pending)
+    nvidia("nvvm").cp_async_wait_group(pending)
 
 
 def is_shared(buffer: ir.Value) -> bool:
@@ -103,6 +114,13 @@ def from_other_lane(value: ir.Value, distance: int) -> ir.Value:
     else:
         whole = _shuffle("xor", whole, distance)
     return whole if value.type == bits else emit("arith.bitcast", whole, to=value.type)
+
+
+def across_lanes(combiner: str, value: ir.Value, distances: Iterable[int]) -> ir.Value:
+    """Combines the lanes that are those distances apart. Each gets the same bits."""
+    for distance in distances:
+        value = emit(combiner, value, from_other_lane(value, distance))
+    return value
 
 
 def from_first_lane(index: ir.Value) -> ir.Value:

@@ -221,9 +221,8 @@ class _OneStage:
 
     def _combine(self, combiner: str, share: ir.Value) -> ir.Value:
         """Every lane gets the same bits."""
-        block, total = self.block, reduce(partial(emit, combiner), elements(share))
-        for distance in (16, 8, 4, 2, 1):
-            total = emit(combiner, total, grid.from_other_lane(total, distance))
+        block, own = self.block, reduce(partial(emit, combiner), elements(share))
+        total = grid.across_lanes(combiner, own, (16, 8, 4, 2, 1))
         if (warps := self.whole.lanes // WARP) == 1:
             return total
         parts, write = grid.shared_memory(total.type, [warps]), block.writer.write

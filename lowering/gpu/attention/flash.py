@@ -6,7 +6,6 @@ from functools import partial, reduce
 
 import numpy as np
 from mlir import ir
-from mlir.dialects import nvgpu
 
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
@@ -23,6 +22,7 @@ from dlcomp.lowering.gpu.steps import MMA_ROWS, WGMMA_ROWS, Attend, Mma, Multipl
 from dlcomp.lowering.schedule.bodies import read_body
 from dlcomp.lowering.schedule.nest import Loop, Nest
 from dlcomp.lowering.schedule.planner import iterations
+from dlcomp.support.choices import doublings
 
 WIDEST_HEAD = 256
 _THREADS_OF_A_ROW = 8
@@ -114,12 +114,8 @@ class _OneBand:
         peaks, totals, sums = state[:rows], state[rows : 2 * rows], state[2 * rows :]
         scoring, zero = self.scoring, constant(0, self.attention.mix.element)
         grid.barrier()
-        products, arrive = self._multiply(
-            scoring,
-            (self.queries.slot(), self.keys.slot()),
-            scoring.filled(zero),
-            (self.values, 0, number),
-        )
+        arrive = self._send_for(self.values, 0, number)
+        products = _added(scoring, (self.queries.slot(), self.keys.slot()), scoring.filled(zero))
         scores = self._scores(products, number)
         higher = [
             self._across_row("arith.maxnumf", [peak, *own])
@@ -141,26 +137,16 @@ class _OneBand:
         sums = _by_row(self.mixing, partial(op, "arith.mulf"), sums, fading)
         arrive()
         grid.barrier()
-        sums, arrive = self._multiply(
-            self.mixing,
-            (self.powers, self.values.slot()),
-            sums,
-            (self.keys, (number + 1) * self.count, 0),
-        )
+        arrive = self._send_for(self.keys, (number + 1) * self.count, 0)
+        sums = _added(self.mixing, (self.powers, self.values.slot()), sums)
         arrive()
         return [*higher, *totals, *sums]
-
-    def _multiply(
-        self, tile: Tile, slots: Sequence[Slot], sums: Values, meanwhile: tuple[Feed, Size, Size]
-    ) -> tuple[Values, Callable[[], None]]:
-        arrive = self._send_for(*meanwhile)
-        return tile.finish(tile.multiply(slots, tile.start(sums))), arrive
 
     def _send_for(self, feed: Feed, first: Size, number: Size) -> Callable[[], None]:
         """Starts to fetch a tile. Gives what must be done before the barrier that awaits it."""
         if feed.can_copy:
             feed.copy(feed.slot(), first, number)
-            nvgpu.device_async_create_group([])
+            grid.group_copies()
         fetched = [] if feed.can_copy else feed.fetch(first, number)
 
         def arrive() -> None:
@@ -191,10 +177,12 @@ class _OneBand:
         return found
 
     def _across_row(self, combiner: str, own: Values) -> ir.Value:
-        total = reduce(partial(op, combiner), own)
-        for bit in range(self.scoring.lanes_of_a_row.bit_length() - 1):
-            total = op(combiner, total, grid.from_other_lane(total, 1 << bit))
-        return total
+        distances = doublings(1, self.scoring.lanes_of_a_row // 2)
+        return grid.across_lanes(combiner, reduce(partial(op, combiner), own), distances)
+
+
+def _added(tile: Tile, slots: Sequence[Slot], sums: Values) -> Values:
+    return tile.finish(tile.multiply(slots, tile.start(sums)))
 
 
 def _rows_of(tile: Tile, values: Values) -> list[list[ir.Value]]:

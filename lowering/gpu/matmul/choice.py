@@ -53,8 +53,9 @@ def choose_multiply(plan: Planner, matmul: Matmul, threads: int | None) -> Multi
     groups = axes.batch, axes.rows, axes.columns, axes.summed
     batch, rows, columns, depth = (plan.typical(iterations(x)) for x in groups)
     problem = Problem(batch, rows, columns, depth, bool(plan.nest.fused))
-    shapes = [x for x in _shapes(matmul, gpu) if threads in (None, x.threads)]
-    if rows * columns < _FEWEST_SUMS or (min(rows, columns) < 8 and depth < 64) or not shapes:
+    if rows * columns < _FEWEST_SUMS or (min(rows, columns) < 8 and depth < 64):
+        return None
+    if not (shapes := [x for x in _shapes(matmul, gpu) if threads in (None, x.threads)]):
         return None
 
     def cycles(step: Multiply) -> float:

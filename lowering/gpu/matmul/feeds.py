@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mlir import ir
-from mlir.dialects import nvgpu
 
 from dlcomp.dialects.core import DYNAMIC
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.lowering.emit import Values, constant, element_bytes, select
+from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.gpu.blocks import Place
 from dlcomp.lowering.gpu.matmul.layouts import CHUNK_BYTES, Swizzled
 from dlcomp.lowering.gpu.matmul.tiles import Slot, Tile
@@ -106,7 +106,7 @@ class Feed:
             read = None
             if place.exists != 1:
                 read = select(writer.condition(place.exists), writer.write(self.width), 0)
-            nvgpu.device_async_copy(
+            grid.nvidia("nvgpu").device_async_copy(
                 slot.buffer,
                 [writer.write(slot.address(block, index, step))],
                 source,

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 
 from mlir import ir
-from mlir.dialects import nvgpu
 
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.lowering.codegen.lanes import VectorWriter
@@ -185,4 +184,4 @@ class _Pipeline:
         if self.copied:
             for feed in () if sizes.at_most(self.turns, turn) else self.copied:
                 feed.copy(feed.slot(turn), self.feeds[feed], self.first + turn)
-            nvgpu.device_async_create_group([])
+            grid.group_copies()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from mlir import ir
-from mlir.dialects import llvm, memref, nvvm
+from mlir.dialects import llvm, memref
 
 from dlcomp.dialects.symbolic import Size, Symbol, emit
 from dlcomp.lowering.emit import (
@@ -38,7 +38,7 @@ class WarpgroupTile(FragmentTile):
 
     def __init__(self, block: Block, step: Multiply, element: ir.Type, half: str | None) -> None:
         super().__init__(block, step, element, half)
-        self.lag = int(step.buffers > 2)
+        self.lag, self._nvvm = int(step.buffers > 2), grid.nvidia("nvvm")
         self._kind, self._cell_bytes = str(half), 2
         # From a shuffle, the assembler can tell that all lanes agree, as descriptors must.
         groups, across = step.threads // WARPGROUP, step.columns // step.tile_columns
@@ -54,7 +54,7 @@ class WarpgroupTile(FragmentTile):
 
     def publish(self) -> None:
         space = ir.Attribute.parse("#nvvm.shared_space<cta>")
-        nvvm.fence_proxy(ir.Attribute.parse("#nvvm.proxy_kind<async.shared>"), space=space)
+        self._nvvm.fence_proxy(ir.Attribute.parse("#nvvm.proxy_kind<async.shared>"), space=space)
 
     def start(self, sums: Values) -> Values:
         state = [emit("llvm.mlir.poison", to=self._sums_type)] * len(self._rows)
@@ -70,7 +70,7 @@ class WarpgroupTile(FragmentTile):
 
     def finish(self, state: Values) -> Values:
         if self.lag:
-            nvvm.wgmma_wait_group_sync_aligned(0)
+            self._nvvm.wgmma_wait_group_sync_aligned(0)
         return [abi.extract(x, self.element, n) for x in state for n in range(self._count)]
 
     def _issue(
@@ -101,16 +101,18 @@ class WarpgroupTile(FragmentTile):
             for left, right in pieces
             for at in range(0, self.step.depth, depth)
         ]
-        nvvm.wgmma_fence_aligned()
+        self._nvvm.wgmma_fence_aligned()
         for number, pairs in enumerate(descriptors):
             kept = parse(f"#nvvm.wgmma_scale_out<{'one' if is_added or number else 'zero'}>")
             state = [
-                nvvm.wgmma_mma_async(sums.type, sums, *pair, shape, *types, kept, *signs, *layouts)
+                self._nvvm.wgmma_mma_async(
+                    sums.type, sums, *pair, shape, *types, kept, *signs, *layouts
+                )
                 for sums, pair in zip(state, pairs)
             ]
-        nvvm.wgmma_commit_group_sync_aligned()
+        self._nvvm.wgmma_commit_group_sync_aligned()
         meanwhile()
-        nvvm.wgmma_wait_group_sync_aligned(self.lag)
+        self._nvvm.wgmma_wait_group_sync_aligned(self.lag)
         return state
 
     def _descriptor(self, slot: Slot, piece: int, index: Size, step: int) -> ir.Value:

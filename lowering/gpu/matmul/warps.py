@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 
 from mlir import ir
-from mlir.dialects import nvgpu, vector
+from mlir.dialects import vector
 
 from dlcomp.dialects.core.fields import integer
 from dlcomp.dialects.symbolic import Size, emit, sizes
@@ -89,7 +89,7 @@ class WarpTile(FragmentTile):
         index, step = (index + line, step) if slot.layout.is_along_sum else (index, step + line)
         address = block.writer.write(slot.address(block, index, step))
         to, is_flipped = ir.VectorType.get([2 * down, 2], self.cell), not slot.layout.is_along_sum
-        bits = nvgpu.ldmatrix(to, slot.buffer, [address], is_flipped, 2 * down)
+        bits = grid.nvidia("nvgpu").ldmatrix(to, slot.buffer, [address], is_flipped, 2 * down)
         return convert("arith.bitcast", bits, ir.Type.parse(str(self.half)))
 
     def finish(self, state: Values) -> Values:
