@@ -121,7 +121,8 @@ class SizeWriter:
             return self.combine("arith.addi", *self.write_all(map(sizes.from_terms, halves)))
         if others:
             # The constant comes first in `terms`, so it is added last: addresses share the rest.
-            head, rest = sizes.from_terms([(monomial, factor)]), sizes.Expr(dict(others))
+            head = sizes.from_terms([(monomial, factor)])
+            rest = sizes.from_ordered_terms(dict(others))
             return self.combine("arith.addi", self.write(rest), self.write(head))
         if factor != 1:
             unscaled = sizes.from_terms([(monomial, 1)])

@@ -37,15 +37,12 @@ class Atom:
         self.low, self.high = low, high
         self.age = next(_ages)
         self.applications: dict[tuple[str, tuple[Size, ...]], Apply] = {}
-
-    @lazy
-    def signs(self) -> dict[Expr, bool]:
-        """Of sizes whose youngest atom this is: whether they were proved not to be negative."""
-        return {}
+        self.sums: dict[tuple[tuple[Monomial, int], ...], Expr] = {}
+        """Those that end in this atom."""
 
     @lazy
     def expr(self) -> Expr:
-        return Expr({(self,): 1})
+        return from_ordered_terms({(self,): 1})
 
 
 class Symbol(Atom):
@@ -86,20 +83,27 @@ Monomial = tuple[Atom, ...]
 
 
 class Expr:
-    """A sum of terms, at least one of which is not constant."""
+    """A sum of terms, at least one of which is not constant.
+
+    `from_terms` makes each just once. So they compare by identity, and what one has worked out
+    serves all who ask: passes do the same few sums again and again.
+    """
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        """`terms` must be in the order that `from_terms` gives them."""
         self.terms = terms
-        self._hash: int | None = None
+        self._plus: dict[Size, Size] = {0: self}
+        self._times: dict[Size, Size] = {0: 0, 1: self}
 
-    def __hash__(self) -> int:
-        if self._hash is None:
-            self._hash = hash(tuple(self.terms.items()))
-        return self._hash
+    @lazy
+    def quotients(self) -> dict[Size, Size]:
+        """By their divisors."""
+        return {}
 
-    def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Expr) and self.terms == other.terms)
+    @lazy
+    def is_nonnegative(self) -> bool:
+        """Whether that can be proved."""
+        low, high = self.bounds
+        return low >= 0 or (high >= 0 and _is_nonnegative(self))
 
     @lazy
     def symbols(self) -> frozenset[Symbol]:
@@ -121,25 +125,32 @@ class Expr:
         return low, high
 
     def __add__(self, other: Size) -> Size:
-        if isinstance(other, int):
-            return self if other == 0 else self._shifted(other)
-        if not isinstance(other, (int, Expr, Integral)):
+        if not isinstance(other, _OPERANDS):
             return NotImplemented
-        return from_terms([*self.terms.items(), *terms(other).items()])
+        if (known := self._plus.get(other)) is None:
+            known = self._plus[other] = self._sum(other)
+        return known
 
-    def _shifted(self, amount: int) -> Expr:
-        """The constant is the first term, so nothing has to be sorted."""
-        shifted = {(): 0, **self.terms}
-        shifted[()] += amount
+    def _sum(self, other: Size) -> Size:
+        if isinstance(other, Expr):
+            return from_terms([*self.terms.items(), *other.terms.items()])
+        shifted = {(): 0, **self.terms}  # The constant is the first term, so the order holds.
+        shifted[()] += int(other)
         if not shifted[()]:
             del shifted[()]
-        return Expr(shifted)
+        return from_ordered_terms(shifted)
 
     def __mul__(self, other: Size) -> Size:
-        if isinstance(other, int) and other != 0:
-            return self if other == 1 else Expr({x: a * other for x, a in self.terms.items()})
-        if not isinstance(other, (int, Expr, Integral)):
+        if not isinstance(other, _OPERANDS):
             return NotImplemented
+        if (known := self._times.get(other)) is None:
+            known = self._times[other] = self._product(other)
+        return known
+
+    def _product(self, other: Size) -> Size:
+        if not isinstance(other, Expr):
+            factor = int(other)
+            return from_ordered_terms({x: a * factor for x, a in self.terms.items()})
         return from_terms(
             (tuple(sorted(left + right, key=_age)), a * b)
             for left, a in self.terms.items()
@@ -188,6 +199,7 @@ class Expr:
 
 
 Size = int | Expr
+_OPERANDS = int, Expr, Integral
 
 
 def terms(size: Size) -> Mapping[Monomial, int]:
@@ -198,12 +210,26 @@ def from_terms(items: Iterable[tuple[Monomial, int]]) -> Size:
     summed: dict[Monomial, int] = {}
     for monomial, factor in items:
         summed[monomial] = summed.get(monomial, 0) + factor
-    kept = [monomial for monomial, factor in summed.items() if factor]
-    if not any(kept):
+    if 0 in summed.values():
+        summed = {monomial: factor for monomial, factor in summed.items() if factor}
+    if not any(summed):
         return summed.get((), 0)
-    if len(kept) > 1:
-        kept.sort(key=lambda monomial: [*map(_age, monomial)])
-    return Expr({monomial: summed[monomial] for monomial in kept})
+    if len(summed) > 1:
+        summed = {monomial: summed[monomial] for monomial in sorted(summed, key=_ages_in)}
+    return from_ordered_terms(summed)
+
+
+def _ages_in(monomial: Monomial) -> list[int]:
+    return [*map(_age, monomial)]
+
+
+def from_ordered_terms(ordered: Mapping[Monomial, int]) -> Expr:
+    """Such as some of another's terms. They must not be just a constant."""
+    key = tuple(ordered.items())
+    table = key[-1][0][-1].sums
+    if (known := table.get(key)) is None:
+        known = table[key] = Expr(ordered)
+    return known
 
 
 def atoms(size: Size) -> Iterator[Atom]:
@@ -258,19 +284,19 @@ def _substituted(size: Size, known: dict[Atom, Size]) -> Size:
     items: list[tuple[Monomial, int]] = []
     is_changed = False
     for monomial, factor in size.terms.items():
-        kept: list[Atom] = []
+        kept: Monomial = ()
         replaced: Size = factor
         for atom in monomial:
             if (value := known.get(atom)) is None:
                 value = known[atom] = _reapplied(atom, known)
             if value is atom.expr:
-                kept.append(atom)
+                kept += (atom,)
             else:
                 replaced, is_changed = value * replaced, True
         if isinstance(replaced, int):
-            items.append((tuple(kept), replaced))
+            items.append((kept, replaced))
         else:
-            items += terms(replaced * Expr({tuple(kept): 1}) if kept else replaced).items()
+            items += terms(replaced * from_ordered_terms({kept: 1}) if kept else replaced).items()
     return from_terms(items) if is_changed else size
 
 
@@ -306,7 +332,7 @@ def _bounds_by_term(summed: Mapping[Monomial, int]) -> tuple[int, int]:
     for monomial, factor in summed.items():
         least = greatest = factor
         for atom in monomial:
-            corners = [x * y for x in (least, greatest) for y in (atom.low, atom.high)]
+            corners = least * atom.low, least * atom.high, greatest * atom.low, greatest * atom.high
             least, greatest = min(corners), max(corners)
         low, high = low + least, high + greatest
     return low, high
@@ -352,13 +378,7 @@ def at_most(left: Size, right: Size) -> bool:
     if left_high <= right_low or right_high < left_low:
         return left_high <= right_low
     gap = right - left
-    if not isinstance(gap, Expr):
-        return gap >= 0
-    signs = max(atoms(gap), key=_age).signs
-    if gap not in signs:
-        low, high = gap.bounds
-        signs[gap] = low >= 0 or (high >= 0 and _is_nonnegative(gap))
-    return signs[gap]
+    return gap.is_nonnegative if isinstance(gap, Expr) else gap >= 0
 
 
 def _is_nonnegative(size: Size) -> bool:
@@ -471,6 +491,14 @@ def _divide_terms(dividend: Size, divisor: Size) -> tuple[Size, Size]:
 
 def floordiv(dividend: Size, divisor: Size) -> Size:
     """Rounds down. A divisor below 1 is an error that a check must catch; it does not trap."""
+    if not isinstance(dividend, Expr):
+        return _new_quotient(dividend, divisor)
+    if (known := dividend.quotients.get(divisor)) is None:
+        known = dividend.quotients[divisor] = _new_quotient(dividend, divisor)
+    return known
+
+
+def _new_quotient(dividend: Size, divisor: Size) -> Size:
     if isinstance(divisor, int):
         divisor = max(divisor, 1)
         if isinstance(dividend, int):

@@ -113,8 +113,8 @@ class AddressWriter(VectorWriter):
         innermost = max(sizes.symbols(size), key=lambda x: (self._depth_of(x), x.age))
         moving = {x: n for x, n in terms.items() if any(innermost in y.symbols for y in x)}
         if len(moving) < len(terms):
-            still = sizes.Expr({x: n for x, n in terms.items() if x not in moving})
-            return self.combine("arith.addi", self._opaque(still), self.write(sizes.Expr(moving)))
+            still = self._opaque(size - (part := sizes.from_ordered_terms(moving)))
+            return self.combine("arith.addi", still, self.write(part))
         if (stride := sizes.slope(size, innermost)) is not None:
             return self.combine("arith.muli", self.write(innermost.expr), self._opaque(stride))
         return super()._write_new(size)
