@@ -4,22 +4,14 @@ MLIR's bindings compare operations by address but hash them by content. In a bui
 lost once an operand changes, and a later lookup may follow a handle to freed memory.
 """
 
-import ctypes
 from collections.abc import Iterable, Iterator, MutableMapping, MutableSet
 from typing import TypeVar
 
 from mlir import ir
 
+from dlcomp.dialects.core.bindings import address
+
 V = TypeVar("V")
-
-_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-
-
-def address(operation: ir.Operation | None) -> int:
-    """0 for None, which stands for the op of a block argument."""
-    return 0 if operation is None else _pointer(operation._CAPIPtr, b"mlir.ir.Operation._CAPIPtr")
 
 
 class OpSet(MutableSet[ir.Operation]):

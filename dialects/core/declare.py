@@ -17,6 +17,7 @@ from dlcomp.dialects.core.fields import CODECS, Codec, Parts, Source
 from dlcomp.dialects.core.tensor import Tensor, TensorType, current_context
 from dlcomp.dialects.symbolic.sizes import Size
 from dlcomp.errors import DlcompError
+from dlcomp.support.lazy import lazy
 
 
 class Trait(enum.Flag):
@@ -141,7 +142,7 @@ class Op:
         fields = self.codecs.items()
         return type(self)(**{name: convert(getattr(self, name), c.label) for name, c in fields})
 
-    @property
+    @lazy
     def result(self) -> Tensor:
         return Tensor(self.operation.result)
 
@@ -215,11 +216,32 @@ def declare(
 
 
 def view(operation: ir.Operation, size_of: Callable[[ir.Value], Size] | None = None) -> Op | None:
-    """The declared op that `operation` is, if any. `size_of` reads its dynamic sizes."""
-    name = operation.name
-    if (cls := DECLARED.get(name)) is None:
+    """The declared op that `operation` is, if any. `size_of` reads its dynamic sizes.
+
+    The compiler's own passes share views, so they change only a copy, such as `mapped` gives.
+    """
+    if (cls := DECLARED.get(operation.name)) is None:
         return None
-    operands = list(operation.operands)
+    if size_of is not None or len(operation.results) != 1:
+        return _read(cls, operation, list(operation.operands), size_of)
+    return _shared_view(cls, operation, operation.result)
+
+
+def _shared_view(cls: type[Op], operation: ir.Operation, result: ir.Value) -> Op | None:
+    views = ir.Context.current.analysis.views
+    op: Op | None = views.find(operation, result)
+    if op is None and (op := _read(cls, operation, operands := list(operation.operands))):
+        views.keep(operation, operands, op)
+    return op
+
+
+def _read(
+    cls: type[Op],
+    operation: ir.Operation,
+    operands: list[ir.Value],
+    size_of: Callable[[ir.Value], Size] | None = None,
+) -> Op | None:
+    name = operation.name
     if name.startswith("tensor.") and not all(
         isinstance(x.type, ir.RankedTensorType) for x in (*operands, operation.result)
     ):
@@ -239,10 +261,11 @@ def view(operation: ir.Operation, size_of: Callable[[ir.Value], Size] | None = N
 def producer(tensor: Tensor, cls: type[OpT]) -> OpT | None:
     """The op that gives `tensor`, if it is a `cls`."""
     operation = walk.defining(tensor.value)
-    if operation is None or not issubclass(DECLARED.get(operation.name, object), cls):
+    if operation is None or not issubclass(actual := DECLARED.get(operation.name, object), cls):
         return None
-    op = view(operation)
-    return op if isinstance(op, cls) else None
+    if len(operation.results) != 1:
+        return view(operation)  # type: ignore[return-value]
+    return _shared_view(actual, operation, tensor.value)  # type: ignore[return-value]
 
 
 def require_kind(op: Op, tensor: Tensor, *kinds: dtypes.Kind) -> None:

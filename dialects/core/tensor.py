@@ -65,11 +65,17 @@ class TensorType:
         return f"{self.dtype}{format_shape(self.shape)}"
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)  # Those that it would generate take twice as long, and so would freezing.
 class Tensor:
     """An SSA value of tensor type. Its arithmetic operators build ops, and broadcast as NumPy's."""
 
     value: ir.Value
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tensor) and self.value == other.value
 
     @lazy
     def mlir_type(self) -> ir.RankedTensorType:
@@ -87,7 +93,8 @@ class Tensor:
     def shape(self) -> Sizes:
         if DYNAMIC not in (stated := self._stated_shape):
             return stated
-        return current_context().analysis.shape(self.value)
+        shape: Sizes = ir.Context.current.analysis.shape(self.value)
+        return shape
 
     @lazy
     def _stated_shape(self) -> tuple[int, ...]:

@@ -26,19 +26,15 @@ class UpstreamError(LocatedError):
 def verify(root: ir.Operation) -> None:
     """Raises a `LocatedError` for the first fault."""
     with root.context:
-        try:
-            root.verify()
-        except ir.MLIRError as error:
-            raise from_mlir_error(error) from None
+        verify_structure(root)
         _verify_version(root)
         try:
             for function in functions.definitions(root):
                 with located(function.location):
                     _verify_axis_names(function)
             # Borrowed ops have upstream's verifier.
-            pending = OpSet(
-                walk.nested(root, *(name for name in DECLARED if not name.startswith("tensor.")))
-            )
+            own = {name for name in DECLARED if not name.startswith("tensor.")}
+            pending = OpSet(x for x in walk.nested(root) if x.name in own)
             for operation in list(pending):
                 with located(operation.location):
                     _verify_place(operation, pending)
@@ -46,6 +42,14 @@ def verify(root: ir.Operation) -> None:
                 pending.remove(operation)
         finally:
             current_context().analysis.clear()
+
+
+def verify_structure(root: ir.Operation) -> None:
+    """MLIR's part of `verify`, which is all that upstream's passes rely on."""
+    try:
+        root.verify()
+    except ir.MLIRError as error:
+        raise from_mlir_error(error) from None
 
 
 def from_mlir_error(

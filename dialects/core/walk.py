@@ -1,8 +1,14 @@
 """Walking the IR. Every walk is over a snapshot, so the IR may change meanwhile."""
 
 from collections.abc import Iterator
+from contextvars import ContextVar
 
-from mlir import ir
+from mlir import ir, rewrite
+
+from dlcomp.dialects.core.bindings import first_use, next_use
+
+_found: ContextVar[list[ir.Operation]] = ContextVar("found")
+_NO_MATCH = True
 
 
 def operations(block: ir.Block) -> list[ir.Operation]:
@@ -25,17 +31,37 @@ def terminator(block: ir.Block) -> ir.Operation:
 
 
 def nested(root: ir.Operation, *names: str) -> list[ir.Operation]:
-    """The ops inside `root`, each before its own nested ones; only the named ones, if any."""
+    """The ops inside `root`, each before its own nested ones.
+
+    With `names`, only those, and none in a block that nothing jumps to.
+    """
     found: list[ir.Operation] = []
-    wanted, advance = frozenset(names), ir.WalkResult.ADVANCE
+    if names:
+        # Patterns that never match find them, so that the other ops cost no step of Python.
+        patterns, token = rewrite.RewritePatternSet(root.context), _found.set(found)
+        for name in set(names):
+            patterns.add(name, _note)
+        rewrite.walk_and_apply_patterns(root, patterns.freeze())
+        _found.reset(token)
+        return found
+    advance = ir.WalkResult.ADVANCE
 
     def visit(operation: ir.Operation) -> ir.WalkResult:
-        if not wanted or operation.name in wanted:
-            found.append(operation)
+        found.append(operation)
         return advance
 
     root.walk(visit, ir.WalkOrder.PRE_ORDER)
-    return found[1:] if found and found[0] == root else found
+    return found[1:]
+
+
+def _note(match: ir.OpView, _: rewrite.PatternRewriter) -> bool:
+    """Not a closure, since the bindings never release a pattern's function."""
+    operation, place = match.operation, len(found := _found.get())
+    if len(operation.regions) > 0:  # It is visited after the ops inside it.
+        while place and operation in ancestors(found[place - 1]):
+            place -= 1
+    found.insert(place, operation)
+    return _NO_MATCH
 
 
 def nested_blocks(root: ir.Operation) -> list[ir.Block]:
@@ -51,13 +77,22 @@ def defining(value: ir.Value) -> ir.Operation | None:
     return None if isinstance(owner, ir.Block) else owner.operation
 
 
+def is_parameter(value: ir.Value) -> bool:
+    """Whether it is an argument of a function."""
+    return isinstance(owner := value.owner, ir.Block) and owner.owner.operation.name == "func.func"
+
+
 def users(value: ir.Value) -> list[ir.Operation]:
     """One entry for each use, so an op that takes `value` twice is listed twice."""
     return [use.owner.operation for use in value.uses]
 
 
 def is_used(value: ir.Value) -> bool:
-    return next(iter(value.uses), None) is not None
+    return first_use(value) is not None
+
+
+def is_used_once(value: ir.Value) -> bool:
+    return (first := first_use(value)) is not None and next_use(first) is None
 
 
 def ancestors(operation: ir.Operation) -> Iterator[ir.Operation]:

@@ -14,9 +14,10 @@ from mlir import ir
 
 from dlcomp.dialects.attributes import KERNEL
 from dlcomp.dialects.core import dtypes, functions, walk
-from dlcomp.dialects.core.declare import DECLARED, Trait, view
+from dlcomp.dialects.core.declare import DECLARED, Op, Trait, view
 from dlcomp.dialects.core.dtypes import Array
 from dlcomp.dialects.core.tensor import DYNAMIC, Sizes, Tensor, TensorType
+from dlcomp.dialects.core.view_cache import ViewCache
 from dlcomp.dialects.dlgraph import scripts
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.size_ir import AxisOf, SizeWriter, atoms_read, size_rule, sources
@@ -47,6 +48,7 @@ class ShapeAnalysis:
         """The same the other way round."""
         self.conversions: dict[Hashable, Any] = {}
         """Those that are `cached_in_context`. Until they are cleared, they keep it alive."""
+        self.views: ViewCache[Op] = ViewCache()
 
     def shape(self, tensor: ir.Value) -> Sizes:
         if (shape := self._shapes.get(tensor)) is not None:
@@ -98,6 +100,7 @@ class ShapeAnalysis:
     def assume(self, index: ir.Value, size: Size) -> None:
         """Gives a meaning to an `index` that has none of its own, such as a loop's counter."""
         self._sizes[index] = size
+        self.views.clear()
 
     def record_shape(self, tensor: ir.Value, shape: Sizes) -> None:
         """Saves inferring the shape of a tensor that has just been built."""
@@ -109,14 +112,25 @@ class ShapeAnalysis:
         pending = list(values)
         while pending:
             value = pending.pop()
-            pending += self._mentions.pop(value, ())
+            self.views.forget(value)
+            if mentions := self._mentions.pop(value, None):
+                pending += mentions
+                self.views.clear()  # Any of them may have such a size.
             for origin in self._origins.pop(value, ()):
                 self._mentions.get(origin, set()).discard(value)
             self._values.pop(self._shared_sizes.pop(value, 0), None)
             for table in (self._shapes, self._sizes, self._contents):
                 table.pop(value, None)
 
+    def forget_unknowns(self) -> None:
+        """Keeps what follows from a function's arguments. A rewrite may have settled the rest."""
+        self._values.clear()
+        self._shared_sizes.clear()
+        self.forget(x for x in self._mentions if x is None or not walk.is_parameter(x))
+        self._contents = {x: known for x, known in self._contents.items() if known is not None}
+
     def clear(self) -> None:
+        self.views.clear()
         for table in (self._shapes, self._sizes, self._contents, self._mentions, self._origins):
             table.clear()
         self._values.clear()

@@ -92,7 +92,7 @@ class AddressWriter(VectorWriter):
     def _depth_of(self, symbol: Symbol) -> int:
         """From where on it has a value."""
         origin, scopes = symbol.origin, self.written.maps
-        if isinstance(origin, AxisOf) or _is_parameter(origin):
+        if isinstance(origin, AxisOf) or (origin is not None and walk.is_parameter(origin)):
             return 0
         key = symbol.expr
         return len(scopes) - 1 - next((n for n, x in enumerate(scopes) if key in x), 0)
@@ -118,8 +118,3 @@ class AddressWriter(VectorWriter):
         if (stride := sizes.slope(size, innermost)) is not None:
             return self.combine("arith.muli", self.write(innermost.expr), self._opaque(stride))
         return super()._write_new(size)
-
-
-def _is_parameter(origin: object) -> bool:
-    block = origin.owner if isinstance(origin, ir.Value) else None
-    return isinstance(block, ir.Block) and block.owner.operation.name == "func.func"

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
 from functools import cache
-from pathlib import Path
+from threading import get_ident
 from typing import Any
 
-from mlir import _mlir_libs, ir
+from mlir import ir
 
-from dlcomp.dialects.core import address
+from dlcomp.dialects.core.bindings import C_API, address
 from dlcomp.errors import CompilerFault
 from dlcomp.target.cpu import Target
 
@@ -25,7 +25,6 @@ _SIGNATURES: dict[str, list[Any]] = {
     "LLVMContextSetDiscardValueNames": [None, c_void_p, c_int],
     "LLVMGetTargetFromTriple": [c_int, c_char_p, _OUT, _MESSAGE],
     "LLVMCreateTargetMachine": [c_void_p, c_void_p, *[c_char_p] * 3, *[c_int] * 3],
-    "LLVMDisposeTargetMachine": [None, c_void_p],
     "LLVMSetTargetMachineAsmVerbosity": [None, c_void_p, c_int],
     "LLVMCreateTargetDataLayout": [c_void_p, c_void_p],
     "LLVMDisposeTargetData": [None, c_void_p],
@@ -48,7 +47,7 @@ _FILE_TYPES = {"asm": 0, "obj": 1}
 
 @cache
 def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(str(Path(_mlir_libs.__file__).with_name("libMLIRPythonCAPI.so")))
+    library = C_API
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments
@@ -58,22 +57,30 @@ def _library() -> ctypes.CDLL:
     return library
 
 
+@cache
+def _target_machine(triple: bytes, cpu: str, features: tuple[str, ...], _thread: int) -> int:
+    """Setting one up takes as long as a small kernel does. It serves one thread at a time."""
+    llvm, message, back_end = _library(), c_char_p(), c_void_p()
+    if llvm.LLVMGetTargetFromTriple(triple, byref(back_end), byref(message)):
+        raise CompilerFault(f"LLVM has no such back end: {message.value!r}")
+    chip = cpu.encode(), ",".join(f"+{x}" for x in features).encode()
+    settings = _O2, _POSITION_INDEPENDENT, _DEFAULT_CODE_MODEL
+    machine: int = llvm.LLVMCreateTargetMachine(back_end, triple, *chip, *settings)
+    llvm.LLVMSetTargetMachineAsmVerbosity(machine, True)
+    return machine
+
+
 def compile_module(module: ir.Module, target: Target, passes: str, file_type: str) -> bytes:
     """`module` is in the LLVM dialect; `passes` is as for `opt`, and `file_type` as for `llc`."""
     llvm, triple = _library(), f"{target.machine}-unknown-linux-gnu".encode()
-    message, back_end, code = c_char_p(), c_void_p(), c_void_p()
+    machine = _target_machine(triple, target.llvm_cpu, tuple(target.llvm_features), get_ident())
+    message, code = c_char_p(), c_void_p()
     with ExitStack() as stack:
 
         def owned(handle: int, dispose: Callable[[int], None]) -> int:
             stack.callback(dispose, handle)
             return handle
 
-        if llvm.LLVMGetTargetFromTriple(triple, byref(back_end), byref(message)):
-            raise CompilerFault(f"LLVM has no such back end: {message.value!r}")
-        cpu = target.llvm_cpu.encode(), ",".join(f"+{x}" for x in target.llvm_features).encode()
-        settings = _O2, _POSITION_INDEPENDENT, _DEFAULT_CODE_MODEL
-        machine = llvm.LLVMCreateTargetMachine(back_end, triple, *cpu, *settings)
-        llvm.LLVMSetTargetMachineAsmVerbosity(owned(machine, llvm.LLVMDisposeTargetMachine), True)
         context = owned(llvm.LLVMContextCreate(), llvm.LLVMContextDispose)  # It owns its modules.
         llvm.LLVMContextSetDiscardValueNames(context, True)
         if not (unit := llvm.mlirTranslateModuleToLLVMIR(address(module.operation), context)):

@@ -7,9 +7,9 @@ from mlir import ir
 
 from dlcomp.dialects.core import DECLARED, Trait, functions, walk
 from dlcomp.dialects.dlgraph.host import Barrier
-from dlcomp.passes.infra.effects import erase, is_repeatable
+from dlcomp.passes.infra.effects import erase, is_dead, is_repeatable
 from dlcomp.passes.infra.registry import register_pass
-from dlcomp.passes.infra.rewrite import Patterns, replace_uses
+from dlcomp.passes.infra.rewrite import replace_uses
 
 _CAPTURING = ("scf.", "linalg.", "affine.")
 """Ops whose regions may use values from outside. Any other op might be isolated."""
@@ -18,7 +18,9 @@ _CAPTURING = ("scf.", "linalg.", "affine.")
 @register_pass("graph-dce")
 def remove_dead_code(root: ir.Operation) -> None:
     """Deletes ops that have no effect and whose results are not used."""
-    Patterns().apply(root)
+    for operation in reversed(functions.outside_scripts(root)):  # Each comes after its users.
+        if is_dead(operation):
+            erase(operation)
 
 
 @register_pass("drop-barriers")

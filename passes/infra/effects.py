@@ -39,7 +39,9 @@ def has_effect(operation: ir.Operation) -> bool:
 
 
 def is_dead(operation: ir.Operation) -> bool:
-    if len(results := operation.results) == 0 and len(operation.regions) == 0:
+    if len(results := operation.results) == 1:
+        return not walk.is_used(results[0]) and not has_effect(operation)
+    if len(results) == 0 and len(operation.regions) == 0:
         return False
     return not any(map(walk.is_used, results)) and not has_effect(operation)
 

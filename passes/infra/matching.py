@@ -1,12 +1,11 @@
 """Questions that patterns ask about values."""
 
-import itertools
 import math
 from collections.abc import Iterator
 
 from mlir import ir
 
-from dlcomp.dialects.core import Op, OpT, Sizes, Tensor, Trait, producer
+from dlcomp.dialects.core import Op, OpT, Sizes, Tensor, Trait, producer, walk
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import Binary
 from dlcomp.dialects.dlgraph.host import Literal
@@ -17,13 +16,12 @@ from dlcomp.dialects.symbolic import Size, Symbol, sizes
 
 def only_user(value: ir.Value) -> ir.Operation | None:
     """The op that uses `value`, if there is exactly one use."""
-    users = [use.owner.operation for use in itertools.islice(value.uses, 2)]
-    return users[0] if len(users) == 1 else None
+    return next(value.uses).owner.operation if walk.is_used_once(value) else None
 
 
 def sole_producer(tensor: Tensor, cls: type[OpT]) -> OpT | None:
     """As `producer`, if `tensor` has one use: the op goes when its user is replaced."""
-    return producer(tensor, cls) if only_user(tensor.value) is not None else None
+    return producer(tensor, cls) if walk.is_used_once(tensor.value) else None
 
 
 def either_way(op: Binary | None) -> Iterator[tuple[Tensor, Tensor]]:

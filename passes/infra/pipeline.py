@@ -6,7 +6,7 @@ import difflib
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 
 from mlir import ir
@@ -16,7 +16,7 @@ from dlcomp.dialects.core import current_context, walk
 from dlcomp.dialects.core.verify import from_mlir_error
 from dlcomp.errors import DlcompError
 from dlcomp.passes.infra.erased import keeping_erased_ops
-from dlcomp.passes.infra.registry import PASSES, is_from_plugin
+from dlcomp.passes.infra.registry import PASSES, is_from_plugin, keeps_analysis_true
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,8 @@ def run_pipeline(
     observer: Observer = lambda *_: nullcontext(),
     configure: Configure = lambda _: None,
 ) -> None:
-    with root.context, ir.Location.unknown():
+    with root.context as context, ir.Location.unknown(), ExitStack() as stack:
+        stack.callback(context.analysis.clear)
         for step in steps:
             if step.nested is None:
                 with observer(step, root):
@@ -101,14 +102,18 @@ def _prepare(
 
 
 def _run_pass(root: ir.Operation, step: Step, configure: Configure) -> None:
-    context = current_context()
+    analysis = current_context().analysis
+    if is_from_plugin(step.name):
+        analysis.clear()
     try:
-        with keeping_erased_ops(root) if is_from_plugin(step.name) else nullcontext():
+        with keeping_erased_ops(root) if is_from_plugin(step.name) else analysis.views.opened():
             _prepare(step, root.name, configure)(root)
     except ir.MLIRError as error:
         raise from_mlir_error(error) from None
-    finally:
-        context.analysis.clear()
+    if keeps_analysis_true(step.name):
+        analysis.forget_unknowns()
+    else:
+        analysis.clear()
 
 
 def _parse_options(text: str) -> dict[str, str]:

@@ -59,6 +59,11 @@ def is_from_plugin(name: str) -> bool:
     return name in PASSES and not PASSES[name].function.__module__.startswith("dlcomp.")
 
 
+def keeps_analysis_true(name: str) -> bool:
+    """Rewrites within a level do. Lowerings change types, and others' passes erase unannounced."""
+    return name in PASSES and PASSES[name].function.__module__.startswith("dlcomp.passes.")
+
+
 def register_pass(
     name: str, *, before: str | None = None, after: str | None = None
 ) -> Callable[[Function], Function]:

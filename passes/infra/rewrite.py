@@ -48,6 +48,9 @@ class Patterns:
         self._dialects = tuple(f"{dialect}." for dialect in dialects) or ("",)
         self._needs = needs
         self._rules: list[_Rule] = []
+        self._by_name: dict[str, list[_Rule]] = {}
+        self._indexed = 0, 0
+        """How many rules and declared ops there were when `_by_name` was made."""
 
     def __add__(self, other: Self) -> "Patterns":
         both = Patterns()
@@ -81,7 +84,15 @@ class Patterns:
 
         return add
 
-    def matching(self, name: str) -> list[_Rule]:
+    def by_name(self) -> dict[str, list[_Rule]]:
+        """The rules for each op that has any."""
+        if self._indexed != (known := (len(self._rules), len(DECLARED))):
+            names = [*DECLARED, *(x.root for x in self._rules if isinstance(x.root, str))]
+            self._by_name = {name: rules for name in names if (rules := self._matching(name))}
+            self._indexed = known
+        return self._by_name
+
+    def _matching(self, name: str) -> list[_Rule]:
         cls = DECLARED.get(name) if name.startswith(self._dialects) else None
         return [
             x
@@ -103,20 +114,19 @@ class _Driver:
     def __init__(
         self, patterns: Patterns, root: ir.Operation, arguments: Sequence[object], policy: Numerics
     ) -> None:
-        self.patterns, self.root, self.arguments, self.policy = patterns, root, arguments, policy
-        self.by_name: dict[str, list[_Rule]] = {}
+        self.root, self.arguments, self.policy = root, arguments, policy
+        self.rules = patterns.by_name()
         # The only handles that outlive a rewrite. Whatever is erased is taken out first.
-        every = functions.outside_scripts(root)
-        self.budget = _REWRITES_PER_OP * (len(every) + _REWRITES_REPORTED)
-        wanted = (x for x in every if self._rules_for(x.name)) if patterns else every
+        wanted = functions.outside_scripts(root, *self.rules)
         self.pending = OrderedDict((address(x), x) for x in wanted)
         self.fired: deque[str] = deque(maxlen=_REWRITES_REPORTED)
         # Patterns build here, so that the ops of one that gives up never reach the module.
         self.holder = ir.Operation.create("scf.execute_region", regions=1, ip=False)
         self.draft = self.holder.regions[0].blocks.append()
+        self.drafting = ir.InsertionPoint(self.draft)
 
     def run(self) -> None:
-        budget = self.budget
+        budget = _REWRITES_PER_OP * (len(self.pending) + _REWRITES_REPORTED)
         while self.pending:
             _, operation = self.pending.popitem(last=False)
             if is_dead(operation):
@@ -125,15 +135,11 @@ class _Driver:
                 culprits = ", ".join(name for name, _ in Counter(self.fired).most_common())
                 raise CompilerFault(f"rewriting does not converge; still firing: {culprits}")
 
-    def _rules_for(self, name: str) -> list[_Rule]:
-        if (rules := self.by_name.get(name)) is None:
-            rules = self.by_name[name] = self.patterns.matching(name)
-        return rules
-
     def _try_patterns(self, operation: ir.Operation) -> bool:
-        if not (rules := self._rules_for(name := operation.name)):
+        if not (rules := self.rules.get(name := operation.name)):
             return False
-        with locations.located(operation.location), ir.InsertionPoint(self.draft):
+        drafted = self.draft.operations
+        with locations.located(operation.location), self.drafting:
             if (subject := view(operation) if name in DECLARED else operation) is None:
                 return False
             for _, pattern, needs in rules:
@@ -144,7 +150,7 @@ class _Driver:
                     if (replacement := pattern(subject, *self.arguments)) is not None:
                         values = self._checked(operation, replacement, pattern.__name__)
                 finally:
-                    if values is None and len(self.draft.operations) > 0:
+                    if values is None and len(drafted) > 0:
                         for leftover in reversed(walk.operations(self.draft)):
                             erase(leftover)
                 if values is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from mlir import ir
 
 from dlcomp.dialects.core import DECLARED, Array, Op, Tensor, Trait, locations, producer, view, walk
-from dlcomp.dialects.core.containers import address
+from dlcomp.dialects.core.bindings import address
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import Add
 from dlcomp.dialects.dlgraph.host import Literal

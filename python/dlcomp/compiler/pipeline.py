@@ -15,7 +15,7 @@ from dlcomp.compiler.options import STAGES, Options, Progress, silent
 from dlcomp.compiler.plugins import load_plugin
 from dlcomp.dialects.attributes import TUNING
 from dlcomp.dialects.core import current_context
-from dlcomp.dialects.core.verify import verify
+from dlcomp.dialects.core.verify import verify, verify_structure
 from dlcomp.dialects.io.files import read_module, weight_keys
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.frontend import custom_operators
@@ -100,7 +100,7 @@ class Pipeline:
                 current_context().weights.keep_only(weight_keys(module))
             if step.name in stages.VERIFIED or is_from_plugin(step.name):
                 try:
-                    verify(root)
+                    (verify if is_from_plugin(step.name) else verify_structure)(root)
                 except DlcompError as error:
                     raise CompilerFault(f"pass '{step.name}' left invalid IR: {error}") from None
 
