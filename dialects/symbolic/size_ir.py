@@ -87,13 +87,13 @@ class SizeWriter:
     def write(self, size: Size) -> ir.Value:
         # Not through `once`: a long sum recurses here for each term, so frames are scarce.
         if (value := self._find(size)) is None:
-            self.written[size] = value = self._write_new(size)
+            self.written.maps[0][size] = value = self._write_new(size)
         return value
 
     def once(self, key: Hashable, build: Callable[[], ir.Value]) -> ir.Value:
         """What was built for `key` in this block or around it, or else `build()`."""
         if (value := self._find(key)) is None:
-            self.written[key] = value = build()
+            self.written.maps[0][key] = value = build()
         return value
 
     def _find(self, key: Hashable) -> ir.Value | None:
@@ -121,13 +121,13 @@ class SizeWriter:
             return self.combine("arith.addi", *self.write_all(map(sizes.from_terms, halves)))
         if others:
             # The constant comes first in `terms`, so it is added last: addresses share the rest.
-            head = sizes.from_terms([(monomial, factor)])
+            head = sizes.from_ordered_terms({monomial: factor}) if monomial else factor
             rest = sizes.from_ordered_terms(dict(others))
             return self.combine("arith.addi", self.write(rest), self.write(head))
         if factor != 1:
-            unscaled = sizes.from_terms([(monomial, 1)])
+            unscaled = sizes.from_ordered_terms({monomial: 1})
             return self.combine("arith.muli", self.write(unscaled), self.write(factor))
-        leading = sizes.from_terms([(monomial[:-1], 1)])
+        leading = sizes.from_ordered_terms({monomial[:-1]: 1})
         return self.combine("arith.muli", self.write(leading), self.write(monomial[-1].expr))
 
     def _write_application(self, atom: Atom) -> ir.Value:

@@ -110,6 +110,13 @@ class Expr:
         return frozenset().union(*[atom.symbols for monomial in self.terms for atom in monomial])
 
     @lazy
+    def parts(self) -> frozenset[Atom]:
+        """Its atoms, and those inside them."""
+        own = frozenset().union(*self.terms)
+        inside = (x for atom in own if isinstance(atom, Apply) for x in atom.arguments)
+        return own.union(*[x.parts for x in inside if isinstance(x, Expr)])
+
+    @lazy
     def depth(self) -> int:
         return max(atom.depth for monomial in self.terms for atom in monomial)
 
@@ -215,12 +222,12 @@ def from_terms(items: Iterable[tuple[Monomial, int]]) -> Size:
     if not any(summed):
         return summed.get((), 0)
     if len(summed) > 1:
-        summed = {monomial: summed[monomial] for monomial in sorted(summed, key=_ages_in)}
+        summed = dict(sorted(summed.items(), key=_ages_in))
     return from_ordered_terms(summed)
 
 
-def _ages_in(monomial: Monomial) -> list[int]:
-    return [*map(_age, monomial)]
+def _ages_in(term: tuple[Monomial, int]) -> list[int]:
+    return [*map(_age, term[0])]
 
 
 def from_ordered_terms(ordered: Mapping[Monomial, int]) -> Expr:
@@ -274,12 +281,14 @@ def row_major_strides(shape: Sequence[Size]) -> list[Size]:
 
 def substitute(size: Size, values: Mapping[AtomT, Size]) -> Size:
     """`size` with some atoms replaced, simplified anew."""
-    return _substituted(size, dict(values.items())) if isinstance(size, Expr) and values else size
+    if not isinstance(size, Expr) or size.parts.isdisjoint(values):
+        return size
+    return _substituted(size, dict(values.items()))
 
 
 def _substituted(size: Size, known: dict[Atom, Size]) -> Size:
-    """Adds to `known` what each atom becomes."""
-    if isinstance(size, int):
+    """Adds to `known` what each function's value becomes."""
+    if isinstance(size, int) or size.parts.isdisjoint(known):
         return size
     items: list[tuple[Monomial, int]] = []
     is_changed = False
@@ -287,9 +296,9 @@ def _substituted(size: Size, known: dict[Atom, Size]) -> Size:
         kept: Monomial = ()
         replaced: Size = factor
         for atom in monomial:
-            if (value := known.get(atom)) is None:
+            if (value := known.get(atom)) is None and isinstance(atom, Apply):
                 value = known[atom] = _reapplied(atom, known)
-            if value is atom.expr:
+            if value is None or value is atom.expr:
                 kept += (atom,)
             else:
                 replaced, is_changed = value * replaced, True
@@ -300,12 +309,9 @@ def _substituted(size: Size, known: dict[Atom, Size]) -> Size:
     return from_terms(items) if is_changed else size
 
 
-def _reapplied(atom: Atom, known: dict[Atom, Size]) -> Size:
-    if isinstance(atom, Apply):
-        arguments = tuple(_substituted(argument, known) for argument in atom.arguments)
-        if arguments != atom.arguments:
-            return FUNCTIONS[atom.function](*arguments)
-    return atom.expr
+def _reapplied(atom: Apply, known: dict[Atom, Size]) -> Size:
+    arguments = tuple([_substituted(argument, known) for argument in atom.arguments])
+    return atom.expr if arguments == atom.arguments else FUNCTIONS[atom.function](*arguments)
 
 
 def slope(size: Size, symbol: Symbol) -> Size | None:

@@ -61,22 +61,26 @@ class VectorWriter(SizeWriter):
 
     def substitute(self, size: Size, values: Mapping[Atom, Size]) -> Size:
         """Remembers its results, since most points of a tile share each address with others."""
-        key = size, frozenset((x, values[x]) for x in sizes.symbols(size) if x in values)
-        if key not in self._substituted:
-            self._substituted[key] = sizes.substitute(size, values)
-        return self._substituted[key]
+        key = size, *map(values.get, sizes.symbols(size))
+        if (known := self._substituted.get(key)) is None:
+            known = self._substituted[key] = sizes.substitute(size, values)
+        return known
 
     def spread(self, value: ir.Value, width: int) -> ir.Value:
-        if is_vector(value):
+        if isinstance(element := value.type, ir.VectorType):
             return value
-        to = ir.VectorType.get([width], value.type)
-        return self.once((value, width), lambda: emit("vector.broadcast", value, to=to))
+
+        def broadcast() -> ir.Value:
+            return emit("vector.broadcast", value, to=ir.VectorType.get([width], element))
+
+        return self.once((value, width), broadcast)
 
     def unify(self, values: Sequence[ir.Value]) -> list[ir.Value]:
         """All vectors, if one is."""
         for value in values:
-            if isinstance(value.type, ir.VectorType):
-                return [self.spread(each, value.type.shape[0]) for each in values]
+            if isinstance(to := value.type, ir.VectorType):
+                width = to.shape[0]
+                return [each if each is value else self.spread(each, width) for each in values]
         return list(values)
 
     def symbol(self, symbol: Symbol) -> ir.Value:
@@ -173,10 +177,13 @@ def in_all_lanes(condition: Size, lane: Lane) -> Size | None:
 
 def varies(size: Size) -> bool:
     """Whether `size` differs between lanes."""
-    return any(
-        isinstance(s, Lane) or (isinstance(s.origin, ir.Value) and is_vector(s.origin))
-        for s in sizes.symbols(size)
-    )
+    return any(map(_is_by_lane, sizes.symbols(size)))
+
+
+def _is_by_lane(symbol: Symbol) -> bool:
+    if (origin := symbol.origin) is None:
+        return isinstance(symbol, Lane)
+    return isinstance(origin, ir.Value) and is_vector(origin)
 
 
 @dataclass(frozen=True)
@@ -237,11 +244,11 @@ class Lanes:
     @staticmethod
     def _spacing(address: Size, lane: Lane) -> tuple[Size, Size | None]:
         """The part of `address` that all lanes share, and the stride between them, if even."""
+        if not varies(start := address - lane.expr):
+            return start, 1
         terms = sizes.terms(address).items()
         varying = {atom for atom in sizes.atoms(address) if varies(atom.expr)}
         start = sizes.from_terms(term for term in terms if varying.isdisjoint(term[0]))
-        if [term for term in terms if not varying.isdisjoint(term[0])] == [((lane,), 1)]:
-            return start, 1
         stride = sizes.slope(address - start, lane)
         if stride is None or varies(stride) or address != start + stride * lane.expr:
             return start, None

@@ -62,6 +62,8 @@ class AddressWriter(VectorWriter):
 
         The tiles of each size, which are in branches of their own, then share what it builds.
         """
+        if not self._around:
+            return build()
         needed = max(map(self._depth_of, sizes.symbols(size)), default=0)
         around = [x for x in self._around if needed <= x.depth]
         if not around or (needed and not any(x.is_loop for x in around)):
@@ -95,7 +97,10 @@ class AddressWriter(VectorWriter):
         if isinstance(origin, AxisOf) or (origin is not None and walk.is_parameter(origin)):
             return 0
         key = symbol.expr
-        return len(scopes) - 1 - next((n for n, x in enumerate(scopes) if key in x), 0)
+        for steps_out, scope in enumerate(scopes):
+            if key in scope:
+                return len(scopes) - 1 - steps_out
+        return len(scopes) - 1
 
     def _write_application(self, atom: Atom) -> ir.Value:
         """LLVM does not find the shift in a signed division that rounds down."""

@@ -106,7 +106,11 @@ class Kernel:
 
     def is_shared(self, loop: str) -> bool:
         """Shared loops go around all stages, so that temporaries can stay in registers."""
-        return all(loop in stage.loops and loop not in stage.reductions for stage in self.stages)
+        return loop in self._shared
+
+    @cached_property
+    def _shared(self) -> frozenset[str]:
+        return frozenset.intersection(*(stage.loops - stage.reductions for stage in self.stages))
 
 
 def read_parts(function: ir.Operation) -> list[Kernel]:

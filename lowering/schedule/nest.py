@@ -166,9 +166,10 @@ class Nest:
         """`new` takes the place of the adjacent loops `old`, whose counters become `counters`."""
         first, values = self.loops.index(old[0]), counters or {}
         loops = (*self.loops[:first], *new, *self.loops[first + len(old) :])
+        extents = ((x, sizes.substitute(x.extent, values)) for x in loops)
         return replace(
             self,
-            loops=tuple(replace(x, extent=sizes.substitute(x.extent, values)) for x in loops),
+            loops=tuple(x if n == x.extent else replace(x, extent=n) for x, n in extents),
             counters={axis: sizes.substitute(at, values) for axis, at in self.counters.items()},
         )
 

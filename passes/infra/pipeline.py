@@ -18,6 +18,9 @@ from dlcomp.errors import DlcompError
 from dlcomp.passes.infra.erased import keeping_erased_ops
 from dlcomp.passes.infra.registry import PASSES, is_from_plugin, keeps_analysis_true
 
+_WORKS_ON = {"convert-linalg-to-loops": "linalg.yield"}
+"""Upstream's passes that fold the whole module, even if it lacks the op that their work has."""
+
 
 @dataclass(frozen=True)
 class Step:
@@ -102,6 +105,8 @@ def _prepare(
 
 
 def _run_pass(root: ir.Operation, step: Step, configure: Configure) -> None:
+    if step.name in _WORKS_ON and not walk.nested(root, _WORKS_ON[step.name]):
+        return
     analysis = current_context().analysis
     if is_from_plugin(step.name):
         analysis.clear()
