@@ -22,6 +22,10 @@ _first_use: _Step = PYFUNCTYPE(c_void_p, c_void_p)(("mlirValueGetFirstUse", C_AP
 next_use: _Step = PYFUNCTYPE(c_void_p, c_void_p)(("mlirOpOperandGetNextUse", C_API))
 
 
+content_hash: Callable[[ir.Operation], int] = ir.Operation.__hash__
+"""Of its name, operands, attributes, types and location. As these change, it makes a poor key."""
+
+
 def address(operation: ir.Operation | None) -> int:
     """0 for None, which stands for the op of a block argument."""
     return 0 if operation is None else _pointer(operation._CAPIPtr, b"mlir.ir.Operation._CAPIPtr")

@@ -148,7 +148,10 @@ class Op:
 
     def create(self, out: Tensor | None = None) -> ir.Operation:
         """Checks the op and inserts it at the current insertion point."""
-        inferred = self.infer()
+        return self.create_checked(self.infer(), out)
+
+    def create_checked(self, inferred: Any, out: Tensor | None = None) -> ir.Operation:
+        """As `create`, for a caller that has what `infer` gives."""
         parts, analysis = self.parts(), current_context().analysis
         name, results = self.name, each_result(inferred)
         if out is not None:
@@ -224,14 +227,10 @@ def view(operation: ir.Operation, size_of: Callable[[ir.Value], Size] | None = N
         return None
     if size_of is not None or len(operation.results) != 1:
         return _read(cls, operation, list(operation.operands), size_of)
-    return _shared_view(cls, operation, operation.result)
-
-
-def _shared_view(cls: type[Op], operation: ir.Operation, result: ir.Value) -> Op | None:
-    views = ir.Context.current.analysis.views
-    op: Op | None = views.find(operation, result)
+    views = current_context().analysis.views
+    op = views.find(operation)
     if op is None and (op := _read(cls, operation, operands := list(operation.operands))):
-        views.keep(operation, operands, op)
+        views.keep(operation, operands, op, has_sizes=cls.has_sizes())
     return op
 
 
@@ -261,11 +260,10 @@ def _read(
 def producer(tensor: Tensor, cls: type[OpT]) -> OpT | None:
     """The op that gives `tensor`, if it is a `cls`."""
     operation = walk.defining(tensor.value)
-    if operation is None or not issubclass(actual := DECLARED.get(operation.name, object), cls):
+    if operation is None or not issubclass(DECLARED.get(operation.name, object), cls):
         return None
-    if len(operation.results) != 1:
-        return view(operation)  # type: ignore[return-value]
-    return _shared_view(actual, operation, tensor.value)  # type: ignore[return-value]
+    op = view(operation)
+    return op if isinstance(op, cls) else None
 
 
 def require_kind(op: Op, tensor: Tensor, *kinds: dtypes.Kind) -> None:

@@ -65,17 +65,20 @@ class TensorType:
         return f"{self.dtype}{format_shape(self.shape)}"
 
 
-@dataclass(eq=False)  # Those that it would generate take twice as long, and so would freezing.
+@dataclass(frozen=True, init=False, eq=False)  # The generated methods take twice as long.
 class Tensor:
     """An SSA value of tensor type. Its arithmetic operators build ops, and broadcast as NumPy's."""
 
     value: ir.Value
 
+    def __init__(self, value: ir.Value) -> None:
+        self.__dict__["value"] = value
+
     def __hash__(self) -> int:
         return hash(self.value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Tensor) and self.value == other.value
+        return self.value == other.value if isinstance(other, Tensor) else NotImplemented
 
     @lazy
     def mlir_type(self) -> ir.RankedTensorType:

@@ -37,7 +37,8 @@ def into_new(op: Op) -> Tensor:
     """Builds `op` with a destination of its own."""
     inferred = op.infer()
     assert isinstance(inferred, TensorType)
-    return Tensor(op.create(out=Empty(inferred.shape, inferred.dtype).build()).result)
+    out = Empty(inferred.shape, inferred.dtype).build()
+    return Tensor(op.create_checked(inferred, out).result)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from dlcomp.dialects.core.dtypes import Array
 from dlcomp.errors import DlcompError
+from dlcomp.runtime.threads import in_parts
 from dlcomp.support.digest import digest
 
 _KEY_LENGTH = 32
@@ -21,7 +22,7 @@ class WeightStore:
         self._contents: dict[str, NDArray[np.uint8]] = {}
 
     def add(self, array: Array) -> str:
-        content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        content = _row_major(array).reshape(-1).view(np.uint8)
         content.flags.writeable = False
         key = digest(content.data)[:_KEY_LENGTH]
         self._contents.setdefault(key, content)
@@ -40,3 +41,12 @@ class WeightStore:
 
     def keep_only(self, keys: Collection[str]) -> None:
         self._contents = {key: data for key, data in self._contents.items() if key in keys}
+
+
+def _row_major(array: Array) -> Array:
+    if array.flags.c_contiguous:
+        return np.ascontiguousarray(array)
+    source = np.squeeze(array)
+    copy = np.empty(source.shape, array.dtype)
+    in_parts(lambda rows: np.copyto(copy[rows], source[rows]), len(copy), copy.nbytes)
+    return copy

@@ -100,7 +100,7 @@ class ShapeAnalysis:
     def assume(self, index: ir.Value, size: Size) -> None:
         """Gives a meaning to an `index` that has none of its own, such as a loop's counter."""
         self._sizes[index] = size
-        self.views.clear()
+        self.views.forget_sizes()
 
     def record_shape(self, tensor: ir.Value, shape: Sizes) -> None:
         """Saves inferring the shape of a tensor that has just been built."""
@@ -115,7 +115,7 @@ class ShapeAnalysis:
             self.views.forget(value)
             if mentions := self._mentions.pop(value, None):
                 pending += mentions
-                self.views.clear()  # Any of them may have such a size.
+                self.views.forget_sizes()
             for origin in self._origins.pop(value, ()):
                 self._mentions.get(origin, set()).discard(value)
             self._values.pop(self._shared_sizes.pop(value, 0), None)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import chain
 
 from mlir import ir
 
@@ -163,6 +164,8 @@ class _Entries:
                     loaded = _input(inputs, number, ir.MemRefType(argument.type))
                 argument.replace_all_uses_with(loaded)
         move_operations(walk.body(model), block)
+        self.bare_weights: dict[ir.Value, list[ir.Value]] = {}
+        """Those that only kernels read, and so need no descriptor."""
         for operation in operations:
             with locations.located(operation.location), ir.InsertionPoint(operation):
                 results = self._convert(operation)
@@ -170,6 +173,8 @@ class _Entries:
                 for old, new in zip(operation.results, results, strict=True):
                     old.replace_all_uses_with(new)
                 erase(operation)
+        for weight in self.bare_weights:
+            erase(weight.owner.operation)
 
     def _call(
         self, name: str, *operands: int | ir.Value, to: ir.Type | None = None
@@ -183,7 +188,11 @@ class _Entries:
             case Measure.name:
                 return [self._measure(operation)]
             case "memref.get_global":
-                return [self._weight(operation)]
+                data = self._weight(operation)
+                if not all(map(functions.is_kernel_call, walk.users(operation.result))):
+                    return [abi.buffer_at(data, ir.MemRefType(operation.result.type))]
+                self.bare_weights[operation.result] = [data]
+                return None
             case "memref.alloc":
                 return [self._allocate(operation)]
             case "memref.copy" if not self.is_on_device:
@@ -198,8 +207,8 @@ class _Entries:
                 drawn = self._call("draw", repeatable, to=integer_type(64)).result
                 return [convert("arith.index_cast", drawn, ir.IndexType.get())]
             case "func.call" if functions.is_kernel_call(operation):
-                passed = [x for operand in operation.operands for x in abi.take_apart(operand)]
-                functions.call(functions.callee_of(operation), [*passed, self.context])
+                parts = (self.bare_weights.get(x) or abi.take_apart(x) for x in operation.operands)
+                functions.call(functions.callee_of(operation), [*chain(*parts), self.context])
             case "func.call" if functions.callee_of(operation) == NOTE:
                 self._call("note", *operation.operands)
             case "func.return":
@@ -235,7 +244,7 @@ class _Entries:
             self.manifest.weights[key[0]] = self.weight_bytes
             size = math.prod(to.shape) * element_bytes(to)
             self.weight_bytes += -(-size // WEIGHT_ALIGNMENT) * WEIGHT_ALIGNMENT
-        return abi.buffer_at(abi.offset(self.weights, self.manifest.weights[key[0]]), to)
+        return abi.offset(self.weights, self.manifest.weights[key[0]])
 
     def _allocate(self, operation: ir.Operation) -> ir.Value:
         to, pointer = ir.MemRefType(operation.result.type), abi.pointer_type()

@@ -59,8 +59,13 @@ def units_of(module: ir.Module) -> list[Unit]:
 
     The cut depends on the module alone, so the library is the same however many CPUs make it.
     """
-    kernels = Unit.of_kernels(module)
+    kernels = sorted(Unit.of_kernels(module), key=_stage_count, reverse=True)
     return [Unit.of_entry(module), *kernels] if len(kernels) >= FEWEST_KERNELS else []
+
+
+def _stage_count(unit: Unit) -> int:
+    """A guess at how long it takes. A long one that began last would leave the other cores idle."""
+    return len(walk.nested(unit.kernels[0], "linalg.generic"))
 
 
 def _is_declaration(member: ir.Operation) -> bool:

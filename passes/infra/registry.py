@@ -61,7 +61,8 @@ def is_from_plugin(name: str) -> bool:
 
 def keeps_analysis_true(name: str) -> bool:
     """Rewrites within a level do. Lowerings change types, and others' passes erase unannounced."""
-    return name in PASSES and PASSES[name].function.__module__.startswith("dlcomp.passes.")
+    homes = "dlcomp.passes.", "dlcomp.lowering.to_dltensor"
+    return name in PASSES and PASSES[name].function.__module__.startswith(homes)
 
 
 def register_pass(
@@ -81,15 +82,14 @@ def register_pass(
     return register
 
 
-def load_builtin_passes() -> None:
-    _import_all("dlcomp.passes")
-    _import_all("dlcomp.lowering")
-    _import_all("dlcomp.frontend.mlir.module")
-    _import_all("dlcomp.superoptimizer.compiler_pass")
+def load_builtin_passes(*, for_cpu_only: bool = False) -> None:
+    skipped = _NEED_ISL | ({"dlcomp.lowering.gpu"} if for_cpu_only else set())
+    for name in ("passes", "lowering", "frontend.mlir.module", "superoptimizer.compiler_pass"):
+        _import_all(f"dlcomp.{name}", skipped)
 
 
-def _import_all(name: str) -> None:
+def _import_all(name: str, skipped: set[str]) -> None:
     module = importlib.import_module(name)
     for member in pkgutil.iter_modules(getattr(module, "__path__", ()), f"{name}."):
-        if member.name not in _NEED_ISL:
-            _import_all(member.name)
+        if member.name not in skipped:
+            _import_all(member.name, skipped)

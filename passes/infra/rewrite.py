@@ -84,6 +84,9 @@ class Patterns:
 
         return add
 
+    def liberties(self) -> set[Liberty]:
+        return {rule.needs for rule in self._rules}
+
     def by_name(self) -> dict[str, list[_Rule]]:
         """The rules for each op that has any."""
         if self._indexed != (known := (len(self._rules), len(DECLARED))):
@@ -114,7 +117,8 @@ class _Driver:
     def __init__(
         self, patterns: Patterns, root: ir.Operation, arguments: Sequence[object], policy: Numerics
     ) -> None:
-        self.root, self.arguments, self.policy = root, arguments, policy
+        self.root, self.arguments = root, arguments
+        self.forbidden = [x for x in patterns.liberties() if not policy.allows(x)]
         self.rules = patterns.by_name()
         # The only handles that outlive a rewrite. Whatever is erased is taken out first.
         wanted = functions.outside_scripts(root, *self.rules)
@@ -143,7 +147,7 @@ class _Driver:
             if (subject := view(operation) if name in DECLARED else operation) is None:
                 return False
             for _, pattern, needs in rules:
-                if needs and not self.policy.allows(needs) and _gives_floats(operation):
+                if needs in self.forbidden and _gives_floats(operation):
                     continue
                 values = None
                 try:

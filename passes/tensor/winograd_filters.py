@@ -13,6 +13,7 @@ from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape, Transpose, stat
 from dlcomp.dialects.dlgraph.reductions import Contract, Reduce
 from dlcomp.dialects.dltensor.ops import Layout, into_new, pack
 from dlcomp.passes.tensor.winograd_tiling import Cut
+from dlcomp.runtime.threads import in_parts
 
 _AT_ONCE = 512
 """So few filters stay in the cache while they are float64."""
@@ -58,10 +59,14 @@ class ConstantFilters:
         matrix = _matrix(cuts, filters)
         taps = blocks.transpose(order).reshape(matrix.shape[1], -1)
         patches = np.empty((len(matrix), taps.shape[1]), filters.dtype)
-        for start in range(0, taps.shape[1], _AT_ONCE):
-            some = slice(start, start + _AT_ONCE)
-            with np.errstate(all="ignore"):
+        starts = range(0, taps.shape[1], _AT_ONCE)
+
+        @np.errstate(all="ignore")
+        def transform(part: slice) -> None:
+            for some in (slice(start, start + _AT_ONCE) for start in starts[part]):
                 patches[:, some] = matrix @ taps[:, some]
+
+        in_parts(transform, len(starts), patches.nbytes)
         return patches.reshape(
             *(x.patch for x in cuts),
             features // self.out_block,

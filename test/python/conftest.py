@@ -3,6 +3,7 @@ import pytest
 from mlir import ir
 
 import native
+from dlcomp.dialects.core import bindings  # noqa: F401  (It takes the hash that is removed below.)
 
 # No test depends on the machine's speed: see docs/internals/testing.md.
 hypothesis.settings.register_profile(

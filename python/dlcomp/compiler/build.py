@@ -1,6 +1,7 @@
 """Compiles a model in this process: runs its pipeline, and generates code from the result."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from mlir import ir
 
 from dlcomp.compiler.backends import backend_for
 from dlcomp.compiler.cache.units import UnitCache
+from dlcomp.compiler.head_start import head_start
 from dlcomp.compiler.options import Options, Progress
 from dlcomp.compiler.pipeline import LOWERED, Pipeline
 from dlcomp.compiler.stages import FIRST_BY_KERNEL
@@ -54,15 +56,24 @@ def build_objects(
         raise DlcompError(f"code for {target.machine} cannot use this machine's BLAS library")
     has_units = "units" in backend_for(options).features
     head, tail = head.split(FIRST_BY_KERNEL) if has_units else (head, head[:0])
-    module = head.lower(source, progress)
     # A user's pass may expect to see the whole model, and the superoptimizer shares out its time.
     needs_whole = options.superopt or any(is_from_plugin(step.name) for step in tail.steps)
+    module = head[:0].lower(source, progress)
+    kept = UnitCache([target, *map(str, tail.steps)]) if cache and has_units else None
+
+    def fill_cache() -> None:
+        for unit in Unit.of_kernels(head.run(module)):
+            _compile(unit, tail, kept)
+
+    may_fork = kept and not (needs_whole or options.plugins)
+    with head_start(module, fill_cache) if may_fork else nullcontext():
+        head.run(module, progress)
     if not has_units or needs_whole or not (units := units_of(module)):
         tail.run(module, lambda name, _: progress(name, LOWERED))
         progress(GENERATING, LOWERED)
         return generate_code(module, options)
     progress(GENERATING, LOWERED)
-    compiled, kept = [], UnitCache([target, *map(str, tail.steps)]) if cache else None
+    compiled = []
     for result in run_in_forks([partial(_compile, unit, tail, kept) for unit in units]):
         compiled.append(result)
         progress(GENERATING, LOWERED + (1 - LOWERED) * len(compiled) / len(units))

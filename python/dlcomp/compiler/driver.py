@@ -46,7 +46,7 @@ def _compile_anew(
     with scratch_folder() as folder:
         path = folder / "model"
         others = run_job(jobs.compile_to_file, source, options, path, entry is not None)
-        outcome = read_outcome(path)
+        outcome = read_outcome(path, is_new=True)
         if entry:
             entry.store(path, others)
     return with_sources(outcome, source, others)

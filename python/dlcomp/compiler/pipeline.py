@@ -9,7 +9,7 @@ from typing import Self
 from mlir import ir
 
 from dlcomp.compiler import stages
-from dlcomp.compiler.backends import Backend, backend_for
+from dlcomp.compiler.backends import CPU, Backend, backend_for, backend_of
 from dlcomp.compiler.modules import mark_named_state, read_printed
 from dlcomp.compiler.options import STAGES, Options, Progress, silent
 from dlcomp.compiler.plugins import load_plugin
@@ -37,7 +37,7 @@ class Pipeline:
     @classmethod
     def of(cls, options: Options, start: str = "import", end: str = STAGES[-1]) -> Self:
         """From one stage to another, where "import" is what a frontend gives. Loads the plugins."""
-        load_builtin_passes()
+        load_builtin_passes(for_cpu_only=backend_of(options.target) is CPU and not options.plugins)
         for plugin in options.plugins:
             load_plugin(plugin)
         backend = backend_for(options)

@@ -75,6 +75,10 @@ class Child:
             return answer
         raise answer if kind == "error" else Crash(self.stop(is_dying=True), answer)
 
+    def begin(self, request: object) -> None:
+        """For work that nobody waits for. The child can then only be stopped."""
+        self._connection.send(request)
+
     def is_idle(self) -> bool:
         """Whether it is alive and can take a request."""
         return not (self._connection.closed or self._connection.poll())

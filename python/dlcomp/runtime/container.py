@@ -21,6 +21,7 @@ import numpy as np
 
 from dlcomp.errors import DlcompError
 from dlcomp.runtime.program import DeviceCode, Entry, FaultSite, Program, TensorSpec, preference
+from dlcomp.runtime.threads import side_by_side
 from dlcomp.support.atomic import replacing, spare
 from dlcomp.version import __version__
 
@@ -119,8 +120,8 @@ class _Writer:
         return entry
 
     def _append(self, data: bytes | memoryview) -> None:
-        self.file.write(data)
-        self.checksum = zlib.crc32(data, self.checksum)
+        steps = [lambda: self.file.write(data), lambda: zlib.crc32(data, self.checksum)]
+        _, self.checksum = side_by_side(steps, memoryview(data).nbytes)
 
 
 def write_container(path: Path, *programs: Program) -> None:
@@ -165,12 +166,15 @@ def check_name(path: Path) -> None:
         )
 
 
-def read_container(source: Path | bytes, *, mapped: bool = False) -> Container:
+def read_container(
+    source: Path | bytes, *, mapped: bool = False, is_new: bool = False
+) -> Container:
     """The result has a copy of the file, so nothing that is done to the file can change it.
 
     `mapped` saves the copy. It is for dlcomp's own files, which may be deleted or replaced, but
-    are never written into.
+    are never written into. Of a mapped one that `is_new`, just written, the checksum is trusted.
     """
+    actual: int | None
     if isinstance(source, bytes):
         name = "the saved model"
         checksum, header_offset = _read_prefix(source, name)
@@ -183,8 +187,12 @@ def read_container(source: Path | bytes, *, mapped: bool = False) -> Container:
             check_name(source)
             size = os.fstat(file.fileno()).st_size
             # A file's mapping holds a descriptor, and thousands of small models would run out.
-            mapping, actual = (_map if mapped and size > SMALL_FILE else _copy)(file, size)
-    if _with_offset(actual, header_offset) != checksum:
+            if mapped and size > SMALL_FILE:
+                actual = None if is_new else _checksum_of_rest(file)
+                mapping = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
+            else:
+                mapping, actual = _copy(file, size)
+    if actual is not None and _with_offset(actual, header_offset) != checksum:
         cause = "it is truncated" if header_offset >= len(mapping) else "its checksum is wrong"
         raise DlcompError(f"{name} is damaged: {cause}", "copy it or compile it again")
     data = memoryview(mapping).toreadonly()
@@ -225,16 +233,16 @@ def _read_prefix(start: bytes, name: str) -> tuple[int, int]:
     return checksum, header_offset
 
 
-def _map(file: BufferedReader, size: int) -> tuple[mmap.mmap, int]:
-    """With the CRC of what follows the prefix."""
+def _checksum_of_rest(file: BufferedReader) -> int:
     checksum = 0
     # Not read through the mapping: weights that no run touches should not become resident.
     while chunk := file.read(_CHUNK):
         checksum = zlib.crc32(chunk, checksum)
-    return mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ), checksum
+    return checksum
 
 
 def _copy(file: BufferedReader, size: int) -> tuple[mmap.mmap, int]:
+    """With the CRC of what follows the prefix."""
     file.seek(0)
     file.readinto(mapping := _aligned(size))
     return mapping, zlib.crc32(memoryview(mapping)[PREFIX.size :])

@@ -30,7 +30,7 @@ def write_outcome(path: Path, outcome: Program | Undecided) -> None:
         path.write_bytes(b"".join([_QUESTIONS, digest(content).encode(), b"\n", content]))
 
 
-def read_outcome(path: Path) -> Container | Undecided:
+def read_outcome(path: Path, *, is_new: bool = False) -> Container | Undecided:
     """Only for dlcomp's own files: either kind runs code."""
     with suppress(OSError), path.open("rb") as file:
         if file.read(len(_QUESTIONS)) == _QUESTIONS:
@@ -39,7 +39,7 @@ def read_outcome(path: Path) -> Container | Undecided:
                 raise DlcompError(f"{path} is damaged")
             undecided: Undecided = pickle.loads(content)
             return undecided
-    return read_container(path, mapped=True)
+    return read_container(path, mapped=True, is_new=is_new)
 
 
 def with_sources(

@@ -1,5 +1,6 @@
 """Shares work among forks of this process, which find the IR and the weights already there."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -26,7 +27,7 @@ def run_in_forks(jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
     if processes > 1:
         with suppress(Crash, DlcompError, OSError), ExitStack() as stack:
             for _ in range(processes):
-                idle.put(fork := Child(lambda number, _: jobs[number]()))
+                idle.put(fork := Child(lambda number, _: _in_fork(jobs[number])))
                 stack.callback(fork.stop)
             for result in stack.enter_context(ThreadPoolExecutor(processes)).map(
                 run, range(len(jobs))
@@ -35,3 +36,11 @@ def run_in_forks(jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
                 done += 1
     # If a job has failed in a fork, it now fails here, where that is reported with its cause.
     yield from (job() for job in jobs[done:])
+
+
+def _in_fork(job: Callable[[], T]) -> T:
+    """Its garbage goes while it is in the cache. A look at older objects would copy their pages."""
+    gc.freeze()
+    result = job()
+    gc.collect()
+    return result
