@@ -33,6 +33,7 @@ def head_start(module: ir.Module, compile_kernels: Callable[[], object]) -> Iter
 
     def run(*_: object) -> None:
         os.nice(_NICENESS)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # The whole model's compile says what matters.
         with module.context, ir.Location.unknown():
             cut_short(functions.entry(module.operation), SHARE)
         compile_kernels()
