@@ -19,6 +19,7 @@ MOST_TAPS = 25
 _UNROLLINGS = (4, 3, 2)
 _JOINING = 1.1
 """What it costs to find each row of a tile by a division."""
+_FEWEST_ODD_PANELS = 5
 _SMALL_TILE = 16
 _MANY_ROWS = 200
 _SLIDING_ROWS = 16
@@ -73,7 +74,11 @@ class Tile:
         panels = axes_of(plan, others, self.streamed, self.panel).columns
         if not panels or self.columns.extent != tiles.BLOCK_VECTORS * plan.lanes:
             return
-        if not isinstance(count := panels[-1].extent, int) or count % 2:
+        if not isinstance(count := panels[-1].extent, int):
+            return
+        # The block that is left over gets a poor tile, which the others must make up for.
+        is_short = plan.typical(line.span) <= tiles.most_rows(plan.target, self.vectors)
+        if count % 2 and (count < _FEWEST_ODD_PANELS or is_short or plan.nest.fused):
             return
         least = plan.footprint(self.panel, [self.columns, *plan.depth[1:]])
         if len(plan.depth) > 1 and 2 * PANELS_IN_L2 * least > plan.target.l2_bytes:
@@ -94,8 +99,6 @@ class Tile:
         rows = min(_SLIDING_ROWS, (target.registers - 1) // vectors - taps)
         if isinstance(line.span, int):
             rows = tiles.best_rows(target, line.span, vectors, max(rows, 1))
-        elif plan.typical(line.span) < _TILES_IN_A_LINE * rows:
-            return None
         if rows * vectors < _SLIDING_ACCUMULATORS:
             return None
         if not plan.choose.whether("shared_taps", tiles.waits_for_loads(target, rows, vectors)):
@@ -104,7 +107,8 @@ class Tile:
             plan.split(loop, channels)
         plan.order([*(x for x in plan.depth if x.name != loop.name), plan.nest[loop.name]])
         plan.do(Unroll(loop.name))
-        return plan.split(line, rows)
+        is_plain = isinstance(line.span, int) or plan.typical(line.span) >= _TILES_IN_A_LINE * rows
+        return plan.split(line, rows, Split if is_plain else Balance)
 
     def _taps_along(self, line: Loop) -> tuple[Loop, int, int] | None:
         """The summed loop that moves as `line` does, its taps, and the channels fused with each."""

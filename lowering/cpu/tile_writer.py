@@ -9,7 +9,7 @@ from operator import itemgetter
 from mlir import ir
 
 from dlcomp.dialects.core import walk
-from dlcomp.dialects.symbolic import Symbol, emit, sizes
+from dlcomp.dialects.symbolic import Size, Symbol, emit, sizes
 from dlcomp.lowering.codegen.lanes import HORIZONTAL, horizontal
 from dlcomp.lowering.codegen.vectorize import Evaluation, Point, run_interleaved
 from dlcomp.lowering.cpu.epilogues import StoredTile, columns_of, row_at, rows_of
@@ -167,7 +167,7 @@ class TileWriter:
         across = next((each for each in loops if each.mode is Mode.VECTOR), None)
         body = self.bodies[stage.body]
         combiners, expanded = _combiners(stage), [x for x in loops if x.is_expanded]
-        if len(body.steps) <= _PLAIN_STEPS and self._is_leftover(tile):
+        if len(body.steps) <= _PLAIN_STEPS and not self._repays_unrolling(tile, stage, expanded):
             expanded = [replace(x, mode=Mode.SERIAL) if x.lanes == 1 else x for x in expanded]
 
         def step(points: list[Point], state: State) -> State:
@@ -226,9 +226,25 @@ class TileWriter:
         }
 
     def _is_leftover(self, tile: list[Point]) -> bool:
-        """Such a tile runs too seldom to repay the time that compiling an unrolled sum takes."""
+        return len(tile) != self._whole_tile()
+
+    def _whole_tile(self) -> Size:
         shared = (x for x in self.nest.shared if x.is_expanded)
-        return len(tile) != sizes.product(sizes.ceildiv(x.span, x.lanes) for x in shared)
+        return sizes.product(sizes.ceildiv(x.span, x.lanes) for x in shared)
+
+    def _repays_unrolling(self, tile: list[Point], stage: Stage, summed: list[Loop]) -> bool:
+        """A leftover tile runs too seldom for the time that compiling an unrolled sum takes.
+
+        But a balanced one may cover a whole line, and its taps share loads only if unrolled.
+        """
+        if not self._is_leftover(tile):
+            return True
+        nest = self.nest
+        rows = [x for x in rows_of(nest) if x.is_balanced]
+        return sizes.at_most(self._whole_tile() + 1, 2 * len(tile)) and any(
+            nest.stride(access, row) == nest.stride(access, tap) != 0
+            for access, row, tap in product(stage.reads, rows, summed)
+        )
 
     def _sum_in_blocks(
         self, loops: list[Loop], blocks: Blocks, tile: list[Point], starts: State, body: Body

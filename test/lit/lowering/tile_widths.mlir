@@ -22,6 +22,17 @@ func.func @main(%x: tensor<1x64x24x24xf32>) -> tensor<1x96x12x12xf32> {
 
 // -----
 
+// Of five, the last is alone.
+// CHECK:       {{^}}module
+// CHECK:       "split", factor = 2 : i64, inner = "i1_1"{{.*}}"tensorize", lanes = 16 : i64, rows = ["i3_1", "i1_1"]
+func.func @main(%x: tensor<1x64x36x36xf32>) -> tensor<1x160x18x18xf32> {
+  %w = "dlgraph.constant"() {value = dense<0.1> : tensor<160x64x2x2xf32>} : () -> tensor<160x64x2x2xf32>
+  %y = "dlgraph.conv"(%x, %w) {dilations = [1, 1], groups = 1, strides = [2, 2]} : (tensor<1x64x36x36xf32>, tensor<160x64x2x2xf32>) -> tensor<1x160x18x18xf32>
+  return %y : tensor<1x160x18x18xf32>
+}
+
+// -----
+
 // Half floats are widened once for many rows.
 // CHECK:       {{^}}module
 // CHECK:       xi16>{{.*}}{do = "pack"}

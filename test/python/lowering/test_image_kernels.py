@@ -171,7 +171,7 @@ def test_pairs_of_blocks_and_bands_of_lines_at_each_size():
         for _ in range(3):
             x = conv(x, 64, stride=2)
         wide = silu(conv(x, 640, taps=1))
-        return [conv(wide, 320, stride=2), conv(wide, 640, taps=1) + wide]
+        return [conv(wide, 320, stride=2), conv(wide, 640, taps=1) + wide, conv(wide, 160, taps=1)]
 
     long_lines = [floats(1, 3, 20, 1900)]
     check(deep, *images(3), long_lines, dynamic=IMAGE, target="x86-64-v4")
@@ -182,7 +182,8 @@ def test_pairs_of_blocks_and_bands_of_lines_at_each_size():
 def test_narrow_tiles_share_their_broadcasts_among_taps(target):
     def narrow(x):
         wide = conv(x, 96, taps=1)
-        return conv(conv(conv(wide, 16), 12, taps=2), 32)
+        small = conv(conv(wide, 48, stride=2), 48, stride=2)  # Its lines are planned to be short.
+        return [conv(conv(conv(wide, 16), 12, taps=2), 32), conv(conv(small, 48, 3, 2, 3), 16)]
 
     check(narrow, *images(3), dynamic=IMAGE, target=target)
     check(narrow, images(3)[0], target=target)
