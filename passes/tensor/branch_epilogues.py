@@ -8,9 +8,10 @@ from functools import reduce
 from mlir import ir
 
 from dlcomp.dialects.core import Op, OpSet, Tensor, Trait, producer, view, walk
-from dlcomp.dialects.dlgraph.movement import retype
+from dlcomp.dialects.dlgraph.movement import Reshape, retype
 from dlcomp.dialects.dltensor.ops import Empty, Insert, into_new
 from dlcomp.passes.infra.effects import erase, has_effect
+from dlcomp.passes.infra.matching import sole_producer
 from dlcomp.passes.tensor.fusion import MOST_OPS
 
 
@@ -22,7 +23,9 @@ def is_choice_of_reductions(tensor: Tensor) -> bool:
         last = producer(_yielded(block), Op)
         if last is None or last.operation.block != block or last.result.shape != tensor.shape:
             return False
-        if last.out is None or not last.has(Trait.REDUCES):
+        if isinstance(last, Reshape):  # It joins the groups of a convolution.
+            last = sole_producer(last.input, Op) or last
+        if last.out is None or not last.has(Trait.REDUCES) or last.operation.block != block:
             return False
     return True
 

@@ -23,19 +23,19 @@ from dlcomp.dialects.core.fields import Ints
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.dlgraph.elementwise import Abs, Bitcast, Mul, ShiftRight
 from dlcomp.dialects.dlgraph.movement import Broadcast, Reshape, static
-from dlcomp.dialects.dlgraph.reductions import Contract, Conv, Reduce
+from dlcomp.dialects.dlgraph.reductions import Conv, Reduce
 from dlcomp.dialects.dltensor.ops import Empty, Insert, into_new
 from dlcomp.dialects.dltensor.winograd_guard import TileWindows, WinogradGuard
 from dlcomp.passes.infra.matching import unwidened
 from dlcomp.passes.infra.numerics import Liberty, Numerics
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
-from dlcomp.passes.tensor.layouts import channel_block
 from dlcomp.passes.tensor.winograd_filters import ConstantFilters, VariableFilters
 from dlcomp.passes.tensor.winograd_integers import divisor_of, filters_of, has_slow_dot
 from dlcomp.passes.tensor.winograd_steps import Steps
 from dlcomp.passes.tensor.winograd_tiling import Cut, best_cuts, has_constant_filters, should_band
 from dlcomp.target.cpu import Target, find_target
+from dlcomp.target.tiles import channel_block
 
 exact, guarded = Patterns("dltensor"), Patterns("dltensor", needs=Liberty.GUARDED)
 
@@ -48,28 +48,37 @@ def use_winograd(root: ir.Operation, *, target: str = "host", precision: str = "
     guarded.apply(root, found, precision == "bf16" and found.microkernel_for(BFLOAT16) is not None)
 
 
-def _magnitudes(x: Tensor, gains: Tensor) -> Tensor:
-    """For each position of a blocked input, the bits of its greatest value, weighted by channel."""
+def _magnitudes(steps: Steps, gains: Tensor) -> Tensor:
+    """For each position of a blocked input, the bits of its greatest value, weighted by channel.
+
+    Each group counts as an image, since its outputs know nothing of the others' values.
+    """
+    x = steps.whole_tiles
     per_channel = into_new(Reshape(gains, (x.shape[1], *[1] * (x.rank - 3), x.shape[-1])))
     terms = into_new(Mul(x, into_new(Broadcast(per_channel, x.shape))))
     bits = into_new(Bitcast(into_new(Abs(terms)), INT32))
+    if (groups := steps.op.groups) > 1:
+        bits = into_new(Reshape(bits, (x.shape[0] * groups, x.shape[1] // groups, *x.shape[2:])))
     return into_new(Reduce(bits, "max", (1, x.rank - 1)))
 
 
-def _direct(op: TileWindows, weights: Tensor) -> Tensor:
-    """The outputs of each tile, with the axes that `_products` gives. Tiles of one are an image."""
+def _direct(steps: Steps, op: TileWindows, weights: Tensor) -> Tensor:
+    """The outputs of each tile, with the axes that `products` gives. Tiles of one are an image."""
     windows, rank = into_new(op), len(op.tiles)
     rows, tiles, taps = "abd"[:rank], "zyx"[-rank:], "ijk"[:rank]
     result = f"nF{tiles}f" if max(op.tiles) == 1 else f"{rows}Fn{tiles}f"
-    return into_new(Contract(windows, weights, f"{rows}Cn{tiles}{taps}c,FC{taps}cf->{result}"))
+    return steps.contract(windows, weights, f"{rows}Cn{tiles}{taps}c,FC{taps}cf->{result}")
 
 
 def _steps(op: Conv, target: Target, has_bfloat16: bool = False) -> Steps | None:
-    if op.groups != 1 or not all(isinstance(size, int) and size for size in op.weights.shape):
+    if not all(isinstance(size, int) and size for size in (op.input.shape[1], *op.weights.shape)):
         return None
-    in_block, out_block = channel_block(op.input, target), channel_block(op.result, target)
-    if in_block is None or out_block is None or not (cuts := best_cuts(op, target, has_bfloat16)):
+    features, channels = static(op.weights.shape[:2])
+    counts = channels, features // op.groups
+    if min(counts) < 2 or not (cuts := best_cuts(op, target, has_bfloat16)):
         return None
+    lanes = (target.lanes(x.dtype) for x in (op.input, op.result))
+    in_block, out_block = map(channel_block, counts, lanes)
     return Steps(op, cuts, in_block, out_block, should_band(op, cuts, target))
 
 
@@ -94,7 +103,7 @@ def _filters(steps: Steps, has_bfloat16: bool) -> ConstantFilters | VariableFilt
     if not has_constant_filters(steps.op):
         # Their transform is a contraction, which would be rounded to bfloat16.
         return None if has_bfloat16 else VariableFilters(steps.op.weights, *steps.blocking)
-    filters = ConstantFilters(filters_of(steps.op), *steps.blocking)
+    filters = ConstantFilters(filters_of(steps.op), *steps.blocking, steps.op.groups)
     return filters if np.isfinite(filters.patches).all() else None
 
 
@@ -112,12 +121,12 @@ def winograd(op: Conv, target: Target, has_bfloat16: bool) -> Tensor | None:
         return steps.products(filters.transformed())
 
     def guard() -> Tensor:
-        magnitudes = _magnitudes(whole_tiles, filters.gains())
+        magnitudes = _magnitudes(steps, filters.gains())
         pieces = tuple(x.pieces for x in cuts)
         return into_new(WinogradGuard(magnitudes, steps.tiles, *tiled, pieces))
 
     def direct(tiles: Ints) -> Tensor:
-        return _direct(TileWindows(whole_tiles, tiles, *tiled), filters.direct())
+        return _direct(steps, TileWindows(whole_tiles, tiles, *tiled), filters.direct())
 
     if Numerics.of(op.operation).allows(Liberty.REGROUPING):
         result = steps.outputs(products_of_patches())

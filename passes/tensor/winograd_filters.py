@@ -29,12 +29,16 @@ class ConstantFilters:
     cuts: list[Cut]
     in_block: int
     out_block: int
+    groups: int = 1
 
     def gains(self) -> Tensor:
         """For each channel, what the guard multiplies its values by."""
-        gains = np.abs(self.values).max(0).reshape(self.values.shape[1], -1).max(1)
-        shares = np.maximum(gains / (gains.mean() or 1), _LEAST_GAIN)
-        return build.constant((shares * max(gains.mean(), 1)).reshape(-1, self.in_block))
+        features, channels, *_ = self.values.shape
+        by_group = np.abs(self.values).reshape(self.groups, features // self.groups, -1)
+        gains = by_group.max(1).reshape(self.groups, channels, -1).max(2)
+        means = gains.mean(1, keepdims=True)
+        shares = np.maximum(gains / np.where(means, means, 1), _LEAST_GAIN)
+        return build.constant((shares * np.maximum(means, 1)).reshape(-1, self.in_block))
 
     def direct(self) -> Tensor:
         """As [feature blocks, channel blocks, *taps, channels, features]."""

@@ -1,5 +1,7 @@
 """Builds the steps of one convolution by Winograd's algorithm, in float32 or in integers."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,7 +9,7 @@ from dlcomp.dialects.core import Sizes, Tensor, producer
 from dlcomp.dialects.core.dtypes import FLOAT32
 from dlcomp.dialects.core.fields import Ints
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.dlgraph.movement import Pad, Slice, Transpose
+from dlcomp.dialects.dlgraph.movement import Pad, Reshape, Slice, Transpose
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.dltensor.ops import IntermediateBuffer, into_new, pack, unpack
@@ -16,6 +18,8 @@ from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.infra.matching import is_splat, unwidened
 from dlcomp.passes.tensor.layouts import in_blocks
 from dlcomp.passes.tensor.winograd_tiling import Cut
+
+_Keeping = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,49 @@ class Steps:
 
     def products(self, weights: Tensor) -> Tensor:
         patches = into_new(WinogradInput(self.whole_tiles, *self._geometry))
-        if self.is_banded:
-            return _banded_products(patches, weights, self.cuts, self.space)
-        return _products(patches, weights, self.cuts)
+        return (self._banded_products if self.is_banded else self._products)(patches, weights)
+
+    def contract(
+        self, data: Tensor, weights: Tensor, equation: str, kept: _Keeping = lambda x: x
+    ) -> Tensor:
+        """`equation` is that of one group, with blocks of channels C and of features F.
+
+        The data and the sums pass through `kept` as the contraction sees them.
+        """
+        groups, (left, right, result) = self.op.groups, re.split(",|->", equation)
+        if groups > 1:
+            data, weights = (
+                _reshaped(x, axis, 1, groups, x.shape[axis] // groups)
+                for x, axis in ((data, left.index("C")), (weights, right.index("F")))
+            )
+            equation = left.replace("C", "GC") + equation[len(left) :].replace("F", "GF")
+        lhs, rhs = (x if x.dtype == FLOAT32 else into_new(Widen(x)) for x in (kept(data), weights))
+        sums, axis = kept(into_new(Contract(lhs, rhs, equation))), result.index("F")
+        return sums if groups == 1 else _reshaped(sums, axis, 2, groups * sums.shape[axis + 1])
+
+    def _products(self, patches: Tensor, weights: Tensor) -> Tensor:
+        patch, tiles, places, pieces = "abd"[: len(self.cuts)], "zyx"[-len(self.cuts) :], "", ""
+        for cut, tile, piece in zip(self.cuts, tiles, "ijk"):
+            places += tile
+            if cut.pieces > 1:
+                axis = len(f"{patch}Cn{places}") - 1
+                patches = into_new(Overlap(patches, axis, cut.pieces, cut.dilation))
+                places, pieces = places + piece, pieces + piece
+        equation = f"{patch}Cn{places}c,{patch}F{pieces}Ccf->{patch}Fn{tiles}f"
+        return self.contract(patches, weights, equation)
+
+    def _banded_products(self, patches: Tensor, weights: Tensor) -> Tensor:
+        """The same, but so that one kernel takes a few tiles from transform to transform."""
+        cuts = self.cuts
+        patch, tiles = "abd"[: len(cuts)], "zyx"[-len(cuts) :]
+        usual, by_tile = f"{patch}Cn{tiles}c", f"n{tiles}{patch}Cc"
+        counts = map(Cut.tiles_for, cuts, self.space)
+        shape = *patches.shape[: len(cuts) + 2], *counts, patches.shape[-1]
+        needed = into_new(Slice(patches, (0,) * len(shape), (1,) * len(shape), shape))
+        rows = into_new(Transpose(needed, tuple(map(usual.index, by_tile))))
+        equation = f"{by_tile},{patch}FCcf->n{tiles}{patch}Ff"
+        products = self.contract(rows, weights, equation, lambda x: into_new(IntermediateBuffer(x)))
+        return into_new(Transpose(products, tuple(map(by_tile.index, usual))))
 
     def outputs(self, products: Tensor, is_direct: Tensor | None = None) -> Tensor:
         flag = is_direct or build.constant(False)
@@ -80,31 +124,6 @@ def _extended(x: Tensor, extra: list[Size]) -> Tensor:
     return x if high == zeros else into_new(Pad(x, build.constant(0, x.dtype), zeros, high, zeros))
 
 
-def _contract(patches: Tensor, weights: Tensor, equation: str) -> Tensor:
-    lhs, rhs = (x if x.dtype == FLOAT32 else into_new(Widen(x)) for x in (patches, weights))
-    return into_new(Contract(lhs, rhs, equation))
-
-
-def _products(patches: Tensor, weights: Tensor, cuts: list[Cut]) -> Tensor:
-    patch, tiles, places, pieces = "abd"[: len(cuts)], "zyx"[-len(cuts) :], "", ""
-    for cut, tile, piece in zip(cuts, tiles, "ijk"):
-        places += tile
-        if cut.pieces > 1:
-            axis = len(f"{patch}Cn{places}") - 1
-            patches = into_new(Overlap(patches, axis, cut.pieces, cut.dilation))
-            places, pieces = places + piece, pieces + piece
-    equation = f"{patch}Cn{places}c,{patch}F{pieces}Ccf->{patch}Fn{tiles}f"
-    return _contract(patches, weights, equation)
-
-
-def _banded_products(patches: Tensor, weights: Tensor, cuts: list[Cut], space: Sizes) -> Tensor:
-    """The same, but so that one kernel takes a few tiles from transform to transform."""
-    patch, tiles = "abd"[: len(cuts)], "zyx"[-len(cuts) :]
-    usual, by_tile = f"{patch}Cn{tiles}c", f"n{tiles}{patch}Cc"
-    shape = *patches.shape[: len(cuts) + 2], *map(Cut.tiles_for, cuts, space), patches.shape[-1]
-    needed = into_new(Slice(patches, (0,) * len(shape), (1,) * len(shape), shape))
-    rows = into_new(Transpose(needed, tuple(map(usual.index, by_tile))))
-    equation = f"{by_tile},{patch}FCcf->n{tiles}{patch}Ff"
-    products = _contract(into_new(IntermediateBuffer(rows)), weights, equation)
-    buffered = into_new(IntermediateBuffer(products))
-    return into_new(Transpose(buffered, tuple(map(by_tile.index, usual))))
+def _reshaped(x: Tensor, axis: int, count: int, *new: Size) -> Tensor:
+    """With `new` in place of `count` axes."""
+    return into_new(Reshape(x, (*x.shape[:axis], *new, *x.shape[axis + count :])))

@@ -34,6 +34,8 @@ _FILTER_KERNEL_CYCLES = 200_000
 """What the further kernels of filters that are no constants must save, to repay their compile."""
 _FEWEST_CHANNELS = 16
 """With fewer, the products wait for memory."""
+_NARROWEST_GROUP = 40
+"""In channels. The direct form of a narrower one works on data that stays in the cache."""
 _LEAST_GAIN = 1.15
 """A smaller one is not worth the larger weights and the lost bits."""
 
@@ -105,7 +107,7 @@ def should_band(op: Conv, cuts: list[Cut], target: Target) -> bool:
     *outer, in_line = static(tuple(map(Tiling.tiles_for, cuts, sides)))
     patch, width = math.prod(x.patch for x in cuts), _products(op, cuts).weight_bytes
     weights, lines = patch * features * channels * width, images * math.prod(outer)
-    stored = patch * lines * in_line * (features * FLOAT32.itemsize + channels * width)
+    stored = patch * lines * in_line * (features * FLOAT32.itemsize + op.groups * channels * width)
     return (
         weights <= target.l3_bytes // 3
         and stored > 2 * max(target.l2_bytes, weights)
@@ -127,7 +129,8 @@ def _cycles(op: Conv, cuts: list[Cut] | None, sides: list[int], target: Target) 
     images, _ = typical_images(op.result.shape)
     (features, channels, *window), lanes = static(op.weights.shape), target.lanes(FLOAT32)
     outputs, (speed, width) = images * math.prod(sides), _products(op, cuts)
-    inward, outward = -(-channels * width // target.vector_bytes), -(-features // lanes)
+    inward = op.groups * -(-channels * width // target.vector_bytes)
+    outward = op.groups * -(-features // op.groups // lanes)
 
     def products(taps: int, positions: int) -> float:
         streaming = taps * features * channels * width / target.memory_bytes_per_cycle
@@ -137,10 +140,10 @@ def _cycles(op: Conv, cuts: list[Cut] | None, sides: list[int], target: Target) 
         return products(math.prod(window), outputs)
     patch, pieces = math.prod(x.patch for x in cuts), math.prod(x.pieces for x in cuts)
     count = images * math.prod(static(tuple(map(Tiling.tiles_for, cuts, sides))))
-    stored = patch * count * (features * FLOAT32.itemsize + channels * width)
+    stored = patch * count * (features * FLOAT32.itemsize + op.groups * channels * width)
     rate = target.l3_bytes_per_cycle if stored <= target.l3_bytes else target.memory_bytes_per_cycle
     arithmetic = _TRANSFORM_CYCLES * _transformed_axes(cuts) * patch * count * (inward + outward)
-    guard = outputs * math.prod(op.strides) * (inward + _GUARD_CYCLES)
+    guard = outputs * math.prod(op.strides) * (inward + op.groups * _GUARD_CYCLES)
     traffic = _IN_BAND * arithmetic if should_band(op, cuts, target) else 2 * stored / rate
     transforms = max(traffic, arithmetic) + guard * (op.input.dtype == FLOAT32)
     if _transformed_axes(cuts) > 1 and max(op.dilations) > 1:
@@ -155,10 +158,19 @@ def _transformed_axes(cuts: list[Cut]) -> int:
     return sum(x.tile > 1 for x in cuts)
 
 
+def _has_wide_groups(op: Conv) -> bool:
+    """And is plain otherwise: of float32, with constant filters and no stride."""
+    features, channels = static(op.weights.shape[:2])
+    is_plain = op.input.dtype == FLOAT32 and has_constant_filters(op) and set(op.strides) == {1}
+    return is_plain and min(channels, features // op.groups) >= _NARROWEST_GROUP
+
+
 def best_cuts(op: Conv, target: Target, has_bfloat16: bool) -> list[Cut] | None:
     """One for each spatial axis, or None for direct convolution."""
     # It rules out bfloat16, which saves more than it does with a stride or along one axis.
     if len(op.strides) not in _RANKS or (has_bfloat16 and set(op.strides) != {1}):
+        return None
+    if op.groups > 1 and (has_bfloat16 or not _has_wide_groups(op)):
         return None
     fewest_axes = 2 if has_bfloat16 else 1
 

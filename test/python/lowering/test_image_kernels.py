@@ -182,8 +182,8 @@ def test_pairs_of_blocks_and_bands_of_lines_at_each_size():
 def test_narrow_tiles_share_their_broadcasts_among_taps(target):
     def narrow(x):
         wide = conv(x, 96, taps=1)
-        small = conv(conv(wide, 48, stride=2), 48, stride=2)  # Its lines are planned to be short.
-        return [conv(conv(conv(wide, 16), 12, taps=2), 32), conv(conv(small, 48, 3, 2, 3), 16)]
+        small = conv(x, 48, stride=8)  # Its lines are planned to be short.
+        return [conv(conv(conv(wide, 16), 12, taps=2), 32), conv(small, 48, groups=3)]
 
     check(narrow, *images(3), dynamic=IMAGE, target=target)
     check(narrow, images(3)[0], target=target)

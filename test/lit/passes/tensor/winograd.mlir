@@ -114,10 +114,20 @@ func.func @stride_with_dilation_stays(%arg0: tensor<1x64x409xf32>) -> tensor<1x6
   return %1 : tensor<1x64x199xf32>
 }
 
-// CHECK-LABEL: @grouped_stays(
+// CHECK-LABEL: @wide_groups(
+// CHECK:       dltensor.winograd_guard{{.*}}(tensor<2x30x30xi32>
+// CHECK:       dltensor.winograd_input
+// CHECK:       equation = "abGCnyxc,abGFCcf->abGFnyxf"
+func.func @wide_groups(%arg0: tensor<1x256x30x30xf32>) -> tensor<1x256x28x28xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<256x128x3x3xf32>} : () -> tensor<256x128x3x3xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 2, strides = [1, 1]} : (tensor<1x256x30x30xf32>, tensor<256x128x3x3xf32>) -> tensor<1x256x28x28xf32>
+  return %1 : tensor<1x256x28x28xf32>
+}
+
+// CHECK-LABEL: @narrow_groups_stay(
 // CHECK-NOT:   winograd
 // CHECK:       dltensor.conv
-func.func @grouped_stays(%arg0: tensor<1x64x15x14xf32>) -> tensor<1x64x13x12xf32> {
+func.func @narrow_groups_stay(%arg0: tensor<1x64x15x14xf32>) -> tensor<1x64x13x12xf32> {
   %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x32x3x3xf32>} : () -> tensor<64x32x3x3xf32>
   %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 2, strides = [1, 1]} : (tensor<1x64x15x14xf32>, tensor<64x32x3x3xf32>) -> tensor<1x64x13x12xf32>
   return %1 : tensor<1x64x13x12xf32>

@@ -28,14 +28,14 @@ FILTERS = {
 }
 
 
-def layer(name, channels=16, features=16):
+def layer(name, channels=16, features=16, groups=1):
     taps, strides, dilations = FILTERS[name]
     low = [0, 0, *((n - 1) * gap // 2 for n, gap in zip(taps, dilations))]
     high = [0, 0, *((n - 1) * gap - before for n, gap, before in zip(taps, dilations, low[2:]))]
 
     def convolved(x):
-        weights = build.constant(floats(features, channels, *taps))
-        y = build.conv(build.pad(x, low, high), weights, strides, dilations)
+        weights = build.constant(floats(features, channels // groups, *taps))
+        y = build.conv(build.pad(x, low, high), weights, strides, dilations, groups)
         return build.maximum(y + build.constant(floats(features, *[1] * len(taps))), 0)
 
     return convolved
@@ -110,6 +110,36 @@ def test_both_paths_of_a_banded_layer_take_its_epilogue():
     assert sum(x.startswith(BANDED) for x in calls) == 4
     assert not any(x.startswith(("add", "max", "tanh", "mul")) for x in calls)
     check(block, *runs, dynamic=axes, tolerance=ERROR)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_banded", "channels", "features"),
+    [("square", False, 64, 40), ("square", True, 44, 64), ("dilated, in pieces", False, 48, 48)],
+)
+def test_groups(name, is_banded, channels, features, monkeypatch):
+    monkeypatch.setattr(winograd_tiling, "choose_for", lambda *_: max(TILES))
+    monkeypatch.setattr(winograd, "should_band", lambda *_: is_banded)
+    rank, function = len(FILTERS[name][0]), layer(name, 3 * channels, 3 * features, groups=3)
+    shapes = (2, 7, 27), (1, 1, 1), (0, 5, 5)
+    runs = [[floats(batch, 3 * channels, *space[-rank:])] for batch, *space in shapes]
+    runs.append([with_a_marker(runs[0][0].copy())])
+    axes = [["b", None, *"hw"[-rank:]]]
+    calls = kernel_calls(function, runs[0], axes)
+    assert any(x.startswith(BANDED if is_banded else "winograd_input") for x in calls)
+    assert not any(x.startswith(("add", "max")) for x in calls)
+    check(function, *runs, dynamic=axes, tolerance=ERROR, target=runnable_targets()[0])
+    check(function, runs[0], runs[-1], tolerance=ERROR)
+
+
+def test_large_values_of_one_group_hide_no_outlier_of_another(monkeypatch):
+    monkeypatch.setattr(winograd_tiling, "choose_for", lambda *_: max(TILES))
+    function, x = layer("square", 96, 96, groups=2), floats(1, 96, 10, 10)
+    model = check(function, [x], tolerance=ERROR)
+    (usual,) = run(model, [x])
+    x[0, :48] *= 1e9
+    x[0, 50, 0, 0] = 1e9
+    unreached = np.s_[:, 48:, 2:]
+    np.testing.assert_allclose(run(model, [x])[0][unreached], usual[unreached], 0, 1e-3)
 
 
 @pytest.mark.parametrize("is_banded", [False, True])
