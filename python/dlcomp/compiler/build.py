@@ -1,6 +1,6 @@
 """Compiles a model in this process: runs its pipeline, and generates code from the result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -49,8 +49,14 @@ class Unlinked:
 
 
 def build_objects(
-    source: Source, options: Options, progress: Progress, *, cache: bool = False
+    source: Source,
+    options: Options,
+    progress: Progress,
+    *,
+    cache: bool = False,
+    meanwhile: Callable[[Program], object] = lambda _: None,
 ) -> Unlinked:
+    """`meanwhile` may be given the result's program while forks still compile its kernels."""
     head, target = Pipeline.of(options), find_target(options.target)
     if options.blas and target.machine != host.machine():
         raise DlcompError(f"code for {target.machine} cannot use this machine's BLAS library")
@@ -73,14 +79,15 @@ def build_objects(
         progress(GENERATING, LOWERED)
         return generate_code(module, options)
     progress(GENERATING, LOWERED)
-    compiled = []
-    for result in run_in_forks([partial(_compile, unit, tail, kept) for unit in units]):
-        compiled.append(result)
-        progress(GENERATING, LOWERED + (1 - LOWERED) * len(compiled) / len(units))
+    codes = []
+    for code, manifest in run_in_forks([partial(_compile, unit, tail, kept) for unit in units]):
+        codes.append(code)
+        if manifest is not None:
+            meanwhile(program := _describe(module, manifest, options))
+        progress(GENERATING, LOWERED + (1 - LOWERED) * len(codes) / len(units))
     if kept:
         kept.trim()
-    codes, (manifest, *_) = zip(*compiled, strict=True)
-    return Unlinked(codes, _describe(module, manifest, options), options.blas)
+    return Unlinked(codes, program, options.blas)
 
 
 def _compile(unit: Unit, tail: Pipeline, kept: UnitCache | None) -> tuple[bytes, Manifest | None]:

@@ -5,10 +5,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from dlcomp.compiler.cache.dependencies import DATA, States, recording_plugin_reads
-from dlcomp.compiler.cache.outcomes import write_outcome
+from dlcomp.compiler.cache.outcomes import write_questions
 from dlcomp.compiler.options import Options, Progress
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.specialization import Undecided
+from dlcomp.runtime.container import ContainerWriter, write_container
 from dlcomp.runtime.program import Program
 from dlcomp.support.digest import file_digest
 from dlcomp.support.folders import writing_to
@@ -20,13 +21,21 @@ def compile_to_file(
 ) -> States:
     from dlcomp.compiler.build import build_objects
 
+    with writing_to(path.parent):
+        writer = ContainerWriter(path)
+
+    def add_weights(program: Program) -> None:
+        with writing_to(path.parent):
+            writer.add_weights(program)
+
     outcome: Program | Undecided
     used: States = {}
     with _recording_data(source) as data, ExitStack() as stack:
         if options.plugins:
             used = stack.enter_context(recording_plugin_reads(source))
         try:
-            outcome = build_objects(source, options, progress, cache=cache).link()
+            unlinked = build_objects(source, options, progress, cache=cache, meanwhile=add_weights)
+            outcome = unlinked.link()
         except Undecided as undecided:
             from dlcomp.frontend.onnx.files import external_locations
 
@@ -34,7 +43,10 @@ def compile_to_file(
                 raise DlcompError(undecided.message) from None
             undecided.external, outcome = external_locations(source), undecided
     with writing_to(path.parent):
-        write_outcome(path, outcome)
+        if isinstance(outcome, Program):
+            writer.finish(outcome)
+        else:
+            write_questions(path, outcome)
     return {**used, **{(DATA, name): state for name, state in data.items()}}
 
 
@@ -46,7 +58,7 @@ def compile_to_objects(
 
     unlinked = build_objects(source, options, progress)
     with writing_to(path.parent):
-        write_outcome(path, unlinked.program)
+        write_container(path, unlinked.program)
     return unlinked.objects
 
 

@@ -61,12 +61,34 @@ class Container:
             raise DlcompError(f"cannot write {path}: {_cause(error)}") from None
 
 
-class _Writer:
-    def __init__(self, file: BinaryIO) -> None:
-        self.file = file
-        self.checksum = 0
+class ContainerWriter:
+    """Writes into a file that nobody reads yet."""
+
+    file: BinaryIO
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.checksum = path, 0
         self.weights: list[tuple[Program, Span]] = []
-        file.seek(PREFIX.size)
+        path.write_bytes(bytes(PREFIX.size))
+
+    def add_weights(self, program: Program) -> None:
+        """Those of a program that still lacks its code, which `finish` then need not write."""
+        with self.path.open("ab") as self.file:
+            self._weights(program)
+
+    def finish(self, *programs: Program) -> None:
+        """The programs are one model's, for different targets."""
+        with self.path.open("r+b") as self.file:
+            self.file.seek(0, os.SEEK_END)
+            entries = [*map(self.program, sorted(programs, key=preference))]
+            header = {"dlcomp": __version__, "programs": entries}
+            offset, _ = self.section([(0, json.dumps(header).encode())])
+            version, checksum = (
+                max(map(_version_for, programs)),
+                _with_offset(self.checksum, offset),
+            )
+            self.file.seek(0)
+            self.file.write(PREFIX.pack(MAGIC, version, checksum, offset))
 
     def section(self, pieces: Iterable[tuple[int, bytes | memoryview]]) -> Span:
         """Writes each piece at its offset from the next page boundary."""
@@ -101,7 +123,7 @@ class _Writer:
         for other, span in self.weights:
             pairs = zip(program.weights, other.weights)
             if len(program.weights) == len(other.weights) and all(
-                x[0] == y[0] and np.array_equal(x[1], y[1]) for x, y in pairs
+                x is y or (x[0] == y[0] and np.array_equal(x[1], y[1])) for x, y in pairs
             ):
                 return span
         span = self.section((at, np.ascontiguousarray(data).data) for at, data in program.weights)
@@ -125,15 +147,8 @@ class _Writer:
 
 
 def write_container(path: Path, *programs: Program) -> None:
-    """The programs are one model's, for different targets."""
-    best_first = sorted(programs, key=preference)
-    with replacing(path) as partial, partial.open("wb") as file:
-        writer = _Writer(file)
-        header = {"dlcomp": __version__, "programs": [*map(writer.program, best_first)]}
-        header_offset, _ = writer.section([(0, json.dumps(header).encode())])
-        file.seek(0)
-        checksum = _with_offset(writer.checksum, header_offset)
-        file.write(PREFIX.pack(MAGIC, max(map(_version_for, programs)), checksum, header_offset))
+    with replacing(path) as partial:
+        ContainerWriter(partial).finish(*programs)
 
 
 def _version_for(program: Program) -> int:

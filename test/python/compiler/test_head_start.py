@@ -15,7 +15,7 @@ from dlcomp.support.folders import cache_folder
 from onnx_text import parse, with_initializers
 from seeded import floats
 
-LAYERS = 12
+LAYERS = 20
 
 
 @pytest.fixture
@@ -37,8 +37,9 @@ def kernel_names(module):
 def test_a_model_that_is_cut_short_has_the_first_kernels_of_the_whole(path):
     whole, first = (Pipeline.of(Options())[:0].lower(path) for _ in range(2))
     with first.context, first.operation.location:
-        head_start.cut_short(functions.entry(first.operation), 0.5)
-    assert kernel_names(first) == kernel_names(whole)[: LAYERS // 2]
+        head_start.cut_short(functions.entry(first.operation))
+    *complete, _ = kernel_names(first)
+    assert 2 <= len(complete) < LAYERS / 2 and complete == kernel_names(whole)[: len(complete)]
 
 
 def test_the_kernels_that_the_fork_leaves_are_used_and_change_nothing(path, monkeypatch):
@@ -53,7 +54,7 @@ def test_the_kernels_that_the_fork_leaves_are_used_and_change_nothing(path, monk
 
     monkeypatch.setattr(Child, "begin", run_to_its_end)
     helped = build.build_objects(path, Options(), silent, cache=True)
-    assert len(early) == LAYERS * head_start.SHARE and len(kernels()) == LAYERS
+    assert len(early) > 2 and len(kernels()) <= LAYERS + 1  # The cut may go through a kernel.
     assert early.items() <= kernels().items()
     assert helped.objects == alone.objects
     pairs = zip(helped.program.weights, alone.program.weights, strict=True)

@@ -13,8 +13,7 @@ from pathlib import Path
 from dlcomp.compiler.cache.dependencies import DATA, FILE, Dependency
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.specialization import Undecided
-from dlcomp.runtime.container import Container, read_container, write_container
-from dlcomp.runtime.program import Program
+from dlcomp.runtime.container import Container, read_container
 from dlcomp.support.digest import digest
 from dlcomp.support.sources import Recipe, Source
 
@@ -22,12 +21,9 @@ _QUESTIONS = b"dlcomp questions\n"
 """Then come a line with a digest, and the pickle that it is of."""
 
 
-def write_outcome(path: Path, outcome: Program | Undecided) -> None:
-    if isinstance(outcome, Program):
-        write_container(path, outcome)
-    else:
-        content = pickle.dumps(outcome)
-        path.write_bytes(b"".join([_QUESTIONS, digest(content).encode(), b"\n", content]))
+def write_questions(path: Path, undecided: Undecided) -> None:
+    content = pickle.dumps(undecided)
+    path.write_bytes(b"".join([_QUESTIONS, digest(content).encode(), b"\n", content]))
 
 
 def read_outcome(path: Path, *, is_new: bool = False) -> Container | Undecided:
