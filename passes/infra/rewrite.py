@@ -130,7 +130,8 @@ class _Driver:
         self.drafting = ir.InsertionPoint(self.draft)
 
     def run(self) -> None:
-        budget = _REWRITES_PER_OP * (len(self.pending) + _REWRITES_REPORTED)
+        outermost = sum(len(walk.body(x).operations) for x in functions.definitions(self.root))
+        budget = _REWRITES_PER_OP * (max(outermost, len(self.pending)) + _REWRITES_REPORTED)
         while self.pending:
             _, operation = self.pending.popitem(last=False)
             if is_dead(operation):
