@@ -96,8 +96,7 @@ class Tensor:
     def shape(self) -> Sizes:
         if DYNAMIC not in (stated := self._stated_shape):
             return stated
-        shape: Sizes = ir.Context.current.analysis.shape(self.value)
-        return shape
+        return current_context().analysis.shape(self.value)
 
     @lazy
     def _stated_shape(self) -> tuple[int, ...]:

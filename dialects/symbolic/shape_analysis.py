@@ -195,7 +195,7 @@ class ShapeAnalysis:
     def _infer_shape(self, tensor: ir.Value) -> Iterable[Size | None]:
         unknown = [None] * len(_static_shape(tensor))
         if isinstance(tensor.owner, ir.Block):
-            if tensor.owner.owner.operation.name == "func.func" and _is_dynamic_tensor(tensor):
+            if walk.is_parameter(tensor) and _is_dynamic_tensor(tensor):
                 self._name_argument_sizes(tensor.owner)
             return self._shapes.get(tensor, unknown)
         operation = tensor.owner.operation

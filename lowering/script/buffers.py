@@ -73,8 +73,7 @@ def move_to_scratch(script: ir.Operation, owners: OpDict[list[ir.Operation]]) ->
 
 def is_given(size: Size) -> bool:
     """Whether it follows from the function's arguments."""
-    owners = (origin_of(symbol).owner for symbol in sizes.symbols(size))
-    return all(isinstance(x, ir.Block) and x.owner.operation.name == "func.func" for x in owners)
+    return all(walk.is_parameter(origin_of(symbol)) for symbol in sizes.symbols(size))
 
 
 def _bytes(allocation: ir.Operation) -> Size:

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from mlir import ir
 
-from dlcomp.dialects.core import Op, Tensor, producer
+from dlcomp.dialects.core import Op, Tensor, producer, walk
 from dlcomp.dialects.core.dtypes import FLOAT32, extremes, kind
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import (
@@ -36,7 +36,6 @@ from dlcomp.passes.infra.matching import (
     either_way,
     elementwise_cone,
     is_splat,
-    only_user,
     sole_producer,
     unbroadcast,
 )
@@ -92,7 +91,7 @@ def skip_quantization(op: Cast) -> Tensor | None:
     if op.dtype != FLOAT32 or (source := as_quantized(op.result)) is None:
         return None
     rounding, shift = saturated(source.values) or (None, None)
-    if not (rounding and shift and only_user(source.values.value)):
+    if not (rounding and shift and walk.is_used_once(source.values.value)):
         return None
     zero, offset = constant_value(source.zero), constant_value(unbroadcast(shift))
     if zero is None or offset is None or not np.array_equal(zero, offset):

@@ -57,9 +57,6 @@ class Patterns:
         both._dialects, both._rules = self._dialects + other._dialects, self._rules + other._rules
         return both
 
-    def __len__(self) -> int:
-        return len(self._rules)
-
     def pattern(self, function: Pattern) -> Pattern:
         """Adds a pattern on the op classes that its first parameter is annotated with."""
         return self.inexact(Liberty.NONE)(function)

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from mlir import ir
 
-from dlcomp.dialects.core import Op, Tensor, Trait, producer
+from dlcomp.dialects.core import Op, Tensor, Trait, producer, walk
 from dlcomp.dialects.dlgraph.composites import Softmax
 from dlcomp.dialects.dlgraph.elementwise import Cast
 from dlcomp.dialects.dlgraph.movement import Reshape, Transpose
@@ -18,7 +18,7 @@ from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dltensor.ops import IntermediateBuffer, into_new
 from dlcomp.dialects.symbolic import sizes
-from dlcomp.passes.infra.matching import is_constant, only_user, unwidened
+from dlcomp.passes.infra.matching import is_constant, unwidened
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 
@@ -83,7 +83,7 @@ def buffer_probabilities(op: Contract) -> Tensor | None:
         rows = own[:-1]
         if _has_weights(op) or len(set(rows) & set(result)) < len(rows) or own[-1:] in result:
             continue
-        if only_user(operand.value) is None:
+        if not walk.is_used_once(operand.value):
             continue  # They are stored anyway, as for a backward pass.
         if any(map(_is_on_rows, _sources(unwidened(operand), through_reshapes=False))):
             # The kernel's outer loops must be those of the probabilities.

@@ -51,7 +51,7 @@ def fuse_horizontally(root: ir.Operation) -> None:
 def _as_layer(matmul: Contract) -> _Layer | None:
     left, right, result = matmul.labels()
     literal, column = producer(matmul.rhs, Literal), result[-1:]
-    if not literal or only_user(matmul.rhs.value) is None:
+    if not literal or not walk.is_used_once(matmul.rhs.value):
         return None  # Shared weights would have to be held twice.
     if not column or column in left or right.count(column) != 1:
         return None

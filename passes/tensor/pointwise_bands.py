@@ -18,7 +18,7 @@ from dlcomp.dialects.dlgraph.reductions import Conv
 from dlcomp.dialects.dltensor.ops import IntermediateBuffer, Pack, Unpack, into_new
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.dialects.symbolic.typical import typical_images
-from dlcomp.passes.infra.matching import elementwise_cone, only_user, sole_producer, unviewed
+from dlcomp.passes.infra.matching import elementwise_cone, sole_producer, unviewed
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.passes.tensor.panels import is_blocked_along
@@ -77,7 +77,7 @@ def _repays(first: Conv, second: Conv, target: Target) -> bool:
 @bands.pattern
 def buffer_pixels(op: Conv, target: Target) -> Tensor | None:
     seen = sole_producer(op.input, Unpack)
-    if seen is None or not _is_matmul(op) or only_user(seen.input.value) is None:
+    if seen is None or not _is_matmul(op) or not walk.is_used_once(seen.input.value):
         return None
     first, rank = _convolution_behind(seen.input), op.input.rank
     if not (first and first.operation.block == op.operation.block and _repays(first, op, target)):

@@ -6,7 +6,7 @@ however a model computes them.
 
 from mlir import ir
 
-from dlcomp.dialects.core import Op, Tensor, producer
+from dlcomp.dialects.core import Op, Tensor, producer, walk
 from dlcomp.dialects.core.dtypes import FLOAT32, INT32
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Softmax
@@ -15,7 +15,7 @@ from dlcomp.dialects.dlgraph.movement import Broadcast, Iota, Reshape
 from dlcomp.dialects.dlgraph.reductions import Contract, Reduce, neutral
 from dlcomp.dialects.dltensor.ops import IntermediateBuffer, VisibleKeys, into_new
 from dlcomp.dialects.symbolic import sizes
-from dlcomp.passes.infra.matching import either_way, is_splat, only_user, splat
+from dlcomp.passes.infra.matching import either_way, is_splat, splat
 from dlcomp.passes.infra.numerics import Liberty
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
@@ -36,7 +36,7 @@ def find_visible_keys(root: ir.Operation) -> None:
 @skipping.pattern
 def bound_keys(op: Contract) -> Tensor | None:
     buffered = next(filter(None, (producer(x, IntermediateBuffer) for x in op.inputs)), None)
-    if buffered is None or len(op.summed()) != 1 or only_user(buffered.result.value) is None:
+    if buffered is None or len(op.summed()) != 1 or not walk.is_used_once(buffered.result.value):
         return None
     weights = buffered.input
     if weights.dtype != FLOAT32 or sizes.at_most(weights.shape[-1], _FEWEST_KEYS - 1):

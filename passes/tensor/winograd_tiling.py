@@ -98,6 +98,13 @@ def _cuts(op: Conv, tile: int) -> list[Cut] | None:
     return cuts if is_small and (is_whole or has_constant_filters(op)) else None
 
 
+def _bytes_per_tile(op: Conv, cuts: list[Cut]) -> int:
+    """Of its patches and its products."""
+    (features, channels), width = static(op.weights.shape[:2]), _products(op, cuts).weight_bytes
+    per_position = features * FLOAT32.itemsize + op.groups * channels * width
+    return math.prod(x.patch for x in cuts) * per_position
+
+
 def should_band(op: Conv, cuts: list[Cut], target: Target) -> bool:
     """Each band reads all weights again, and there must be enough bands for the threads."""
     if any(x.pieces > 1 or x.dilation > 1 for x in cuts):
@@ -107,7 +114,7 @@ def should_band(op: Conv, cuts: list[Cut], target: Target) -> bool:
     *outer, in_line = static(tuple(map(Tiling.tiles_for, cuts, sides)))
     patch, width = math.prod(x.patch for x in cuts), _products(op, cuts).weight_bytes
     weights, lines = patch * features * channels * width, images * math.prod(outer)
-    stored = patch * lines * in_line * (features * FLOAT32.itemsize + op.groups * channels * width)
+    stored = lines * in_line * _bytes_per_tile(op, cuts)
     return (
         weights <= target.l3_bytes // 3
         and stored > 2 * max(target.l2_bytes, weights)
@@ -140,7 +147,7 @@ def _cycles(op: Conv, cuts: list[Cut] | None, sides: list[int], target: Target) 
         return products(math.prod(window), outputs)
     patch, pieces = math.prod(x.patch for x in cuts), math.prod(x.pieces for x in cuts)
     count = images * math.prod(static(tuple(map(Tiling.tiles_for, cuts, sides))))
-    stored = patch * count * (features * FLOAT32.itemsize + op.groups * channels * width)
+    stored = count * _bytes_per_tile(op, cuts)
     rate = target.l3_bytes_per_cycle if stored <= target.l3_bytes else target.memory_bytes_per_cycle
     arithmetic = _TRANSFORM_CYCLES * _transformed_axes(cuts) * patch * count * (inward + outward)
     guard = outputs * math.prod(op.strides) * (inward + op.groups * _GUARD_CYCLES)

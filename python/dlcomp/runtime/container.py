@@ -83,10 +83,8 @@ class ContainerWriter:
             entries = [*map(self.program, sorted(programs, key=preference))]
             header = {"dlcomp": __version__, "programs": entries}
             offset, _ = self.section([(0, json.dumps(header).encode())])
-            version, checksum = (
-                max(map(_version_for, programs)),
-                _with_offset(self.checksum, offset),
-            )
+            version = max(map(_version_for, programs))
+            checksum = _with_offset(self.checksum, offset)
             self.file.seek(0)
             self.file.write(PREFIX.pack(MAGIC, version, checksum, offset))
 

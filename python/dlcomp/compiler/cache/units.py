@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 
 from dlcomp.compiler.cache.fingerprint import compiler_digest
 from dlcomp.compiler.cache.store import ENTRY_SUFFIX, evict
@@ -17,7 +18,12 @@ class UnitCache:
     def __init__(self, settings: object) -> None:
         """`settings` is all that the code depends on, besides the compiler and a unit's text."""
         self._folder = cache_folder("kernels")
-        self._prefix = ascii([compiler_digest(), settings])
+        self._settings = settings
+
+    @cached_property
+    def _prefix(self) -> str:
+        """It reads all the compiler's sources, which a model with no units need not wait for."""
+        return ascii([compiler_digest(), self._settings])
 
     def code_of(self, text: str, compile: Callable[[], bytes]) -> bytes:
         path = self._folder / (digest((self._prefix + text).encode()) + ENTRY_SUFFIX)
