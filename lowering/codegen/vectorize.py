@@ -33,8 +33,8 @@ class Point:
     lane: Lane | None = None
     active: Size = 1
     """How many of its lanes are in use."""
-    exists: Size = 1
-    """0 where a tile overhangs the last row. The point repeats that row, but stores nothing."""
+    optional: tuple[tuple[Loop, int], ...] = ()
+    """Each loop that may end before this point's iteration, and which iteration that is."""
     quad: tuple[Loop, int] | None = None
     """A loop that the tile has four iterations of, and which of them this is."""
     phase: tuple[Loop, int] | None = None
@@ -86,7 +86,7 @@ class Evaluation:
         """Holds it back until the other phases have theirs, and then stores all at once."""
         writer, lane, (loop, phase) = self.writer, self.point.lane, self.point.phase or (None, 0)
         columns = next((x for x in self.nest.shared if x.mode is Mode.VECTOR), None)
-        if not (lane and loop and columns and self.point.exists == 1):
+        if not (lane and loop and columns):
             return False
         if not can_interleave(self.nest, access, loop, columns):
             return False
@@ -242,18 +242,13 @@ class Evaluation:
             lanes.store(writer.flat(access.buffer), self._address(access), value)
             return []
 
-        def write() -> list[ir.Value]:
-            if point.lane is None or isinstance(point.active, int):
-                return put(self._lanes)
-            # A masked store takes some processors dozens of cycles, even if no lane is off.
-            is_whole = writer.condition(sizes.less_equal(point.lane.width, point.active))
-            whole = Lanes(writer, point.lane, None)
-            return branch(writer, is_whole, [], partial(put, whole), partial(put, self._lanes))
-
-        if self.point.exists == 1:
-            write()
-        else:
-            branch(self.writer, self.writer.condition(self.point.exists), [], write)
+        if point.lane is None or isinstance(point.active, int):
+            put(self._lanes)
+            return
+        # A masked store takes some processors dozens of cycles, even if no lane is off.
+        is_whole = writer.condition(sizes.less_equal(point.lane.width, point.active))
+        whole = Lanes(writer, point.lane, None)
+        branch(writer, is_whole, [], partial(put, whole), partial(put, self._lanes))
 
 
 def run_interleaved(

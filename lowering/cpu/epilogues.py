@@ -78,7 +78,6 @@ class StoredTile:
             }
 
     def store(self, buffer: ir.Value, point: Point, value: ir.Value) -> None:
-        """A row that does not exist repeats the last one, in its place too."""
         Lanes(self.writer, point.lane, None).store(self.slots[buffer], self._address(point), value)
 
     def load(self, buffer: ir.Value, point: Point) -> ir.Value:

@@ -13,10 +13,10 @@ from dlcomp.lowering.codegen.transposing import QUAD
 from dlcomp.lowering.codegen.vectorize import Point
 from dlcomp.lowering.cpu.addresses import AddressWriter
 from dlcomp.lowering.cpu.gaps import idle_range
-from dlcomp.lowering.emit import branch, compare, loop
+from dlcomp.lowering.emit import branch, compare, constant, loop
 from dlcomp.lowering.schedule.bodies import read_body
 from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
-from dlcomp.target.tiles import FEW_ROWS, leftover_rows
+from dlcomp.target.tiles import FEW_ROWS
 
 State = dict[tuple[ir.Value, tuple[int, ...], int], ir.Value]
 """The accumulators in registers, by temporary, slot and part."""
@@ -64,10 +64,8 @@ class LoopWriter:
             return body(points, state)
         this, *rest = loops
 
-        def inner(
-            start: Size, count: int, active: Size | None = None, surely: int = 1
-        ) -> Callable[[State], State]:
-            expanded = self._expand(this, points, start, count, active, surely)
+        def inner(start: Size, count: int, active: Size | None = None) -> Callable[[State], State]:
+            expanded = self._expand(this, points, start, count, active)
             return lambda current: self.nested(rest, expanded, current, body)
 
         if not this.is_expanded and (idle := self._idle_range(this)):
@@ -94,23 +92,17 @@ class LoopWriter:
 
         full = (sizes.equal(this.extent, this.span), inner(0, span))
         is_rows = this.mode is Mode.UNROLLED and self.nest.is_shared(this) and self.has_reduction
-        if is_rows and this.is_balanced:
-            # Rows that are left over share one pass over the panel, in a tile that overhangs them.
-            counts = leftover_rows(span)
-            cases = [
-                (sizes.less_equal(this.extent, n), inner(0, n, this.extent, surely=fewer + 1))
-                for fewer, n in zip([0, *counts], counts)
-            ]
-            return self.choose([full, *cases], state)
+        if is_rows and span > 1 and (this.is_balanced or span > FEW_ROWS):
+            # Rows that are left over share one pass over the panel.
+            short = (sizes.less_equal(1, this.extent), inner(0, span - 1, this.extent))
+            return self.choose([full, short, (1, lambda x: x)], state)
 
         def remainder(current: State) -> State:
-            turn, step = Symbol("rest"), FEW_ROWS if is_rows and span > FEW_ROWS else this.lanes
-            at = turn.expr * step
-            active = (
-                this.extent - at if this.mode is Mode.VECTOR else this.extent if step > 1 else None
-            )
-            limits = 0, sizes.ceildiv(this.extent, step), 1
-            return self.repeat(turn, limits, current, inner(at, step, active))
+            turn = Symbol("rest")
+            at = turn.expr * this.lanes
+            active = this.extent - at if this.mode is Mode.VECTOR else None
+            limits = 0, sizes.ceildiv(this.extent, this.lanes), 1
+            return self.repeat(turn, limits, current, inner(at, this.lanes, active))
 
         return self.choose([full, (1, remainder)], state)
 
@@ -120,31 +112,20 @@ class LoopWriter:
         return idle_range(self.nest, self.bodies[self.nest.kernel.stages[0].body], each)
 
     def _expand(
-        self,
-        each: Loop,
-        points: list[Point],
-        start: Size,
-        count: int,
-        active: Size | None,
-        surely: int,
+        self, each: Loop, points: list[Point], start: Size, count: int, active: Size | None
     ) -> list[Point]:
-        """If only `active` of the `count` iterations exist, the first `surely` are among them."""
+        """Only `active` of the `count` iterations exist, if that is given."""
         is_shared = self.nest.is_shared(each)
 
         def copy(point: Point, offset: int) -> Point:
             at, slot = start + offset, (*point.slot, offset) if is_shared else point.slot
             if each.mode is Mode.UNROLLED:
-                exists = point.exists
-                if active is not None and offset >= surely:
-                    at, exists = (
-                        sizes.minimum(at, active - 1),
-                        exists * sizes.less_equal(at + 1, active),
-                    )
+                optional = point.optional if active is None else (*point.optional, (each, offset))
                 counters = {**point.counters, each.counter: at}
                 quad = (each, offset) if count == QUAD and active is None else point.quad
                 phase = (each, offset) if each.extent == count else point.phase
                 return replace(
-                    point, counters=counters, slot=slot, exists=exists, quad=quad, phase=phase
+                    point, counters=counters, slot=slot, optional=optional, quad=quad, phase=phase
                 )
             lane = self.lanes[each.lanes]
             used = min(count - offset, each.lanes) if active is None else active
@@ -169,8 +150,17 @@ class LoopWriter:
         results = loop(self.writer, self.writer.write_all(limits), [*state.values()], step)
         return dict(zip(state, results, strict=True))
 
-    def choose(self, cases: Sequence[tuple[Size, Callable[[State], State]]], state: State) -> State:
-        """Runs the first case whose condition holds, or else the last."""
+    def choose(
+        self,
+        cases: Sequence[tuple[Size, Callable[[State], State]]],
+        state: State,
+        *,
+        is_likely: bool = False,
+    ) -> State:
+        """Runs the first case whose condition holds, or else the last.
+
+        LLVM keeps in registers what a likely first case needs.
+        """
         (condition, first), *others = cases
         if not others:
             return first(state)
@@ -178,9 +168,12 @@ class LoopWriter:
         def values(after: State) -> list[ir.Value]:
             return [after[key] for key in state]
 
+        holds = self.writer.condition(condition)
+        if is_likely:
+            holds = emit("llvm.intr.expect", holds, constant(1, holds.type))
         results = branch(
             self.writer,
-            self.writer.condition(condition),
+            holds,
             [value.type for value in state.values()],
             lambda: values(first(state)),
             lambda: values(self.choose(others, state)),

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from operator import itemgetter
 
 from mlir import ir
 
@@ -12,15 +11,17 @@ from dlcomp.dialects.core import walk
 from dlcomp.dialects.symbolic import Size, Symbol, emit, sizes
 from dlcomp.lowering.codegen.lanes import HORIZONTAL, horizontal
 from dlcomp.lowering.codegen.vectorize import Evaluation, Point, run_interleaved
-from dlcomp.lowering.cpu.epilogues import StoredTile, columns_of, row_at, rows_of
+from dlcomp.lowering.cpu.epilogues import StoredTile, row_at, rows_of
 from dlcomp.lowering.cpu.loop_writer import Body, LoopWriter, State
 from dlcomp.lowering.cpu.prefetch import emit_prefetches, emit_tile_prefetches
+from dlcomp.lowering.cpu.short_tiles import where_rows_exist
+from dlcomp.lowering.cpu.windows import SlidingWindow
 from dlcomp.lowering.emit import constant, select
 from dlcomp.lowering.schedule.bodies import Body as StageBody
 from dlcomp.lowering.schedule.bodies import Choice
 from dlcomp.lowering.schedule.kernel import Stage
 from dlcomp.lowering.schedule.long_sums import Blocks, blocks_of
-from dlcomp.lowering.schedule.nest import Loop, Mode, Nest
+from dlcomp.lowering.schedule.nest import Loop, Mode
 from dlcomp.target.tiles import LONG_CHAIN
 
 _MOST_CHAINS = 4
@@ -34,19 +35,6 @@ def _interleaved(points: list[Point], body: StageBody) -> list[list[Point]]:
     is_chain = len(body.steps) > LONG_CHAIN and not any(isinstance(x, Choice) for x in body.steps)
     count = -(-len(points) // _MOST_CHAINS) if is_independent and is_chain else len(points)
     return [points[n * len(points) // count : (n + 1) * len(points) // count] for n in range(count)]
-
-
-def _in_sliding_order(nest: Nest, summed: list[Loop], points: list[Point]) -> list[Point]:
-    """Rows that meet one element at different taps use it at once, and free its register."""
-    rows, columns = rows_of(nest), columns_of(nest)
-    if not (len(rows) == len(summed) == len(columns) == 1 and summed[0].is_expanded):
-        return points
-    (row,), (tap,), (column,) = rows, summed, columns
-    broadcast = (x for x in nest.kernel.stages[0].reads if nest.stride(x, column) == 0)
-    if not any(nest.stride(x, row) == nest.stride(x, tap) != 0 for x in broadcast):
-        return points
-    places = (sizes.bounds(x.counters[row.counter] + x.counters[tap.counter])[1] for x in points)
-    return [point for _, point in sorted(zip(places, points), key=itemgetter(0))]
 
 
 def _combiners(stage: Stage) -> dict[ir.Value, str]:
@@ -123,8 +111,8 @@ class TileWriter:
                 accumulators.update(self._stage(stage, points, accumulators))
             return {}
 
-        def store(_: State) -> State:
-            for access, point in product(first.outputs, points):
+        def store_row(row: list[Point], _: State) -> State:
+            for access, point in product(first.outputs, row):
                 self._in_memory(point).store(access, accumulators[access.buffer, point.slot, 0])
             return {}
 
@@ -135,6 +123,7 @@ class TileWriter:
                 points, accumulators, outermost, partial(emit, "arith.addf")
             )
         is_last = sizes.equal(outermost.counter.expr, outermost.extent - 1)
+        store = partial(where_rows_exist, self.loops, points, body=store_row)
         return self.loops.choose([(is_last, finish), (1, store)], {})
 
     def _in_memory(self, point: Point) -> Evaluation:
@@ -150,13 +139,14 @@ class TileWriter:
     ) -> State:
         """Joins `accumulators` with those that earlier K blocks have stored, if any."""
 
-        def reload(own: State) -> State:
+        def reload_row(row: list[Point], own: State) -> State:
             stored = {
                 (access.buffer, point.slot, 0): self._in_memory(point).load(access)
-                for access, point in product(self.nest.kernel.stages[0].outputs, tile)
+                for access, point in product(self.nest.kernel.stages[0].outputs, row)
             }
-            return {key: join(own[key], value) for key, value in stored.items()}
+            return own | {key: join(own[key], value) for key, value in stored.items()}
 
+        reload = partial(where_rows_exist, self.loops, tile, body=reload_row)
         is_first = sizes.equal(outermost.counter.expr, 0)
         return self.loops.choose([(is_first, lambda state: state), (1, reload)], accumulators)
 
@@ -167,8 +157,13 @@ class TileWriter:
         across = next((each for each in loops if each.mode is Mode.VECTOR), None)
         body = self.bodies[stage.body]
         combiners, expanded = _combiners(stage), [x for x in loops if x.is_expanded]
-        if len(body.steps) <= _PLAIN_STEPS and not self._repays_unrolling(tile, stage, expanded):
+        window, is_short = SlidingWindow.of(nest, stage, expanded), bool(tile[0].optional)
+        # A leftover tile runs too seldom for the time that compiling an unrolled sum takes. But a
+        # balanced one may cover a whole line, and its taps share loads only if unrolled.
+        is_seldom = self._is_leftover(tile) and not (window and window.row.is_balanced)
+        if is_seldom and len(body.steps) <= _PLAIN_STEPS:
             expanded = [replace(x, mode=Mode.SERIAL) if x.lanes == 1 else x for x in expanded]
+            window = None
 
         def step(points: list[Point], state: State) -> State:
             state = dict(state)
@@ -177,8 +172,6 @@ class TileWriter:
                 own = state.get((buffer, point.slot, point.part))
                 return finished[buffer, point.slot, 0] if own is None else own
 
-            if is_first:
-                points = _in_sliding_order(nest, expanded, points)
             for group in _interleaved(points, body):
                 evaluations = [Evaluation(writer, nest, x, partial(temporary, x)) for x in group]
                 results = run_interleaved(evaluations, body, stage.outputs)
@@ -196,7 +189,16 @@ class TileWriter:
         def innermost(points: list[Point], state: State) -> State:
             if is_first:
                 emit_prefetches(writer, nest, is_leftover=self._is_leftover(tile))
-            return self.loops.nested(expanded, points, state, step)
+            return self.loops.nested(expanded, points, state, steps)
+
+        def steps(points: list[Point], state: State) -> State:
+            if window and (is_short or window.is_broadcast):
+                return where_rows_exist(self.loops, window.in_order(points), state, step)
+            # A row that took all its steps at once would need the operands of all in registers.
+            count = len(tile) if is_short else len(points)
+            for start in range(0, len(points), count):
+                state = where_rows_exist(self.loops, points[start : start + count], state, step)
+            return state
 
         state: State = {}
         for buffer, combiner in combiners.items():
@@ -231,20 +233,6 @@ class TileWriter:
     def _whole_tile(self) -> Size:
         shared = (x for x in self.nest.shared if x.is_expanded)
         return sizes.product(sizes.ceildiv(x.span, x.lanes) for x in shared)
-
-    def _repays_unrolling(self, tile: list[Point], stage: Stage, summed: list[Loop]) -> bool:
-        """A leftover tile runs too seldom for the time that compiling an unrolled sum takes.
-
-        But a balanced one may cover a whole line, and its taps share loads only if unrolled.
-        """
-        if not self._is_leftover(tile):
-            return True
-        nest = self.nest
-        rows = [x for x in rows_of(nest) if x.is_balanced]
-        return sizes.at_most(self._whole_tile() + 1, 2 * len(tile)) and any(
-            nest.stride(access, row) == nest.stride(access, tap) != 0
-            for access, row, tap in product(stage.reads, rows, summed)
-        )
 
     def _sum_in_blocks(
         self, loops: list[Loop], blocks: Blocks, tile: list[Point], starts: State, body: Body

@@ -19,7 +19,7 @@ from dlcomp.lowering.schedule.kernel import Kernel, shape_of, visible_key_bounds
 from dlcomp.lowering.schedule.matmul import panel_and_streamed
 from dlcomp.lowering.schedule.nest import KeyRange, Loop, Mode, Nest, new_loop
 from dlcomp.target.microkernels import MICROKERNELS, microkernel_named
-from dlcomp.target.tiles import LONGEST_PANEL, MOST_PLAIN_BLOCKS, leftover_rows
+from dlcomp.target.tiles import LONGEST_PANEL, MOST_PLAIN_BLOCKS
 
 LARGEST_TILE = 1024
 """In copies of the body. Far more than any target has registers."""
@@ -106,9 +106,9 @@ class Balance(Split, stored_as="balance"):
         if loop.counts or loop.extent != loop.span or loop.extent % self.factor == 0:
             return self.factor
         blocks = sizes.ceildiv(loop.extent, self.factor)
-        lengths = [*(n for n in leftover_rows(self.factor) if 2 * n > self.factor), self.factor]
-        length: Size = lengths.pop()
-        for shorter in reversed(lengths):  # A sum would be multiplied out in every address.
+        length: Size = self.factor
+        # A sum would be multiplied out in every address.
+        for shorter in range(self.factor - 1, self.factor // 2, -1):
             length = sizes.select(sizes.less_equal(loop.extent, shorter * blocks), shorter, length)
         return length
 

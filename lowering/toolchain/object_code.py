@@ -6,7 +6,8 @@ from dlcomp.lowering.toolchain.libllvm import compile_module
 from dlcomp.target.cpu import Target
 
 _CLEANUP = (
-    "function(sroa,early-cse,simplifycfg,loop-mssa(loop-rotate,licm),early-cse,simplifycfg,adce)"
+    "function(lower-expect,sroa,early-cse,simplifycfg,loop-mssa(loop-rotate,licm),early-cse,"
+    "simplifycfg,adce)"
 )
 """The schedules have unrolled and vectorized already; -O2 would only take time to redo it."""
 

@@ -16,6 +16,7 @@ from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.dialects.symbolic.sizes import Symbol
 from dlcomp.lowering.toolchain.object_code import machine_code
 from dlcomp.target.cpu import find_target
+from fences import run_fenced
 
 
 def floats(*shape, dtype=np.float32):
@@ -69,7 +70,7 @@ def load(module, start=None, target="host", threads=2, precision="f32"):
 
 
 def run(model, inputs):
-    return list(model.run({spec.name: x for spec, x in zip(model.inputs, inputs)}).values())
+    return run_fenced(model, {spec.name: x for spec, x in zip(model.inputs, inputs)})
 
 
 def assert_agree(actual, expected, tolerance=2e-6):
@@ -92,9 +93,7 @@ def check(function, *input_sets, dynamic=False, target="host", tolerance=2e-6):
     expected = [interpret(module, inputs) for inputs in input_sets]
     model = load(module, target=target)
     for inputs, wanted in zip(input_sets, expected):
-        untouched = [x.copy() for x in inputs]
         assert_agree(run(model, inputs), wanted, tolerance)
-        assert all(x.tobytes() == before.tobytes() for x, before in zip(inputs, untouched))
     return model
 
 

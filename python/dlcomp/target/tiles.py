@@ -27,7 +27,6 @@ LONGEST_PANEL = 1 << 15
 MOST_PLAIN_BLOCKS = 64
 """Of a long sum. The totals of no more than these are added without compensation."""
 LONGEST_PACKED_SUM = MOST_PLAIN_BLOCKS * LONGEST_PANEL // 2
-_MOST_LEFTOVER_TILES = 6
 _AS_FAST = 1.05
 _WAY_BYTES = 4096
 _SPARE_WAYS = 4
@@ -93,13 +92,6 @@ def best_rows(target: Target, rows: Size, vectors: int, limit: int | None = None
         range(min(most, max(rows, 1)), 0, -1),
         key=lambda tile_rows: (sweep_cycles(target, rows, tile_rows, vectors), rows % tile_rows),
     )
-
-
-def leftover_rows(rows: int) -> list[int]:
-    """The smaller tiles that go with one of `rows`, for what is left of a dynamic count."""
-    step = max(2, rows // _MOST_LEFTOVER_TILES)
-    counts = {1, FEW_ROWS, *range(FEW_ROWS, rows - step, step), rows - 1}
-    return sorted(count for count in counts if 0 < count < rows)
 
 
 def panels_cycles(target: Target, rows: Size, columns: Size, lanes: int, vectors: int) -> float:

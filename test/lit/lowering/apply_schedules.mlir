@@ -123,6 +123,17 @@ func.func private @tile_shares_its_loads() attributes {like = @product, dlcomp.s
 func.func private @spill() attributes {like = @product, dlcomp.schedule =
   [[{do = "split", loop = "k", factor = 4, inner = "block"}, {do = "spill", loop = "k"}, {do = "vectorize", loop = "j", lanes = 16}]]}
 
+// The short tile has four rows, and a test before each but the first.
+// CHECK-LABEL:   @dynamic_rows_have_a_whole_tile_and_a_short_one(
+// CHECK-COUNT-5: vector.fma
+// CHECK:         vector.fma
+// CHECK:         llvm.intr.expect
+// CHECK-COUNT-3: vector.fma
+// CHECK-NOT:     vector.fma
+// CHECK:         return
+func.func private @dynamic_rows_have_a_whole_tile_and_a_short_one() attributes {like = @product_any, dlcomp.schedule =
+  [[{do = "balance", loop = "i", factor = 5, inner = "rows"}, {do = "tensorize", rows = ["rows"], columns = "j", lanes = 16}]]}
+
 // CHECK-LABEL: @prefetch(
 // CHECK:       memref.prefetch
 func.func private @prefetch() attributes {like = @product, dlcomp.schedule =

@@ -43,3 +43,16 @@ def test_a_last_lane_that_is_narrowed_is_stored_narrow(dtype, columns):
     text = assembly(product, floats(32, 24), "x86-64-v4")
     assert not re.search(r"vmov(d|ss)\s+%xmm\d+, [-\d]*\(%r(?![sb]p)", text)
     check(product, [floats(32, 24).round()])
+
+
+@pytest.mark.parametrize(
+    ("channels", "features", "taps", "stride", "groups"),
+    [(3, 32, 3, 1, 1), (24, 64, 1, 1, 1), (64, 64, 7, 1, 64), (32, 32, 5, 2, 32), (1, 16, 9, 3, 1)],
+)
+def test_a_line_of_each_length(channels, features, taps, stride, groups):
+    def layer(x):
+        filters = weights(features, channels // groups, 1, taps)
+        return build.conv(x, filters, [1, stride], [1, 1], groups)
+
+    runs = [[floats(1, channels, 2, taps + stride * n)] for n in range(34)]
+    check(layer, *runs, dynamic=[[None, None, None, "width"]])

@@ -75,6 +75,13 @@ def test_a_long_epilogue_finishes_each_count_of_rows(cut, depth):
     check_scheduled(lambda x, y: build.tanh(build.matmul(x, y) / 8), runs, steps, axes)
 
 
+def test_a_short_tile_of_two_dynamic_loops():
+    runs = [[floats(a, b, 5), floats(5, 16)] for a in (1, 2, 5) for b in (1, 3, 4, 10)]
+    steps = [Balance("i0", 3, "lines"), Split("i1", 6, "rows")]
+    steps += [Reorder(("i1", "lines", "rows")), Tensorize(("lines", "rows"), "i2", 8)]
+    check_scheduled(lambda x, y: -build.matmul(x, y), runs, steps, [["a", "b", None], [None] * 2])
+
+
 @pytest.mark.parametrize("lanes", [4, 8, 16])
 def test_a_transpose_in_registers_of_any_width(lanes):
     steps = [Split("i0", 4, "quad"), Split("i1", lanes, "lanes"), Reorder(("i1", "quad"))]

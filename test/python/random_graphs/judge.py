@@ -11,6 +11,7 @@ from dlcomp.dialects.core.declare import Trait
 from dlcomp.dialects.dlgraph.elementwise import Abs, Cast, Floor, Max, Min, Neg, Round, Select
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.frontend.onnx import import_onnx
+from fences import run_fenced
 from native import load, lower
 from random_graphs.draft import is_float
 from random_graphs.float64 import Reference, decompose, is_sum
@@ -65,11 +66,7 @@ def _interpreted(module, case, **keywords):
 def natively(target="host", threads=2):
     def results(module, case):
         model = load(module, target=target, threads=threads)
-        before = [x.tobytes() for inputs in case.runs for x in inputs.values()]
-        found = [list(model.run(inputs).values()) for inputs in case.runs]
-        after = [x.tobytes() for inputs in case.runs for x in inputs.values()]
-        assert after == before, "an input was written to"
-        return found
+        return [run_fenced(model, x, at_start=n % 3 == 2) for n, x in enumerate(case.runs)]
 
     return results
 

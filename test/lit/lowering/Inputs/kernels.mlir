@@ -73,3 +73,24 @@ func.func private @product(%x: memref<2x12xf32>, %y: memref<12x16xf32>, %out: me
   }
   return
 }
+
+// The same for any count of rows.
+func.func private @product_any(%x: memref<?x12xf32> {dlcomp.axes = ["m", ""]}, %y: memref<12x16xf32>, %out: memref<?x16xf32> {dlcomp.axes = ["m", ""]}) attributes {dlcomp.kernel} {
+  %zero = arith.constant 0.0 : f32
+  %first = arith.constant 0 : index
+  %rows = memref.dim %x, %first : memref<?x12xf32>
+  %totals = memref.alloc(%rows) : memref<?x16xf32>
+  linalg.fill ins(%zero : f32) outs(%totals : memref<?x16xf32>)
+  linalg.generic #product ins(%x, %y : memref<?x12xf32>, memref<12x16xf32>) outs(%totals : memref<?x16xf32>) attrs = {dlcomp.loops = ["i", "j", "k"]} {
+  ^bb0(%a: f32, %b: f32, %total: f32):
+    %0 = arith.mulf %a, %b fastmath<contract> : f32
+    %1 = arith.addf %0, %total fastmath<contract> : f32
+    linalg.yield %1 : f32
+  }
+  linalg.generic #elementwise ins(%totals : memref<?x16xf32>) outs(%out : memref<?x16xf32>) attrs = {dlcomp.loops = ["i", "j"]} {
+  ^bb0(%a: f32, %_: f32):
+    %0 = arith.negf %a : f32
+    linalg.yield %0 : f32
+  }
+  return
+}
