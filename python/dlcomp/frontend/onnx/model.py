@@ -16,6 +16,7 @@ from dlcomp.dialects.symbolic import Size, Symbol, sizes
 from dlcomp.frontend.onnx import schemas, signature
 from dlcomp.frontend.onnx.files import open_model, read_metadata
 from dlcomp.frontend.onnx.graph import Scope, import_graph
+from dlcomp.frontend.onnx.least_sizes import LeastSizes, assume_least_sizes, useful_least_sizes
 from dlcomp.frontend.onnx.overrides import apply_overrides
 from dlcomp.frontend.onnx.survey import check_supported
 from dlcomp.frontend.onnx.tensors import TensorReader
@@ -47,20 +48,30 @@ def import_onnx(
     model, tensors = open_model(source)
     apply_overrides(model, overrides or Overrides())
     scope = replace(scope_of(model, tensors, is_portable=is_portable), state=state or {})
+    module, least = _import(model, scope, shapes or {}, observations, {})
+    return _import(model, scope, shapes or {}, observations, least)[0] if least else module
+
+
+def _import(
+    model: ModelProto,
+    scope: Scope,
+    shapes: Mapping[str, tuple[int, ...]],
+    observations: Observations,
+    least: LeastSizes,
+) -> tuple[ir.Module, LeastSizes]:
+    """Also gives the sizes that a second import had better assume."""
     with new_module() as module:
-        declared = signature.with_shapes(
-            signature.declared_inputs(model, scope.tensors), shapes or {}
-        )
+        declared = signature.with_shapes(signature.declared_inputs(model, scope.tensors), shapes)
         inputs = signature.with_observations(declared, observations)
         outputs = signature.declared_outputs(model)
         current_context().metadata = metadata = read_metadata(model)
         metadata[DECLARED_OUTPUTS] = {spec.name: spec.shape for spec in outputs}
         try:
-            _build_entry(model.graph, scope, inputs, outputs, observations)
+            _build_entry(model.graph, scope, inputs, outputs, observations, least)
         except Undecided as error:
             known = (*declared,), (*outputs,), metadata
             raise Undecided(error.message, error.questions, *known) from None
-    return module
+        return module, useful_least_sizes(functions.entry(module.operation))
 
 
 def scope_of(model: ModelProto, tensors: TensorReader, *, is_portable: bool = True) -> Scope:
@@ -81,6 +92,7 @@ def _build_entry(
     inputs: Sequence[TensorSpec],
     outputs: Sequence[TensorSpec],
     observations: Observations,
+    least: LeastSizes,
 ) -> None:
     if unranked := [spec.name for spec in inputs if not spec.has_rank]:
         questions = tuple(Question(name, "rank") for name in unranked)
@@ -93,6 +105,7 @@ def _build_entry(
         values = unpack_all(forms, map(Tensor, walk.body(entry).arguments))
         named = {spec.name: value for spec, value in zip(inputs, values)}
         _assume_rough_sizes(named, observations)
+        assume_least_sizes(entry, least)
         results = import_graph(graph, scope, named | _observed_values(inputs, observations))
         ports = [port for pair in zip(outputs, results) for port in _result_ports(*pair)]
     functions.finish(entry, [tensor.value for tensor, _ in ports])
