@@ -10,7 +10,15 @@ from dlcomp.dialects.core.declare import Op, Trait, producer
 from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.host import Check, FromSizes, Item, Literal, Weight
-from dlcomp.dialects.dlgraph.movement import Broadcast, Iota, Reshape, Retype, Transpose, static
+from dlcomp.dialects.dlgraph.movement import (
+    Broadcast,
+    Gather,
+    Iota,
+    Reshape,
+    Retype,
+    Transpose,
+    static,
+)
 from dlcomp.dialects.dlgraph.narrow_operands import Decode, Widen
 from dlcomp.dialects.dlgraph.reductions import Contract
 from dlcomp.dialects.dltensor.ops import Pack, Unpack
@@ -20,6 +28,9 @@ from dlcomp.passes.infra.rewrite import Patterns, Replacement, states_more
 
 FREE_GROWTH = 4096
 """A folded constant may have this many elements, or twice as many as it was made from."""
+
+_GATHERED_GROWTH, _MOST_GATHERED = 16, 1 << 20
+"""A gather may grow more, as attention's bias for each head and pair of positions does."""
 
 folding = Patterns()
 
@@ -65,6 +76,8 @@ def evaluate_on_constants(op: Op) -> Replacement:
     if op.parts().sizes or _is_read_by_matmuls_as_is(op):
         return None
     limit = max(FREE_GROWTH, 2 * sum(stored for _, stored in operands))
+    if isinstance(op, Gather):
+        limit = max(limit, min(_GATHERED_GROWTH * limit, _MOST_GATHERED))
     counts = [sizes.product(op.result.shape), *(value.size for value, _ in operands)]
     is_packing = isinstance(op, Pack) and producer(op.input, Literal)
     if not is_packing and not all(sizes.at_most(count, limit) for count in counts):

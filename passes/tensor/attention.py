@@ -76,21 +76,33 @@ def _buffered(operand: Tensor) -> Tensor:
     return into_new(Widen(into_new(IntermediateBuffer(narrow))))
 
 
-@attention.pattern
-def buffer_probabilities(op: Contract) -> Tensor | None:
-    left, right, result = op.labels()
-    for name, own, operand in zip(("lhs", "rhs"), (left, right), op.inputs):
+def probabilities_side(op: Contract) -> int | None:
+    """Which operand is a softmax along the sum, whose rows are all in the result."""
+    *labels, result = op.labels()
+    for side, (own, operand) in enumerate(zip(labels, op.inputs)):
         rows = own[:-1]
         if _has_weights(op) or len(set(rows) & set(result)) < len(rows) or own[-1:] in result:
             continue
         if not walk.is_used_once(operand.value):
             continue  # They are stored anyway, as for a backward pass.
         if any(map(_is_on_rows, _sources(unwidened(operand), through_reshapes=False))):
-            # The kernel's outer loops must be those of the probabilities.
-            order = rows + "".join(label for label in result if label not in rows)
-            reordered = replace(op, equation=f"{left},{right}->{order}")
-            setattr(reordered, name, _buffered(operand))
-            mixed = into_new(reordered)
-            perm = tuple(map(order.index, result))
-            return mixed if order == result else into_new(Transpose(mixed, perm))
+            return side
     return None
+
+
+def with_rows_first(op: Contract, side: int) -> Tensor:
+    """Builds `op` with the rows of that operand as its outer loops, and transposes its result."""
+    left, right, result = op.labels()
+    rows = (left, right)[side][:-1]
+    order = rows + "".join(label for label in result if label not in rows)
+    mixed = into_new(replace(op, equation=f"{left},{right}->{order}"))
+    return mixed if order == result else into_new(Transpose(mixed, tuple(map(order.index, result))))
+
+
+@attention.pattern
+def buffer_probabilities(op: Contract) -> Tensor | None:
+    if (side := probabilities_side(op)) is None:
+        return None
+    operands = op.inputs
+    operands[side] = _buffered(operands[side])
+    return with_rows_first(Contract(operands[0], operands[1], op.equation), side)

@@ -4,6 +4,7 @@ A tensor in a layout is written `unpack(pack(x))`. The unpack is a view, which c
 a kernel that reads it; it sinks through the ops that can work on blocks, until it meets a pack.
 """
 
+import math
 from dataclasses import replace
 
 from mlir import ir
@@ -196,6 +197,18 @@ def _blocked(tensor: Tensor) -> Layout | None:
     return layout if at[-1] == index[-1] else None
 
 
+def _in_parts_of_blocks(tensor: Tensor) -> Layout | None:
+    """Shorter blocks whose channels lie side by side, as those of a slice of blocks do."""
+    part, channels = producer(tensor, movement.Slice), tensor.shape[CHANNELS:][:1]
+    if part is None or (whole := _blocked(part.input)) is None or part.steps[CHANNELS] != 1:
+        return None
+    ends = part.starts[CHANNELS], *channels
+    if not all(isinstance(x, int) for x in ends):
+        return None
+    block = math.gcd(whole.block, *movement.static(ends))
+    return in_blocks(tensor.rank, block) if block >= 2 * FEWEST_LANES else None
+
+
 def _already_packed(tensor: Tensor, layout: Layout) -> Tensor | None:
     """pack(unpack(x)) = x, if there is no padding that it would set to zero"""
     seen = producer(tensor, Unpack)
@@ -302,7 +315,7 @@ def normalise_channels_last(
 
 @layouts.pattern
 def sink_through_pad(op: movement.Pad, _: Target) -> Tensor | None:
-    layout = _blocked(op.input)
+    layout = _blocked(op.input) or _in_parts_of_blocks(op.input)
     if layout is None or (op.low[CHANNELS], op.high[CHANNELS], op.interior[CHANNELS]) != (0, 0, 0):
         return None
     amounts = (*op.low, 0), (*op.high, 0), (*op.interior, 0)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from dlcomp.dialects.core import Tensor, producer
+from dlcomp.dialects.core.dtypes import FLOAT32
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
@@ -18,6 +19,7 @@ from dlcomp.passes.infra.matching import (
 )
 from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.passes.infra.tuned import choose_for
+from dlcomp.passes.tensor.attention import probabilities_side, with_rows_first
 from dlcomp.target import tiles
 from dlcomp.target.cpu import Target
 from dlcomp.target.microkernels import LANE_BYTES, REDUCED_INT8
@@ -80,6 +82,17 @@ def _column(op: Contract) -> str | None:
     (left, right, result), extents = op.labels(), op.extents()
     column = next((label for label in reversed(result) if extents[label] != 1), None)
     return None if column is None or (column in left) == (column in right) else column
+
+
+@panels.pattern
+def keep_probabilities_in_rows(op: Contract, target: Target) -> Tensor | None:
+    """In `values @ softmax(scores).T` they would be packed, and so be stored whole."""
+    if (column := _column(op)) is None or (side := probabilities_side(op)) is None:
+        return None
+    features = op.count(op.axes().rows if side else op.axes().columns)
+    if column not in op.labels()[side] or sizes.at_most(features, target.lanes(FLOAT32) - 1):
+        return None
+    return with_rows_first(op, side)
 
 
 @panels.pattern

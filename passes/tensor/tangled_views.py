@@ -2,16 +2,17 @@
 
 from mlir import ir
 
-from dlcomp.dialects.core import Op, Tensor, producer, view
+from dlcomp.dialects.core import Op, Tensor, producer, view, walk
 from dlcomp.dialects.dlgraph.host import Barrier
-from dlcomp.dialects.dlgraph.movement import Pad, Reshape, Transpose, View
+from dlcomp.dialects.dlgraph.movement import Gather, Pad, Reshape, Transpose, View
 from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.dltensor.ops import into_new
 from dlcomp.dialects.symbolic import Apply, Size, Symbol, sizes
-from dlcomp.passes.infra.matching import elementwise_cone, only_user, underlying
+from dlcomp.passes.infra.matching import elementwise_cone, only_user, stride_along, underlying
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.passes.tensor.fusion import picks_scattered_elements
+from dlcomp.target.tiles import FEWEST_LANES, TYPICAL_ROWS
 
 _LOOKBACK = 8
 
@@ -30,10 +31,11 @@ def store_before_reshape(op: Reshape) -> Tensor | None:
         return None
     index = [Symbol("at", limit=size) for size in op.shape]
     source, at = underlying(op.result, tuple(symbol.expr for symbol in index))
-    static = {symbol for symbol in index if isinstance(symbol.limit, int) and symbol.limit > 1}
-    if not _divides(sizes.dot(at, sizes.row_major_strides(source.shape)), static):
+    # The lanes are likely to run along one of these.
+    inner = {x for x in index if isinstance(x.limit, int) and x.limit > 1} | {*index[-1:]}
+    if not _divides(sizes.dot(at, sizes.row_major_strides(source.shape)), inner):
         return None
-    return into_new(Reshape(Barrier(op.input).build(), op.shape))
+    return _stored_before(op)
 
 
 @untangling.pattern
@@ -46,7 +48,7 @@ def store_before_flattening(op: Reshape) -> Tensor | None:
     at = op.source_index(tuple(symbol.expr for symbol in index))
     if not any(_divides(each, {*index}) for each in at):
         return None
-    return into_new(Reshape(Barrier(op.input).build(), op.shape))
+    return _stored_before(op)
 
 
 @untangling.pattern
@@ -57,7 +59,7 @@ def store_before_skewing(op: Reshape) -> Tensor | None:
         return None
     if op.shape[:-2] == op.input.shape[:-1]:
         return None  # Each row is only split.
-    return into_new(Reshape(Barrier(op.input).build(), op.shape))
+    return _stored_before(op)
 
 
 @untangling.pattern
@@ -69,6 +71,25 @@ def store_around_transposing(op: Transpose) -> Tensor | None:
     if not any(map(picks_scattered_elements, elementwise_cone(op.input, _LOOKBACK))):
         return None
     return Barrier(into_new(Transpose(Barrier(op.input).build(), op.perm))).build()
+
+
+@untangling.pattern
+def store_before_sampling(op: Reshape) -> Tensor | None:
+    """Each pixel is picked many times: by a division, or from planes a channel at a time."""
+    if len(op.shape) != 2 or sizes.at_most(op.shape[1], FEWEST_LANES - 1):
+        return None
+    users = map(view, walk.users(op.result.value))
+    taps = [x for x in users if isinstance(x, Gather) and x.axis == 0]
+    if not taps or (stride_along(op.result, 1) == 1 and stride_along(op.result, 0) is not None):
+        return None
+    spare = sizes.total(sizes.product(x.indices.shape) for x in taps) - op.shape[0]
+    if sizes.at_most(sizes.substitute(spare, dict.fromkeys(sizes.symbols(spare), TYPICAL_ROWS)), 0):
+        return None
+    return _stored_before(op)
+
+
+def _stored_before(op: Reshape) -> Tensor:
+    return into_new(Reshape(Barrier(op.input).build(), op.shape))
 
 
 def _divides(address: Size, counters: set[Symbol]) -> bool:

@@ -130,3 +130,22 @@ func.func @known_size_becomes_static(%arg0: tensor<4xf32>) -> tensor<?x4xf32> {
   %2 = "dlgraph.broadcast"(%arg0, %1) {shape = ["?", 4]} : (tensor<4xf32>, index) -> tensor<?x4xf32>
   return %2 : tensor<?x4xf32>
 }
+
+// CHECK-LABEL: @a_bias_for_each_head_is_gathered_once(
+// CHECK-NOT:   dlgraph.gather
+// CHECK:       return
+func.func @a_bias_for_each_head_is_gathered_once() -> tensor<2401x12xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<169x12xf32>} : () -> tensor<169x12xf32>
+  %1 = "dlgraph.constant"() {value = dense<3> : tensor<2401xi64>} : () -> tensor<2401xi64>
+  %2 = "dlgraph.gather"(%0, %1) {axis = 0} : (tensor<169x12xf32>, tensor<2401xi64>) -> tensor<2401x12xf32>
+  return %2 : tensor<2401x12xf32>
+}
+
+// CHECK-LABEL: @long_rows_that_are_gathered_often_stay(
+// CHECK:       dlgraph.gather
+func.func @long_rows_that_are_gathered_often_stay() -> tensor<2401x100xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<4x100xf32>} : () -> tensor<4x100xf32>
+  %1 = "dlgraph.constant"() {value = dense<3> : tensor<2401xi64>} : () -> tensor<2401xi64>
+  %2 = "dlgraph.gather"(%0, %1) {axis = 0} : (tensor<4x100xf32>, tensor<2401xi64>) -> tensor<2401x100xf32>
+  return %2 : tensor<2401x100xf32>
+}

@@ -229,3 +229,43 @@ func.func @tokens_are_resized_as_they_lie(%arg0: tensor<1x20x64xf32>, %arg1: ten
   %3 = "dlgraph.conv"(%2, %arg1) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x4x40xf32>, tensor<64x64x1x1xf32>) -> tensor<1x64x4x40xf32>
   return %3 : tensor<1x64x4x40xf32>
 }
+
+// CHECK-LABEL: @a_part_of_each_block_is_padded_as_a_block(
+// CHECK:       dltensor.pad{{.*}} -> tensor<1x3x6x7x16xf32>
+func.func @a_part_of_each_block_is_padded_as_a_block(%arg0: tensor<1x64x4x5xf32>) -> tensor<1x48x6x7xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x1x1xf32>} : () -> tensor<64x64x1x1xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x4x5xf32>, tensor<64x64x1x1xf32>) -> tensor<1x64x4x5xf32>
+  %2 = "dlgraph.slice"(%1) {shape = [1, 48, 4, 5], starts = [0, 16, 0, 0], steps = [1, 1, 1, 1]} : (tensor<1x64x4x5xf32>) -> tensor<1x48x4x5xf32>
+  %3 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %4 = "dlgraph.pad"(%2, %3) {high = [0, 0, 1, 1], interior = [0, 0, 0, 0], low = [0, 0, 1, 1]} : (tensor<1x48x4x5xf32>, tensor<f32>) -> tensor<1x48x6x7xf32>
+  return %4 : tensor<1x48x6x7xf32>
+}
+
+// CHECK-LABEL: @an_odd_part_of_each_block_is_padded_as_planes(
+// CHECK:       dltensor.pad{{.*}} -> tensor<1x48x6x7xf32>
+func.func @an_odd_part_of_each_block_is_padded_as_planes(%arg0: tensor<1x64x4x5xf32>) -> tensor<1x48x6x7xf32> {
+  %0 = "dlgraph.constant"() {value = dense<0.5> : tensor<64x64x1x1xf32>} : () -> tensor<64x64x1x1xf32>
+  %1 = "dlgraph.conv"(%arg0, %0) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x64x4x5xf32>, tensor<64x64x1x1xf32>) -> tensor<1x64x4x5xf32>
+  %2 = "dlgraph.slice"(%1) {shape = [1, 48, 4, 5], starts = [0, 3, 0, 0], steps = [1, 1, 1, 1]} : (tensor<1x64x4x5xf32>) -> tensor<1x48x4x5xf32>
+  %3 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %4 = "dlgraph.pad"(%2, %3) {high = [0, 0, 1, 1], interior = [0, 0, 0, 0], low = [0, 0, 1, 1]} : (tensor<1x48x4x5xf32>, tensor<f32>) -> tensor<1x48x6x7xf32>
+  return %4 : tensor<1x48x6x7xf32>
+}
+
+// CHECK-LABEL: @probabilities_stay_the_rows(
+// CHECK:       %[[SHARES:.*]] = "dltensor.softmax"
+// CHECK:       "dltensor.contract"(%{{.*}}, %[[SHARES]], %{{.*}}) {equation = "hdk,hqk->hqd"}
+// CHECK:       dltensor.transpose
+func.func @probabilities_stay_the_rows(%arg0: tensor<2x16x11xf32>, %arg1: tensor<2x40x11xf32>) -> tensor<2x16x40xf32> {
+  %0 = "dlgraph.softmax"(%arg1) {axis = 2} : (tensor<2x40x11xf32>) -> tensor<2x40x11xf32>
+  %1 = "dlgraph.contract"(%arg0, %0) {equation = "hdk,hqk->hdq"} : (tensor<2x16x11xf32>, tensor<2x40x11xf32>) -> tensor<2x16x40xf32>
+  return %1 : tensor<2x16x40xf32>
+}
+
+// CHECK-LABEL: @probabilities_are_the_columns_for_few_features(
+// CHECK:       equation = "hdk,hqk->hdq"
+func.func @probabilities_are_the_columns_for_few_features(%arg0: tensor<2x3x11xf32>, %arg1: tensor<2x40x11xf32>) -> tensor<2x3x40xf32> {
+  %0 = "dlgraph.softmax"(%arg1) {axis = 2} : (tensor<2x40x11xf32>) -> tensor<2x40x11xf32>
+  %1 = "dlgraph.contract"(%arg0, %0) {equation = "hdk,hqk->hdq"} : (tensor<2x3x11xf32>, tensor<2x40x11xf32>) -> tensor<2x3x40xf32>
+  return %1 : tensor<2x3x40xf32>
+}

@@ -84,3 +84,36 @@ func.func @flattened_for_a_scatter(%arg0: tensor<5xf32>, %arg1: tensor<4x?xi64>)
   %4 = "dlgraph.scatter"(%arg0, %3, %2) {kind = "sum"} : (tensor<5xf32>, tensor<?xi64>, tensor<?xf32>) -> tensor<5xf32>
   return %4 : tensor<5xf32>
 }
+
+// CHECK-LABEL: @dynamic_last_axis_across_rows(
+// CHECK:       %[[STORED:.*]] = "dlgraph.barrier"
+// CHECK:       "dltensor.reshape"(%[[STORED]],
+func.func @dynamic_last_axis_across_rows(%arg0: tensor<?x4xf32>) -> tensor<?xf32> {
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  %n = tensor.dim %arg0, %c0 : tensor<?x4xf32>
+  %count = arith.muli %n, %c4 : index
+  %0 = "dlgraph.transpose"(%arg0) {perm = [1, 0]} : (tensor<?x4xf32>) -> tensor<4x?xf32>
+  %1 = "dlgraph.reshape"(%0, %count) {shape = ["?"]} : (tensor<4x?xf32>, index) -> tensor<?xf32>
+  return %1 : tensor<?xf32>
+}
+
+// CHECK-LABEL: @pixels_that_are_sampled_often(
+// CHECK:       %[[STORED:.*]] = "dlgraph.barrier"
+// CHECK:       "dltensor.reshape"(%[[STORED]],
+func.func @pixels_that_are_sampled_often(%arg0: tensor<8x3x4xf32>, %arg1: tensor<40xi64>) -> tensor<40x8xf32> {
+  %0 = "dlgraph.transpose"(%arg0) {perm = [1, 2, 0]} : (tensor<8x3x4xf32>) -> tensor<3x4x8xf32>
+  %1 = "dlgraph.reshape"(%0) {shape = [12, 8]} : (tensor<3x4x8xf32>) -> tensor<12x8xf32>
+  %2 = "dlgraph.gather"(%1, %arg1) {axis = 0} : (tensor<12x8xf32>, tensor<40xi64>) -> tensor<40x8xf32>
+  return %2 : tensor<40x8xf32>
+}
+
+// CHECK-LABEL: @pixels_that_are_sampled_seldom_stay(
+// CHECK-NOT:   barrier
+// CHECK:       return
+func.func @pixels_that_are_sampled_seldom_stay(%arg0: tensor<8x3x4xf32>, %arg1: tensor<5xi64>) -> tensor<5x8xf32> {
+  %0 = "dlgraph.transpose"(%arg0) {perm = [1, 2, 0]} : (tensor<8x3x4xf32>) -> tensor<3x4x8xf32>
+  %1 = "dlgraph.reshape"(%0) {shape = [12, 8]} : (tensor<3x4x8xf32>) -> tensor<12x8xf32>
+  %2 = "dlgraph.gather"(%1, %arg1) {axis = 0} : (tensor<12x8xf32>, tensor<5xi64>) -> tensor<5x8xf32>
+  return %2 : tensor<5x8xf32>
+}
