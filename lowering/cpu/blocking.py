@@ -30,6 +30,8 @@ _USABLE_L2 = 0.8
 _HIDDEN = 16
 """A fetch goes unnoticed if the arithmetic beside it takes so many times as long."""
 _MOST_DEPTH_BLOCKS = 32
+_UNEVEN = 1.5
+"""Blocks of equal length are preferred, unless they move so many times as much."""
 _SHORTEST_SUM = 128
 """In steps. With fewer, storing and loading accumulators costs more than the streams gain."""
 _NEAR = 128
@@ -268,13 +270,16 @@ class _Matmul(Tile):
         if isinstance(extent := outermost.extent, int) and not plan.nest.fused:
             counts = divisors(extent, _MOST_DEPTH_BLOCKS)
             blocks = min(counts, key=traffic) if is_needed else 1
+            uneven = min(range(1, min(extent, _MOST_DEPTH_BLOCKS) + 1), key=traffic, default=1)
+            if is_needed and _UNEVEN * traffic(uneven) < traffic(blocks):
+                blocks = uneven
             if len(plan.depth) == 1 and self._has_too_many_streams():
                 parts = divisors(extent, extent)
                 blocks = max(blocks, min(parts, key=lambda n: abs(extent / n - _SHORTEST_SUM)))
             blocks = plan.choose("depth_blocks", blocks, divisors(extent, 16), cycles)
             if blocks > 1:
                 if extent > blocks:
-                    plan.split(outermost, extent // blocks)
+                    plan.split(outermost, -(-extent // blocks))
                 plan.do(BlockK(outermost.name))
         return min(room(blocks), self._enough_rows(weights, panel // blocks))
 

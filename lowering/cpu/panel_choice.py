@@ -11,7 +11,6 @@ from dlcomp.lowering.schedule.planner import Planner, iterations
 from dlcomp.lowering.schedule.steps import BlockK
 from dlcomp.target import tiles
 
-_ROWS_TO_WIDEN = 48
 _ROWS_TO_DECODE, _ROWS_TO_COPY = 144, 512
 """With so many in a block, packing takes a few hundredths of the time."""
 _WIDE_ROW = 8
@@ -102,4 +101,6 @@ def _repays_widening_once(plan: Planner, data: Access, rows: list[Loop], columns
     if plan.nest.stride(data, summed) != 1 or plan.typical(summed.span) <= 2 * plan.lanes:
         return False
     panel = plan.typical(iterations([*plan.depth, columns])) * plan.first.outputs[0].size
-    return panel <= plan.target.l2_bytes // 4 and plan.typical(iterations(rows)) >= _ROWS_TO_WIDEN
+    return (
+        panel <= plan.target.l2_bytes // 4 and plan.typical(iterations(rows)) >= tiles.ROWS_TO_WIDEN
+    )

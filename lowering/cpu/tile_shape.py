@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from dlcomp.dialects.dlgraph.contraction import Contraction
-from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.planner import Planner, iterations, names
@@ -19,6 +19,9 @@ MOST_TAPS = 25
 _UNROLLINGS = (4, 3, 2)
 _JOINING = 1.1
 """What it costs to find each row of a tile by a division."""
+_DIVISION_STEPS = 128
+"""A sum of so many hides a division by a dynamic size."""
+_SHORT_LINE = 60
 _FEWEST_ODD_PANELS = 5
 _SMALL_TILE = 16
 _MANY_ROWS = 200
@@ -131,19 +134,39 @@ class Tile:
         if down is not None and across == down * height and not isinstance(width, int):
             plan.do(Fuse(*names(rows[-2:])))  # Batch and time change places, and either may be 1.
             return plan.current(rows[:-1])
-        most = tiles.most_rows(plan.target, self.vectors)
-        if not isinstance(height, int) or not isinstance(width, int) or width <= most:
-            return rows
-
-        def cycles(is_joined: int) -> float:
-            count, limit = (height * width, tiles.STRIDED_ROWS) if is_joined else (width, most)
-            best = tiles.best_rows(plan.target, count, self.vectors, limit)
-            return tiles.sweep_cycles(plan.target, count, best, self.vectors) / count
-
-        if not plan.choose("joined_rows", int(cycles(1) * _JOINING < cycles(0)), (0, 1), cycles):
+        if isinstance(width, int):
+            is_joined = isinstance(height, int) and self._repays_joining(height, width)
+        else:
+            is_flat = across is not None and down == across * width
+            is_joined = plan.choose.whether("joined_rows", self._is_short_line(width, is_flat))
+        if not is_joined:
             return rows
         plan.do(Fuse(*names(rows[-2:])))
         return plan.current(rows[:-1])
+
+    def _repays_joining(self, height: int, width: int) -> bool:
+        target, most = self.plan.target, tiles.most_rows(self.plan.target, self.vectors)
+
+        def cycles(is_joined: int) -> float:
+            count, limit = (height * width, tiles.STRIDED_ROWS) if is_joined else (width, most)
+            best = tiles.best_rows(target, count, self.vectors, limit)
+            return tiles.sweep_cycles(target, count, best, self.vectors) / count
+
+        if width <= most:
+            return False
+        usual = int(cycles(1) * _JOINING < cycles(0))
+        return bool(self.plan.choose("joined_rows", usual, (0, 1), cycles))
+
+    def _is_short_line(self, width: Size, is_flat: bool) -> bool:
+        """For a dynamic one. Unless the data is flat, each row also takes an address register."""
+        plan = self.plan
+        if plan.nest.stride(self.streamed, self.columns) != 0 or plan.typical(width) > _SHORT_LINE:
+            return False
+        has_registers = tiles.best_rows(plan.target, width, self.vectors) <= tiles.STRIDED_ROWS
+        depth = plan.typical(iterations(plan.depth))
+        return (
+            depth >= _DIVISION_STEPS if is_flat else has_registers and depth >= 2 * _DIVISION_STEPS
+        )
 
     def _tile_rows(self, rows: list[Loop]) -> list[Loop]:
         plan, target = self.plan, self.plan.target

@@ -6,6 +6,8 @@ An operator such as a float16 Gemm is imported in float32, so that it rounds onl
 need not take twice the memory for that, and a GPU's tensor cores want both operands narrow.
 """
 
+import math
+
 import numpy as np
 from mlir import ir
 
@@ -18,10 +20,12 @@ from dlcomp.dialects.dlgraph.movement import Pad, View
 from dlcomp.dialects.dlgraph.narrow_operands import Widen
 from dlcomp.dialects.dlgraph.reductions import Contract, Conv
 from dlcomp.dialects.dltensor.ops import Pack, into_new
+from dlcomp.dialects.symbolic.typical import typical_images
 from dlcomp.passes.infra.matching import is_constant, unviewed
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.target.cpu import Target, find_target
+from dlcomp.target.tiles import ROWS_TO_WIDEN
 
 _SAMPLE = 1024
 
@@ -47,6 +51,10 @@ def _type_of_weights(op: Contract | Conv, target: Target) -> DType | None:
     weights = producer(unviewed(op.inputs[1]), Weight)
     if weights is None or (values := weights.evaluate()).nbytes <= target.l2_bytes:
         return None
+    if isinstance(op, Conv) and not target.widens_for_free:
+        images, sides = typical_images(op.result.shape)
+        if images * math.prod(sides) >= ROWS_TO_WIDEN:
+            return None  # Each tile would widen them again, which costs more than fetching them.
     sample = values.flat[:: values.size // _SAMPLE | 1]
     with np.errstate(over="ignore"):
         kinds = [BFLOAT16, *[np.dtype(np.float16)] * target.has_float16]

@@ -17,6 +17,8 @@ FEW_ROWS = 4
 """A tile of fewer waits for its own multiply-adds, and so is no faster."""
 PACKED_ROWS = 12
 """More take several tiles, which had better read a copy than pieces of a matrix's long rows."""
+ROWS_TO_WIDEN = 48
+"""So many repay converting half-float weights once, and not in each tile's registers."""
 BAND_ROWS = 24
 """Of a kernel with several parts: a whole number of the usual tiles. More are no faster, and leave
 fewer tasks for the threads."""

@@ -56,3 +56,27 @@ def test_a_line_of_each_length(channels, features, taps, stride, groups):
 
     runs = [[floats(1, channels, 2, taps + stride * n)] for n in range(34)]
     check(layer, *runs, dynamic=[[None, None, None, "width"]])
+
+
+@pytest.mark.parametrize(("taps", "stride"), [(1, 1), (1, 2), (3, 2)])
+def test_tiles_run_on_into_the_next_line_of_a_small_dynamic_image(taps, stride):
+    def layers(x):
+        x = build.conv(x, weights(256, 64, 1, 1), [2, 2], [1, 1], 1)
+        x = build.conv(build.tanh(x / 8), weights(128, 256, taps, taps), [stride] * 2, [1, 1], 1)
+        return build.pad(x, [0, 0, 1, 1], [0, 0, 1, 1])
+
+    dynamic = [["batch", None, "height", "width"]]
+    runs = [[floats(n, 64, h, w)] for n, h, w in [(1, 14, 14), (2, 5, 5), (1, 6, 47), (1, 31, 6)]]
+    module = lower(trace(layers, runs[0], dynamic), "memref", target="x86-64-v4")
+    assert re.search(r'@conv\w*insert.*"fuse", inner = "i3", loop = "i2"', str(module))
+    check(layers, *runs, dynamic=dynamic)
+
+
+def test_a_prime_count_of_channel_blocks_is_cut_unevenly():
+    def layers(x):
+        x = build.conv(x, weights(61 * 32, 4, 1, 1), [1, 1], [1, 1], 1)
+        return build.conv(build.tanh(x), weights(128, 61 * 32, 1, 1), [1, 1], [1, 1], 1)
+
+    x = floats(1, 4, 14, 14)
+    assert '"spill"' in str(lower(trace(layers, [x]), "memref", target="x86-64-v4"))
+    check(layers, [x])

@@ -7,6 +7,8 @@ import pytest
 import dlcomp
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.pipeline import Pipeline
+from dlcomp.dialects.dlgraph import build
+from native import lower, trace
 from onnx_text import parse, with_initializers
 from seeded import floats
 
@@ -42,3 +44,14 @@ def test_large_weights_stay_narrow_through_a_chain(dtype):
     exact = np.maximum(x.astype(float) @ first.astype(float), 0) @ second.astype(float)
     found = dlcomp.compile(model)(x).astype(float)
     np.testing.assert_allclose(found, exact, float(ml_dtypes.finfo(dtype).eps), 1e-5)
+
+
+@pytest.mark.parametrize(("side", "is_narrow"), [(2, True), (14, False)])
+def test_the_weights_of_many_pixels_are_widened_at_compile_time(side, is_narrow):
+    filters = floats(1024, 1024, 1, 1).astype(np.float16).astype(np.float32)
+
+    def layer(x):
+        return build.conv(x, build.constant(filters), [1, 1], [1, 1], 1)
+
+    module = lower(trace(layer, [floats(1, 1024, side, side)]), "dltensor", target="x86-64-v4")
+    assert ("dltensor.widen" in str(module)) == is_narrow
