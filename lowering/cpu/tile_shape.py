@@ -180,7 +180,7 @@ class Tile:
         height, most = plan.typical(rows[-1].span), (target.registers - 1) // self.vectors
         cycles = partial(tiles.sweep_cycles, target, height, vectors=self.vectors)
         count = plan.choose("rows", count, range(1, min(height, most) + 1), cycles)
-        # Balanced tiles take thrice the code, which many rows do not repay.
+        # Balancing lengthens each address, and many rows are nearly all in whole tiles anyway.
         is_plain = rows[-1].counts or height >= _MANY_ROWS
         tile = [plan.split(rows[-1], count, Split if is_plain else Balance)]
         is_whole = tile[0] is rows[-1] and isinstance(rows[-1].extent, int)
