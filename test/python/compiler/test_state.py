@@ -55,7 +55,8 @@ def test_a_run_leaves_the_next_values_in_the_callers_arrays(name):
     if name in IN_PLACE:
         assert str(module).count("memref.copy") <= (name == "scatter")  # That one takes a row of x.
     before = inputs[2].copy()
-    outputs = native.run(native.load(module, "memref"), inputs)
+    model = native.load(module, "memref")
+    outputs = model.run({spec.name: x for spec, x in zip(model.inputs, inputs)}).values()
     native.assert_agree([*inputs[:2], *outputs, inputs[2]], [*expected, before])
 
 
