@@ -58,8 +58,6 @@ class PackedPanel:
         gathered = [x for x in self.operand.reads if nest.stride(x, columns) not in (0, 1)]
         last = summed[-1] if summed else None
         if last and not last.is_expanded and any(can_transpose(nest, x, last) for x in gathered):
-            # The scratch is still addressed by the old counter.
-            nest = replace(nest, counters={**nest.counters, last.counter: last.counter.expr})
             quad = f"{last.name}_quad"
             nest = Unroll(quad).apply(Split(last.name, QUAD, quad).apply(nest))
             summed[-1:] = nest[last.name], nest[quad]

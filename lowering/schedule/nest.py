@@ -6,7 +6,6 @@ import enum
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from dlcomp.dialects.symbolic import Atom, Size, Symbol, sizes
 from dlcomp.errors import DlcompError
@@ -70,14 +69,33 @@ class KeyRange:
     """The index of `row`, which is one of the block's `rows`."""
 
 
+@dataclass(frozen=True, eq=False)
+class Substitution:
+    """Of the counters that one step replaces, after those of the steps before it.
+
+    Each simplifies what the last has left, since later counters have looser bounds: an uneven split
+    of a block seems to reach into the next block.
+    """
+
+    values: Mapping[Atom, Size]
+    earlier: Substitution | None = None
+    _results: dict[Size, Size] = field(default_factory=dict)
+
+    def __call__(self, size: Size) -> Size:
+        if size not in self._results:
+            before = self.earlier(size) if self.earlier else size
+            self._results[size] = sizes.substitute(before, self.values)
+        return self._results[size]
+
+
 @dataclass(frozen=True)
 class Nest:
     """Shared loops come first, outermost first. A stage has those, and its own of the rest."""
 
     kernel: Kernel
     loops: tuple[Loop, ...]
-    counters: Mapping[Atom, Size]
-    """The kernel's own counters, in terms of these loops."""
+    in_loops: Substitution
+    """Gives an expression of the kernel in terms of these loops."""
     prefetches: Mapping[int, str] = field(default_factory=dict)
     """For an argument of the kernel, the loop whose next iteration to fetch it for."""
     fused: tuple[str, ...] = ()
@@ -95,7 +113,8 @@ class Nest:
     def of(kernel: Kernel) -> Nest:
         names = sorted(kernel.axes, key=lambda name: not kernel.is_shared(name))
         loops = tuple(new_loop(name, kernel.axes[name].extent, name) for name in names)
-        return Nest(kernel, loops, {kernel.axes[x.name]: x.counter.expr for x in loops})
+        counters: dict[Atom, Size] = {kernel.axes[x.name]: x.counter.expr for x in loops}
+        return Nest(kernel, loops, Substitution(counters))
 
     def __getitem__(self, name: str) -> Loop:
         for loop in self.loops:
@@ -125,16 +144,6 @@ class Nest:
     def roles(self, loop: Loop) -> list[tuple[bool, bool]]:
         """For each stage, whether it has the loop, and whether it reduces over it."""
         return [(loop.source in s.loops, loop.source in s.reductions) for s in self.kernel.stages]
-
-    def in_loops(self, size: Size) -> Size:
-        """An expression of the kernel, in terms of these loops."""
-        if size not in self._in_loops:
-            self._in_loops[size] = sizes.substitute(size, self.counters)
-        return self._in_loops[size]
-
-    @cached_property
-    def _in_loops(self) -> dict[Size, Size]:
-        return {}
 
     def address(self, access: Access) -> Size:
         """Scratch holds one block of fused rows, so each block has it at the same addresses."""
@@ -170,7 +179,7 @@ class Nest:
         return replace(
             self,
             loops=tuple(x if n == x.extent else replace(x, extent=n) for x, n in extents),
-            counters={axis: sizes.substitute(at, values) for axis, at in self.counters.items()},
+            in_loops=Substitution(values, self.in_loops) if values else self.in_loops,
         )
 
     def tiles(self) -> Iterator[tuple[dict[str, int], dict[str, int]]]:
@@ -189,7 +198,7 @@ class Nest:
                 for number in range(value((loop := around[len(at)]).extent)):
                     yield from visit(at | {loop.counter: number})
             else:
-                starts = {x: value(self.counters[y]) for x, y in self.kernel.axes.items()}
+                starts = {x: value(self.in_loops(y.expr)) for x, y in self.kernel.axes.items()}
                 own = ((x, (value(y.extent) for y in inside if y.source == x)) for x in starts)
                 yield starts, {name: math.prod(extents) for name, extents in own}
 
