@@ -3,7 +3,7 @@
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
 from itertools import compress
 
@@ -16,7 +16,7 @@ from dlcomp.dialects.core.dtypes import INT32, UINT8
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import Bitcast, Div, Lookup, Rem
 from dlcomp.dialects.dlgraph.host import Literal
-from dlcomp.dialects.dlgraph.movement import Concat, Gather, Iota
+from dlcomp.dialects.dlgraph.movement import Concat, Gather, Iota, Reshape, matching_axes
 from dlcomp.dialects.dlgraph.paged_cache import AppendToCache
 from dlcomp.dialects.dlgraph.sequential import Scatter
 from dlcomp.dialects.dltensor.ops import Empty, Insert, IntermediateBuffer, VisibleKeys, into_new
@@ -256,15 +256,22 @@ def _axis_names(axes: list[Expr]) -> dict[Expr, str]:
     return names
 
 
-def _tile_counts(ops: list[Op], inner: Callable[[Size], Size]) -> dict[Size, Size]:
-    """Passed as numbers, they would hide that all parts of a kernel go over the same tiles."""
-    return {
-        tiling.tiles_for(outputs): tiling.tiles_for(inner(outputs))
-        for op in ops
-        if isinstance(op, WinogradOutput)
-        for tiling, outputs in zip(op.tilings, op.space)
-        if tiling.tiles_for(outputs) not in op.space
-    }
+def _derived_sizes(
+    ops: list[Op], axes: Collection[Size], inner: Callable[[Size], Size]
+) -> dict[Size, Size]:
+    """Passed as numbers, they would hide which axes a reshape merges, or that tiles are shared."""
+    found: dict[Size, Size] = {}
+    for op in ops:
+        if isinstance(op, WinogradOutput):
+            for tiling, outputs in zip(op.tilings, op.space):
+                if (count := tiling.tiles_for(outputs)) not in op.space:
+                    found[count] = tiling.tiles_for(inner(outputs))
+        elif isinstance(op, Reshape):
+            for old, _ in matching_axes(op.input.shape, op.shape):
+                factors = [op.input.shape[axis] for axis in old]
+                if len(old) > 1 and all(isinstance(x, int) or x in axes for x in factors):
+                    found[sizes.product(factors)] = sizes.product(map(inner, factors))
+    return found
 
 
 class _Kernel:
@@ -275,10 +282,8 @@ class _Kernel:
         axes = {size: None for x in (*inputs, out) for size in x.shape if isinstance(size, Expr)}
         plain = {sizes.as_atom(size) for size in axes}
         needed = dict.fromkeys(size for op in ops for size in op.parts().sizes)
-        counts = _tile_counts(ops, lambda size: size)
-        self.passed_sizes = [
-            s for s in needed if s not in axes and s not in counts and not sizes.symbols(s) <= plain
-        ]
+        told = {*axes, *_derived_sizes(ops, axes, lambda size: size)}
+        self.passed_sizes = [s for s in needed if s not in told and not sizes.symbols(s) <= plain]
         names = _axis_names([*axes])
 
         def attributes(tensor: Tensor) -> dict[str, ir.Attribute]:
@@ -301,7 +306,7 @@ class _Kernel:
         )
         for outer, inner in (*self.tensors.items(), (out, Tensor(last))):
             self._relate(outer, inner)
-        self.sizes = _tile_counts(ops, self._size) | self.sizes
+        self.sizes = _derived_sizes(ops, axes, self._size) | self.sizes
         with ir.InsertionPoint(walk.body(self.function)):
             result = self._copy_ops(Tensor(last))
         functions.finish(self.function, [result.value])
