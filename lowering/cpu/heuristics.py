@@ -10,6 +10,7 @@ from dlcomp.dialects.symbolic import sizes
 from dlcomp.lowering.codegen.transposing import QUAD
 from dlcomp.lowering.cpu import bands
 from dlcomp.lowering.cpu.blocking import tile_reduction
+from dlcomp.lowering.cpu.dot_tiles import tile_dots
 from dlcomp.lowering.cpu.panel_choice import can_pack, is_unpacked_matrix
 from dlcomp.lowering.cpu.rearranging import (
     copied_block,
@@ -93,7 +94,7 @@ def _schedule(plan: planner.Planner) -> None:
     if columns is not None and plan.nest.is_shared(columns) and plan.depth:
         tile_reduction(plan, columns)
         return
-    if columns is not None:
+    if columns is not None and not (columns in plan.depth and tile_dots(plan, columns)):
         _vectorize(plan, columns, cases)
     plan.parallelize()
 

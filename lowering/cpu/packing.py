@@ -1,6 +1,6 @@
 """Generates a schedule's `PackPanel` step."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from mlir import ir
 

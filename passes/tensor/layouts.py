@@ -13,34 +13,26 @@ from dlcomp.dialects.core import Tensor, producer, view, walk
 from dlcomp.dialects.dlgraph import build, movement
 from dlcomp.dialects.dlgraph.composites import LayerNorm, LogSoftmax, RmsNorm, Softmax
 from dlcomp.dialects.dlgraph.elementwise import Elementwise
-from dlcomp.dialects.dlgraph.host import Barrier, Literal
+from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.narrow_operands import Decode
-from dlcomp.dialects.dlgraph.reductions import Conv, Window
+from dlcomp.dialects.dlgraph.reductions import Window
 from dlcomp.dialects.dltensor.ops import Layout, Pack, Unpack, into_new, pack, unpack
-from dlcomp.dialects.symbolic import Symbol, sizes
+from dlcomp.dialects.symbolic import sizes
 from dlcomp.passes.infra.matching import (
     is_constant,
     sole_producer,
     stride_along,
-    underlying,
-    unwidened,
 )
 from dlcomp.passes.infra.registry import register_pass
 from dlcomp.passes.infra.rewrite import Patterns
+from dlcomp.passes.tensor.channel_blocks import CHANNELS, blocks_of, channel_block, in_blocks
+from dlcomp.passes.tensor.convolution_layouts import convolutions
 from dlcomp.passes.tensor.panels import (
-    as_dot_operand,
-    as_panels,
-    is_blocked_along,
     panels,
-    stored_in,
-    with_free_registers,
 )
-from dlcomp.passes.tensor.planes import is_returned_as_planes, spans_groups, stays_in_planes
-from dlcomp.target import tiles
+from dlcomp.passes.tensor.planes import is_returned_as_planes
 from dlcomp.target.cpu import Target, find_target
-from dlcomp.target.tiles import BLOCK_VECTORS, FEWEST_LANES
-
-CHANNELS = 1
+from dlcomp.target.tiles import FEWEST_LANES
 
 layouts = Patterns("dltensor", "tensor")
 
@@ -49,105 +41,8 @@ layouts = Patterns("dltensor", "tensor")
 def assign_layouts(root: ir.Operation, *, target: str = "host") -> None:
     """Puts convolutions on blocked layouts, and packs weights into panels."""
     found = find_target(target)
-    (layouts if found.device else layouts + panels).apply(root, found)
-
-
-def in_blocks(rank: int, block: int) -> Layout:
-    return Layout(tuple(range(rank)), CHANNELS, block)
-
-
-def channel_block(tensor: Tensor, target: Target) -> int | None:
-    """Blocks always divide the channels, so that no activation has padding to keep defined."""
-    channels = tensor.shape[CHANNELS]
-    if not isinstance(channels, int) or channels < 2:
-        return None
-    # On a GPU, neighbouring threads take neighbouring channels, however many there are.
-    return channels if target.device else tiles.channel_block(channels, target.lanes(tensor.dtype))
-
-
-@layouts.pattern
-def block_convolution(op: Conv, target: Target) -> Tensor | None:
-    block = channel_block(op.result, target)
-    if block is None or op.input.rank < 3 or is_blocked_along(op.weights, 0):
-        return None
-    if stays_in_planes(op, target):
-        return None
-    lanes, target = target.lanes(op.input.dtype), with_free_registers(op, target)
-    per_group = op.weights.shape[0] // op.groups
-    panel, data, rank = block, op.input, op.input.rank
-    if op.groups > 1 and per_group == 1 and block < FEWEST_LANES:
-        return None
-    if op.groups == 1 and (run := _run_of_channels(op.result)) % block and run >= lanes:
-        panel = block = run
-    if spans_groups(op, lanes) and not target.device:
-        if unwidened(data) == data and _blocked(data) is None:
-            data = stored_in(data, in_blocks(rank, channel_block(data, target) or 1))
-    elif op.groups > 1 and per_group != 1 and per_group % block != 0:
-        if not isinstance(per_group, int) or per_group < FEWEST_LANES:
-            # The vectors run along the width instead.
-            if _blocked(data) is None:
-                return None
-            return into_new(replace(op, input=Barrier(data).build()))
-        panel = block = per_group  # A vector of features cannot span groups.
-    elif not target.device and (block % lanes or block > tiles.MOST_VECTORS * lanes):
-        rows = sizes.product(op.result.shape[2:])
-        panel = lanes * tiles.best_vectors(target, rows, block, lanes)
-        if block != op.weights.shape[0] and block % panel:
-            panel = block  # A panel cannot span blocks.
-    if op.is_depthwise and _blocked(data) != in_blocks(rank, block):
-        data = stored_in(data, in_blocks(rank, block))  # Its channels are read in vectors too.
-    elif own := _block_for_padding(op, target):
-        data = stored_in(data, in_blocks(rank, own))
-    taps_then_depth = (0, *range(2, op.weights.rank), 1)
-    weights = as_panels(op, op.weights, Layout(taps_then_depth, 0, panel), CHANNELS)
-    data = as_dot_operand(data, CHANNELS, in_blocks(rank, channel_block(data, target) or 1))
-    layout = in_blocks(rank, block)
-    if _is_gradient_of_weights(op):
-        layout = replace(layout, order=(1, 0, *range(2, rank)))
-    return stored_in(into_new(replace(op, input=data, weights=weights)), layout)
-
-
-def _is_gradient_of_weights(op: Conv) -> bool:
-    """Its features become the outermost axis, which is then a plain transposition of each block."""
-    users = [*map(view, walk.users(op.result.value))]
-    return all(isinstance(x, movement.Transpose) and x.perm[:2] == (1, 0) for x in users)
-
-
-def _block_for_padding(op: Conv, target: Target) -> int | None:
-    """Padding copies the input anyway, and a tile reads blocks faster than many planes."""
-    pad, block = producer(op.input, movement.Pad), BLOCK_VECTORS * target.lanes(op.input.dtype)
-    if pad is None or op.groups > 1 or op.input.rank < 4 or _blocked(pad.input):
-        return None
-    if target.device:
-        return channel_block(op.input, target)
-    return block if op.input.shape[CHANNELS] % block == 0 else None
-
-
-def _run_of_channels(features: Tensor) -> int:
-    """How many stay together if they are about to be spread over space, or else 0.
-
-    A transposed convolution does that with its phases.
-    """
-    split = next(map(view, walk.users(features.value)), None)
-    while isinstance(split, Elementwise):
-        split = next(map(view, walk.users(split.result.value)), None)
-    if not isinstance(split, movement.Reshape) or split.shape[0] != features.shape[0]:
-        return 0
-    space = features.shape[CHANNELS + 1 :]
-    if split.shape[-len(space) :] != space or len(split.shape) <= features.rank:
-        return 0
-    return run if isinstance(run := split.shape[-len(space) - 1], int) else 0
-
-
-@layouts.pattern
-def block_single_feature(op: Conv, _: Target) -> Tensor | None:
-    """With no features to put in the lanes, they run along the sum over a block of channels."""
-    layout = _blocked(op.input)
-    if layout is None or op.weights.shape[0] != 1 or is_blocked_along(op.weights, CHANNELS):
-        return None
-    taps_then_depth = (0, *range(2, op.weights.rank), CHANNELS)
-    weights = stored_in(op.weights, Layout(taps_then_depth, CHANNELS, layout.block))
-    return into_new(replace(op, weights=weights))
+    patterns = convolutions + layouts
+    (patterns if found.device else patterns + panels).apply(root, found)
 
 
 @layouts.pattern
@@ -176,31 +71,10 @@ def _is_resampled(image: Tensor) -> bool:
     return False
 
 
-def _blocked(tensor: Tensor) -> Layout | None:
-    """The blocks of channels that `tensor` lies in, if it is a view that keeps each block whole."""
-    seen, is_repeated = producer(tensor, movement.View), False
-    while seen is not None and not isinstance(seen, Unpack):
-        is_repeated |= isinstance(seen, movement.Broadcast)
-        seen = producer(seen.input, movement.View)
-    if seen is None or seen.layout != in_blocks(len(seen.shape), seen.block):
-        return None
-    if is_repeated and sizes.product(seen.shape[CHANNELS + 1 :]) == 1:
-        return None  # A scale for each channel does not decide the layout of what it scales.
-    layout = in_blocks(tensor.rank, seen.block)
-    if tensor.rank <= CHANNELS + 1 or tensor.shape[CHANNELS] % seen.block != 0:
-        return None
-    if seen.result == tensor:
-        return layout
-    shape = layout.physical_shape(tensor.shape)
-    index = tuple(0 if size == 1 else Symbol("at", limit=size).expr for size in shape)
-    _, at = underlying(tensor, layout.logical_index(index))
-    return layout if at[-1] == index[-1] else None
-
-
 def _in_parts_of_blocks(tensor: Tensor) -> Layout | None:
     """Shorter blocks whose channels lie side by side, as those of a slice of blocks do."""
     part, channels = producer(tensor, movement.Slice), tensor.shape[CHANNELS:][:1]
-    if part is None or (whole := _blocked(part.input)) is None or part.steps[CHANNELS] != 1:
+    if part is None or (whole := blocks_of(part.input)) is None or part.steps[CHANNELS] != 1:
         return None
     ends = part.starts[CHANNELS], *channels
     if not all(isinstance(x, int) for x in ends):
@@ -291,7 +165,7 @@ def _packed_repeat(tensor: Tensor, layout: Layout) -> Tensor | None:
 
 @layouts.pattern
 def sink_through_elementwise(op: Elementwise, _: Target) -> Tensor | None:
-    if (layout := next(filter(None, map(_blocked, op.inputs)), None)) is None:
+    if (layout := next(filter(None, map(blocks_of, op.inputs)), None)) is None:
         return None
     on_blocks = into_new(op.mapped(lambda tensor: _packed(tensor, layout)))
     return unpack(on_blocks, layout, op.result.shape)
@@ -305,7 +179,7 @@ def normalise_channels_last(
     channels, rank = op.input.shape[op.axis], op.input.rank
     if op.axis != CHANNELS or rank < 3 or not isinstance(channels, int) or channels < FEWEST_LANES:
         return None
-    if not (_blocked(op.input) or stride_along(op.input, CHANNELS) == 1):
+    if not (blocks_of(op.input) or stride_along(op.input, CHANNELS) == 1):
         return None
     tokens = into_new(movement.Transpose(op.input, (0, *range(2, rank), CHANNELS)))
     one_block = into_new(movement.Reshape(tokens, (tokens.shape[0], 1, *tokens.shape[1:])))
@@ -315,7 +189,7 @@ def normalise_channels_last(
 
 @layouts.pattern
 def sink_through_pad(op: movement.Pad, _: Target) -> Tensor | None:
-    layout = _blocked(op.input) or _in_parts_of_blocks(op.input)
+    layout = blocks_of(op.input) or _in_parts_of_blocks(op.input)
     if layout is None or (op.low[CHANNELS], op.high[CHANNELS], op.interior[CHANNELS]) != (0, 0, 0):
         return None
     amounts = (*op.low, 0), (*op.high, 0), (*op.interior, 0)
@@ -325,7 +199,7 @@ def sink_through_pad(op: movement.Pad, _: Target) -> Tensor | None:
 
 @layouts.pattern
 def sink_through_window(op: Window, _: Target) -> Tensor | None:
-    layout = _blocked(op.input)
+    layout = blocks_of(op.input)
     if layout is None or (op.window[CHANNELS], op.strides[CHANNELS]) != (1, 1):
         return None
     geometry = (*op.window, 1), (*op.strides, 1), (*op.dilations, 1)
@@ -336,7 +210,7 @@ def sink_through_window(op: Window, _: Target) -> Tensor | None:
 @layouts.pattern
 def sink_through_gather(op: movement.Gather, _: Target) -> Tensor | None:
     """Resizing gathers along the spatial axes."""
-    if op.axis <= CHANNELS or (layout := _blocked(op.data)) is None:
+    if op.axis <= CHANNELS or (layout := blocks_of(op.data)) is None:
         return None
     if is_returned_as_planes(op):
         return None  # Blocks are then left while the image is still small.
@@ -346,7 +220,7 @@ def sink_through_gather(op: movement.Gather, _: Target) -> Tensor | None:
 
 @layouts.pattern
 def sink_through_concat(op: movement.Concat, target: Target) -> Tensor | None:
-    block = channel_block(op.result, target) if any(map(_blocked, op.pieces)) else None
+    block = channel_block(op.result, target) if any(map(blocks_of, op.pieces)) else None
     counts = [piece.shape[CHANNELS] for piece in op.pieces] if block else []
     if block is None or not all(isinstance(count, int) and count for count in counts):
         return None

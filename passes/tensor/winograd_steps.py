@@ -16,7 +16,7 @@ from dlcomp.dialects.dltensor.ops import IntermediateBuffer, into_new, pack, unp
 from dlcomp.dialects.dltensor.winograd import Overlap, WinogradInput, WinogradOutput
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.passes.infra.matching import is_splat, unwidened
-from dlcomp.passes.tensor.layouts import in_blocks
+from dlcomp.passes.tensor.channel_blocks import in_blocks
 from dlcomp.passes.tensor.winograd_tiling import Cut
 
 _Keeping = Callable[[Tensor], Tensor]

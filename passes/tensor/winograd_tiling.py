@@ -14,6 +14,7 @@ from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.dialects.symbolic.typical import typical_images
 from dlcomp.passes.infra.matching import unwidened
 from dlcomp.passes.infra.tuned import choose_for
+from dlcomp.passes.tensor.few_features import dots_over_blocks
 from dlcomp.passes.tensor.winograd_integers import is_exact
 from dlcomp.target import tiles
 from dlcomp.target.cpu import Target
@@ -144,7 +145,7 @@ def _cycles(op: Conv, cuts: list[Cut] | None, sides: list[int], target: Target) 
         return max(taps * outward * channels * positions / target.fma_units / speed, streaming)
 
     if cuts is None:
-        return products(math.prod(window), outputs)
+        return products(math.prod(window), outputs) * min(dots_over_blocks(op, target), 1)
     patch, pieces = math.prod(x.patch for x in cuts), math.prod(x.pieces for x in cuts)
     count = images * math.prod(static(tuple(map(Tiling.tiles_for, cuts, sides))))
     stored = count * _bytes_per_tile(op, cuts)

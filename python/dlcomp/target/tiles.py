@@ -19,6 +19,8 @@ PACKED_ROWS = 12
 """More take several tiles, which had better read a copy than pieces of a matrix's long rows."""
 ROWS_TO_WIDEN = 48
 """So many repay converting half-float weights once, and not in each tile's registers."""
+MOST_DOT_FEATURES = 8
+"""Of a convolution whose lanes run along its sum."""
 BAND_ROWS = 24
 """Of a kernel with several parts: a whole number of the usual tiles. More are no faster, and leave
 fewer tasks for the threads."""

@@ -7,6 +7,8 @@ import pytest
 
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import LayerNorm, Softmax
+from dlcomp.frontend.nn.convolution import conv_transpose
+from dlcomp.frontend.nn.windows import Geometry
 from dlcomp.frontend.onnx.operators.vision.resize import resize
 from dlcomp.target.instruction_sets import runnable_targets
 from native import check, floats, kernel_calls, lower, trace, weights
@@ -242,3 +244,25 @@ def test_small_groups_between_layers_in_blocks(channels, features, groups, targe
     check(grouped, *images(3), dynamic=IMAGE, target=target)
     module = lower(trace(grouped, images(3)[0], IMAGE), "llvm", target=target)
     assert "masked.gather" not in str(module)
+
+
+@every_target
+@pytest.mark.parametrize(
+    ("channels", "features", "taps", "stride"), [(32, 3, 9, 1), (64, 1, 3, 1), (48, 2, 3, 2)]
+)
+def test_a_last_layer_of_few_features(channels, features, taps, stride, target):
+    def generator(x):
+        return build.tanh(conv(silu(conv(x, channels)), features, taps, stride) / 16)
+
+    check(generator, *images(3), dynamic=IMAGE, target=target)
+    check(generator, images(3)[0], target=target)
+
+
+def test_a_cropped_transposed_convolution_divides_no_index():
+    def doubled(x):
+        geometry = Geometry(strides=(2, 2), padding=(1, 1, 1, 1))
+        return conv_transpose(conv(x, 32), weights(32, 32, 4, 4), None, geometry)
+
+    check(doubled, *images(3), dynamic=IMAGE)
+    module = lower(trace(doubled, images(3)[0], IMAGE), "llvm", target="x86-64-v4")
+    assert not re.search(r"llvm\.[su](div|rem).*vector<", str(module))

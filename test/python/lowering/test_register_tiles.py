@@ -80,3 +80,12 @@ def test_a_prime_count_of_channel_blocks_is_cut_unevenly():
     x = floats(1, 4, 14, 14)
     assert '"spill"' in str(lower(trace(layers, [x]), "memref", target="x86-64-v4"))
     check(layers, [x])
+
+
+def test_an_uneven_tile_of_a_group_stays_in_it():
+    def layer(x):
+        return build.conv(x, weights(240, 40, 1, 1), [1, 1], [1, 1], 3)
+
+    x = floats(1, 120, 28, 28)
+    assert "vfmadd" in assembly(layer, x, "x86-64-v4")
+    check(layer, [x])

@@ -6,7 +6,7 @@ from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.dlgraph.movement import static
 from dlcomp.dialects.dltensor.ops import pack, unpack
 from dlcomp.frontend.torch.aten.registry import Call, aten
-from dlcomp.passes.tensor.layouts import in_blocks
+from dlcomp.passes.tensor.channel_blocks import in_blocks
 
 
 def _to_blocks(image: torch.Tensor, block: int) -> torch.Tensor:
