@@ -372,6 +372,27 @@ class Cast(Unary):
 
 
 @declare("dlgraph", ELEMENTWISE)
+class Saturate(Unary):
+    """Limits a float to the range of a narrow integer type, and rounds it toward zero.
+
+    NaN gives the lowest value, as it does in the quantizers of ONNX and ONNX Runtime.
+    """
+
+    dtype: ResultDType
+
+    def result_dtype(self) -> DType:
+        fits = dtypes.kind(self.dtype) in INTEGERS and self.dtype.itemsize <= 2
+        self.require(fits, f"cannot saturate to {self.dtype}")
+        self.require(self.input.dtype == dtypes.FLOAT32, f"cannot saturate {self.input.dtype}")
+        return self.dtype
+
+    def evaluate(self, *operands: Array) -> Array:
+        lowest, highest = dtypes.extremes(self.dtype)
+        limited = np.where(operands[0] > lowest, np.minimum(operands[0], highest), lowest)
+        return limited.astype(self.dtype)
+
+
+@declare("dlgraph", ELEMENTWISE)
 class Bitcast(Unary):
     """The same bits, read as another type of the same size."""
 

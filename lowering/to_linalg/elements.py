@@ -14,14 +14,11 @@ from dlcomp.dialects.core import DType, Op, Sizes, Tensor, dtypes, producer, vie
 from dlcomp.dialects.core.locations import located
 from dlcomp.dialects.dlgraph import reductions
 from dlcomp.dialects.dlgraph.elementwise import (
-    INTEGERS,
     Add,
-    Cast,
     Elementwise,
     Lookup,
-    Max,
-    Min,
     Mul,
+    Saturate,
 )
 from dlcomp.dialects.dlgraph.host import FromSizes, Literal
 from dlcomp.dialects.dlgraph.movement import Gather, Iota, Pad, Retype, View
@@ -206,20 +203,12 @@ def _elementwise(source: Elementwise, index: Sizes, stage: Stage) -> ir.Value:
 
 
 @element_rule
-def _cast(source: Cast, index: Sizes, stage: Stage) -> ir.Value:
-    """A quantization has clamped the value already, so the cast need not saturate."""
-    upper = producer(source.input, Min)
-    lower = producer(upper.lhs, Max) if upper else None
-    is_narrow = dtypes.kind(source.dtype) in INTEGERS and source.dtype.itemsize <= 2
-    if upper and lower and is_narrow and source.input.dtype == dtypes.FLOAT32:
-        limits = splat(lower.rhs), splat(upper.rhs)
-        if limits == dtypes.extremes(source.dtype):
-            rounding, shift = rounding_and_offset(lower.lhs) or (None, None)
-            offset = splat(shift) if shift else 0.0
-            if rounding and offset is not None and offset.is_integer() and abs(offset) < 2**16:
-                real = stage.element(rounding.input, index)
-                return scalars.quantized(real, int(offset), source.dtype)
-            return scalars.clamped(stage.element(lower.lhs, index), source.dtype)
+def _saturate(source: Saturate, index: Sizes, stage: Stage) -> ir.Value:
+    """One addition both rounds and converts."""
+    rounding, shift = rounding_and_offset(source.input) or (None, None)
+    offset = splat(shift) if shift else 0.0
+    if rounding and offset is not None and offset.is_integer() and abs(offset) < 2**16:
+        return scalars.quantized(stage.element(rounding.input, index), int(offset), source.dtype)
     return _elementwise(source, index, stage)
 
 

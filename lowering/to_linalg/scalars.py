@@ -177,6 +177,8 @@ def apply(operation: ops.Elementwise, *operands: ir.Value) -> ir.Value:
         return from_memory(bits, result)
     if isinstance(operation, ops.Cast):
         return cast(operands[0], source, result)
+    if isinstance(operation, ops.Saturate):
+        return _clamped(operands[0], result)
     if (rule := RULES.get(type(operation))) is None:
         raise DlcompError(
             f"{operation.name} has no rule in dlcomp.lowering.to_linalg.scalars.RULES"
@@ -207,21 +209,20 @@ def _cast(x: ir.Value, source: DType, result: DType) -> ir.Value:
 
 
 def _in_range(x: ir.Value, dtype: DType, offset: int = 0) -> ir.Value:
-    """Such that adding `offset` gives a value in the range of `dtype`, or 0 for NaN."""
+    """Such that adding `offset` gives a value in the range of `dtype`, the lowest for NaN."""
     lowest, highest = (limit - offset for limit in dtypes.extremes(dtype))
-    x = select(compare("uno", x, x), -offset, x) if lowest != -offset else x
     x = select(compare("ogt", x, lowest), x, lowest)
     return select(compare("olt", x, highest), x, highest)
 
 
-def clamped(x: ir.Value, dtype: DType) -> ir.Value:
-    """The nearest value of a narrow integer type towards zero, or 0 for NaN."""
+def _clamped(x: ir.Value, dtype: DType) -> ir.Value:
+    """The nearest value of a narrow integer type towards zero."""
     whole = convert("arith.fptosi", _in_range(x, dtype), integer_type(32))
     return convert("arith.trunci", whole, register_type(dtype))
 
 
 def quantized(x: ir.Value, offset: int, dtype: DType) -> ir.Value:
-    """`clamped(round(x) + offset)`. Adding 1.5 * 2**23 leaves a number rounded in the low bits."""
+    """`saturate(round(x) + offset)`. Adding 1.5 * 2**23 leaves a number rounded in the low bits."""
     shifted = op("arith.addf", _in_range(x, dtype, offset), 1.5 * 2**23)
     whole = convert("arith.bitcast", shifted, integer_type(32))
     whole = op("arith.addi", whole, offset) if offset else whole

@@ -67,7 +67,7 @@ def _because(text: str, *ops: type[Op], is_flat: bool = True) -> dict[type[Op], 
 
 _E = elementwise
 WITHOUT_VJP = {
-    **_because("it is a step function", _E.Floor, _E.Round),
+    **_because("it is a step function", _E.Floor, _E.Round, _E.Saturate),
     **_because("it gives a bool", _E.Equal, _E.Less, _E.LessEqual),
     **_because("it gives integers", sequential.Argsort, host.Item),
     **_because("it works on integers", _E.And, _E.Or, _E.Xor, _E.ShiftLeft, _E.ShiftRight),

@@ -14,7 +14,7 @@ from mlir import ir
 
 from dlcomp.dialects.core import Tensor, dtypes, producer
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.dlgraph.elementwise import Cast, Mul
+from dlcomp.dialects.dlgraph.elementwise import Mul, Saturate
 from dlcomp.dialects.dlgraph.movement import Concat, Gather, Pad
 from dlcomp.dialects.dlgraph.reductions import Window
 from dlcomp.passes.graph.quantized_values import Coding, as_quantized, as_quantizing
@@ -52,7 +52,7 @@ def drop_round_trip(op: Mul) -> Tensor | None:
 
 
 @hoisting.pattern
-def quantize_first(op: Cast) -> Tensor | None:
+def quantize_first(op: Saturate) -> Tensor | None:
     if (quantizing := as_quantizing(op.result)) is None:
         return None
     x, coding = quantizing

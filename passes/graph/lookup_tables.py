@@ -20,7 +20,15 @@ from dlcomp.target.cpu import find_target
 
 _LOOKUP_COST = {32: 60, 64: 25}
 """By a vector's bytes, in simple instructions. Narrower ones have no permutation to do it with."""
-_COSTS = {ops.Div: 6, ops.Exp: 12, ops.Tanh: 15, ops.Log: 20, ops.Erf: 25, ops.Pow: 40}
+_COSTS = {
+    ops.Saturate: 3,
+    ops.Div: 6,
+    ops.Exp: 12,
+    ops.Tanh: 15,
+    ops.Log: 20,
+    ops.Erf: 25,
+    ops.Pow: 40,
+}
 _MOST_OPS = 200
 _BYTES = INT8, UINT8
 
@@ -88,7 +96,7 @@ def _identity(x: Tensor) -> _Function | None:
 
 
 @tables.pattern
-def tabulate(op: ops.Cast, lookup_cost: int) -> Tensor | None:
+def tabulate(op: ops.Cast | ops.Saturate, lookup_cost: int) -> Tensor | None:
     function = _Search().function(op.result) if op.dtype in _BYTES else None
     if function is None or function.source is None:
         return None

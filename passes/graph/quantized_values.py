@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dlcomp.dialects.core import Array, DType, Op, Tensor, Trait, producer
-from dlcomp.dialects.core.dtypes import FLOAT32, INT8, INT32, UINT8, extremes
+from dlcomp.dialects.core.dtypes import FLOAT32, INT8, INT32, UINT8
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.dlgraph.elementwise import Add, Cast, Div, Max, Min, Mul, Round, Sub
+from dlcomp.dialects.dlgraph.elementwise import Add, Cast, Div, Mul, Round, Saturate, Sub
 from dlcomp.dialects.dlgraph.host import Literal
 from dlcomp.dialects.dlgraph.movement import Pad, Transpose, View
 from dlcomp.dialects.symbolic import sizes
-from dlcomp.passes.infra.matching import is_splat, splat, unbroadcast, unviewed
+from dlcomp.passes.infra.matching import is_splat, unbroadcast, unviewed
 from dlcomp.target.microkernels import REDUCED_INT8, REDUCED_RANGE
 
 _LOOKBACK = 12
@@ -59,9 +59,7 @@ class Coding:
         return (code - self.zero) * self.scale
 
     def quantize(self, x: Tensor) -> Tensor:
-        lowest, highest = extremes(self.dtype)
-        whole = build.round_even(x / self.scale) + self.zero
-        return build.cast(build.minimum(build.maximum(whole, lowest), highest), self.dtype)
+        return Saturate(build.round_even(x / self.scale) + self.zero, self.dtype).build()
 
 
 def _coding(dtype: DType, scale: Tensor, zero: Tensor | None) -> Coding | None:
@@ -73,13 +71,9 @@ def _coding(dtype: DType, scale: Tensor, zero: Tensor | None) -> Coding | None:
 
 
 def saturated(values: Tensor) -> tuple[Round, Tensor | None] | None:
-    """The rounding and the offset, if `values` are `cast(clamp(round(x) + offset))`."""
-    cast = producer(values, Cast) if values.dtype in (INT8, UINT8) else None
-    upper = producer(cast.input, Min) if cast and cast.input.dtype == FLOAT32 else None
-    lower = producer(upper.lhs, Max) if upper else None
-    if not (upper and lower) or (splat(lower.rhs), splat(upper.rhs)) != extremes(values.dtype):
-        return None
-    return rounding_and_offset(lower.lhs)
+    """The rounding and the offset, if `values` are the bytes `saturate(round(x) + offset)`."""
+    op = producer(values, Saturate) if values.dtype in (INT8, UINT8) else None
+    return rounding_and_offset(op.input) if op else None
 
 
 def rounding_and_offset(x: Tensor) -> tuple[Round, Tensor | None] | None:

@@ -23,6 +23,7 @@ from dlcomp.dialects.dlgraph.elementwise import (
     Min,
     Mul,
     Neg,
+    Saturate,
     Select,
     Sub,
 )
@@ -46,7 +47,7 @@ MOST_OPS = 64
 LONGEST_PATH = 8
 """Index expressions grow with each op that they pass through."""
 MOST_RECOMPUTATIONS = 4
-_CHEAP = Add | Sub | Mul | Neg | Abs | Max | Min | Comparison | Select | Cast | Bitcast
+_CHEAP = Add | Sub | Mul | Neg | Abs | Max | Min | Comparison | Select | Cast | Bitcast | Saturate
 
 Remark = Callable[[Op, Op, str], None]
 """Is told of an op, of the root of a kernel that reads it from memory, and why it does."""

@@ -242,11 +242,23 @@ def test_scales_along_the_sum_stay_float():
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16])
 @pytest.mark.parametrize("offset", [0, 3, 100])
-def test_quantizing_saturates_and_takes_nan_to_zero(dtype, offset):
+def test_quantizing_saturates(dtype, offset):
     x = np.array([np.nan, np.inf, -np.inf, 0.5, 1.5, -2.5, 300, -300, 1e10] * 5, np.float32)
     x = np.concatenate([x, np.arange(-300, 300, 0.25, np.float32)])
     one, zero = np.float32(1), dtype(offset)
     check(lambda x: quantized.quantize_linear(x, build.constant(one), build.constant(zero)), [x])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16, ml_dtypes.int4])
+@pytest.mark.parametrize("offsets", [[5], [5, 0, 2]])
+def test_nan_is_quantized_to_the_lowest_value(dtype, offsets):
+    def round_trip(x):
+        scale, zero = build.constant(np.ones(len(offsets), np.float32)), np.array(offsets, dtype)
+        codes = quantized.quantize_linear(x, scale, build.constant(zero))
+        return quantized.dequantize_linear(codes, scale, build.constant(np.zeros_like(zero)))
+
+    x = np.full((2, 3, 21), np.nan, np.float32)
+    assert (run(check(round_trip, [x]), [x])[0] == ml_dtypes.iinfo(dtype).min).all()
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import numpy as np
 from dlcomp.dialects.core import DType, Tensor, dtypes
 from dlcomp.dialects.core.dtypes import FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
 from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.elementwise import Saturate
 from dlcomp.dialects.dlgraph.movement import Gather
 from dlcomp.frontend.nn import arrays, float_sizes
 
@@ -60,10 +61,13 @@ def _floats_wrap_around(dtype: DType) -> bool:
 
 
 def round_and_saturate(x: Tensor, dtype: DType, offset: Tensor | None = None) -> Tensor:
-    """The floats `x` as the nearest integers, plus `offset`, limited to the range of `dtype`."""
+    """The nearest integers, plus `offset`, within the range of `dtype`. NaN gives the lowest."""
     whole = build.round_even(x) if offset is None else build.round_even(x) + offset
-    lowest, highest = dtypes.extremes(dtype)
-    return convert(arrays.clamp(whole, float(lowest), float(highest)), dtype)
+    if x.dtype == FLOAT32 and bit_width(dtype) in (8, 16):
+        return Saturate(whole, dtype).build()
+    lowest, highest = map(float, dtypes.extremes(dtype))
+    raised = build.select(build.less(lowest, whole), whole, lowest)
+    return convert(build.minimum(raised, highest), dtype)
 
 
 def decode(x: Tensor) -> Tensor:

@@ -16,13 +16,7 @@ func.func @after_an_integer_product(%x: tensor<2x2xui8>) -> (tensor<2x2xf32>) {
   %7 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
   %8 = "dlgraph.broadcast"(%7) {shape = [2, 2]} : (tensor<f32>) -> tensor<2x2xf32>
   %9 = "dlgraph.add"(%6, %8) : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
-  %10 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
-  %11 = "dlgraph.broadcast"(%10) {shape = [2, 2]} : (tensor<f32>) -> tensor<2x2xf32>
-  %12 = "dlgraph.max"(%9, %11) : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
-  %13 = "dlgraph.constant"() {value = dense<255.0> : tensor<f32>} : () -> tensor<f32>
-  %14 = "dlgraph.broadcast"(%13) {shape = [2, 2]} : (tensor<f32>) -> tensor<2x2xf32>
-  %15 = "dlgraph.min"(%12, %14) : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
-  %16 = "dlgraph.cast"(%15) : (tensor<2x2xf32>) -> tensor<2x2xui8>
+  %16 = "dlgraph.saturate"(%9) : (tensor<2x2xf32>) -> tensor<2x2xui8>
   %17 = "dlgraph.cast"(%16) : (tensor<2x2xui8>) -> tensor<2x2xf32>
   return %17 : tensor<2x2xf32>
 }
@@ -39,13 +33,7 @@ func.func @of_any_floats(%x: tensor<2x2xf32>) -> (tensor<2x2xf32>) {
   %4 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
   %5 = "dlgraph.broadcast"(%4) {shape = [2, 2]} : (tensor<f32>) -> tensor<2x2xf32>
   %6 = "dlgraph.add"(%3, %5) : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
-  %7 = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
-  %8 = "dlgraph.broadcast"(%7) {shape = [2, 2]} : (tensor<f32>) -> tensor<2x2xf32>
-  %9 = "dlgraph.max"(%6, %8) : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
-  %10 = "dlgraph.constant"() {value = dense<255.0> : tensor<f32>} : () -> tensor<f32>
-  %11 = "dlgraph.broadcast"(%10) {shape = [2, 2]} : (tensor<f32>) -> tensor<2x2xf32>
-  %12 = "dlgraph.min"(%9, %11) : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
-  %13 = "dlgraph.cast"(%12) : (tensor<2x2xf32>) -> tensor<2x2xui8>
+  %13 = "dlgraph.saturate"(%6) : (tensor<2x2xf32>) -> tensor<2x2xui8>
   %14 = "dlgraph.cast"(%13) : (tensor<2x2xui8>) -> tensor<2x2xf32>
   return %14 : tensor<2x2xf32>
 }
