@@ -27,6 +27,8 @@ _TRANSFORM_CYCLES = 3
 _IN_BAND = 1.5
 """A transform takes so much longer than its arithmetic if it goes through the L2 cache."""
 _FEWEST_BANDS = 16
+_NEAR_WEIGHTS, _FULL_BAND = 3, 12
+"""In L2 caches, and in tiles: so many hide reading such weights again."""
 _GUARD_CYCLES = 8
 """For each position of the input, besides reading its channels."""
 _UNSHARED_CYCLES = 4
@@ -116,11 +118,14 @@ def should_band(op: Conv, cuts: list[Cut], target: Target) -> bool:
     patch, width = math.prod(x.patch for x in cuts), _products(op, cuts).weight_bytes
     weights, lines = patch * features * channels * width, images * math.prod(outer)
     stored = lines * in_line * _bytes_per_tile(op, cuts)
+    bands = lines * -(-in_line // tiles.BAND_ROWS)
+    if weights <= _NEAR_WEIGHTS * target.l2_bytes and min(in_line, bands) >= _FULL_BAND:
+        return True  # Patches and products then never pass from one core to another.
     return (
         weights <= target.l3_bytes // 3
         and stored > 2 * max(target.l2_bytes, weights)
         and in_line >= tiles.STRIDED_ROWS
-        and lines * -(-in_line // tiles.BAND_ROWS) >= _FEWEST_BANDS
+        and bands >= _FEWEST_BANDS
     )
 
 
