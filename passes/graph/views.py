@@ -236,6 +236,26 @@ def drop_empty_pieces(op: movement.Concat) -> Tensor | None:
 
 
 @views.pattern
+def join_adjacent_slices(op: movement.Concat) -> Tensor | None:
+    """concat(x[a:b], x[b:c]) = x[a:c]"""
+    pieces = [op.pieces[0]]
+    for piece in op.pieces[1:]:
+        first, second = (producer(x, movement.Slice) for x in (pieces[-1], piece))
+        if first and second and _continues(first, second, op.dim):
+            length = first.shape[op.dim] + second.shape[op.dim]
+            pieces[-1] = replace(first, shape=_with_entry(first.shape, op.dim, length)).build()
+        else:
+            pieces.append(piece)
+    return replace(op, pieces=tuple(pieces)).build() if len(pieces) < len(op.pieces) else None
+
+
+def _continues(first: movement.Slice, second: movement.Slice, axis: int) -> bool:
+    end = first.starts[axis] + first.shape[axis] * first.steps[axis]
+    following = first.input, first.steps, _with_entry(first.starts, axis, end)
+    return following == (second.input, second.steps, second.starts)
+
+
+@views.pattern
 def merge_concats(op: movement.Concat) -> Tensor | None:
     """All at once, from the outermost. The groups that `build.join` makes are left."""
     user = only_user(op.result.value)

@@ -82,6 +82,10 @@ def _can_be_in_place(op: Pad) -> bool:
     return _only_grows(op) and op.low[-1:] + op.high[-1:] == (0, 0) and not is_pooled
 
 
+def _can_read_a_view(op: Op | None) -> bool:
+    return isinstance(op, Concat) or bool(op and is_kernel_op(op) and not isinstance(op, Pad))
+
+
 def _read_from_padded(root: ir.Operation) -> None:
     """The other readers of what is padded read the inside, so that it is stored only there."""
     for operation in walk.nested(root, str(Pad.destination_name())):
@@ -94,7 +98,7 @@ def _read_from_padded(root: ir.Operation) -> None:
         is_local = source.operation.block == operation.block and not source.has(Trait.VIEW)
         if not (others and is_local and (is_kernel_op(source) or isinstance(source, Concat))):
             continue
-        if not all(x and is_kernel_op(x) and not isinstance(x, Pad) for x in others):
+        if not all(map(_can_read_a_view, others)):
             continue
         own = {symbol for size in op.input.shape for symbol in sizes.symbols(size)}
         if not all(sizes.symbols(amount) <= own for amount in op.low + op.high):

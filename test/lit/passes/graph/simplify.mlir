@@ -534,3 +534,23 @@ func.func @a_crop_merges_with_a_pad_of_another_axis(%arg0: tensor<4x4xf32>) -> t
   %2 = "dlgraph.pad"(%1, %0) {high = [0, 2], interior = [0, 0], low = [0, 0]} : (tensor<4x4xf32>, tensor<f32>) -> tensor<4x6xf32>
   return %2 : tensor<4x6xf32>
 }
+
+// CHECK-LABEL: @adjacent_slices_are_one_piece(
+// CHECK:       %[[BOTH:.*]] = "dlgraph.slice"(%arg0) {shape = [2, 5], starts = [0, 1]
+// CHECK:       tensor.concat dim(1) %[[BOTH]], %arg1 :
+func.func @adjacent_slices_are_one_piece(%x: tensor<2x8xf32>, %y: tensor<2x1xf32>) -> tensor<2x6xf32> {
+  %0 = "dlgraph.slice"(%x) {shape = [2, 2], starts = [0, 1], steps = [1, 1]} : (tensor<2x8xf32>) -> tensor<2x2xf32>
+  %1 = "dlgraph.slice"(%x) {shape = [2, 3], starts = [0, 3], steps = [1, 1]} : (tensor<2x8xf32>) -> tensor<2x3xf32>
+  %2 = tensor.concat dim(1) %0, %1, %y : (tensor<2x2xf32>, tensor<2x3xf32>, tensor<2x1xf32>) -> tensor<2x6xf32>
+  return %2 : tensor<2x6xf32>
+}
+
+// CHECK-LABEL: @slices_of_other_rows_or_steps_stay_apart(
+// CHECK:       tensor.concat dim(1) %{{.*}}, %{{.*}}, %{{.*}} :
+func.func @slices_of_other_rows_or_steps_stay_apart(%x: tensor<3x8xf32>) -> tensor<2x6xf32> {
+  %0 = "dlgraph.slice"(%x) {shape = [2, 2], starts = [0, 0], steps = [1, 1]} : (tensor<3x8xf32>) -> tensor<2x2xf32>
+  %1 = "dlgraph.slice"(%x) {shape = [2, 2], starts = [1, 2], steps = [1, 1]} : (tensor<3x8xf32>) -> tensor<2x2xf32>
+  %2 = "dlgraph.slice"(%x) {shape = [2, 2], starts = [1, 4], steps = [1, 2]} : (tensor<3x8xf32>) -> tensor<2x2xf32>
+  %3 = tensor.concat dim(1) %0, %1, %2 : (tensor<2x2xf32>, tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x6xf32>
+  return %3 : tensor<2x6xf32>
+}

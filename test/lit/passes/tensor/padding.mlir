@@ -194,3 +194,16 @@ func.func @returned_rows_stay_as_they_are(%x: tensor<8x1024xf32>, %w: tensor<102
   %2 = "dlgraph.reshape"(%0) {shape = [2, 4, 1024]} : (tensor<8x1024xf32>) -> tensor<2x4x1024xf32>
   return %2, %1 : tensor<2x4x1024xf32>, tensor<8x128xf32>
 }
+
+// CHECK-LABEL: @a_concatenation_reads_the_inside(
+// CHECK:       %[[PADDED:.*]] = "dltensor.insert"
+// CHECK:       %[[INSIDE:.*]] = "dltensor.slice"(%[[PADDED]],
+// CHECK:       tensor.concat dim(1) %[[INSIDE]],
+func.func @a_concatenation_reads_the_inside(%x: tensor<1x2x5x6xf32>, %v: tensor<3x2x1x1xf32>, %w: tensor<3x3x3x1xf32>) -> tensor<1x6x5x6xf32> {
+  %0 = "dlgraph.conv"(%x, %v) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x2x5x6xf32>, tensor<3x2x1x1xf32>) -> tensor<1x3x5x6xf32>
+  %zero = "dlgraph.constant"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+  %1 = "dlgraph.pad"(%0, %zero) {high = [0, 0, 1, 0], interior = [0, 0, 0, 0], low = [0, 0, 1, 0]} : (tensor<1x3x5x6xf32>, tensor<f32>) -> tensor<1x3x7x6xf32>
+  %2 = "dlgraph.conv"(%1, %w) {dilations = [1, 1], groups = 1, strides = [1, 1]} : (tensor<1x3x7x6xf32>, tensor<3x3x3x1xf32>) -> tensor<1x3x5x6xf32>
+  %3 = tensor.concat dim(1) %0, %2 : (tensor<1x3x5x6xf32>, tensor<1x3x5x6xf32>) -> tensor<1x6x5x6xf32>
+  return %3 : tensor<1x6x5x6xf32>
+}
