@@ -162,6 +162,7 @@ class Op:
             [each.to_mlir() if isinstance(each, TensorType) else each for each in results],
             parts.tensors + analysis.values_of(parts.sizes) if parts.sizes else parts.tensors,
             parts.attributes,
+            ip=ir.InsertionPoint.current,  # Raises if there is none: a detached op crashes later.
         )
         if isinstance(inferred, TensorType):
             analysis.record_shape(operation.result, inferred.shape)

@@ -11,6 +11,7 @@ PIPELINES = {
         "drop-gradient-marks",
         "decompose-several-results",
         "check-state",
+        "use-unsigned-activations",
         "keep-quantized",
         "use-integer-products",
         "use-lookup-tables",

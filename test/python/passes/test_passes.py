@@ -25,6 +25,7 @@ NAMES = [
     "graph/roots",
     "graph/simplify",
     "graph/sink_views",
+    "graph/unsigned_activations",
     "graph/value_ranges",
     "graph/weight_folding",
     "infra/cse",
