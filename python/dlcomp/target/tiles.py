@@ -53,7 +53,7 @@ def rows_in_l1(stride_bytes: int) -> int:
 
 def most_rows(target: Target, vectors: int) -> int:
     """Beside the accumulators, one register holds each vector of the panel, and one a broadcast."""
-    return (target.registers - vectors - 1) // vectors
+    return max(1, (target.registers - vectors - 1) // vectors)
 
 
 def step_cycles(target: Target, rows: int, vectors: int) -> float:
@@ -83,7 +83,7 @@ def sweep_cycles(target: Target, rows: int, tile_rows: int, vectors: int) -> flo
 
 
 def best_rows(target: Target, rows: Size, vectors: int, limit: int | None = None) -> int:
-    most = max(1, min(most_rows(target, vectors), limit or target.registers))
+    most = min(most_rows(target, vectors), limit or target.registers)
     if not isinstance(rows, int):
         slowest = _AS_FAST * step_cycles(target, most, vectors) / most
         exact = [

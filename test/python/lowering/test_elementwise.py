@@ -74,7 +74,7 @@ def check_ops(dtype, target="host"):
 
 def test_every_op_has_a_rule():
     primitive = {x for x in DECLARED.values() if x.__module__ == ops.__name__}
-    assert primitive == {*RULES, ops.Cast, ops.Bitcast, ops.Lookup}
+    assert primitive == {*RULES, ops.Cast, ops.Saturate, ops.Bitcast, ops.Lookup}
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -90,6 +90,16 @@ def test_ops_with_the_fewest_instructions(dtype):
 @pytest.mark.parametrize("source", DTYPES, ids=str)
 def test_casts(source):
     compare(DTYPES, lambda x: [ops.Cast(x, to).build() for to in DTYPES], [awkward(source)])
+
+
+@pytest.mark.parametrize("target", runnable_targets())
+def test_saturation(target):
+    narrow = [np.dtype(x) for x in ("i1", "u1", "i2", "u2")]
+
+    def saturated(x):
+        return [ops.Saturate(x, to).build() for to in narrow]
+
+    compare(narrow, saturated, [awkward(np.dtype("f4"))], target)
 
 
 @pytest.mark.parametrize("target", runnable_targets())

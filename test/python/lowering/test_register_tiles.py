@@ -7,6 +7,8 @@ import pytest
 
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Gelu
+from dlcomp.target.instruction_sets import runnable_targets
+from dlcomp.target.tiles import MOST_DOT_FEATURES
 from native import assembly, check, floats, lower, trace, weights
 
 
@@ -89,3 +91,14 @@ def test_an_uneven_tile_of_a_group_stays_in_it():
     x = floats(1, 120, 28, 28)
     assert "vfmadd" in assembly(layer, x, "x86-64-v4")
     check(layer, [x])
+
+
+@pytest.mark.parametrize("target", ["x86-64", "x86-64-v3", "x86-64-v4", "aarch64"])
+def test_dots_have_a_tile_however_few_the_registers(target):
+    def products(x, *matrices):
+        return [build.contract("ik,jk->ij", x, each) for each in matrices]
+
+    inputs = [floats(4, 64), *(floats(count, 64) for count in range(1, MOST_DOT_FEATURES + 1))]
+    assert '"vectorize"' in str(lower(trace(products, inputs), "memref", target=target))
+    if target in runnable_targets():
+        check(products, inputs, target=target)
