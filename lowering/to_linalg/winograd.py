@@ -22,27 +22,13 @@ from dlcomp.lowering.emit import (
     compare,
     constant,
     integer_type,
-    multiply_add,
     op,
     select,
 )
 from dlcomp.lowering.generic import counters
 from dlcomp.lowering.to_linalg import scalars
 from dlcomp.lowering.to_linalg.elements import Stage, element_rule, summed_axes
-
-
-def _weighted_sum(factors: Sequence[float], values: Sequence[ir.Value]) -> ir.Value:
-    terms = sorted(((x, y) for x, y in zip(factors, values) if x), key=lambda term: term[0] != 1)
-    (factor, total), *others = terms
-    kind = "i" if isinstance(total.type, ir.IntegerType) else "f"
-    total = total if factor == 1 else op(f"arith.mul{kind}", total, factor)
-    for factor, value in others:
-        if abs(factor) == 1 or kind == "i":
-            term = value if abs(factor) == 1 else op("arith.muli", value, abs(factor))
-            total = op(f"arith.{'add' if factor > 0 else 'sub'}{kind}", total, term)
-        else:
-            total = multiply_add(factor, value, total)
-    return total
+from dlcomp.lowering.to_linalg.row_products import row_product
 
 
 def _times_row(stage: Stage, matrix: Array, row: Size, vectors: list[Values]) -> Values:
@@ -50,7 +36,7 @@ def _times_row(stage: Stage, matrix: Array, row: Size, vectors: list[Values]) ->
 
     def from_case(number: int) -> Values:
         def this() -> Values:
-            return [_weighted_sum(matrix[number].tolist(), x) for x in vectors]
+            return [row_product(matrix, number, x) for x in vectors]
 
         if number == len(matrix) - 1 or (is_here := sizes.equal(row, number)) == 1:
             return this()
