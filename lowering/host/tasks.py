@@ -13,6 +13,11 @@ from dlcomp.dialects.symbolic import SizeWriter, emit, index_constant, opaque
 from dlcomp.lowering.emit import compare, loop, op, select
 from dlcomp.lowering.host import abi
 from dlcomp.passes.infra.effects import erase, is_pure
+from dlcomp.target.cpu import KIB
+
+_SCRATCH_GAP = 256 * KIB
+"""Before each thread's part, and never touched. A CPU that walks its own part in long strides
+prefetches dozens of them past the end, and would take away the lines that its neighbour writes."""
 
 
 def outline_tasks(kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value) -> None:
@@ -34,7 +39,7 @@ def outline_tasks(kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value)
         with ir.InsertionPoint(allocation), allocation.location:
             size, home = allocation.operands[0], allocation.block
             below = [x for x in private if _is_in(home, x)]
-            block = scratch(size, below[0].operands[0] if below else 0)
+            block = scratch(size, _thread_stride(below[0]) if below else 0)
             ends += [(home, abi.offset(block, size))] if below else []
             _serve(allocation, block, index_constant(0))
     for number, (forall, own) in enumerate(zip(foralls, owned)):
@@ -42,10 +47,14 @@ def outline_tasks(kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value)
         past_shared = next((end for home, end in ends if _is_in(home, forall)), None)
         with forall.location:
             with ir.InsertionPoint(forall):
-                blocks = OpDict((x, past_shared or scratch(0, x.operands[0])) for x in own)
+                blocks = OpDict((x, past_shared or scratch(0, _thread_stride(x))) for x in own)
             own_slots = [x for x in slots if forall in walk.ancestors(x)]
             name = f"{functions.name_of(kernel)}_task{number}"
             _outline(forall, kernel, name, blocks, own_slots, runtime, context)
+
+
+def _thread_stride(allocation: ir.Operation) -> ir.Value:
+    return op("arith.addi", allocation.operands[0], _SCRATCH_GAP)
 
 
 def _is_in(block: ir.Block, operation: ir.Operation) -> bool:
@@ -110,7 +119,8 @@ def _outline(
         walk.body(task).append(slot)
     with ir.InsertionPoint(walk.body(task)):
         for allocation, block in blocks.items():
-            _serve(allocation, block, op("arith.muli", thread, allocation.operands[0]))
+            start = op("arith.muli", thread, _thread_stride(allocation))
+            _serve(allocation, block, op("arith.addi", start, _SCRATCH_GAP))
         writer = SizeWriter()
         loop(writer, [begin, end, writer.write(1)], _digits(begin, extents), iteration)
     functions.finish(task, [])

@@ -88,3 +88,23 @@ func.func @loops_can_be_interrupted(%x: memref<8xf32>) {
   }
   return
 }
+
+// -----
+// CHECK-LABEL: func.func private @gap_precedes_each_threads_scratch_task0(
+// CHECK:       %[[GAP:.*]] = arith.constant 262144
+// CHECK:       %[[STRIDE:.*]] = arith.addi %{{.*}}, %[[GAP]]
+// CHECK:       %[[START:.*]] = arith.muli %arg3, %[[STRIDE]]
+// CHECK:       %[[OFFSET:.*]] = arith.addi %[[START]],
+// CHECK:       memref.view %{{.*}}[%[[OFFSET]]]
+// CHECK-LABEL: func.func private @gap_precedes_each_threads_scratch(
+// CHECK:       arith.constant 262144
+// CHECK:       call @dlcomp_rt_scratch
+func.func private @gap_precedes_each_threads_scratch() attributes {dlcomp.kernel} {
+  %size = arith.constant 64 : index
+  %zero = arith.constant 0 : i8
+  scf.forall (%i) in (8) {
+    %own = memref.alloc(%size) {dlcomp.scratch} : memref<?xi8>
+    memref.store %zero, %own[%i] : memref<?xi8>
+  }
+  return
+}
