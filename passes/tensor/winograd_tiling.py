@@ -25,7 +25,7 @@ _RANKS = (1, 2, 3)
 _TRANSFORM_CYCLES = 3
 """For each vector of a patch, and each axis along which it is transformed."""
 _IN_BAND = 1.5
-"""A transform takes so much longer than its arithmetic if it goes through the L2 cache."""
+"""A transform takes so much longer than its arithmetic if each vector is a line in the L2."""
 _FEWEST_BANDS = 16
 _NEAR_WEIGHTS, _FULL_BAND = 3, 12
 """In L2 caches, and in tiles: so many hide reading such weights again."""
@@ -157,7 +157,8 @@ def _cycles(op: Conv, cuts: list[Cut] | None, sides: list[int], target: Target) 
     rate = target.l3_bytes_per_cycle if stored <= target.l3_bytes else target.memory_bytes_per_cycle
     arithmetic = _TRANSFORM_CYCLES * _transformed_axes(cuts) * patch * count * (inward + outward)
     guard = outputs * math.prod(op.strides) * (inward + op.groups * _GUARD_CYCLES)
-    traffic = _IN_BAND * arithmetic if should_band(op, cuts, target) else 2 * stored / rate
+    in_band = _IN_BAND * arithmetic * target.vector_bytes / target.line_bytes
+    traffic = in_band if should_band(op, cuts, target) else 2 * stored / rate
     transforms = max(traffic, arithmetic) + guard * (op.input.dtype == FLOAT32)
     if _transformed_axes(cuts) > 1 and max(op.dilations) > 1:
         transforms += _UNSHARED_CYCLES * patch * outputs * features / lanes
