@@ -104,6 +104,14 @@ def _is_lookup(op: Op) -> bool:
     return isinstance(op, Gather) and op.indices.dtype == UINT8 and op.data.rank == 1
 
 
+def _only_moves_lines(op: Op, read: Read) -> bool:
+    """For another gather, as in reflecting a border: that then just reads other lines."""
+    if not isinstance(op, Gather) or op.indices.rank != 1 or op.axis == op.data.rank - 1:
+        return False
+    is_filtered = any(x.has(Trait.REDUCES) for x in read.path)
+    return isinstance(read.path[-1], Gather) and not is_filtered
+
+
 def _keeps_order(op: Op) -> bool:
     if isinstance(op, Reshape):
         return op.shape[-1:] == op.input.shape[-1:]
@@ -221,7 +229,7 @@ class _Grouping:
             steps = [x for x in read.path if not isinstance(x, Widen)]
             keeps_rows = len(steps) <= 1 or any(isinstance(x, WinogradOutput | Conv) for x in steps)
             return None if keeps_rows else "its rows are not the kernel's rows"
-        if read.repeats:
+        if read.repeats and not _only_moves_lines(op, read):
             # Testing for the border is cheaper than a copy, unless each tap is a multiply-add.
             is_border = isinstance(op, Pad) and isinstance(read.path[-1], Window)
             return None if is_border else "each element would be computed many times"

@@ -8,6 +8,7 @@ import pytest
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import LayerNorm, Softmax
 from dlcomp.frontend.nn.convolution import conv_transpose
+from dlcomp.frontend.nn.slicing import pad
 from dlcomp.frontend.nn.windows import Geometry
 from dlcomp.frontend.onnx.operators.vision.resize import resize
 from dlcomp.target.instruction_sets import runnable_targets
@@ -266,3 +267,13 @@ def test_a_cropped_transposed_convolution_divides_no_index():
     check(doubled, *images(3), dynamic=IMAGE)
     module = lower(trace(doubled, images(3)[0], IMAGE), "llvm", target="x86-64-v4")
     assert not re.search(r"llvm\.[su](div|rem).*vector<", str(module))
+
+
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+def test_a_repeated_border_is_one_copy(mode):
+    def layers(x):
+        amounts = 0, 0, 2, 2
+        return conv(pad(conv(x, 32), amounts, amounts, mode, 0), 32, taps=1)
+
+    check(layers, *images(3), dynamic=IMAGE)
+    assert sum("gather" in x for x in kernel_calls(layers, images(3)[0], IMAGE)) == 1

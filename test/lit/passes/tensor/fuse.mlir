@@ -185,3 +185,20 @@ func.func @scatter_reads_even_one_element_from_memory(%arg0: tensor<4xf32>) -> t
   %2 = "dlgraph.scatter"(%arg0, %0, %1) {kind = "replace"} : (tensor<4xf32>, tensor<1xi64>, tensor<1xf32>) -> tensor<4xf32>
   return %2 : tensor<4xf32>
 }
+
+// CHECK-LABEL: @gather_of_lines_joins_the_next_gather(
+// CHECK-NEXT:  call @gather_
+// CHECK-NEXT:  return
+func.func @gather_of_lines_joins_the_next_gather(%x: tensor<4x6xf32>, %rows: tensor<6xi64>, %columns: tensor<8xi64>) -> tensor<6x8xf32> {
+  %0 = "dlgraph.gather"(%x, %rows) {axis = 0} : (tensor<4x6xf32>, tensor<6xi64>) -> tensor<6x6xf32>
+  %1 = "dlgraph.gather"(%0, %columns) {axis = 1} : (tensor<6x6xf32>, tensor<8xi64>) -> tensor<6x8xf32>
+  return %1 : tensor<6x8xf32>
+}
+
+// CHECK-LABEL: @gather_along_lines_is_stored(
+// CHECK-COUNT-2: call @gather_
+func.func @gather_along_lines_is_stored(%x: tensor<4x6xf32>, %rows: tensor<6xi64>, %columns: tensor<8xi64>) -> tensor<6x8xf32> {
+  %0 = "dlgraph.gather"(%x, %columns) {axis = 1} : (tensor<4x6xf32>, tensor<8xi64>) -> tensor<4x8xf32>
+  %1 = "dlgraph.gather"(%0, %rows) {axis = 0} : (tensor<4x8xf32>, tensor<6xi64>) -> tensor<6x8xf32>
+  return %1 : tensor<6x8xf32>
+}
