@@ -33,15 +33,18 @@ def test_a_view_is_shared_until_an_attribute_or_an_operand_changes():
 
 
 def test_an_operand_at_the_address_of_an_erased_one_is_read_anew():
-    negated, spare, addresses = Neg(ones(1)).build(), ones(1), []
+    negated, spare = Neg(ones(1)).build(), ones(1)
     reader = walk.defining(negated.value)
-    for size in range(1, 9):
-        assert producer(negated, Neg).input.shape == (size,)
-        addresses.append(hash(old := reader.operands[0]))
+    assert producer(negated, Neg).input.shape == (1,)
+    for size in range(2, 2000):  # The allocator decides when an address is used again.
+        address = hash(old := reader.operands[0])
         reader.operands[0] = spare.value
         erase(walk.defining(old))
-        reader.operands[0] = ones(size + 1).value
-    assert len(set(addresses)) < len(addresses)
+        reader.operands[0] = ones(size).value
+        assert producer(negated, Neg).input.shape == (size,)
+        if hash(reader.operands[0]) == address:
+            return
+    pytest.fail("no address was used again")
 
 
 def test_named_ops_come_before_those_inside_them():
