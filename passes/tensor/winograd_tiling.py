@@ -39,6 +39,8 @@ _FEWEST_CHANNELS = 16
 """With fewer, the products wait for memory."""
 _NARROWEST_GROUP = 40
 """In channels. The direct form of a narrower one works on data that stays in the cache."""
+_NARROWEST_BANDED_GROUP, _MOST_NARROW_GROUPS = 3, 8
+"""In vectors, and in groups: a band keeps the patches of so many in the cache too."""
 _LEAST_GAIN = 1.15
 """A smaller one is not worth the larger weights and the lost bits."""
 
@@ -172,11 +174,22 @@ def _transformed_axes(cuts: list[Cut]) -> int:
     return sum(x.tile > 1 for x in cuts)
 
 
-def _has_wide_groups(op: Conv) -> bool:
-    """And is plain otherwise: of float32, with constant filters and no stride."""
+def _suits_groups(op: Conv, cuts: list[Cut], target: Target) -> bool:
+    """They must be wide, and plain otherwise: of float32, with constant filters and no stride."""
+    if op.input.dtype != FLOAT32 or not has_constant_filters(op) or set(op.strides) != {1}:
+        return False
     features, channels = static(op.weights.shape[:2])
-    is_plain = op.input.dtype == FLOAT32 and has_constant_filters(op) and set(op.strides) == {1}
-    return is_plain and min(channels, features // op.groups) >= _NARROWEST_GROUP
+    width = min(channels, features // op.groups)
+    if width >= _NARROWEST_GROUP:
+        return True
+    return (
+        width >= _NARROWEST_BANDED_GROUP * target.lanes(FLOAT32)
+        and op.groups <= _MOST_NARROW_GROUPS
+        # A dynamic image may turn out too small for its bands, and narrow groups then lose.
+        and all(isinstance(side, int) for side in op.result.shape[2:])
+        and _transformed_axes(cuts) > 1
+        and should_band(op, cuts, target)
+    )
 
 
 def best_cuts(op: Conv, target: Target, has_bfloat16: bool) -> list[Cut] | None:
@@ -184,7 +197,7 @@ def best_cuts(op: Conv, target: Target, has_bfloat16: bool) -> list[Cut] | None:
     # It rules out bfloat16, which saves more than it does with a stride or along one axis.
     if len(op.strides) not in _RANKS or (has_bfloat16 and set(op.strides) != {1}):
         return None
-    if op.groups > 1 and (has_bfloat16 or not _has_wide_groups(op)):
+    if op.groups > 1 and has_bfloat16:
         return None
     fewest_axes = 2 if has_bfloat16 else 1
 
@@ -196,6 +209,7 @@ def best_cuts(op: Conv, target: Target, has_bfloat16: bool) -> list[Cut] | None:
         for tile in TILES
         if (cuts := _cuts(op, tile)) and _transformed_axes(cuts) >= fewest_axes
         if op.input.dtype == FLOAT32 or is_exact(op, cuts)
+        if op.groups == 1 or _suits_groups(op, cuts, target)
     }
     best = min(options, key=with_tile, default=0)
     pays = with_tile(best) * _LEAST_GAIN < with_tile(0)

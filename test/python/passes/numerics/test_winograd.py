@@ -6,6 +6,7 @@ import pytest
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dltensor.winograd import TILES, Tiling
 from dlcomp.passes.tensor import winograd, winograd_tiling
+from dlcomp.target.cpu import find_target
 from dlcomp.target.instruction_sets import runnable_targets
 from native import check, kernel_calls, run
 from seeded import floats
@@ -129,6 +130,15 @@ def test_groups(name, is_banded, channels, features, monkeypatch):
     assert not any(x.startswith(("add", "max")) for x in calls)
     check(function, *runs, dynamic=axes, tolerance=ERROR, target=runnable_targets()[0])
     check(function, runs[0], runs[-1], tolerance=ERROR)
+
+
+@pytest.mark.parametrize("target", runnable_targets())
+def test_narrow_groups_in_bands(target, monkeypatch):
+    monkeypatch.setattr(winograd_tiling, "choose_for", lambda *_: max(TILES))
+    function, x = layer("square", 3 * 28, 3 * 32, groups=3), floats(1, 3 * 28, 50, 53)
+    is_banded = any(name.startswith(BANDED) for name in kernel_calls(function, [x], target=target))
+    assert is_banded == (find_target(target).vector_bytes < 64)
+    check(function, [x], [with_a_marker(x.copy())], tolerance=ERROR, target=target)
 
 
 def test_large_values_of_one_group_hide_no_outlier_of_another(monkeypatch):
