@@ -174,12 +174,16 @@ def _transformed_axes(cuts: list[Cut]) -> int:
     return sum(x.tile > 1 for x in cuts)
 
 
-def _suits_groups(op: Conv, cuts: list[Cut], target: Target) -> bool:
-    """They must be wide, and plain otherwise: of float32, with constant filters and no stride."""
+def _group_width(op: Conv) -> int:
+    features, channels = static(op.weights.shape[:2])
+    return min(channels, features // op.groups)
+
+
+def _suits_groups(op: Conv, target: Target) -> bool:
+    """Of float32, with constant filters and no stride; and wide, or few on a fixed image."""
     if op.input.dtype != FLOAT32 or not has_constant_filters(op) or set(op.strides) != {1}:
         return False
-    features, channels = static(op.weights.shape[:2])
-    width = min(channels, features // op.groups)
+    width = _group_width(op)
     if width >= _NARROWEST_GROUP:
         return True
     return (
@@ -187,8 +191,6 @@ def _suits_groups(op: Conv, cuts: list[Cut], target: Target) -> bool:
         and op.groups <= _MOST_NARROW_GROUPS
         # A dynamic image may turn out too small for its bands, and narrow groups then lose.
         and all(isinstance(side, int) for side in op.result.shape[2:])
-        and _transformed_axes(cuts) > 1
-        and should_band(op, cuts, target)
     )
 
 
@@ -197,9 +199,10 @@ def best_cuts(op: Conv, target: Target, has_bfloat16: bool) -> list[Cut] | None:
     # It rules out bfloat16, which saves more than it does with a stride or along one axis.
     if len(op.strides) not in _RANKS or (has_bfloat16 and set(op.strides) != {1}):
         return None
-    if op.groups > 1 and has_bfloat16:
+    if op.groups > 1 and (has_bfloat16 or not _suits_groups(op, target)):
         return None
-    fewest_axes = 2 if has_bfloat16 else 1
+    has_narrow_groups = op.groups > 1 and _group_width(op) < _NARROWEST_GROUP
+    fewest_axes = 2 if has_bfloat16 or has_narrow_groups else 1
 
     def with_tile(tile: int) -> float:
         return _expected_cycles(op, options.get(tile), target)
@@ -209,7 +212,7 @@ def best_cuts(op: Conv, target: Target, has_bfloat16: bool) -> list[Cut] | None:
         for tile in TILES
         if (cuts := _cuts(op, tile)) and _transformed_axes(cuts) >= fewest_axes
         if op.input.dtype == FLOAT32 or is_exact(op, cuts)
-        if op.groups == 1 or _suits_groups(op, cuts, target)
+        if not has_narrow_groups or should_band(op, cuts, target)
     }
     best = min(options, key=with_tile, default=0)
     pays = with_tile(best) * _LEAST_GAIN < with_tile(0)
