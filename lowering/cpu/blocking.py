@@ -144,8 +144,9 @@ def _scales(plan: Planner, columns: Loop) -> list[Access]:
 
 def _unroll_fields(plan: Planner) -> None:
     """The fields of a byte then share its load, and have constant shifts."""
-    if sizes.at_most(plan.depth[-1].extent, MOST_FIELDS) and plan.depth[-1].counts:
-        plan.do(Unroll(plan.depth[-1].name))
+    fields = plan.depth[-1]
+    if sizes.at_most(fields.extent, MOST_FIELDS) and fields.counts and not fields.is_expanded:
+        plan.do(Unroll(fields.name))
 
 
 class _Matmul(Tile):
@@ -292,7 +293,8 @@ class _Matmul(Tile):
     def _block_dynamic_depth(self) -> int:
         """As `_block_depth`, for a sum of unknown length."""
         plan, outermost = self.plan, self.plan.depth[0]
-        terms = plan.target.l2_bytes // (2 * PANELS_IN_L2 * self.vectors * plan.target.vector_bytes)
+        step = 2 * PANELS_IN_L2 * self.vectors * plan.target.vector_bytes
+        terms = max(plan.target.l2_bytes // step, 4)
         if terms := plan.choose("depth_terms", terms, (0, *doublings(terms // 4, 4 * terms))):
             plan.do(BlockDynamicK(outermost.name, terms, plan.name_inside(outermost)))
         return plan.target.l2_bytes // 2

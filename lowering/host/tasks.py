@@ -1,7 +1,7 @@
 """Outlines each `scf.forall` as a task of the runtime's thread pool, and serves its scratch."""
 
 from functools import partial
-from itertools import takewhile
+from itertools import chain, compress, takewhile
 from operator import ne
 
 from mlir import ir
@@ -27,27 +27,32 @@ def outline_tasks(kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value)
     scratches = [x for x in found if x.name == "memref.alloc" and SCRATCH in x.attributes]
     slots = [x for x in found if x.name == "memref.alloca"]
     owned = [[x for x in scratches if forall in walk.ancestors(x)] for forall in foralls]
-    private = [x for own in owned for x in own]
-    shared = [x for x in scratches if x not in private]
+    unowned = [x not in chain(*owned) for x in scratches]
 
     def scratch(common: int | ir.Value, each: int | ir.Value) -> ir.Value:
         return runtime.call("scratch", context, common, each, to=abi.pointer_type()).result
 
     # The context has one block, which moves if it grows: the threads' parts follow the shared one.
     ends: list[tuple[ir.Block, ir.Value]] = []
-    for allocation in shared:
+
+    def past_shared(operation: ir.Operation) -> ir.Value | None:
+        """Another version of the kernel's loops may have a shared part where this one has none."""
+        return next((end for home, end in ends if _is_in(home, operation)), None)
+
+    for number, allocation in compress(enumerate(scratches), unowned):
         with ir.InsertionPoint(allocation), allocation.location:
-            size, home = allocation.operands[0], allocation.block
-            below = [x for x in private if _is_in(home, x)]
-            block = scratch(size, _thread_stride(below[0]) if below else 0)
-            ends += [(home, abi.offset(block, size))] if below else []
+            # Without a parallel loop, the calling thread has the only part.
+            if (block := past_shared(allocation)) is None:
+                size, home = allocation.operands[0], allocation.block
+                below = [x for x in scratches[number + 1 :] if _is_in(home, x)]
+                block = scratch(size, _thread_stride(below[0]) if below else 0)
+                ends += [(home, abi.offset(block, size))] if below else []
             _serve(allocation, block, index_constant(0))
     for number, (forall, own) in enumerate(zip(foralls, owned)):
-        # Another version of the kernel's loops may have a shared part where this one has none.
-        past_shared = next((end for home, end in ends if _is_in(home, forall)), None)
+        first = past_shared(forall)
         with forall.location:
             with ir.InsertionPoint(forall):
-                blocks = OpDict((x, past_shared or scratch(0, _thread_stride(x))) for x in own)
+                blocks = OpDict((x, first or scratch(0, _thread_stride(x))) for x in own)
             own_slots = [x for x in slots if forall in walk.ancestors(x)]
             name = f"{functions.name_of(kernel)}_task{number}"
             _outline(forall, kernel, name, blocks, own_slots, runtime, context)

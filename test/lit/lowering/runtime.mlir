@@ -108,3 +108,19 @@ func.func private @gap_precedes_each_threads_scratch() attributes {dlcomp.kernel
   }
   return
 }
+
+// -----
+// CHECK-LABEL: func.func private @one_thread_has_its_part_past_the_shared_one(
+// CHECK:       %[[BLOCK:.*]] = call @dlcomp_rt_scratch
+// CHECK:       llvm.getelementptr %[[BLOCK]]
+// CHECK-NOT:   call @dlcomp_rt_scratch
+// CHECK:       return
+func.func private @one_thread_has_its_part_past_the_shared_one() attributes {dlcomp.kernel} {
+  %size = arith.constant 64 : index
+  %first = arith.constant 0 : index
+  %shared = memref.alloc(%size) {dlcomp.scratch} : memref<?xi8>
+  %own = memref.alloc(%size) {dlcomp.scratch} : memref<?xi8>
+  %byte = memref.load %shared[%first] : memref<?xi8>
+  memref.store %byte, %own[%first] : memref<?xi8>
+  return
+}

@@ -33,6 +33,23 @@ def test_a_long_sum_of_heads_goes_in_blocks(target):
     check(layers, [floats(17, 81 * 64), floats(81, 17, 64), floats(81 * 64, 530)], target=target)
 
 
+@pytest.mark.parametrize("target", runnable_targets())
+@pytest.mark.parametrize(("columns", "depth"), [(8, 6000), (16, 3000), (9, 5000), (8, 60_000)])
+def test_one_tile_of_a_long_sum_keeps_its_panel_apart_from_its_totals(target, columns, depth):
+    def product(x, w):
+        return build.contract("mk,nk->mn", x, w)
+
+    check(product, [floats(5, depth), floats(columns, depth)], target=target)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_gradient_of_a_batch_norms_scale(target):
+    def gradient(g, x, mean):
+        return build.reduce(g * (x - mean), "sum", [0])
+
+    check(gradient, [floats(784, 440), floats(784, 440), floats(440)], target=target)
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_gradient_of_weights(target):
     def gradient(g, x):
