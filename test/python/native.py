@@ -1,5 +1,8 @@
 """Builds graphs from Python functions, and compares their native code with the interpreter."""
 
+from dataclasses import replace
+from unittest.mock import patch
+
 import numpy as np
 from mlir import ir
 
@@ -15,7 +18,7 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.dialects.symbolic.sizes import Symbol
 from dlcomp.lowering.toolchain.object_code import machine_code
-from dlcomp.target.cpu import find_target
+from dlcomp.target.cpu import TARGETS, find_target
 from fences import run_fenced
 
 
@@ -67,6 +70,12 @@ def lower(module, end, start=None, target="host", precision="f32"):
 def load(module, start=None, target="host", threads=2, precision="f32"):
     lower(module, "llvm", start, target, precision)
     return standins.load(generate_code(module, Options(target=target)).link(), threads)
+
+
+def caches_of(l2_bytes):
+    """A context in which every target but the host has caches of that scale."""
+    figures = {"l1_bytes": l2_bytes // 8, "l2_bytes": l2_bytes}
+    return patch.dict(TARGETS, {name: replace(x, **figures) for name, x in TARGETS.items()})
 
 
 def run(model, inputs):

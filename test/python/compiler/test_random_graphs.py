@@ -31,6 +31,11 @@ def test_native_code_agrees_with_the_interpreter_and_onnxruntime(seed, target):
     assert mismatches(draw_cases(20, seed), natively(target), fewest_peers=10) == []
 
 
+def test_so_it_does_with_the_schedules_of_large_tensors():
+    engine = natively(runnable_targets()[-1], l2_bytes=2048)
+    assert mismatches(draw_cases(20, 7), engine, with_onnxruntime=False) == []
+
+
 @settings(max_examples=30, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(cases())
 def test_graph_and_layout_passes_keep_results(case):

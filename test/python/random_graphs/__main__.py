@@ -74,6 +74,7 @@ def main():
     parser.add_argument("--failures", type=Path, default=Path("failures"))
     parser.add_argument("--stage", choices=["dlgraph", "dltensor"], help="interpret after this")
     parser.add_argument("--targets", nargs="+", help="they take turns; by default, this CPU's")
+    parser.add_argument("--l2-bytes", type=int, help="compile as for a cache of this size")
     options = parser.parse_args()
     load_builtin_passes()
     importers()
@@ -84,7 +85,8 @@ def main():
         cases = [case for key, case in drawn.items() if key not in seen]
         seen.update(drawn)
         target = targets[seed % len(targets)]
-        engine = after_stage(options.stage, target) if options.stage else natively(target)
+        engine = natively(target, l2_bytes=options.l2_bytes)
+        engine = after_stage(options.stage, target) if options.stage else engine
         for number, (problems, has_peer) in enumerate(verdicts_of(cases, engine)):
             totals.update(graphs=1, onnxruntime=int(has_peer), failed=int(bool(problems)))
             if problems:

@@ -1,5 +1,6 @@
 """Runs cases, many side by side in one model, and says how their results differ."""
 
+from contextlib import nullcontext
 from functools import cache
 
 import numpy as np
@@ -12,7 +13,7 @@ from dlcomp.dialects.dlgraph.elementwise import Abs, Cast, Floor, Max, Min, Neg,
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.frontend.onnx import import_onnx
 from fences import run_fenced
-from native import load, lower
+from native import caches_of, load, lower
 from random_graphs.draft import is_float
 from random_graphs.float64 import Reference, decompose, is_sum
 from random_graphs.generate import Case, as_model
@@ -63,9 +64,12 @@ def _interpreted(module, case, **keywords):
     return [interpret(module, list(inputs.values()), **keywords) for inputs in case.runs]
 
 
-def natively(target="host", threads=2):
+def natively(target="host", threads=2, l2_bytes=None):
+    """With a tiny cache, small graphs are blocked, packed and fetched for as large ones are."""
+
     def results(module, case):
-        model = load(module, target=target, threads=threads)
+        with caches_of(l2_bytes) if l2_bytes else nullcontext():
+            model = load(module, target=target, threads=threads)
         return [run_fenced(model, x, at_start=n % 3 == 2) for n, x in enumerate(case.runs)]
 
     return results

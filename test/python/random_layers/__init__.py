@@ -1,0 +1,1 @@
+"""Single layers and their gradients at real sizes, where schedules block, pack and fetch."""
