@@ -41,6 +41,11 @@ def _phases(width: Size, stride: int, gap: int) -> list[_Phases]:
     return found
 
 
+def _widest_stride(size: Size, width: Size, stride: int, gap: int) -> int:
+    """One position takes no step, and so each tap can be a phase, which meets no padding."""
+    return width if size == 1 and gap == 1 and isinstance(width, int) and width else stride
+
+
 def transposed_conv(x: Tensor, w: Tensor, strides: Ints, gaps: Ints, groups: int) -> Tensor:
     """The uncropped transposed convolution, maybe with zeros after it.
 
@@ -49,6 +54,7 @@ def transposed_conv(x: Tensor, w: Tensor, strides: Ints, gaps: Ints, groups: int
     ordered [groups, *phases, features], so that a block of channels stays together in each phase.
     """
     rank, batch, (_, features, *window) = len(strides), x.shape[0], w.shape
+    strides = tuple(map(_widest_stride, x.shape[2:], window, strides, gaps))
     axes = [*map(_phases, window, strides, gaps)]
     space = [
         size + (width - 1) * gap // stride

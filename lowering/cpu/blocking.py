@@ -8,6 +8,7 @@ from functools import partial
 
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.lowering.cpu.panel_choice import block_for_packing, can_pack, packs_panel
+from dlcomp.lowering.cpu.pixel_sums import channels_last, sum_line_by_line, sums_pixels
 from dlcomp.lowering.cpu.streaming import fetch_ahead, prefetch, stream
 from dlcomp.lowering.cpu.tile_shape import MOST_FIELDS, MOST_TAPS, PANELS_IN_L2, Tile, axes_of
 from dlcomp.lowering.schedule.kernel import Access
@@ -151,7 +152,11 @@ def _unroll_fields(plan: Planner) -> None:
 
 class _Matmul(Tile):
     def schedule(self, all_rows: list[Loop]) -> None:
-        plan, tile = self.plan, self.shape(all_rows)
+        plan = self.plan
+        if is_pixel_sum := sums_pixels(plan, self.panel, self.streamed, all_rows):
+            sum_line_by_line(plan, self.panel)
+            all_rows = channels_last(plan, self.streamed, all_rows)
+        tile = self.shape(all_rows)
         loops = [x for x in plan.free if x.name not in names([*tile, self.columns])]
         axes = axes_of(plan, loops, self.streamed, self.panel)
         # The vectors of a depthwise convolution's one block of channels lie side by side.
@@ -168,8 +173,10 @@ class _Matmul(Tile):
             count = block_for_packing(plan, self.columns)
             row = plan.footprint(self.streamed, plan.depth)
             budget = max(plan.target.l2_bytes // 2, count * row)
-        elif self._is_dynamic_gradient():
-            budget, keeps_panels = self._block_dynamic_depth(), False
+        elif is_pixel_sum or self._is_dynamic_gradient():
+            # Each pixel is read for all taps and channels, so a block should fit the L1 cache.
+            room = plan.target.l1_bytes if is_pixel_sum else plan.target.l2_bytes // PANELS_IN_L2
+            budget, keeps_panels = self._block_dynamic_depth(room // 2), False
         elif not keeps_panels and rows:
             budget = self._block_depth(weights, data, [*rows, *tile, *panels, self.columns])
         outside, inside = self._block_rows(rows, tile, self._room_for_rows(rows, data, budget))
@@ -207,7 +214,9 @@ class _Matmul(Tile):
         self._prefetch_activations(blocks, outside if by_block else inside)
         if rows and not keeps_panels and len(plan.depth) > 1 and self._has_too_many_streams():
             prefetch(plan, self.streamed, plan.depth[0])
-        self.unroll_depth()
+        # Along planes, steps share their broadcasts, which LLVM would keep and spill.
+        if not (is_pixel_sum and plan.nest.stride(self.streamed, plan.depth[-1]) == 1):
+            self.unroll_depth()
 
     def _in_reading_order(self, rows: list[Loop]) -> list[Loop]:
         """If outer loops take the short steps, each of their iterations reads all data again."""
@@ -290,11 +299,10 @@ class _Matmul(Tile):
         is_static = isinstance(iterations(nest.shared), int) and not nest.fused
         return is_static and not isinstance(iterations(depth), int)
 
-    def _block_dynamic_depth(self) -> int:
-        """As `_block_depth`, for a sum of unknown length."""
+    def _block_dynamic_depth(self, panel_bytes: int) -> int:
+        """As `_block_depth`, for a sum of any length."""
         plan, outermost = self.plan, self.plan.depth[0]
-        step = 2 * PANELS_IN_L2 * self.vectors * plan.target.vector_bytes
-        terms = max(plan.target.l2_bytes // step, 4)
+        terms = max(panel_bytes // (self.vectors * plan.target.vector_bytes), 4)
         if terms := plan.choose("depth_terms", terms, (0, *doublings(terms // 4, 4 * terms))):
             plan.do(BlockDynamicK(outermost.name, terms, plan.name_inside(outermost)))
         return plan.target.l2_bytes // 2

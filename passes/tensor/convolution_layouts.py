@@ -9,9 +9,7 @@ from dlcomp.dialects.dlgraph.host import Barrier
 from dlcomp.dialects.dlgraph.reductions import Conv
 from dlcomp.dialects.dltensor.ops import Layout, into_new
 from dlcomp.dialects.symbolic import sizes
-from dlcomp.passes.infra.matching import (
-    unwidened,
-)
+from dlcomp.passes.infra.matching import is_constant, unwidened
 from dlcomp.passes.infra.rewrite import Patterns
 from dlcomp.passes.tensor.channel_blocks import CHANNELS, blocks_of, channel_block, in_blocks
 from dlcomp.passes.tensor.few_features import dots_over_blocks
@@ -39,7 +37,7 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
         return None
     lanes, target = target.lanes(op.input.dtype), with_free_registers(op, target)
     per_group = op.weights.shape[0] // op.groups
-    panel, data, rank = block, op.input, op.input.rank
+    panel, data, rank, is_gradient = block, op.input, op.input.rank, _is_gradient_of_weights(op)
     if op.groups > 1 and per_group == 1 and block < FEWEST_LANES:
         return None
     if op.groups == 1 and (run := _run_of_channels(op.result)) % block and run >= lanes:
@@ -55,7 +53,7 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
             return into_new(replace(op, input=Barrier(data).build()))
         panel = block = per_group  # A vector of features cannot span groups.
     elif not target.device and (block % lanes or block > tiles.MOST_VECTORS * lanes):
-        rows = sizes.product(op.result.shape[2:])
+        rows = sizes.product(op.result.shape[2:]) * (op.result.shape[0] if is_gradient else 1)
         panel = lanes * tiles.best_vectors(target, rows, block, lanes)
         if block != op.weights.shape[0] and block % panel:
             panel = block  # A panel cannot span blocks.
@@ -63,19 +61,24 @@ def block_convolution(op: Conv, target: Target) -> Tensor | None:
         data = stored_in(data, in_blocks(rank, block))  # Its channels are read in vectors too.
     elif own := _block_for_padding(op, target):
         data = stored_in(data, in_blocks(rank, own))
-    taps_then_depth = (0, *range(2, op.weights.rank), 1)
-    weights = as_panels(op, op.weights, Layout(taps_then_depth, 0, panel), CHANNELS)
-    data = as_dot_operand(data, CHANNELS, in_blocks(rank, channel_block(data, target) or 1))
-    layout = in_blocks(rank, block)
-    if _is_gradient_of_weights(op):
+    order, layout = (0, *range(2, rank), 1), in_blocks(rank, block)
+    if is_gradient:
         layout = replace(layout, order=(1, 0, *range(2, rank)))
+        if not (target.device or is_constant(op.weights)) and unwidened(op.weights) == op.weights:
+            order = layout.order  # Its "weights" are an image, which may lie so already.
+    weights = as_panels(op, op.weights, Layout(order, 0, panel), CHANNELS)
+    data = as_dot_operand(data, CHANNELS, in_blocks(rank, channel_block(data, target) or 1))
     return stored_in(into_new(replace(op, input=data, weights=weights)), layout)
 
 
 def _is_gradient_of_weights(op: Conv) -> bool:
     """Its features become the outermost axis, which is then a plain transposition of each block."""
-    users = [*map(view, walk.users(op.result.value))]
-    return all(isinstance(x, movement.Transpose) and x.perm[:2] == (1, 0) for x in users)
+    batch, features, *space = op.result.shape
+    return all(
+        (isinstance(x, movement.Transpose) and x.perm[:2] == (1, 0))
+        or (isinstance(x, movement.Reshape) and batch == 1 and x.shape == (features, 1, *space))
+        for x in map(view, walk.users(op.result.value))
+    )
 
 
 def _block_for_padding(op: Conv, target: Target) -> int | None:

@@ -101,6 +101,17 @@ def cancel_unpack(op: Pack, _: Target) -> Tensor | None:
 
 
 @layouts.pattern
+def pack_before_transpose(op: Pack, _: Target) -> Tensor | None:
+    """If the order of the pack undoes it, what is left is an image in blocks."""
+    turned = producer(op.input, movement.Transpose)
+    if turned is None or turned.perm[op.axis] != CHANNELS:
+        return None
+    if [turned.perm[axis] for axis in op.order] != sorted(op.order):
+        return None
+    return _packed(turned.input, in_blocks(op.input.rank, op.block))
+
+
+@layouts.pattern
 def pack_before_decoding(op: Pack, _: Target) -> Tensor | None:
     decoding = producer(op.input, Decode)
     if decoding is None or decoding.axis == op.axis or not is_constant(op.input):

@@ -12,7 +12,7 @@ from dlcomp.frontend.nn.slicing import pad
 from dlcomp.frontend.nn.windows import Geometry
 from dlcomp.frontend.onnx.operators.vision.resize import resize
 from dlcomp.target.instruction_sets import runnable_targets
-from native import check, floats, kernel_calls, lower, trace, weights
+from native import assert_agree, check, floats, kernel_calls, load, lower, run, trace, weights
 
 IMAGE = [["b", None, "h", "w"]]
 SIDES = (9, 67), (5, 5), (6, 16), (7, 17), (23, 33)
@@ -267,6 +267,18 @@ def test_a_cropped_transposed_convolution_divides_no_index():
     check(doubled, *images(3), dynamic=IMAGE)
     module = lower(trace(doubled, images(3)[0], IMAGE), "llvm", target="x86-64-v4")
     assert not re.search(r"llvm\.[su](div|rem).*vector<", str(module))
+
+
+@pytest.mark.parametrize("strides", [(1, 1), (2, 5)])
+def test_a_transposed_convolution_of_one_pixel_meets_no_padding(strides):
+    x, w = floats(3, 20, 1, 1), floats(20, 16, 4, 3)
+
+    def spread(x, w):
+        return conv_transpose(x, w, None, Geometry(strides))
+
+    (got,) = run(load(trace(spread, [x, w])), [x, w])
+    assert_agree([got], [np.einsum("nc,cfyx->nfyx", x[:, :, 0, 0], w)])
+    assert "dlgraph.pad" not in str(lower(trace(spread, [x, w]), "dlgraph"))
 
 
 @pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])

@@ -61,6 +61,19 @@ def test_losses_gradients_and_buffers_are_eagers(make, batches, compiles):
     assert len(compiles) == 2
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_gradients_of_transposed_convolutions(dynamic):
+    theirs = nn.Sequential(
+        nn.ConvTranspose2d(5, 16, 4),
+        nn.ConvTranspose2d(16, 32, 3, 2, padding=1, output_padding=1),
+        nn.ConvTranspose2d(32, 6, (2, 3), (1, 3), (0, 2), output_padding=2, dilation=3, groups=2),
+    )
+    ours, x = copy.deepcopy(theirs), torch.randn(3, 5, 1, 2)
+    compiled = wholly_compiled(lambda x: ours(x).square().mean(), dynamic=dynamic)
+    wanted = step(theirs, lambda x: theirs(x).square().mean(), x)
+    assert_close(step(ours, compiled, x), wanted, rtol=1e-5, atol=1e-7)
+
+
 OPTIMIZERS = [
     torch.optim.AdamW,
     partial(torch.optim.Adam, foreach=True, amsgrad=True),

@@ -38,14 +38,28 @@ def _convolved(
 aten("convolution")(lambda call, *arguments: _convolved(*arguments))
 
 
+def _adjoint(g: Tensor, w: Tensor, space: PerAxis, *form: Any) -> Tensor:
+    """The plain convolution that a transposed one is the gradient of."""
+    strides, padding, dilations, _, extra, groups = form
+    y = _convolved(g, w, None, strides, padding, dilations, False, extra, groups)
+    for axis, size in enumerate(space, 2):
+        y = build.narrow(y, axis, 0, size)
+    return y
+
+
 @aten("convolution_backward")
 def convolution_backward(
     call: Call, g: Tensor, x: Tensor, w: Tensor, _: PerAxis | None, *rest: Any
 ) -> Results:
     g, x, w = widen(g), widen(x), widen(w)
-    form = rest[:-1]  # The last argument tells which gradients are wanted.
-    return [
+    form, is_transposed = rest[:-1], rest[3]  # The last argument tells which gradients are wanted.
+    gradients: Results = [
         lambda: pull_back(lambda x: _convolved(x, w, None, *form), x, g),
         lambda: pull_back(lambda w: _convolved(x, w, None, *form), w, g),
-        lambda: build.reduce(g, "sum", [0, *range(2, g.rank)]),
     ]
+    if is_transposed:
+        gradients = [
+            lambda: _adjoint(g, w, x.shape[2:], *form),
+            lambda: pull_back(lambda w: _adjoint(g, w, x.shape[2:], *form), w, x),
+        ]
+    return [*gradients, lambda: build.reduce(g, "sum", [0, *range(2, g.rank)])]
