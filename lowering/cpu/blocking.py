@@ -153,7 +153,7 @@ def _unroll_fields(plan: Planner) -> None:
 class _Matmul(Tile):
     def schedule(self, all_rows: list[Loop]) -> None:
         plan = self.plan
-        if is_pixel_sum := sums_pixels(plan, self.panel, self.streamed, all_rows):
+        if is_pixel_sum := sums_pixels(self, all_rows):
             sum_line_by_line(plan, self.panel)
             all_rows = channels_last(plan, self.streamed, all_rows)
         tile = self.shape(all_rows)

@@ -1,5 +1,6 @@
 """Orders the loops of a sum over the pixels of images, as the gradient of a filter is."""
 
+from dlcomp.lowering.cpu.tile_shape import Tile
 from dlcomp.lowering.schedule.kernel import Access
 from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.planner import Planner, iterations, names
@@ -9,20 +10,24 @@ from dlcomp.support.choices import divisors
 _SHORTEST_LINE, _LONGEST_LINE = 16, 128
 
 
-def sums_pixels(plan: Planner, panel: Access, streamed: Access, rows: list[Loop]) -> bool:
-    """The panel lies in another order than the sum's, or a tile would go across the channels."""
-    steps = [plan.nest.stride(panel, x) for x in plan.depth]
-    if len(steps) < 2 or plan.nest.fused or plan.first.dot or any(x in (0, None) for x in steps):
+def sums_pixels(tile: Tile, rows: list[Loop]) -> bool:
+    """Both operands lie in another order than the sum's, or a tile would use only one channel."""
+    plan, panel, streamed = tile.plan, tile.panel, tile.streamed
+    if len(plan.depth) < 2 or plan.nest.fused or plan.first.dot:
         return False
+    steps = (plan.nest.stride(panel, x) for x in plan.depth)
+    if any(x is None or plan.typical(x) < plan.typical(tile.columns.span) for x in steps):
+        return False  # The panel slides, as the image does in a convolution of planes.
     if plan.typical(iterations(plan.depth)) < plan.typical(iterations(rows[-2:])):
         return False
-    is_out_of_order = _in_memory_order(plan, panel) != plan.depth
-    return is_out_of_order or channels_last(plan, streamed, rows) != rows
+    if (order := _in_memory_order(plan, panel)) != _in_memory_order(plan, streamed):
+        return False
+    return order != plan.depth or channels_last(plan, streamed, rows) != rows
 
 
-def _in_memory_order(plan: Planner, panel: Access) -> list[Loop]:
+def _in_memory_order(plan: Planner, access: Access) -> list[Loop]:
     def step(loop: Loop) -> int:
-        return 0 if (stride := plan.nest.stride(panel, loop)) is None else plan.typical(stride)
+        return 0 if (stride := plan.nest.stride(access, loop)) is None else plan.typical(stride)
 
     return sorted(plan.depth, key=step, reverse=True)
 
