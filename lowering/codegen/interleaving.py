@@ -4,10 +4,13 @@ That is how planes become pixels, as for channels last or for a dot instruction'
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from mlir import ir
 from mlir.dialects import vector
 
+from dlcomp.dialects.symbolic import Size
+from dlcomp.lowering.codegen.lanes import Lanes
 from dlcomp.lowering.codegen.shuffles import joined
 from dlcomp.lowering.schedule.kernel import Access, data_dependent
 from dlcomp.lowering.schedule.nest import Loop, Nest
@@ -28,13 +31,11 @@ def can_interleave(nest: Nest, access: Access, phases: Loop, columns: Loop) -> b
 
 
 def interleaved_store(
-    flat: ir.Value, start: ir.Value, phases: Sequence[ir.Value], mask: ir.Value | None
+    lanes: Lanes, flat: ir.Value, start: Size, phases: Sequence[ir.Value]
 ) -> None:
     width, whole = ir.VectorType(phases[0].type).shape[0], joined([*phases])
     order = [phase * width + lane for lane in range(width) for phase in range(len(phases))]
-    value = vector.shuffle(whole, whole, order)
-    if mask is None:
-        ir.Operation.create("vector.store", [], [value, flat, start])
-    else:
+    if (mask := lanes.mask) is not None:
         spread = vector.shuffle(mask, mask, [place % width for place in order])
-        vector.maskedstore(flat, [start], spread, value)
+        lanes = replace(lanes, mask=spread, count=lanes.count and lanes.count * len(phases))
+    lanes.store_adjacent(flat, start, vector.shuffle(whole, whole, order))

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import accumulate, pairwise
 
 import numpy as np
 from mlir import ir
@@ -193,8 +194,8 @@ class Lanes:
     writer: VectorWriter
     lane: Lane | None
     mask: ir.Value | None
-    is_first_alone: bool = False
-    """Whether the mask is known to have only its first lane."""
+    count: int | None = None
+    """Of the first lanes, if the mask is known to have just those."""
 
     def load(self, flat: ir.Value, address: Size) -> ir.Value:
         writer, lane = self.writer, self.lane
@@ -232,14 +233,24 @@ class Lanes:
         start, stride = self._spacing(address, lane)
         if stride != 1:
             vector.scatter(None, flat, *self._places(address, lane), value)
-        elif self.mask is None:
-            ir.Operation.create("vector.store", [], [value, flat, writer.write(start)])
-        elif self.is_first_alone:
-            # LLVM makes a masked store of one lane a plain one, but forgets a truncation before it.
-            first = vector.extract(value, [], [0])
-            ir.Operation.create("memref.store", [], [first, flat, writer.write(start)])
         else:
+            self.store_adjacent(flat, start, value)
+
+    def store_adjacent(self, flat: ir.Value, start: Size, value: ir.Value) -> None:
+        writer, (width,) = self.writer, ir.VectorType(value.type).shape
+        is_cheap = writer.target is None or writer.target.has_cheap_masks
+        # LLVM makes a masked store of one lane a plain one, but forgets a truncation before it.
+        if self.mask is not None and (self.count is None or (is_cheap and self.count > 1)):
             vector.maskedstore(flat, [writer.write(start)], self.mask, value)
+            return
+        for piece in _pieces(width if self.mask is None else self.count or 0, width):
+            at = writer.write(start + piece.start)
+            if len(piece) == 1:
+                element = vector.extract(value, [], [piece.start])
+                ir.Operation.create("memref.store", [], [element, flat, at])
+            else:
+                part = value if len(piece) == width else vector.shuffle(value, value, [*piece])
+                ir.Operation.create("vector.store", [], [part, flat, at])
 
     @staticmethod
     def _spacing(address: Size, lane: Lane) -> tuple[Size, Size | None]:
@@ -262,6 +273,14 @@ class Lanes:
         to = ir.VectorType.get([lane.width], integer_type(32 if is_narrow else 64))
         mask = self.mask if self.mask is not None else writer.first_lanes(lane.width, lane.width)
         return [writer.write(start)], emit("arith.index_cast", offsets, to=to), mask
+
+
+def _pieces(count: int, width: int) -> list[range]:
+    """Cover the first `count` lanes: a whole vector, or powers of two from the largest down."""
+    if count == width:
+        return [range(count)]
+    lengths = [1 << bit for bit in reversed(range(count.bit_length())) if count >> bit & 1]
+    return [range(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
 
 
 def horizontal(combiner: str, parts: list[ir.Value], initial: ir.Value) -> ir.Value:

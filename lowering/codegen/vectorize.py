@@ -95,7 +95,7 @@ class Evaluation:
         writer.written[keys[phase]] = writer.spread(value, lane.width)
         if all(key in writer.written for key in keys):
             phases = [writer.written.pop(key) for key in keys]
-            interleaved_store(writer.flat(access.buffer), writer.write(start), phases, self.mask)
+            interleaved_store(self._lanes, writer.flat(access.buffer), start, phases)
         return True
 
     def _run_partial_write(self, body: bodies.Body, outputs: Sequence[Access]) -> bool:
@@ -233,7 +233,8 @@ class Evaluation:
 
     @property
     def _lanes(self) -> Lanes:
-        return Lanes(self.writer, self.point.lane, self.mask, self.point.active == 1)
+        count = active if isinstance(active := self.point.active, int) else None
+        return Lanes(self.writer, self.point.lane, self.mask, count)
 
     def store(self, access: Access, value: ir.Value) -> None:
         point, writer = self.point, self.writer

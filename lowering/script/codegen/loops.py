@@ -27,8 +27,6 @@ LONG_UNROLL = 8
 """By how much a loop is unrolled that is too long to be written out."""
 MOST_TESTS = 3
 """Of loops' counts, on one path. Each may triple the code."""
-_MASKS_ARE_CHEAP = 64
-"""From this vector size on. Some CPUs with AVX2 take 40 cycles for a masked store."""
 
 
 def _yielding_nothing(generate: Callable[..., None]) -> Callable[..., list[ir.Value]]:
@@ -210,7 +208,7 @@ class Generator:
         self._accumulating(
             node, point, (start, whole, width), lambda x: vector(node, x, node.counter.expr, width)
         )
-        if self.scheduled.target.vector_bytes < _MASKS_ARE_CHEAP:
+        if not self.scheduled.target.has_cheap_masks:
             self._serial(node, point, whole, start + count)
         elif (rest := count % width) != 0:
             self._if(

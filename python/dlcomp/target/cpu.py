@@ -51,6 +51,11 @@ class Target:
         """Whether an instruction converts it."""
         return "f16c" in self.features or self.machine == "aarch64"
 
+    @property
+    def has_cheap_masks(self) -> bool:
+        """Some CPUs with AVX2 take 40 cycles for a masked store, and SSE and NEON have none."""
+        return "avx512f" in self.features
+
     def lanes(self, dtype: DType) -> int:
         """Narrow types get as many lanes as float32, so that mixed kernels have one width."""
         return self.vector_bytes // max(working_type(dtype).itemsize, LANE_BYTES)

@@ -1,4 +1,5 @@
-// RUN: dlcomp-opt %s --load-pass-plugin=%S/Inputs/kernels.py --fill-in-kernels --apply-schedules | filecheck %s
+// RUN: dlcomp-opt %s --load-pass-plugin=%S/Inputs/kernels.py --fill-in-kernels --apply-schedules=target=x86-64-v4 | filecheck %s
+// RUN: dlcomp-opt %s --load-pass-plugin=%S/Inputs/kernels.py --fill-in-kernels --apply-schedules=target=x86-64-v3 | filecheck %s --check-prefix=AVX2
 
 // CHECK-LABEL: @no_steps_give_plain_loops(
 // CHECK-NOT:   dlcomp.schedule
@@ -70,6 +71,12 @@ func.func private @vectorize() attributes {like = @negate, dlcomp.schedule =
 // CHECK:       vector.create_mask %c4
 // CHECK:       vector.maskedload
 // CHECK:       vector.maskedstore
+// AVX2-LABEL:  @spare_lanes_are_masked(
+// AVX2:        vector.store {{.*}} vector<16xf32>
+// AVX2-NOT:    vector.maskedstore
+// AVX2:        vector.store {{.*}} vector<4xf32>
+// AVX2-LABEL:  @dynamic_extent_has_a_full_and_a_masked_case(
+// AVX2:        vector.maskedstore
 func.func private @spare_lanes_are_masked() attributes {like = @negate, dlcomp.schedule =
   [[{do = "vectorize", loop = "j", lanes = 16}]]}
 
