@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
+from dlcomp.frontend.torch.captured import redirect, with_bodies
 from dlcomp.frontend.torch.strides import Layout
 
 _SPELLINGS = torch.nn.functional.dropout, torch.dropout, torch.ops.aten.dropout.default
@@ -21,7 +22,7 @@ _FILLING = (
 
 def bypass_idle_dropout(root: GraphModule) -> None:
     """It gives its very argument. PyTorch traces a copy, which a write would miss."""
-    for module in _with_bodies(root):
+    for module in with_bodies(root):
         for node in [x for x in module.graph.nodes if x.target in _SPELLINGS]:
             given = dict(zip(("input", "p", "train"), node.args)) | node.kwargs
             if given.get("training", given.get("train")) is False or given.get("p") in (0, 0.0):
@@ -39,22 +40,13 @@ def mask_like(x: Tensor, probability: float) -> Tensor:
 
 def draw_in_memory_order(root: GraphModule) -> None:
     """These call `bernoulli_`, which PyTorch traces as the function that goes by the indices."""
-    for module in _with_bodies(root):
+    for module in with_bodies(root):
         for node in [*module.graph.nodes]:
             is_method = (node.op, node.target) == ("call_method", "bernoulli_")
             reads_one = len(node.all_input_nodes) == 1
             if (is_method and reads_one) or node.target in _FILLING:
-                function = _in_memory_order(Tensor.bernoulli_ if is_method else node.target)
-                with module.graph.inserting_before(node):
-                    ordered = module.graph.call_function(function, node.args, node.kwargs)
-                node.replace_all_uses_with(ordered, propagate_meta=True)
-                module.graph.erase_node(node)
+                redirect(node, _in_memory_order(Tensor.bernoulli_ if is_method else node.target))
         module.recompile()
-
-
-def _with_bodies(root: GraphModule) -> list[GraphModule]:
-    """Those of `checkpoint`, `cond` and their kin."""
-    return [module for module in root.modules() if isinstance(module, GraphModule)]
 
 
 def _in_memory_order(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -22,6 +22,7 @@ from dlcomp.frontend.torch.dynamo.partition import partitioned
 from dlcomp.frontend.torch.dynamo.placement import Placement
 from dlcomp.frontend.torch.dynamo.saving import forward_and_backward
 from dlcomp.frontend.torch.dynamo.segment import Settings
+from dlcomp.frontend.torch.interpolation import interpolate_by_axis
 from dlcomp.runtime.arguments import check_choice, check_threads
 
 DEFAULTS: dict[str, Any] = {
@@ -48,6 +49,7 @@ def backend(
     settings = _settings(options or {})
     bypass_idle_dropout(graph)
     draw_in_memory_order(graph)
+    interpolate_by_axis(graph)
     training = replace(settings, freeze=False, is_training=True)
     compiler = aot_autograd(
         inference_compiler=partial(_compile_for_inference, settings),
