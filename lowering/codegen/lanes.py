@@ -237,20 +237,16 @@ class Lanes:
             self.store_adjacent(flat, start, value)
 
     def store_adjacent(self, flat: ir.Value, start: Size, value: ir.Value) -> None:
-        writer, (width,) = self.writer, ir.VectorType(value.type).shape
+        writer = self.writer
         is_cheap = writer.target is None or writer.target.has_cheap_masks
+        if self.mask is None:
+            ir.Operation.create("vector.store", [], [value, flat, writer.write(start)])
         # LLVM makes a masked store of one lane a plain one, but forgets a truncation before it.
-        if self.mask is not None and (self.count is None or (is_cheap and self.count > 1)):
+        elif self.count is None or (is_cheap and self.count > 1):
             vector.maskedstore(flat, [writer.write(start)], self.mask, value)
-            return
-        for piece in _pieces(width if self.mask is None else self.count or 0, width):
-            at = writer.write(start + piece.start)
-            if len(piece) == 1:
-                element = vector.extract(value, [], [piece.start])
-                ir.Operation.create("memref.store", [], [element, flat, at])
-            else:
-                part = value if len(piece) == width else vector.shuffle(value, value, [*piece])
-                ir.Operation.create("vector.store", [], [part, flat, at])
+        else:
+            for piece in _pieces(self.count):
+                _store_piece(flat, writer.write(start + piece.start), value, piece)
 
     @staticmethod
     def _spacing(address: Size, lane: Lane) -> tuple[Size, Size | None]:
@@ -275,12 +271,17 @@ class Lanes:
         return [writer.write(start)], emit("arith.index_cast", offsets, to=to), mask
 
 
-def _pieces(count: int, width: int) -> list[range]:
-    """Cover the first `count` lanes: a whole vector, or powers of two from the largest down."""
-    if count == width:
-        return [range(count)]
+def _pieces(count: int) -> list[range]:
+    """Cover the first `count` lanes with powers of two, from the largest down."""
     lengths = [1 << bit for bit in reversed(range(count.bit_length())) if count >> bit & 1]
     return [range(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
+
+
+def _store_piece(flat: ir.Value, at: ir.Value, value: ir.Value, piece: range) -> None:
+    if len(piece) == 1:
+        ir.Operation.create("memref.store", [], [vector.extract(value, [], [*piece]), flat, at])
+    else:
+        ir.Operation.create("vector.store", [], [vector.shuffle(value, value, [*piece]), flat, at])
 
 
 def horizontal(combiner: str, parts: list[ir.Value], initial: ir.Value) -> ir.Value:

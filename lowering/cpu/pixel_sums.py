@@ -35,9 +35,12 @@ def _in_memory_order(plan: Planner, access: Access) -> list[Loop]:
 def sum_line_by_line(plan: Planner, panel: Access) -> None:
     """The lines of all images become one loop, which blocks of any length can cut."""
     plan.order(_in_memory_order(plan, panel))
-    if isinstance(length := plan.depth[-1].extent, int) and length > 2 * _LONGEST_LINE:
-        line = max(divisors(length, _LONGEST_LINE))
-        plan.split(plan.depth[-1], line if line >= _SHORTEST_LINE else length)
+    if (
+        isinstance(length := plan.depth[-1].extent, int)
+        and length > 2 * _LONGEST_LINE
+        and (line := max(divisors(length, _LONGEST_LINE))) >= _SHORTEST_LINE
+    ):
+        plan.split(plan.depth[-1], line)
     while len(plan.depth) > 2 and plan.can_fuse(*plan.depth[:2]):
         plan.do(Fuse(*names(plan.depth[:2])))
 

@@ -1,7 +1,7 @@
 """Outlines each `scf.forall` as a task of the runtime's thread pool, and serves its scratch."""
 
 from functools import partial
-from itertools import chain, compress, takewhile
+from itertools import takewhile
 from operator import ne
 
 from mlir import ir
@@ -27,7 +27,7 @@ def outline_tasks(kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value)
     scratches = [x for x in found if x.name == "memref.alloc" and SCRATCH in x.attributes]
     slots = [x for x in found if x.name == "memref.alloca"]
     owned = [[x for x in scratches if forall in walk.ancestors(x)] for forall in foralls]
-    unowned = [x not in chain(*owned) for x in scratches]
+    private = [x for own in owned for x in own]
 
     def scratch(common: int | ir.Value, each: int | ir.Value) -> ir.Value:
         return runtime.call("scratch", context, common, each, to=abi.pointer_type()).result
@@ -39,7 +39,9 @@ def outline_tasks(kernel: ir.Operation, runtime: abi.Runtime, context: ir.Value)
         """Another version of the kernel's loops may have a shared part where this one has none."""
         return next((end for home, end in ends if _is_in(home, operation)), None)
 
-    for number, allocation in compress(enumerate(scratches), unowned):
+    for number, allocation in enumerate(scratches):
+        if allocation in private:
+            continue
         with ir.InsertionPoint(allocation), allocation.location:
             # Without a parallel loop, the calling thread has the only part.
             if (block := past_shared(allocation)) is None:

@@ -1,14 +1,18 @@
-"""Edits to the graphs that Dynamo captures, before AOTAutograd traces them."""
+"""Edits to the graphs that Dynamo or `torch.export` captures, before they are decomposed."""
 
 from collections.abc import Callable
 from typing import Any
 
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, GraphModule, Node
 
 
-def with_bodies(root: GraphModule) -> list[GraphModule]:
-    """Those of `checkpoint`, `cond` and their kin."""
-    return [module for module in root.modules() if isinstance(module, GraphModule)]
+def edit(root: GraphModule, *edits: Callable[[Graph], None]) -> None:
+    """Also the bodies of `checkpoint`, `cond` and their kin."""
+    for module in root.modules():
+        if isinstance(module, GraphModule):
+            for each in edits:
+                each(module.graph)
+            module.recompile()
 
 
 def redirect(call: Node, function: Callable[..., Any]) -> None:

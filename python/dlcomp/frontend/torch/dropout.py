@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import GraphModule
+from torch.fx import Graph
 
-from dlcomp.frontend.torch.captured import redirect, with_bodies
+from dlcomp.frontend.torch.captured import redirect
 from dlcomp.frontend.torch.strides import Layout
 
 _SPELLINGS = torch.nn.functional.dropout, torch.dropout, torch.ops.aten.dropout.default
@@ -20,15 +20,13 @@ _FILLING = (
 )
 
 
-def bypass_idle_dropout(root: GraphModule) -> None:
+def bypass_idle_dropout(graph: Graph) -> None:
     """It gives its very argument. PyTorch traces a copy, which a write would miss."""
-    for module in with_bodies(root):
-        for node in [x for x in module.graph.nodes if x.target in _SPELLINGS]:
-            given = dict(zip(("input", "p", "train"), node.args)) | node.kwargs
-            if given.get("training", given.get("train")) is False or given.get("p") in (0, 0.0):
-                node.replace_all_uses_with(given["input"])
-                module.graph.erase_node(node)
-        module.recompile()
+    for node in [x for x in graph.nodes if x.target in _SPELLINGS]:
+        given = dict(zip(("input", "p", "train"), node.args)) | node.kwargs
+        if given.get("training", given.get("train")) is False or given.get("p") in (0, 0.0):
+            node.replace_all_uses_with(given["input"])
+            graph.erase_node(node)
 
 
 def mask_like(x: Tensor, probability: float) -> Tensor:
@@ -38,15 +36,13 @@ def mask_like(x: Tensor, probability: float) -> Tensor:
     return torch.ops.aten.bernoulli.p(like, probability).permute(layout.inverse)
 
 
-def draw_in_memory_order(root: GraphModule) -> None:
+def draw_in_memory_order(graph: Graph) -> None:
     """These call `bernoulli_`, which PyTorch traces as the function that goes by the indices."""
-    for module in with_bodies(root):
-        for node in [*module.graph.nodes]:
-            is_method = (node.op, node.target) == ("call_method", "bernoulli_")
-            reads_one = len(node.all_input_nodes) == 1
-            if (is_method and reads_one) or node.target in _FILLING:
-                redirect(node, _in_memory_order(Tensor.bernoulli_ if is_method else node.target))
-        module.recompile()
+    for node in [*graph.nodes]:
+        is_method = (node.op, node.target) == ("call_method", "bernoulli_")
+        reads_one = len(node.all_input_nodes) == 1
+        if (is_method and reads_one) or node.target in _FILLING:
+            redirect(node, _in_memory_order(Tensor.bernoulli_ if is_method else node.target))
 
 
 def _in_memory_order(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

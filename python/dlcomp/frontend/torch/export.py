@@ -19,6 +19,7 @@ from dlcomp.dialects.symbolic import Symbol, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.torch.assumptions import check_guards, check_ranges, guards_of
 from dlcomp.frontend.torch.aten import IMPORTERS, name_of
+from dlcomp.frontend.torch.captured import edit
 from dlcomp.frontend.torch.decompositions import decompositions
 from dlcomp.frontend.torch.dropout import bypass_idle_dropout
 from dlcomp.frontend.torch.graph import (
@@ -66,7 +67,7 @@ def _functional(exported: ExportedProgram) -> ExportedProgram:
     """Decomposed, with a new value for each write in place."""
     program = copy.copy(exported)
     program._graph_module = copy.deepcopy(exported.graph_module)
-    bypass_idle_dropout(program.graph_module)
+    edit(program.graph_module, bypass_idle_dropout)
     try:
         with warnings.catch_warnings(action="ignore"):  # They are about PyTorch's own code.
             return program.run_decompositions(decompositions())

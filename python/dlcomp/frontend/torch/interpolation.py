@@ -9,17 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._prims_common import suggest_memory_format
-from torch.fx import GraphModule
+from torch.fx import Graph
 from torch.nn import functional
 
-from dlcomp.frontend.torch.captured import redirect, with_bodies
+from dlcomp.frontend.torch.captured import redirect
 
 
-def interpolate_by_axis(root: GraphModule) -> None:
-    for module in with_bodies(root):
-        for node in module.graph.find_nodes(op="call_function", target=functional.interpolate):
-            redirect(node, _interpolate)
-        module.recompile()
+def interpolate_by_axis(graph: Graph) -> None:
+    for node in graph.find_nodes(op="call_function", target=functional.interpolate):
+        redirect(node, _interpolate)
 
 
 def _interpolate(

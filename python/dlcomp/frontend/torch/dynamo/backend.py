@@ -16,6 +16,7 @@ from torch.fx import GraphModule, Node
 
 from dlcomp.compiler.arguments import check_options
 from dlcomp.errors import DlcompError
+from dlcomp.frontend.torch.captured import edit
 from dlcomp.frontend.torch.decompositions import decompositions
 from dlcomp.frontend.torch.dropout import bypass_idle_dropout, draw_in_memory_order
 from dlcomp.frontend.torch.dynamo.partition import partitioned
@@ -47,9 +48,7 @@ def backend(
 ) -> Callable[..., Any]:
     """`options` are `fallback`, `freeze` and keywords of `dlcomp.compile`. `mode` has no effect."""
     settings = _settings(options or {})
-    bypass_idle_dropout(graph)
-    draw_in_memory_order(graph)
-    interpolate_by_axis(graph)
+    edit(graph, bypass_idle_dropout, draw_in_memory_order, interpolate_by_axis)
     training = replace(settings, freeze=False, is_training=True)
     compiler = aot_autograd(
         inference_compiler=partial(_compile_for_inference, settings),
