@@ -81,7 +81,7 @@ def _lower_kernel(function: ir.Operation, target: str) -> None:
         if root is not None and type(root) in GENERATORS:
             end.operands[0] = generate(root, out, find_target(target))
         elif root is not None and root.has(Trait.SEQUENTIAL):
-            end.operands[0] = lower_sequential(root, out.value)
+            end.operands[0] = lower_sequential(root, out.value, find_target(target))
         elif isinstance(root, Insert):
             end.operands[0] = _insert(root, place)
         else:

@@ -1,17 +1,14 @@
-"""Kernels for the ops that visit elements in order, as `scf` loops on tensors."""
+"""Running totals, sorts and scatters for a CPU: one element after another."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from mlir import ir
 
-from dlcomp.dialects.attributes import MODE
-from dlcomp.dialects.core import DType, Op, dtypes
 from dlcomp.dialects.core.dtypes import INT64
-from dlcomp.dialects.dlgraph.gemm import Gemm
 from dlcomp.dialects.dlgraph.reductions import COMBINERS, neutral
 from dlcomp.dialects.dlgraph.sequential import Argsort, Cumulative, Scatter
-from dlcomp.dialects.symbolic import Size, SizeWriter, emit, sizes
-from dlcomp.errors import DlcompError
+from dlcomp.dialects.symbolic import Size, SizeWriter, sizes
 from dlcomp.lowering.emit import (
     Values,
     branch,
@@ -25,32 +22,7 @@ from dlcomp.lowering.emit import (
     select,
 )
 from dlcomp.lowering.to_linalg import scalars
-from dlcomp.lowering.to_linalg.gemm import lower_gemm
-
-
-def lower_sequential(source: Op, out: ir.Value) -> ir.Value:
-    """`out`, with the result of `source` written to it."""
-    writer = SizeWriter()
-    match source:
-        case Cumulative():
-            return _cumulative(source, out, writer)
-        case Argsort():
-            rows = source.input.shape[:-1]
-            return _each(writer, rows, out, lambda row, t: _RowSorter(source, row, writer).sort(t))
-        case Gemm():
-            return lower_gemm(source, out)
-        case Scatter():
-            return _scatter(source, out, writer)
-    raise DlcompError(f"{source.name} has no kernel, so it cannot be compiled")
-
-
-def _read(tensor: ir.Value, dtype: DType, index: Values) -> ir.Value:
-    stored = emit("tensor.extract", tensor, *index, to=scalars.memory_type(dtype))
-    return scalars.from_memory(stored, dtype)
-
-
-def _write(tensor: ir.Value, dtype: DType, index: Values, value: ir.Value) -> ir.Value:
-    return emit("tensor.insert", scalars.to_memory(value, dtype), tensor, *index, to=tensor.type)
+from dlcomp.lowering.to_linalg.sequential.access import read, sorts_before, write
 
 
 def _each(
@@ -59,32 +31,29 @@ def _each(
     tensor: ir.Value,
     update: Callable[[list[ir.Value], ir.Value], ir.Value],
     outer: Values = (),
-    in_order: bool = False,
 ) -> ir.Value:
-    """Updates `tensor` once for each index of `shape`: on a GPU all at once, unless `in_order`."""
+    """Updates `tensor` once for each index of `shape`."""
     if not shape:
         return update([*outer], tensor)
     (result,) = loop(
         writer,
         writer.write_all([0, shape[0], 1]),
         [tensor],
-        lambda at, carried: [_each(writer, shape[1:], carried[0], update, [*outer, at], in_order)],
+        lambda at, carried: [_each(writer, shape[1:], carried[0], update, [*outer, at])],
     )
-    if not in_order:
-        result.owner.attributes[MODE] = ir.StringAttr.get("parallel")
     return result
 
 
-def _cumulative(source: Cumulative, out: ir.Value, writer: SizeWriter) -> ir.Value:
-    x, axis, wide = source.input, source.axis, source.total_type
+def cumulative(source: Cumulative, out: ir.Value) -> ir.Value:
+    x, axis, wide, writer = source.input, source.axis, source.total_type, SizeWriter()
     combine = scalars.RULES[COMBINERS[source.kind]]
 
     def scan_row(others: list[ir.Value], tensor: ir.Value) -> ir.Value:
         def step(at: ir.Value, carried: list[ir.Value]) -> Values:
             index = [*others[:axis], at, *others[axis:]]
-            term = scalars.cast(_read(x.value, x.dtype, index), x.dtype, wide)
+            term = scalars.cast(read(x.value, x.dtype, index), x.dtype, wide)
             total = combine(wide, carried[1], term)
-            return _write(carried[0], x.dtype, index, scalars.cast(total, wide, x.dtype)), total
+            return write(carried[0], x.dtype, index, scalars.cast(total, wide, x.dtype)), total
 
         start = constant(neutral(source.kind, x.dtype), scalars.register_type(wide))
         return loop(writer, writer.write_all([0, x.shape[axis], 1]), [tensor, start], step)[0]
@@ -92,31 +61,36 @@ def _cumulative(source: Cumulative, out: ir.Value, writer: SizeWriter) -> ir.Val
     return _each(writer, x.shape[:axis] + x.shape[axis + 1 :], out, scan_row)
 
 
-def _scatter(source: Scatter, out: ir.Value, writer: SizeWriter) -> ir.Value:
-    dtype, (size, *rest) = source.data.dtype, source.data.shape
+def scatter(source: Scatter, out: ir.Value) -> ir.Value:
+    dtype, (size, *rest), writer = source.data.dtype, source.data.shape, SizeWriter()
 
     def update_row(number: list[ir.Value], tensor: ir.Value) -> ir.Value:
         row = convert(
-            "arith.index_cast", _read(source.indices.value, INT64, number), ir.IndexType.get()
+            "arith.index_cast", read(source.indices.value, INT64, number), ir.IndexType.get()
         )
 
         def update(index: list[ir.Value], current: ir.Value) -> ir.Value:
-            value = _read(source.updates.value, dtype, number + index)
+            value = read(source.updates.value, dtype, number + index)
             if source.kind != "replace":
-                old = _read(current, dtype, [row, *index])
+                old = read(current, dtype, [row, *index])
                 value = scalars.RULES[COMBINERS[source.kind]](dtype, old, value)
-            return _write(current, dtype, [row, *index], value)
+            return write(current, dtype, [row, *index], value)
 
         inside = compare("ult", row, writer.write(size))
         return branch(
             writer,
             inside,
             [tensor.type],
-            lambda: [_each(writer, rest, tensor, update, in_order=True)],
+            lambda: [_each(writer, rest, tensor, update)],
             lambda: [tensor],
         )[0]
 
-    return _each(writer, source.indices.shape, out, update_row, in_order=True)
+    return _each(writer, source.indices.shape, out, update_row)
+
+
+def argsort(source: Argsort, out: ir.Value) -> ir.Value:
+    rows, writer = source.input.shape[:-1], SizeWriter()
+    return _each(writer, rows, out, lambda row, order: _RowSorter(source, row, writer).sort(order))
 
 
 class _RowSorter:
@@ -159,11 +133,11 @@ class _RowSorter:
         return loop(writer, [one, count, one], [order], take_largest)[0]
 
     def _get(self, order: ir.Value, at: ir.Value) -> ir.Value:
-        return convert("arith.index_cast", _read(order, INT64, [*self.row, at]), ir.IndexType.get())
+        return convert("arith.index_cast", read(order, INT64, [*self.row, at]), ir.IndexType.get())
 
     def _put(self, order: ir.Value, at: ir.Value, position: ir.Value) -> ir.Value:
         value = convert("arith.index_cast", position, integer_type(64))
-        return _write(order, INT64, [*self.row, at], value)
+        return write(order, INT64, [*self.row, at], value)
 
     def _swap(self, order: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
         at_a, at_b = self._get(order, a), self._get(order, b)
@@ -173,17 +147,10 @@ class _RowSorter:
         return self._is_before(self._get(order, a), self._get(order, b))
 
     def _is_before(self, first: ir.Value, second: ir.Value) -> ir.Value:
-        x, y = (_read(self.keys.value, self.keys.dtype, [*self.row, at]) for at in (first, second))
-        if self.source.descending:
-            x, y = y, x
-        is_tie_won = select(self._is_less(y, x), 0, compare("ult", first, second))
-        return op("arith.ori", self._is_less(x, y), is_tie_won)
-
-    def _is_less(self, x: ir.Value, y: ir.Value) -> ir.Value:
-        kind = dtypes.kind(self.keys.dtype)
-        if kind == "float":
-            return op("arith.andi", compare("ult", x, y), compare("ord", x, x))
-        return compare("slt" if kind == "signed" else "ult", x, y)
+        x, y = (read(self.keys.value, self.keys.dtype, [*self.row, at]) for at in (first, second))
+        before = partial(sorts_before, dtype=self.keys.dtype, is_descending=self.source.descending)
+        is_tie_won = select(before(y, x), 0, compare("ult", first, second))
+        return op("arith.ori", before(x, y), is_tie_won)
 
     def _sift_down(self, order: ir.Value, start: ir.Value, end: ir.Value) -> ir.Value:
         def left_child(parent: ir.Value) -> ir.Value:
