@@ -45,8 +45,8 @@ TYPICAL = "dlcomp.typical"
 """On an argument of a kernel: for each axis, the size to plan for, or 0 if there is no guess.
 Set by `fuse`; read by the heuristics."""
 KEY_BOUND = "dlcomp.key_bound"
-"""On two arguments of an attention kernel: 0 on each query's first visible key, 1 on its last.
-Set by `convert-to-linalg`; read by scheduling."""
+"""On arguments of an attention kernel: 0 on each query's first visible key, 1 on its last, and 2
+on the end of its plain ones. Set by `convert-to-linalg`; read by scheduling."""
 IN_PLACE = "dlcomp.in_place"
 """On an input of a kernel: some call passes the output here, and no step stores an element before
 it has read that of the input. Set by bufferization, for those who read the IR."""

@@ -218,10 +218,20 @@ class VisibleKeys(Op):
     last: Tensor
 
     def infer(self) -> TensorType:
-        for bound in self.first, self.last:
+        for bound in self.inputs[1:]:
             is_per_row = bound.rank == self.input.rank - 1 and bound.dtype == INT32
             self.require(is_per_row, "the bounds must be of int32, and have one axis less")
         return self.input.type
 
-    def evaluate(self, input: Array, first: Array, last: Array) -> Array:
+    def evaluate(self, input: Array, *bounds: Array) -> Array:
         return input
+
+
+@declare("dltensor", Trait.PURE)
+class PlainKeys(VisibleKeys):
+    """As `visible_keys`. From key `first` to before `plain_end`, equal products give equal scores.
+
+    So there, one key's element of the mask may stand for all.
+    """
+
+    plain_end: Tensor

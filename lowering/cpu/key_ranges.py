@@ -26,7 +26,7 @@ def find_key_range(writer: VectorWriter, nests: Sequence[Nest]) -> None:
 
     def widen(row: ir.Value, so_far: list[ir.Value]) -> list[ir.Value]:
         writer.written[keys.row.expr] = row
-        first, last = map(bound, visible_key_bounds(nest.kernel))
+        first, last = map(bound, visible_key_bounds(nest.kernel)[:2])
         sees_none = compare("sgt", first, last)  # Its softmax is then over all keys alike.
         start, end = (
             select(sees_none, 0, first),

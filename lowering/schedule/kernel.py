@@ -139,14 +139,14 @@ def read_kernel(function: ir.Operation) -> Kernel | None:
 
 
 def visible_key_bounds(kernel: Kernel) -> list[ir.Value]:
-    """The arguments that have each query's first and last visible key, or none."""
+    """The arguments that have the bounds of a `VisibleKeys` or a `PlainKeys`, or none."""
     sides = {
         ir.IntegerAttr(side).value: argument
         for number, argument in enumerate(walk.body(kernel.function).arguments)
         if (side := functions.port_attributes(kernel.function, "arg", number).get(KEY_BOUND))
         is not None
     }
-    return [sides[0], sides[1]] if sides.keys() == {0, 1} else []
+    return [sides[x] for x in sorted(sides)] if sides.keys() in ({0, 1}, {0, 1, 2}) else []
 
 
 def _verify_accumulators(part: Kernel) -> None:

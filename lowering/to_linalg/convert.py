@@ -110,8 +110,8 @@ def _key_bounds(function: ir.Operation) -> list[ir.BlockArgument]:
         for operand in operation.operands:
             buffered = producer(Tensor(operand), IntermediateBuffer)
             if buffered and (visible := producer(buffered.input, VisibleKeys)):
-                bounds = [x.value for x in (visible.first, visible.last)]
-                if all(walk.defining(x) is None for x in bounds) and bounds[0] != bounds[1]:
+                bounds = [x.value for x in visible.inputs[1:]]
+                if all(walk.defining(x) is None for x in bounds) and len({*bounds}) == len(bounds):
                     return [*map(ir.BlockArgument, bounds)]
     return []
 

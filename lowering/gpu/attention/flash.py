@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -9,11 +10,13 @@ from mlir import ir
 
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
-from dlcomp.lowering.emit import Values, compare, constant, convert, op, select
+from dlcomp.lowering.emit import Values, branch, compare, constant, convert, op, select
 from dlcomp.lowering.gpu import grid
+from dlcomp.lowering.gpu.attention.key_ranges import find_key_ranges
 from dlcomp.lowering.gpu.attention.parts import attention_of
 from dlcomp.lowering.gpu.blocks import OUTSIDE, Block, Launch, Place
-from dlcomp.lowering.gpu.matmul.epilogue import finish, in_runs
+from dlcomp.lowering.gpu.grid import WARP
+from dlcomp.lowering.gpu.matmul.epilogue import Placed, finish, in_runs
 from dlcomp.lowering.gpu.matmul.feeds import Feed
 from dlcomp.lowering.gpu.matmul.pipeline import TILES
 from dlcomp.lowering.gpu.matmul.tiles import Slot, Tile
@@ -87,17 +90,27 @@ class _OneBand:
         axes = mix.axes.columns, mix.axes.summed
         self.values = Feed(whole.nests[2], self.mixing, mix.rhs, axes, whole.mixing.columns, mixed)
         self.powers = self.mixing.allocate(rows, is_along_sum=True)
+        lanes = (first + block.thread % WARP for first in range(0, rows, WARP))
+        queries = [block.place(x, scores.axes.rows, scored) for x in lanes]
+        self.ranges = find_key_ranges(block, whole.nests[0], queries, iterations(mix.axes.summed))
 
     def run(self) -> None:
         block, mix = self.block, self.attention.mix
         zero, length = constant(0, mix.element), iterations(mix.axes.summed)
-        for arrive in [self._send_for(self.queries, 0, 0), self._send_for(self.keys, 0, 0)]:
+        (start, end), all_turns = self.ranges.visible, sizes.ceildiv(length, self.count)
+        first = start // self.count
+
+        def turn(number: Size, state: Values) -> Values:
+            return self._turn(rows, block.named(first + number, all_turns), state)
+
+        sent = self._send_for(self.queries, 0, 0), self._send_for(self.keys, first * self.count, 0)
+        for arrive in sent:
             arrive()
         # It is finite, so that a row whose first keys are all hidden meets no NaN.
         lowest = constant(float(np.finfo(np.float32).min), mix.element)
         rows = len({row for row, *_ in self.scoring.runs})
         state = [*[lowest] * rows, *[zero] * rows, *self.mixing.filled(zero)]
-        state = block.repeat(sizes.ceildiv(length, self.count), state, partial(self._turn, rows))
+        state = block.repeat(sizes.ceildiv(end, self.count) - first, state, turn)
         totals = [self._across_row("arith.addf", [x]) for x in state[rows : 2 * rows]]
         factors = [op("arith.divf", 1, x) for x in totals]
         sums = _by_row(self.mixing, partial(op, "arith.mulf"), state[2 * rows :], factors)
@@ -116,7 +129,7 @@ class _OneBand:
         grid.barrier()
         arrive = self._send_for(self.values, 0, number)
         products = _added(scoring, (self.queries.slot(), self.keys.slot()), scoring.filled(zero))
-        scores = self._scores(products, number)
+        scores = self._masked(products, number)
         higher = [
             self._across_row("arith.maxnumf", [peak, *own])
             for peak, own in zip(peaks, _rows_of(scoring, scores))
@@ -158,23 +171,41 @@ class _OneBand:
 
         return arrive
 
-    def _scores(self, products: Values, number: Size) -> Values:
-        """With the scale and the mask. Those beyond the last key are hidden too."""
+    def _masked(self, products: Values, number: Size) -> Values:
+        (start, end), first = self.ranges.plain, number * self.count
+        is_plain = sizes.less_equal(start, first) * sizes.less_equal(first + self.count, end)
+        if is_plain == 0:
+            return self._scores(products, number)
+        writer, scores = self.block.writer, partial(self._scores, products, number)
+        types = [x.type for x in products]
+        return branch(writer, writer.condition(is_plain), types, partial(scores, start), scores)
+
+    def _scores(self, products: Values, number: Size, plain_key: Size | None = None) -> Values:
+        """With the scale and the mask, which a `plain_key` stands for. Beyond the last key, -∞."""
         writer, matmul, (nest, softmax, _) = self.block.writer, self.attention.scores, self.nests
         stage, results = nest.kernel.stages[1], self.scoring.as_they_lie(products)
         body, corner, found = read_body(stage), (0, number * self.count), []
-        for place, run in in_runs(self.block, matmul.axes, results, corner, self.scored):
+        (keys,) = matmul.axes.columns
+        placed = in_runs(self.block, matmul.axes, results, corner, self.scored)
+        for place, run in placed if plain_key is None else self._at_key(products, plain_key):
             (stored,) = Run(writer, nest, place, {matmul.accumulator: run}).results(body)
             taking = Run(writer, softmax, Place(lane=place.lane), {stage.outputs[0].buffer: stored})
             _, score = writer.unify([run, *taking.results(self.attention.widening)])
-            key = place.counters[(keys := matmul.axes.columns[0]).counter]
-            if keys.span % self.count != 0:
+            key = place.counters[keys.counter]
+            if plain_key is None and keys.span % self.count != 0:
                 first = sizes.substitute(key, {place.lane: 0} if place.lane else {})
                 score = select(
                     writer.condition(sizes.less_equal(first + 1, keys.span)), score, -math.inf
                 )
             found += elements(score)
         return found
+
+    def _at_key(self, products: Values, key: Size) -> Placed:
+        axes = self.attention.scores.axes
+        for row, _, run in self.scoring.as_they_lie(products):
+            place = self.block.place(row, axes.rows, self.scored)
+            place = replace(place, counters={**place.counters, axes.columns[0].counter: key})
+            yield from ((place, product) for product in run)
 
     def _across_row(self, combiner: str, own: Values) -> ir.Value:
         distances = doublings(1, self.scoring.lanes_of_a_row // 2)

@@ -73,7 +73,6 @@ def _gpu_passes(last: str) -> dict[str, list[str]]:
         "use-img2col": [],
         "band-pointwise": [],
         "pack-late": [],
-        "find-visible-keys": [],
         "separate-pooling": [],
         "split-atrous-convolutions": [],
         "choose-schedules": ["choose-gpu-schedules"],
