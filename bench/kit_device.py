@@ -3,6 +3,7 @@
 import ctypes
 import lzma
 import statistics
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -108,12 +109,13 @@ class Loaded:
             marks.append((self.names[kernel], start, self.clock.mark()))
             return int(status)
 
-        plain = self.device.functions[-1]
+        plain, fewest = self.device.functions[-1], self.device.fewest_in_a_graph
+        self.device.fewest_in_a_graph = sys.maxsize
         self.device.functions[-1] = ctypes.cast(marked, ctypes.c_void_p).value
         try:
             yield marks
         finally:
-            self.device.functions[-1] = plain
+            self.device.functions[-1], self.device.fewest_in_a_graph = plain, fewest
 
     def resources(self) -> dict[str, Any]:
         """As the driver has compiled the PTX."""

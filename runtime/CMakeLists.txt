@@ -11,7 +11,8 @@ find_package(Threads REQUIRED)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 
 python_add_library(_native MODULE
-  python.c affinity.c bernoulli.c context.c cpu.c device.c dlpack.c heap.c machine.c pool.c watch.c)
+  python.c affinity.c bernoulli.c context.c cpu.c device.c dlpack.c heap.c launches.c machine.c
+  pool.c watch.c)
 # With the stable ABI, one build serves every Python from 3.11 on.
 set_target_properties(_native PROPERTIES SUFFIX .abi3.so)
 target_compile_definitions(_native PRIVATE _GNU_SOURCE=1 Py_LIMITED_API=0x030B0000)

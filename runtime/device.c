@@ -1,5 +1,7 @@
 #include "device.h"
 
+#include "launches.h"
+
 enum { NO_SITE = -1, INVALID_VALUE = 1, OUT_OF_MEMORY = 2 }; /* the last two are CUDA's numbers */
 
 enum { BLAS_F32, BLAS_F64, BLAS_COMPUTE_F32 = 68, BLAS_COMPUTE_F64 = 70, BLAS_ANY_ALGORITHM = -1 };
@@ -12,10 +14,16 @@ static void check(dlcomp_context *context, int error) {
   dlcomp_rt_fail(context, NO_SITE, 0, NULL);
 }
 
+/* For all but launches, which must come first. */
+static void *stream(dlcomp_context *context) {
+  check(context, dlcomp_launches_flush(context));
+  return device_of(context)->stream;
+}
+
 static void drop(dlcomp_context *context, dlcomp_device_block *block) {
   dlcomp_device *device = device_of(context);
   if (!block->address) return;
-  check(context, device->synchronize(device->stream)); /* A kernel may still be using it. */
+  check(context, device->synchronize(stream(context))); /* A kernel may still be using it. */
   uint64_t address = block->address;
   *block = (dlcomp_device_block){0};
   check(context, device->free(address));
@@ -39,6 +47,12 @@ static uint64_t reserve(dlcomp_context *context, dlcomp_device_block *block, int
   check(context, error);
   *block = (dlcomp_device_block){address, bytes, 0};
   return address;
+}
+
+void dlcomp_device_restart(dlcomp_device *device) {
+  device->error = device->blas_error = 0;
+  for (int64_t i = 0; i < device->block_count; i++) device->blocks[i].references = 0;
+  dlcomp_launches_restart(device);
 }
 
 uint64_t dlcomp_gpu_weights(dlcomp_context *context) { return device_of(context)->weights; }
@@ -91,6 +105,7 @@ void dlcomp_gpu_release(dlcomp_context *context, uint64_t block) { count(context
 void dlcomp_gpu_output(dlcomp_context *context, int64_t index, uint64_t block, uint64_t data,
                        int64_t element_bytes, int64_t rank, const int64_t *sizes) {
   (void)block;
+  check(context, dlcomp_launches_flush(context));
   dlcomp_output *output = &device_of(context)->outputs[index];
   *output = (dlcomp_output){.data = (void *)data, .element_bytes = element_bytes, .rank = rank};
   for (int64_t axis = 0; axis < rank && axis < DLCOMP_MAX_RANK; axis++)
@@ -98,20 +113,15 @@ void dlcomp_gpu_output(dlcomp_context *context, int64_t index, uint64_t block, u
 }
 
 void dlcomp_gpu_launch(dlcomp_context *context, int64_t kernel, int64_t count, int64_t *words) {
-  dlcomp_device *device = device_of(context);
   dlcomp_rt_poll(context);
-  void *parameters[count + 1];
-  for (int64_t i = 0; i < count; i++) parameters[i] = words + 6 + i;
   if (words[0] <= 0 || words[1] <= 0 || words[2] <= 0) return;
   check(context, words[0] > INT32_MAX ? INVALID_VALUE : 0);
-  check(context, device->launch(device->kernels[kernel], words[0], words[1], words[2], words[3],
-                                words[4], words[5], device->shared_bytes[kernel], device->stream,
-                                parameters, NULL));
+  check(context, dlcomp_launches_add(context, kernel, count, words));
 }
 
 void dlcomp_gpu_copy(dlcomp_context *context, uint64_t to, uint64_t from, int64_t bytes) {
   dlcomp_device *device = device_of(context);
-  if (bytes && to != from) check(context, device->copy(to, from, bytes, device->stream));
+  if (bytes && to != from) check(context, device->copy(to, from, bytes, stream(context)));
 }
 
 /* cuBLAS has matrices column by column, so it is asked for the transposed product. */
@@ -121,6 +131,7 @@ void dlcomp_gpu_gemm(dlcomp_context *context, int64_t element_bytes, int64_t is_
   dlcomp_device *device = device_of(context);
   dlcomp_rt_poll(context);
   if (!batch || !m || !n) return;
+  check(context, dlcomp_launches_flush(context));
   if (!k) {
     check(context, device->clear(out, 0, batch * m * n * element_bytes, device->stream));
     return;
@@ -136,12 +147,12 @@ void dlcomp_gpu_gemm(dlcomp_context *context, int64_t element_bytes, int64_t is_
 
 void dlcomp_gpu_read(dlcomp_context *context, void *to, uint64_t from, int64_t bytes) {
   dlcomp_device *device = device_of(context);
-  check(context, device->download(to, from, bytes, device->stream));
+  check(context, device->download(to, from, bytes, stream(context)));
   check(context, device->synchronize(device->stream));
 }
 
 void dlcomp_gpu_write(dlcomp_context *context, uint64_t to, const void *from, int64_t bytes) {
   dlcomp_device *device = device_of(context);
-  check(context, device->upload(to, from, bytes, device->stream));
+  check(context, device->upload(to, from, bytes, stream(context)));
   check(context, device->synchronize(device->stream));
 }

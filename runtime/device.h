@@ -10,6 +10,13 @@ typedef struct {
   int64_t bytes, references;
 } dlcomp_device_block;
 
+/* CUDA_KERNEL_NODE_PARAMS_v2. */
+typedef struct {
+  void *function;
+  unsigned sizes[6], shared_bytes;
+  void **parameters, **extra, *kernel, *context;
+} dlcomp_kernel_node;
+
 enum { DLCOMP_DEVICE_BLOCKS = 4096 };
 
 /* One stream of one model. dlcomp.runtime.cuda.model mirrors it, and fills in the first part. */
@@ -21,6 +28,13 @@ typedef struct {
   int (*download)(void *to, uint64_t from, size_t bytes, void *stream);
   int (*copy)(uint64_t to, uint64_t from, size_t bytes, void *stream);
   int (*synchronize)(void *stream);
+  int (*create_graph)(void **graph, unsigned flags);
+  int (*add_node)(void **node, void *graph, void **after, size_t count, const dlcomp_kernel_node *);
+  int (*instantiate)(void **executable, void *graph, unsigned long long flags);
+  int (*update_node)(void *executable, void *node, const dlcomp_kernel_node *);
+  int (*launch_graph)(void *executable, void *stream);
+  int (*destroy_executable)(void *executable);
+  int (*destroy_graph)(void *graph);
   int (*launch)(void *function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z, unsigned x,
                 unsigned y, unsigned z, unsigned shared_bytes, void *stream, void **parameters,
                 void **extra);
@@ -34,16 +48,21 @@ typedef struct {
   void *blas, *stream, **kernels;
   const int64_t *shared_bytes; /* that each kernel is launched with */
   uint64_t weights;
+  int64_t fewest_in_a_graph; /* of launches */
   dlcomp_output *outputs; /* their data is on the device, and lasts until the next run */
 
   /* One for each output. Between runs, the caller may take their memory away, or put in other. */
   dlcomp_device_block *results;
 
   int64_t error, blas_error, wanted_bytes; /* what has stopped a run */
+  struct dlcomp_launches *launches;
   dlcomp_device_block workspace, scratch;
   int64_t block_count;
   dlcomp_device_block blocks[DLCOMP_DEVICE_BLOCKS]; /* those without references are for reuse */
 } dlcomp_device;
+
+/* Before each run. */
+void dlcomp_device_restart(dlcomp_device *);
 
 /* As their namesakes in abi.h. */
 DLCOMP_EXPORT uint64_t dlcomp_gpu_weights(dlcomp_context *);

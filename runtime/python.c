@@ -14,6 +14,7 @@
 #include "context.h"
 #include "cpu.h"
 #include "dlpack.h"
+#include "launches.h"
 #include "machine.h"
 #include "pool.h"
 
@@ -270,6 +271,7 @@ static PyObject *executable_run_on_device(PyObject *object, PyObject *arguments)
   if (!PyArg_ParseTuple(arguments, "OKLK", &watch, &device, &memory, &inputs)) return NULL;
   call *running = take_call(self);
   if (!running) return PyErr_NoMemory();
+  dlcomp_device_restart((dlcomp_device *)device);
   dlcomp_context_set_device(running->context, (void *)device, memory);
   const dlcomp_fault *fault = run_unlocked(running, watch, (const dlcomp_input *)inputs);
   PyObject *result = fault ? raise_fault(fault) : Py_NewRef(Py_None);
@@ -415,6 +417,14 @@ static PyObject *cpu_has(PyObject *module, PyObject *feature) {
   return name ? PyBool_FromLong(dlcomp_cpu_has(name)) : NULL;
 }
 
+static PyObject *free_launches(PyObject *module, PyObject *address) {
+  (void)module;
+  dlcomp_device *device = PyLong_AsVoidPtr(address);
+  if (!device) return NULL;
+  dlcomp_launches_free(device);
+  Py_RETURN_NONE;
+}
+
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "dlcomp.runtime._native",
@@ -423,6 +433,7 @@ static PyModuleDef definition = {
                                  {"available_memory", available_memory, METH_VARARGS, NULL},
                                  {"process_cpus", process_cpus, METH_NOARGS, NULL},
                                  {"lend", dlcomp_lend, METH_VARARGS, NULL},
+                                 {"free_launches", free_launches, METH_O, NULL},
                                  {"cpu_has", cpu_has, METH_O, NULL},
                                  {"bernoulli", dlcomp_bernoulli, METH_VARARGS, NULL},
                                  {0}},

@@ -15,7 +15,12 @@
 #else
 typedef int CUresult, CUdevice, CUdevice_attribute, CUjit_option;
 typedef unsigned long long CUdeviceptr;
-typedef void *CUcontext, *CUstream, *CUmodule, *CUfunction;
+typedef void *CUcontext, *CUstream, *CUmodule, *CUfunction, *CUgraph, *CUgraphNode, *CUgraphExec;
+typedef struct {
+  CUfunction func;
+  unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+  void **kernelParams, **extra;
+} CUDA_KERNEL_NODE_PARAMS;
 enum {
   CUDA_SUCCESS = 0,
   CUDA_ERROR_INVALID_VALUE = 1,
@@ -148,3 +153,70 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_
   const bool is_sound = emulated_launch((kernel *)function, name, sizes, parameters);
   return is_sound ? CUDA_SUCCESS : CUDA_ERROR_LAUNCH_FAILED;
 }
+
+/* Only a chain of kernels. A node is its number, from 1 on. */
+typedef struct {
+  CUDA_KERNEL_NODE_PARAMS *nodes;
+  size_t count;
+} chain;
+
+/* With copies of the parameters. The runtime's are words, and end with a null. */
+static CUDA_KERNEL_NODE_PARAMS copy_of(CUDA_KERNEL_NODE_PARAMS node) {
+  size_t count = 0;
+  while (node.kernelParams[count]) count++;
+  void **pointers = calloc(2 * count + 1, sizeof *pointers);
+  for (size_t i = 0; i < count; i++)
+    pointers[i] = memcpy(pointers + count + 1 + i, node.kernelParams[i], sizeof *pointers);
+  return node.kernelParams = pointers, node;
+}
+
+static void append(chain *to, CUDA_KERNEL_NODE_PARAMS node) {
+  to->nodes = realloc(to->nodes, (to->count + 1) * sizeof node);
+  to->nodes[to->count++] = copy_of(node);
+}
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
+  return *graph = calloc(1, sizeof(chain)), CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddKernelNode_v2(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                                 size_t count, const CUDA_KERNEL_NODE_PARAMS *described) {
+  IN_CONTEXT;
+  chain *own = (chain *)graph;
+  if (count > 1 || (count ? (size_t)*after : 0) != own->count) return CUDA_ERROR_INVALID_VALUE;
+  append(own, *described);
+  return *node = (CUgraphNode)own->count, CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
+                                     unsigned long long flags) {
+  IN_CONTEXT;
+  chain *made = calloc(1, sizeof *made), *source = (chain *)graph;
+  for (size_t i = 0; i < source->count; i++) append(made, source->nodes[i]);
+  return *executable = (CUgraphExec)made, CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode node,
+                                           const CUDA_KERNEL_NODE_PARAMS *described) {
+  IN_CONTEXT;
+  CUDA_KERNEL_NODE_PARAMS *own = &((chain *)executable)->nodes[(size_t)node - 1];
+  free(own->kernelParams);
+  return *own = copy_of(*described), CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  const chain *own = (chain *)executable;
+  CUresult error = CUDA_SUCCESS;
+  for (const CUDA_KERNEL_NODE_PARAMS *x = own->nodes; x < own->nodes + own->count && !error; x++)
+    error = cuLaunchKernel(x->func, x->gridDimX, x->gridDimY, x->gridDimZ, x->blockDimX,
+                           x->blockDimY, x->blockDimZ, x->sharedMemBytes, stream, x->kernelParams, NULL);
+  return error;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  chain *own = (chain *)graph;
+  for (size_t i = 0; i < own->count; i++) free(own->nodes[i].kernelParams);
+  return free(own->nodes), free(own), CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) { return cuGraphDestroy((CUgraph)executable); }

@@ -74,3 +74,6 @@ def bernoulli(words: memoryview, used: int, threshold: int, mask: memoryview, /)
 
     Each byte of `mask` says whether the low 53 bits of a pair of words are under `threshold`.
     """
+
+def free_launches(device: int, /) -> None:
+    """Destroys the graphs of the dlcomp_device at that address."""

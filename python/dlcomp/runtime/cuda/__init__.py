@@ -3,8 +3,7 @@
 import ctypes
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from functools import cache
 from typing import Any
@@ -42,6 +41,13 @@ SIGNATURES: dict[str, list[Any]] = {
     "cuMemcpyHtoDAsync_v2": [c_uint64, c_void_p, c_size_t, c_void_p],
     "cuMemcpyDtoHAsync_v2": [c_void_p, c_uint64, c_size_t, c_void_p],
     "cuMemcpyDtoDAsync_v2": [c_uint64, c_uint64, c_size_t, c_void_p],
+    "cuGraphCreate": [_HANDLE, c_uint],
+    "cuGraphAddKernelNode_v2": [_HANDLE, c_void_p, _HANDLE, c_size_t, c_void_p],
+    "cuGraphInstantiateWithFlags": [_HANDLE, c_void_p, c_uint64],
+    "cuGraphExecKernelNodeSetParams_v2": [c_void_p, c_void_p, c_void_p],
+    "cuGraphLaunch": [c_void_p, c_void_p],
+    "cuGraphExecDestroy": [c_void_p],
+    "cuGraphDestroy": [c_void_p],
     "cuLaunchKernel": [c_void_p, *[c_uint] * 7, c_void_p, _HANDLE, _HANDLE],
 }
 _FOR_HARDWARE = ("cuDeviceTotalMem_v2", "cuCtxSynchronize", "cuFuncSetAttribute")
@@ -55,8 +61,39 @@ class Turn:
     def __init__(self) -> None:
         self._locks: dict[int, threading.RLock] = {}
 
-    def __call__(self) -> AbstractContextManager[object]:
-        return self._locks.setdefault(os.getpid(), threading.RLock())
+    def __call__(self) -> threading.RLock:
+        process = os.getpid()
+        return self._locks.get(process) or self._locks.setdefault(process, threading.RLock())
+
+
+class _Current:
+    """No generator, since each call of a model enters it."""
+
+    def __init__(self, driver: "Driver", context: int) -> None:
+        self._driver, self._context, self._popped = driver, c_void_p(context), byref(c_void_p())
+
+    def __enter__(self) -> None:
+        if status := self._driver.library.cuCtxPushCurrent_v2(self._context):
+            self._driver.check(status, "entering the context")
+
+    def __exit__(self, *_: object) -> None:
+        self._driver.library.cuCtxPopCurrent_v2(self._popped)
+
+
+class _CurrentInTurn(_Current):
+    """The emulator serves one thread at a time."""
+
+    def __init__(self, driver: "Driver", context: int) -> None:
+        super().__init__(driver, context)
+        self._turn = Turn()
+
+    def __enter__(self) -> None:
+        self._turn().acquire()
+        super().__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        self._turn().release()
 
 
 class Driver:
@@ -64,7 +101,6 @@ class Driver:
 
     def __init__(self, library: ctypes.CDLL, is_emulated: bool = False) -> None:
         self.library, self.is_emulated = library, is_emulated
-        self._turn = Turn()
         try:
             for name, arguments in SIGNATURES.items():
                 if not (is_emulated and name in _FOR_HARDWARE):
@@ -75,7 +111,8 @@ class Driver:
             raise DlcompError("there is no CUDA device", "see nvidia-smi and CUDA_VISIBLE_DEVICES")
         self.check(status, "starting the driver")
         self._device = self.result("cuDeviceGet", c_int, 0)
-        self._context = self.result("cuDevicePrimaryCtxRetain", c_void_p, self._device)
+        context = self.result("cuDevicePrimaryCtxRetain", c_void_p, self._device)
+        self._current = (_CurrentInTurn if is_emulated else _Current)(self, context)
 
     @property
     def capability(self) -> int:
@@ -96,15 +133,9 @@ class Driver:
             return _native.available_memory()
         return self.result("cuDeviceTotalMem_v2", c_size_t, self._device) or _ADDRESS_SPACE
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
+    def current(self) -> AbstractContextManager[None]:
         """Leaves the thread's context as it was found."""
-        with self._turn() if self.is_emulated else nullcontext():
-            self.call("cuCtxPushCurrent_v2", self._context)
-            try:
-                yield
-            finally:
-                self.library.cuCtxPopCurrent_v2(byref(c_void_p()))
+        return self._current
 
     def call(self, name: str, *arguments: object) -> None:
         self.check(getattr(self.library, name)(*arguments), name)

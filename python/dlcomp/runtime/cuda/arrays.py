@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import math
-import weakref
+import sys
+from collections import deque
+from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
 from functools import cache
 from typing import Any
@@ -59,22 +61,29 @@ def _code_of(dtype: np.dtype[Any]) -> int | None:
 class Memory:
     """It is freed with this object, unless it has been given up."""
 
+    address = 0
+
     def __init__(self, driver: Driver, nbytes: int, address: int = 0) -> None:
         """With an `address`, it takes over what is there."""
         if not address:
             with driver.current():
                 address = driver.allocate(nbytes)
         self.address, self.nbytes, self.was_lent = address, nbytes, False
-        self._free = weakref.finalize(self, driver.free, address)
-        self._free.atexit = False
+        self._driver = driver
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self.address and not is_finalizing():
+            self._driver.free(self.address)
 
     def give_up(self) -> int:
-        self._free.detach()
-        return self.address
+        address, self.address = self.address, 0
+        return address
 
 
 class DeviceArray:
     """A contiguous array on the GPU. Other libraries take it without a copy, by `from_dlpack`."""
+
+    _spares: deque[Memory] | None = None
 
     def __init__(
         self,
@@ -82,11 +91,17 @@ class DeviceArray:
         shape: tuple[int, ...],
         dtype: np.dtype[Any],
         memory: Memory | None = None,
+        spares: deque[Memory] | None = None,
     ) -> None:
+        """Once it is dropped, its memory joins the `spares`."""
         self.shape, self.dtype, self._driver = shape, dtype, driver
         self.nbytes = math.prod(shape) * dtype.itemsize
         self._memory = memory or Memory(driver, self.nbytes)
-        self.address = self._memory.address
+        self.address, self._spares = self._memory.address, spares
+
+    def __del__(self) -> None:
+        if self._spares is not None:
+            self._spares.append(self._memory)
 
     def numpy(self) -> Array:
         """A copy on the host."""

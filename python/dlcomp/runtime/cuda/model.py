@@ -23,8 +23,11 @@ from dlcomp.runtime.program import DEVICE_ALIGNMENT, EMULATOR, DeviceCode, Progr
 
 _CALLED_BY_THE_MODEL = (
     *("cuMemAlloc_v2", "cuMemFree_v2", "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2"),
-    *("cuMemcpyDtoDAsync_v2", "cuStreamSynchronize", "cuLaunchKernel"),
+    *("cuMemcpyDtoDAsync_v2", "cuStreamSynchronize", "cuGraphCreate", "cuGraphAddKernelNode_v2"),
+    *("cuGraphInstantiateWithFlags", "cuGraphExecKernelNodeSetParams_v2", "cuGraphLaunch"),
+    *("cuGraphExecDestroy", "cuGraphDestroy", "cuLaunchKernel"),
 )
+_FEWEST_IN_A_GRAPH = 4
 _MOST_SPARES, _MOST_WASTE = 2, 4
 """Of an output: how many of its dropped arrays are kept, and how much larger its memory may be."""
 _MOST_RANK, _MOST_BLOCKS = 64, 4096
@@ -59,11 +62,13 @@ class _Device(ctypes.Structure):
         ("kernels", POINTER(c_void_p)),
         ("shared_bytes", POINTER(c_int64)),
         ("weights", c_uint64),
+        ("fewest_in_a_graph", c_int64),
         ("outputs", POINTER(_Output)),
         ("results", POINTER(_Block)),
         ("error", c_int64),
         ("blas_error", c_int64),
         ("wanted_bytes", c_int64),
+        ("launches", c_void_p),
         ("workspace", _Block),
         ("scratch", _Block),
         ("block_count", c_int64),
@@ -77,12 +82,13 @@ class DeviceExecutable:
     def __init__(self, program: Program, code: DeviceCode) -> None:
         self._program, self._code, self._host = program, code, load_executable(program, 1)
         self._turn, self._opened = Turn(), list[_Opened]()
+        self._inputs, self._checked = (_Input * len(program.inputs))(), list[object]()
 
     def open(self) -> "_Opened":
-        with self._turn():
-            if not self._opened:
-                self._opened.append(_Opened(self._program, self._code))
-            return self._opened[0]
+        if not self._opened:
+            with self._turn():
+                self._opened = self._opened or [_Opened(self._program, self._code)]
+        return self._opened[0]
 
     def run(self, watch: Watch | None, /, *values: object) -> tuple[Any, ...] | None:
         """Gives arrays on the device if it is given any."""
@@ -92,19 +98,17 @@ class DeviceExecutable:
         opened = self.open()
         driver, device = opened.driver, opened.device
         arrays = [as_input(x, y, driver, device.stream) for x, y in zip(specs, values)]
-        check_arrays(specs, arrays)
         with self._turn(), driver.current():
+            self._describe(arrays)
             try:
                 self._execute(opened, watch, arrays)
-                stays = not all(isinstance(x, np.ndarray) for x in arrays)
-                return tuple(
-                    opened.result(n, x.dtype, stays) for n, x in enumerate(self._program.outputs)
+                stays, outputs = (
+                    not all(isinstance(x, np.ndarray) for x in arrays),
+                    self._program.outputs,
                 )
+                return tuple([opened.result(n, x.dtype, stays) for n, x in enumerate(outputs)])
             finally:  # The inputs may go once this returns.
-                status = driver.library.cuStreamSynchronize(device.stream)
-                for block in device.blocks[: device.block_count]:
-                    block.references = 0
-                driver.check(status, "the run")
+                driver.check(driver.library.cuStreamSynchronize(device.stream), "the run")
 
     def to_device(self, array: Array) -> DeviceArray:
         opened, array = self.open(), np.asarray(array, array.dtype.newbyteorder("="), order="C")
@@ -117,8 +121,17 @@ class DeviceExecutable:
     def notes(self) -> bytes:
         return self._host.notes()
 
+    def _describe(self, arrays: Sequence[Input]) -> None:
+        """Checks their shapes and notes them, unless those are as in the last run."""
+        if (kinds := [(x.shape, x.dtype) for x in arrays]) != self._checked:
+            check_arrays(self._program.inputs, arrays)
+            self._checked = []
+            for described, (shape, _) in zip(self._inputs, kinds):
+                described.shape = (c_int64 * len(shape))(*shape)
+            self._checked = [*kinds]
+
     def _execute(self, opened: "_Opened", watch: Watch | None, arrays: Sequence[Input]) -> None:
-        device, inputs, held = opened.device, (_Input * len(arrays))(), []
+        device, inputs, held = opened.device, self._inputs, []
         for number, (spec, array) in enumerate(zip(self._program.inputs, arrays)):
             if not isinstance(array, np.ndarray):
                 is_aligned = array.address % DEVICE_ALIGNMENT == 0
@@ -126,8 +139,7 @@ class DeviceExecutable:
             else:
                 held.append(np.asarray(array, spec.dtype, order="C"))
                 address = opened.staged(number, held[-1])
-            inputs[number] = _Input(address, (c_int64 * len(array.shape))(*array.shape))
-        device.error = device.blas_error = 0
+            inputs[number].data = address
         opened.reuse_spares()
         try:
             self._host.run_on_device(
@@ -157,14 +169,15 @@ class _Opened:
             )
         self.memory_bytes = driver.memory_bytes
         device, modules, ((_, weights),) = self.device, list[int](), program.weights
-        device.results = results = (_Block * len(program.outputs))()
+        device.results = self._results = results = (_Block * len(program.outputs))()
         self._spares = [deque[Memory](maxlen=_MOST_SPARES) for _ in results]
         weakref.finalize(self, _close, driver, device, results, modules).atexit = False
         addresses = (
             ctypes.cast(getattr(driver.library, x), c_void_p) for x in _CALLED_BY_THE_MODEL
         )
         device.functions[:] = [x.value for x in addresses]
-        device.outputs = (_Output * len(program.outputs))()
+        device.fewest_in_a_graph = _FEWEST_IN_A_GRAPH
+        device.outputs = self._outputs = (_Output * len(program.outputs))()
         with driver.current():
             device.stream = driver.new_stream()
             self.cublas = Cublas(driver, device.stream) if code.uses_cublas else None
@@ -191,10 +204,10 @@ class _Opened:
     def reuse_spares(self) -> None:
         """Outputs go where earlier ones were: to allocate and free takes longer than most runs."""
         for number, spares in enumerate(self._spares):
-            if spares and not self.device.results[number].address:
+            if spares and not (block := self._results[number]).address:
                 if (memory := spares.pop()).was_lent:
                     self.driver.await_all_streams()
-                self.device.results[number] = _Block(memory.give_up(), memory.nbytes)
+                block.address, block.bytes = memory.give_up(), memory.nbytes
 
     def staged(self, number: int, array: Input) -> int:
         """The address of its copy."""
@@ -205,15 +218,14 @@ class _Opened:
         return self._inputs[number].address
 
     def result(self, number: int, dtype: np.dtype[Any], stays: bool) -> Array | DeviceArray:
-        output, stream = self.device.outputs[number], self.device.stream
+        output, stream = self._outputs[number], self.device.stream
         shape = tuple(output.shape[: output.rank])
         if not stays:
             return download(self.driver, output.data, shape, dtype, stream)
-        block, nbytes = self.device.results[number], math.prod(shape) * dtype.itemsize
+        block, nbytes = self._results[number], math.prod(shape) * dtype.itemsize
         if block.address == output.data and 0 < block.bytes <= _MOST_WASTE * nbytes:
             memory, block.address = Memory(self.driver, block.bytes, block.address), 0
-            made = DeviceArray(self.driver, shape, dtype, memory)
-            weakref.finalize(made, self._spares[number].append, memory).atexit = False
+            made = DeviceArray(self.driver, shape, dtype, memory, self._spares[number])
         elif (made := DeviceArray(self.driver, shape, dtype)).nbytes:
             self.driver.call("cuMemcpyDtoDAsync_v2", made.address, output.data, made.nbytes, stream)
         return made
@@ -223,6 +235,7 @@ def _close(driver: Driver, device: _Device, results: Any, modules: list[int]) ->
     blocks = device.workspace, device.scratch, *results, *device.blocks[: device.block_count]
     driver.free(*(block.address for block in blocks))
     with suppress(DlcompError), driver.current():
+        _native.free_launches(ctypes.addressof(device))
         for module in modules:
             driver.call("cuModuleUnload", module)
         if device.stream:

@@ -24,9 +24,10 @@ from dlcomp.compiler import tuning_log
 from dlcomp.lowering.gpu.emulation.conversion import SOURCES
 from dlcomp.runtime import cuda
 from dlcomp.runtime.cuda import arrays
+from dlcomp.runtime.cuda.model import _CALLED_BY_THE_MODEL
 from networks import compiled_late, with_weights
 from onnx_text import parse
-from places import BENCH
+from places import BENCH, ROOT
 
 MODEL = with_weights(parse("(float[n, 16] x) => (y) { a = MatMul(x, w)  y = Relu(a) }"), w=(16, 16))
 X = np.random.default_rng(0).standard_normal((20, 16), np.float32)
@@ -95,6 +96,45 @@ def test_a_timeout_stops_a_run_between_launches():
     with pytest.raises(dlcomp.RunTimeout):
         model.run({"x0": np.eye(256, dtype=np.float32)}, timeout=0)
     assert model(np.ones((1, 1), np.float32)) == 1
+
+
+def counting(model, name):
+    """From now on, notes each call that the model's code makes of that function of the driver."""
+    opened, calls = model._device.open(), []
+
+    @ctypes.CFUNCTYPE(ctypes.c_int, *cuda.SIGNATURES[name])
+    def counted(*arguments):
+        calls.append(counted)  # It must live as long as the list.
+        return getattr(opened.driver.library, name)(*arguments)
+
+    calls.append(counted)
+    place = _CALLED_BY_THE_MODEL.index(name)
+    opened.device.functions[place] = ctypes.cast(counted, ctypes.c_void_p).value
+    return lambda: len(calls) - 1
+
+
+def test_runs_that_are_alike_go_as_one_graph_which_follows_their_tensors():
+    text = "(float[n, 16] x0) => (x12) {"
+    text += " ".join(f"y{i} = MatMul(x{i}, w) x{i + 1} = Tanh(y{i})" for i in range(12)) + "}"
+    source = with_weights(parse(text), w=(16, 16))
+    cpu, gpu = (dlcomp.compile(source, target=x) for x in ("host", "gpu-emulator"))
+    graphs, built = counting(gpu, "cuGraphLaunch"), counting(gpu, "cuGraphCreate")
+    kept, counts = [], []
+    for n, rows in enumerate((20, 20, 20, 3, 20, 7, 7, 0)):
+        kept.append((x := X[:rows] * n, there := gpu.to_device(x), gpu(there)))
+        counts.append(graphs())
+    assert (counts, built()) == ([0, 1, 2, 2, 2, 2, 3, 3], 1)
+    for x, _, y in kept:
+        np.testing.assert_allclose(y.numpy(), cpu(x), atol=1e-4)
+
+
+def test_a_loop_of_more_launches_than_a_graph_holds():
+    text = """(int64 n, float[3] x) => (y) <bool go = {1}> {
+        y = Loop<body = body (int64 i, bool c, float[3] a) => (bool c2, float[3] b) {
+            c2 = Identity(c)  b = Add(a, x) }>(n, go, x) }"""
+    gpu = dlcomp.compile(parse(text), target="gpu-emulator")
+    for n in (2500, 2500, 2500, 2100, 5, 5):
+        np.testing.assert_array_equal(gpu(n, x := np.float32([1, n, 2])), (n + 1) * x)
 
 
 def test_a_child_forked_during_a_run_does_not_wait_for_it():
@@ -286,9 +326,19 @@ def test_the_calls_of_the_driver_are_as_nvidias_header_declares_them(tmp_path):
         f'#include "{SOURCES["driver"]}"',
         *(f'_Static_assert({x} == {y}, "");' for x, y in numbers.items()),
     ]
+    lines += [f'#include "{ROOT}/runtime/device.h"', "#define NODE CUDA_KERNEL_NODE_PARAMS"]
+    lines.append('_Static_assert(sizeof(NODE) == sizeof(dlcomp_kernel_node), "");')
+    lines += [
+        f'_Static_assert(offsetof(NODE, {x}) == offsetof(dlcomp_kernel_node, {y}), "");'
+        for x, y in (
+            ("gridDimX", "sizes"),
+            ("sharedMemBytes", "shared_bytes"),
+            ("kernelParams", "parameters"),
+        )
+    ]
     for name, arguments in cuda.SIGNATURES.items():
         # The header's plain name must stand for the version that is called.
-        plain = name.removesuffix("_v2")
+        plain = name.removesuffix("_v2").removesuffix("WithFlags")
         lines.append(f"#define IS_{name} 1\n#define IS(x) JOIN(IS_, x)\n#define JOIN(a, b) a##b")
         lines.append(f'_Static_assert(IS({plain}), "");')
         listed = re.search(rf"CUDAAPI {plain}\((.*?)\);", header.read_text(), re.DOTALL)[1]
