@@ -46,7 +46,7 @@ class Callee:
         for stage in kernel.stages:
             reads = {x.address for x in stage.reads if x.buffer == given}
             writes = {x.address for x in stage.writes if x.buffer == out}
-            if reads and (is_written or not all(_visits_once(x, stage, kernel) for x in writes)):
+            if reads and (is_written or not all(_visits_once(x, stage, kernel) for x in reads | writes)):
                 return False
             addresses |= reads | writes
             is_written |= bool(writes)
@@ -116,7 +116,7 @@ def _is_left_to_stages(buffer: ir.Value, kernel: Kernel) -> bool:
 
 
 def _visits_once(address: Size, stage: Stage, kernel: Kernel) -> bool:
-    """A loop that the address of a store does not depend on comes back to the same element."""
+    """A loop that an address does not depend on comes back to the same element."""
     return {kernel.axes[name] for name in stage.loops} <= sizes.symbols(address)
 
 

@@ -78,6 +78,10 @@ CASES = {
     "long rows": (lambda x: rows(x)[:-1], [floats(2, 70_004)]),
     "long columns": (lambda x: rows(x)[:-1], [floats(3001, 48)]),
     "transposed": (lambda x: build.transpose(x, [0, 2, 1]) + 1, [floats(2, 70, 52)]),
+    "a factor of the size of its sum": (
+        lambda x, y: build.reduce(x * build.tanh(y), "sum", [1]),
+        [floats(2, 40), floats(2, 1)],
+    ),
     "libdevice": (lambda x: build.log(x * x + 1), [floats(5, 3)]),
 }
 
