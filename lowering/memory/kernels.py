@@ -46,7 +46,9 @@ class Callee:
         for stage in kernel.stages:
             reads = {x.address for x in stage.reads if x.buffer == given}
             writes = {x.address for x in stage.writes if x.buffer == out}
-            if reads and (is_written or not all(_visits_once(x, stage, kernel) for x in reads | writes)):
+            if reads and (
+                is_written or not all(_visits_once(x, stage, kernel) for x in reads | writes)
+            ):
                 return False
             addresses |= reads | writes
             is_written |= bool(writes)

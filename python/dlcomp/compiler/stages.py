@@ -21,6 +21,7 @@ PIPELINES = {
         "simplify-control-flow",
         "simplify",
         "graph-cse",
+        "gather-known-scatters",
         "recognise-composites",
         "expand-roots",
         "use-value-ranges",

@@ -20,6 +20,7 @@ NAMES = [
     "graph/control_flow",
     "graph/crops",
     "graph/hoist",
+    "graph/known_scatters",
     "graph/lookup_tables",
     "graph/matrix_chains",
     "graph/roots",

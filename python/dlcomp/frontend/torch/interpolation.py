@@ -1,18 +1,23 @@
-"""Linear interpolation one axis at a time.
+"""Interpolation one axis at a time: linear, or by repeating each element.
 
 PyTorch traces it as a gather for each corner, all at the result's size, and so its gradient is
 as many scatters.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._prims_common import suggest_memory_format
 from torch.fx import Graph
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 
 from dlcomp.frontend.torch.captured import redirect
+
+_POWERS_OF_TWO = 1, 2, 4, 8, 16, 32
+_SMALL_SIDES = 128
 
 
 def interpolate_by_axis(graph: Graph) -> None:
@@ -33,15 +38,51 @@ def _interpolate(
     usual = functional.interpolate(
         input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
     )
-    is_plain = input.is_cpu and input.dtype in (torch.float32, torch.float64) and not antialias
-    if mode not in ("bilinear", "trilinear") or not is_plain:
+    if not input.is_cpu or antialias:
         return usual
     factors = None if recompute_scale_factor else scale_factor
     factors = factors if isinstance(factors, list | tuple) else [factors] * (input.ndim - 2)
-    result = input
-    for axis, factor in reversed([*enumerate(factors, 2)]):
-        result = _along(result, axis, usual.shape[axis], factor, bool(align_corners))
+    is_wide = input.dtype in (torch.float32, torch.float64)
+    if mode == "nearest":
+        result = _nearest(input, usual, factors)
+    elif mode in ("bilinear", "trilinear") and is_wide:
+        result = input
+        for axis, factor in reversed([*enumerate(factors, 2)]):
+            result = _along(result, axis, usual.shape[axis], factor, bool(align_corners))
+    else:
+        return usual
     return result.contiguous(memory_format=suggest_memory_format(input))
+
+
+def _nearest(x: Tensor, usual: Tensor, factors: Sequence[float | None]) -> Tensor:
+    sides = [*zip(x.shape[2:], usual.shape[2:])]
+    used = [_as_eager_takes(x, usual, *side, factor) for side, factor in zip(sides, factors)]
+    counts = [_repetitions(*side, factor) for side, factor in zip(sides, used)]
+    if None in counts:
+        return usual if used == [*factors] else functional.interpolate(x, None, used)
+    for axis, count in reversed([*enumerate(counts, 2)]):
+        x = x.repeat_interleave(count, axis)
+    return x
+
+
+def _as_eager_takes(
+    x: Tensor, y: Tensor, size: int, count: int, factor: float | None
+) -> float | None:
+    """One of its kernels ignores the factor where a size stays or doubles. Tracing does not."""
+    if factor is None or not 1 < factor < 3 or factor == 2 or x.ndim == 3:
+        return factor
+    if count != int(factor) * size:
+        return factor
+    channels_last = torch.channels_last if x.ndim == 4 else torch.channels_last_3d
+    is_by_pixel = x.is_contiguous(memory_format=channels_last) and x.shape[1] > 3
+    is_small = x.ndim == 4 and y.shape[2] + y.shape[3] <= _SMALL_SIDES
+    return float(int(factor)) if is_by_pixel or is_small else factor
+
+
+def _repetitions(size: int, count: int, factor: float | None) -> int | None:
+    """Only with a power of two is PyTorch's arithmetic of places exact."""
+    fitting = (x for x in _POWERS_OF_TWO if statically_known_true(count == x * size))
+    return next((x for x in fitting if factor in (None, x)), None)
 
 
 def _along(x: Tensor, axis: int, count: int, factor: float | None, aligns_corners: bool) -> Tensor:

@@ -5,6 +5,9 @@ import torch
 from torch.nn import functional
 from torch.testing import assert_close
 
+from dlcomp.compiler import driver
+from dlcomp.compiler.options import Options
+from dlcomp.compiler.pipeline import Pipeline
 from torch_programs import wholly_compiled
 
 FORMS = [
@@ -16,10 +19,12 @@ FORMS = [
     {"size": (1, 11), "align_corners": True},
     {"size": 3},
 ]
+NEAREST_FORMS = [{"scale_factor": x} for x in (1, 2, (4, 1), (2, 3), 2.1)] + [{"size": (40, 14)}]
 
 
 def resized(x):
     flat = [functional.interpolate(x, mode="bilinear", **form) for form in FORMS]
+    flat += [functional.interpolate(x, **form) for form in NEAREST_FORMS]
     return [*flat, functional.interpolate(x[None], (4, 3, 9), mode="trilinear")]
 
 
@@ -39,13 +44,41 @@ def test_results_strides_and_gradients_are_eagers(form):
 def test_any_size_compiles_once(compiles):
     def like(x, other):
         to_other = functional.interpolate(x, other.shape[2:], mode="bilinear", align_corners=True)
-        return to_other, functional.interpolate(x, scale_factor=2, mode="bilinear")
+        modes = "bilinear", "nearest"
+        return to_other, [functional.interpolate(x, scale_factor=2, mode=y) for y in modes]
 
     compiled = wholly_compiled(like, dynamic=True)
     for sides, others in [((5, 7), (9, 4)), ((6, 4), (6, 13))]:
         pair = torch.randn(2, 3, *sides), torch.empty(2, 3, *others)
         assert_close(compiled(*pair), like(*pair))
     assert len(compiles) == 1
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+def test_the_gradient_of_fixed_sizes_is_no_scatter(mode, monkeypatch):
+    sources, compile_source = [], driver.compile_source
+    monkeypatch.setattr(
+        driver, "compile_source", lambda x, *y, **z: sources.append(x) or compile_source(x, *y, **z)
+    )
+    doubled = wholly_compiled(lambda x: functional.interpolate(x, scale_factor=2, mode=mode))
+    doubled(torch.randn(2, 3, 9, 7, requires_grad=True)).sum().backward()
+    text = str(Pipeline.of(Options(), end="dlgraph").lower(sources[1]))
+    assert "dlgraph.reduce" in text and "dlgraph.scatter" not in text
+
+
+def test_nearest_with_a_factor_that_is_all_but_whole():
+    shapes = (1, 2, 9), (1, 2, 9, 9), (1, 2, 90, 90), (1, 4, 90, 90), (1, 4, 5, 5, 5)
+    images = [torch.randn(shape) for shape in shapes]
+    images += [x.movedim(1, -1).contiguous().movedim(-1, 1) for x in images]
+    images += [x.half() for x in images[1::5]]
+
+    def all_of(images):
+        mixed = functional.interpolate(images[1], scale_factor=(2.05, 1.7))
+        return mixed, [
+            functional.interpolate(x, None, y) for x in images for y in (1.005, 2.005, 2)
+        ]
+
+    assert_close(wholly_compiled(all_of)(images), all_of(images), rtol=0, atol=0, check_stride=True)
 
 
 def test_an_infinity_stays_one():

@@ -1,6 +1,7 @@
 """Splits a joint graph into its two passes, and decides in what form the first saves tensors."""
 
 import operator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from dlcomp.target.tiles import FEWEST_LANES, channel_block
 
 _LOG_SUM_EXP = 5
 """Which argument that is, of attention's gradient."""
+_SMALL = 2**14
 _KEEP_BLOCKS = ("_native_batch_norm", "max_pool", "avg_pool", "cat", "constant_pad_nd")
 
 
@@ -31,8 +33,37 @@ def forward_and_backward(
         joint, *others, num_fwd_outputs=num_fwd_outputs, **named
     )
     trace_repeated_draws(backward.graph)
+    _repeat_constants(forward, backward)
     _save_in_blocks(forward, backward, num_fwd_outputs)
     return forward, backward
+
+
+def _repeat_constants(forward: GraphModule, backward: GraphModule) -> None:
+    """The backward pass computes small tensors that follow from no input, and so knows them."""
+    constants: set[Node] = set()
+    for node in forward.graph.nodes:
+        value, is_operator = traced(node), isinstance(node.target, torch._ops.OpOverload)
+        is_small = (
+            torch.is_tensor(value) and type(count := value.numel()) is int and count <= _SMALL
+        )
+        if (
+            is_operator
+            and is_small
+            and not node.is_impure()
+            and constants.issuperset(node.all_input_nodes)
+        ):
+            constants.add(node)
+
+    @cache
+    def repeated(node: Node) -> Node:
+        return backward.graph.node_copy(node, repeated)
+
+    given = {x.name: x for x in backward.graph.find_nodes(op="placeholder")}
+    with backward.graph.inserting_before(
+        next(x for x in backward.graph.nodes if x.op != "placeholder")
+    ):
+        for node in sorted(x for x in constants if x.name in given):
+            given[node.name].replace_all_uses_with(repeated(node))
 
 
 def _save_in_blocks(forward: GraphModule, backward: GraphModule, result_count: int) -> None:
