@@ -5,4 +5,4 @@ add_subdirectory(runtime)
 
 # A standalone library has the runtime compiled into it, for its own target.
 install(DIRECTORY runtime/ DESTINATION dlcomp/runtime/c
-        FILES_MATCHING REGEX "\\.[ch]$" REGEX "/(python|bernoulli|device|dlpack)\\.[ch]$" EXCLUDE)
+        FILES_MATCHING REGEX "\\.[ch]$" REGEX "/(python|bernoulli|device|dlpack|launches)\\.[ch]$" EXCLUDE)
