@@ -61,6 +61,10 @@ def _dense(w: Weights, x: Any, name: object, width: int) -> Any:
     return x @ w((name, "w"), x.shape[-1], width, terms=x.shape[-1]) + w((name, "b"), width)
 
 
+def _added_rows(f: Any, w: Weights, ids: Any, *, rows: int) -> Any:
+    return f.scatter(w("table", rows, 64), ids, w("updates", ids.shape[0], 64), "sum")
+
+
 def resnet(f: Any, w: Weights, x: Any, *, width: int, depths: list[int]) -> Any:
     """With its batch norms folded."""
     x = f.max_pool(f.relu(_conv(f, w, x, "stem", width, 7, 2)), 3, 2, 1)
@@ -114,6 +118,17 @@ def cases(is_small: bool) -> dict[str, Case]:
                 lambda f, _, q, k, v: f.attention(q, k, v), [(2, heads, tokens, 64)] * 3, dtype
             ),
         }
+    found["attention-causal"] = replace(
+        found["attention-float16"],
+        function=lambda f, _, q, k, v: f.attention(q, k, v, causal=True),
+        shapes=[(2, heads, max(4 * tokens, 256), 64)] * 3,
+    )
+    row, untuned = (8, 8 * side), partial(Case, is_tuned=False)
+    found |= {
+        "cumsum": untuned(lambda f, _, x: f.cumsum(x, 1), [row]),
+        "sort": untuned(lambda f, _, x: f.sort(x), [row]),
+        "scatter": untuned(partial(_added_rows, rows=side), [(8 * side,)], vocabulary=side),
+    }
     found["matmul-cublas"] = replace(found["matmul-float32"], is_tuned=False, blas="cublas")
     if is_small:
         network, images = partial(resnet, width=4, depths=[1]), (1, 3, 16, 16)

@@ -31,7 +31,12 @@ _HEAD_START_CYCLES = 20_000_000
 PYTORCH = SimpleNamespace(
     **{name: getattr(functional, name) for name in ("relu", "gelu", "softmax", "conv2d")},
     max_pool=functional.max_pool2d,
-    attention=functional.scaled_dot_product_attention,
+    attention=lambda q, k, v, causal=False: functional.scaled_dot_product_attention(
+        q, k, v, is_causal=causal
+    ),
+    cumsum=torch.cumsum,
+    sort=lambda x: x.sort().values,
+    scatter=lambda x, rows, updates, _: x.index_add(0, rows, updates),
     embedding=lambda table, ids: table[ids],
     layer_norm=lambda x, *affine: functional.layer_norm(x, x.shape[-1:], *affine),
 )

@@ -9,7 +9,7 @@ from mlir import ir
 
 from dlcomp.dialects.symbolic import Atom, Size, Symbol, sizes
 from dlcomp.lowering.codegen.lanes import Lane, VectorWriter
-from dlcomp.lowering.emit import Values, branch, loop
+from dlcomp.lowering.emit import Values, branch, integer_type, loop
 from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.schedule.nest import Loop
 from dlcomp.lowering.schedule.planner import iterations
@@ -117,10 +117,16 @@ class Launch:
     body: Callable[[Block, Size], object]
     """It gets the number of its block."""
     condition: Size = 1
+    resident: int = 0
+    """If given, so many blocks must fit in a multiprocessor's registers."""
 
     def build(self, writer: VectorWriter) -> None:
         if (count := self.condition * self.blocks) != 0:
-            with grid.launch(writer, [writer.write(count)], [self.threads]):
+            with grid.launch(writer, [writer.write(count)], [self.threads]) as body:
+                if self.resident:
+                    body.owner.attributes[grid.RESIDENT] = ir.IntegerAttr.get(
+                        integer_type(32), self.resident
+                    )
                 thread = Symbol("thread", grid.position("thread_id"), limit=self.threads)
                 number = Symbol("block", grid.position("block_id"), limit=self.blocks)
                 self.body(Block(writer, thread.expr), number.expr)

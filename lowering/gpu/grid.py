@@ -20,6 +20,7 @@ REGISTERS = 255
 """Of a thread."""
 AXES = "xyz"
 LAUNCH, BARRIER = "gpu.launch", "gpu.barrier"
+RESIDENT = "nvvm.minctasm"
 _WORKGROUP = "#gpu.address_space<workgroup>"
 
 

@@ -70,6 +70,8 @@ def _outline(launch: ir.Operation, name: str, kernels: ir.Block) -> None:
         "workgroup_attrib_attrs": ir.ArrayAttr.get(aligned),
     }.items():
         function.attributes[key] = value
+    if grid.RESIDENT in launch.attributes:
+        function.attributes[grid.RESIDENT] = launch.attributes[grid.RESIDENT]
     with ir.InsertionPoint(launch):
         operands = [x for value in captured for x in abi.take_apart(value)]
         segments = ir.DenseI32ArrayAttr.get([0, *[1] * 6, 0, 0, 0, 0, len(operands), 0])

@@ -21,7 +21,6 @@ _SHAPES = {
     Multiply: ((64, 32), (64, 64)),
 }
 """Rows and keys, the best first."""
-_SPARE_REGISTERS = 60
 
 
 def choose_attend(
@@ -51,8 +50,5 @@ def choose_attend(
 
 def _fits(attending: Attending, gpu: Gpu) -> bool:
     scoring, mixing, element = attending.scoring, attending.mixing, attending.attention.mix.element
-    sums = scoring.pieces * scoring.rows * (scoring.columns + mixing.columns) // scoring.threads
-    fetched = scoring.columns * max(scoring.depth, mixing.columns) // scoring.threads
-    registers = sums + (0 if scoring.is_narrow else fetched) + _SPARE_REGISTERS
     has_room = scoring.shared_bytes(element) + mixing.shared_bytes(element) <= gpu.shared_bytes
-    return scoring.runs_on(gpu) and has_room and registers <= REGISTERS
+    return scoring.runs_on(gpu) and has_room and attending.registers <= REGISTERS

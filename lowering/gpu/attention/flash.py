@@ -21,13 +21,25 @@ from dlcomp.lowering.gpu.matmul.feeds import Feed
 from dlcomp.lowering.gpu.matmul.pipeline import TILES
 from dlcomp.lowering.gpu.matmul.tiles import Slot, Tile
 from dlcomp.lowering.gpu.runs import Run, elements, joined
-from dlcomp.lowering.gpu.steps import MMA_ROWS, WGMMA_ROWS, Attend, Mma, Multiply
+from dlcomp.lowering.gpu.steps import (
+    MMA_ROWS,
+    REGISTERS_PER_BLOCK,
+    WGMMA_ROWS,
+    Attend,
+    Mma,
+    Multiply,
+    Wgmma,
+)
 from dlcomp.lowering.schedule.bodies import read_body
+from dlcomp.lowering.schedule.kernel import visible_key_bounds
 from dlcomp.lowering.schedule.nest import Loop, Nest
 from dlcomp.lowering.schedule.planner import iterations
 from dlcomp.support.choices import doublings
 
 WIDEST_HEAD = 256
+_SPARE_REGISTERS, _FOR_RANGES = 60, 12
+_ENOUGH_BLOCKS = 3
+"""On a multiprocessor, so that one multiplies while the others wait or take powers."""
 _THREADS_OF_A_ROW = 8
 """Without tensor cores."""
 
@@ -53,6 +65,14 @@ class Attending:
         self.scoring = shaped(step.keys, _padded(attention.scores.axes.summed))
         self.mixing = shaped(_padded(attention.mix.axes.columns), step.keys)
 
+    @property
+    def registers(self) -> int:
+        """Of a thread, as a rule."""
+        scoring, mixing = self.scoring, self.mixing
+        sums = scoring.pieces * scoring.rows * (scoring.columns + mixing.columns) // scoring.threads
+        fetched = scoring.columns * max(scoring.depth, mixing.columns) // scoring.threads
+        return sums + (0 if scoring.is_narrow else fetched) + _SPARE_REGISTERS
+
     def launch(self) -> Launch:
         fused = [[nest[name] for name in nest.fused] for nest in self.nests]
 
@@ -61,7 +81,12 @@ class Attending:
             with grid.one_step(block.writer):
                 _OneBand(self, block, scored, mixed).run()
 
-        return Launch(iterations(fused[0]), self.scoring.threads, run)
+        threads, resident = self.scoring.threads, 0
+        if isinstance(self.scoring, Wgmma) and visible_key_bounds(self.nests[0].kernel):
+            # For the ranges of keys, the assembler would take a few registers that cost a block.
+            fitting = REGISTERS_PER_BLOCK // (threads * (self.registers + _FOR_RANGES))
+            resident = min(fitting, _ENOUGH_BLOCKS)
+        return Launch(iterations(fused[0]), threads, run, resident=resident)
 
 
 def _padded(loops: Sequence[Loop]) -> int:

@@ -17,7 +17,7 @@ from dlcomp.dialects.attributes import SCHEDULE
 from dlcomp.dialects.core import functions, walk
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Softmax
-from dlcomp.dialects.dlgraph.sequential import Cumulative
+from dlcomp.dialects.dlgraph.sequential import Argsort, Cumulative
 from dlcomp.dialects.eval.interpreter import interpret
 from dlcomp.dialects.symbolic.size_ir import SizeWriter
 from dlcomp.lowering.emit import branch, compare, op
@@ -81,6 +81,10 @@ CASES = {
     "a factor of the size of its sum": (
         lambda x, y: build.reduce(x * build.tanh(y), "sum", [1]),
         [floats(2, 40), floats(2, 1)],
+    ),
+    "sorted and scattered": (
+        lambda x, at: build.scatter(x, at, build.gather(x, Argsort(at, (300,), 0).build()), "sum"),
+        [floats(300, 2), integers(300, dtype=np.int64)],
     ),
     "libdevice": (lambda x: build.log(x * x + 1), [floats(5, 3)]),
 }
