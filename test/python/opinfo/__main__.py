@@ -15,7 +15,7 @@ from pathlib import Path
 
 import torch
 
-from opinfo.judge import OPERATORS, judge, modes_of
+from opinfo.judge import FURTHER_MODES, MODES, OPERATORS, judge, modes_of
 from opinfo.table import page, summary
 
 
@@ -32,6 +32,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("operators", nargs="*", help="by OpInfo's names; by default, all")
     parser.add_argument("--samples", type=int, default=4, help="of each operator, in each mode")
+    parser.add_argument("--modes", nargs="+", choices=[*MODES, *FURTHER_MODES], default=[*MODES])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--dynamic", action="store_true", help="make all sizes symbolic")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
@@ -42,7 +43,8 @@ def main():
 
     torch.set_num_threads(1)
     logging.disable(logging.WARNING)
-    cases = [(name, mode) for name in options.operators or OPERATORS for mode in modes_of(name)]
+    names = options.operators or OPERATORS
+    cases = [(name, mode) for name in names for mode in modes_of(name, options.modes)]
     pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork"))
     with tempfile.TemporaryDirectory() as os.environ["DLCOMP_CACHE_DIR"], pool:
         outcomes = [*pool.map(partial(judged, options), cases)]

@@ -4,7 +4,7 @@ import random
 import re
 import warnings
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 
 import torch
 from torch.testing._internal import common_methods_invocations as invocations
@@ -18,6 +18,10 @@ invocations.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
 OPERATORS = {op.full_name: op for op in invocations.op_db if "jiterator" not in op.name}
 """All but those that need CUDA."""
 MODES = {"float32": torch.float32, "int64": torch.int64, "backward": torch.float32}
+FURTHER_MODES = {x: getattr(torch, x) for x in ("bool", "uint8", "int32", "float16", "float64")}
+FURTHER_MODES["special"] = torch.float32
+"""On request. The last has NaNs, infinities, zeros and ties among the first argument's values."""
+_NARROW = torch.float32, torch.float16
 RELATIVE, OF_LARGEST = 1e-4, 1e-5
 """An element may differ by the first share of itself, plus the second of the largest, or of 1."""
 
@@ -33,9 +37,9 @@ class Outcome:
     detail: str = ""
 
 
-def modes_of(name):
+def modes_of(name, wanted=tuple(MODES)):
     op = OPERATORS[name]
-    modes = [mode for mode, dtype in MODES.items() if op.supports_dtype(dtype, "cpu")]
+    modes = [x for x in wanted if op.supports_dtype((MODES | FURTHER_MODES)[x], "cpu")]
     has_gradient = op.supports_autograd and torch.float32 in op.supported_backward_dtypes("cpu")
     has_gradient &= name != "linalg.eig"  # Eager mode refuses a loss that depends on the phases.
     return [mode for mode in modes if mode != "backward" or has_gradient]
@@ -46,10 +50,32 @@ def judge(name, mode, count, seed, dynamic=False):
     torch.manual_seed(seed)
     op = OPERATORS[name]
     with warnings.catch_warnings(action="ignore"):
-        drawn = [*op.sample_inputs("cpu", MODES[mode], requires_grad=mode == "backward")]
+        dtype = (MODES | FURTHER_MODES)[mode]
+        drawn = [*op.sample_inputs("cpu", dtype, requires_grad=mode == "backward")]
         random.Random(f"{name} {mode} {seed}").shuffle(drawn)
         samples = [(x.input, x.args, x.kwargs) for x in drawn[:count]]
-        return _outcome(name, mode, samples, dynamic)
+        if mode == "special":
+            samples = [(tree_map(_with_special_values, x), *rest) for x, *rest in samples]
+        return _outcome(name, mode, [*filter(partial(_is_taken, op.op, mode), samples)], dynamic)
+
+
+def _with_special_values(x):
+    if not (torch.is_tensor(x) and x.is_floating_point() and x.layout == torch.strided):
+        return x
+    special = torch.tensor([torch.nan, torch.inf, -torch.inf, 0.0, -0.0, 1, 1, -1, 2, 0.5, 1e30])
+    special = special[torch.randint(4, ()) :] if x.numel() > 8 else special
+    chosen = special[torch.randint(len(special), x.shape)].to(x.dtype)
+    return torch.where(torch.rand(x.shape) < 0.3, chosen, x)
+
+
+def _is_taken(operator, mode, sample):
+    """Eager mode may refuse special values."""
+    try:
+        first, others, named = tree_map(_copied, sample)
+        mode == "special" and operator(first, *others, **named)
+    except (RuntimeError, ValueError):
+        return False
+    return True
 
 
 def _outcome(name, mode, samples, dynamic):
@@ -127,7 +153,7 @@ def _copied(x):
 
 
 def _widened(x):
-    return x.double() if torch.is_tensor(x) and x.dtype == torch.float32 else x
+    return x.double() if torch.is_tensor(x) and x.dtype in _NARROW else x
 
 
 def _observed(function, samples, mode):
@@ -153,7 +179,7 @@ def _seeded():
 
 
 def _compare(got, wanted, in_float64, is_initialised):
-    """Where float32 results differ, eager mode may be the one that is off."""
+    """Where narrow results differ, eager mode may be the one that is off."""
     for kind in wanted:
         assert len(got[kind]) == len(wanted[kind]), f"the numbers of {kind}s differ"
         for number, (ours, theirs) in enumerate(zip(got[kind], wanted[kind])):
@@ -164,8 +190,8 @@ def _compare(got, wanted, in_float64, is_initialised):
             if kind == "result":
                 assert _form(ours) == _form(theirs), f"{place}: {_form(ours)}, not {_form(theirs)}"
             if is_initialised and (difference := _difference(ours, theirs)):
-                is_right = theirs.dtype == torch.float32 and not _difference(
-                    ours, in_float64()[kind][number].float()
+                is_right = theirs.dtype in _NARROW and not _difference(
+                    ours, in_float64()[kind][number].to(theirs.dtype)
                 )
                 assert is_right, f"{place}: {difference}"
 

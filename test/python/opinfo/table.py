@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 import torch
 
-from opinfo.judge import MODES, OF_LARGEST, RELATIVE
+from opinfo.judge import FURTHER_MODES, MODES, OF_LARGEST, RELATIVE
 
 VERDICTS = "compiled", "drawn", "fallback", "wrong", "failing", "not captured"
 
@@ -26,7 +26,7 @@ The share is of the captured ones.
 
 def summary(outcomes):
     rows = [f"| Mode | {' | '.join(VERDICTS)} | share compiled |", "|---|" + "--:|" * 7]
-    for mode in MODES:
+    for mode in (x for x in MODES | FURTHER_MODES if any(y.mode == x for y in outcomes)):
         counts = Counter(outcome.verdict for outcome in outcomes if outcome.mode == mode)
         share = counts["compiled"] / max(counts.total() - counts["not captured"], 1)
         rows.append(f"| {mode} | {' | '.join(str(counts[x]) for x in VERDICTS)} | {share:.1%} |")

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, sym_int
 from torch._decomp import core_aten_decompositions, get_decompositions
-from torch._prims_common import suggest_memory_format
+from torch._prims_common import is_integer_dtype, suggest_memory_format
 from torch.utils._pytree import tree_any
 
 from dlcomp.frontend.torch import fused
@@ -59,6 +59,18 @@ def _weight_norm_backward(g: Tensor, v: Tensor, length: Tensor, norm: Tensor, ax
 
 def _take(x: Tensor, index: Tensor) -> Tensor:
     return aten.index.Tensor(x.reshape(-1), [index])
+
+
+def _with_whole_ends(linspace: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """For integers, the kernel truncates both ends first, and then computes in float64."""
+
+    def spaced(start: Any, end: Any, steps: int, *, dtype: Any = None, **named: Any) -> Tensor:
+        if dtype is None or not is_integer_dtype(dtype):
+            return linspace(start, end, steps, dtype=dtype, **named)
+        ends = (x.to(dtype).double() if torch.is_tensor(x) else sym_int(x) for x in (start, end))
+        return linspace(*ends, steps, dtype=torch.float64, **named).to(dtype)
+
+    return spaced
 
 
 def _for_each(function: Callable[..., Tensor]) -> Callable[..., list[Tensor]]:
@@ -133,4 +145,7 @@ def decompositions() -> Table:
     table[aten.native_group_norm.default] = _group_norm
     table[aten._weight_norm_interface_backward.default] = _weight_norm_backward
     table[aten.max_unpool2d.default] = _in_format_of_input(table[aten.max_unpool2d.default])
+    table |= {
+        op: _with_whole_ends(f) for op, f in table.items() if op in aten.linspace.op_overloads()
+    }
     return {op: _if_real(f) for op, f in table.items()}

@@ -45,7 +45,7 @@ def _interpolate(
     is_wide = input.dtype in (torch.float32, torch.float64)
     if mode == "nearest":
         result = _nearest(input, usual, factors)
-    elif mode in ("bilinear", "trilinear") and is_wide:
+    elif mode in ("linear", "bilinear", "trilinear") and is_wide:
         result = input
         for axis, factor in reversed([*enumerate(factors, 2)]):
             result = _along(result, axis, usual.shape[axis], factor, bool(align_corners))
@@ -56,7 +56,9 @@ def _interpolate(
 
 def _nearest(x: Tensor, usual: Tensor, factors: Sequence[float | None]) -> Tensor:
     sides = [*zip(x.shape[2:], usual.shape[2:])]
-    used = [_as_eager_takes(x, usual, *side, factor) for side, factor in zip(sides, factors)]
+    used: list[Any] = [
+        _as_eager_takes(x, usual, *side, factor) for side, factor in zip(sides, factors)
+    ]
     counts = [_repetitions(*side, factor) for side, factor in zip(sides, used)]
     if None in counts:
         return usual if used == [*factors] else functional.interpolate(x, None, used)

@@ -41,6 +41,10 @@ CASES = {
         lambda c, a: torch.baddbmm(c, a, a, beta=0, alpha=0.5),
         lambda: [torch.full((1, 3, 3), nan), randn(1, 3, 3)],
     ),
+    "integers between fractions": (
+        lambda x: x + torch.linspace(4.3, -3.7, 50, dtype=torch.int64),
+        lambda: [tensor(0)],
+    ),
     "expm1": (lambda x: torch.expm1(x) * 1e8, lambda: [tensor([1e-8, -1e-8])]),
     "remainder": (
         lambda a, b: (a % b, a // b),

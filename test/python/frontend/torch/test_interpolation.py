@@ -25,6 +25,7 @@ NEAREST_FORMS = [{"scale_factor": x} for x in (1, 2, (4, 1), (2, 3), 2.1)] + [{"
 def resized(x):
     flat = [functional.interpolate(x, mode="bilinear", **form) for form in FORMS]
     flat += [functional.interpolate(x, **form) for form in NEAREST_FORMS]
+    flat += [functional.interpolate(x[0], scale_factor=1.7, mode="linear")]
     return [*flat, functional.interpolate(x[None], (4, 3, 9), mode="trilinear")]
 
 
