@@ -59,21 +59,29 @@ def _code_of(dtype: np.dtype[Any]) -> int | None:
 
 
 class Memory:
-    """It is freed with this object, unless it has been given up."""
+    """With this object it is freed, or joins its `spares`, unless it has been given up."""
 
     address = 0
 
-    def __init__(self, driver: Driver, nbytes: int, address: int = 0) -> None:
+    def __init__(
+        self, driver: Driver, nbytes: int, address: int = 0, spares: deque[Memory] | None = None
+    ) -> None:
         """With an `address`, it takes over what is there."""
         if not address:
             with driver.current():
                 address = driver.allocate(nbytes)
         self.address, self.nbytes, self.was_lent = address, nbytes, False
-        self._driver = driver
+        self._driver, self._spares = driver, spares
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if self.address and not is_finalizing():
+        if not self.address or is_finalizing():
+            return
+        if self._spares is None:
             self._driver.free(self.address)
+            return
+        spare = Memory(self._driver, self.nbytes, self.address)
+        spare.was_lent = self.was_lent
+        self._spares.append(spare)
 
     def give_up(self) -> int:
         address, self.address = self.address, 0
@@ -83,25 +91,17 @@ class Memory:
 class DeviceArray:
     """A contiguous array on the GPU. Other libraries take it without a copy, by `from_dlpack`."""
 
-    _spares: deque[Memory] | None = None
-
     def __init__(
         self,
         driver: Driver,
         shape: tuple[int, ...],
         dtype: np.dtype[Any],
         memory: Memory | None = None,
-        spares: deque[Memory] | None = None,
     ) -> None:
-        """Once it is dropped, its memory joins the `spares`."""
         self.shape, self.dtype, self._driver = shape, dtype, driver
         self.nbytes = math.prod(shape) * dtype.itemsize
         self._memory = memory or Memory(driver, self.nbytes)
-        self.address, self._spares = self._memory.address, spares
-
-    def __del__(self) -> None:
-        if self._spares is not None:
-            self._spares.append(self._memory)
+        self.address = self._memory.address
 
     def numpy(self) -> Array:
         """A copy on the host."""

@@ -224,8 +224,8 @@ class _Opened:
             return download(self.driver, output.data, shape, dtype, stream)
         block, nbytes = self._results[number], math.prod(shape) * dtype.itemsize
         if block.address == output.data and 0 < block.bytes <= _MOST_WASTE * nbytes:
-            memory, block.address = Memory(self.driver, block.bytes, block.address), 0
-            made = DeviceArray(self.driver, shape, dtype, memory, self._spares[number])
+            memory = Memory(self.driver, block.bytes, block.address, self._spares[number])
+            made, block.address = DeviceArray(self.driver, shape, dtype, memory), 0
         elif (made := DeviceArray(self.driver, shape, dtype)).nbytes:
             self.driver.call("cuMemcpyDtoDAsync_v2", made.address, output.data, made.nbytes, stream)
         return made

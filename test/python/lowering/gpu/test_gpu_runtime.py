@@ -1,5 +1,6 @@
 """The host's side: saved models, DLPack, and a driver that is absent or refuses."""
 
+import copy
 import ctypes
 import gc
 import importlib.util
@@ -75,6 +76,12 @@ def test_the_memory_of_an_output_is_used_again_only_once_it_is_dropped(model):
     np.testing.assert_allclose(model(model.to_device(X[:1])).numpy(), layer(X[:1]), atol=1e-5)
     for n, y in enumerate(kept):
         np.testing.assert_allclose(y.numpy(), layer(X * n), atol=1e-5)
+
+
+def test_a_shallow_copy_keeps_the_memory_of_an_output(model):
+    kept = copy.copy(model(model.to_device(X)))
+    model(model.to_device(-X))
+    np.testing.assert_allclose(kept.numpy(), layer(X), atol=1e-5)
 
 
 def test_a_tensor_need_not_be_aligned(model):

@@ -73,7 +73,8 @@ def _save_in_blocks(forward: GraphModule, backward: GraphModule, result_count: i
     given = {x.name: x for x in backward.graph.find_nodes(op="placeholder")}
     lanes = find_target("host").lanes(np.dtype(np.float32))
     for number, node in enumerate(saved):
-        if node not in images or node in results or (taken := given.get(node.name)) is None:
+        taken = given.get(node.name)
+        if node not in images or node in results or taken is None or not taken.users:
             continue
         image = traced(taken)
         block, order = channel_block(image.shape[1], lanes), [*Layout.of(image).order]
