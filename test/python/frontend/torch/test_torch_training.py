@@ -184,3 +184,19 @@ def test_a_checkpoint_draws_eager_modes_mask_again(dropout):
     got = step(ours, wholly_compiled(partial(loss, ours)), x), torch.rand(3)
     expected = step(theirs, partial(loss, theirs), x), torch.rand(3)
     assert_close(got, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_constants_are_computed_again_for_the_gradient_but_draws_are_not():
+    def function(x):
+        factor = torch.arange(6.0)
+        for _ in range(40):
+            factor = (factor + 1).sqrt()
+        order, kept = torch.randperm(6), torch.bernoulli(torch.full([6], 0.5))
+        return (x * factor * torch.rand(6) * kept)[order] * torch.normal(factor, 2.0)
+
+    gradients = []
+    for each in (torch.compile(function, backend="dlcomp"), function):
+        torch.manual_seed(3)
+        each(x := torch.ones(6, requires_grad=True)).square().sum().backward()
+        gradients.append(x.grad)
+    assert_close(*gradients)

@@ -1,7 +1,6 @@
 """Splits a joint graph into its two passes, and decides in what form the first saves tensors."""
 
 import operator
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -42,28 +41,26 @@ def _repeat_constants(forward: GraphModule, backward: GraphModule) -> None:
     """The backward pass computes small tensors that follow from no input, and so knows them."""
     constants: set[Node] = set()
     for node in forward.graph.nodes:
-        value, is_operator = traced(node), isinstance(node.target, torch._ops.OpOverload)
-        is_small = (
-            torch.is_tensor(value) and type(count := value.numel()) is int and count <= _SMALL
-        )
-        if (
-            is_operator
-            and is_small
-            and not node.is_impure()
-            and constants.issuperset(node.all_input_nodes)
-        ):
+        if _is_small_and_pure(node) and constants.issuperset(node.all_input_nodes):
             constants.add(node)
-
-    @cache
-    def repeated(node: Node) -> Node:
-        return backward.graph.node_copy(node, repeated)
-
     given = {x.name: x for x in backward.graph.find_nodes(op="placeholder")}
-    with backward.graph.inserting_before(
-        next(x for x in backward.graph.nodes if x.op != "placeholder")
-    ):
-        for node in sorted(x for x in constants if x.name in given):
-            given[node.name].replace_all_uses_with(repeated(node))
+    needed = {x for x in constants if x.name in given}
+    for node in reversed(forward.graph.nodes):
+        needed.update(node.all_input_nodes if node in needed else ())
+    copies: dict[Node, Node] = {}
+    start = next(x for x in backward.graph.nodes if x.op != "placeholder")
+    with backward.graph.inserting_before(start):
+        for node in sorted(needed):
+            copies[node] = backward.graph.node_copy(node, copies.__getitem__)
+            if node.name in given:
+                given[node.name].replace_all_uses_with(copies[node])
+
+
+def _is_small_and_pure(node: Node) -> bool:
+    if not isinstance(node.target, torch._ops.OpOverload) or node.is_impure():
+        return False
+    count = value.numel() if torch.is_tensor(value := traced(node)) else None
+    return type(count) is int and count <= _SMALL
 
 
 def _save_in_blocks(forward: GraphModule, backward: GraphModule, result_count: int) -> None:
