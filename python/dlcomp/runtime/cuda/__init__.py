@@ -101,9 +101,11 @@ class Driver:
 
     def __init__(self, library: ctypes.CDLL, is_emulated: bool = False) -> None:
         self.library, self.is_emulated = library, is_emulated
+        # A saved model brings its own emulator, which may have none.
+        self.has_graphs = not is_emulated or hasattr(library, "cuGraphCreate")
         try:
             for name, arguments in SIGNATURES.items():
-                if not (is_emulated and name in _FOR_HARDWARE):
+                if self.has(name):
                     getattr(library, name).argtypes = arguments
         except AttributeError as error:
             raise DlcompError(f"the CUDA driver is too old: {error}") from None
@@ -113,6 +115,11 @@ class Driver:
         self._device = self.result("cuDeviceGet", c_int, 0)
         context = self.result("cuDevicePrimaryCtxRetain", c_void_p, self._device)
         self._current = (_CurrentInTurn if is_emulated else _Current)(self, context)
+
+    def has(self, name: str) -> bool:
+        if name.startswith("cuGraph"):
+            return self.has_graphs
+        return not (self.is_emulated and name in _FOR_HARDWARE)
 
     @property
     def capability(self) -> int:

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import sys
 import weakref
 from collections import deque
 from collections.abc import Sequence
@@ -172,11 +173,10 @@ class _Opened:
         device.results = self._results = results = (_Block * len(program.outputs))()
         self._spares = [deque[Memory](maxlen=_MOST_SPARES) for _ in results]
         weakref.finalize(self, _close, driver, device, results, modules).atexit = False
-        addresses = (
-            ctypes.cast(getattr(driver.library, x), c_void_p) for x in _CALLED_BY_THE_MODEL
-        )
-        device.functions[:] = [x.value for x in addresses]
-        device.fewest_in_a_graph = _FEWEST_IN_A_GRAPH
+        for number, name in enumerate(_CALLED_BY_THE_MODEL):
+            if driver.has(name):
+                device.functions[number] = ctypes.cast(getattr(driver.library, name), c_void_p)
+        device.fewest_in_a_graph = _FEWEST_IN_A_GRAPH if driver.has_graphs else sys.maxsize
         device.outputs = self._outputs = (_Output * len(program.outputs))()
         with driver.current():
             device.stream = driver.new_stream()
