@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from mlir import ir
 
 from dlcomp.dialects.symbolic import Symbol, sizes
-from dlcomp.lowering.codegen.lanes import Lanes, VectorWriter
-from dlcomp.lowering.emit import compare, convert, loop, op, select
-from dlcomp.lowering.schedule.kernel import shape_of, visible_key_bounds
+from dlcomp.lowering.codegen.key_bounds import load_bound, visible_range
+from dlcomp.lowering.codegen.lanes import VectorWriter
+from dlcomp.lowering.emit import convert, loop, op
+from dlcomp.lowering.schedule.kernel import visible_key_bounds
 from dlcomp.lowering.schedule.nest import Nest
 
 
@@ -18,20 +19,13 @@ def find_key_range(writer: VectorWriter, nests: Sequence[Nest]) -> None:
     all_keys = writer.write(keys.whole)
 
     def bound(buffer: ir.Value) -> ir.Value:
-        shape = shape_of(buffer)
-        index = [sizes.minimum(at, size - 1) for at, size in zip(keys.query, shape, strict=True)]
-        address = sizes.dot(index, sizes.row_major_strides(shape))
-        stored = Lanes(writer, None, None).load(writer.flat(buffer), address)
+        stored = load_bound(writer, buffer, keys.query)
         return convert("arith.index_cast", stored, ir.IndexType.get())
 
     def widen(row: ir.Value, so_far: list[ir.Value]) -> list[ir.Value]:
         writer.written[keys.row.expr] = row
         first, last = map(bound, visible_key_bounds(nest.kernel)[:2])
-        sees_none = compare("sgt", first, last)  # Its softmax is then over all keys alike.
-        start, end = (
-            select(sees_none, 0, first),
-            select(sees_none, all_keys, op("arith.addi", last, 1)),
-        )
+        start, end = visible_range(first, last, all_keys)
         return [op("arith.minsi", so_far[0], start), op("arith.maxsi", so_far[1], end)]
 
     limits = writer.write_all([0, keys.rows, 1])

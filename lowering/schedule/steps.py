@@ -236,15 +236,21 @@ class SkipHiddenKeys(Step, stored_as="skip"):
         whole = (x for x in nest.loops if x.extent == shape_of(weights.buffer)[-1])
         return next((x for x in whole if nest.stride(weights, x) == 1), None)
 
+    @staticmethod
+    def query_of(nest: Nest) -> list[Size]:
+        """The index of a query's bounds, in the loops' counters."""
+        rank = len(shape_of(visible_key_bounds(nest.kernel)[0]))
+        axes = (nest.kernel.axes.get(f"i{number}") for number in range(rank))
+        return [nest.in_loops(x.expr) if x else 0 for x in axes]
+
     def apply(self, nest: Nest) -> Nest:
         require(self.block >= 1, "the block must be positive")
         if (old := self.loop_of(nest)) is None:
             raise DlcompError("it must follow the 'band' of an attention that has a mask")
         band = next((x for x in nest.loops if x.name == f"{nest.fused[-1]}_band"), None)
-        row, rank = Symbol("row"), len(shape_of(visible_key_bounds(nest.kernel)[0]))
-        axes = (nest.kernel.axes.get(f"i{number}") for number in range(rank))
+        row = Symbol("row")
         within = {band.counter: row.expr} if band else {}
-        query = tuple(sizes.substitute(nest.in_loops(x.expr), within) if x else 0 for x in axes)
+        query = tuple(sizes.substitute(x, within) for x in self.query_of(nest))
         first, length = Symbol("first"), Symbol("visible")
         keys = KeyRange(
             first, length, self.block, old.extent, row, band.extent if band else 1, query

@@ -5,13 +5,13 @@ from functools import partial, reduce
 
 from mlir import ir
 
-from dlcomp.dialects.symbolic import Size, Symbol, sizes
-from dlcomp.lowering.emit import Values, compare, convert, integer_type, op, select
+from dlcomp.dialects.symbolic import Size, Symbol
+from dlcomp.lowering.codegen.key_bounds import load_bound, visible_range
+from dlcomp.lowering.emit import Values, convert, integer_type, op
 from dlcomp.lowering.gpu import grid
 from dlcomp.lowering.gpu.blocks import Block, Place
 from dlcomp.lowering.gpu.grid import WARP
-from dlcomp.lowering.gpu.runs import RunLanes
-from dlcomp.lowering.schedule.kernel import shape_of, visible_key_bounds
+from dlcomp.lowering.schedule.kernel import visible_key_bounds
 from dlcomp.lowering.schedule.nest import Nest
 from dlcomp.lowering.schedule.steps import SkipHiddenKeys
 from dlcomp.support.choices import doublings
@@ -34,15 +34,11 @@ def find_key_ranges(block: Block, nest: Nest, queries: list[Place], length: Size
     all_keys = convert("arith.index_cast", block.writer.write(length), integer_type(32))
 
     def ends_of(query: Place) -> Values:
-        first, last, *plain = (
-            _load(block, nest, x, query) for x in visible_key_bounds(nest.kernel)
-        )
-        sees_none = compare("sgt", first, last)  # Its softmax is then over all keys alike.
-        start, end = (
-            select(sees_none, 0, first),
-            select(sees_none, all_keys, op("arith.addi", last, 1)),
-        )
-        return [start, end, *(y for x in plain for y in (start, select(sees_none, 0, x)))]
+        at = [block.writer.substitute(x, query.counters) for x in SkipHiddenKeys.query_of(nest)]
+        bounds = visible_key_bounds(nest.kernel)
+        first, last, *plain_end = (load_bound(block.writer, x, at) for x in bounds)
+        start, end = visible_range(first, last, all_keys)
+        return [start, end, start, *plain_end] if plain_end else [start, end]
 
     def joined(combiner: str, own: Values) -> Size:
         total = grid.across_lanes(
@@ -54,13 +50,3 @@ def find_key_ranges(block: Block, nest: Nest, queries: list[Place], length: Size
     combiners = "arith.minsi", "arith.maxsi", "arith.maxsi", "arith.minsi"
     ends = [*map(joined, combiners, zip(*map(ends_of, queries)))]
     return KeyRanges(*zip(ends[::2], ends[1::2]))
-
-
-def _load(block: Block, nest: Nest, bounds: ir.Value, query: Place) -> ir.Value:
-    """A query beyond the last has the last's."""
-    writer, shape = block.writer, shape_of(bounds)
-    axes = (nest.kernel.axes.get(f"i{number}") for number in range(len(shape)))
-    wanted = (writer.substitute(nest.in_loops(x.expr), query.counters) if x else 0 for x in axes)
-    index = [sizes.minimum(at, size - 1) for at, size in zip(wanted, shape)]
-    address = sizes.dot(index, sizes.row_major_strides(shape))
-    return RunLanes(writer, None, None).load(writer.flat(bounds), address)

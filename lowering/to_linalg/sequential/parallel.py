@@ -226,10 +226,7 @@ class _MergeSort:
         return _in_parallel([*rows, self.wanted], [out], take)[0]
 
     def _comes_first(self, other: ir.Value, own: ir.Value, wins_ties: ir.Value) -> ir.Value:
-        dtype, is_descending = self.keys.dtype, self.is_descending
-        is_later = access.sorts_before(own, other, dtype, is_descending)
-        is_earlier = access.sorts_before(other, own, dtype, is_descending)
-        return op("arith.ori", is_earlier, select(is_later, 0, wins_ties))
+        return access.comes_first(other, own, wins_ties, self.keys.dtype, self.is_descending)
 
     def _place(self, runs: Arrays, first: Index, rank: Size, element: Values) -> Arrays:
         """`first` is the index of its run's."""

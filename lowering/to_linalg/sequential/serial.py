@@ -1,7 +1,6 @@
 """Running totals, sorts and scatters for a CPU: one element after another."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from mlir import ir
 
@@ -22,7 +21,7 @@ from dlcomp.lowering.emit import (
     select,
 )
 from dlcomp.lowering.to_linalg import scalars
-from dlcomp.lowering.to_linalg.sequential.access import read, sorts_before, write
+from dlcomp.lowering.to_linalg.sequential.access import comes_first, read, write
 
 
 def _each(
@@ -148,9 +147,8 @@ class _RowSorter:
 
     def _is_before(self, first: ir.Value, second: ir.Value) -> ir.Value:
         x, y = (read(self.keys.value, self.keys.dtype, [*self.row, at]) for at in (first, second))
-        before = partial(sorts_before, dtype=self.keys.dtype, is_descending=self.source.descending)
-        is_tie_won = select(before(y, x), 0, compare("ult", first, second))
-        return op("arith.ori", before(x, y), is_tie_won)
+        wins_ties = compare("ult", first, second)
+        return comes_first(x, y, wins_ties, self.keys.dtype, self.source.descending)
 
     def _sift_down(self, order: ir.Value, start: ir.Value, end: ir.Value) -> ir.Value:
         def left_child(parent: ir.Value) -> ir.Value:

@@ -4,7 +4,7 @@ import random
 import re
 import warnings
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 
 import torch
 from torch.testing._internal import common_methods_invocations as invocations
@@ -56,7 +56,8 @@ def judge(name, mode, count, seed, dynamic=False):
         samples = [(x.input, x.args, x.kwargs) for x in drawn[:count]]
         if mode == "special":
             samples = [(tree_map(_with_special_values, x), *rest) for x, *rest in samples]
-        return _outcome(name, mode, [*filter(partial(_is_taken, op.op, mode), samples)], dynamic)
+            samples = [x for x in samples if _is_taken(op.op, x)]
+        return _outcome(name, mode, samples, dynamic)
 
 
 def _with_special_values(x):
@@ -68,11 +69,11 @@ def _with_special_values(x):
     return torch.where(torch.rand(x.shape) < 0.3, chosen, x)
 
 
-def _is_taken(operator, mode, sample):
+def _is_taken(operator, sample):
     """Eager mode may refuse special values."""
     try:
         first, others, named = tree_map(_copied, sample)
-        mode == "special" and operator(first, *others, **named)
+        operator(first, *others, **named)
     except (RuntimeError, ValueError):
         return False
     return True

@@ -103,10 +103,8 @@ class DeviceExecutable:
             self._describe(arrays)
             try:
                 self._execute(opened, watch, arrays)
-                stays, outputs = (
-                    not all(isinstance(x, np.ndarray) for x in arrays),
-                    self._program.outputs,
-                )
+                stays = not all(isinstance(x, np.ndarray) for x in arrays)
+                outputs = self._program.outputs
                 return tuple([opened.result(n, x.dtype, stays) for n, x in enumerate(outputs)])
             finally:  # The inputs may go once this returns.
                 driver.check(driver.library.cuStreamSynchronize(device.stream), "the run")
