@@ -40,9 +40,9 @@ class Context(ir.Context):  # type: ignore[misc]
 
 
 @contextmanager
-def new_module() -> Iterator[ir.Module]:
-    """In a context of its own, with the insertion point in it."""
-    with Context() as context, ir.Location.unknown():
+def new_module(shared: Context | None = None) -> Iterator[ir.Module]:
+    """With the insertion point in it. By default it has a context of its own."""
+    with shared or Context() as context, ir.Location.unknown():
         module = ir.Module.create()
         module.operation.attributes[functions.VERSION] = integer(functions.CURRENT_VERSION)
         try:

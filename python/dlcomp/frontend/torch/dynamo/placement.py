@@ -10,6 +10,7 @@ from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils._pytree import tree_leaves
 
+from dlcomp.dialects.core.context import Context
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.torch.aten import name_of, traced_arguments
 from dlcomp.frontend.torch.aten.creation import UNINITIALISED
@@ -65,6 +66,7 @@ class Placement:
         self.places: dict[Node, Place] = {}
         self.reasons: dict[Node, str] = {}
         self._trials: dict[str, str | None] = {}
+        self._context = Context()  # To make one takes ten times as long as a trial.
         self._read_with_gaps = _read_with_gaps(graph)
         for node in graph.nodes:
             self.places[node] = self._place(node)
@@ -125,7 +127,7 @@ class Placement:
         key = repr((node.target, operands, _signature(node), [item.args[1] for item in items]))
         if key not in self._trials:
             try:
-                Region([node, *items], [], self.symbols).imported({})
+                Region([node, *items], [], self.symbols).imported({}, context=self._context)
                 self._trials[key] = None
             except DlcompError as error:
                 self._trials[key] = error.message.partition("): ")[2] or error.message

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from dlcomp.compiler.modules import Input, new_entry, printed
 from dlcomp.dialects.core import Tensor, functions, walk
-from dlcomp.dialects.core.context import new_module
+from dlcomp.dialects.core.context import Context, new_module
 from dlcomp.dialects.core.locations import plain_errors
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
@@ -47,10 +47,15 @@ class Region:
         self.symbols = [x for x in symbols if x in used and x not in axes]
         """Passed after the inputs, since no axis of those shows them."""
 
-    def imported(self, frozen: Mapping[Node, torch.Tensor], donates: bool = False) -> PrintedModule:
+    def imported(
+        self,
+        frozen: Mapping[Node, torch.Tensor],
+        donates: bool = False,
+        context: Context | None = None,
+    ) -> PrintedModule:
         """`frozen` has the inputs that are to be constants."""
         passed = [node for node in self.inputs if node not in frozen]
-        with new_module() as module, plain_errors():
+        with new_module(context) as module, plain_errors():
             declared = [*map(_declared, passed), *((f"{x}_", _type(x), ()) for x in self.symbols)]
             donated = [node.name for node in passed if donates and _is_large(traced(node))]
             entry, importer = new_entry(declared, donated), GraphImporter()
