@@ -58,7 +58,7 @@ def tile_reduction(plan: Planner, columns: Loop) -> None:
     rows = (
         axes_of(plan, plan.free, streamed, panel).rows if is_matmul and streamed and panel else []
     )
-    if panel and _is_slight(plan, rows):
+    if all(map(plan.bounds_another, rows)) or (panel and _is_slight(plan, rows)):
         rows = []
     is_filter = is_matmul and not (rows or scales)
     lines = _lines_of_filter(plan, columns, streamed) if is_filter else None
@@ -105,6 +105,7 @@ def _lines_of_filter(plan: Planner, columns: Loop, weights: Access | None) -> Lo
     if not (weights and around and len(plan.depth) > 1) or nest.stride(weights, columns) != 0:
         return None
     is_long = plan.typical(around[-1].span) >= 2 * tiles.FEW_ROWS
+    is_long &= not plan.bounds_another(around[-1])
     return around[-1] if is_long and nest.stride(weights, around[-1]) == 0 else None
 
 
@@ -122,6 +123,7 @@ def _planes_of_pool(plan: Planner, columns: Loop) -> list[Loop]:
     tests = (plan.nest.in_loops(index) for index in plan.first.other_indices)
     tested = {symbol for test in tests for symbol in sizes.symbols(test)}
     planes = [x for x in plan.free if x.counter not in tested and x.source != columns.source]
+    planes = [x for x in planes if not plan.bounds_another(x)]
     if not (tested and planes) or sizes.at_most(plan.typical(planes[-1].span), tiles.FEW_ROWS - 1):
         return []
     return [plan.split(planes[-1], tiles.FEW_ROWS)]
@@ -156,7 +158,7 @@ class _Matmul(Tile):
         if is_pixel_sum := sums_pixels(self, all_rows):
             sum_line_by_line(plan, self.panel)
             all_rows = channels_last(plan, self.streamed, all_rows)
-        tile = self.shape(all_rows)
+        tile = self.shape([x for x in all_rows if not plan.bounds_another(x)])
         loops = [x for x in plan.free if x.name not in names([*tile, self.columns])]
         axes = axes_of(plan, loops, self.streamed, self.panel)
         # The vectors of a depthwise convolution's one block of channels lie side by side.

@@ -85,8 +85,7 @@ def _schedule(plan: planner.Planner) -> None:
     _fuse_contiguous(plan)
     cases = _case_loops(plan)
     candidates = [x for x in reversed(plan.nest.loops) if x.mode is Mode.SERIAL and x not in cases]
-    bounding = {symbol for loop in plan.nest.loops for symbol in sizes.symbols(loop.extent)}
-    candidates = [x for x in candidates if x.counter not in bounding]
+    candidates = [x for x in candidates if not plan.bounds_another(x)]
     columns = _vector_loop(plan, candidates) if candidates else None
     # Lanes that are masked off still make a load wait for the store before it.
     while columns and plan.lanes > FEWEST_LANES and sizes.at_most(columns.span, plan.lanes // 2):
@@ -145,7 +144,7 @@ def _case_loops(plan: planner.Planner) -> list[Loop]:
     tested = {loop.name for loop, _ in planner.tested_loops(plan, "eq")}
     loops = [x for x in plan.free if x.name in tested]
     is_small = sizes.at_most(planner.iterations(loops), MOST_CASES)
-    is_last = not any(x.counter in sizes.symbols(y.extent) for x in loops for y in plan.nest.loops)
+    is_last = not any(map(plan.bounds_another, loops))
     return (
         loops if is_small and is_last and not any(x.reductions for x in plan.kernel.stages) else []
     )

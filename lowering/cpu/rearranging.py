@@ -39,8 +39,7 @@ def transposed_loop(plan: planner.Planner, columns: Loop) -> Loop | None:
     gathered = [x for x in gathered if (loads_for(plan, x, columns) or QUAD) >= QUAD]
     for access, loop in product(gathered, plan.free):
         is_plain = loop.extent == loop.span and not sizes.at_most(loop.extent, QUAD - 1)
-        bounds_another = any(loop.counter in sizes.symbols(x.extent) for x in plan.nest.loops)
-        if is_plain and not bounds_another and can_transpose(plan.nest, access, loop):
+        if is_plain and not plan.bounds_another(loop) and can_transpose(plan.nest, access, loop):
             return loop
     return None
 

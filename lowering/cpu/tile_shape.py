@@ -75,7 +75,9 @@ class Tile:
         plan = self.plan
         others = [x for x in plan.free if x.source != self.columns.source]
         panels = axes_of(plan, others, self.streamed, self.panel).columns
-        if not panels or self.columns.extent != tiles.BLOCK_VECTORS * plan.lanes:
+        if not panels or plan.bounds_another(panels[-1]):
+            return
+        if self.columns.extent != tiles.BLOCK_VECTORS * plan.lanes:
             return
         if not isinstance(count := panels[-1].extent, int):
             return

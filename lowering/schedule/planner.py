@@ -83,18 +83,31 @@ class Planner:
         taken = names(self.nest.loops)
         return next(name for n in count(1) if (name := f"{loop.name}_{n}") not in taken)
 
+    def bounds_another(self, loop: Loop) -> bool:
+        """As the outer half of an uneven split does. It has to stay outside, and in no tile."""
+        return any(loop.counter in sizes.symbols(x.extent) for x in self.nest.loops)
+
     def can_fuse(self, outer: Loop, inner: Loop) -> bool:
         loops = self.nest.loops
-        depended_on = {symbol for loop in loops for symbol in sizes.symbols(loop.extent)}
         return (
             all(x.extent == x.span and x.mode is Mode.SERIAL for x in (outer, inner))
             and loops.index(inner) == loops.index(outer) + 1
             and self.nest.roles(outer) == self.nest.roles(inner)
-            and not {outer.counter, inner.counter} & depended_on
+            and not any(map(self.bounds_another, (outer, inner)))
         )
 
     def order(self, loops: Sequence[Loop]) -> None:
-        wanted = names(loops)
+        """A loop that bounds another moves out, to just before that one."""
+        given, placed = self.current(loops), dict[str, None]()
+
+        def place(loop: Loop) -> None:
+            for outer in (x for x in given if x.counter in sizes.symbols(loop.extent)):
+                place(outer)
+            placed[loop.name] = None
+
+        for loop in given:
+            place(loop)
+        wanted = (*placed,)
         if wanted != tuple(name for name in names(self.nest.loops) if name in wanted):
             self.do(Reorder(wanted))
 

@@ -101,6 +101,17 @@ def test_a_pool_of_many_planes_passes_on_each_nan(target):
 
 
 @every_target
+def test_a_matmul_of_rows_that_repeat_for_each_image(target):
+    def project(queries, images):
+        repeated = build.broadcast(queries, [images.shape[0], 25, 24])
+        rows = build.reshape(repeated, [images.shape[0] * 25, 24])
+        return build.contract("mk,kn->mn", rows, weights(24, 40))
+
+    inputs = [[floats(25, 24), floats(batch)] for batch in (2, 1, 13, 0)]
+    check(project, *inputs, dynamic=[[None, None], ["b"]], target=target)
+
+
+@every_target
 def test_a_matmul_whose_batch_and_time_change_places(target):
     def project(x):
         return build.contract("btk,kn->tbn", x, weights(24, 40))

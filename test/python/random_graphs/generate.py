@@ -150,6 +150,20 @@ def _tokens(draft):
     return draft.input(shape, _model_type(draft)), ALL | steps
 
 
+def _viewed_rows(draft):
+    draft.is_dynamic |= draft.chance(0.7)
+    outer = (draft.extent(1, 2, 3, 7, 16, 25, 100) for _ in range(draft.pick(1, 2, 2, 3)))
+    shape = [*outer, draft.pick(*products.COLUMNS)]
+    while max(volume(shape)) > MOST_ELEMENTS // 8:
+        del shape[0]
+    x = draft.input(shape, F32)
+    views = movement.STEPS | {movement.expand_by_input: 12}
+    for _ in range(draft.pick(1, 2, 3)):
+        x = _advance(draft, x, views)
+    x = _advance(draft, x, {products.flattened_linear: 1})
+    return x, ALL | {products.flattened_linear: 30, movement.transpose: 30, pointwise.binary: 20}
+
+
 def _long_axis(draft):
     shape = [draft.extent(3000, 5000, 8192, 30000), draft.pick(1, 2, 3)]
     shape = shape[:1] if draft.chance(0.2) else draft.random.sample(shape, 2)
@@ -158,7 +172,7 @@ def _long_axis(draft):
     return draft.input(shape, np.dtype(draft.pick(F32, F32, F32, np.float16))), ALL | steps
 
 
-_STARTS = {_any_tensor: 18, _image: 5, _tokens: 4, _feature_map: 2, _long_axis: 2}
+_STARTS = {_any_tensor: 18, _image: 5, _tokens: 4, _feature_map: 2, _long_axis: 2, _viewed_rows: 3}
 
 
 def generate(random):

@@ -52,6 +52,16 @@ def expand(draft, x):
     return draft.op("Expand", x, target, shape=x.resized(at, count), rounds=False)
 
 
+def expand_by_input(draft, x):
+    """As constant queries are repeated for each image of a batch."""
+    at, count = draft.random.randint(0, x.rank), draft.extent(1, 2, 3, 7, 20)
+    shape = [*x.shape[:at], ONE, *x.shape[at:]]
+    x = draft.op("Unsqueeze", x, draft.ints([at]), shape=shape, rounds=False)
+    counted = draft.input([count, *[1] * (x.rank - at - 1)], x.dtype)
+    target = draft.op("Shape", counted, shape=[counted.rank], dtype=I64)
+    return draft.op("Expand", x, target, shape=x.resized(at, count), rounds=False)
+
+
 def tile(draft, x):
     at = draft.axis(x)
     repeats = draft.ints([1 + (axis == at) for axis in range(x.rank)])
@@ -138,6 +148,7 @@ STEPS = {
     transpose: 6,
     reshape: 5,
     expand: 1,
+    expand_by_input: 1,
     tile: 1,
     take_slice: 3,
     pad: 3,

@@ -5,7 +5,7 @@ import math
 import ml_dtypes
 import numpy as np
 
-from random_graphs.draft import BF16, BOOL, F16, F32, ONE, per_run, require, volume
+from random_graphs.draft import BF16, BOOL, F16, F32, I64, ONE, per_run, require, volume
 from random_graphs.movement import permuted, reshaped
 from random_graphs.pointwise import activation, combine, common_shape
 from random_graphs.reductions import batch_norm, sliding
@@ -47,6 +47,17 @@ def matmul(draft, x):
             return times(draft, draft.weights([columns, x.shape[-2]], x.dtype, 0.3), x)
     require(x.rank > 1)
     return times(draft, x, permuted(draft, x, [*range(x.rank - 2), x.rank - 1, x.rank - 2]))
+
+
+def flattened_linear(draft, x):
+    """As PyTorch traces one: a matmul of two matrices, between views."""
+    require(x.rank > 2 and x.is_float)
+    rows = reshaped(draft, x, [volume(x.shape[:-1]), x.shape[-1]])
+    y = _linear(draft, rows, columns := draft.pick(*COLUMNS))
+    sizes = draft.op("Shape", x, shape=[x.rank - 1], dtype=I64, end=-1)
+    target = draft.op("Concat", sizes, draft.ints([columns]), shape=[x.rank], axis=0)
+    shape = [*x.shape[:-1], columns]
+    return draft.op("Reshape", y, target, shape=shape, rounds=False, allowzero=1)
 
 
 def regroupable(draft, x):
@@ -175,6 +186,7 @@ def conv_transpose(draft, x):
 
 STEPS = {
     matmul: 7,
+    flattened_linear: 2,
     regroupable: 2,
     gemm: 3,
     gated: 1,
