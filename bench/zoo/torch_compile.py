@@ -1,6 +1,7 @@
 """Runs the models of `from_torch.py` under torch.compile: `torch_compile.py MODE [NAME ...]`.
 
-"inference" takes two sizes, which are dynamic; "training" does one step. Exits with 1 if wrong.
+"inference" takes two sizes, which are dynamic, and so does "exported", by way of `torch.export`;
+"training" does one step. Exits with 1 if wrong.
 """
 
 import sys
@@ -8,7 +9,11 @@ import time
 from typing import Any
 
 import torch
-from from_torch import ARCHITECTURES, Traced, example, seed_weights
+from from_torch import ARCHITECTURES, Architecture, Traced, example, seed_weights
+from torch.export import Dim
+from torch.utils._pytree import tree_leaves
+
+import dlcomp
 
 TOLERANCE = 1e-4
 
@@ -27,15 +32,31 @@ def outcome(model: Any, call: Any, inputs: list[Any]) -> list[list[Any]]:
     return [*([x.detach()] for x in outputs), gradients]
 
 
-def error(name: str, is_training: bool) -> float:
+def examples(architecture: Architecture, number: int) -> list[Any]:
+    return [example(x, axes, number) for x, axes in architecture.inputs.items()]
+
+
+def exported(model: Any, architecture: Architecture) -> Any:
+    dynamic = tuple(
+        [Dim.AUTO if isinstance(axis, str) else None for axis in axes]
+        for axes in architecture.inputs.values()
+    )
+    program = torch.export.export(model, (*examples(architecture, 0),), dynamic_shapes=(dynamic,))
+    compiled = dlcomp.compile(program)
+    return lambda *inputs: [*map(torch.from_numpy, tree_leaves(compiled(*inputs)))]
+
+
+def error(name: str, mode: str) -> float:
     """The largest difference from eager mode, over the largest value of its group."""
     torch.manual_seed(0)
     torch.compiler.reset()
+    is_training = {"inference": False, "exported": False, "training": True}[mode]
     model = Traced(architecture := ARCHITECTURES[name]).train(is_training)
     seed_weights(model)
     compiled, errors = torch.compile(model, backend="dlcomp", dynamic=not is_training), []
+    compiled = exported(model, architecture) if mode == "exported" else compiled
     for number in [0] if is_training else [0, 2]:
-        inputs = [example(x, axes, number) for x, axes in architecture.inputs.items()]
+        inputs = examples(architecture, number)
         for ours, eager in zip(outcome(model, compiled, inputs), outcome(model, model, inputs)):
             got, wanted = (torch.cat([x.flatten() for x in group]) for group in (ours, eager))
             errors.append((got - wanted).abs().max() / wanted.abs().max())
@@ -46,7 +67,7 @@ def main(mode: str, *names: str) -> bool:
     errors = []
     for name in names or ARCHITECTURES:
         start = time.perf_counter()
-        errors.append(error(name, {"inference": False, "training": True}[mode]))
+        errors.append(error(name, mode))
         print(f"{name:16} {errors[-1]:.1e}  {time.perf_counter() - start:.0f} s", flush=True)
     return not all(each <= TOLERANCE for each in errors)
 

@@ -3,14 +3,17 @@
 import random
 import re
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import torch
 from torch.testing._internal import common_methods_invocations as invocations
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map
 
+import dlcomp
 from dlcomp import DlcompError
+from dlcomp.frontend.torch.tensors import to_tensor
+from torch_programs import Function
 
 # Random operators come wrapped in a seeding that cannot be captured.
 invocations.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
@@ -21,7 +24,10 @@ MODES = {"float32": torch.float32, "int64": torch.int64, "backward": torch.float
 FURTHER_MODES = {x: getattr(torch, x) for x in ("bool", "uint8", "int32", "float16", "float64")}
 FURTHER_MODES["special"] = torch.float32
 """On request. The last has NaNs, infinities, zeros and ties among the first argument's values."""
+FURTHER_MODES["exported"] = torch.float32
 _NARROW = torch.float32, torch.float16
+_BEYOND_MODELS = "in place|complex|outside the tensor"
+"""What only the storages of PyTorch can do, by the words of a refusal."""
 RELATIVE, OF_LARGEST = 1e-4, 1e-5
 """An element may differ by the first share of itself, plus the second of the largest, or of 1."""
 
@@ -57,7 +63,9 @@ def judge(name, mode, count, seed, dynamic=False):
         if mode == "special":
             samples = [(tree_map(_with_special_values, x), *rest) for x, *rest in samples]
             samples = [x for x in samples if _is_taken(op.op, x)]
-        return _outcome(name, mode, samples, dynamic)
+        outcome = _outcome(name, mode, samples, dynamic)
+        is_exported = mode == "exported" and outcome.verdict == "compiled"
+        return _exported_outcome(name, samples) if is_exported else outcome
 
 
 def _with_special_values(x):
@@ -125,10 +133,48 @@ def _outcome(name, mode, samples, dynamic):
         outcome.detail = f"{type(error).__name__}: {error}"
         return outcome
     try:
-        _compare(got, wanted, in_float64, is_initialised=not re.search("empty|resize", name))
+        _compare(got, wanted, in_float64, _is_initialised(name))
     except AssertionError as error:
         outcome.verdict, outcome.detail = "wrong", str(error)
     return outcome
+
+
+def _exported_outcome(name, samples):
+    """What `torch.compile` takes whole has to compile as an exported program too."""
+    outcome = Outcome(name, "exported", "compiled")
+    leaves, structure = tree_flatten(samples)
+
+    def function(tensors):
+        given = iter(tensors)
+        filled = [next(given) if torch.is_tensor(x) else x for x in leaves]
+        results = [OPERATORS[name].op(x, *y, **z) for x, y, z in structure.unflatten(filled)]
+        return [x for x in tree_leaves(results) if torch.is_tensor(x)]
+
+    tensors = [x.contiguous() for x in leaves if torch.is_tensor(x)]
+    try:
+        program = torch.export.export(Function(function), (tree_map(_copied, tensors),))
+    except Exception as error:
+        return replace(outcome, verdict="not captured", detail=str(error))
+    try:
+        got = dlcomp.compile(program)(*tensors)
+    except Exception as error:
+        is_refused = isinstance(error, DlcompError) and re.search(_BEYOND_MODELS, error.message)
+        return replace(outcome, verdict="fallback" if is_refused else "failing", detail=str(error))
+    ours = {"output": [to_tensor(x) for x in tree_leaves(got)]}
+    try:
+        _compare(
+            ours,
+            {"output": function(tree_map(_copied, tensors))},
+            lambda: {"output": function(tree_map(_widened, tensors))},
+            _is_initialised(name),
+        )
+    except AssertionError as error:
+        return replace(outcome, verdict="wrong", detail=str(error))
+    return outcome
+
+
+def _is_initialised(name):
+    return not re.search("empty|resize", name)
 
 
 def _refused(error):

@@ -1,11 +1,12 @@
 """Which operators PyTorch spells out in others before they are imported, and how."""
 
 import functools
+import platform
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, sym_int
+from torch import Tensor, sym_int, sym_max
 from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._prims_common import is_integer_dtype, suggest_memory_format
 from torch.utils._pytree import tree_any
@@ -34,6 +35,7 @@ _BEYOND_CORE = [
     "unbind_copy",
     "upsample_bicubic2d",
     "upsample_bilinear2d",
+    "upsample_nearest2d",
     "upsample_trilinear3d",
     "view_copy",
 ]
@@ -67,10 +69,27 @@ def _with_whole_ends(linspace: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def spaced(start: Any, end: Any, steps: int, *, dtype: Any = None, **named: Any) -> Tensor:
         if dtype is None or not is_integer_dtype(dtype):
             return linspace(start, end, steps, dtype=dtype, **named)
-        ends = (x.to(dtype).double() if torch.is_tensor(x) else sym_int(x) for x in (start, end))
-        return linspace(*ends, steps, dtype=torch.float64, **named).to(dtype)
+        first, last = (
+            (x if torch.is_tensor(x) else torch.scalar_tensor(sym_int(x), dtype=dtype))
+            .to(named.get("device"), dtype)
+            .double()
+            for x in (start, end)
+        )
+        place = torch.arange(steps, device=first.device)
+        is_early = place < sym_max(steps // 2, 1)
+        step = (last - first) / sym_max(steps - 1, 1)
+        count, origin = place.where(is_early, place - (steps - 1)), first.where(is_early, last)
+        return _multiply_add(step, count, origin).to(dtype)
 
     return spaced
+
+
+def _multiply_add(step: Tensor, count: Tensor, origin: Tensor) -> Tensor:
+    """Rounded once where PyTorch's kernels fuse the two: each part's product is exact."""
+    if torch.backends.cpu.get_cpu_capability() == "DEFAULT" and platform.machine() == "x86_64":
+        return origin + step * count
+    high = step.float().double()
+    return origin + high * count + (step - high) * count
 
 
 def _for_each(function: Callable[..., Tensor]) -> Callable[..., list[Tensor]]:

@@ -30,6 +30,7 @@ from dlcomp.frontend.torch.graph import (
     number_type,
     traced,
 )
+from dlcomp.frontend.torch.interpolation import interpolate_by_axis
 from dlcomp.frontend.torch.symbols import SYMBOLIC, expression
 from dlcomp.frontend.torch.tensors import to_dtype
 from dlcomp.support.sources import PrintedModule
@@ -67,7 +68,7 @@ def _functional(exported: ExportedProgram) -> ExportedProgram:
     """Decomposed, with a new value for each write in place."""
     program = copy.copy(exported)
     program._graph_module = copy.deepcopy(exported.graph_module)
-    edit(program.graph_module, bypass_idle_dropout)
+    edit(program.graph_module, bypass_idle_dropout, interpolate_by_axis)
     try:
         with warnings.catch_warnings(action="ignore"):  # They are about PyTorch's own code.
             return program.run_decompositions(decompositions())

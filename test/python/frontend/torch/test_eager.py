@@ -45,6 +45,14 @@ CASES = {
         lambda x: x + torch.linspace(4.3, -3.7, 50, dtype=torch.int64),
         lambda: [tensor(0)],
     ),
+    "integers that a step all but meets": (
+        lambda x: [x + torch.linspace(-n, 2 * n + 1, 50, dtype=torch.int64) for n in (2, 9)],
+        lambda: [tensor(0)],
+    ),
+    "squares out of range": (
+        lambda x: (x[0].std() / 1e30, x[1].var() / 1e38, torch.std_mean(x[2])[0] * 1e30),
+        lambda: [tensor([[1e30], [1e19], [1e-30]]) * torch.linspace(-1, 1, 50)],
+    ),
     "expm1": (lambda x: torch.expm1(x) * 1e8, lambda: [tensor([1e-8, -1e-8])]),
     "remainder": (
         lambda a, b: (a % b, a // b),

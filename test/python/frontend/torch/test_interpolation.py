@@ -1,14 +1,15 @@
-"""Linear interpolation, which goes one axis at a time."""
+"""Interpolation, which goes one axis at a time."""
 
 import pytest
 import torch
 from torch.nn import functional
 from torch.testing import assert_close
 
+import dlcomp
 from dlcomp.compiler import driver
 from dlcomp.compiler.options import Options
 from dlcomp.compiler.pipeline import Pipeline
-from torch_programs import wholly_compiled
+from torch_programs import Function, wholly_compiled
 
 FORMS = [
     {"scale_factor": 2},
@@ -22,8 +23,18 @@ FORMS = [
 NEAREST_FORMS = [{"scale_factor": x} for x in (1, 2, (4, 1), (2, 3), 2.1)] + [{"size": (40, 14)}]
 
 
+def weighted(x):
+    cubic = [functional.interpolate(x, mode="bicubic", **form) for form in FORMS[::2]]
+    return cubic + [functional.interpolate(x, mode="bilinear", **form) for form in FORMS]
+
+
+def exported(function, *inputs, **named):
+    model = dlcomp.compile(torch.export.export(Function(function), inputs, **named))
+    return lambda *inputs: [*map(torch.from_numpy, model(*inputs))]
+
+
 def resized(x):
-    flat = [functional.interpolate(x, mode="bilinear", **form) for form in FORMS]
+    flat = weighted(x)
     flat += [functional.interpolate(x, **form) for form in NEAREST_FORMS]
     flat += [functional.interpolate(x[0], scale_factor=1.7, mode="linear")]
     return [*flat, functional.interpolate(x[None], (4, 3, 9), mode="trilinear")]
@@ -42,6 +53,28 @@ def test_results_strides_and_gradients_are_eagers(form):
     assert_close(ours[0], theirs[0], check_stride=True)
 
 
+def test_bytes_are_rounded_as_in_eager():
+    x = torch.randint(256, (2, 9, 8, 3), dtype=torch.uint8).movedim(-1, 1)
+    assert_close(wholly_compiled(weighted)(x), weighted(x), check_stride=True)
+
+
+def test_an_exported_program_gives_eagers_results_too():
+    x = torch.randn(2, 3, 5, 7)
+    assert_close(exported(resized, x)(x), resized(x))
+
+
+def test_an_exported_program_takes_any_size():
+    def both(x):
+        larger = functional.interpolate(x, scale_factor=2, mode="bicubic")
+        return [larger, functional.interpolate(x, (6, 9), mode="bilinear")]
+
+    sides = {2: torch.export.Dim.AUTO, 3: torch.export.Dim.AUTO}
+    compiled = exported(both, torch.empty(1, 3, 5, 7, dtype=torch.uint8), dynamic_shapes=[sides])
+    for shape in (1, 3, 6, 9), (1, 3, 17, 4):
+        x = torch.randint(256, shape, dtype=torch.uint8)
+        assert_close(compiled(x), both(x))
+
+
 def test_any_size_compiles_once(compiles):
     def like(x, other):
         to_other = functional.interpolate(x, other.shape[2:], mode="bilinear", align_corners=True)
@@ -55,7 +88,7 @@ def test_any_size_compiles_once(compiles):
     assert len(compiles) == 1
 
 
-@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+@pytest.mark.parametrize("mode", ["bicubic", "bilinear", "nearest"])
 def test_the_gradient_of_fixed_sizes_is_no_scatter(mode, monkeypatch):
     sources, compile_source = [], driver.compile_source
     monkeypatch.setattr(
@@ -82,9 +115,11 @@ def test_nearest_with_a_factor_that_is_all_but_whole():
     assert_close(wholly_compiled(all_of)(images), all_of(images), rtol=0, atol=0, check_stride=True)
 
 
+@pytest.mark.filterwarnings("ignore:.*is deprecated")
 def test_an_infinity_stays_one():
     def doubled(x):
-        return functional.interpolate(x, scale_factor=2, mode="bilinear")
+        older = functional.upsample(x, None, 2, "bilinear"), functional.upsample_bilinear(x, 10)
+        return functional.interpolate(x, scale_factor=2, mode="bilinear"), older
 
     x = torch.zeros(1, 1, 5, 5)
     x[..., 2, 2] = -torch.inf

@@ -24,6 +24,12 @@ def test_an_operator_is_right_and_compiled_if_the_page_says_so(name, mode):
     assert outcome.verdict == "compiled" or not stated_as_compiled(name, mode), outcome.left
 
 
+@pytest.mark.parametrize("name", ["nn.functional.upsample_nearest", "nn.functional.silu", "std"])
+def test_an_operator_compiles_in_an_exported_program_too(name):
+    outcome = judge.judge(name, "exported", count=2, seed=0)
+    assert outcome.verdict == "compiled", outcome.detail
+
+
 def test_the_judge_sees_a_wrong_gradient(monkeypatch):
     from dlcomp.frontend.torch.aten import IMPORTERS
 

@@ -65,8 +65,9 @@ def mean(call: Call, x: Tensor, axes: Axes, *_: Any) -> Tensor:
 def variance_and_mean(
     call: Call, x: Tensor, axes: Axes, correction: float | None, _: bool
 ) -> list[Tensor]:
-    x, axes = widen(x), _axes(x, axes)
-    centre = build.exact_mean(x, axes, keepdims=True)
+    """In float64, as PyTorch's kernel, since a square may leave float32's range."""
+    x, axes = build.cast(x, FLOAT64), _axes(x, axes)
+    centre = build.mean(x, axes, keepdims=True)
     squares = build.reduce((x - centre) * (x - centre), "sum", axes, keepdims=True)
     count = build.scalar(sizes.product(x.shape[axis] for axis in axes), x.dtype)
     return [squares / build.maximum(count - (1 if correction is None else correction), 0), centre]
@@ -75,6 +76,17 @@ def variance_and_mean(
 @aten("var.correction")
 def variance(call: Call, *arguments: Any) -> Tensor:
     return variance_and_mean(call, *arguments)[0]
+
+
+@aten("std_mean.correction")
+def deviation_and_mean(call: Call, *arguments: Any) -> list[Tensor]:
+    square, centre = variance_and_mean(call, *arguments)
+    return [build.sqrt(square), centre]
+
+
+@aten("std.correction")
+def deviation(call: Call, *arguments: Any) -> Tensor:
+    return deviation_and_mean(call, *arguments)[0]
 
 
 def vector_norm(x: Tensor, order: float, axes: Sequence[int]) -> Tensor:
