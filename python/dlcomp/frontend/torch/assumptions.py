@@ -43,13 +43,23 @@ def guards_of(program: ExportedProgram) -> list[Any]:
     nodes = program.graph.find_nodes(op="placeholder")
     leaves = tree_leaves([*map(traced, nodes)])
     numbers = (size for x in leaves for size in (x.shape if torch.is_tensor(x) else [x]))
-    if (symbolic := next((x for x in numbers if isinstance(x, SYMBOLIC)), None)) is None:
+    if not (symbolic := [x for x in numbers if isinstance(x, SYMBOLIC)]):
         return []
     # A program that was loaded has them only as code, which records them again when it runs.
     if check := getattr(program.module(), "_guards_fn", None):
         kinds = (spec.kind.name for spec in program.graph_signature.input_specs)
         check(*(traced(node) for node, kind in zip(nodes, kinds) if kind == "USER_INPUT"))
-    return [x.expr for x in symbolic.node.shape_env.guards if not _is_about_0_and_1(x.expr)]
+    guards = (x.expr for x in symbolic[0].node.shape_env.guards)
+    example = {expression(x): x.node.hint for x in symbolic}
+    return [_checkable(x, example) for x in guards if not _is_about_0_and_1(x)]
+
+
+def _checkable(guard: Any, example: Mapping[Any, Any]) -> Any:
+    """One that compiled code cannot compute is known to hold only for the example's sizes."""
+    if follows_from(guard, guard.free_symbols):
+        return guard
+    involved = (x for x in example if x.free_symbols & guard.free_symbols)
+    return sympy.And(*(sympy.Eq(x, example[x]) for x in involved))
 
 
 def _is_about_0_and_1(guard: Any) -> bool:

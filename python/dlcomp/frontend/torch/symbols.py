@@ -1,6 +1,6 @@
 """PyTorch's symbolic numbers, which are SymPy expressions, as sizes and scalars of `dlgraph`."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -13,6 +13,7 @@ from dlcomp.dialects.core.dtypes import FLOAT64, INT64
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError
+from dlcomp.frontend.nn import elementwise
 from dlcomp.frontend.nn.arrays import ceil
 from dlcomp.frontend.nn.conversion import convert
 
@@ -20,14 +21,30 @@ SYMBOLIC = torch.SymInt, torch.SymBool, torch.SymFloat
 Number = Size | Tensor
 """A truth value is a size that is 0 or 1, and a float is a float64 tensor of rank 0."""
 
-_DIVISIONS: dict[str, Callable[..., Size]] = {
-    "FloorDiv": sizes.floordiv,
-    "CleanDiv": sizes.floordiv,
-    "Mod": lambda a, b: a - sizes.floordiv(a, b) * b,
-    "PythonMod": lambda a, b: a - sizes.floordiv(a, b) * b,
+
+def _floor_divide(a: Size, b: Size) -> Size:
+    sign = 2 * sizes.less_equal(0, b) - 1
+    return sizes.floordiv(a * sign, b * sign)
+
+
+def _on_integers(function: Callable[..., Tensor]) -> Callable[..., Size]:
+    """For one that the formulas of sizes lack."""
+    return lambda *each: build.item(function(*(build.scalar(x, INT64) for x in each)))
+
+
+_ROUNDED_QUOTIENTS: dict[str, Callable[[Size, Size], Size]] = {
+    "FloorToInt": _floor_divide,
+    "CeilToInt": lambda a, b: -_floor_divide(-a, b),
 }
-_ON_SIZES: dict[str, Any] = {
-    **_DIVISIONS,
+"""Of two sizes. They stay formulas, so later sizes can be told from them."""
+_ON_SIZES: dict[str, Callable[..., Size]] = {
+    **dict.fromkeys(["FloorDiv", "CleanDiv"], _floor_divide),
+    **dict.fromkeys(["Mod", "PythonMod"], lambda a, b: a - _floor_divide(a, b) * b),
+    "PowByNatural": _on_integers(elementwise.power),
+    "BitwiseFn_bitwise_and": _on_integers(build.bitwise_and),
+    "BitwiseFn_bitwise_or": _on_integers(build.bitwise_or),
+    "BitwiseFn_bitwise_xor": _on_integers(build.bitwise_xor),
+    "Abs": lambda x: sizes.maximum(x, -x),
     "Add": lambda *terms: sizes.total(terms),
     "Mul": lambda *factors: sizes.product(factors),
     "Pow": lambda base, exponent: sizes.product([base] * exponent),
@@ -43,7 +60,7 @@ _ON_SIZES: dict[str, Any] = {
     "Or": lambda *each: reduce(sizes.maximum, each),
     "Not": lambda truth: 1 - truth,
 }
-_ON_FLOATS: dict[str, Any] = {
+_ON_FLOATS: dict[str, Callable[..., Number]] = {
     "Add": lambda *terms: reduce(build.add, terms),
     "Mul": lambda *factors: reduce(build.mul, factors),
     "Pow": build.power,
@@ -55,6 +72,8 @@ _ON_FLOATS: dict[str, Any] = {
     "GreaterThan": lambda a, b: build.item(build.less_equal(b, a)),
     "StrictLessThan": lambda a, b: build.item(build.less(a, b)),
     "StrictGreaterThan": lambda a, b: build.item(build.less(b, a)),
+    **dict.fromkeys(["Mod", "PythonMod"], elementwise.mod),
+    "Abs": build.absolute,
     "ToFloat": lambda x: x,
     "IntTrueDiv": build.div,
     "FloatTrueDiv": build.div,
@@ -76,8 +95,6 @@ def follows_from(expr: sympy.Basic, known: Collection[sympy.Basic]) -> bool:
     if expr in known or expr.is_Integer or expr.is_Float or expr in (sympy.true, sympy.false):
         return True
     name = type(expr).__name__
-    if name in _DIVISIONS and not expr.args[1].is_nonnegative:
-        return False
     if name == "Pow" and not (expr.args[1].is_Integer and expr.args[1] > 0):
         return False
     is_listed = name in _ON_SIZES or name in _ON_FLOATS
@@ -118,10 +135,17 @@ class Symbols:
         if expr.is_Float:
             return build.constant(float(expr), FLOAT64)
         if expr not in self.known:
-            name, parts = type(expr).__name__, [*map(self._computed, expr.args)]
-            if name in _ON_SIZES and not any(isinstance(part, Tensor) for part in parts):
-                self.known[expr] = _ON_SIZES[name](*parts)
-            else:
-                floats = (x if isinstance(x, Tensor) else build.scalar(x, FLOAT64) for x in parts)
-                self.known[expr] = _ON_FLOATS[name](*floats)
+            self.known[expr] = self._applied(type(expr).__name__, expr.args)
         return self.known[expr]
+
+    def _applied(self, name: str, arguments: Sequence[sympy.Basic]) -> Number:
+        if name in _ROUNDED_QUOTIENTS and type(arguments[0]).__name__ == "IntTrueDiv":
+            return _ROUNDED_QUOTIENTS[name](*map(self.size, arguments[0].args))
+        parts = [*map(self._computed, arguments)]
+        if name in _ON_SIZES and not any(isinstance(part, Tensor) for part in parts):
+            return _ON_SIZES[name](*parts)
+        if name not in _ON_FLOATS:
+            raise DlcompError(f"cannot compute {name} of symbolic floats")
+        return _ON_FLOATS[name](
+            *(x if isinstance(x, Tensor) else build.scalar(x, FLOAT64) for x in parts)
+        )

@@ -1,5 +1,7 @@
 """`dlcomp.compile(exported_program)`."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -84,6 +86,26 @@ def test_a_size_that_tracing_took_for_even_must_be(rows, tmp_path):
     assert model(torch.ones(10)).tolist() == [2] * 5
     with pytest.raises(dlcomp.DlcompError, match="7"):
         model(torch.ones(7))
+
+
+def test_pythons_arithmetic_on_sizes():
+    def lengths(x):
+        n = x.shape[0]
+        whole = n // math.ceil(n / 2), 2 ** (n // 4), n & 3, n | 3, (n - 9) // (7 - 2 * n) + 9
+        return [x.new_ones(m) for m in (*whole, (n - 9) % (7 - 2 * n) + 99, int(n * 0.7 % 2))]
+
+    program = export(Function(lengths), (torch.ones(10),), dynamic_shapes=[{0: Dim.AUTO}])
+    model = dlcomp.compile(program)
+    for x in map(torch.ones, (10, 13, 16)):
+        assert [*map(len, model(x))] == [*map(len, lengths(x))]
+
+
+def test_a_condition_that_cannot_be_checked_admits_only_the_example():
+    module = Function(lambda x: x * int(round(x.shape[0] / 7, 1) * 10))
+    model = dlcomp.compile(export(module, (torch.ones(10),), dynamic_shapes=[{0: Dim.AUTO}]))
+    assert model(torch.ones(10))[0] == 14
+    with pytest.raises(dlcomp.DlcompError, match=r"exported for sizes .* is 13"):
+        model(torch.ones(13))
 
 
 def test_a_recurrent_layer():
