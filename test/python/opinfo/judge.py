@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_map
 
 import dlcomp
 from dlcomp import DlcompError
-from dlcomp.frontend.torch.tensors import to_tensor
+from dlcomp.frontend.torch.tensors import as_real, to_tensor
 from torch_programs import Function
 
 # Random operators come wrapped in a seeding that cannot be captured.
@@ -22,11 +22,12 @@ OPERATORS = {op.full_name: op for op in invocations.op_db if "jiterator" not in 
 """All but those that need CUDA."""
 MODES = {"float32": torch.float32, "int64": torch.int64, "backward": torch.float32}
 FURTHER_MODES = {x: getattr(torch, x) for x in ("bool", "uint8", "int32", "float16", "float64")}
+FURTHER_MODES["complex64"] = torch.complex64
 FURTHER_MODES["special"] = torch.float32
 """On request. The last has NaNs, infinities, zeros and ties among the first argument's values."""
 FURTHER_MODES["exported"] = torch.float32
-_NARROW = torch.float32, torch.float16
-_BEYOND_MODELS = "in place|complex|outside the tensor"
+_NARROW = torch.float32, torch.float16, torch.complex64
+_BEYOND_MODELS = "in place|outside the tensor"
 """What only the storages of PyTorch can do, by the words of a refusal."""
 RELATIVE, OF_LARGEST = 1e-4, 1e-5
 """An element may differ by the first share of itself, plus the second of the largest, or of 1."""
@@ -64,7 +65,8 @@ def judge(name, mode, count, seed, dynamic=False):
             samples = [(tree_map(_with_special_values, x), *rest) for x, *rest in samples]
             samples = [x for x in samples if _is_taken(op.op, x)]
         outcome = _outcome(name, mode, samples, dynamic)
-        is_exported = mode == "exported" and outcome.verdict == "compiled"
+        is_exported = mode == "exported" and outcome.verdict in ("compiled", "fallback")
+        is_exported &= all(reason.startswith("_fft") for reason in outcome.left)
         return _exported_outcome(name, samples) if is_exported else outcome
 
 
@@ -140,7 +142,7 @@ def _outcome(name, mode, samples, dynamic):
 
 
 def _exported_outcome(name, samples):
-    """What `torch.compile` takes whole has to compile as an exported program too."""
+    """What `torch.compile` takes whole, or but for Fourier transforms, has to compile so too."""
     outcome = Outcome(name, "exported", "compiled")
     leaves, structure = tree_flatten(samples)
 
@@ -156,7 +158,7 @@ def _exported_outcome(name, samples):
     except Exception as error:
         return replace(outcome, verdict="not captured", detail=str(error))
     try:
-        got = dlcomp.compile(program)(*tensors)
+        got = dlcomp.compile(program)(*map(as_real, tensors))
     except Exception as error:
         is_refused = isinstance(error, DlcompError) and re.search(_BEYOND_MODELS, error.message)
         return replace(outcome, verdict="fallback" if is_refused else "failing", detail=str(error))
@@ -164,8 +166,8 @@ def _exported_outcome(name, samples):
     try:
         _compare(
             ours,
-            {"output": function(tree_map(_copied, tensors))},
-            lambda: {"output": function(tree_map(_widened, tensors))},
+            {"output": [*map(as_real, function(tree_map(_copied, tensors)))]},
+            lambda: {"output": [*map(as_real, function(tree_map(_widened, tensors)))]},
             _is_initialised(name),
         )
     except AssertionError as error:
@@ -200,7 +202,8 @@ def _copied(x):
 
 
 def _widened(x):
-    return x.double() if torch.is_tensor(x) and x.dtype in _NARROW else x
+    is_narrow = torch.is_tensor(x) and x.dtype in _NARROW
+    return x.to(torch.promote_types(x.dtype, torch.float64)) if is_narrow else x
 
 
 def _observed(function, samples, mode):

@@ -40,6 +40,8 @@ _BEYOND_CORE = [
     "view_copy",
 ]
 _FOR_EACH = "abs add clamp_max clamp_min div exp lerp mul neg pow reciprocal rsqrt sign sqrt sub"
+_ALSO_FOR_COMPLEX = """_unsafe_view stack roll rsub masked_fill zero zeros_like ones_like new_zeros
+    new_ones new_full new_empty select_backward slice_backward unfold_backward"""
 _KEPT = ["view_as_complex", "_test_parallel_materialize"]
 
 
@@ -138,11 +140,15 @@ def _group_norm(x: Tensor, *rest: Any) -> Any:
     return result.contiguous(memory_format=form), *statistics
 
 
-def _if_real(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+def _if_compiled(op: Any, decomposition: Callable[..., Any]) -> Callable[..., Any]:
     """What cannot be compiled anyway is better left whole."""
+    is_listed = name_of(op).partition(".")[0] in _ALSO_FOR_COMPLEX.split()
+    takes_complex = is_listed or op.is_view or op._can_decompose()
 
     def is_foreign(x: Any) -> bool:
-        return torch.is_tensor(x) and (x.is_complex() or not x.is_cpu or x.layout != torch.strided)
+        if not torch.is_tensor(x):
+            return False
+        return (x.is_complex() and not takes_complex) or not x.is_cpu or x.layout != torch.strided
 
     @functools.wraps(decomposition)
     def guarded(*positional: Any, **named: Any) -> Any:
@@ -167,4 +173,4 @@ def decompositions() -> Table:
     table |= {
         op: _with_whole_ends(f) for op, f in table.items() if op in aten.linspace.op_overloads()
     }
-    return {op: _if_real(f) for op, f in table.items()}
+    return {op: _if_compiled(op, f) for op, f in table.items()}

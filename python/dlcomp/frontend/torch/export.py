@@ -19,6 +19,7 @@ from dlcomp.dialects.symbolic import Symbol, sizes
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.torch.assumptions import check_guards, check_ranges, guards_of
 from dlcomp.frontend.torch.aten import IMPORTERS, name_of
+from dlcomp.frontend.torch.aten.complex_numbers import COMPLEX_IMPORTERS, Complex
 from dlcomp.frontend.torch.captured import edit
 from dlcomp.frontend.torch.decompositions import decompositions
 from dlcomp.frontend.torch.dropout import bypass_idle_dropout
@@ -32,7 +33,7 @@ from dlcomp.frontend.torch.graph import (
 )
 from dlcomp.frontend.torch.interpolation import interpolate_by_axis
 from dlcomp.frontend.torch.symbols import SYMBOLIC, expression
-from dlcomp.frontend.torch.tensors import to_dtype
+from dlcomp.frontend.torch.tensors import parts_axis, to_dtype
 from dlcomp.support.sources import PrintedModule
 
 _BY_WAY_OF_ONNX = "use torch.compile, or compile the file that torch.onnx.export writes"
@@ -87,7 +88,7 @@ def _check_supported(program: ExportedProgram) -> None:
         )
     graphs = [module.graph for module in program.graph_module.modules() if hasattr(module, "graph")]
     used = {name_of(node.target) for graph in graphs for node in graph.nodes if is_operator(node)}
-    if missing := sorted(used - IMPORTERS.keys()):
+    if missing := sorted(used - IMPORTERS.keys() - COMPLEX_IMPORTERS.keys()):
         message = f"the program has operators that are not supported: {', '.join(missing)}"
         raise DlcompError(message, _BY_WAY_OF_ONNX)
 
@@ -99,7 +100,7 @@ def _declared(node: Node) -> Input:
         check_tensor(value)
     exprs = map(expression, value.shape)
     shape = [int(x) if x.is_Integer else str(x) if x.is_Symbol else None for x in exprs]
-    return node.name, to_dtype(value.dtype), shape
+    return node.name, to_dtype(value.dtype), [*shape, *parts_axis(value)]
 
 
 def _named_results(
@@ -115,7 +116,9 @@ def _named_results(
     for number, (output, before) in enumerate(zip(outputs(program), outputs(exported))):
         if (value := importer.value(output)) is None:
             continue
-        if not isinstance(value, Tensor):
+        if isinstance(value, Complex):
+            value = value.pairs()
+        elif not isinstance(value, Tensor):
             value = build.scalar(
                 value, number_type(traced(output) if isinstance(output, Node) else value)
             )

@@ -1,13 +1,14 @@
 """Imports the nodes of a functional FX graph of ATen operators."""
 
 import operator
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from mlir import ir
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule, Node, map_arg
+from torch.utils._pytree import tree_leaves
 
 from dlcomp.dialects.core import DType, Tensor, dtypes
 from dlcomp.dialects.core.locations import located, node_location
@@ -16,8 +17,9 @@ from dlcomp.errors import DlcompError, require
 from dlcomp.frontend.nn.arrays import expect_shape, is_float
 from dlcomp.frontend.onnx.limits import HIGHEST_RANK
 from dlcomp.frontend.torch.aten import IMPORTERS, Call, name_of, traced_arguments
+from dlcomp.frontend.torch.aten.complex_numbers import COMPLEX_IMPORTERS, Complex
 from dlcomp.frontend.torch.symbols import SYMBOLIC, Symbols, expression, follows_from
-from dlcomp.frontend.torch.tensors import to_array, to_dtype
+from dlcomp.frontend.torch.tensors import parts_axis, to_array, to_dtype
 
 _FILLING = "full", "full_like", "fill.Scalar", "scalar_tensor", "arange.start_step"
 
@@ -64,9 +66,27 @@ def check_tensor(tensor: torch.Tensor) -> None:
     to_dtype(tensor.dtype)
 
 
-def constant(tensor: torch.Tensor) -> Tensor:
+def constant(tensor: torch.Tensor) -> Tensor | Complex:
     check_tensor(tensor)
-    return build.constant(to_array(tensor))
+    return _from_real(build.constant(to_array(tensor)), tensor)
+
+
+def _from_real(tensor: Tensor, like: torch.Tensor) -> Tensor | Complex:
+    return Complex.of_pairs(tensor) if like.is_complex() else tensor
+
+
+def has_complex_numbers(node: Node) -> bool:
+    seen = tree_leaves((map_arg((node.args, node.kwargs), traced), traced(node)))
+    return any(x.is_complex() if torch.is_tensor(x) else isinstance(x, complex) for x in seen)
+
+
+def _importer_of(node: Node) -> Callable[..., Any]:
+    name = name_of(node.target)
+    if has_complex_numbers(node):
+        require(name in COMPLEX_IMPORTERS, "this operator is not supported for complex numbers")
+        return COMPLEX_IMPORTERS[name]
+    require(name in IMPORTERS, "this operator is not supported")
+    return IMPORTERS[name]
 
 
 def place_of(node: Node) -> ir.Location:
@@ -101,10 +121,10 @@ class GraphImporter:
             if node not in tensors:
                 self.values[node] = self.learn(traced(node), inputs[node])
         for node, once in tensors.items():
-            shape = [*map(self.symbols.size, traced(node).shape)]
+            shape = [*map(self.symbols.size, traced(node).shape), *parts_axis(traced(node))]
             given = (1 if axis in once else size for axis, size in enumerate(shape))
             tensor = expect_shape(inputs[node], f"input '{node.name}'", *given)
-            self.values[node] = build.broadcast(tensor, shape)
+            self.values[node] = _from_real(build.broadcast(tensor, shape), traced(node))
 
     def run(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
@@ -116,7 +136,6 @@ class GraphImporter:
         """An operator's argument, as its importer takes it."""
         if isinstance(argument, list | tuple):
             return [*map(self.value, argument)]
-        require(not isinstance(argument, complex), "complex numbers are not supported")
         if not isinstance(argument, Node):
             return argument
         if argument in self.values:
@@ -132,15 +151,15 @@ class GraphImporter:
         if node.target is operator.getitem:
             item = self.values[node.args[0]][node.args[1]]
             return item() if callable(item) else item
-        require(name_of(node.target) in IMPORTERS, "this operator is not supported")
-        for tensor in torch.utils._pytree.tree_leaves(traced(node)):
+        importer = _importer_of(node)
+        for tensor in tree_leaves(traced(node)):
             if isinstance(tensor, torch.Tensor):
                 check_tensor(tensor)
         arguments = self.value(traced_arguments(node))
         if any(isinstance(traced(x), torch.SymFloat) for x in node.all_input_nodes):
             takes_floats = torch.Tag.pointwise in getattr(node.target, "tags", ())
             require(takes_floats or name_of(node.target) in _FILLING, "an argument is dynamic")
-        return IMPORTERS[name_of(node.target)](Call(node, self.symbols), *arguments)
+        return importer(Call(node, self.symbols), *arguments)
 
     def _conformed(self, result: Any, wanted: Any) -> Any:
         """In the type that PyTorch gives, and with its names for the sizes."""
@@ -148,6 +167,8 @@ class GraphImporter:
             self.symbols.learn(wanted, result)
         if not isinstance(wanted, torch.Tensor):
             return result
+        if isinstance(result, Complex):
+            return result.mapped(lambda part: self._conformed(part, wanted))
         if not isinstance(result, Tensor):
             raise DlcompError("this result of the operator is not supported")
         if result.rank == wanted.ndim:

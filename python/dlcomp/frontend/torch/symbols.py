@@ -37,7 +37,7 @@ _ROUNDED_QUOTIENTS: dict[str, Callable[[Size, Size], Size]] = {
     "CeilToInt": lambda a, b: -_floor_divide(-a, b),
 }
 """Of two sizes. They stay formulas, so later sizes can be told from them."""
-_ON_SIZES: dict[str, Callable[..., Size]] = {
+_ON_SIZES: dict[str, Any] = {
     **dict.fromkeys(["FloorDiv", "CleanDiv"], _floor_divide),
     **dict.fromkeys(["Mod", "PythonMod"], lambda a, b: a - _floor_divide(a, b) * b),
     "PowByNatural": _on_integers(elementwise.power),
@@ -60,7 +60,7 @@ _ON_SIZES: dict[str, Callable[..., Size]] = {
     "Or": lambda *each: reduce(sizes.maximum, each),
     "Not": lambda truth: 1 - truth,
 }
-_ON_FLOATS: dict[str, Callable[..., Number]] = {
+_ON_FLOATS: dict[str, Any] = {
     "Add": lambda *terms: reduce(build.add, terms),
     "Mul": lambda *factors: reduce(build.mul, factors),
     "Pow": build.power,
@@ -142,10 +142,10 @@ class Symbols:
         if name in _ROUNDED_QUOTIENTS and type(arguments[0]).__name__ == "IntTrueDiv":
             return _ROUNDED_QUOTIENTS[name](*map(self.size, arguments[0].args))
         parts = [*map(self._computed, arguments)]
-        if name in _ON_SIZES and not any(isinstance(part, Tensor) for part in parts):
-            return _ON_SIZES[name](*parts)
-        if name not in _ON_FLOATS:
+        function: Callable[..., Number] | None = _ON_SIZES.get(name)
+        if function is None or any(isinstance(part, Tensor) for part in parts):
+            function = _ON_FLOATS.get(name)
+            parts = [x if isinstance(x, Tensor) else build.scalar(x, FLOAT64) for x in parts]
+        if function is None:
             raise DlcompError(f"cannot compute {name} of symbolic floats")
-        return _ON_FLOATS[name](
-            *(x if isinstance(x, Tensor) else build.scalar(x, FLOAT64) for x in parts)
-        )
+        return function(*parts)

@@ -9,10 +9,13 @@ import torch
 from dlcomp.dialects.core import Array, DType, dtypes
 from dlcomp.errors import DlcompError
 
+_PARTS = {torch.complex64: torch.float32, torch.complex128: torch.float64}
+
 
 @cache
 def to_dtype(dtype: torch.dtype) -> DType:
-    name = str(dtype).removeprefix("torch.")
+    """For complex numbers, that of their parts."""
+    name = str(_PARTS.get(dtype, dtype)).removeprefix("torch.")
     if not name.startswith(("bool", "int", "uint", "float", "bfloat")) or name not in np.sctypeDict:
         raise DlcompError(f"tensors of {name} are not supported")
     if dtypes.kind(found := np.dtype(name)) == "storage":
@@ -36,9 +39,19 @@ class _Memory:
         }
 
 
+def as_real(tensor: torch.Tensor) -> torch.Tensor:
+    """A complex one has its parts along one more axis."""
+    return torch.view_as_real(tensor.detach().resolve_conj()) if tensor.is_complex() else tensor
+
+
+def parts_axis(tensor: torch.Tensor) -> list[int]:
+    """What `as_real` adds to the shape."""
+    return [2] if tensor.is_complex() else []
+
+
 def to_array(tensor: torch.Tensor) -> Array:
     """Read-only and in row-major order, which takes a copy if the tensor is not."""
-    dtype = to_dtype(tensor.dtype)
+    dtype, tensor = to_dtype(tensor.dtype), as_real(tensor)
     if not tensor.numel():
         return np.empty(tensor.shape, dtype)
     if not tensor.is_contiguous() or tensor.is_neg():

@@ -85,7 +85,7 @@ def test_a_bad_option_is_refused(options, message):
 
 
 def spectrum(x):
-    return torch.fft.rfft(x * 2).abs().exp() + x.sum()
+    return torch.fft.rfft(x * 2).sin().abs().exp() + x.sum()
 
 
 def test_what_stays_in_pytorch_is_reported_once(compiles):
@@ -99,8 +99,8 @@ def test_what_stays_in_pytorch_is_reported_once(compiles):
     finally:
         logging.getLogger("torch._dynamo").removeHandler(handler)
     assert [message.partition(" operator ")[2] for message in messages] == [
-        "_fft_r2c: this operator is not supported",
-        "abs: tensors of complex64 are not supported",
+        "_fft_r2c: PyTorch's fast Fourier transform is quicker",
+        "sin: this operator is not supported for complex numbers",
     ]
     assert len(compiles) == 4, "a segment before the two, and one after"
 

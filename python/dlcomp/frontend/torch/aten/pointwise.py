@@ -55,7 +55,7 @@ def _logarithm(x: Tensor, base: int) -> Tensor:
     return build.select(build.equal(build.power(base, whole), wide), whole, result)
 
 
-def _hypotenuse(a: Tensor, b: Tensor) -> Tensor:
+def hypotenuse(a: Tensor, b: Tensor) -> Tensor:
     a, b = build.absolute(a), build.absolute(b)
     long, short = build.maximum(a, b), build.minimum(a, b)
     ratio = build.select(build.equal(long, 0), 0, short / long)
@@ -120,7 +120,7 @@ register(
         "reciprocal": lambda x: 1 / x,
         "sqrt": build.sqrt,
         "rsqrt": lambda x: 1 / build.sqrt(x),
-        "hypot": _hypotenuse,
+        "hypot": hypotenuse,
         "exp": build.exp,
         "exp2": lambda x: build.power(2, x),
         "ldexp": lambda x, n: build.cast(x, FLOAT64) * build.power(2, build.cast(n, FLOAT64)),

@@ -64,6 +64,7 @@ class Call:
 
     @property
     def dtype(self) -> DType:
+        """Of each part, if it is complex."""
         return to_dtype(self.result.dtype)
 
     @property

@@ -5,6 +5,7 @@ a backward one. It also does the writes to arguments, and rebuilds results that 
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule, Node
+from torch.utils._python_dispatch import _disable_current_modes
 
 from dlcomp.compiler.arguments import check_options
 from dlcomp.errors import DlcompError
@@ -23,6 +25,7 @@ from dlcomp.frontend.torch.dynamo.partition import partitioned
 from dlcomp.frontend.torch.dynamo.placement import Placement
 from dlcomp.frontend.torch.dynamo.saving import forward_and_backward
 from dlcomp.frontend.torch.dynamo.segment import Settings
+from dlcomp.frontend.torch.graph import has_complex_numbers
 from dlcomp.frontend.torch.interpolation import interpolate_by_axis
 from dlcomp.runtime.arguments import check_choice, check_threads
 
@@ -80,9 +83,13 @@ def _compile(
         placement = Placement(graph.graph)
     placement.report(may_fall_back=settings.fallback)
     run = partitioned(graph, placement, settings, written).forward
+    # AOTAutograd makes its first call under a mode, in which kernels ignore lazy conjugates.
+    is_complex = any(map(has_complex_numbers, placement.reasons))
+    modes = _disable_current_modes if is_complex else nullcontext
 
     def call(arguments: list[Any]) -> Any:
-        return run(arguments)
+        with modes():
+            return run(arguments)
 
     call._boxed_call = True  # type: ignore[attr-defined]  # It empties the list, to free early.
     return call

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 from dlcomp.dialects.core.context import Context
 from dlcomp.errors import DlcompError
 from dlcomp.frontend.torch.aten import name_of, traced_arguments
+from dlcomp.frontend.torch.aten.complex_numbers import FOURIER_TRANSFORMS
 from dlcomp.frontend.torch.aten.creation import UNINITIALISED
 from dlcomp.frontend.torch.dynamo.draws import is_draw, operator_of
 from dlcomp.frontend.torch.dynamo.region import Region
@@ -96,15 +97,15 @@ class Placement:
             return Place.HOST if (its := self.places[node.args[0]]) == Place.FALLBACK else its
         if is_draw(node):
             return Place.DRAW
-        reason = self._difference_from_eager(node) or self._refusal(node)
+        reason = self._objection(node) or self._refusal(node)
         if _is_view(node) or name in UNINITIALISED:
             return Place.HOST if reason else Place.EITHER
         if reason:
             self.reasons[node] = reason
         return Place.FALLBACK if reason else Place.COMPILED
 
-    def _difference_from_eager(self, node: Node) -> str | None:
-        """Why it would give other results than PyTorch, though it may have an importer."""
+    def _objection(self, node: Node) -> str | None:
+        """Why it would give other results than PyTorch, or be slower, though it has an importer."""
         name, value = name_of(node.target), traced(node)
         is_seeded = torch.Tag.nondeterministic_seeded in getattr(operator_of(node), "tags", ())
         if is_seeded and "attention" not in name:  # Its importer refuses dropout.
@@ -114,11 +115,13 @@ class Placement:
         has_offset = name.startswith("as_strided") and traced_arguments(node)[-1] is not None
         if has_offset and _base(node.args[0]).op == "placeholder":
             return "an input may start anywhere in its storage"
+        if name in FOURIER_TRANSFORMS:
+            return "PyTorch's fast Fourier transform is quicker"
         if node in self._read_with_gaps:
             return "its result has gaps in a storage that as_strided may read"
         held = [attribute(x) for x in node.all_input_nodes if x.op == "get_attr"]
         inner = (x for each in held if isinstance(each, GraphModule) for x in each.graph.nodes)
-        return next(filter(None, map(self._difference_from_eager, inner)), None)
+        return next(filter(None, map(self._objection, inner)), None)
 
     def _refusal(self, node: Node) -> str | None:
         """Imports it on trial, once for all nodes that are alike."""

@@ -14,6 +14,7 @@ from dlcomp.dialects.core.context import Context, new_module
 from dlcomp.dialects.core.locations import plain_errors
 from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
+from dlcomp.frontend.torch.aten.complex_numbers import Complex
 from dlcomp.frontend.torch.graph import (
     GraphImporter,
     check_tensor,
@@ -24,7 +25,7 @@ from dlcomp.frontend.torch.graph import (
 )
 from dlcomp.frontend.torch.strides import Layout, example
 from dlcomp.frontend.torch.symbols import SYMBOLIC, expression
-from dlcomp.frontend.torch.tensors import to_dtype
+from dlcomp.frontend.torch.tensors import parts_axis, to_dtype
 from dlcomp.support.sources import PrintedModule
 
 _WORTH_DONATING = 1 << 19
@@ -75,7 +76,7 @@ class Region:
         layouts = {x: Layout.of(traced(x)) for x in arguments if torch.is_tensor(traced(x))}
         importer.bind(
             {
-                node: build.transpose(tensor, layouts[node].inverse) if node in layouts else tensor
+                node: _permuted(tensor, layouts[node].inverse) if node in layouts else tensor
                 for node, tensor in arguments.items()
             },
             repeated={node: layout.repeated for node, layout in layouts.items()},
@@ -110,8 +111,14 @@ def _declared(node: Node) -> Input:
     layout = Layout.of(value)
     exprs = [expression(1 if x in layout.repeated else value.shape[x]) for x in layout.order]
     shape = [int(x) if x.is_Integer else str(x) if x.is_Symbol else None for x in exprs]
-    return node.name, to_dtype(value.dtype), shape
+    return node.name, to_dtype(value.dtype), [*shape, *parts_axis(value)]
 
 
-def _in_memory_order(tensor: Tensor, node: Node) -> Tensor:
-    return build.transpose(tensor, Layout.of(traced(node)).order)
+def _in_memory_order(value: Tensor | Complex, node: Node) -> Tensor:
+    tensor = value.pairs() if isinstance(value, Complex) else value
+    return _permuted(tensor, Layout.of(traced(node)).order)
+
+
+def _permuted(tensor: Tensor, order: Sequence[int]) -> Tensor:
+    """The parts of complex numbers stay last."""
+    return build.transpose(tensor, [*order, *range(len(order), tensor.rank)])

@@ -123,7 +123,13 @@ def _reader(value: Any) -> Callable[[Any], Array]:
 def _result_maker(value: torch.Tensor) -> Callable[[Array], torch.Tensor]:
     """Even the stride of an axis of size 1 counts: PyTorch tells a memory format from it."""
     layout, shape, strides = Layout.of(value), value.shape, value.stride()
+    make, inverse = _to_complex if value.is_complex() else to_tensor, layout.inverse
     if layout.is_dense and all(type(number) is int for number in (*shape, *strides)):
-        return lambda array: to_tensor(array).as_strided_(shape, strides)
-    inverse = layout.inverse
-    return lambda array: to_tensor(array.transpose(inverse))
+        return lambda array: make(array).as_strided_(shape, strides)
+    order = *inverse, *range(value.ndim, value.ndim + value.is_complex())
+    return lambda array: make(array.transpose(order))
+
+
+def _to_complex(pairs: Array) -> torch.Tensor:
+    """No view of another tensor, which autograd would not let be written."""
+    return to_tensor(pairs.view(np.promote_types(pairs.dtype, np.complex64))[..., 0])
