@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dlcomp.dialects.core import Array, DType, Op, Tensor, Trait, producer
-from dlcomp.dialects.core.dtypes import FLOAT32, INT8, INT32, UINT8
+from dlcomp.dialects.core.dtypes import FLOAT32, INT8, INT32, INT64, UINT8
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.elementwise import Add, Cast, Div, Mul, Round, Saturate, Sub
 from dlcomp.dialects.dlgraph.host import Literal
@@ -146,8 +146,8 @@ def as_quantized(x: Tensor, depth: int = _LOOKBACK) -> Quantized | None:
 
 def _is_representable(x: Tensor, dtype: DType) -> bool:
     x = unviewed(x)
-    if cast := producer(x, Cast):
-        return cast.input.dtype == dtype
+    if (cast := producer(x, Cast)) and cast.dtype in (INT32, INT64):
+        return cast.input.dtype == dtype or _is_representable(cast.input, dtype)
     value = constant_value(x)
     return value is not None and np.array_equal(value, value.astype(dtype))
 

@@ -91,3 +91,33 @@ func.func @probabilities_stay_floats(%x: tensor<32x32xf32>, %w: tensor<32x32xi8>
   %product = "dlgraph.contract"(%left, %right) {equation = "mk,kn->mn"} : (tensor<32x32xf32>, tensor<32x32xf32>) -> tensor<32x32xf32>
   return %product : tensor<32x32xf32>
 }
+
+// CHECK-LABEL: @a_zero_point_of_a_wider_type(
+// CHECK:       "dlgraph.contract"{{.*}} -> tensor<2x2xi32>
+func.func @a_zero_point_of_a_wider_type(%x: tensor<2x4xui8>, %zero: tensor<ui8>) -> tensor<2x2xf32> {
+  %0 = "dlgraph.cast"(%zero) : (tensor<ui8>) -> tensor<i64>
+  %1 = "dlgraph.cast"(%0) : (tensor<i64>) -> tensor<i32>
+  %2 = "dlgraph.broadcast"(%1) {shape = [2, 4]} : (tensor<i32>) -> tensor<2x4xi32>
+  %3 = "dlgraph.cast"(%x) : (tensor<2x4xui8>) -> tensor<2x4xi32>
+  %4 = "dlgraph.sub"(%3, %2) : (tensor<2x4xi32>, tensor<2x4xi32>) -> tensor<2x4xi32>
+  %5 = "dlgraph.cast"(%4) : (tensor<2x4xi32>) -> tensor<2x4xf32>
+  %6 = "dlgraph.constant"() {value = dense<65> : tensor<4x2xi8>} : () -> tensor<4x2xi8>
+  %7 = "dlgraph.cast"(%6) : (tensor<4x2xi8>) -> tensor<4x2xf32>
+  %8 = "dlgraph.contract"(%5, %7) {equation = "mk,kn->mn"} : (tensor<2x4xf32>, tensor<4x2xf32>) -> tensor<2x2xf32>
+  return %8 : tensor<2x2xf32>
+}
+
+// CHECK-LABEL: @a_zero_point_of_any_size(
+// CHECK-NOT:   dlgraph.widen
+// CHECK:       return
+func.func @a_zero_point_of_any_size(%x: tensor<2x4xui8>, %zero: tensor<i64>) -> tensor<2x2xf32> {
+  %0 = "dlgraph.cast"(%zero) : (tensor<i64>) -> tensor<i32>
+  %1 = "dlgraph.broadcast"(%0) {shape = [2, 4]} : (tensor<i32>) -> tensor<2x4xi32>
+  %2 = "dlgraph.cast"(%x) : (tensor<2x4xui8>) -> tensor<2x4xi32>
+  %3 = "dlgraph.sub"(%2, %1) : (tensor<2x4xi32>, tensor<2x4xi32>) -> tensor<2x4xi32>
+  %4 = "dlgraph.cast"(%3) : (tensor<2x4xi32>) -> tensor<2x4xf32>
+  %5 = "dlgraph.constant"() {value = dense<65> : tensor<4x2xi8>} : () -> tensor<4x2xi8>
+  %6 = "dlgraph.cast"(%5) : (tensor<4x2xi8>) -> tensor<4x2xf32>
+  %7 = "dlgraph.contract"(%4, %6) {equation = "mk,kn->mn"} : (tensor<2x4xf32>, tensor<4x2xf32>) -> tensor<2x2xf32>
+  return %7 : tensor<2x2xf32>
+}

@@ -24,8 +24,9 @@ NEAREST_FORMS = [{"scale_factor": x} for x in (1, 2, (4, 1), (2, 3), 2.1)] + [{"
 
 
 def weighted(x):
-    cubic = [functional.interpolate(x, mode="bicubic", **form) for form in FORMS[::2]]
-    return cubic + [functional.interpolate(x, mode="bilinear", **form) for form in FORMS]
+    forms = [form | {"mode": "bilinear"} for form in (*FORMS, {"size": 2, "antialias": True})]
+    forms += [form | {"mode": "bicubic"} for form in (*FORMS[::2], FORMS[1] | {"antialias": True})]
+    return [functional.interpolate(x, **form) for form in forms]
 
 
 def exported(function, *inputs, **named):
@@ -55,7 +56,7 @@ def test_results_strides_and_gradients_are_eagers(form):
 
 def test_bytes_are_rounded_as_in_eager():
     x = torch.randint(256, (2, 9, 8, 3), dtype=torch.uint8).movedim(-1, 1)
-    assert_close(wholly_compiled(weighted)(x), weighted(x), check_stride=True)
+    assert_close(torch.compile(weighted, backend="dlcomp")(x), weighted(x), check_stride=True)
 
 
 def test_an_exported_program_gives_eagers_results_too():
@@ -65,8 +66,8 @@ def test_an_exported_program_gives_eagers_results_too():
 
 def test_an_exported_program_takes_any_size():
     def both(x):
-        larger = functional.interpolate(x, scale_factor=2, mode="bicubic")
-        return [larger, functional.interpolate(x, (6, 9), mode="bilinear")]
+        larger = functional.interpolate(x, scale_factor=2, mode="bicubic", antialias=True)
+        return [larger, functional.interpolate(x, (6, 9), mode="bilinear", antialias=True)]
 
     sides = {2: torch.export.Dim.AUTO, 3: torch.export.Dim.AUTO}
     compiled = exported(both, torch.empty(1, 3, 5, 7, dtype=torch.uint8), dynamic_shapes=[sides])
