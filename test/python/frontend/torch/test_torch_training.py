@@ -200,3 +200,9 @@ def test_constants_are_computed_again_for_the_gradient_but_draws_are_not():
         each(x := torch.ones(6, requires_grad=True)).square().sum().backward()
         gradients.append(x.grad)
     assert_close(*gradients)
+
+
+def test_the_gradient_of_a_result_whose_windows_overlap():
+    x = torch.ones(5, requires_grad=True)
+    wholly_compiled(lambda x: (x * 2).unfold(0, 3, 1))(x).backward(torch.arange(9.0).view(3, 3))
+    assert x.grad.tolist() == [0, 8, 24, 24, 16]

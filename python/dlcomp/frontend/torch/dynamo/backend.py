@@ -27,6 +27,7 @@ from dlcomp.frontend.torch.dynamo.saving import forward_and_backward
 from dlcomp.frontend.torch.dynamo.segment import Settings
 from dlcomp.frontend.torch.graph import has_complex_numbers
 from dlcomp.frontend.torch.interpolation import interpolate_by_axis
+from dlcomp.frontend.torch.strides import Layout
 from dlcomp.runtime.arguments import check_choice, check_threads
 
 DEFAULTS: dict[str, Any] = {
@@ -60,7 +61,16 @@ def backend(
         partition_fn=forward_and_backward,
         decompositions=decompositions(),
     )
-    return compiler(graph, examples)  # type: ignore[no-any-return]
+    # AOTAutograd copies a result's gradient into its strides, which loses some if those overlap.
+    settled = {} if _gives_dense_results(graph) else {"guess_tangent_strides_as_outputs": False}
+    with torch._functorch.config.patch(settled):
+        return compiler(graph, examples)  # type: ignore[no-any-return]
+
+
+def _gives_dense_results(graph: GraphModule) -> bool:
+    results = (x.meta.get("example_value") for x in graph.graph.output_node().all_input_nodes)
+    tracked = (x for x in results if torch.is_tensor(x) and x.requires_grad and not x.is_nested)
+    return all(x.layout != torch.strided or Layout.of(x).is_dense for x in tracked)
 
 
 def _settings(given: Mapping[str, Any]) -> Settings:
