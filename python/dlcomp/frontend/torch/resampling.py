@@ -49,7 +49,9 @@ class Resampler:
 
     def _nearest_taps(self, outputs: Tensor, step: float, size: int) -> tuple[Tensor, Tensor]:
         """Each is [taps, outputs]. The edges repeat."""
-        places = outputs * step if self.aligns_corners else (outputs + 0.5) * step - 0.5
+        places = (outputs + 0.5) * step - 0.5
+        if self.aligns_corners:  # A dynamic count may turn out 1, and the step then infinite.
+            places = (outputs * step).where(outputs > 0, 0)
         places = places if self.is_cubic else places.clamp(min=0)
         before = places.floor().long().clamp(max=size - 1)
         offsets = torch.arange(1 - self._radius, 1 + self._radius, device=outputs.device)[:, None]

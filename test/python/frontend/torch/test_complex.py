@@ -53,7 +53,7 @@ def test_what_stays_in_pytorch_is_right_in_the_first_call_too():
 
 
 def spectra(x):
-    window = torch.hann_window(16)
+    window = torch.hamming_window(16) * torch.kaiser_window(16, False, 3.0)
     short_time = torch.stft(x, 16, 4, window=window, return_complex=True)
     filtered = fft.irfft2(fft.rfft2(x, norm="ortho") * 1j, x.shape, norm="forward")
     return short_time.abs() ** 2, filtered, fft.ifft(x, dim=0), fft.fftn(x).real, fft.hfft(x)
@@ -69,7 +69,7 @@ def test_an_exported_program_has_fourier_transforms_and_gives_pairs():
 
 def test_an_exported_program_takes_pairs_and_has_complex_constants():
     turns, x = randn(4, dtype=torch.complex64), randn(3, 4, dtype=torch.complex64)
-    model = dlcomp.compile(export(Function(lambda x: (x * turns).imag), (x,)))
+    model = dlcomp.compile(export(Function(lambda x: (x * turns.to(x)).imag), (x,)))
     assert_close(torch.from_numpy(model(torch.view_as_real(x))), (x * turns).imag)
 
 

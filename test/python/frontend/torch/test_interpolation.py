@@ -76,6 +76,14 @@ def test_an_exported_program_takes_any_size():
         assert_close(compiled(x), both(x))
 
 
+def test_an_exported_size_of_one_with_aligned_corners():
+    def resized(x):
+        return [x + 1, functional.interpolate(x, x.shape[0], mode="linear", align_corners=True)]
+
+    compiled = exported(resized, torch.empty(3, 2, 8), dynamic_shapes=[{0: torch.export.Dim.AUTO}])
+    assert_close(compiled(x := torch.randn(1, 2, 8)), resized(x))
+
+
 def test_any_size_compiles_once(compiles):
     def like(x, other):
         to_other = functional.interpolate(x, other.shape[2:], mode="bilinear", align_corners=True)

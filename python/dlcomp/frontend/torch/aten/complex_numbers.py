@@ -14,6 +14,7 @@ from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.fourier import fourier
+from dlcomp.frontend.torch.aten.control_flow import assert_metadata
 from dlcomp.frontend.torch.aten.pointwise import hypotenuse
 from dlcomp.frontend.torch.aten.registry import IMPORTERS, Call
 
@@ -175,5 +176,6 @@ COMPLEX_IMPORTERS: dict[str, Callable[..., Any]] = {
     "abs": lambda _, x: hypotenuse(x.real, x.imaginary),
     "angle": lambda _, x: build.atan2(x.imaginary, x.real),
     "sgn": _direction,
+    "_assert_tensor_metadata": assert_metadata,
     **FOURIER_TRANSFORMS,
 }

@@ -6,10 +6,15 @@ from typing import Any
 from dlcomp.dialects.core import Operand, Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import Size
+from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays, random
 from dlcomp.frontend.torch.aten.registry import Call, as_tensor, aten
+from dlcomp.frontend.torch.tensors import to_array
 
 UNINITIALISED = "empty.memory_format", "empty_strided", "empty_permuted"
+
+_WINDOWS = "bartlett", "blackman", "hamming", "hann", "kaiser"
+_OF_WINDOWS = "", ".periodic", ".periodic_alpha", ".periodic_alpha_beta", ".beta"
 
 
 @aten(*UNINITIALISED, "_efficientzerotensor")
@@ -41,6 +46,14 @@ def arange(call: Call, start: Operand, stop: Operand, step: Operand, *_: Any) ->
 @aten("prims.iota")
 def iota(call: Call, count: Size, start: Size, step: Size, *_: Any) -> Tensor:
     return arrays.arange(count) * step + start
+
+
+@aten(*(f"{shape}_window{overload}" for shape in _WINDOWS for overload in _OF_WINDOWS))
+def window(call: Call, *_: Any) -> Tensor:
+    """Tracing fixes its length, so PyTorch can work it out now."""
+    node = call.node
+    require(not node.all_input_nodes, "an argument is dynamic")
+    return build.constant(to_array(node.target(*node.args, **node.kwargs)))
 
 
 @aten("rand", "rand_like")
