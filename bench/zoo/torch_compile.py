@@ -41,7 +41,19 @@ def exported(model: Any, architecture: Architecture) -> Any:
         [Dim.AUTO if isinstance(axis, str) else None for axis in axes]
         for axes in architecture.inputs.values()
     )
-    program = torch.export.export(model, (*examples(architecture, 0),), dynamic_shapes=(dynamic,))
+    return torch.export.export(model, (*examples(architecture, 0),), dynamic_shapes=(dynamic,))
+
+
+def takes(program: Any, inputs: list[Any]) -> bool:
+    """By PyTorch's own check: tracing may have narrowed a range, or fixed a size."""
+    try:
+        program.module()(*inputs)
+    except (AssertionError, RuntimeError):
+        return False
+    return True
+
+
+def as_function(program: Any) -> Any:
     compiled = dlcomp.compile(program)
     return lambda *inputs: [*map(torch.from_numpy, tree_leaves(compiled(*inputs)))]
 
@@ -54,9 +66,13 @@ def error(name: str, mode: str) -> float:
     model = Traced(architecture := ARCHITECTURES[name]).train(is_training)
     seed_weights(model)
     compiled, errors = torch.compile(model, backend="dlcomp", dynamic=not is_training), []
-    compiled = exported(model, architecture) if mode == "exported" else compiled
+    if mode == "exported":
+        compiled = as_function(program := exported(model, architecture))
     for number in [0] if is_training else [0, 2]:
         inputs = examples(architecture, number)
+        if mode == "exported" and number and not takes(program, inputs):
+            print(f"{name:16} was not exported for the second size")
+            continue
         for ours, eager in zip(outcome(model, compiled, inputs), outcome(model, model, inputs)):
             got, wanted = (torch.cat([x.flatten() for x in group]) for group in (ours, eager))
             errors.append((got - wanted).abs().max() / wanted.abs().max())
