@@ -34,15 +34,6 @@ def interpolate_by_axis(graph: Graph) -> None:
 def _spellings() -> dict[Any, Callable[..., Tensor]]:
     """Dynamo captures the functions, and `torch.export` the operators."""
 
-    def upsample(
-        input: Tensor,
-        size: Any = None,
-        scale_factor: Any = None,
-        mode: str = "nearest",
-        align_corners: bool | None = None,
-    ) -> Tensor:
-        return _interpolate(input, size, scale_factor, mode, align_corners)
-
     def upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
         return _interpolate(input, size, scale_factor, "bilinear", True)
 
@@ -50,13 +41,13 @@ def _spellings() -> dict[Any, Callable[..., Tensor]]:
         def resize(x: Tensor, size: Any, align_corners: bool, factors: Any) -> Tensor:
             return _by_axis(x, size, factors, mode, align_corners, None, antialias)
 
-        return upsample if mode == "nearest" else resize
+        return _interpolate if mode == "nearest" else resize
 
     names = "nearest1d nearest2d nearest3d linear1d bilinear2d trilinear3d bicubic2d"
     return {
         functional.interpolate: _interpolate,
-        functional.upsample: upsample,
-        functional.upsample_nearest: upsample,
+        functional.upsample: _interpolate,
+        functional.upsample_nearest: _interpolate,
         functional.upsample_bilinear: upsample_bilinear,
         aten._upsample_bilinear2d_aa.vec: operator_for("bilinear", antialias=True),
         aten._upsample_bicubic2d_aa.vec: operator_for("bicubic", antialias=True),

@@ -5,7 +5,6 @@ a backward one. It also does the writes to arguments, and rebuilds results that 
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -93,13 +92,12 @@ def _compile(
         placement = Placement(graph.graph)
     placement.report(may_fall_back=settings.fallback)
     run = partitioned(graph, placement, settings, written).forward
-    # AOTAutograd makes its first call under a mode, in which kernels ignore lazy conjugates.
-    is_complex = any(map(has_complex_numbers, placement.reasons))
-    modes = _disable_current_modes if is_complex else nullcontext
+    if any(map(has_complex_numbers, placement.reasons)):
+        # AOTAutograd makes its first call under a mode, in which kernels ignore lazy conjugates.
+        run = _disable_current_modes()(run)
 
     def call(arguments: list[Any]) -> Any:
-        with modes():
-            return run(arguments)
+        return run(arguments)
 
     call._boxed_call = True  # type: ignore[attr-defined]  # It empties the list, to free early.
     return call
