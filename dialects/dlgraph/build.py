@@ -334,7 +334,14 @@ def checked_indices(indices: Tensor, size: Size) -> Tensor:
 
 def gather(data: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
     axis = axis_index(axis, data.rank)
-    return movement.Gather(data, checked_indices(indices, data.shape[axis]), axis).build()
+    op = movement.Gather(data, checked_indices(indices, size := data.shape[axis]), axis)
+    index = current_context().analysis.contents(indices.value)
+    if isinstance(size, int) or index is None or index.size != 1:
+        return op.build()
+    # No pass could tell that the check keeps it inside, and they do more with a slice.
+    (at,) = to_sizes(indices)
+    part = narrow(data, axis, sizes.select(sizes.less_equal(0, at), at, at + size), 1)
+    return reshape(part, op.infer().shape)
 
 
 def reduce(x: Tensor, kind: str, axes: Iterable[int] | None, *, keepdims: bool = False) -> Tensor:

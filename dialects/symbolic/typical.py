@@ -1,4 +1,4 @@
-"""What to plan for where the height and width of an image are dynamic.
+"""What to plan for where sizes are dynamic, above all the height and width of an image.
 
 A guess changes only the speed. It follows each size through the network, so that a late layer is
 planned for a small plane and an early one for a large one.
@@ -19,6 +19,7 @@ IMAGE_SIDE = 448
 VOLUME_SIDE = 64
 _OTHER_SIDES = 256, 56, 16
 """For one, two and three spatial axes that do not follow from an image's."""
+_FEW = 64
 _LINE_ASPECT = 5
 """An image of a fixed height and any width is a line of text."""
 _COLOURS = 4
@@ -34,10 +35,16 @@ def typical_in_image(size: Size) -> int | None:
     return max(1, sizes.bounds(sizes.substitute(size, assumed))[1])
 
 
+def typical_size(size: Size) -> int | None:
+    """As `typical_in_image`, or else the most that it can be, if that is little."""
+    most = sizes.bounds(size)[1]
+    return typical_in_image(size) or (max(most, 1) if most <= _FEW else None)
+
+
 def typical_images(shape: Sequence[Size]) -> tuple[int, list[int]]:
     """For a convolution's operand or result: the count of images, and the sides of one."""
     batch, _, *space = shape
-    sides = [typical_in_image(n) or _OTHER_SIDES[min(len(space), 3) - 1] for n in space]
+    sides = [typical_size(n) or _OTHER_SIDES[min(len(space), 3) - 1] for n in space]
     return batch if isinstance(batch, int) else 1, sides
 
 

@@ -14,7 +14,7 @@ from dlcomp.dialects.dlgraph.elementwise import Bitcast, Lookup
 from dlcomp.dialects.dlgraph.movement import Concat, Gather
 from dlcomp.dialects.dltensor.ops import Empty, Insert, into_new
 from dlcomp.dialects.symbolic import Size, SizeWriter
-from dlcomp.dialects.symbolic.typical import typical_in_image
+from dlcomp.dialects.symbolic.typical import typical_size
 from dlcomp.passes.infra.cleanup import remove_dead_code
 from dlcomp.passes.infra.effects import erase
 from dlcomp.passes.infra.registry import register_pass
@@ -126,7 +126,7 @@ def _note_typical_sizes(kernel: ir.Operation, given: dict[int, Tensor]) -> None:
     count = len(walk.body(kernel).arguments)
     ports = [functions.port_attributes(kernel, "arg", n) for n in range(count)]
     for number, tensor in given.items():
-        guesses = [0 if isinstance(n, int) else typical_in_image(n) or 0 for n in tensor.shape]
+        guesses = [0 if isinstance(n, int) else typical_size(n) or 0 for n in tensor.shape]
         if TYPICAL in ports[number]:
             guesses = [*map(max, guesses, ir.DenseI64ArrayAttr(ports[number][TYPICAL]))]
         if any(guesses):
