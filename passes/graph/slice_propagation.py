@@ -27,6 +27,8 @@ class _Region:
     axis: int
     start: Size
     count: Size
+    step: Size = 1
+    """Other than 1 for one token of each sequence, where those lie end to end."""
 
     @property
     def end(self) -> Size:
@@ -48,8 +50,8 @@ class _Narrowing:
     """None for one that is read whole."""
 
 
-_Narrowed = dict[Tensor, tuple[Tensor, Size]]
-"""For a tensor, the part of it that is computed, and where that starts."""
+_Narrowed = dict[Tensor, tuple[Tensor, _Region]]
+"""For a tensor, the part of it that is computed."""
 
 
 @register_pass("compute-only-what-is-read")
@@ -74,8 +76,8 @@ def _narrow_block(block: ir.Block) -> bool:
             # Not where the ops stand: a check between may be all that keeps the slice inside.
             with ir.InsertionPoint(op.operation):
                 for needed in _waiting_above(op.input, waiting):
-                    step = waiting.pop(needed)
-                    narrowed[needed] = _narrowed(step, narrowed), step.result.start
+                    done = waiting.pop(needed)
+                    narrowed[needed] = _narrowed(done, narrowed), done.result
                 with op.operation.location:
                     same = retype(_part(op.input, region, narrowed), op.result.value.type)
             op.result.value.replace_all_uses_with(same.value)
@@ -112,17 +114,18 @@ def _narrowings(ops: list[Op]) -> dict[ir.Value, _Narrowing]:
 
 def _hull(requests: list[_Region | None], tensor: Tensor) -> _Region | None:
     regions = [x for x in requests if x]
-    if len(regions) < len(requests) or len({x.axis for x in regions}) > 1:
+    if len(regions) < len(requests):
         return None
     if len(set(regions)) == 1:
         return regions[0]
+    if {(x.axis, x.step) for x in regions} != {(regions[0].axis, 1)}:
+        return None
     start = reduce(sizes.minimum, (x.start for x in regions))
     hull = _Region(regions[0].axis, start, reduce(sizes.maximum, (x.end for x in regions)) - start)
     # It is computed for the first slice, before the checks of the others.
-    is_inside = sizes.at_most(0, start) and sizes.at_most(hull.end, tensor.shape[hull.axis])
-    is_early = sizes.symbols(hull.start) | sizes.symbols(hull.end) <= sizes.symbols(
-        tensor.shape[hull.axis]
-    )
+    size = tensor.shape[hull.axis]
+    is_inside = sizes.at_most(0, start) and sizes.at_most(hull.end, size)
+    is_early = sizes.symbols(start) | sizes.symbols(hull.end) <= sizes.symbols(size)
     return hull if is_inside and is_early and hull.is_small_in(tensor) else None
 
 
@@ -145,20 +148,31 @@ def _source_regions(op: Op, region: _Region) -> Sequence[_Region | None]:
             return [region]
         case Transpose():
             return [region.along(op.perm[axis])]
-        case Reshape():
-            groups = matching_axes(op.input.shape, op.shape)
-            return [region.along(old[0]) for old, new in groups if new == [axis] and len(old) == 1]
+        case Reshape() if source := _before_reshape(op, region):
+            return [source]
         case BlockMatmul() if axis == 0:
             return [region, None]
         case Contract():
             *operands, result = op.labels()
             if all(x.count(label := result[axis]) <= 1 for x in operands):
                 return [region.along(x.index(label) if label in x else None) for x in operands]
-        case Conv() if axis >= 2 and (field := _receptive_field(op, region)):
+        case Conv() if axis >= 2 and region.step == 1 and (field := _receptive_field(op, region)):
             return [field, None]
         case Pad() if inside := _inside_padding(op, region):
             return [inside, None]
     return []
+
+
+def _before_reshape(op: Reshape, region: _Region) -> _Region | None:
+    old, new = op.input.shape, op.shape
+    match next((x for x in matching_axes(old, new) if x[1][-1:] == [region.axis]), None):
+        case [source], [_]:
+            return region.along(source)
+        case [source], [outer, inner] if region.count == 1:
+            return _Region(source, region.start, new[outer], new[inner])
+        case [outer, inner], [_] if (region.count, region.step) == (old[outer], old[inner]):
+            return _Region(inner, region.start, 1)
+    return None
 
 
 def _receptive_field(op: Conv, region: _Region) -> _Region | None:
@@ -173,7 +187,7 @@ def _inside_padding(op: Pad, region: _Region) -> _Region | None:
     axis, size = region.axis, op.input.shape[region.axis]
     if op.low[axis] == op.high[axis] == op.interior[axis] == 0:
         return region
-    if op.interior[axis] or not sizes.at_most(0, op.low[axis]):
+    if op.interior[axis] or region.step != 1 or not sizes.at_most(0, op.low[axis]):
         return None
     ends = region.start - op.low[axis], region.end - op.low[axis]
     first, end = (sizes.maximum(sizes.minimum(n, size), 0) for n in ends)
@@ -182,8 +196,10 @@ def _inside_padding(op: Pad, region: _Region) -> _Region | None:
 
 
 def _part(tensor: Tensor, region: _Region, narrowed: _Narrowed) -> Tensor:
-    computed, start = narrowed.get(tensor, (tensor, 0))
-    return build.narrow(computed, region.axis, region.start - start, region.count)
+    if tensor not in narrowed:
+        return build.narrow(tensor, region.axis, region.start, region.count, region.step)
+    computed, held = narrowed[tensor]
+    return build.narrow(computed, region.axis, region.start - held.start, region.count)
 
 
 def _narrowed(narrowing: _Narrowing, narrowed: _Narrowed) -> Tensor:

@@ -41,6 +41,22 @@ def test_one_token_of_a_dynamic_sequence(index):
     check(classify, [floats(2, 5, 8)], [floats(1, 3, 8)], dynamic=TOKENS)
 
 
+@pytest.mark.parametrize("dynamic", [False, TOKENS])
+def test_one_token_of_sequences_that_lie_end_to_end(dynamic):
+    def linear(x):
+        batch, tokens, width = x.shape
+        rows = build.matmul(build.reshape(x, [batch * tokens, width]), weights(8, 8))
+        return build.reshape(relu(rows), x.shape)
+
+    def classify(x):
+        y = linear(x)
+        return token(y + linear(y), -2)
+
+    rows = "tensor<?x8xf32>" if dynamic else "tensor<3x8xf32>"
+    assert products(classify, floats(3, 5, 8), dynamic) == [rows] * 2
+    check(classify, [floats(3, 5, 8)], dynamic=dynamic)
+
+
 def test_a_token_that_is_missing_is_not_read():
     def classify(x):
         y = relu(build.matmul(x, weights(8, 16)))
