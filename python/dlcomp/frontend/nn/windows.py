@@ -6,8 +6,10 @@ from typing import Literal, NamedTuple, Self
 
 from dlcomp.dialects.core import Ints, Operand, Sizes, Tensor
 from dlcomp.dialects.dlgraph import build
+from dlcomp.dialects.dlgraph.reductions import window_positions
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
+from dlcomp.frontend.nn.arrays import checked_shape
 
 Padding = Ints | Literal["same", "same_lower"]
 """The amounts before each axis and then after each, or as much as keeps `ceil(size / stride)`
@@ -85,3 +87,17 @@ class Sliding:
         """Pads the last axes of `x`."""
         none = (0,) * (x.rank - len(self.low))
         return build.pad(x, none + self.low, none + self.high, value)
+
+
+def window_places(sliding: Sliding) -> list[Tensor]:
+    """For each axis, the index in the unpadded image of each of [*kernel, *positions]."""
+    padded = tuple(map(sum, zip(sliding.low, sliding.space, sliding.high)))
+    counts = window_positions(padded, sliding.kernel, sliding.strides, sliding.dilations)
+    counts = checked_shape(counts)
+    shape, rank = (*sliding.kernel, *counts), len(counts)
+    return [
+        build.iota(shape, rank + axis) * step + build.iota(shape, axis) * gap - low
+        for axis, (step, gap, low) in enumerate(
+            zip(sliding.strides, sliding.dilations, sliding.low)
+        )
+    ]

@@ -25,7 +25,6 @@ _BEYOND_CORE = [
     "as_strided_copy",
     "batch_norm_backward",
     "dist",
-    "grid_sampler_2d",
     "narrow_copy",
     "new_empty_strided",
     "permute_copy",
@@ -63,6 +62,11 @@ def _weight_norm_backward(g: Tensor, v: Tensor, length: Tensor, norm: Tensor, ax
 
 def _take(x: Tensor, index: Tensor) -> Tensor:
     return aten.index.Tensor(x.reshape(-1), [index])
+
+
+def _inverse(x: Any) -> Any:
+    """PyTorch's own checks the result in a step that takes a token of effects."""
+    return torch.linalg.inv_ex(x, check_errors=True).inverse
 
 
 def _with_whole_ends(linspace: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -167,6 +171,7 @@ def decompositions() -> Table:
     table = {op: f for op, f in table.items() if name_of(op) not in (*IMPORTERS, *_KEPT)}
     table |= fused.DECOMPOSITIONS | _on_lists()
     table |= {aten.native_dropout.default: _dropout, aten.take.default: _take}
+    table |= dict.fromkeys([aten.inverse.default, aten.linalg_inv.default], _inverse)
     table[aten.native_group_norm.default] = _group_norm
     table[aten._weight_norm_interface_backward.default] = _weight_norm_backward
     table[aten.max_unpool2d.default] = _in_format_of_input(table[aten.max_unpool2d.default])

@@ -99,7 +99,7 @@ def test_what_stays_in_pytorch_is_reported_once(compiles):
     finally:
         logging.getLogger("torch._dynamo").removeHandler(handler)
     assert [message.partition(" operator ")[2] for message in messages] == [
-        "_fft_r2c: PyTorch's fast Fourier transform is quicker",
+        "_fft_r2c: PyTorch's own is quicker",
         "sin: this operator is not supported for complex numbers",
     ]
     assert len(compiles) == 4, "a segment before the two, and one after"

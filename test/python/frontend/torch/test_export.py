@@ -5,6 +5,8 @@ import math
 import numpy as np
 import pytest
 import torch
+from torch._higher_order_ops.map import map as map_rows
+from torch._higher_order_ops.scan import scan
 from torch.export import Dim, export
 from torch.testing import assert_close
 
@@ -28,9 +30,12 @@ def test_what_cannot_be_a_compiled_model_is_refused():
         dlcomp.compile(network())
     with pytest.raises(dlcomp.DlcompError, match=r"changes .*running_mean.* in place"):
         dlcomp.compile(torch.export.export(network().train(), (torch.randn(2, 3, 4, 4),)))
-    with pytest.raises(dlcomp.DlcompError, match=r"not supported: _linalg_det, linalg_cholesky_ex"):
+    with pytest.raises(dlcomp.DlcompError, match=r"not supported: linalg_cholesky_ex, linalg_qr"):
         dlcomp.compile(
-            export(Function(lambda x: torch.linalg.cholesky_ex(x).L.det()), (torch.eye(2),))
+            export(
+                Function(lambda x: torch.linalg.cholesky_ex(x).L + torch.linalg.qr(x).R),
+                (torch.eye(2),),
+            )
         )
 
 
@@ -57,6 +62,13 @@ def loop(x):
 PROGRAMS = {
     "branch": lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, [x]),
     "loop": loop,
+    "scan": lambda x: scan(lambda state, row: ((state + row).tanh(), state * row), x[0] * 1, x),
+    "map": lambda x: map_rows(lambda row, other: (row * other).sin(), x, x.sum(0)),
+    "unique": lambda x: x.round().long().unique(return_inverse=True, return_counts=True),
+    "unique rows": lambda x: x[:, :2].sign().abs().unique(dim=0, return_counts=True),
+    "counts": lambda x: (y := x[0].abs().long(), y.bincount(), y.bincount(x[1], 9))[1:],
+    "inverse": lambda x: ((y := x @ x.T / 8 + 1).det(), y.flip(0).inverse()),
+    "bilinear": lambda x: torch.bilinear(x[:, :2], x[:, 2:5], torch.arange(24.0).view(4, 2, 3)),
     "selection": lambda x: (x[x > 0] * 2, x.nonzero(), x.shape[0] + 1),
     "item": lambda x: x * (x > 0).sum().item() + x.max().item(),
     "resize": lambda x: torch.nn.functional.interpolate(x[None], scale_factor=1.5, mode="linear"),
@@ -73,6 +85,12 @@ def test_programs_with_control_flow_and_computed_sizes(name):
         wanted = wanted if isinstance(wanted, tuple) else [wanted]
         for ours, theirs in zip(model.run({"x": x}).values(), wanted, strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6)
+
+
+def test_a_singular_matrix_has_no_inverse():
+    model = dlcomp.compile(export(Function(torch.linalg.inv), (torch.eye(2),)))
+    with pytest.raises(dlcomp.DlcompError, match="singular"):
+        model(torch.tensor([[1.0, 2], [2, 4]]))
 
 
 @pytest.mark.parametrize("rows", [2 * Dim("half", min=2), Dim.AUTO])

@@ -17,6 +17,7 @@ from dlcomp.frontend.torch.aten import (
     scattering,
     special,
     views,
+    vision,
 )
 from dlcomp.frontend.torch.aten.registry import IMPORTERS, Call, name_of, traced_arguments
 
@@ -41,4 +42,5 @@ __all__ = [
     "special",
     "traced_arguments",
     "views",
+    "vision",
 ]

@@ -8,8 +8,9 @@ from dlcomp.dialects.core.dtypes import BOOL, FLOAT64
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import require
-from dlcomp.frontend.nn.arrays import is_float
+from dlcomp.frontend.nn.arrays import is_float, put, take
 from dlcomp.frontend.torch.aten.registry import Call, aten
+from dlcomp.frontend.torch.tensors import to_dtype
 
 Subgraph = Callable[[Sequence[Any]], list[Tensor]]
 
@@ -41,6 +42,28 @@ def while_loop(
         lambda state: _tensors(body([*state, *others])),
         _tensors(initial),
     )
+
+
+@aten("scan")
+def scan(
+    call: Call, body: Subgraph, initial: Sequence[Any], xs: Sequence[Any], others: Sequence[Any]
+) -> list[Tensor]:
+    """The last state, and then what each step gives besides, stacked."""
+    carried, stacks = len(initial), call.node.meta["val"][len(initial) :]
+
+    def step(number: Tensor, *state: Tensor) -> list[Tensor]:
+        rows = [take(x, number) for x in xs]
+        results = _tensors(body([*state[:carried], *rows, *others]))
+        stacked = zip(state[carried:], results[carried:], strict=True)
+        return [*results[:carried], *(put(stack, number, row) for stack, row in stacked)]
+
+    empty = [build.full([*map(call.symbols.size, x.shape)], 0, to_dtype(x.dtype)) for x in stacks]
+    return control.iterate(xs[0].shape[0], step, [*_tensors(initial), *empty])
+
+
+@aten("map_impl")
+def map_rows(call: Call, body: Subgraph, xs: Sequence[Any], others: Sequence[Any]) -> list[Tensor]:
+    return scan(call, body, [], xs, others)
 
 
 @aten("_assert_async", "_assert_async.msg", "_assert_scalar")

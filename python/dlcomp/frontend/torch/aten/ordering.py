@@ -10,8 +10,9 @@ from dlcomp.errors import require
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import is_nan, take_each
 from dlcomp.frontend.nn.reductions import top_k
+from dlcomp.frontend.nn.unique import unique_slices
 from dlcomp.frontend.torch.aten.pointwise import common_type
-from dlcomp.frontend.torch.aten.registry import Call, as_tensor, aten, with_an_axis
+from dlcomp.frontend.torch.aten.registry import Call, Results, as_tensor, aten, with_an_axis
 
 Pair = tuple[Tensor, Tensor]
 
@@ -97,3 +98,18 @@ def search_sorted(
 @aten("bucketize.Tensor", "bucketize.Scalar")
 def bucketize(call: Call, values: Operand, edges: Tensor, *how: Any) -> Tensor:
     return search_sorted(call, edges, values, how[0], how[1], None, None)
+
+
+@aten("unique_dim")
+def unique_along(call: Call, x: Tensor, axis: int, _sorted: bool, *wanted: bool) -> Results:
+    values, _, *others = unique_slices(_sortable(x), axis, joins_nans=False)
+    return values, *(x if is_wanted else _nothing for x, is_wanted in zip(others, wanted))
+
+
+@aten("_unique", "_unique2")
+def unique(call: Call, x: Tensor, *how: bool) -> Results:
+    return unique_along(call, arrays.flatten(x), 0, *how)
+
+
+def _nothing() -> Tensor:
+    return build.full([0], 0, INT64)

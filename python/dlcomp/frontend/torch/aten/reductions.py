@@ -7,7 +7,7 @@ from typing import Any
 from dlcomp.dialects.core import Tensor, dtypes
 from dlcomp.dialects.core.dtypes import BOOL, FLOAT64
 from dlcomp.dialects.dlgraph import build, control
-from dlcomp.dialects.symbolic import sizes
+from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.frontend.nn import activations, arrays, reductions
 from dlcomp.frontend.nn.arrays import is_float
 from dlcomp.frontend.nn.precision import widen
@@ -204,3 +204,11 @@ def histogram(call: Call, x: Tensor, bins: int, low: float, high: float) -> Tens
     is_inside = arrays.all_of(build.less_equal(first, x), build.less_equal(x, last))
     zeros, ones = build.full([bins], 0, dtypes.INT64), build.full(x.shape, 1, dtypes.INT64)
     return build.scatter(zeros, build.select(is_inside, places, -1), ones, "sum")
+
+
+@aten("bincount")
+def count_each(call: Call, x: Tensor, weights: Tensor | None, least: Size) -> Tensor:
+    x = arrays.check_within(x, "what is counted", 0, sizes.LARGEST_SIZE - 1)
+    length = sizes.maximum(sizes.maximum(build.item(build.reduce(x, "max", None)), -1) + 1, least)
+    terms = build.full(x.shape, 1, call.dtype) if weights is None else call.widened(weights)
+    return build.scatter(build.full([length], 0, terms.dtype), x, terms, "sum")

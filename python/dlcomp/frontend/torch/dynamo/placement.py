@@ -37,6 +37,10 @@ _STATIC_ARGUMENTS = {
     "linalg_vector_norm": ("ord",),
 }
 _OWN_ORDER_OF_TIES = ("topk", "kthvalue")
+_QUICKER_IN_PYTORCH = {
+    *FOURIER_TRANSFORMS,
+    *("_linalg_det", "linalg_inv_ex", "_unique", "_unique2", "unique_dim", "bincount"),
+}
 
 
 class Place(Enum):
@@ -115,8 +119,8 @@ class Placement:
         has_offset = name.startswith("as_strided") and traced_arguments(node)[-1] is not None
         if has_offset and _base(node.args[0]).op == "placeholder":
             return "an input may start anywhere in its storage"
-        if name in FOURIER_TRANSFORMS:
-            return "PyTorch's fast Fourier transform is quicker"
+        if name in _QUICKER_IN_PYTORCH:
+            return "PyTorch's own is quicker"
         if node in self._read_with_gaps:
             return "its result has gaps in a storage that as_strided may read"
         held = [attribute(x) for x in node.all_input_nodes if x.op == "get_attr"]

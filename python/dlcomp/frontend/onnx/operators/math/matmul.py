@@ -1,4 +1,4 @@
-"""Matmul, Gemm and Einsum."""
+"""MatMul, Gemm, Einsum and Det."""
 
 from dataclasses import dataclass
 
@@ -9,11 +9,13 @@ from dlcomp.dialects.dlgraph import build
 from dlcomp.errors import require
 from dlcomp.frontend.nn.arrays import move_axis
 from dlcomp.frontend.nn.einsum import einsum
+from dlcomp.frontend.nn.elimination import determinant
 from dlcomp.frontend.nn.precision import in_working_type
 from dlcomp.frontend.onnx.registry import AttributeGroup, importer
 
 importer("MatMul")(build.matmul)
 importer("Einsum", since=12)(einsum)
+importer("Det", since=11)(determinant)
 
 
 @dataclass(frozen=True, kw_only=True)

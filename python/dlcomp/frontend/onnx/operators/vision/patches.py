@@ -3,27 +3,12 @@
 from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import BOOL
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.dlgraph.reductions import window_positions
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import checked_shape, exact_quotient, expect_shape, shape_of
-from dlcomp.frontend.nn.windows import Geometry, Sliding
+from dlcomp.frontend.nn.windows import Geometry, Sliding, window_places
 from dlcomp.frontend.onnx.registry import Ints, importer
 from dlcomp.frontend.onnx.values.static import size_list
-
-
-def window_places(sliding: Sliding) -> list[Tensor]:
-    """For each axis, the index in the unpadded image of each of [*kernel, *positions]."""
-    padded = tuple(map(sum, zip(sliding.low, sliding.space, sliding.high)))
-    counts = window_positions(padded, sliding.kernel, sliding.strides, sliding.dilations)
-    counts = checked_shape(counts)
-    shape, rank = (*sliding.kernel, *counts), len(counts)
-    return [
-        build.iota(shape, rank + axis) * step + build.iota(shape, axis) * gap - low
-        for axis, (step, gap, low) in enumerate(
-            zip(sliding.strides, sliding.dilations, sliding.low)
-        )
-    ]
 
 
 @importer("Col2Im", since=18)

@@ -1,4 +1,4 @@
-"""Non-maximum suppression of boxes."""
+"""The operators of object detection: pooling over regions, and suppression of boxes."""
 
 from typing import Literal
 
@@ -6,11 +6,47 @@ import numpy as np
 
 from dlcomp.dialects.core import Tensor
 from dlcomp.dialects.core.dtypes import FLOAT32, INT64
-from dlcomp.dialects.dlgraph import build, control
+from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
-from dlcomp.frontend.nn import arrays
+from dlcomp.frontend.nn import arrays, regions
 from dlcomp.frontend.nn.arrays import expect_shape, shape_of
-from dlcomp.frontend.onnx.registry import importer
+from dlcomp.frontend.nn.suppression import greedy_suppression
+from dlcomp.frontend.onnx.registry import Ints, Node, importer
+
+
+@importer("RoiAlign", since=10)
+def roi_align(
+    x: Tensor,
+    rois: Tensor,
+    batch_indices: Tensor,
+    *,
+    node: Node,
+    mode: Literal["avg", "max"] = "avg",
+    coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] | None = None,
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+) -> Tensor:
+    default = "half_pixel" if node.opset >= 16 else "output_half_pixel"
+    is_shifted = (coordinate_transformation_mode or default) == "half_pixel"
+    return regions.roi_align(
+        x,
+        rois,
+        batch_indices,
+        (output_height, output_width),
+        spatial_scale=spatial_scale,
+        sampling_ratio=sampling_ratio,
+        is_shifted=is_shifted,
+        mode=mode,
+    )
+
+
+@importer("MaxRoiPool")
+def max_roi_pool(
+    x: Tensor, rois: Tensor, *, pooled_shape: Ints, spatial_scale: float = 1.0
+) -> Tensor:
+    return regions.max_roi_pool(x, rois, pooled_shape, spatial_scale)
 
 
 @importer("NonMaxSuppression", since=10)
@@ -36,33 +72,8 @@ def non_max_suppression(
     # No score is at or below NaN, which so stands for no threshold.
     too_low = build.less_equal(scores, _scalar_or(score_threshold, build.scalar(np.nan, FLOAT32)))
     candidates = arrays.all_of(build.equal(scores, scores), build.invert(too_low))
-
-    def area(low: Tensor, high: Tensor) -> Tensor:
-        sides = build.maximum(high - low, 0)
-        return arrays.entry(sides, -1, 0) * arrays.entry(sides, -1, 1)
-
-    def pick_best(turn: Tensor, alive: Tensor, turns: Tensor) -> list[Tensor]:
-        """For all classes at once."""
-        top = build.reduce(build.select(alive, scores, -np.inf), "max", [2], keepdims=True)
-        is_top, index = arrays.all_of(alive, build.equal(scores, top)), arrays.arange(count)
-        best = build.reduce(build.select(is_top, index, count), "min", [2], keepdims=True)
-        own = [
-            arrays.take_each(corner, build.minimum(best, count - 1), 1) for corner in (low, high)
-        ]
-        other = [build.unsqueeze(corner, [1]) for corner in (low, high)]
-        shared = area(build.maximum(own[0], other[0]), build.minimum(own[1], other[1]))
-        overlaps = build.less(most_overlap, shared / (area(*own) + area(*other) - shared))
-        is_best = build.equal(index, best)
-        dropped = build.bitwise_or(overlaps, is_best)
-        return [arrays.all_of(alive, build.invert(dropped)), build.select(is_best, turn, turns)]
-
-    initial = [candidates, build.full(scores.shape, -1, INT64)]
-    _, turns = control.iterate(
-        most, pick_best, initial, lambda alive, _: build.reduce(alive, "max", None)
-    )
-    picked = arrays.true_positions(build.less_equal(0, turns))
-    order = build.argsort(picked / count * count + arrays.take(arrays.flatten(turns), picked))
-    return arrays.stack(arrays.unravel(arrays.take(picked, order), scores.shape), 1)
+    kept = greedy_suppression(low, high, scores, candidates, most, most_overlap)
+    return arrays.stack(arrays.unravel(kept, scores.shape), 1)
 
 
 def _scalar_or(x: Tensor | None, default: Tensor) -> Tensor:

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Literal
 
 import numpy as np
 
-from dlcomp.dialects.core import Tensor
+from dlcomp.dialects.core import Sizes, Tensor
 from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.dlgraph import build, control
 from dlcomp.dialects.symbolic import Size, sizes
@@ -14,32 +13,27 @@ from dlcomp.frontend.nn import arrays
 from dlcomp.frontend.nn.arrays import expect_shape, shape_of
 from dlcomp.frontend.nn.interpolation import Tap, linear_taps, weighted_corners
 from dlcomp.frontend.nn.precision import in_working_type
-from dlcomp.frontend.onnx.registry import Ints, Node, importer
 
 _MOST_SAMPLES = 2**12
 """Along each axis of a bin. A stray coordinate must not make a run endless."""
 
 
-@importer("RoiAlign", since=10)
 @in_working_type
 def roi_align(
     x: Tensor,
     rois: Tensor,
     batch_indices: Tensor,
+    bins: Sizes,
     *,
-    node: Node,
-    mode: Literal["avg", "max"] = "avg",
-    coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] | None = None,
-    output_height: int = 1,
-    output_width: int = 1,
-    sampling_ratio: int = 0,
-    spatial_scale: float = 1.0,
+    spatial_scale: float,
+    sampling_ratio: int,
+    is_shifted: bool,
+    mode: str = "avg",
 ) -> Tensor:
-    default = "half_pixel" if node.opset >= 16 else "output_half_pixel"
-    is_shifted = (coordinate_transformation_mode or default) == "half_pixel"
+    """`is_shifted` puts a pixel's centre at half its width. Otherwise no region is under 1 wide."""
     batch, channels, *space = shape_of(x, "X", 4)
     rois = expect_shape(rois, "rois", None, 4) * spatial_scale - 0.5 * is_shifted
-    shape = (rois.shape[0], output_height, output_width)
+    shape = (rois.shape[0], *bins)
     image = expect_shape(batch_indices, "batch_indices", shape[0])
     image = arrays.along(arrays.check_within(image, "batch_indices", 0, batch - 1), 0, 3)
 
@@ -62,13 +56,11 @@ def roi_align(
     return _pool(mode, [build.cast(n, INT64) for n in counts], corners, (*shape, channels))
 
 
-@importer("MaxRoiPool")
 @in_working_type
-def max_roi_pool(
-    x: Tensor, rois: Tensor, *, pooled_shape: Ints, spatial_scale: float = 1.0
-) -> Tensor:
+def max_roi_pool(x: Tensor, rois: Tensor, bins: Sizes, spatial_scale: float) -> Tensor:
+    """Each region is the number of its image, and then its corners."""
     batch, channels, *space = shape_of(x, "X", 4)
-    height, width = pooled_shape
+    height, width = bins
     image, boxes = arrays.split(expect_shape(rois, "rois", None, 5), 1, [1, 4])
     image = build.unsqueeze(arrays.check_within(image, "the batch indices", 0, batch - 1), [2])
     boxes *= spatial_scale
