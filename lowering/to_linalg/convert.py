@@ -17,6 +17,7 @@ from dlcomp.dialects.core import (
 from dlcomp.dialects.core.declare import DECLARED, Composite, Op, Trait, producer, view
 from dlcomp.dialects.core.fields import integer
 from dlcomp.dialects.core.locations import located
+from dlcomp.dialects.dlgraph.gemm import Gemm
 from dlcomp.dialects.dlgraph.host import Check, Constant, Draw, Item, Weight
 from dlcomp.dialects.dlgraph.movement import Retype
 from dlcomp.dialects.dlgraph.reductions import Contract
@@ -33,7 +34,8 @@ from dlcomp.lowering.script.calls import call_on_buffers
 from dlcomp.lowering.to_linalg import scalars
 from dlcomp.lowering.to_linalg.activations import has_formula
 from dlcomp.lowering.to_linalg.elements import Kernel, storage_of
-from dlcomp.lowering.to_linalg.sequential import lower_sequential
+from dlcomp.lowering.to_linalg.gemm import lower_gemm
+from dlcomp.lowering.to_linalg.sequential import ON_DEVICE
 from dlcomp.lowering.ukernels.generate import GENERATORS, generate
 from dlcomp.passes.infra.cleanup import remove_dead_code
 from dlcomp.passes.infra.registry import register_pass
@@ -78,10 +80,14 @@ def _lower_kernel(function: ir.Operation, target: str) -> None:
     place = ir.InsertionPoint(end)
     _mark_kernel(function, root)
     with located(function.location), place:
-        if root is not None and type(root) in GENERATORS:
+        if root is not None and type(root) in ON_DEVICE and find_target(target).device:
+            end.operands[0] = ON_DEVICE[type(root)](root, out.value)
+        elif root is not None and type(root) in GENERATORS:
             end.operands[0] = generate(root, out, find_target(target))
+        elif isinstance(root, Gemm):
+            end.operands[0] = lower_gemm(root, out.value)
         elif root is not None and root.has(Trait.SEQUENTIAL):
-            end.operands[0] = lower_sequential(root, out.value, find_target(target))
+            raise DlcompError(f"{root.name} has no kernel, so it cannot be compiled")
         elif isinstance(root, Insert):
             end.operands[0] = _insert(root, place)
         else:

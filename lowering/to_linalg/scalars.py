@@ -15,7 +15,7 @@ from dlcomp.dialects.core import Array, DType, dtypes, walk
 from dlcomp.dialects.core.dtypes import BOOL
 from dlcomp.dialects.dlgraph import elementwise as ops
 from dlcomp.errors import DlcompError
-from dlcomp.lowering.emit import compare, constant, convert, integer_type, op, select
+from dlcomp.lowering.emit import compare, constant, convert, element_type, integer_type, op, select
 
 Rule = Callable[..., ir.Value]
 """Takes the element type of the last operand, then the operands."""
@@ -193,7 +193,7 @@ def cast(x: ir.Value, source: DType, result: DType) -> ir.Value:
 def _cast(x: ir.Value, source: DType, result: DType) -> ir.Value:
     to = register_type(result)
     is_float, sign = dtypes.kind(source) == "float", "s" if dtypes.kind(source) == "signed" else "u"
-    if x.type == to:
+    if element_type(x.type) == to:
         return x
     if result == BOOL:
         return compare("une" if is_float else "ne", x, 0)

@@ -9,14 +9,18 @@ from dlcomp.dialects.core import Op, Tensor
 from dlcomp.dialects.dlgraph.attention import AttentionGradient
 from dlcomp.dialects.dlgraph.blocks import BlockGather, BlockMatmul, PanelMatmul
 from dlcomp.dialects.dlgraph.paged_cache import AppendToCache, PagedAttention
+from dlcomp.dialects.dlgraph.sequential import Argsort, Cumulative, Scatter
 from dlcomp.dialects.symbolic import emit
 from dlcomp.errors import require
 from dlcomp.lowering.host import abi
 from dlcomp.lowering.ukernels.attention_gradient import write_attention_gradient
 from dlcomp.lowering.ukernels.block_matmul import BlockMatmulWriter
+from dlcomp.lowering.ukernels.cumulative import write_cumulative
 from dlcomp.lowering.ukernels.paged_attention import AttentionWriter, write_append
 from dlcomp.lowering.ukernels.panel_matmul import write_panel_matmul
 from dlcomp.lowering.ukernels.panels import write_gather
+from dlcomp.lowering.ukernels.scatter import write_scatter
+from dlcomp.lowering.ukernels.sort import SortWriter
 from dlcomp.lowering.ukernels.writer import KernelWriter
 from dlcomp.target.cpu import Target
 
@@ -27,6 +31,9 @@ GENERATORS: dict[type[Op], Callable[[Any, ir.Value, KernelWriter], None]] = {
     AppendToCache: write_append,
     PagedAttention: lambda *given: AttentionWriter(*given).write(),
     AttentionGradient: write_attention_gradient,
+    Argsort: lambda *given: SortWriter(*given).write(),
+    Cumulative: write_cumulative,
+    Scatter: write_scatter,
 }
 """Each takes the op, a pointer to its result, and the writer."""
 

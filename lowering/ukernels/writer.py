@@ -13,6 +13,7 @@ from dlcomp.dialects.symbolic import Size, SizeWriter, emit, opaque, sizes
 from dlcomp.lowering.codegen.scratch import allocate_scratch
 from dlcomp.lowering.emit import Values, branch, compare, convert, integer_type, loop, select
 from dlcomp.lowering.host import abi
+from dlcomp.lowering.schedule.planner import PARALLEL_WORK
 from dlcomp.lowering.to_linalg import scalars
 from dlcomp.target.cpu import Target
 
@@ -54,8 +55,13 @@ class KernelWriter(SizeWriter):
         return emit("llvm.load", self.address(base, at), to=to, alignment=integer(1))
 
     def load_floats(self, base: ir.Value, at: Size, dtype: DType) -> ir.Value:
-        stored = self.load(base, at, self.vector(scalars.memory_type(dtype)))
-        return scalars.from_memory(stored, dtype)
+        return self.load_elements(base, at, dtype, self.lanes)
+
+    def load_elements(self, base: ir.Value, at: Size, dtype: DType, lanes: int | None) -> ir.Value:
+        """As they are in registers. Without `lanes`, a scalar."""
+        stored = scalars.memory_type(dtype)
+        loaded = self.load(base, at, self.vector(stored, lanes) if lanes else stored)
+        return scalars.from_memory(loaded, dtype)
 
     def store(self, value: ir.Value, base: ir.Value, at: Size) -> None:
         operands = [value, self.address(base, at)]
@@ -70,16 +76,16 @@ class KernelWriter(SizeWriter):
                 "llvm.intr.prefetch", [], [self.address(base, at + line)], attributes
             )
 
-    def spread(self, value: ir.Value) -> ir.Value:
-        return emit("vector.broadcast", value, to=self.vector(value.type))
+    def spread(self, value: ir.Value, lanes: int | None = None) -> ir.Value:
+        return emit("vector.broadcast", value, to=self.vector(value.type, lanes))
 
     def in_lanes(self, size: Size) -> ir.Value:
         return self.spread(convert("arith.index_cast", self.write(size), self.int))
 
-    def counting_from(self, first: int) -> ir.Value:
-        numbers = np.arange(first, first + self.lanes, dtype=np.int32)
-        value = ir.DenseElementsAttr.get(numbers, type=self.ints)
-        return emit("arith.constant", to=self.ints, value=value)
+    def counting_from(self, first: int, to: ir.VectorType | None = None) -> ir.Value:
+        to = to or self.ints
+        numbers = np.arange(first, first + to.shape[0], dtype=f"int{to.element_type.width}")
+        return emit("arith.constant", to=to, value=ir.DenseElementsAttr.get(numbers, type=to))
 
     def repeat(
         self,
@@ -92,7 +98,10 @@ class KernelWriter(SizeWriter):
         return loop(self, limits, carried, lambda counter, values: body(opaque(counter), values))
 
     def each(self, count: Size, body: Callable[[Size], None], start: Size = 0) -> None:
-        self.repeat(start, count, [], lambda counter, _: _without_results(body, counter))
+        if count - start == 1:
+            body(start)
+        elif count != start:
+            self.repeat(start, count, [], lambda counter, _: _without_results(body, counter))
 
     def parallel(self, extents: Sequence[Size], body: Callable[..., None]) -> None:
         bounds = [x if isinstance(x, int) else self.write(x) for x in extents]
@@ -100,6 +109,22 @@ class KernelWriter(SizeWriter):
         with self.inside(forall.body):
             body(*map(opaque, forall.induction_variables))
             scf.InParallelOp()
+
+    def in_vectors(self, count: Size, lanes: int, body: Callable[[Size, int | None], None]) -> None:
+        """`body` takes an element's number, and `lanes`, or None for each that is left over."""
+        self.each(count // lanes, lambda number: body(number * lanes, lanes))
+        self.each(count, lambda number: body(number, None), start=count // lanes * lanes)
+
+    def in_chunks(self, count: Size, work: Size, body: Callable[[Size], None]) -> None:
+        """In parallel. Each call of `body` visits `work` elements, and a task makes several."""
+        calls = sizes.maximum(PARALLEL_WORK // sizes.maximum(work, 1), 1)
+        tasks = sizes.ceildiv(count, calls)
+        if sizes.at_most(count, 1) or sizes.at_most(tasks, 1):
+            self.each(count, body)
+        else:
+            self.parallel(
+                [tasks], lambda n: self.each(sizes.minimum((n + 1) * calls, count), body, n * calls)
+            )
 
     def either(
         self, condition: Size, then: Callable[[], None], otherwise: Callable[[], None]

@@ -6,16 +6,16 @@ None uses atomics, so the results are repeatable, and a scatter's are those of i
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from mlir import ir
 
 from dlcomp.dialects.attributes import MODE
-from dlcomp.dialects.core import DType, Tensor, dtypes
+from dlcomp.dialects.core import DType, Op, Tensor, dtypes
 from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.dlgraph.reductions import COMBINERS, neutral
 from dlcomp.dialects.dlgraph.sequential import Argsort, Cumulative, Scatter
-from dlcomp.dialects.symbolic import Size, SizeWriter, Symbol, opaque, sizes
+from dlcomp.dialects.symbolic import Size, SizeWriter, Symbol, emit, opaque, sizes
 from dlcomp.lowering.emit import (
     Values,
     branch,
@@ -30,7 +30,6 @@ from dlcomp.lowering.emit import (
 )
 from dlcomp.lowering.generic import empty
 from dlcomp.lowering.to_linalg import scalars
-from dlcomp.lowering.to_linalg.sequential import access
 
 Index = Sequence[Size]
 _CHUNK, _MOST_LEVELS = 16, 5
@@ -56,11 +55,14 @@ class _Array:
         return cls(writer, empty(tuple(shape), scalars.memory_type(dtype)).value, dtype)
 
     def __getitem__(self, index: Index) -> ir.Value:
-        return access.read(self.value, self.dtype, self.writer.write_all(index))
+        at, stored = self.writer.write_all(index), scalars.memory_type(self.dtype)
+        return scalars.from_memory(emit("tensor.extract", self.value, *at, to=stored), self.dtype)
 
     def put(self, index: Index, element: ir.Value) -> Self:
-        at = self.writer.write_all(index)
-        return replace(self, value=access.write(self.value, self.dtype, at, element))
+        at, stored = self.writer.write_all(index), scalars.to_memory(element, self.dtype)
+        return replace(
+            self, value=emit("tensor.insert", stored, self.value, *at, to=self.value.type)
+        )
 
 
 Arrays = Sequence[_Array]
@@ -226,7 +228,9 @@ class _MergeSort:
         return _in_parallel([*rows, self.wanted], [out], take)[0]
 
     def _comes_first(self, other: ir.Value, own: ir.Value, wins_ties: ir.Value) -> ir.Value:
-        return access.comes_first(other, own, wins_ties, self.keys.dtype, self.is_descending)
+        x, y = (own, other) if self.is_descending else (other, own)
+        is_less, is_greater = _is_less(x, y, self.keys.dtype), _is_less(y, x, self.keys.dtype)
+        return op("arith.ori", is_less, select(is_greater, 0, wins_ties))
 
     def _place(self, runs: Arrays, first: Index, rank: Size, element: Values) -> Arrays:
         """`first` is the index of its run's."""
@@ -306,5 +310,20 @@ def scatter(source: Scatter, out: ir.Value) -> ir.Value:
     return _in_parallel(source.updates.shape, [_Array(writer, out, dtype)], update)[0].value
 
 
+def _is_less(x: ir.Value, y: ir.Value, dtype: DType) -> ir.Value:
+    """NaN counts as the greatest."""
+    if (kind := dtypes.kind(dtype)) == "float":
+        return op("arith.andi", compare("ult", x, y), compare("ord", x, x))
+    return compare("slt" if kind == "signed" else "ult", x, y)
+
+
 def _as_size(integer: ir.Value) -> Size:
     return opaque(convert("arith.index_cast", integer, ir.IndexType.get()))
+
+
+ON_DEVICE: dict[type[Op], Callable[[Any, ir.Value], ir.Value]] = {
+    Cumulative: cumulative,
+    Argsort: argsort,
+    Scatter: scatter,
+}
+"""Each takes the op and its destination, and gives that with the result written to it."""
