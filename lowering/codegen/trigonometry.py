@@ -1,31 +1,21 @@
-"""float32 sin and cos as arithmetic on whole vectors, within 2 units in the last place.
-
-Reducing a large argument takes a table, so libm does that, for the lanes that have one. That is a
-branch on data, which a kernel can have only once its schedule has been applied.
-"""
+"""float32 sin, cos and atan2 as arithmetic, within 2, 2 and 3 units in the last place."""
 
 import math
 
 from mlir import ir
-from mlir.dialects import vector
 
-from dlcomp.dialects.core import walk
-from dlcomp.dialects.symbolic import SizeWriter, emit
 from dlcomp.lowering.emit import (
-    branch,
     compare,
     convert,
-    element_type,
     integer_type,
     multiply_add,
     op,
     polynomial,
     select,
 )
-from dlcomp.passes.infra.effects import erase
-from dlcomp.passes.infra.registry import register_pass
 
 LARGEST_REDUCED = 2.0**20
+"""Of the arguments of `sine`. Reducing a larger one takes a table."""
 _PI_HIGH, _PI_LOW = 3.141592651605606, 1.984187159361081e-09
 """The first has 30 bits, so its products with the counts of quarter turns are exact. The second is
 positive, which keeps the sign of a zero."""
@@ -33,32 +23,20 @@ _ROUNDER = 1.5 * 2**52
 _SINE = (1.0, -0.16666655, 0.00833216, -0.00019515214)
 _COSINE = (1.0, -0.5, 0.04166662, -0.0013886681, 2.4383478e-05)
 """sin(r) / r and cos(r) in powers of r², up to an eighth of a turn."""
+_ARCTANGENT = (
+    -0.33333153,
+    0.19993773,
+    -0.14211056,
+    0.10666003,
+    -0.0755221,
+    0.043211814,
+    -0.0163679,
+    0.0029206846,
+)
+"""(atan(t) - t) / t³ in powers of t², up to 1."""
 
 
-@register_pass("approximate-trigonometry")
-def approximate_trigonometry(root: ir.Operation) -> None:
-    """Expands float32 sin and cos into a polynomial, and keeps them for large arguments."""
-    for operation in walk.nested(root, "math.sin", "math.cos"):
-        if isinstance(element_type(operation.result.type), ir.F32Type):
-            with ir.InsertionPoint(operation), operation.location:
-                result = _everywhere(operation.name, operation.operands[0])
-            operation.result.replace_all_uses_with(result)
-            erase(operation)
-
-
-def _everywhere(name: str, x: ir.Value) -> ir.Value:
-    near = _sine(x, is_cosine=name == "math.cos")
-    has_far = is_far = compare("ugt", op("math.absf", x), LARGEST_REDUCED)
-    if isinstance(x.type, ir.VectorType):
-        has_far = vector.reduction(integer_type(1), vector.CombiningKind.OR, is_far)
-
-    def mended() -> list[ir.Value]:
-        return [select(is_far, emit(name, x), near)]
-
-    return branch(SizeWriter(), has_far, [x.type], mended, lambda: [near])[0]
-
-
-def _sine(x: ir.Value, is_cosine: bool) -> ir.Value:
+def sine(x: ir.Value, *, is_cosine: bool) -> ir.Value:
     """With x = r + n π/2, which is worked out in float64. The cosine is a quarter turn ahead."""
     f32, word, wide = ir.F32Type.get(), integer_type(32), convert("arith.extf", x, ir.F64Type.get())
     rounded = multiply_add(2 / math.pi, wide, _ROUNDER)
@@ -76,3 +54,17 @@ def _sine(x: ir.Value, is_cosine: bool) -> ir.Value:
     return convert(
         "arith.bitcast", op("arith.xori", convert("arith.bitcast", value, word), sign), f32
     )
+
+
+def arctangent(y: ir.Value, x: ir.Value) -> ir.Value:
+    """From the angle to the nearest axis. Two zeros lie on one, and two infinities between two."""
+    height, width = op("math.absf", y), op("math.absf", x)
+    is_steep = compare("ogt", height, width)
+    t = op("arith.divf", select(is_steep, width, height), select(is_steep, height, width))
+    corner = convert("arith.uitofp", compare("one", width, 0), ir.F32Type.get())
+    t = select(compare("oeq", height, width), corner, t)
+    square = op("arith.mulf", t, t)
+    angle = multiply_add(op("arith.mulf", t, square), polynomial(square, _ARCTANGENT), t)
+    angle = select(is_steep, op("arith.subf", math.pi / 2, angle), angle)
+    is_left = compare("slt", convert("arith.bitcast", x, integer_type(32)), 0)
+    return op("math.copysign", select(is_left, op("arith.subf", math.pi, angle), angle), y)

@@ -78,7 +78,7 @@ def _gpu_passes(last: str) -> dict[str, list[str]]:
         "choose-schedules": ["choose-gpu-schedules"],
         "apply-schedules": ["apply-gpu-schedules"],
         "expand-scripts": [],
-        "approximate-trigonometry": [],
+        "approximate-libm": [],
         "expand-half-conversions": [],
         "call-cblas": ["call-cublas"],
         "convert-to-runtime": [*launching, "convert-to-runtime", "call-device-runtime", last],

@@ -82,7 +82,7 @@ PIPELINES = {
         "approximate-math",
         "apply-schedules",
         "expand-scripts",
-        "approximate-trigonometry",
+        "approximate-libm",
         "expand-half-conversions",
         "superoptimize",
         "call-cblas",
@@ -125,7 +125,7 @@ OPTIONAL = {
     "use-tuned-schedules",
     "choose-schedules",
     "approximate-math",
-    "approximate-trigonometry",
+    "approximate-libm",
     "superoptimize",
 }
 """Of the passes after `dltensor`, those without which there is still native code, if slower."""

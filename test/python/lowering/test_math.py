@@ -7,7 +7,7 @@ import pytest
 
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.dlgraph.composites import Gelu, GeluSlope, GeluTanh, Softmax
-from dlcomp.dialects.dlgraph.elementwise import Cos, Expm1, Log, Log1p, Sin
+from dlcomp.dialects.dlgraph.elementwise import Atan2, Cos, Exp, Expm1, Log, Log1p, Pow, Rem, Sin
 from dlcomp.target.cpu import find_target
 from dlcomp.target.instruction_sets import runnable_targets
 from native import load, run, trace
@@ -131,3 +131,38 @@ def test_gelu_and_its_kin(kind):
     scale = 1 if kind is GeluSlope else np.maximum(np.abs(x[is_finite]), 1e-37)
     assert (np.abs(got - exact)[is_finite] / scale).max() <= 4e-7
     np.testing.assert_array_equal(got[~is_finite], exact[~is_finite])
+
+
+def assert_within(places, got, exact):
+    """Zeros, infinities and NaN must be the same."""
+    nearest = exact.astype(got.dtype)
+    is_plain = np.isfinite(nearest) & (exact != 0)
+    assert last_places(got, exact)[is_plain].max() <= places
+    assert np.array_equal(got[~is_plain], nearest[~is_plain], equal_nan=True)
+    assert np.array_equal(np.signbit(got[exact == 0]), np.signbit(exact[exact == 0]))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("target", sorted({runnable_targets()[i] for i in (0, -1)}))
+@pytest.mark.parametrize(
+    ("kind", "exact", "places"), [(Pow, np.power, 0.51), (Atan2, np.arctan2, 3), (Rem, np.fmod, 0)]
+)
+def test_functions_of_two_floats(kind, exact, places, target):
+    random, few = np.random.default_rng(0), np.float32([*SPECIAL, 1, -1, 2, -3, 0.5, -0.5, 1e-45])
+    x = np.concatenate([sample(), 1 + sample() / 100, np.repeat(few, len(few))])
+    y = np.concatenate([random.permutation(x[: -(len(few) ** 2)]), np.tile(few, len(few))])
+    x, y = np.tile(x, 2), np.concatenate([y, y.round()])
+    (got,) = run(load(trace(lambda *x: kind(*x).build(), [x, y]), target=target), [x, y])
+    assert_within(places, got, exact(np.float64(x), np.float64(y)))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("target", sorted({runnable_targets()[i] for i in (0, -1)}))
+@pytest.mark.parametrize(("kind", "exact"), [(Exp, np.exp), (Log, np.log)])
+def test_float64_exp_and_log(kind, exact, target):
+    random = np.random.default_rng(0)
+    everywhere = random.integers(0, 2**64, 100_000, np.uint64).view(np.float64)
+    dense = [random.uniform(*x, 100_000) for x in ((-750, 715), (0.5, 2), (0, 1e-308))]
+    x = np.concatenate([everywhere, *dense, SPECIAL, [1, 709.78, 709.79, -745.1, -745.2]])
+    (got,) = run(load(trace(lambda x: kind(x).build(), [x]), target=target), [x])
+    assert_within(1, got, exact(x.astype(np.longdouble)))

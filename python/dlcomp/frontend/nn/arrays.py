@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-from dlcomp.dialects.core import DType, Operand, Sizes, Tensor, dtypes, format_shape
+from dlcomp.dialects.core import DType, Operand, Sizes, Tensor, dtypes, format_shape, producer
 from dlcomp.dialects.core.dtypes import INT64
 from dlcomp.dialects.dlgraph import build
-from dlcomp.dialects.dlgraph.movement import Gather
+from dlcomp.dialects.dlgraph.movement import Broadcast, Gather
 from dlcomp.dialects.symbolic import Size, sizes
 from dlcomp.errors import DlcompError, require
 
@@ -131,6 +131,18 @@ def take_each(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 def put(rows: Tensor, index: Tensor, row: Tensor) -> Tensor:
     """`rows` with `row` at the scalar `index` of its first axis."""
     return build.scatter(rows, flatten(index), build.unsqueeze(row, [0]))
+
+
+def index_of_slices(indices: Tensor, axis: int, shape: Sizes) -> Tensor | None:
+    """The vector that `indices` repeat, if each then picks a whole slice of a tensor of `shape`.
+
+    Graph networks scatter their messages so.
+    """
+    repeat = producer(indices, Broadcast)
+    if repeat is None or with_size(indices.shape, axis) != with_size(shape, axis):
+        return None
+    is_vector = repeat.source_shape == with_size((1,) * indices.rank, axis, indices.shape[axis])
+    return flatten(repeat.input) if is_vector else None
 
 
 def true_positions(flags: Tensor) -> Tensor:

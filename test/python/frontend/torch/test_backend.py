@@ -106,8 +106,13 @@ def test_what_stays_in_pytorch_is_reported_once(compiles):
 
 
 def test_without_fallback_the_operator_and_its_line_are_named():
-    with pytest.raises(Exception, match=r"_fft_r2c: .*test_backend.py.* in spectrum"):
+    with pytest.raises(Exception, match=r"sin: .*test_backend.py.* in spectrum"):
         wholly_compiled(spectrum)(torch.ones(8))
+
+
+def test_without_fallback_what_is_only_slower_compiles():
+    x = torch.randn(3, 8)
+    assert_close(wholly_compiled(lambda x: torch.fft.rfft(x).abs())(x), torch.fft.rfft(x).abs())
 
 
 def test_an_importer_that_breaks_leaves_its_operator_to_pytorch(monkeypatch):

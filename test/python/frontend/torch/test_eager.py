@@ -27,6 +27,13 @@ def without_autocast(a):
             return rounded, a @ a
 
 
+def aggregated(x, index):
+    index, zeros = index[:, None].expand_as(x), x.new_zeros(5, x.shape[1])
+    kinds = "sum", "mean", "amax"
+    rows = [zeros.scatter_reduce(0, index, x, kind, include_self=False) for kind in kinds]
+    return *rows, zeros.T.scatter(1, index.T, 2.0), zeros.scatter_add(0, index[:, :3], x)
+
+
 CASES = {
     "storage order": (lambda x: x.as_strided((3, 2), (1, 2)) * 2, lambda: [randn(3, 4).t()]),
     "storage around": (lambda x: x.as_strided((4,), (2,), 1) * 2, lambda: [randn(12)[5:7]]),
@@ -90,6 +97,7 @@ CASES = {
         lambda x, at, new: x.scatter_reduce(0, at, new, "mean", include_self=False),
         lambda: [randn(4), tensor([0, 0, 1, 1, 1, 3]), randn(6)],
     ),
+    "messages": (aggregated, lambda: [randn(7, 20), tensor([4, 0, 4, 1, 0, 4, 3])]),
     "bags": (
         lambda w, at: [functional.embedding_bag(at, w, mode=x) for x in ("sum", "mean", "max")],
         lambda: [randn(6, 3), tensor([[0, 1], [2, 5]])],

@@ -108,6 +108,8 @@ def scatter(
     if index.shape == arrays.with_size(x.shape, axis, 1) and reduction == "replace":
         is_hit = build.equal(arrays.indices_along(x.shape, axis), checked(index, x.shape[axis]))
         return build.select(is_hit, new, x)  # As in a loss's gradient, where it fuses.
+    if vector := arrays.index_of_slices(index, axis, x.shape):
+        return _along(x, axis, checked(vector, x.shape[axis]), new, reduction, include_self)
     places, new = element_places(x.shape, axis, index), build.broadcast(new, index.shape)
     result = _combined(flatten(x), flatten(places), flatten(new), reduction, include_self)
     return build.reshape(result, x.shape)

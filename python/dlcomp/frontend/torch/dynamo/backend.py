@@ -89,8 +89,8 @@ def _compile(
     settings: Settings, graph: GraphModule, _: Sequence[Any], written: Sequence[Node] = ()
 ) -> Callable[..., Any]:
     with unset_fake_temporarily():
-        placement = Placement(graph.graph)
-    placement.report(may_fall_back=settings.fallback)
+        placement = Placement(graph.graph, may_fall_back=settings.fallback)
+    placement.report()
     run = partitioned(graph, placement, settings, written).forward
     if any(map(has_complex_numbers, placement.reasons)):
         # AOTAutograd makes its first call under a mode, in which kernels ignore lazy conjugates.

@@ -40,6 +40,7 @@ _OWN_ORDER_OF_TIES = ("topk", "kthvalue")
 _QUICKER_IN_PYTORCH = {
     *FOURIER_TRANSFORMS,
     *("_linalg_det", "linalg_inv_ex", "_unique", "_unique2", "unique_dim", "bincount"),
+    *("_embedding_bag", "_embedding_bag_forward_only"),
 }
 
 
@@ -57,7 +58,8 @@ class Place(Enum):
 
 
 class Placement:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, *, may_fall_back: bool) -> None:
+        self._may_fall_back = may_fall_back
         for node in graph.nodes:
             _specialise(node)
         self.symbols: dict[Any, tuple[Node, int | None]] = {}
@@ -76,9 +78,9 @@ class Placement:
         for node in graph.nodes:
             self.places[node] = self._place(node)
 
-    def report(self, *, may_fall_back: bool) -> None:
+    def report(self) -> None:
         left = {f"{name_of(operator_of(node))}: {why}": node for node, why in self.reasons.items()}
-        if left and not may_fall_back:
+        if left and not self._may_fall_back:
             listed = "".join(f"\n  {what}{_source_line(node)}" for what, node in left.items())
             raise DlcompError(
                 f"these operators cannot be compiled:{listed}",
@@ -119,7 +121,7 @@ class Placement:
         has_offset = name.startswith("as_strided") and traced_arguments(node)[-1] is not None
         if has_offset and _base(node.args[0]).op == "placeholder":
             return "an input may start anywhere in its storage"
-        if name in _QUICKER_IN_PYTORCH:
+        if name in _QUICKER_IN_PYTORCH and self._may_fall_back:
             return "PyTorch's own is quicker"
         if node in self._read_with_gaps:
             return "its result has gaps in a storage that as_strided may read"

@@ -1,6 +1,9 @@
 import numpy as np
+import onnxruntime
 import pytest
 
+import dlcomp
+from onnx_text import parse
 from seeded import floats, integers
 from single_node import SingleNode, f32, i64
 
@@ -43,3 +46,15 @@ def test_unique(axis, is_sorted):
 @pytest.mark.parametrize("x", [f32(), f32(np.nan, 1, np.nan)])
 def test_unique_of_nothing_and_of_nan(x):
     SingleNode("Unique", x, outputs=4).gives(*np.unique(x, True, True, True))
+
+
+@pytest.mark.parametrize("reduction", ["none", "add", "max"])
+def test_a_scatter_whose_indices_repeat_along_its_rows(reduction):
+    model = parse(f"""(float[3, 5, 20] x, int64[1, 4, 1] at, float[3, 4, 20] new) => (y) {{
+        shape = Shape(new)
+        indices = Expand(at, shape)
+        y = ScatterElements<axis = -2, reduction = "{reduction}">(x, indices, new)
+    }}""")
+    inputs = {"x": floats(3, 5, 20), "at": i64([[4], [-4], [0], [4]]), "new": floats(3, 4, 20)}
+    (wanted,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+    np.testing.assert_array_equal(dlcomp.compile(model)(**inputs), wanted)

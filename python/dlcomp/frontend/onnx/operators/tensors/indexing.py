@@ -8,7 +8,17 @@ from dlcomp.dialects.core import Sizes, Tensor, dtypes
 from dlcomp.dialects.dlgraph import build
 from dlcomp.dialects.symbolic import sizes
 from dlcomp.errors import require
-from dlcomp.frontend.nn.arrays import check_within, entry, flatten, indices_along, lead, ravel, take
+from dlcomp.frontend.nn.arrays import (
+    check_within,
+    entry,
+    flatten,
+    index_of_slices,
+    indices_along,
+    lead,
+    move_axis,
+    ravel,
+    take,
+)
 from dlcomp.frontend.onnx.registry import importer
 from dlcomp.frontend.onnx.values.static import static_size
 
@@ -32,6 +42,11 @@ def scatter_elements(
     data: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: Reduction = "none"
 ) -> Tensor:
     _check_shape_of_updates(updates, indices.shape)
+    axis = build.axis_index(axis, data.rank)
+    if data.rank == indices.rank and (vector := index_of_slices(indices, axis, data.shape)):
+        places = build.checked_indices(vector, data.shape[axis])
+        rows, updates = (move_axis(x, axis, 0) for x in (data, updates))
+        return move_axis(_scatter(rows, places, updates, reduction), 0, axis)
     places = flatten(_element_offsets(data, indices, axis))
     return build.reshape(_scatter(flatten(data), places, flatten(updates), reduction), data.shape)
 
