@@ -186,6 +186,16 @@ def test_a_checkpoint_draws_eager_modes_mask_again(dropout):
     assert_close(got, expected, rtol=1e-4, atol=1e-4)
 
 
+def test_a_draw_that_goes_unused_still_moves_the_generator():
+    def loss(module, x):
+        _ = torch.rand(3), nn.functional.dropout(x)
+        return (module(x) * torch.rand(2)).sum()
+
+    theirs, x = copy.deepcopy(ours := nn.Linear(3, 2)), torch.randn(4, 3)
+    got = step(ours, wholly_compiled(partial(loss, ours)), x), torch.rand(3)
+    assert_close(got, (step(theirs, partial(loss, theirs), x), torch.rand(3)))
+
+
 def test_constants_are_computed_again_for_the_gradient_but_draws_are_not():
     def function(x):
         factor = torch.arange(6.0)

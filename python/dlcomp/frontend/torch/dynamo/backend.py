@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch._inductor.config
 from torch._dynamo.backends.common import aot_autograd
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule, Node
@@ -62,7 +63,9 @@ def backend(
     )
     # AOTAutograd copies a result's gradient into its strides, which loses some if those overlap.
     settled = {} if _gives_dense_results(graph) else {"guess_tangent_strides_as_outputs": False}
-    with torch._functorch.config.patch(settled):
+    # Otherwise it drops a draw that goes unused, and later ones are not eager's.
+    keeping_draws = torch._inductor.config.patch(fallback_random=True)
+    with torch._functorch.config.patch(settled), keeping_draws:
         return compiler(graph, examples)  # type: ignore[no-any-return]
 
 
