@@ -34,7 +34,8 @@ class KernelWriter(SizeWriter):
         return ir.VectorType.get([lanes or self.lanes], element)
 
     def buffer(self, tensor: Tensor, *, is_written: bool = False) -> ir.Value:
-        to = ir.MemRefType.get(tensor.mlir_type.shape, scalars.memory_type(tensor.dtype))
+        kind, element = tensor.mlir_type, scalars.memory_type(tensor.dtype)
+        to = ir.MemRefType.get(kind.shape, element, memory_space=kind.encoding)
         marks = {} if is_written else {"read_only": ir.UnitAttr.get()}
         return emit("bufferization.to_buffer", tensor.value, to=to, **marks)
 
