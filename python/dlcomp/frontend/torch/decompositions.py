@@ -144,6 +144,14 @@ def _group_norm(x: Tensor, *rest: Any) -> Any:
     return result.contiguous(memory_format=form), *statistics
 
 
+def _unique_along(x: Tensor, axis: int, *how: bool, **named: bool) -> Any:
+    """The kernel leaves that axis outermost in memory, but the rule that traces it does not."""
+    if x.ndim == 0 or axis % x.ndim == 0:
+        return NotImplemented
+    values, *others = aten.unique_dim.default(x.movedim(axis, 0), 0, *how, **named)
+    return values.movedim(0, axis), *others
+
+
 def _if_compiled(op: Any, decomposition: Callable[..., Any]) -> Callable[..., Any]:
     """What cannot be compiled anyway is better left whole."""
     is_listed = name_of(op).partition(".")[0] in _ALSO_FOR_COMPLEX.split()
@@ -173,6 +181,7 @@ def decompositions() -> Table:
     table |= {aten.native_dropout.default: _dropout, aten.take.default: _take}
     table |= dict.fromkeys([aten.inverse.default, aten.linalg_inv.default], _inverse)
     table[aten.native_group_norm.default] = _group_norm
+    table[aten.unique_dim.default] = _unique_along
     table[aten._weight_norm_interface_backward.default] = _weight_norm_backward
     table[aten.max_unpool2d.default] = _in_format_of_input(table[aten.max_unpool2d.default])
     table |= {

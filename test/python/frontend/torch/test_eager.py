@@ -38,6 +38,7 @@ CASES = {
     "storage order": (lambda x: x.as_strided((3, 2), (1, 2)) * 2, lambda: [randn(3, 4).t()]),
     "storage around": (lambda x: x.as_strided((4,), (2,), 1) * 2, lambda: [randn(12)[5:7]]),
     "result strides": (lambda x: x.permute(0, 2, 1) + 1, lambda: [randn(2, 3, 4)]),
+    "unique columns": (lambda x: x.sign().unique(dim=1), lambda: [randn(2, 9, 2)]),
     "view of a result": (lambda x: (x + 1)[:, ::2], lambda: [randn(3, 4)]),
     "write to a copy": (lambda x: x.contiguous().add_(1), lambda: [randn(3, 4)[:, :2]]),
     "write through dropout": (written_through_dropout, lambda: [randn(5)]),

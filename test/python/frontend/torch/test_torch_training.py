@@ -196,6 +196,28 @@ def test_a_draw_that_goes_unused_still_moves_the_generator():
     assert_close(got, (step(theirs, partial(loss, theirs), x), torch.rand(3)))
 
 
+class NoisyGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return x + torch.rand(3)
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient + torch.randn(3)
+
+
+@pytest.mark.parametrize(
+    "function", [NoisyGradient.apply, lambda x: x.round() + torch.rand(3)], ids=["own", "zero"]
+)
+def test_each_pass_makes_its_own_draws_and_no_others(function):
+    def observed(function):
+        torch.manual_seed(0)
+        result, between = function(x := torch.ones(3, requires_grad=True)), torch.rand(2)
+        return result, between, torch.autograd.grad(result.sum(), x), torch.rand(2)
+
+    assert_close(observed(wholly_compiled(function)), observed(function))
+
+
 def test_constants_are_computed_again_for_the_gradient_but_draws_are_not():
     def function(x):
         factor = torch.arange(6.0)

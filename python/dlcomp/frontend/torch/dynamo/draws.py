@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch._functorch.partitioners import is_rng_op, must_recompute
 from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
 from torch.fx import Graph, Node, map_arg
 
@@ -25,6 +26,14 @@ def is_draw(node: Node) -> bool:
     """Of numbers that depend on no tensor's elements."""
     name = name_of(operator_of(node))
     return name.partition(".")[0] in (*_DRAWS, *_FILLS) or name in _OTHER_DRAWS
+
+
+def pin_draws(joint: Graph) -> None:
+    """PyTorch's partitioner would make a draw in whichever pass has its operands, or in both."""
+    for node in joint.nodes:
+        if is_rng_op(node) and not must_recompute(node):
+            side = "forward" if node.meta.get("partitioner_tag") == "is_forward" else "backward"
+            node.meta["partitioner_tag"] = f"must_be_in_{side}"
 
 
 def trace_repeated_draws(backward: Graph) -> None:

@@ -9,7 +9,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
 
 from dlcomp.frontend.torch.aten import name_of
-from dlcomp.frontend.torch.dynamo.draws import trace_repeated_draws
+from dlcomp.frontend.torch.dynamo.draws import pin_draws, trace_repeated_draws
 from dlcomp.frontend.torch.graph import traced
 from dlcomp.frontend.torch.strides import Layout
 from dlcomp.target.cpu import find_target
@@ -28,6 +28,7 @@ def forward_and_backward(
     gradient = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward.default
     for node in joint.graph.find_nodes(op="call_function", target=gradient):
         node.update_arg(_LOG_SUM_EXP, None)
+    pin_draws(joint.graph)
     forward, backward = min_cut_rematerialization_partition(
         joint, *others, num_fwd_outputs=num_fwd_outputs, **named
     )
