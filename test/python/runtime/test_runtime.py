@@ -1,8 +1,8 @@
 """Loading, memory and failures."""
 
+import ctypes
 import dataclasses
 import gc
-import os
 from pathlib import Path
 
 import numpy as np
@@ -128,13 +128,22 @@ def test_a_frugal_model_keeps_nothing_between_runs(is_frugal):
     model = load(program(body, [], [spec("y", "uint8", None)]))
     if is_frugal:
         model._be_frugal()
-    before = mapped_bytes()
+    before = allocated_bytes()
     model()
-    assert (mapped_bytes() - before < 32 << 20) == is_frugal
+    assert (allocated_bytes() - before < 32 << 20) == is_frugal
 
 
-def mapped_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[0]) * os.sysconf("SC_PAGESIZE")
+class MallocInfo(ctypes.Structure):
+    """glibc's `mallinfo2`."""
+
+    _NAMES = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
+    _fields_ = tuple((name, ctypes.c_size_t) for name in _NAMES.split())
+
+
+def allocated_bytes():
+    """The size of the process would not show memory that an earlier test has freed."""
+    info = ctypes.CFUNCTYPE(MallocInfo)(("mallinfo2", ctypes.CDLL(None)))()
+    return info.uordblks + info.hblkhd
 
 
 def test_growing_sizes_do_not_pile_up():
@@ -143,9 +152,9 @@ def test_growing_sizes_do_not_pile_up():
           dlcomp_rt_release(c, dlcomp_rt_alloc(c, 0, 1, 1, &n));"""
     model = load(program(body))
 
-    before = mapped_bytes()
+    before = allocated_bytes()
     model()
-    assert mapped_bytes() - before < 8 << 24
+    assert allocated_bytes() - before < 8 << 24
 
 
 def test_a_signal_stops_an_endless_loop():
