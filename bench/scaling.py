@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 from dlcomp.compiler.build import build_objects
 from dlcomp.compiler.options import Options, silent
-from dlcomp.compiler.workers.isolation import collect_garbage_rarely
+from dlcomp.runtime.children import collect_garbage_rarely
 from probe import peak_megabytes
 from processes import cpu_seconds, in_new_process
 

@@ -1,5 +1,6 @@
 """Registers the declared ops with MLIR, through IRDL."""
 
+import functools
 from typing import get_args, get_origin, get_type_hints
 
 from mlir import ir
@@ -12,10 +13,16 @@ _SINGLE, _OPTIONAL, _VARIADIC = irdl.Variadicity
 
 
 def register_dialects() -> None:
+    irdl.load_dialects(ir.Module.parse(_definitions(tuple(DECLARED.items()))))
+
+
+@functools.lru_cache(maxsize=1)
+def _definitions(declared: tuple[tuple[str, type[Op]], ...]) -> str:
+    """As text, which serves any context and is read far sooner than it is built."""
     upstream = {"tensor"}
     module = ir.Module.create()
     dialects: dict[str, ir.Block] = {}
-    for spelling, cls in DECLARED.items():
+    for spelling, cls in declared:
         dialect, _, name = spelling.partition(".")
         if dialect in upstream:
             continue
@@ -24,7 +31,7 @@ def register_dialects() -> None:
             dialects[dialect] = irdl.dialect(dialect, ip=ir.InsertionPoint(module.body)).body
         with ir.InsertionPoint(irdl.operation_(name, ip=ir.InsertionPoint(dialects[dialect])).body):
             _constrain(cls, with_destination=spelling == cls.destination_name())
-    irdl.load_dialects(module)
+    return str(module)
 
 
 def _constrain(cls: type[Op], *, with_destination: bool) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import weakref
 
 from dlcomp import DlcompError
 
@@ -17,6 +18,21 @@ def count_cpus(progress):
 
 def surroundings(progress):
     return os.path.realpath("."), os.environ.get("CC")
+
+
+class Cycle:
+    alive = weakref.WeakSet()
+
+    def __init__(self):
+        self.itself = self
+        self.alive.add(self)
+
+
+def leave_a_cycle(progress):
+    """Gives the number of those that earlier jobs left."""
+    count = len(Cycle.alive)
+    Cycle()
+    return count
 
 
 def refuse(progress):

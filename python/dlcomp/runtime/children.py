@@ -154,16 +154,30 @@ def _serve(
 
     try:
         while True:
+            module_count = len(sys.modules)
             try:
                 parent.send(("result", handler(parent.recv(), report)))
             except DlcompError as error:
                 parent.send(("error", error))
             if not is_fork:
-                gc.collect()  # An idle child should not hold on to the last model's weights.
+                _collect_garbage(has_imported=len(sys.modules) > module_count)
     except BaseException:
         parent.send(("traceback", traceback.format_exc().rstrip()))
     finally:
         os._exit(1)  # A fork must not return into its parent's code.
+
+
+def collect_garbage_rarely() -> None:
+    """A compile makes many objects that live long, and few cycles."""
+    gc.set_threshold(1_000_000)
+
+
+def _collect_garbage(*, has_imported: bool) -> None:
+    """An idle child should not hold on to the last model's weights. The next request waits."""
+    gc.collect()
+    if has_imported:  # Modules stay, and to visit them takes as long as a small compile.
+        gc.collect()  # What the callbacks of the first have let go must not be frozen.
+        gc.freeze()
 
 
 def _leave_children_to_parent() -> None:

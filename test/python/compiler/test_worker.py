@@ -30,6 +30,11 @@ def test_a_worker_is_kept_warm_unless_told_otherwise():
     assert is_dead(pid)
 
 
+def test_a_worker_keeps_no_garbage_of_its_first_job_or_of_later_ones():
+    isolation.stop_idle_workers()
+    assert [ask(jobs.leave_a_cycle) for _ in range(3)] == [0, 0, 0]
+
+
 def test_a_worker_is_replaced_when_the_compiler_is_edited(monkeypatch):
     pid = ask(jobs.identify)
     monkeypatch.setattr(isolation, "compiler_digest", lambda: "edited")

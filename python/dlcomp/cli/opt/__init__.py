@@ -10,7 +10,7 @@ import sys
 
 from dlcomp.cli import COMPILER_FAULT
 from dlcomp.cli.opt.arguments import Arguments, parse_arguments
-from dlcomp.runtime.children import Child, Crash, Report
+from dlcomp.runtime.children import Child, Crash, Report, collect_garbage_rarely
 
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -36,6 +36,7 @@ def _work(arguments: Arguments, announce: Report) -> int:
     for number in (signal.SIGINT, signal.SIGPIPE):
         signal.signal(number, signal.SIG_DFL)
     faulthandler.enable()
+    collect_garbage_rarely()
     from dlcomp.cli.opt.tool import run  # MLIR is loaded by the child alone.
 
     return run(arguments, announce)

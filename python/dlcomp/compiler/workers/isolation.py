@@ -5,7 +5,6 @@ Workers are kept warm between jobs. Imports neither MLIR nor onnx.
 
 import atexit
 import faulthandler
-import gc
 import os
 import signal
 import sys
@@ -23,7 +22,7 @@ from dlcomp.compiler.options import Progress
 from dlcomp.errors import CompilerFault, DlcompError
 from dlcomp.frontend.specialization import Undecided
 from dlcomp.runtime import _native
-from dlcomp.runtime.children import Child, Crash
+from dlcomp.runtime.children import Child, Crash, collect_garbage_rarely
 
 T = TypeVar("T")
 
@@ -123,11 +122,6 @@ def _directory() -> str:
         return str(Path.cwd())
     except FileNotFoundError:
         return "/"
-
-
-def collect_garbage_rarely() -> None:
-    """A compile makes many objects that live long, and few cycles."""
-    gc.set_threshold(1_000_000)
 
 
 def _run_as_caller(
