@@ -13,7 +13,8 @@ _SINGLE, _OPTIONAL, _VARIADIC = irdl.Variadicity
 
 
 def register_dialects() -> None:
-    irdl.load_dialects(ir.Module.parse(_definitions(tuple(DECLARED.items()))))
+    definitions = _definitions(tuple(DECLARED.items()))  # type: ignore[arg-type]  # Classes hash.
+    irdl.load_dialects(ir.Module.parse(definitions))
 
 
 @functools.lru_cache(maxsize=1)

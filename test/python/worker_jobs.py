@@ -20,17 +20,18 @@ def surroundings(progress):
     return os.path.realpath("."), os.environ.get("CC")
 
 
-class Cycle:
-    alive = weakref.WeakSet()
+_cycles = weakref.WeakSet()
 
+
+class Cycle:
     def __init__(self):
         self.itself = self
-        self.alive.add(self)
+        _cycles.add(self)
 
 
 def leave_a_cycle(progress):
     """Gives the number of those that earlier jobs left."""
-    count = len(Cycle.alive)
+    count = len(_cycles)
     Cycle()
     return count
 

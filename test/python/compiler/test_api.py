@@ -96,6 +96,7 @@ def test_an_idle_compiler_ends(monkeypatch):
     worker = isolation._idle[-1]
     assert eventually(lambda: not worker.is_idle())
     assert dlcomp.compile(MODEL, cache=False)([[0, 0, 0]]).tolist() == [[1, 2, 3]]
+    isolation.stop_idle_workers()  # That one is as impatient, and would end amid the next test.
 
 
 def test_a_pass_that_aborts_gives_an_error_and_the_caller_lives(tmp_path):
