@@ -69,8 +69,8 @@ def test_pass(name):
 
 
 def test_winograd():
-    """It loses a few bits. Its layers are large, so they take two sets of inputs."""
-    assert_results_are_kept(LIT / "passes/tensor" / "winograd.mlir", SEEDS[:2], 1e-5)
+    """It loses a few bits."""
+    assert_results_are_kept(LIT / "passes/tensor" / "winograd.mlir", SEEDS, 1e-5)
 
 
 @pytest.mark.parametrize("number", TRAPS)
