@@ -1,6 +1,5 @@
 """What a compiler's worker does for the tuner: it builds the harness, and one kernel at a time."""
 
-import gc
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -124,9 +123,7 @@ def _describe(unit: Unit, needs_plugins: bool) -> Kernel:
 @cache
 def _context() -> Context:
     """Making one takes longer than a small kernel's passes."""
-    context = Context()
-    gc.freeze()  # So does the collection that follows each job.
-    return context
+    return Context()
 
 
 def build_kernel(request: BuildInput, options: Options, progress: Progress) -> BuildResult:
